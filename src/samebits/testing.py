@@ -1,0 +1,17 @@
+"""Assertions for test suites."""
+
+from samebits._ops.diff import diff as _diff
+
+__all__ = ["assert_same_bits"]
+
+
+def assert_same_bits(a: object, b: object, /) -> None:
+    """Raise AssertionError unless a and b have the same structure, shapes, dtypes and bits.
+
+    They may be arrays of different libraries and devices, or nested containers of arrays. All NaNs
+    count as one value; -0 and +0 differ. The message is the report of `samebits.diff`: how many
+    elements differ, and the first of them in hexadecimal with its distance in ulps.
+    """
+    __tracebackhide__ = True  # pytest then points at the caller's line
+    if difference := _diff(a, b):
+        raise AssertionError(str(difference))
