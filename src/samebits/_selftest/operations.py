@@ -1,0 +1,60 @@
+"""How each row of known answers calls samebits.
+
+To add an operation: name it in `OPERATIONS`, give the tests' oracle a function of the same name,
+list its rows in tools/make_known_answers.py, and run that script.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from samebits._matmul import matmul
+from samebits.sparse._prepared import from_parts
+
+from samebits import _ops
+from samebits._ops.fingerprint import fingerprint
+from samebits._selftest.recipes import Input, SparseInput
+from samebits._selftest.rows import DIGEST_LENGTH, Row
+
+Place = Callable[[NDArray[Any]], Any]
+
+
+def _matmul(a: Any, b: Any, add: Any = None, **options: Any) -> Any:
+    return matmul(a, b, add=add, **options)
+
+
+def _accumulate(x: Any, y: Any = None, *, dtype: Any = np.float64) -> Any:
+    accumulator = _ops.Accumulator(tuple(x.shape[1:]))
+    return (accumulator.add(x) if y is None else accumulator.add_products(x, y)).result(dtype)
+
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    "sum": _ops.sum,
+    "mean": _ops.mean,
+    "var": _ops.var,
+    "std": _ops.std,
+    "norm": _ops.norm,
+    "vecdot": _ops.vecdot,
+    "cumsum": _ops.cumsum,
+    "index_add": _ops.index_add,
+    "add": _ops.add,
+    "subtract": _ops.subtract,
+    "multiply": _ops.multiply,
+    "divide": _ops.divide,
+    "sqrt": _ops.sqrt,
+    "fma": _ops.fma,
+    "matmul": _matmul,
+    "accumulate": _accumulate,
+}
+
+
+def computed_digest(row: Row, inputs: Sequence[Input], place: Place) -> str:
+    """Run a row on the device where `place` puts arrays."""
+    operands = [
+        from_parts(x.format, x.shape, *map(place, x.parts()))
+        if isinstance(x, SparseInput)
+        else place(x)
+        for x in inputs
+    ]
+    return fingerprint(OPERATIONS[row.operation](*operands, **row.keywords()))[:DIGEST_LENGTH]

@@ -1,0 +1,288 @@
+"""Write the self-test's known answers, using only the tests' exact oracle.
+
+python tools/make_known_answers.py [--check]
+"""
+
+import argparse
+import itertools
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from samebits._selftest.recipes import SparseInput
+from samebits._selftest.rows import DIGEST_LENGTH, FILE_NAME, Row
+
+ROOT = Path(__file__).resolve().parent.parent
+sys.path.insert(0, str(ROOT / "tests"))
+
+import oracle  # noqa: E402
+
+TARGET = ROOT / "src" / "samebits" / "_selftest" / FILE_NAME
+HEADER = "# Written by tools/make_known_answers.py. The format is described in rows.py.\n"
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+# Sizes at which some kernel changes its vector width, block, tile or route.
+LENGTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096, 8192)
+LONG_LENGTHS = (1 << 15, 1 << 16, 1 << 18)
+OUTPUTS = (1, 2, 7, 8, 9, 33, 257, 1025)
+SPLIT_LENGTH = 40_001  # several blocks or threads share one run
+MOST_ELEMENTS = 40_000  # in a row that is not about long runs
+
+# For each family of kernels: its (operation, options), and the patterns that defeat its fast pass.
+RUN_FAMILIES = {
+    "values": ([("sum", ""), ("mean", "")], ("cancel", "tie")),
+    "magnitudes": ([("norm", "ord=1"), ("norm", "ord=inf")], ("tie", "tiny")),
+    "squares": ([("norm", "ord=2")], ("tiny", "huge")),
+    "products": ([("vecdot", "")], ("cancel", "tiny")),
+    "moments": ([("var", ""), ("std", "ddof=1")], ("offset", "tiny", "huge")),
+    "scan": ([("cumsum", "")], ("cancel", "tie")),
+}
+ELEMENTWISE = {"add": 2, "subtract": 2, "multiply": 2, "divide": 2, "sqrt": 1, "fma": 3}
+
+
+def words(*parts):
+    return " ".join(part for part in parts if part)
+
+
+def run_row(call, dtype, outputs, length, pattern, *, across=False, result="", layout="", other=""):
+    """A reduction or scan of `outputs` runs, along the contiguous axis or across it."""
+    operation, options = call
+    shape, axis = (f"{length}x{outputs}", "axis=0") if across else (f"{outputs}x{length}", "axis=1")
+    recipes = [words(dtype, shape, pattern, axis, layout and f"layout={layout}")]
+    if operation == "vecdot":
+        recipes.append(words(other or dtype, shape, "echo", axis))
+    return Row(operation, tuple(recipes), words(options, axis, result and f"dtype={result}"))
+
+
+def sparse_row(dtype, shape, pattern, structure, columns=None, *, other="", add=False, result=""):
+    width = f"x{columns}" if columns else ""
+    recipes = [
+        f"{dtype} {shape[0]}x{shape[1]} {pattern} {structure}",
+        f"{other or dtype} {shape[1]}{width} echo",
+    ]
+    if add:
+        recipes.append(f"{dtype} {shape[0]}{width} {'tiny' if pattern == 'cancel' else 'plain'}")
+    return Row("matmul", tuple(recipes), result and f"dtype={result}")
+
+
+def index_add_row(dtype, bins, count, pattern, width=None, index="int64"):
+    tail = f"x{width}" if width else ""
+    recipes = (
+        f"{dtype} {bins}{tail} {'tiny' if pattern == 'cancel' else 'plain'}",
+        f"{index} {count} index bound={bins}",
+        f"{dtype} {count}{tail} {pattern} axis=0",
+    )
+    return Row("index_add", recipes)
+
+
+def accumulate_row(dtype, shape, pattern, *, products=False, result="float64"):
+    recipes = [f"{dtype} {shape} {pattern} axis=0"] + [f"{dtype} {shape} echo axis=0"] * products
+    return Row("accumulate", tuple(recipes), f"dtype={result}")
+
+
+def elementwise_row(operation, dtypes, shape, pattern, *, layout="", result=""):
+    recipes = [
+        words(dtype, shape, pattern, layout and f"layout={layout}")
+        for dtype in itertools.islice(itertools.cycle(dtypes), ELEMENTWISE[operation])
+    ]
+    return Row(operation, tuple(recipes), result and f"dtype={result}")
+
+
+# Quick rows: each kernel of a module once, and as little as possible of other modules.
+
+
+def quick_run_rows(calls, hard, element):
+    dtype, other = ("int64", "float32") if element == "any" else (element, "")
+    for call in calls:
+        wide = "" if element == "float64" else "float64"
+        yield run_row(call, dtype, 33, 19, "plain", other=other)
+        yield run_row(call, dtype, 33, 19, "special", across=True, other=other)
+        yield run_row(call, dtype, 9, 700, hard[0], other=other)
+        yield run_row(call, dtype, 33, 150, "plain", across=True, result=wide, other=other)
+    yield run_row(calls[0], dtype, 1, SPLIT_LENGTH, "plain", result=wide, other=other)
+    yield run_row(calls[-1], dtype, 2, SPLIT_LENGTH, "plain", across=True, other=other)
+
+
+def quick_sparse_rows(element):
+    dtype, other = ("float32", "float64") if element == "any" else (element, "")
+    for index in ("int32", "int64"):
+        csr = f"sparse=csr index={index}"
+        yield sparse_row(dtype, (70, 90), "plain", f"{csr} lengths=0-7", other=other)
+        mixed = f"{csr} lengths=0-40 long=300,4500"
+        yield sparse_row(dtype, (40, 90), "plain", mixed, other=other, add=True)
+        yield sparse_row(dtype, (20, 90), "cancel", f"{csr} lengths=0-40", 3, other=other)
+
+
+def quick_elementwise_rows(element):
+    dtypes = ("float32", "int64") if element == "any" else (element,)
+    for operation in ELEMENTWISE:
+        yield elementwise_row(operation, dtypes, "1031", "anything")
+    yield elementwise_row("fma", dtypes, "9x33", "plain", layout="spaced")
+
+
+def quick_modules():
+    for element in (*FLOATS, "any"):
+        for family, (calls, hard) in RUN_FAMILIES.items():
+            yield f"{family}/{element}", quick_run_rows(calls, hard, element)
+        yield f"rows/{element}", quick_sparse_rows(element)
+        yield f"elementwise/{element}", quick_elementwise_rows(element)
+    for module, call in (("exact/any", ("sum", "")), ("exact_scan/any", ("cumsum", ""))):
+        yield (
+            module,
+            [
+                run_row(call, "float64", 33, 19, "cancel"),
+                run_row(call, "float64", 9, 150, "tie", across=True),
+                run_row(call, "float64", 1, SPLIT_LENGTH, "cancel"),
+            ],
+        )
+    yield (
+        "tables/any",
+        [
+            index_add_row("float32", 10, 3000, "plain"),
+            index_add_row("float64", 10, 3000, "cancel", index="int32"),
+            accumulate_row("float64", "300x3", "cancel"),
+            accumulate_row("float32", "3000", "cancel", products=True),
+        ],
+    )
+    yield (
+        "grouping/any",
+        [
+            sparse_row("float64", (70, 90), "plain", "sparse=coo index=int64 lengths=0-9"),
+            sparse_row("float64", (3000, 90), "plain", "sparse=csc lengths=0-3 long=300"),
+            index_add_row("float64", 70_000, 300, "plain"),
+        ],
+    )
+
+
+# The full set
+
+
+def boundary_rows(calls, hard, dtype, turn):
+    """Each boundary length, with the other choices rotating so that their pairs get covered."""
+    patterns = ("plain", hard[0], "plain", "special", hard[-1])
+    around = [length + step for length in LENGTHS for step in (-1, 0, 1)]
+    for k, length in enumerate([0, 1, 2, *around], start=turn):
+        fitting = [n for n in OUTPUTS if n * length <= MOST_ELEMENTS]
+        yield run_row(
+            calls[k // 2 % len(calls)],
+            dtype,
+            fitting[-1 - k // 3 % len(fitting)],
+            length,
+            patterns[k % len(patterns)],
+            across=k % 2 == 1,
+            result="float64" if k % 7 < 2 and dtype != "float64" else "",
+        )
+    # A lost term would hide in a narrow result, so long runs are rounded to float64.
+    for k, length in enumerate(LONG_LENGTHS, start=turn):
+        step, call = k % 3 - 1, calls[k % len(calls)]
+        yield run_row(call, dtype, 1, length + step, "plain", result="float64")
+    yield run_row(calls[0], dtype, 1, LONG_LENGTHS[1] + 1, hard[0])
+    yield run_row(calls[-1], dtype, 3, LONG_LENGTHS[0] + 1, hard[-1], across=True)
+    for k, outputs in enumerate(OUTPUTS):
+        yield run_row(calls[k % len(calls)], dtype, outputs, 5, "plain", across=turn % 2 == k % 2)
+    for layout in ("F", "reversed", "spaced"):
+        yield run_row(calls[0], dtype, 9, 257, "plain", layout=layout)
+    for result in FLOATS:
+        if result != dtype:
+            yield run_row(calls[0], dtype, 33, 9, hard[-1], result=result)
+
+
+def run_rows():
+    for turn, (calls, hard) in enumerate(RUN_FAMILIES.values()):
+        for k, dtype in enumerate(FLOATS):
+            yield from boundary_rows(calls, hard, dtype, turn + k)
+        for dtype in ("int8", "uint16", "int32", "uint64"):
+            yield run_row(calls[-1], dtype, 9, 257, "plain", across=dtype[0] == "u")
+    for operation, dtype in itertools.product(("sum", "var"), FLOATS):
+        for axis in ("1", "0,2"):
+            yield Row(operation, (f"{dtype} 9x17x33 plain",), f"axis={axis}")
+
+
+def sparse_rows():
+    forms = itertools.cycle(itertools.product(("csr", "csc", "coo"), ("int32", "int64")))
+    for dtype, pattern in itertools.product(FLOATS, ("plain", "cancel", "special")):
+        for shape, lengths, columns in (
+            ((1025, 700), "lengths=0-7", None),
+            ((257, 700), "lengths=1-40", None),
+            ((33, 700), "lengths=100-600", 1),
+            ((257, 5000), "lengths=0-40 long=300,4097,700,20001", None),
+            ((33, 5000), "lengths=0-40 long=300,4097,20001", 3),
+            ((65, 300), "lengths=0-40 long=300,4097", 9),
+            ((33, 300), "lengths=0-20 long=300", 70),
+        ):
+            form, index = next(forms)
+            structure = f"sparse={form} index={index} {lengths}"
+            yield sparse_row(dtype, shape, pattern, structure, columns, add=form == "csc")
+    for dtype in FLOATS[:-1]:
+        yield sparse_row(dtype, (257, 700), "plain", "sparse=csr lengths=0-40", result="float64")
+    yield sparse_row("int32", (257, 700), "plain", "sparse=csr lengths=0-40", other="float64")
+    yield sparse_row("int64", (257, 700), "plain", "sparse=coo lengths=0-40")
+
+
+def scattered_rows():
+    for dtype, pattern in itertools.product(FLOATS, ("plain", "cancel", "special")):
+        yield index_add_row(dtype, 1, 1025, pattern)
+        yield index_add_row(dtype, 10, LONG_LENGTHS[1] + 1, pattern, index="int32")
+        yield index_add_row(dtype, 1025, 8193, pattern)
+        yield index_add_row(dtype, 70_000, 257, pattern, index="int32")
+        yield index_add_row(dtype, 33, 129, pattern, width=257)
+        yield index_add_row(dtype, 3, 4097, pattern, width=3)
+        for shape in ("8193", "257x33"):
+            yield accumulate_row(dtype, shape, pattern, result=dtype)
+            yield accumulate_row(dtype, shape, pattern, products=True)
+    yield index_add_row("int64", 33, 4097, "plain")
+
+
+def elementwise_rows():
+    for operation in ELEMENTWISE:
+        for dtype in FLOATS:
+            for shape, pattern in (("7", "plain"), ("257", "tiny"), ("8193", "anything")):
+                yield elementwise_row(operation, [dtype], shape, pattern)
+            yield elementwise_row(operation, [dtype], "33x65", "anything", layout="reversed")
+            for result in FLOATS:
+                if result != dtype:
+                    yield elementwise_row(operation, [dtype], "513", "anything", result=result)
+        yield elementwise_row(operation, ["float32"], str(LONG_LENGTHS[1] + 1), "plain")
+        yield elementwise_row(operation, ["float16", "bfloat16"], "513", "anything")
+        yield elementwise_row(operation, ["int64"], "513", "plain")
+
+
+def all_rows():
+    quick = [replace(row, module=module) for module, rows in quick_modules() for row in rows]
+    full = itertools.chain(run_rows(), sparse_rows(), scattered_rows(), elementwise_rows())
+    return list(dict.fromkeys([*quick, *full]))
+
+
+def answer(row):
+    inputs, keywords = row.inputs(), row.keywords()
+    if isinstance(a := inputs[0], SparseInput):
+        addend = inputs[2] if len(inputs) > 2 else None
+        entries = (a.shape, a.rows, a.columns, a.values)
+        return oracle.sparse_product(*entries, inputs[1], add=addend, **keywords)
+    if row.operation == "accumulate":
+        return (oracle.sum, oracle.vecdot)[len(inputs) - 1](*inputs, axis=0, **keywords)
+    return getattr(oracle, row.operation)(*inputs, **keywords)
+
+
+def answered(row):
+    return replace(row, digest=oracle.fingerprint(np.asarray(answer(row)))[:DIGEST_LENGTH])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--check", action="store_true", help="verify the file; write nothing")
+    check = parser.parse_args().check
+
+    rows = all_rows()
+    text = HEADER + "".join(answered(row).to_line() + "\n" for row in rows)
+    if not check:
+        TARGET.write_text(text, "ascii", newline="\n")
+    elif TARGET.read_text("ascii") != text:
+        sys.exit(f"{FILE_NAME} is out of date. Run tools/make_known_answers.py and commit it.")
+    print(f"{FILE_NAME}: {len(rows)} rows {'verified' if check else 'written'}")
+
+
+if __name__ == "__main__":
+    main()
