@@ -1,0 +1,62 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from places import PLACES
+
+from samebits import _settings
+
+# Test processes share a GPU, and JAX would take most of it in each.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def _engines():
+    levels = _settings.simd_levels()
+    for threads, simd in enumerate(levels, start=1):
+        yield pytest.param(("numpy", {"simd": simd, "threads": threads}), id=f"numpy-{simd}")
+    yield pytest.param(("numpy", {"force_exact": True, "threads": 3}), id="numpy-exact")
+    for name in PLACES.keys() & {"cuda", "emulated"}:
+        yield pytest.param((name, {}), id=f"{name}-fast")
+        yield pytest.param((name, {"force_exact": True}), id=f"{name}-exact")
+
+
+@pytest.fixture(params=list(PLACES))
+def place(request):
+    """Each array library and device that is present. See `places.Place`."""
+    with PLACES[request.param].activated():
+        yield PLACES[request.param]
+
+
+@pytest.fixture(params=list(_engines()))
+def engine(request):
+    """Like `place`, but over each distinct body of kernel code: SIMD level, device and route."""
+    name, overrides = request.param
+    with _settings.override(**overrides):
+        yield PLACES[name]
+
+
+@pytest.fixture(params=[name for name in PLACES if name in ("numpy", "cuda")])
+def hardware(request):
+    """Like `place`, but once for each real device, for large inputs."""
+    return PLACES[request.param]
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """The folder of public data sets, which belong to others and are not in the repository."""
+    beside_checkout = Path(__file__).resolve().parents[2] / "shared" / "data"
+    folder = Path(os.environ.get("SAMEBITS_TEST_DATA", beside_checkout))
+    if not folder.is_dir():
+        pytest.skip(f"no public test data at {folder}; SAMEBITS_TEST_DATA can name another folder")
+    return folder

@@ -1,0 +1,98 @@
+"""The known answers hold on every device, and a wrong kernel is caught."""
+
+import importlib
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from places import PLACES
+from typer.testing import CliRunner
+
+import samebits as sb
+from samebits import _selftest, _settings
+from samebits._cli import app
+from samebits._selftest import check_device, check_module, known_answers
+from samebits._selftest.rows import Row
+
+ELEMENTS = ("float16", "bfloat16", "float32", "float64", "any")
+FAMILIES = ("values", "magnitudes", "squares", "products", "moments", "scan", "rows", "elementwise")
+MODULES = [(family, element) for family in FAMILIES for element in ELEMENTS]
+MODULES += [(family, "any") for family in ("exact", "exact_scan", "tables", "grouping")]
+SHARDS = 8  # so that parallel test processes can share the rows
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_every_known_answer(hardware, shard):
+    rows = known_answers()[shard::SHARDS]
+    for trial in check_device(hardware.device, rows):
+        assert (trial.rows, trial.failures) == (len(rows), []), (trial.simd, trial.route)
+
+
+@pytest.mark.parametrize("name", [name for name in PLACES if name in ("cuda", "emulated")])
+@pytest.mark.parametrize(("family", "element"), MODULES)
+def test_the_quick_rows_of_each_module(name, family, element):
+    check_module(family, element, PLACES[name])
+
+
+@pytest.mark.parametrize(("family", "element"), MODULES)
+def test_a_module_that_misreads_its_input_is_refused(family, element):
+    def damaging(x):
+        return x if x.dtype.kind == "i" and x.ndim == 1 else np.zeros_like(x)
+
+    with pytest.raises(sb.DeviceError, match=rf"{family}/{element} is refused.*: \w+\(.*digest"):
+        check_module(family, element, damaging)
+
+
+def test_a_module_without_rows_does_not_pass():
+    with pytest.raises(LookupError, match="no known answers"):
+        check_module("values", "float8", np.asarray)
+
+
+def test_rows_survive_being_written():
+    assert all(Row.from_line(row.to_line()) == row for row in known_answers())
+
+
+@pytest.fixture
+def run_command(monkeypatch):
+    def run(rows, *arguments):
+        command = importlib.import_module("samebits._cli.selftest")
+        monkeypatch.setattr(command, "known_answers", lambda: rows)
+        return CliRunner().invoke(app, ["selftest", *arguments], catch_exceptions=False)
+
+    return run
+
+
+def test_the_command_covers_every_simd_level_and_route(run_command):
+    result = run_command(known_answers()[:3], "--device", "cpu", "--json")
+    report = json.loads(result.stdout)
+    assert (result.exit_code, report["ok"]) == (0, True)
+    assert [(trial["simd"], trial["route"], trial["rows"]) for trial in report["trials"]] == [
+        (simd, route, 3) for simd in _settings.simd_levels() for route in ("fast", "exact")
+    ]
+
+
+def test_the_command_names_a_wrong_row(run_command):
+    right, other = known_answers()[:2]
+    result = run_command([right, replace(other, digest="0" * 16)])
+    assert result.exit_code == 1
+    assert "1 of 2 right" in result.stdout
+    assert f"{other.name}\n    expected {'0' * 16}, got {other.digest}" in result.stdout
+    assert right.name not in result.stdout
+
+
+def test_a_refused_module_is_a_finding(run_command, monkeypatch):
+    def refuse(*_):
+        raise _selftest.WrongKernel("The kernel module is refused.")
+
+    monkeypatch.setattr(_selftest, "computed_digest", refuse)
+    result = run_command(known_answers()[:1], "--device", "cpu")
+    assert result.exit_code == 1
+    assert "is refused" in result.stdout
+
+
+@pytest.mark.parametrize("device", ["abacus", "cuda:99"])
+def test_an_unusable_device_is_bad_input(run_command, device):
+    result = run_command(known_answers()[:1], "--device", device, "--json")
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr.startswith("error: ")
