@@ -1,0 +1,38 @@
+cmake_minimum_required(VERSION 3.18)
+project(samebits LANGUAGES CXX)
+
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang")
+  message(FATAL_ERROR "samebits needs GCC or Clang, for vector extensions and 128-bit integers")
+endif()
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+find_package(Threads REQUIRED)
+
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(KERNELS ${CMAKE_CURRENT_SOURCE_DIR}/src/samebits/_kernels)
+include_directories(${KERNELS})
+
+# Contraction would fuse a * b + c and change bits. The other two only let loops vectorise.
+set(ARITHMETIC -ffp-contract=off -fno-math-errno -fno-trapping-math)
+
+nanobind_add_module(_native NOMINSIZE ${KERNELS}/cpu/module.cpp ${KERNELS}/cpu/pool.cpp)
+target_compile_options(_native PRIVATE ${ARITHMETIC})
+target_link_libraries(_native PRIVATE Threads::Threads)
+
+function(add_simd_level level)
+  add_library(${level} OBJECT ${KERNELS}/cpu/kernels.cpp)
+  target_compile_definitions(${level} PRIVATE SB_KERNEL_TABLE=k${level}Kernels)
+  target_compile_options(${level} PRIVATE ${ARITHMETIC} -Wall -Wextra ${ARGN})
+  target_link_libraries(_native PRIVATE ${level})
+endfunction()
+
+add_simd_level(Portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(_native PRIVATE SB_X86_LEVELS)
+  add_simd_level(Avx2 -mavx2 -mfma -mbmi2)
+  add_simd_level(Avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma -mbmi2)
+endif()
+
+install(TARGETS _native LIBRARY DESTINATION samebits)

@@ -1,0 +1,68 @@
+"""Array operations that return the exact result rounded once: the same bits on every device."""
+
+import functools as _functools
+
+from samebits import linalg, sparse, testing
+from samebits._backends import cuda as _cuda
+from samebits._errors import DeviceError, UnsupportedOperation
+from samebits._matmul import matmul
+from samebits._ops import (
+    Accumulator,
+    add,
+    cumsum,
+    divide,
+    dot,
+    fma,
+    index_add,
+    mean,
+    multiply,
+    norm,
+    sqrt,
+    std,
+    subtract,
+    sum,
+    var,
+    vecdot,
+)
+from samebits._ops.diff import diff
+from samebits._ops.fingerprint import fingerprint
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Accumulator",
+    "DeviceError",
+    "UnsupportedOperation",
+    "add",
+    "cumsum",
+    "diff",
+    "divide",
+    "dot",
+    "fingerprint",
+    "fma",
+    "index_add",
+    "linalg",
+    "matmul",
+    "mean",
+    "multiply",
+    "norm",
+    "sparse",
+    "sqrt",
+    "std",
+    "subtract",
+    "sum",
+    "testing",
+    "var",
+    "vecdot",
+]
+
+
+def _put_on_trial(modules: _cuda.Modules, module: _cuda.Module) -> None:
+    from samebits._arrays.own_arrays import upload
+    from samebits._selftest import check_module
+
+    backend = _cuda.CudaBackend(modules, on_trial=True)
+    check_module(module.family, module.element, _functools.partial(upload, backend=backend))
+
+
+_cuda.Modules.trial = _put_on_trial

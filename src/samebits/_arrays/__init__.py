@@ -1,0 +1,133 @@
+"""One small adapter for each array library. A framework is imported only by its own arrays."""
+
+import re
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from samebits._arrays import own_arrays
+from samebits._arrays.base import HostArray, Library, View
+from samebits._arrays.numpy_arrays import NUMPY
+from samebits._backends import CPU
+from samebits._backends.cuda import backend_of
+from samebits._backends.cuda.driver import device_count
+from samebits._jobs.layout import Shape
+
+__all__ = [
+    "HostArray",
+    "View",
+    "available_devices",
+    "describe",
+    "gather",
+    "is_array",
+    "like",
+    "place",
+    "reshape",
+    "to_numpy",
+    "zeros_like",
+]
+
+_libraries: dict[type, Library] = {np.ndarray: NUMPY, own_arrays.DeviceArray: own_arrays.OWN}
+_HOMELESS = (list, tuple, range, int, float, np.generic)
+
+
+def _is_instance(array: Any, module: str, name: str) -> bool:
+    return isinstance(array, getattr(sys.modules.get(module), name, ()))
+
+
+def _library_of(array: Any) -> Library:
+    library = _libraries.get(type(array))
+    if library is not None:
+        return library
+    if _is_instance(array, "torch", "Tensor"):
+        from samebits._arrays.torch_arrays import TORCH
+
+        library = TORCH
+    elif _is_instance(array, "cupy", "ndarray"):
+        from samebits._arrays.cupy_arrays import CUPY
+
+        library = CUPY
+    elif _is_instance(array, "jax", "Array"):
+        from samebits._arrays.jax_arrays import JAX
+
+        library = JAX
+    else:
+        library = NUMPY
+    _libraries[type(array)] = library
+    return library
+
+
+def describe(array: Any) -> View:
+    return _library_of(array).describe(array)
+
+
+def gather(name: str, arrays: Sequence[Any]) -> tuple[View, list[View]]:
+    """Views of operands that one job can read, and the one whose library gets the result.
+
+    An operand may already be a view. Lists and scalars have no device, so they follow the arrays.
+    """
+    views = [array if type(array) is View else describe(array) for array in arrays]
+    lead = views[0]
+    for view in views:
+        if view.library is not lead.library or view.backend is not lead.backend:
+            break
+    else:
+        return lead, views
+
+    lead = max(views, key=lambda view: (view.backend is not CPU, view.library.precedence))
+    for position, (array, view) in enumerate(zip(arrays, views, strict=True)):
+        if view.library is lead.library and view.backend is lead.backend:
+            continue
+        if view.backend is not lead.backend and not isinstance(array, _HOMELESS):
+            raise TypeError(
+                f"{name}() needs its arrays on one device, but one is on {lead.device} and another "
+                f"on {view.device}. Move one of them first, for example with y.to(x.device), "
+                "cupy.asarray(y) or jax.device_put(y, x.device)."
+            )
+        if view.backend is not CPU:
+            raise TypeError(
+                f"{name}() got GPU arrays from both {lead.library.name} and {view.library.name}, "
+                "which run on different streams. Convert one of them with from_dlpack first."
+            )
+        views[position] = lead.library.adopt(view, lead)
+    return lead, views
+
+
+def is_array(candidate: Any) -> bool:
+    return isinstance(candidate, np.ndarray | np.generic) or _library_of(candidate) is not NUMPY
+
+
+def to_numpy(array: Any) -> HostArray:
+    """The values on the host; a view where the array is there already."""
+    return _library_of(array).to_numpy(array)
+
+
+def like(template: Any, array: HostArray) -> Any:
+    """`array` in the template's library, on its device."""
+    view = describe(template)
+    return view.library.upload(NUMPY.to_numpy(array), view)
+
+
+def zeros_like(template: Any) -> Any:
+    view = describe(template)
+    return view.library.upload(np.zeros(view.shape, view.dtype.numpy), view)
+
+
+def reshape(array: Any, shape: Shape) -> Any:
+    view = describe(array)
+    return view.library.reshape(view.array, shape)
+
+
+def available_devices() -> list[str]:
+    return ["cpu", *(f"cuda:{index}" for index in range(device_count()))]
+
+
+def place(array: HostArray, device: str) -> Any:
+    """`array` on the named device, without any framework."""
+    if device == "cpu":
+        return array
+    if not (match := re.fullmatch(r"cuda(?::(\d+))?", device)):
+        raise ValueError(f"The device must be cpu, cuda or cuda:N, not {device!r}.")
+    return own_arrays.upload(array, backend_of(int(match[1] or 0)))

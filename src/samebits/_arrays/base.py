@@ -1,0 +1,105 @@
+"""What the operations need of an array library."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from samebits._backends import CPU, Backend, Job
+from samebits._dtypes import UINT8, DType
+from samebits._jobs.layout import Layout, Shape
+
+HostArray = np.ndarray[Any, Any]
+
+
+class View:
+    """An array as the kernels see it. It keeps the memory alive."""
+
+    __slots__ = ("address", "array", "backend", "layout", "library")
+
+    def __init__(
+        self, array: Any, address: int, layout: Layout, library: "Library", backend: Backend
+    ) -> None:
+        self.array = array
+        self.address = address
+        self.layout = layout
+        self.library = library
+        self.backend = backend
+
+    @property
+    def shape(self) -> Shape:
+        return self.layout[0]
+
+    @property
+    def dtype(self) -> DType:
+        return self.layout[2]
+
+    @property
+    def device(self) -> str:
+        return self.backend.name
+
+
+class Library(abc.ABC):
+    """`like` is always one of this library's views, and names the device."""
+
+    name: str
+    precedence = 1  # among operands on the CPU, the result goes to the highest
+    takes_immediates = True  # scalars can be passed by value
+
+    @property
+    def x64(self) -> bool:
+        """Whether the library can hold 64-bit types."""
+        return True
+
+    @abc.abstractmethod
+    def describe(self, array: Any) -> View: ...
+
+    @abc.abstractmethod
+    def to_numpy(self, array: Any) -> HostArray: ...
+
+    @abc.abstractmethod
+    def upload(self, array: HostArray, like: View) -> Any: ...
+
+    @abc.abstractmethod
+    def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+        """The job's result, as a new array."""
+
+    def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
+        """The result of a job that gives one float64, on the host."""
+        return job.read([view.address for view in inputs])
+
+    def adopt(self, view: View, like: View) -> View:
+        """Make another library's CPU array usable as an input."""
+        return view if like.backend is CPU else self.describe(self.upload(view.array, like))
+
+    def reshape(self, array: Any, shape: Shape) -> Any:
+        return array.reshape(shape)
+
+    def head(self, array: Any, count: int) -> Any:
+        """The first elements of a 1-D array."""
+        return array[:count]
+
+
+class AllocatingLibrary(Library):
+    """A library that hands out uninitialised memory, ordered by its current stream."""
+
+    @abc.abstractmethod
+    def empty(self, shape: Shape, dtype: DType, like: View) -> tuple[Any, int]:
+        """A new C-contiguous array and its address."""
+
+    @abc.abstractmethod
+    def stream(self, like: View) -> int: ...
+
+    def scratch(self, size: int, like: View) -> tuple[Any, int]:
+        return self.empty((size,), UINT8, like)
+
+    def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+        out, address = self.empty(job.shape, job.dtype, like)
+        _owner, work = self.scratch(job.workspace, like) if job.workspace else (None, 0)
+        job.run(address, [view.address for view in inputs], work, self.stream(like))
+        return out
+
+    def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
+        _owner, work = self.scratch(job.workspace, like) if job.workspace else (None, 0)
+        return job.read([view.address for view in inputs], work, self.stream(like))

@@ -1,0 +1,52 @@
+"""NumPy arrays, and whatever NumPy can read: lists, scalars and other containers on the CPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from samebits._arrays.base import HostArray, Library, View
+from samebits._backends import CPU, Job
+from samebits._dtypes import BY_NUMPY, unsupported
+from samebits._native import address_of
+
+
+class NumpyLibrary(Library):
+    name = "numpy"
+    precedence = 0
+
+    def describe(self, array: Any) -> View:
+        if type(array) is not np.ndarray or array.dtype not in BY_NUMPY:
+            array = self.to_numpy(array)
+        layout = (array.shape, array.strides, BY_NUMPY[array.dtype])
+        return View(array, address_of(array), layout, self, CPU)
+
+    def to_numpy(self, array: Any) -> HostArray:
+        if isinstance(array, np.ndarray) and hasattr(array, "mask"):
+            raise TypeError(
+                "samebits does not read masked arrays, since it would count the masked elements. "
+                "Pass x.compressed() or x.filled(value)."
+            )
+        if hasattr(array, "tocoo"):
+            raise TypeError(
+                "This operation takes dense arrays, and got a sparse matrix. Pass its .data or "
+                ".toarray(); sparse matrices go to matmul and the solvers."
+            )
+        plain = np.asarray(array)
+        if not plain.dtype.isnative:
+            plain = plain.astype(plain.dtype.newbyteorder("="))
+        if plain.dtype not in BY_NUMPY:
+            described = f"{type(array).__name__} objects" if plain.dtype == object else plain.dtype
+            raise unsupported(described)
+        return plain
+
+    def upload(self, array: HostArray, like: View) -> Any:
+        return array
+
+    def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+        out = np.empty(job.shape, job.dtype.numpy)
+        job.run(address_of(out), [view.address for view in inputs])
+        return out if job.shape else out[()]
+
+
+NUMPY = NumpyLibrary()

@@ -1,0 +1,87 @@
+"""PyTorch tensors on the CPU and on CUDA."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from samebits._arrays.base import AllocatingLibrary, HostArray, View
+from samebits._backends import CPU, Backend
+from samebits._backends.cuda import backend_of
+from samebits._dtypes import BFLOAT16, BY_NAME, DType, unsupported
+from samebits._errors import UnsupportedOperation
+from samebits._jobs.layout import Shape
+
+_TO_TORCH = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items() if hasattr(torch, name)}
+_FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+
+# The public way builds a Stream object, which takes longer than a kernel launch.
+_raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+    lambda index: torch.cuda.current_stream(index).cuda_stream
+)
+
+
+def _dtype_of(tensor: Any) -> DType:
+    if tensor.layout is not torch.strided or tensor.is_nested:
+        raise TypeError(
+            "This operation takes dense tensors, and got a sparse or nested one. Pass its "
+            ".values() or .to_dense(); sparse matrices go to matmul and the solvers."
+        )
+    if tensor.dtype not in _FROM_TORCH:
+        raise unsupported(tensor.dtype)
+    return _FROM_TORCH[tensor.dtype]
+
+
+def refuse_gradients(tensor: Any) -> None:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise UnsupportedOperation(
+            "This tensor requires gradients, and samebits would cut it out of the graph. "
+            "Pass x.detach(), or call under torch.no_grad()."
+        )
+
+
+class TorchLibrary(AllocatingLibrary):
+    name = "torch"
+
+    def describe(self, array: Any) -> View:
+        dtype = _dtype_of(array)
+        refuse_gradients(array)
+        backend: Backend
+        if array.is_cuda:
+            backend = backend_of(array.get_device())
+        elif array.is_cpu:
+            backend = CPU
+        else:
+            raise TypeError(
+                f"samebits runs on the CPU and on CUDA, and this tensor is on {array.device}. "
+                "Move it first, for example with x.cpu()."
+            )
+        if array.is_neg():
+            array = array.resolve_neg()
+        address, size = array.data_ptr(), dtype.size
+        if not address and array.numel():
+            raise TypeError("This tensor has no memory of its own. Pass a plain tensor.")
+        strides = tuple([stride * size for stride in array.stride()])
+        return View(array, address, (tuple(array.shape), strides, dtype), self, backend)
+
+    def to_numpy(self, array: Any) -> HostArray:
+        dtype = _dtype_of(array)
+        host = array.detach().cpu().resolve_neg()
+        plain: HostArray = (host.view(torch.int16) if dtype is BFLOAT16 else host).numpy()
+        return plain.view(dtype.numpy)
+
+    def upload(self, array: HostArray, like: View) -> Any:
+        own = np.array(array, order="C")
+        if own.dtype == BFLOAT16.numpy:
+            return torch.from_numpy(own.view(np.int16)).view(torch.bfloat16).to(like.array.device)
+        return torch.from_numpy(own).to(like.array.device)
+
+    def empty(self, shape: Shape, dtype: DType, like: View) -> tuple[Any, int]:
+        tensor = torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device)
+        return tensor, tensor.data_ptr()
+
+    def stream(self, like: View) -> int:
+        return 0 if like.backend is CPU else int(_raw_stream(like.array.get_device()))
+
+
+TORCH = TorchLibrary()

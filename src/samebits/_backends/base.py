@@ -1,0 +1,63 @@
+"""What the operations need of a back end."""
+
+import abc
+from collections.abc import Sequence
+
+from samebits._dtypes import DType
+from samebits._jobs.codes import Fault
+from samebits._jobs.elementwise import Elementwise
+from samebits._jobs.grouping import Grouping
+from samebits._jobs.layout import Shape
+from samebits._jobs.reduction import Reduction
+
+
+class BadStructure(Exception):
+    """A kernel met a bad index or row pointer. The operation replaces it with a full message."""
+
+    def __init__(self, fault: int) -> None:
+        self.fault = Fault(fault)
+
+
+class Job(abc.ABC):
+    """Launches that fill one new C-contiguous array. Planned once, and run on many addresses."""
+
+    backend: "Backend"
+    shape: Shape
+    dtype: DType
+    workspace: int = 0  # bytes that the caller's array library must provide
+    validates: bool = False  # running it may raise BadStructure
+
+    @abc.abstractmethod
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None: ...
+
+    @abc.abstractmethod
+    def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
+        """Run a job whose result is one float64, and wait for it."""
+
+
+class Backend(abc.ABC):
+    name: str  # "cpu" or "cuda:N"
+
+    @abc.abstractmethod
+    def reduce(self, work: Reduction) -> Job: ...
+
+    @abc.abstractmethod
+    def multiply_rows(self, work: Reduction) -> Job: ...
+
+    @abc.abstractmethod
+    def scan(self, work: Reduction) -> Job:
+        """Every prefix along the one summed axis."""
+
+    @abc.abstractmethod
+    def scatter(self, work: Reduction) -> Job:
+        """index_add through a table of exact accumulators; see _kernels/jobs/tables.h."""
+
+    @abc.abstractmethod
+    def each_state(self, kernel: str, work: Reduction) -> Job:
+        """One step on every entry of an Accumulator."""
+
+    @abc.abstractmethod
+    def elementwise(self, work: Elementwise) -> Job: ...
+
+    @abc.abstractmethod
+    def group(self, work: Grouping) -> Job: ...

@@ -1,0 +1,236 @@
+"""The CPU back end: cuts work into tasks for the kernels in _kernels/cpu."""
+
+import ctypes
+import dataclasses
+from collections.abc import Sequence
+
+from samebits import _native, _settings
+from samebits._backends.base import Backend, BadStructure, Job
+from samebits._dtypes import FLOAT64, holds
+from samebits._jobs.codes import Grade
+from samebits._jobs.elementwise import Elementwise
+from samebits._jobs.grouping import Grouping
+from samebits._jobs.layout import (
+    Workspace,
+    ceil_div,
+    clamp,
+    lead_with_long_axis,
+    round_up,
+)
+from samebits._jobs.reduction import Reduction, Schedule
+from samebits._jobs.window import MAX_DEPOSITS
+
+TASK_TERMS = 1 << 15  # less than this is not worth another thread
+TASKS_PER_THREAD = 8  # evens out threads that run at different speeds
+TABLE_BYTES = 48 << 20  # for the exact accumulators of splits
+SHORT_RUN = 64  # below it, merging vector lanes costs more than gathering across outputs
+
+# As in _kernels/cpu.
+ACROSS, ALONG = 1, 2
+TILE = 512
+EXACT_GROUP = 16
+SCAN_GROUP = 16
+
+Launch = tuple[str, bytes, int, int]  # kernel, parameters, tasks, threads
+
+
+class CpuJob(Job):
+    def __init__(
+        self,
+        work: Reduction | Elementwise | Grouping,
+        launches: list[Launch],
+        workspace: int = 0,
+        zeroed: int = 0,
+        zeroed_output: int = 0,
+    ) -> None:
+        self.backend, self.shape, self.dtype = CPU, work.shape, work.dtype
+        level = _settings.current().simd
+        self._run = _native.Job(level, launches, workspace, zeroed, zeroed_output).run
+
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
+        if fault := self._run(out, *inputs):
+            raise BadStructure(fault)
+
+    def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
+        result = ctypes.c_double()
+        self.run(ctypes.addressof(result), inputs)
+        return result.value
+
+
+def _threads(terms: int) -> int:
+    return clamp(terms // TASK_TERMS, 1, _settings.current().threads)
+
+
+def _tasks(terms: int) -> int:
+    threads = _threads(terms)
+    return 1 if threads == 1 else min(threads * TASKS_PER_THREAD, terms // TASK_TERMS)
+
+
+def _launch(
+    kernel: str, work: Reduction, schedule: Schedule, tasks: int, threads: int | None = None
+) -> Launch:
+    parameters = work.pack(schedule, _settings.current().force_exact)
+    return kernel, parameters, tasks, threads or _threads(work.outputs * work.length)
+
+
+def _each(kernel: str, work: Reduction, schedule: Schedule, items: int, cost: int) -> Launch:
+    """A step on each of `items` items that cost about `cost` terms each."""
+    tile = ceil_div(items, _tasks(items * cost))
+    schedule = dataclasses.replace(schedule, tile=tile)
+    return _launch(kernel, work, schedule, ceil_div(items, tile), _threads(items * cost))
+
+
+def _split(length: int, wanted: int, multiple: int = 64) -> tuple[int, int]:
+    """About `wanted` splits, and their length."""
+    split_length = round_up(ceil_div(max(length, 1), max(wanted, 1)), multiple)
+    return max(ceil_div(length, split_length), 1), split_length
+
+
+def _orient(work: Reduction) -> tuple[Reduction, int]:
+    if work.outputs_lie_closer:
+        return work, ACROSS
+    kept = lead_with_long_axis(work.kept, 8)
+    if work.length < SHORT_RUN and kept[0].extent >= 4:
+        return dataclasses.replace(work, kept=kept), ACROSS
+    return work, ALONG
+
+
+def _groups(work: Reduction, lanes: int) -> tuple[int, int]:
+    """How many outputs a task of the fast pass takes, and how many such groups there are."""
+    if lanes == ACROSS:
+        width = work.kept[0].extent
+        return TILE, ceil_div(width, TILE) * (work.outputs // width)
+    tile = ceil_div(work.outputs, _tasks(work.outputs * work.length))
+    return tile, ceil_div(work.outputs, tile)
+
+
+class CpuBackend(Backend):
+    name = "cpu"
+
+    def reduce(self, work: Reduction) -> Job:
+        if work.outputs == 0:
+            return CpuJob(work, [])
+        work, lanes = _orient(work)
+        tile, groups = _groups(work, lanes)
+        affordable = TABLE_BYTES // (work.outputs * work.exact_bytes)
+        wanted = min(_tasks(work.outputs * work.length) // groups, affordable)
+        splits, split_length = _split(work.length, wanted)
+        schedule = Schedule(splits, split_length, lanes, tile)
+        tally = f"tally_{work.grade.name.lower()}"
+        skips = work.skips_fast_pass(_settings.current().force_exact)
+        if splits == 1 and skips:
+            return CpuJob(work, [_each("tally_exactly", work, schedule, work.outputs, work.length)])
+        if splits == 1:
+            return CpuJob(work, [_launch(tally, work, schedule, groups)])
+
+        space = Workspace()
+        schedule = dataclasses.replace(
+            schedule,
+            unsettled_at=space.take(work.outputs),
+            partials_at=space.take(work.outputs * splits * work.tally_bytes),
+            words_at=space.take(work.outputs * splits * work.exact_bytes),
+        )
+        fast = [
+            _launch(tally, work, schedule, groups * splits),
+            _each("merge_splits", work, schedule, work.outputs, splits),
+        ]
+        exact = [
+            _launch("deposit_splits", work, schedule, ceil_div(work.outputs, EXACT_GROUP) * splits),
+            _each("round_splits", work, schedule, work.outputs, splits),
+        ]
+        return CpuJob(work, exact if skips else fast + exact, space.size)
+
+    def multiply_rows(self, work: Reduction) -> Job:
+        if work.outputs == 0:
+            return CpuJob(work, [])
+        rows = work.kept[-1].extent
+        columns = work.outputs // rows
+        kernel = "rows_by_tile" if columns > 1 and work.kept[0].extent >= 4 else "rows_by_column"
+        terms = 4 * (work.length + rows) * columns
+        schedule = Schedule(splits=min(_tasks(terms), rows), tile=TILE)
+        return CpuJob(work, [_launch(kernel, work, schedule, schedule.splits, _threads(terms))])
+
+    def scan(self, work: Reduction) -> Job:
+        lines, length = work.outputs, work.length
+        if lines * length == 0:
+            return CpuJob(work, [])
+        lanes = ACROSS if work.outputs_lie_closer else ALONG
+        # Splits fill the vector lanes as well as the threads, at the price of a second pass.
+        tasks = _tasks(4 * lines * length)
+        wanted = min(tasks * SCAN_GROUP // lines, length // 256) if lines < 8 * tasks else 1
+        splits, split_length = _split(length, wanted)
+        affordable = TABLE_BYTES // (lines * work.exact_bytes)
+        pieces, piece_length = _split(
+            length, max(min(tasks // lines, affordable), ceil_div(length, MAX_DEPOSITS))
+        )
+        space = Workspace()
+        schedule = Schedule(
+            splits,
+            split_length,
+            lanes,
+            tile=round_up(ceil_div(lines * splits, tasks), SCAN_GROUP),
+            piece_length=piece_length,
+            unsettled_at=space.take(lines),
+            partials_at=space.take(lines * splits * work.tally_bytes if splits > 1 else 0),
+            words_at=space.take(lines * pieces * work.exact_bytes if pieces > 1 else 0),
+        )
+        narrow = work.x_type.is_float and FLOAT64 not in (work.x_type, work.dtype)
+        grade = (Grade.COMPENSATED if narrow else Grade.CAREFUL).name.lower()
+        launches = []
+        if not _settings.current().force_exact:
+            if splits > 1:
+                tile, groups = _groups(work, lanes)
+                totals = dataclasses.replace(schedule, tile=tile)
+                launches.append(_launch(f"tally_{grade}", work, totals, groups * splits))
+                launches.append(_each("start_splits", work, schedule, lines, splits))
+            groups = ceil_div(lines * splits, schedule.tile)
+            launches.append(
+                _launch(f"scan_{grade}", work, schedule, groups, _threads(4 * lines * length))
+            )
+        if pieces > 1:
+            launches.append(_each("total_pieces", work, schedule, lines * pieces, piece_length))
+            launches.append(_each("start_pieces", work, schedule, lines, pieces))
+        launches.append(_each("scan_pieces", work, schedule, lines * pieces, piece_length))
+        return CpuJob(work, launches, space.size, zeroed=lines)
+
+    def scatter(self, work: Reduction) -> Job:
+        table = work.outputs * work.exact_bytes
+        # A further copy of the table must pay for being zeroed and added up.
+        copies = min(_threads(work.length), TABLE_BYTES // table, 8 * work.length // table)
+        splits, split_length = _split(work.length, max(copies, ceil_div(work.length, MAX_DEPOSITS)))
+        space = Workspace()
+        schedule = Schedule(
+            splits,
+            split_length,
+            lanes=work.outputs // work.kept[-1].extent,
+            unsettled_at=space.take(work.outputs),
+            words_at=space.take(splits * table),
+        )
+        launches = [
+            _launch("scatter", work, schedule, splits, _threads(work.length)),
+            _each("round_bins", work, schedule, work.outputs, splits * work.exact_bytes),
+        ]
+        return CpuJob(work, launches, space.size, zeroed=space.size)
+
+    def each_state(self, kernel: str, work: Reduction) -> Job:
+        if work.outputs == 0:
+            return CpuJob(work, [])
+        return CpuJob(work, [_each(kernel, work, Schedule(), work.outputs, work.exact_bytes)])
+
+    def elementwise(self, work: Elementwise) -> Job:
+        if work.count == 0:
+            return CpuJob(work, [])
+        work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
+        staged = work.dtype.is_float and all(holds(work.dtype, t) for t in work.operand_types)
+        tasks, tile = _split(work.count, _tasks(work.count))
+        kernel = "elementwise" if staged else "elementwise_mixed"
+        return CpuJob(work, [(kernel, work.pack(tile), tasks, _threads(work.count))])
+
+    def group(self, work: Grouping) -> Job:
+        counts = work.counts_in_output or work.cursors  # without atomics, so in one task
+        tasks, tile = _split(work.count, 1 if counts else _tasks(work.count))
+        launches = [(work.kernel, work.pack(tile), tasks, _threads(work.count))]
+        return CpuJob(work, launches, work.workspace, work.workspace, work.zeroed_output)
+
+
+CPU = CpuBackend()

@@ -1,0 +1,149 @@
+"""One GPU through the CUDA driver API, in the primary context that the frameworks also use."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from samebits._backends.cuda import compiler
+from samebits._errors import DeviceError
+
+OUT_OF_MEMORY = 2
+
+
+@functools.cache
+def _driver() -> Any:
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise DeviceError(f"GPU support is not installed. {compiler.INSTALL_ADVICE}") from error
+    try:
+        (status,) = driver.cuInit(0)
+    except (RuntimeError, OSError) as error:
+        raise DeviceError("No NVIDIA driver was found. Install one, or use the CPU.") from error
+    if status:
+        raise DeviceError(f"CUDA did not start ({status.name}). Check nvidia-smi, or use the CPU.")
+    return driver
+
+
+def _failure(name: str, status: Any) -> DeviceError:
+    advice = (
+        "Free some GPU memory, or work in smaller parts."
+        if status == OUT_OF_MEMORY
+        else "The error may come from earlier GPU work; CUDA_LAUNCH_BLOCKING=1 shows where."
+    )
+    return DeviceError(f"{name} failed with {status.name}. {advice}")
+
+
+def _call(function: Any, *arguments: Any) -> Any:
+    status, *results = function(*arguments)
+    if status:
+        raise _failure(function.__name__, status)
+    return results[0] if results else None
+
+
+def device_count() -> int:
+    try:
+        return int(_call(_driver().cuDeviceGetCount))
+    except DeviceError:
+        return 0
+
+
+class Device:
+    """Addresses and streams are plain integers. Most methods need the context to be current."""
+
+    def __init__(self, index: int) -> None:
+        self._cuda = cuda = _driver()
+        if index >= device_count():
+            raise DeviceError(f"There is no cuda:{index}: this machine has {device_count()} GPUs.")
+        handle = _call(cuda.cuDeviceGet, index)
+
+        def attribute(name: str) -> int:
+            code = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(_call(cuda.cuDeviceGetAttribute, code, handle))
+
+        self.name = f"cuda:{index}"
+        self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
+        major, minor = (attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+        self._architecture = 10 * major + minor
+        self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
+        self._context_id = int(self._context)
+
+    def enter(self) -> bool:
+        """Make the context current. If that changed anything, the caller must call leave()."""
+        if int(self._cuda.cuCtxGetCurrent()[1] or 0) == self._context_id:
+            return False
+        _call(self._cuda.cuCtxPushCurrent, self._context)
+        return True
+
+    def leave(self) -> None:
+        _call(self._cuda.cuCtxPopCurrent)
+
+    @contextlib.contextmanager
+    def housekeeping(self) -> Iterator[None]:
+        """The context current, and allocation allowed even while the caller captures a graph."""
+        exchange = self._cuda.cuThreadExchangeStreamCaptureMode
+        entered = self.enter()
+        mode = _call(exchange, self._cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        try:
+            yield
+        finally:
+            _call(exchange, mode)
+            if entered:
+                self.leave()
+
+    @property
+    def target(self) -> str:
+        return f"{compiler.compiler_name()} sm_{self._architecture}"
+
+    def compile(self, module: compiler.Module) -> bytes:
+        return compiler.compile_module(module, self._architecture)
+
+    def load(self, image: bytes) -> Any:
+        return _call(self._cuda.cuModuleLoadData, image)
+
+    def function(self, loaded: Any, name: str) -> Any:
+        return _call(self._cuda.cuModuleGetFunction, loaded, name.encode())
+
+    def resident_blocks(self, function: Any, block: int, shared: int) -> int:
+        occupancy = self._cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
+        return self.multiprocessors * max(int(_call(occupancy, function, block, shared)), 1)
+
+    def launch(
+        self, function: Any, grid: int, block: int, shared: int, stream: int, arguments: int
+    ) -> None:
+        (status,) = self._cuda.cuLaunchKernel(
+            function, grid, 1, 1, block, 1, 1, shared, stream, arguments, 0
+        )
+        if status:
+            raise _failure("cuLaunchKernel", status)
+
+    def zero(self, address: int, size: int, stream: int) -> None:
+        (status,) = self._cuda.cuMemsetD8Async(address, 0, size, stream)
+        if status:
+            raise _failure("cuMemsetD8Async", status)
+
+    def synchronize(self, stream: int) -> None:
+        _call(self._cuda.cuStreamSynchronize, stream)
+
+    def is_capturing(self, stream: int) -> bool:
+        return bool(_call(self._cuda.cuStreamIsCapturing, stream))
+
+    def create_stream(self) -> int:
+        non_blocking = self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
+        return int(_call(self._cuda.cuStreamCreate, non_blocking))
+
+    def allocate(self, size: int) -> int:
+        return int(_call(self._cuda.cuMemAlloc, size))
+
+    def allocate_mapped(self, size: int) -> int:
+        """Host memory that kernels reach at the same address. It is never freed."""
+        return int(_call(self._cuda.cuMemAllocHost, size))
+
+    def free(self, address: int) -> None:
+        _call(self._cuda.cuMemFree, address)
+
+    def copy(self, to: int, source: int, size: int, stream: int) -> None:
+        """Between host and device in either direction, waiting for the end."""
+        _call(self._cuda.cuMemcpyAsync, to, source, size, stream)
+        self.synchronize(stream)

@@ -1,0 +1,167 @@
+"""Element types, and the rules that give a result its type."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from samebits import _native
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class DType:
+    """A value is an integer below 2^precision times 2^e, with low <= e <= high - precision."""
+
+    name: str
+    code: int  # as in _kernels/arith/element.h
+    numpy: np.dtype[Any]
+    size: int
+    is_float: bool
+    precision: int
+    low: int
+    high: int
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return resolve, (self.name,)
+
+
+def _float(scalar: Any, code: int) -> DType:
+    info, dtype = ml_dtypes.finfo(scalar), np.dtype(scalar)
+    low = info.minexp - info.nmant
+    return DType(dtype.name, code, dtype, dtype.itemsize, True, info.nmant + 1, low, info.maxexp)
+
+
+def _integer(name: str, code: int) -> DType:
+    dtype = np.dtype(name)
+    bits = 1 if name == "bool" else 8 * dtype.itemsize
+    return DType(name, code, dtype, dtype.itemsize, False, bits, 0, bits)
+
+
+UINT8, UINT16, UINT32, UINT64 = (_integer(f"uint{8 << k}", k) for k in range(4))
+INT8, INT16, INT32, INT64 = (_integer(f"int{8 << k}", 4 + k) for k in range(4))
+FLOAT16, FLOAT32, FLOAT64 = _float(np.float16, 9), _float(np.float32, 10), _float(np.float64, 11)
+BOOL, BFLOAT16 = _integer("bool", 12), _float(ml_dtypes.bfloat16, 13)
+
+FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
+INTEGERS = (UINT8, UINT16, UINT32, UINT64, INT8, INT16, INT32, INT64)
+BY_NAME = {dtype.name: dtype for dtype in (*FLOATS, *INTEGERS, BOOL)}
+BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values()}
+_HALVED = {FLOAT64: FLOAT32, INT64: INT32, UINT64: UINT32}
+
+
+def unsupported(name: object) -> TypeError:
+    if "complex" in str(name):
+        return TypeError(
+            f"samebits has no complex arithmetic, and got {name}. "
+            "Pass the real and imaginary parts separately, as x.real and x.imag."
+        )
+    return TypeError(
+        f"samebits works on float16, bfloat16, float32, float64, integers and booleans, not {name}. "
+        "Convert to one of those first."
+    )
+
+
+def resolve(spec: Any) -> DType:
+    """The type that a `dtype=` argument of any array library names."""
+    if isinstance(spec, DType):
+        return spec
+    if type(spec).__module__ == "torch":
+        name = str(spec).removeprefix("torch.")
+    else:
+        try:
+            name = np.dtype(spec).name
+        except (TypeError, ValueError):
+            name = repr(spec)
+    if name not in BY_NAME:
+        raise unsupported(name)
+    return BY_NAME[name]
+
+
+def holds(wide: DType, narrow: DType) -> bool:
+    """Whether the float type `wide` holds every value of `narrow`."""
+    return (
+        wide.precision >= narrow.precision and wide.low <= narrow.low and wide.high >= narrow.high
+    )
+
+
+def float_for(dtype: DType) -> DType:
+    """NumPy's type for a function such as sqrt: the narrowest float that holds an integer."""
+    if dtype.is_float:
+        return dtype
+    return next((wide for wide in (FLOAT16, FLOAT32) if holds(wide, dtype)), FLOAT64)
+
+
+def promote(*dtypes: DType) -> DType:
+    return functools.reduce(_promote_pair, dtypes)
+
+
+def _promote_pair(a: DType, b: DType) -> DType:
+    if a is b:
+        return a
+    if not a.is_float and not b.is_float:
+        return BY_NUMPY[np.promote_types(a.numpy, b.numpy)]
+    own = [dtype for dtype in (a, b) if dtype.is_float]
+    return next((wide for wide in (*own, FLOAT32) if holds(wide, a) and holds(wide, b)), FLOAT64)
+
+
+def sum_type(dtype: DType) -> DType:
+    if dtype.is_float:
+        return dtype
+    return UINT64 if dtype.name.startswith("uint") else INT64
+
+
+def quotient_type(dtype: DType) -> DType:
+    return dtype if dtype.is_float else FLOAT64
+
+
+def default_type(natural: DType, x64: bool) -> DType:
+    """JAX without x64 has no 64-bit types."""
+    return natural if x64 else _HALVED.get(natural, natural)
+
+
+def result_type(name: str, natural: DType, requested: DType | None, x64: bool) -> DType:
+    if requested is None:
+        return default_type(natural, x64)
+    if natural.is_float and not requested.is_float:
+        raise TypeError(
+            f"{name}() has a real result here, so dtype must be a float type, not {requested}. "
+            "Leave dtype out, and convert the result if you need integers."
+        )
+    if requested is BOOL and natural is not BOOL:
+        raise TypeError(f"{name}() cannot give dtype=bool here. Compare its result with 0 instead.")
+    if default_type(requested, x64) is not requested:
+        raise TypeError(
+            f"{name}() cannot return {requested} while JAX has 64-bit types turned off. "
+            "Call jax.config.update('jax_enable_x64', True), or ask for a narrower dtype."
+        )
+    return requested
+
+
+def scalar_bits(value: float, dtype: DType) -> int:
+    """A Python number as an element's bits, rounded once whatever the floating-point mode."""
+    if not dtype.is_float:
+        signed = dtype.name.startswith("int")
+        if not 0 <= value + (signed << dtype.high - 1) < 1 << dtype.high:
+            raise OverflowError(
+                f"The Python integer {value} does not fit the array's type, {dtype}. "
+                "Convert the array to a wider type first."
+            )
+        return int(value) % (1 << 8 * dtype.size)
+    if isinstance(value, int) and value.bit_length() > 53:
+        value = _shorten(value, dtype)
+    return _native.round_double(dtype.code, value)
+
+
+def _shorten(value: int, dtype: DType) -> float:
+    """Round a long integer to the type's precision, which float64 then holds exactly."""
+    dropped = value.bit_length() - dtype.precision
+    kept, rest = divmod(abs(value), 1 << dropped)
+    kept += 2 * rest + kept % 2 > 1 << dropped
+    size = math.inf if kept.bit_length() + dropped > dtype.high else math.ldexp(kept, dropped)
+    return -size if value < 0 else size

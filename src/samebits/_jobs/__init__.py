@@ -1,0 +1,1 @@
+"""Descriptions of work that hold for every device, and their packed form for the kernels."""

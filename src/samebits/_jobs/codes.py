@@ -1,0 +1,44 @@
+"""The enumerations that Python shares with the kernels, in the kernels' order."""
+
+import enum
+
+NO_TYPE = -1
+
+
+class Terms(enum.IntEnum):
+    VALUES = 0
+    MAGNITUDES = 1
+    SQUARES = 2
+    PRODUCTS = 3
+    MOMENTS = 4  # values and squares
+    LARGEST = 5
+
+
+class Finish(enum.IntEnum):
+    SUM = 0
+    MEAN = 1
+    ROOT = 2
+    VARIANCE = 3
+    DEVIATION = 4
+    WORDS = 5
+
+
+class Grade(enum.IntEnum):
+    ROUGH = 0
+    COMPENSATED = 1
+    CAREFUL = 2
+
+
+class Operation(enum.IntEnum):
+    CONVERT = 0
+    SQRT = 1
+    ADD = 2
+    SUBTRACT = 3
+    MULTIPLY = 4
+    DIVIDE = 5
+    FMA = 6
+
+
+class Fault(enum.IntEnum):
+    BAD_INDEX = 1
+    BAD_POINTERS = 2

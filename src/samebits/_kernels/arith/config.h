@@ -1,0 +1,103 @@
+// The one place that absorbs the differences between host compilers and NVRTC.
+//
+// All arithmetic needs round to nearest, subnormals kept and no contraction of a * b + c.
+// Templates over `Real` take double or, on the CPU, a vector of doubles (cpu/simd.h).
+#pragma once
+
+#if defined(__FAST_MATH__) || (defined(__FLT_EVAL_METHOD__) && __FLT_EVAL_METHOD__ == 2)
+#error "samebits needs IEEE 754 arithmetic: build without -ffast-math and without x87"
+#endif
+
+#ifdef __CUDACC__
+#define SB_INLINE __forceinline__
+#define SB_COLD __noinline__
+#define SB_UNROLL _Pragma("unroll")
+#define SB_NO_UNROLL _Pragma("unroll 1")
+#else
+#define SB_INLINE inline __attribute__((always_inline))
+#define SB_COLD inline __attribute__((noinline))
+#define SB_UNROLL _Pragma("GCC unroll 16")
+#define SB_NO_UNROLL
+#endif
+
+namespace sb {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i64 = long long;
+using u128 = unsigned __int128;
+
+#ifdef __CUDACC__
+// Device arrays are always aligned to their element.
+template <class T>
+SB_INLINE T read(const char* from) {
+  return *reinterpret_cast<const T*>(from);
+}
+template <class T>
+SB_INLINE void write(char* to, T value) {
+  *reinterpret_cast<T*>(to) = value;
+}
+template <class To, class From>
+SB_INLINE To bit_cast(From from) {
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+SB_INLINE double fused(double a, double b, double c) { return __fma_rn(a, b, c); }
+SB_INLINE float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
+SB_INLINE double root(double x) { return __dsqrt_rn(x); }
+SB_INLINE float root(float x) { return __fsqrt_rn(x); }
+SB_INLINE double magnitude(double x) { return fabs(x); }
+SB_INLINE int leading_zeros(u64 x) { return __clzll(x); }
+#else
+template <class T>
+SB_INLINE T read(const char* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+template <class T>
+SB_INLINE void write(char* to, T value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+template <class To, class From>
+SB_INLINE To bit_cast(From from) {
+  return read<To>(reinterpret_cast<const char*>(&from));
+}
+SB_INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
+SB_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+SB_INLINE double root(double x) { return __builtin_sqrt(x); }
+SB_INLINE float root(float x) { return __builtin_sqrtf(x); }
+SB_INLINE double magnitude(double x) { return __builtin_fabs(x); }
+SB_INLINE int leading_zeros(u64 x) { return __builtin_clzll(x); }
+#endif
+
+SB_INLINE i64 bits_of(double x) { return bit_cast<i64>(x); }
+SB_INLINE double real_of(i64 bits) { return bit_cast<double>(bits); }
+
+template <class T>
+SB_INLINE T lesser(T a, T b) {
+  return a < b ? a : b;
+}
+template <class T>
+SB_INLINE T greater(T a, T b) {
+  return a > b ? a : b;
+}
+
+template <class Real>
+SB_INLINE Real splat(double x) {
+  return x - Real{};
+}
+
+constexpr i64 kSignBit = -0x7fffffffffffffffLL - 1;
+constexpr i64 kExponentBits = 0x7ff0000000000000LL;
+
+// Carries a compile-time constant into a generic lambda.
+template <int Value>
+struct Constant {
+  static constexpr int value = Value;
+};
+
+}  // namespace sb

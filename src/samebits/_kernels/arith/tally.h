@@ -1,0 +1,99 @@
+// What each kind of reduction adds up in the fast pass, and what it makes of the totals.
+#pragma once
+
+#include "arith/settle.h"
+
+namespace sb {
+
+// The same codes are in _jobs/codes.py.
+enum Terms : int { kValues, kMagnitudes, kSquares, kProducts, kMoments, kLargest };
+enum Finish : int {
+  kSum,
+  kMean,       // sum / divisor
+  kRoot,       // sqrt(sum)
+  kVariance,   // spread / (count divisor)
+  kDeviation,  // its root
+  kWords,      // not rounded: the exact accumulator itself
+};
+
+struct Formula {
+  i64 finish;
+  i64 type;
+  i64 count;
+  double divisor;  // zero where the result is NaN
+};
+
+SB_INLINE constexpr int sums_of(int terms) { return terms == kMoments ? 2 : 1; }
+
+template <class Real, int T>
+struct Tally {
+  Estimate<Real> sum[sums_of(T)];
+
+  // Zeros are harmless terms, so callers pad with them. Only kProducts reads y.
+  template <bool Wide, int G, int N>
+  SB_INLINE void add(const Real* x, const Real* y) {
+    if constexpr (G == kRough && T != kLargest) {
+      static_assert(!Wide && T != kMoments);
+      Real terms[N];
+      SB_UNROLL
+      for (int i = 0; i < N; ++i) {
+        terms[i] = T == kValues       ? x[i]
+                   : T == kMagnitudes ? magnitude(x[i])
+                                      : x[i] * (T == kSquares ? x[i] : y[i]);
+      }
+      sum[0].add_roughly(terms);
+    } else {
+      SB_UNROLL
+      for (int i = 0; i < N; ++i) {
+        if constexpr (T == kLargest) keep_larger(magnitude(x[i]));
+        if constexpr (T == kValues || T == kMoments) sum[0].template add<G>(x[i]);
+        if constexpr (T == kMagnitudes) sum[0].template add<G>(magnitude(x[i]));
+        if constexpr (T == kProducts) sum[0].template add_product<Wide, G>(x[i], y[i]);
+        if constexpr (T == kSquares || T == kMoments) {
+          sum[sums_of(T) - 1].template add_product<Wide, G>(x[i], x[i]);
+        }
+      }
+    }
+  }
+
+  SB_INLINE void merge(const Tally& other) {
+    if constexpr (T == kLargest) return keep_larger(other.sum[0].hi);
+    for (int i = 0; i < sums_of(T); ++i) sum[i].merge(other.sum[i]);
+  }
+
+  // Keeps lo, and with it the compensated grade's slack, small over long runs.
+  SB_INLINE void renormalize() {
+    if constexpr (T == kLargest) return;
+    for (int i = 0; i < sums_of(T); ++i) sum[i].renormalize();
+  }
+
+  // The estimate of the result itself.
+  SB_INLINE Estimate<Real> conclude(const Formula& formula) const {
+    Estimate<Real> result = sum[0];
+    if constexpr (T == kValues) {
+      if (formula.finish == kMean) result = quotient(result, formula.divisor);
+    } else if constexpr (T == kSquares) {
+      result = square_root(result);
+    } else if constexpr (T == kMoments) {
+      const double n = double(formula.count);
+      result = quotient(quotient(spread(sum[0], sum[1], n), n), formula.divisor);
+      if (formula.finish == kDeviation) result = square_root(result);
+    }
+    return result;
+  }
+
+ private:
+  // Magnitudes order as their bits do, with NaN above infinity.
+  SB_INLINE void keep_larger(Real x) {
+    sum[0].hi = real_of(greater(bits_of(sum[0].hi), bits_of(x)));
+  }
+};
+
+// A maximum is exact as it stands, so it never needs the exact route.
+template <int T>
+SB_INLINE Settled settle_result(int type, const Estimate<double>& result) {
+  if constexpr (T == kLargest) return {round_double(type, result.hi), true};
+  return settle(type, result);
+}
+
+}  // namespace sb

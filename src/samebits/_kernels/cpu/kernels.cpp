@@ -1,0 +1,116 @@
+// The table of CPU kernels, named by SB_KERNEL_TABLE.
+#include "cpu/kernels.h"
+
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+// Internal linkage, or the linker could pick an AVX copy of an inline function for every level.
+// For the same reason these headers use nothing from the standard library.
+namespace {
+
+#include "cpu/simd.h"
+
+#include "cpu/elementwise.h"
+#include "cpu/reduce.h"
+#include "cpu/rows.h"
+#include "cpu/scan.h"
+#include "jobs/grouping.h"
+
+using namespace sb;
+
+template <class P>
+constexpr P parameters_of(void (*)(const Buffers&, const P&, i64));
+
+template <auto Task>
+constexpr CpuKernel kernel(const char* name) {
+  using P = decltype(parameters_of(Task));
+  return {name,
+          [](const void* b, const void* p, i64 task) {
+            Task(*static_cast<const Buffers*>(b), *static_cast<const P*>(p), task);
+          },
+          sizeof(P)};
+}
+
+// For steps that work on one item: a task is p.tile items.
+template <void (*Step)(const Buffers&, const Reduction&, i64)>
+void each_output(const Buffers& b, const Reduction& p, i64 task) {
+  const Range items = Range{0, p.outputs}.piece(task, p.tile);
+  for (i64 i = items.begin; i < items.end; ++i) Step(b, p, i);
+}
+
+template <void (*Step)(const Buffers&, const Reduction&, i64, Scratch), bool Pieces = false>
+void each_exact(const Buffers& b, const Reduction& p, i64 task) {
+  i64 words[kMaxWords] = {};
+  const Range items = Range{0, p.outputs * (Pieces ? pieces_of_line(p) : 1)}.piece(task, p.tile);
+  for (i64 i = items.begin; i < items.end; ++i) Step(b, p, i, {words, 1});
+}
+
+template <void (*Step)(const Buffers&, const Grouping&, i64)>
+void each_index(const Buffers& b, const Grouping& p, i64 task) {
+  const Buffers buffers = b;
+  const Grouping plan = p;
+  const Range items = Range{0, p.count}.piece(task, p.tile);
+  for (i64 i = items.begin; i < items.end; ++i) Step(buffers, plan, i);
+}
+
+// Counting steps run as a single task.
+struct PlainCounter {
+  SB_INLINE static i64 next(int type, char* at) {
+    const i64 before = load_index(type, at);
+    store_bits(type, at, before + 1);
+    return before;
+  }
+};
+
+// Each task fills a table of its own.
+void scatter(const Buffers& b, const Reduction& p, i64 task) {
+  const Buffers buffers = b;
+  const Reduction plan = p;
+  const Range terms = p.split(task);
+  with_type(p.y_type, [&](auto element) {
+    for (i64 term = terms.begin; term < terms.end; ++term) {
+      scatter_term<decltype(element)::value, PlainSink>(buffers, plan, term, task);
+    }
+  });
+}
+
+void tally_exactly(const Buffers& b, const Reduction& p, i64 task) {
+  ExactQueue queue(b, p);
+  const Range outputs = Range{0, p.outputs}.piece(task, p.tile);
+  for (i64 i = outputs.begin; i < outputs.end; ++i) queue.push(p.locate_output(i));
+}
+
+}  // namespace
+
+const CpuKernel SB_KERNEL_TABLE[] = {
+    kernel<tally<kRough>>("tally_rough"),
+    kernel<tally<kCompensated>>("tally_compensated"),
+    kernel<tally<kCareful>>("tally_careful"),
+    kernel<tally_exactly>("tally_exactly"),
+    kernel<each_output<merge_splits>>("merge_splits"),
+    kernel<deposit_splits>("deposit_splits"),
+    kernel<each_exact<round_splits>>("round_splits"),
+    kernel<rows_by_column>("rows_by_column"),
+    kernel<rows_by_tile>("rows_by_tile"),
+    kernel<each_output<start_splits>>("start_splits"),
+    kernel<scan<kCompensated>>("scan_compensated"),
+    kernel<scan<kCareful>>("scan_careful"),
+    kernel<each_exact<total_piece, true>>("total_pieces"),
+    kernel<each_output<start_pieces>>("start_pieces"),
+    kernel<each_exact<scan_piece, true>>("scan_pieces"),
+    kernel<scatter>("scatter"),
+    kernel<each_exact<round_bin>>("round_bins"),
+    kernel<each_exact<round_state>>("round_states"),
+    kernel<each_exact<merge_state>>("merge_states"),
+    kernel<each_index<count_key<PlainCounter>>>("count_keys"),
+    kernel<each_index<place_key<PlainCounter>>>("place_keys"),
+    kernel<each_index<take_entry>>("take_entries"),
+    kernel<each_index<copy_index>>("copy_indices"),
+    kernel<each_index<copy_pointer>>("copy_pointers"),
+    kernel<each_index<find_row>>("find_rows"),
+    kernel<each_index<diagonal_key>>("diagonal_keys"),
+    kernel<elementwise>("elementwise"),
+    kernel<elementwise_mixed>("elementwise_mixed"),
+    {},
+};

@@ -1,0 +1,200 @@
+// The fast pass of dense reductions. Vector lanes lie either along one output's terms or across
+// neighbouring outputs, whichever is closer together in memory.
+#pragma once
+
+#include "cpu/exact.h"
+#include "cpu/stage.h"
+
+namespace sb {
+
+constexpr int kStep = 8;      // terms that a lane adds at once
+constexpr int kBlock = 2048;  // terms staged at once along a run
+constexpr int kTile = 512;    // outputs held at once across a run
+
+// Up to kTile outputs in a row along the first kept axis.
+struct Tile {
+  i64 first;
+  int width;
+
+  SB_INLINE static i64 count(const Reduction& p, i64 outputs) {
+    return ceil_div(p.axes[0].extent, p.tile) * (outputs / p.axes[0].extent);
+  }
+  SB_INLINE Tile(const Reduction& p, i64 index) {
+    const i64 extent = p.axes[0].extent, per_line = ceil_div(extent, p.tile);
+    const Range range = Range{0, extent}.piece(index % per_line, p.tile);
+    first = index / per_line * extent + range.begin, width = int(range.size());
+  }
+};
+
+template <class Real, int T, int G>
+SB_INLINE void add_contiguous(Tally<Reals, T>& total, const char* x, const char* y, int vectors) {
+  Tally<Reals, T> tally = total;
+  int v = 0;
+  for (; v + kStep <= vectors; v += kStep) {
+    Reals xs[kStep], ys[kStep];
+    SB_UNROLL
+    for (int i = 0; i < kStep; ++i) {
+      xs[i] = load_reals<Real>(x, v + i);
+      ys[i] = T == kProducts ? load_reals<Real>(y, v + i) : Reals{};
+    }
+    tally.template add<sizeof(Real) == 8, G, kStep>(xs, ys);
+  }
+  for (; v < vectors; ++v) {
+    const Reals xs = load_reals<Real>(x, v), ys = T == kProducts ? load_reals<Real>(y, v) : Reals{};
+    tally.template add<sizeof(Real) == 8, G, 1>(&xs, &ys);
+  }
+  tally.renormalize();
+  total = tally;
+}
+
+// Finishes `count` outputs, `stride` apart, and queues those that stay unsettled.
+template <int T>
+SB_INLINE void store_estimates(const Buffers& b, const Reduction& p, const Offsets& at,
+                               const Offsets& stride, Tally<Reals, T> tally, int count,
+                               ExactQueue& queue) {
+  const int type = int(p.formula.type);
+  if ((T == kProducts || T == kValues) && p.addend_type != kAny) {
+    tally.sum[0].add(load_lanes(int(p.addend_type), b.in[kAddend] + at.z, stride.z, count));
+  }
+  const Estimate<Reals> result = tally.conclude(p.formula);
+  if (T != kLargest && !p.skips_fast_pass) {
+    const Rounded<Reals> quick = settle_quickly(type, result);
+    if ((lanes_of(quick.settled) | kAllLanes >> count << count) == kAllLanes) {
+      return store_lanes(type, b.out + at.out, stride.out, quick.value, count);
+    }
+  }
+  SB_NO_UNROLL
+  for (int i = 0; i < count; ++i) {
+    const Settled one = settle_result<T>(type, lane_of(result, i));
+    if (one.settled && !p.skips_fast_pass) {
+      store_bits(type, b.out + at.out + i * stride.out, one.bits);
+    } else {
+      queue.push(advanced(at, stride, i));
+    }
+  }
+}
+
+// A task is one split of p.tile outputs.
+template <class Real, int T, int G>
+void tally_along(const Buffers& b, const Reduction& p, i64 task) {
+  const i64 groups = ceil_div(p.outputs, p.tile), split = task / groups;
+  const Range outputs = Range{0, p.outputs}.piece(task % groups, p.tile);
+  const Offsets stride = p.run().stride;
+  Stage<Real, kBlock> x_stage, y_stage;
+  ExactQueue queue(b, p);
+  for (i64 output = outputs.begin; output < outputs.end; ++output) {
+    const Offsets at = p.locate_output(output);
+    Tally<Reals, T> lanes{};
+    for_each_run(p, at, p.split(split), [&](Offsets run, i64 left) {
+      while (left > 0) {
+        // Whole vectors first, so that only the last few elements need a copy.
+        const int count = int(left < kLanes ? left : lesser<i64>(left - left % kLanes, kBlock));
+        const char* x = x_stage(p.x_type, b.in[kX] + run.x, stride.x, count);
+        const char* y = T == kProducts ? y_stage(p.y_type, b.in[kY] + run.y, stride.y, count) : x;
+        add_contiguous<Real, T, G>(lanes, x, y, (count + kLanes - 1) / kLanes);
+        run = advanced(run, stride, count), left -= count;
+      }
+    });
+    const Tally<double, T> tally = merge_lanes(lanes);
+    if (p.splits > 1) {
+      partial<T>(b, p, output, split) = tally;
+    } else if (!store_estimate(b, p, at, tally)) {
+      queue.push(at);
+    }
+  }
+}
+
+template <class Real, int T>
+struct AcrossTile {
+  Tally<Reals, T> tallies[kTile / kLanes];
+  Stage<Real, kTile> x_stage[kStep], y_stage[T == kProducts ? kStep : 1];
+
+  // Adds N terms to each of `width` outputs.
+  template <int G, int N>
+  SB_INLINE void add(const Buffers& b, const Reduction& p, Offsets at, int width) {
+    const Offsets& across = p.axes[0].stride;
+    const char *x[N], *y[N];
+    SB_NO_UNROLL
+    for (int i = 0; i < N; ++i, at = advanced(at, p.run().stride, 1)) {
+      x[i] = y[i] = x_stage[i](p.x_type, b.in[kX] + at.x, across.x, width);
+      if constexpr (T == kProducts) y[i] = y_stage[i](p.y_type, b.in[kY] + at.y, across.y, width);
+    }
+    for (int v = 0; v * kLanes < width; ++v) {
+      Reals xs[N], ys[N];
+      SB_UNROLL
+      for (int i = 0; i < N; ++i)
+        xs[i] = load_reals<Real>(x[i], v), ys[i] = load_reals<Real>(y[i], v);
+      Tally<Reals, T> tally = tallies[v];
+      tally.template add<sizeof(Real) == 8, G, N>(xs, ys);
+      if (G == kCompensated && N > 1) tally.renormalize();
+      tallies[v] = tally;
+    }
+  }
+};
+
+template <int T>
+SB_COLD void store_tile(const Buffers& b, const Reduction& p, const Offsets& at,
+                        const Tally<Reals, T>* tallies, int width, ExactQueue& queue) {
+  const Offsets& across = p.axes[0].stride;
+  for (int i = 0; i < width; i += kLanes) {
+    store_estimates(b, p, advanced(at, across, i), across, tallies[i / kLanes],
+                    lesser(width - i, kLanes), queue);
+  }
+}
+
+// A task is one split of one tile.
+template <class Real, int T, int G>
+void tally_across(const Buffers& b, const Reduction& p, i64 task) {
+  const i64 tiles = Tile::count(p, p.outputs), split = task / tiles;
+  const Tile tile(p, task % tiles);
+  const Offsets at = p.locate_output(tile.first);
+  AcrossTile<Real, T> state;
+  for (int v = 0; v * kLanes < tile.width; ++v) state.tallies[v] = {};
+  for_each_run(p, at, p.split(split), [&](const Offsets& run, i64 count) {
+    i64 i = 0;
+    for (; i + kStep <= count; i += kStep) {
+      state.template add<G, kStep>(b, p, advanced(run, p.run().stride, i), tile.width);
+    }
+    for (; i < count; ++i)
+      state.template add<G, 1>(b, p, advanced(run, p.run().stride, i), tile.width);
+  });
+  if (p.splits == 1) {
+    ExactQueue queue(b, p);
+    return store_tile(b, p, at, state.tallies, tile.width, queue);
+  }
+  for (int i = 0; i < tile.width; ++i) {
+    partial<T>(b, p, tile.first + i, split) = lane_of(state.tallies[i / kLanes], i % kLanes);
+  }
+}
+
+// Whether float holds both operands, so that their products are exact in float64.
+SB_INLINE bool is_narrow(const Reduction& p) {
+  return !is_wide(int(p.x_type)) && !is_wide(int(p.y_type));
+}
+
+template <int G>
+void tally(const Buffers& b, const Reduction& p, i64 task) {
+  with_terms(p.terms, [&](auto terms) {
+    constexpr int T = decltype(terms)::value;
+    const auto run = [&](auto real) {
+      using Real = decltype(real);
+      constexpr bool kCanBeRough = sizeof(Real) == 4 && T != kMoments;
+      constexpr int kGrade = T == kLargest                 ? kCareful
+                             : G == kRough && !kCanBeRough ? kCompensated
+                                                           : G;
+      (p.lanes == 1 ? tally_across<Real, T, kGrade> : tally_along<Real, T, kGrade>)(b, p, task);
+    };
+    is_narrow(p) ? run(float{}) : run(double{});
+  });
+}
+
+SB_INLINE void merge_splits(const Buffers& b, const Reduction& p, i64 output) {
+  with_terms(p.terms, [&](auto terms) {
+    constexpr int T = decltype(terms)::value;
+    Tally<double, T> total{};
+    for (i64 split = 0; split < p.splits; ++split) total.merge(partial<T>(b, p, output, split));
+    b.scratch<u8>(p.unsettled_at)[output] = !store_estimate(b, p, p.locate_output(output), total);
+  });
+}
+
+}  // namespace sb

@@ -1,0 +1,67 @@
+// A vector of doubles, and the overloads that let arith/ run on it.
+// Include it before arith/'s templates: built-in vectors have no argument-dependent lookup.
+#pragma once
+
+#include "arith/config.h"
+
+namespace sb {
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 8;
+#elif defined(__AVX2__)
+constexpr int kLanes = 4;
+#else
+constexpr int kLanes = 2;
+#endif
+
+using Reals = double __attribute__((vector_size(8 * kLanes)));
+using Floats = float __attribute__((vector_size(4 * kLanes)));
+using Mask = decltype(Reals{} == Reals{});
+
+constexpr u32 kAllLanes = (1u << kLanes) - 1;
+
+// The vector of lane(0), lane(1), ...
+template <class Lane>
+SB_INLINE Reals from_lanes(Lane lane) {
+#if defined(__AVX512F__)
+  return Reals{lane(0), lane(1), lane(2), lane(3), lane(4), lane(5), lane(6), lane(7)};
+#elif defined(__AVX2__)
+  return Reals{lane(0), lane(1), lane(2), lane(3)};
+#else
+  return Reals{lane(0), lane(1)};
+#endif
+}
+
+#if defined(__AVX512F__)
+SB_INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm512_fmadd_pd(a, b, c); }
+SB_INLINE Reals root(Reals x) { return _mm512_maskz_sqrt_pd(kAllLanes, x); }
+SB_INLINE Reals widen(Floats x) { return _mm512_maskz_cvtps_pd(kAllLanes, x); }
+SB_INLINE u32 lanes_of(Mask mask) { return _mm512_movepi64_mask(__m512i(mask)); }
+#elif defined(__AVX2__)
+SB_INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm256_fmadd_pd(a, b, c); }
+SB_INLINE Reals root(Reals x) { return _mm256_sqrt_pd(x); }
+SB_INLINE Reals widen(Floats x) { return _mm256_cvtps_pd(x); }
+SB_INLINE u32 lanes_of(Mask mask) { return _mm256_movemask_pd(Reals(mask)); }
+#else
+SB_INLINE Reals fused(Reals a, Reals b, Reals c) {
+  return from_lanes([&](int i) { return fused(a[i], b[i], c[i]); });
+}
+SB_INLINE Reals root(Reals x) {
+  return from_lanes([&](int i) { return root(x[i]); });
+}
+SB_INLINE Reals widen(Floats x) { return __builtin_convertvector(x, Reals); }
+SB_INLINE u32 lanes_of(Mask mask) { return (mask[0] & 1) | (mask[1] & 2); }
+#endif
+
+SB_INLINE Mask bits_of(Reals x) { return Mask(x); }
+SB_INLINE Reals real_of(Mask bits) { return Reals(bits); }
+SB_INLINE Reals magnitude(Reals x) { return real_of(bits_of(x) & ~kSignBit); }
+
+// Vector `index` of a contiguous array of T, which is float or double.
+template <class T>
+SB_INLINE Reals load_reals(const char* from, i64 index) {
+  if constexpr (sizeof(T) == 4) return widen(read<Floats>(from + index * sizeof(Floats)));
+  return read<Reals>(from + index * sizeof(Reals));
+}
+
+}  // namespace sb

@@ -1,0 +1,109 @@
+// Brings elements of any type and stride into contiguous floats or doubles, so that the vector
+// loops are compiled for those two alone, and takes results back out.
+#pragma once
+
+#include "cpu/simd.h"
+
+#include "arith/tally.h"
+
+namespace sb {
+
+template <class T>
+constexpr int kTypeOf = sizeof(T) == 4 ? kFloat32 : kFloat64;
+
+// Like with_type, with loops of their own for the 16-bit floats too.
+template <class Body>
+SB_INLINE void with_float_type(int type, Body body) {
+  if (type == kFloat16) return body(Constant<kFloat16>{});
+  if (type == kBfloat16) return body(Constant<kBfloat16>{});
+  with_type(type, body);
+}
+
+// Needs a type that T holds exactly, or T = double, where to_double marks what it cannot hold.
+template <class T>
+SB_COLD void convert(T* to, int type, const char* from, i64 stride, int count) {
+  with_float_type(type, [&](auto fixed) {
+    const int known = type_or<decltype(fixed)::value>(type);
+    if (stride == 0) {
+      const T value = T(load_double(known, from));
+      for (int i = 0; i < count; ++i) to[i] = value;
+    } else if (stride == size_of(known)) {
+      for (int i = 0; i < count; ++i) to[i] = T(load_double(known, from + i * size_of(known)));
+    } else {
+      for (int i = 0; i < count; ++i) to[i] = T(load_double(known, from + i * stride));
+    }
+  });
+}
+
+template <class T, int Capacity>
+struct Stage {
+  alignas(64) T buffer[Capacity];
+
+  // `count` contiguous elements, then zeros up to a multiple of Pad: the input itself if it is so.
+  template <int Pad = kLanes>
+  SB_INLINE const char* operator()(i64 type, const char* from, i64 stride, int count) {
+    if (type == kTypeOf<T> && stride == sizeof(T) && count % Pad == 0) return from;
+    convert(buffer, int(type), from, stride, count);
+    for (; count % Pad != 0; ++count) buffer[count] = 0;
+    return reinterpret_cast<const char*>(buffer);
+  }
+};
+
+SB_INLINE Reals load_lanes(int type, const char* from, i64 stride, int count) {
+  if (count == kLanes && stride == size_of(type)) {
+    if (type == kFloat64) return load_reals<double>(from, 0);
+    if (type == kFloat32) return load_reals<float>(from, 0);
+  }
+  Stage<double, kLanes> stage;
+  return load_reals<double>(stage(type, from, stride, count), 0);
+}
+
+// Stores values that are already on the type's grid.
+SB_COLD void store_rounded(int type, char* to, i64 stride, const double* values, int step,
+                           int count) {
+  with_float_type(type, [&](auto fixed) {
+    const int known = type_or<decltype(fixed)::value>(type);
+    for (int i = 0; i < count; ++i)
+      store_bits(known, to + i * stride, encode(known, values[i * step]));
+  });
+}
+
+SB_INLINE void store_lanes(int type, char* to, i64 stride, Reals values, int count) {
+  if (count == kLanes && stride == size_of(type)) {
+    if (type == kFloat64) return write(to, values);
+    if (type == kFloat32) return write(to, __builtin_convertvector(values, Floats));
+  }
+  double lanes[kLanes];
+  write(reinterpret_cast<char*>(lanes), values);
+  store_rounded(type, to, stride, lanes, 1, count);
+}
+
+SB_INLINE Estimate<double> lane_of(const Estimate<Reals>& x, int lane) {
+  return {x.hi[lane], x.lo[lane], x.slack[lane]};
+}
+
+SB_INLINE void set_lane(Estimate<Reals>& x, int lane, const Estimate<double>& value) {
+  x.hi[lane] = value.hi, x.lo[lane] = value.lo, x.slack[lane] = value.slack;
+}
+
+template <int T>
+SB_INLINE Tally<double, T> lane_of(const Tally<Reals, T>& x, int lane) {
+  Tally<double, T> one;
+  for (int i = 0; i < sums_of(T); ++i) one.sum[i] = lane_of(x.sum[i], lane);
+  return one;
+}
+
+template <int T>
+SB_INLINE Tally<double, T> merge_lanes(const Tally<Reals, T>& x) {
+  Tally<double, T> parts[kLanes];
+  SB_UNROLL
+  for (int i = 0; i < kLanes; ++i) parts[i] = lane_of(x, i);
+  SB_UNROLL
+  for (int half = kLanes / 2; half > 0; half /= 2) {
+    SB_UNROLL
+    for (int i = 0; i < half; ++i) parts[i].merge(parts[i + half]);
+  }
+  return parts[0];
+}
+
+}  // namespace sb

@@ -1,0 +1,47 @@
+// Dense reductions of one kind of terms (SB_TERMS) and one element type (SB_ELEMENT).
+#include "cuda/tally.h"
+
+namespace sb {
+
+template <int T>
+SB_INLINE void store_or_defer(const Buffers& b, const Reduction& p, i64 output,
+                              const Tally<double, T>& tally) {
+  if (!store_estimate(b, p, p.locate_output(output), tally)) defer(b, p, output, p.length);
+}
+
+template <int T, int G>
+SB_INLINE void reduce(const Buffers& b, const Reduction& p) {
+  tally_splits<SB_ELEMENT, T, G>(b, p, [&](i64 output, i64 split, const Tally<double, T>& tally) {
+    if (p.splits == 1) return store_or_defer(b, p, output, tally);
+    partial<T>(b, p, output, split) = tally;
+  });
+}
+
+template <int T>
+SB_INLINE void merge_splits(const Buffers& b, const Reduction& p) {
+  const Team team(p);
+  Tally<double, T> tally{};
+  if (team.index < p.outputs) {
+    _Pragma("unroll 4") for (i64 split = team.lane.index; split < p.splits; split += p.lanes) {
+      tally.merge(partial<T>(b, p, team.index, split));
+    }
+  }
+  merge_team(tally, team.lane);
+  if (team.index < p.outputs && team.lane.index == 0) store_or_defer(b, p, team.index, tally);
+}
+
+}  // namespace sb
+
+SB_KERNEL(tally_careful, Reduction, sb::kBlock) { sb::reduce<SB_TERMS, sb::kCareful>(b, p); }
+SB_KERNEL(merge_splits, Reduction, sb::kBlock) { sb::merge_splits<SB_TERMS>(b, p); }
+
+#ifdef SB_QUICK_GRADE
+SB_KERNEL(tally_quick, Reduction, sb::kBlock) { sb::reduce<SB_TERMS, SB_QUICK_GRADE>(b, p); }
+#endif
+
+#ifdef SB_WITH_LARGEST
+SB_KERNEL(tally_largest, Reduction, sb::kBlock) {
+  sb::reduce<sb::kLargest, sb::kCompensated>(b, p);
+}
+SB_KERNEL(merge_largest, Reduction, sb::kBlock) { sb::merge_splits<sb::kLargest>(b, p); }
+#endif

@@ -1,0 +1,145 @@
+// The fast pass of cumsum, for one element type (SB_ELEMENT): the totals of each line's splits,
+// their prefix sums, and then every split from its start. Team = split * lines + line.
+#include "cuda/tally.h"
+
+namespace sb {
+
+// The cheapest grade whose slack is zero on a tie. A float64 result needs the careful one.
+constexpr int kScanGrade = is_wide(SB_ELEMENT) ? kCareful : kCompensated;
+
+template <bool Narrow>
+struct Slot {
+  using Bits = u64;
+};
+template <>
+struct Slot<true> {
+  using Bits = u32;
+};
+
+// The bits of one prefix. If they are unsettled, the exact route redoes the line.
+SB_INLINE u64 settle_prefix(const Buffers& b, const Reduction& p, i64 line,
+                            const Estimate<double>& sum) {
+  const Settled result = settle(type_or<SB_ELEMENT>(p.formula.type), sum);
+  if (!result.settled) b.scratch<u8>(p.unsettled_at)[line] = 1;
+  return result.bits;
+}
+
+struct Split {
+  i64 line, length;
+  Offsets at;
+  Estimate<double> before;
+
+  SB_INLINE Split(const Buffers& b, const Reduction& p, i64 team) {
+    const i64 index = team / p.outputs;
+    line = team - index * p.outputs;
+    length = p.split(index).size();
+    at = advanced(p.locate_output(line), p.run().stride, p.split(index).begin);
+    before = index > 0 ? partial<kValues>(b, p, line, index).sum[0] : Estimate<double>{};
+  }
+};
+
+SB_INLINE void scan_in_thread(const Buffers& b, const Reduction& p, Split split) {
+  constexpr int kLoads = SB_ELEMENT == kAny ? 1 : 8;
+  const int x_type = type_or<SB_ELEMENT>(p.x_type), type = type_or<SB_ELEMENT>(p.formula.type);
+  const char* x = b.in[kX] + split.at.x;
+  char* out = b.out + split.at.out;
+  SB_NO_UNROLL
+  for (i64 left = split.length; left > 0; left -= kLoads) {
+    u64 bits[kLoads];
+    SB_UNROLL
+    for (int i = 0; i < kLoads; ++i, x += p.run().stride.x)
+      bits[i] = i < left ? load_bits(x_type, x) : 0;
+    SB_UNROLL
+    for (int i = 0; i < kLoads; ++i, out += p.run().stride.out) {
+      split.before.add<kScanGrade>(to_double(x_type, bits[i]));
+      if (i < left) store_bits(type, out, settle_prefix(b, p, split.line, split.before));
+    }
+    split.before.renormalize();
+  }
+}
+
+constexpr int kMaxShare = 15;
+
+// A warp moves 32 * share elements through shared memory, so that global accesses coalesce and each
+// lane still scans consecutive elements. An odd share keeps the lanes in different banks.
+SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, int lane) {
+  using Bits = Slot<!is_wide(SB_ELEMENT)>::Bits;
+  __shared__ Bits tiles[kSmallBlock / kWarp][kWarp * kMaxShare];
+  Bits* tile = tiles[threadIdx.x / kWarp];
+  const int x_type = type_or<SB_ELEMENT>(p.x_type), type = type_or<SB_ELEMENT>(p.formula.type);
+  const i64 x_step = kWarp * p.run().stride.x, out_step = kWarp * p.run().stride.out;
+  const Offsets first = advanced(split.at, p.run().stride, lane);
+  const char* x = b.in[kX] + first.x;
+  char* out = b.out + first.out;
+  SB_NO_UNROLL
+  for (i64 left = split.length; left > 0; left -= kWarp * kMaxShare) {
+    const int count = int(lesser<i64>(left, kWarp * kMaxShare));
+    const int share = (count + kWarp - 1) / kWarp | 1;
+    Bits loaded[kMaxShare];
+    SB_UNROLL
+    for (int i = 0; i < kMaxShare; ++i, x += x_step) {
+      loaded[i] = i * kWarp + lane < count ? Bits(load_bits(x_type, x)) : 0;
+    }
+    SB_UNROLL
+    for (int i = 0; i < kMaxShare; ++i) tile[i * kWarp + lane] = loaded[i];
+    __syncwarp();
+
+    Bits* mine = tile + lane * share;
+    Estimate<double> up_to = lane == 0 ? split.before : Estimate<double>{};
+    _Pragma("unroll 5") for (int i = 0; i < share; ++i)
+        up_to.add<kScanGrade>(to_double(x_type, mine[i]));
+    SB_UNROLL
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      const auto below =
+          moved(up_to, [&](double v) { return __shfl_up_sync(kWholeWarp, v, distance); });
+      if (lane >= distance) up_to.merge<kScanGrade>(below);
+    }
+    Estimate<double> sum = moved(up_to, [](double v) { return __shfl_up_sync(kWholeWarp, v, 1); });
+    if (lane == 0) sum = split.before;
+    split.before = moved(up_to, [](double v) { return __shfl_sync(kWholeWarp, v, kWarp - 1); });
+    split.before.renormalize();
+    _Pragma("unroll 3") for (int i = 0; i < share; ++i) {
+      sum.add<kScanGrade>(to_double(x_type, mine[i]));
+      mine[i] = Bits(settle_prefix(b, p, split.line, sum));
+    }
+    __syncwarp();
+
+    SB_UNROLL
+    for (int i = 0; i < kMaxShare; ++i, out += out_step) {
+      if (i * kWarp + lane < count) store_bits(type, out, tile[i * kWarp + lane]);
+    }
+    __syncwarp();
+  }
+}
+
+}  // namespace sb
+
+SB_KERNEL(total_splits, Reduction, sb::kBlock) {
+  using namespace sb;
+  tally_splits<SB_ELEMENT, kValues, kScanGrade>(
+      b, p, [&](i64 line, i64 split, Tally<double, kValues> total) {
+        total.renormalize();
+        partial<kValues>(b, p, line, split) = total;
+      });
+}
+
+SB_KERNEL(start_splits, Reduction, sb::kBlock) {
+  using namespace sb;
+  using Total = Tally<double, kValues>;
+  const Team team(p);
+  if (team.index >= p.outputs) return;
+  exclusive_scan(&partial<kValues>(b, p, team.index, 0), 1, p.splits, team.lane,
+                 [](Total& sum, const Total& more) { sum.merge(more); });
+}
+
+SB_KERNEL(scan_across, Reduction, sb::kSmallBlock) {
+  using namespace sb;
+  if (thread_index() < p.outputs * p.splits) scan_in_thread(b, p, Split(b, p, thread_index()));
+}
+
+SB_KERNEL(scan_along, Reduction, sb::kSmallBlock) {
+  using namespace sb;
+  const Team team(p);
+  if (team.index < p.outputs * p.splits)
+    scan_in_warp(b, p, Split(b, p, team.index), team.lane.index);
+}

@@ -1,0 +1,33 @@
+// One operation over broadcast operands.
+#pragma once
+
+#include "arith/ieee.h"
+#include "jobs/layout.h"
+
+namespace sb {
+
+// _jobs/elementwise.py describes each field.
+struct Elementwise {
+  i64 operation, type, operand_type[3], immediates;
+  i64 count, tile, rank;
+  Axis axes[kMaxAxes];
+
+  // A scalar travels as its bits, in place of an address.
+  SB_INLINE bool is_immediate(int operand) const { return immediates >> operand & 1; }
+
+  template <int Element>
+  SB_INLINE u64 load(const Buffers& b, int operand, i64 offset) const {
+    if (is_immediate(operand)) return reinterpret_cast<u64>(b.in[operand]);
+    return load_bits(type_or<Element>(operand_type[operand]), b.in[operand] + offset);
+  }
+};
+
+// The operands past the operation's own are immediate zeros.
+SB_INLINE void apply_mixed_at(const Buffers& b, const Elementwise& p, const Offsets& at) {
+  const int types[3] = {int(p.operand_type[0]), int(p.operand_type[1]), int(p.operand_type[2])};
+  const u64 bits[3] = {p.load<kAny>(b, 0, at.x), p.load<kAny>(b, 1, at.y),
+                       p.load<kAny>(b, 2, at.z)};
+  store_bits(int(p.type), b.out + at.out, apply_mixed(int(p.type), int(p.operation), types, bits));
+}
+
+}  // namespace sb

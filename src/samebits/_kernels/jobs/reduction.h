@@ -1,0 +1,227 @@
+// Sums of terms, one sum an output: dense reductions, scans and the rows of a sparse product.
+#pragma once
+
+#include "arith/round_exact.h"
+#include "jobs/layout.h"
+
+namespace sb {
+
+// The inputs. A sparse matrix has its values in x, and y is the dense operand.
+enum Input : int { kX, kY, kAddend, kIndices, kPointers };
+
+// _jobs/reduction.py describes each field.
+struct Reduction {
+  i64 terms, x_type, y_type, addend_type, index_type;
+  i64 keeps_empty, skips_fast_pass;
+  Formula formula;
+  Window window, squares_window;
+  i64 outputs, length;
+  i64 splits, split_length;
+  i64 lanes, tile;
+  i64 short_length, long_length, piece_length, piece_capacity, partial_capacity, slots;
+  i64 partials_at, unsettled_at, pieces_at, tickets_at, words_at;
+  i64 kept_rank, summed_rank;
+  Axis axes[kMaxAxes];  // the kept axes, then the summed ones; at least one of each
+
+  SB_INLINE bool is_sparse() const { return index_type != kAny; }
+  SB_INLINE i64 element() const { return x_type == y_type ? x_type : i64(kAny); }
+  SB_INLINE const Axis& run() const { return axes[kept_rank]; }
+  SB_INLINE Offsets locate_output(i64 output) const { return locate(axes, kept_rank, output); }
+  SB_INLINE Range split(i64 index) const { return Range{0, length}.piece(index, split_length); }
+  SB_INLINE int words() const { return int(window.words + squares_window.words); }
+};
+
+// Calls visit(offsets, count) for each stretch of the first summed axis within `range`.
+template <class Visit>
+SB_INLINE void for_each_run(const Reduction& p, const Offsets& at, Range range, Visit visit) {
+  SB_NO_UNROLL
+  while (range.begin < range.end) {
+    const i64 run = p.summed_rank == 1 ? 0 : range.begin / p.run().extent;
+    const i64 first = range.begin - run * p.run().extent;
+    const i64 count = lesser(p.run().extent - first, range.size());
+    visit(advanced(locate(&p.run() + 1, p.summed_rank - 1, run, at), p.run().stride, first), count);
+    range.begin += count;
+  }
+}
+
+// The stored entries of a sparse row, whose x offset leads into the row pointers.
+// Pointers that are out of order or out of range give an empty row and a fault.
+template <int Index>
+SB_INLINE Range row_entries(const Buffers& b, const Reduction& p, const Offsets& at) {
+  const int type = type_or<Index>(p.index_type);
+  const char* pointer = b.in[kPointers] + at.x;
+  const Range row = {load_index(type, pointer), load_index(type, pointer + size_of(type))};
+  const i64 last = (p.axes[p.kept_rank - 1].extent - 1) * size_of(type);
+  if (u64(row.begin) <= u64(row.end) && u64(row.end) <= u64(p.length) &&
+      (at.x != 0 || row.begin == 0) && (at.x != last || row.end == p.length)) {
+    return row;
+  }
+  *b.fault = kBadPointers;
+  return {0, 0};
+}
+
+SB_INLINE Range terms_of(const Buffers& b, const Reduction& p, const Offsets& at) {
+  return p.is_sparse() ? row_entries<kAny>(b, p, at) : Range{0, p.length};
+}
+
+// One of `lanes` threads that share a range of terms.
+struct Lane {
+  int index, lanes;
+};
+
+// Hands this lane's share of the dense terms to take(x bits, y bits), N at a time, zero padded.
+template <int Element, int N, class Take>
+SB_INLINE void read_dense(const Buffers& b, const Reduction& p, bool reads_y, const Offsets& at,
+                          Range range, Lane lane, Take take) {
+  const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
+  const i64 x_step = p.run().stride.x * lane.lanes, y_step = p.run().stride.y * lane.lanes;
+  for_each_run(p, at, range, [&](const Offsets& run, i64 count) {
+    const char* x = b.in[kX] + run.x + lane.index * p.run().stride.x;
+    const char* y = b.in[kY] + run.y + lane.index * p.run().stride.y;
+    SB_NO_UNROLL
+    for (i64 left = count - lane.index; left > 0; left -= N * lane.lanes) {
+      const int room = int(lesser<i64>(left, N * lane.lanes));
+      u64 xs[N], ys[N];
+      SB_UNROLL
+      for (int i = 0; i < N; ++i, x += x_step, y += y_step) {
+        const bool present = i == 0 || i * lane.lanes < room;
+        xs[i] = present ? load_bits(x_type, x) : 0;
+        ys[i] = present && reads_y ? load_bits(y_type, y) : 0;
+      }
+      take(xs, ys);
+    }
+  });
+}
+
+// The same for a sparse row. Without stored values (kValues), the terms are y's, handed over as x.
+template <int Element, int Index, int N, class Take>
+SB_INLINE void read_sparse(const Buffers& b, const Reduction& p, bool has_values, i64 y_offset,
+                           Range range, Lane lane, Take take) {
+  const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
+  const int index_type = type_or<Index>(p.index_type);
+  SB_NO_UNROLL
+  for (i64 first = range.begin + lane.index; first < range.end; first += N * lane.lanes) {
+    const int room = int(lesser<i64>(range.end - first, N * lane.lanes));
+    const char* indices = b.in[kIndices] + first * size_of(index_type);
+    const char* values = b.in[kX] + first * size_of(x_type);
+    u64 xs[N], ys[N];
+    i64 column[N];
+    SB_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const int step = i * lane.lanes;
+      const bool present = i == 0 || step < room;
+      column[i] = present ? load_index(index_type, indices + step * size_of(index_type)) : -1;
+      xs[i] = present && has_values ? load_bits(x_type, values + step * size_of(x_type)) : 0;
+    }
+    bool bad = false;
+    SB_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const bool valid = u64(column[i]) < u64(p.run().extent);
+      bad |= !valid && i * lane.lanes < room;
+      ys[i] = valid ? load_bits(y_type, b.in[kY] + y_offset + column[i] * p.run().stride.y) : 0;
+      if (!has_values) xs[i] = ys[i];
+    }
+    if (bad) *b.fault = kBadIndex;
+    take(xs, ys);
+  }
+}
+
+// The exact route over this lane's share of `range`, which holds at most 2^30 terms.
+template <int Element, int N, class Sink>
+SB_INLINE void deposit_terms(const Buffers& b, const Reduction& p, int terms, const Offsets& at,
+                             Range range, Lane lane, Sink& sum, Sink& squares) {
+  const auto take = [&](const u64(&xs)[N], const u64(&ys)[N]) {
+    SB_UNROLL
+    for (int i = 0; i < N; ++i) {
+      deposit_term<is_wide(Element)>(terms, sum, squares, decode(type_or<Element>(p.x_type), xs[i]),
+                                     decode(type_or<Element>(p.y_type), ys[i]));
+    }
+  };
+  if (p.is_sparse()) {
+    read_sparse<Element, kAny, N>(b, p, terms == kProducts, at.y, range, lane, take);
+  } else {
+    read_dense<Element, N>(b, p, terms == kProducts, at, range, lane, take);
+  }
+}
+
+// index_add copies a bin that gets no term, sign of zero and NaN payload included.
+SB_INLINE void copy_addend(const Buffers& b, const Reduction& p, const Offsets& at) {
+  const int from = int(p.addend_type), to = int(p.formula.type);
+  u64 bits = load_bits(from, b.in[kAddend] + at.z);
+  if (from != to) {
+    bits = is_float(to) ? round_double(to, to_nearest_double(from, bits)) : to_integer(from, bits);
+  }
+  store_bits(to, b.out + at.out, bits);
+}
+
+// Finishes one output from the fast pass. False means that it needs the exact route.
+template <int T>
+SB_INLINE bool store_estimate(const Buffers& b, const Reduction& p, const Offsets& at,
+                              Tally<double, T> tally) {
+  if (p.skips_fast_pass) return false;
+  if ((T == kProducts || T == kValues) && p.addend_type != kAny) {
+    tally.sum[0].add(load_double(int(p.addend_type), b.in[kAddend] + at.z));
+  }
+  const Settled result = settle_result<T>(int(p.formula.type), tally.conclude(p.formula));
+  if (result.settled) store_bits(int(p.formula.type), b.out + at.out, result.bits);
+  return result.settled;
+}
+
+// For jobs that mark their unsettled outputs with a byte each.
+SB_INLINE bool is_unsettled(const Buffers& b, const Reduction& p, i64 output) {
+  return p.skips_fast_pass || b.scratch<u8>(p.unsettled_at)[output] != 0;
+}
+
+template <int T>
+SB_INLINE Tally<double, T>& partial(const Buffers& b, const Reduction& p, i64 output, i64 split) {
+  return b.scratch<Tally<double, T>>(p.partials_at)[output * p.splits + split];
+}
+
+constexpr int kMaxWords = 224;  // both accumulators of a float64 variance
+
+// The accumulators of one output, over p.words() words that start as zeros.
+struct ExactTally {
+  FixedPoint sum, squares;
+
+  SB_INLINE ExactTally(const Reduction& p, i64* storage, int stride)
+      : sum(storage, stride, p.window),
+        squares(storage + p.window.words * stride, stride, p.squares_window) {}
+
+  SB_INLINE bool has_squares() const { return squares.words != 0; }
+  SB_INLINE void rescan() { sum.rescan(), squares.rescan(); }
+
+  // Writes the carried words, so that many such totals can be added. Leaves the tally cleared.
+  SB_INLINE void move_to(i64* words) {
+    sum.carry(), squares.carry();
+    SB_NO_UNROLL
+    for (int i = 0; i < sum.words; ++i) words[i] = sum.signed_word(i);
+    SB_NO_UNROLL
+    for (int i = 0; i < squares.words; ++i) words[sum.words + i] = squares.signed_word(i);
+    clear();
+  }
+
+  SB_INLINE void clear() {
+    sum.clear();
+    if (has_squares()) squares.clear();
+  }
+};
+
+// Finishes one output from its exact tally, and leaves the words zero.
+SB_COLD void store_exact(const Buffers& b, const Reduction& p, Offsets at, ExactTally tally) {
+  if (p.formula.finish == kWords) return tally.move_to(reinterpret_cast<i64*>(b.out + at.out));
+  const int addend_type = int(p.addend_type);
+  if (addend_type != kAny) {
+    deposit(tally.sum, decode(addend_type, load_bits(addend_type, b.in[kAddend] + at.z)));
+  }
+  store_bits(int(p.formula.type), b.out + at.out,
+             round_result(p.formula, tally.sum, tally.squares));
+  tally.clear();
+}
+
+// Zeroed words for one thread's accumulators. A step that takes them leaves them zero.
+struct Scratch {
+  i64* words;
+  int stride;
+};
+
+}  // namespace sb

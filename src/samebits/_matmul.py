@@ -1,0 +1,69 @@
+"""Matrix products. A dense one is the reduction kernel over broadcast operands."""
+
+from typing import Any
+
+from samebits._arrays import gather
+from samebits._backends import Backend, Job
+from samebits._dtypes import DType, promote, resolve, result_type
+from samebits._jobs.codes import Terms
+from samebits._jobs.layout import Layout
+from samebits._ops.operands import PYTHON_NUMBERS, number_array, number_type
+from samebits._ops.shapes import broadcast_shape, check_broadcasts_to, dense_reduction, with_axis
+from samebits._settings import cached_plan
+from samebits.sparse._formats import is_sparse
+from samebits.sparse._prepared import product
+
+
+def matmul(a: Any, b: Any, *, add: Any = None, dtype: Any = None) -> Any:
+    """a @ b + add with every element exact and rounded once, by NumPy's shape rules.
+
+    `a` may be sparse; its terms are then its stored entries, duplicates and zeros included.
+    For many products with one sparse matrix, see `sparse.prepare`.
+    """
+    if is_sparse(a):
+        return product(a, b, add, dtype)
+    if is_sparse(b):
+        raise TypeError("matmul() takes a sparse matrix only on the left. Use matmul(b.T, a.T).T.")
+    is_number = type(add) in PYTHON_NUMBERS
+    lead, views = gather("matmul", (a, b) if add is None or is_number else (a, b, add))
+    x64 = lead.library.x64
+    if is_number:
+        common = promote(views[0].dtype, views[1].dtype)
+        views.append(number_array(add, number_type(add, common, x64), lead))
+    requested = None if dtype is None else resolve(dtype)
+    job = _plan(lead.backend, requested, x64, *[view.layout for view in views])
+    return lead.library.run(job, lead, views)
+
+
+@cached_plan
+def _plan(
+    backend: Backend,
+    dtype: DType | None,
+    x64: bool,
+    a: Layout,
+    b: Layout,
+    add: Layout | None = None,
+) -> Job:
+    a_shape, b_shape = a[0], b[0]
+    if not a_shape or not b_shape or a_shape[-1] != b_shape[-2:][0]:
+        raise ValueError(
+            f"matmul() cannot multiply shapes {a_shape} and {b_shape}. The last size of the first "
+            "must equal the number of rows of the second."
+        )
+    # Line both up as (batch, rows, terms, columns); a vector has no rows or no columns.
+    has_rows, has_columns = len(a_shape) > 1, len(b_shape) > 1
+    batch = broadcast_shape("matmul", a_shape[:-2], b_shape[:-2])
+    rows, columns = a_shape[-2:-1], b_shape[-1:] if has_columns else ()
+    if has_columns:
+        a = with_axis(a, len(a_shape))
+    if has_rows and has_columns:
+        b = with_axis(b, len(b_shape) - 2)
+    types = [a[2], b[2]]
+    if add:
+        check_broadcasts_to("matmul", "add=", add[0], batch + rows + columns)
+        types.append(add[2])
+    dtype = result_type("matmul", promote(*types), dtype, x64)
+    shape = (*batch, *rows, a_shape[-1], *columns)
+    return backend.reduce(
+        dense_reduction(Terms.PRODUCTS, shape, [len(batch + rows)], dtype, a, b, add)
+    )

@@ -1,0 +1,155 @@
+"""An exact running sum that can be merged, stored and rounded at any time."""
+
+import dataclasses
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from samebits._arrays import HostArray, View, describe, gather, to_numpy
+from samebits._backends import Backend, Job
+from samebits._dtypes import FLOAT64, INT32, DType, resolve, result_type
+from samebits._jobs.codes import Finish, Terms
+from samebits._jobs.layout import Axis, Layout, Shape
+from samebits._jobs.reduction import Reduction
+from samebits._jobs.window import STATE_WINDOW
+from samebits._ops import accumulator_format
+from samebits._ops.shapes import broadcast_shape, dense_reduction
+from samebits._settings import cached_plan
+
+ENTRY_BYTES = 8 * STATE_WINDOW.words
+
+
+class Accumulator:
+    """Exact sums of everything added so far, in any order and any grouping.
+
+    Each element of `shape` takes 1,120 bytes. The state follows the latest input to its library
+    and device, and `result` comes back there.
+
+    >>> total = Accumulator().add([1e100, 1.0]) + Accumulator().add([-1e100])
+    >>> float(total.result())
+    1.0
+    """
+
+    __module__ = "samebits"
+
+    def __init__(self, shape: int | Sequence[int] = ()) -> None:
+        try:
+            extents = tuple(map(operator.index, shape if isinstance(shape, Sequence) else (shape,)))
+        except TypeError:
+            raise TypeError(f"Accumulator() needs a shape of integers, not {shape!r}.") from None
+        if any(extent < 0 for extent in extents):
+            raise ValueError(f"Accumulator() needs sizes of 0 or more, not {extents}.")
+        self._shape = extents
+        # Never changed in place. Pairs of int32, because JAX may have no int64.
+        self._state: Any = np.zeros(_state_shape(extents), np.int32)
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    def add(self, x: Any) -> Self:
+        """Add x, summed over its axes ahead of `shape`. Returns this accumulator."""
+        return self._absorb("add", (x,))
+
+    def add_products(self, x: Any, y: Any) -> Self:
+        """Add the exact products x * y, which broadcast, like `add`."""
+        return self._absorb("add_products", (x, y))
+
+    def __add__(self, other: "Accumulator") -> "Accumulator":
+        if not isinstance(other, Accumulator):
+            return NotImplemented
+        if other._shape != self._shape:
+            raise ValueError(
+                f"Accumulators of shapes {self._shape} and {other._shape} cannot merge."
+            )
+        states = sorted((self._state, other._state), key=lambda s: describe(s).library.precedence)
+        total = Accumulator(self._shape)
+        total._state = _merge(self._shape, states[0], describe(states[1]))
+        return total
+
+    def result(self, dtype: Any = None) -> Any:
+        """The sums rounded once to a float type, float64 by default. The accumulator stays exact."""
+        state = describe(self._state)
+        requested = None if dtype is None else resolve(dtype)
+        rounded = result_type("result", FLOAT64, requested, state.library.x64)
+        job = _plan_step(state.backend, "round_states", self._shape, rounded)
+        return state.library.run(job, state, (state,))
+
+    def to_bytes(self) -> bytes:
+        """A versioned form that opens on any machine. Equal sums give equal bytes."""
+        return accumulator_format.encode(self._shape, _words(self._state))
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        shape, words = accumulator_format.decode(data)
+        accumulator = cls(shape)
+        accumulator._state = words.view(np.int32)
+        return accumulator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        return f"Accumulator(shape={self._shape})"
+
+    def _absorb(self, name: str, operands: tuple[Any, ...]) -> Self:
+        lead, views = gather(name, operands)
+        job = _plan_terms(lead.backend, name, self._shape, *(view.layout for view in views))
+        self._state = _merge(self._shape, self._state, describe(lead.library.run(job, lead, views)))
+        return self
+
+
+def _state_shape(shape: Shape) -> Shape:
+    return math.prod(shape), ENTRY_BYTES // INT32.size
+
+
+def _words(state: Any) -> HostArray:
+    return np.ascontiguousarray(to_numpy(state)).view(np.int64)
+
+
+def _merge(shape: Shape, state: Any, other: View) -> Any:
+    """The sum of two states, where `other` is."""
+    own = describe(state)
+    if own.library.name != other.library.name or own.backend is not other.backend:
+        own = other.library.adopt(describe(to_numpy(state)), other)
+    lead, views = gather("add", (other, own))
+    return lead.library.run(_plan_step(lead.backend, "merge_states", shape, None), lead, views)
+
+
+@cached_plan
+def _plan_terms(backend: Backend, name: str, shape: Shape, *operands: Layout) -> Job:
+    full = broadcast_shape(name, *(layout[0] for layout in operands))
+    ahead = len(full) - len(shape)
+    if ahead < 0 or full[ahead:] != shape:
+        raise ValueError(
+            f"{name}() got shape {full}, which must end in the accumulator's shape, {shape}."
+        )
+    work = dense_reduction(
+        Terms.PRODUCTS if len(operands) == 2 else Terms.VALUES,
+        full,
+        range(ahead),
+        INT32,
+        *operands,
+        item_size=ENTRY_BYTES,
+        finish=Finish.WORDS,
+        in_state_window=True,
+    )
+    return backend.reduce(dataclasses.replace(work, shape=_state_shape(shape)))
+
+
+@cached_plan
+def _plan_step(backend: Backend, kernel: str, shape: Shape, rounded: DType | None) -> Job:
+    work = Reduction(
+        shape if rounded else _state_shape(shape),
+        rounded or INT32,
+        kept=(Axis(math.prod(shape), out=rounded.size if rounded else ENTRY_BYTES),),
+        summed=(Axis(1),),
+        terms=Terms.VALUES,
+        x_type=FLOAT64,
+        y_type=FLOAT64,
+        in_state_window=True,
+    )
+    return backend.each_state(kernel, work)

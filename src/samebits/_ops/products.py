@@ -1,0 +1,64 @@
+"""Sums of products of dense arrays."""
+
+from typing import Any
+
+from samebits._arrays import View, gather
+from samebits._backends import Backend, Job
+from samebits._dtypes import DType, promote, resolve, result_type
+from samebits._jobs.codes import Terms
+from samebits._jobs.layout import Layout
+from samebits._ops.shapes import as_axis, broadcast_shape, check_axis, dense_reduction
+from samebits._settings import cached_plan
+
+
+def vecdot(x: Any, y: Any, *, axis: int = -1, dtype: Any = None) -> Any:
+    """The exact sum of x * y along an axis, rounded once. The other axes broadcast.
+
+    No product is rounded, and a finite product never counts as infinite.
+    """
+    lead, views = gather("vecdot", (x, y))
+    return _run("vecdot", lead, views, as_axis("vecdot", axis), dtype)
+
+
+def dot(x: Any, y: Any, *, dtype: Any = None) -> Any:
+    """The exact inner product of two 1-D arrays, rounded once.
+
+    >>> float(dot([1e200, 1.0, 1e200], [1e200, 3.0, -1e200]))  # numpy.dot overflows
+    3.0
+    """
+    lead, views = gather("dot", (x, y))
+    if len(views[0].layout[0]) != 1 or len(views[1].layout[0]) != 1:
+        raise ValueError(
+            f"dot() takes two 1-D arrays, not shapes {views[0].shape} and {views[1].shape}. "
+            "Use vecdot for batches of vectors, or matmul for matrices."
+        )
+    return _run("dot", lead, views, 0, dtype)
+
+
+def _run(name: str, lead: View, views: list[View], axis: int, dtype: Any) -> Any:
+    x, y = views
+    requested = None if dtype is None else resolve(dtype)
+    job = plan_vecdot(lead.backend, name, x.layout, y.layout, axis, requested, lead.library.x64)
+    return lead.library.run(job, lead, views)
+
+
+def _axis_last(name: str, layout: Layout, axis: int) -> Layout:
+    shape, strides, dtype = layout
+    k = check_axis(name, axis, len(shape))
+    return (
+        (*shape[:k], *shape[k + 1 :], shape[k]),
+        (*strides[:k], *strides[k + 1 :], strides[k]),
+        dtype,
+    )
+
+
+@cached_plan
+def plan_vecdot(
+    backend: Backend, name: str, x: Layout, y: Layout, axis: int, dtype: DType | None, x64: bool
+) -> Job:
+    x, y = _axis_last(name, x, axis), _axis_last(name, y, axis)
+    if x[0][-1] != y[0][-1]:
+        raise ValueError(f"{name}() needs vectors of one length, not {x[0][-1]} and {y[0][-1]}.")
+    shape = (*broadcast_shape(name, x[0][:-1], y[0][:-1]), x[0][-1])
+    dtype = result_type(name, promote(x[2], y[2]), dtype, x64)
+    return backend.reduce(dense_reduction(Terms.PRODUCTS, shape, [len(shape) - 1], dtype, x, y))

@@ -1,0 +1,95 @@
+"""Finds the arrays inside each library's sparse matrices. No duplicate is ever merged."""
+
+from typing import Any, NamedTuple
+
+from samebits._jobs.layout import Shape
+
+
+class Parts(NamedTuple):
+    """For "csr" and "csc", pointers and indices; for "coo", rows and columns."""
+
+    format: str
+    shape: Shape
+    values: Any
+    first: Any
+    second: Any
+
+
+class SparseMatrix:
+    """The base of our own sparse matrices."""
+
+
+def _package(matrix: Any) -> str | None:
+    if isinstance(matrix, SparseMatrix):
+        return "samebits"
+    for cls in type(matrix).__mro__:
+        if cls.__module__.startswith(("scipy.sparse.", "cupyx.scipy.sparse.")):
+            return "scipy" if hasattr(matrix, "tocoo") else None
+        if cls.__module__.startswith("jax.experimental.sparse."):
+            return "jax"
+        if cls.__module__ == "torch" and cls.__name__ == "Tensor":
+            return "torch" if "sparse" in str(matrix.layout) else None
+    return None
+
+
+def is_sparse(matrix: Any) -> bool:
+    return _package(matrix) is not None
+
+
+def parts_of(matrix: Any) -> Parts:
+    reader = _READERS.get(_package(matrix) or "")
+    if reader is None:
+        raise TypeError(
+            f"Expected a sparse matrix from SciPy, CuPy, PyTorch or JAX, not {type(matrix).__name__}. "
+            "Dense arrays go straight to matmul and the solvers."
+        )
+    shape = tuple(int(extent) for extent in matrix.shape)
+    if len(shape) != 2:
+        raise ValueError(f"A sparse matrix must be 2-D, not of shape {shape}. Reshape it first.")
+    format, *arrays = reader(matrix)
+    return Parts(format, shape, *arrays)
+
+
+def _read_scipy(matrix: Any) -> tuple[Any, ...]:
+    if matrix.format in ("csr", "csc"):
+        return matrix.format, matrix.data, matrix.indptr, matrix.indices
+    entries = matrix if matrix.format == "coo" else matrix.tocoo()
+    return "coo", entries.data, entries.row, entries.col
+
+
+def _read_torch(matrix: Any) -> tuple[Any, ...]:
+    from samebits._arrays.torch_arrays import refuse_gradients
+
+    refuse_gradients(matrix)
+    format = str(matrix.layout).removeprefix("torch.sparse_")
+    if format not in ("csr", "csc", "coo") or matrix.dense_dim():
+        raise TypeError(
+            "samebits reads sparse CSR, CSC and COO tensors of single numbers, not blocks. "
+            "Convert it first, for example with a.to_sparse_csr()."
+        )
+    matrix = matrix.detach()
+    if format == "csr":
+        return format, matrix.values(), matrix.crow_indices(), matrix.col_indices()
+    if format == "csc":
+        return format, matrix.values(), matrix.ccol_indices(), matrix.row_indices()
+    return format, matrix._values(), *matrix._indices()
+
+
+def _read_jax(matrix: Any) -> tuple[Any, ...]:
+    kind = type(matrix).__name__
+    if kind == "BCSR":
+        matrix, kind = matrix.to_bcoo(), "BCOO"
+    if kind != "BCOO" or matrix.n_batch or matrix.n_dense:
+        raise TypeError(
+            "samebits reads JAX's BCOO and BCSR without batch or dense axes. "
+            "Convert it first, for example with a.update_layout(n_batch=0, n_dense=0)."
+        )
+    values, rows, columns = matrix.data, matrix.indices[:, 0], matrix.indices[:, 1]
+    # JAX pads a matrix with entries that lie past its shape.
+    stored = (rows < matrix.shape[0]) & (columns < matrix.shape[1])
+    if not stored.all():
+        values, rows, columns = values[stored], rows[stored], columns[stored]
+    return "coo", values, rows, columns
+
+
+_READERS = {"scipy": _read_scipy, "torch": _read_torch, "jax": _read_jax}

@@ -1,0 +1,54 @@
+"""Checks on a sparse matrix's arrays, and the words for what is wrong with them."""
+
+import numpy as np
+
+from samebits._arrays import View, gather, to_numpy
+from samebits._dtypes import BOOL
+from samebits.sparse._formats import Parts
+
+_ADVICE = "Build the matrix again from its entries."
+
+
+def views_of(parts: Parts) -> list[View]:
+    """The values and both index arrays, checked as far as their shapes and types go."""
+    views = gather("matmul", parts[2:])[1]
+    values, first, second = views
+    if any(view.dtype.is_float or view.dtype is BOOL for view in (first, second)):
+        raise TypeError(f"Sparse indices must be integers, not {first.dtype} and {second.dtype}.")
+    rows, columns = parts.shape
+    expected = {"csr": (rows + 1,), "csc": (columns + 1,), "coo": values.shape}[parts.format]
+    if len(values.shape) != 1 or second.shape != values.shape or first.shape != expected:
+        raise ValueError(
+            f"This {rows} x {columns} {parts.format.upper()} matrix is corrupt: its values have shape "
+            f"{values.shape}, but its index arrays {first.shape} and {second.shape}. {_ADVICE}"
+        )
+    return views
+
+
+def corruption(parts: Parts) -> ValueError:
+    """Names the first bad pointer or index, once a kernel has reported one."""
+    rows, columns = parts.shape
+    return ValueError(
+        f"This {rows} x {columns} {parts.format.upper()} matrix is corrupt: {_fault(parts)}. {_ADVICE}"
+    )
+
+
+def _fault(parts: Parts) -> str:
+    first, second = to_numpy(parts.first), to_numpy(parts.second)
+    if parts.format == "coo":
+        indices = {"row": first, "column": second}
+    else:
+        major, minor = ("row", "column") if parts.format == "csr" else ("column", "row")
+        indices = {minor: second}
+        if first[0] != 0 or first[-1] != len(second):
+            return (
+                f"its {major} pointers (indptr) run from {first[0]} to {first[-1]}, "
+                f"but must run from 0 to its {len(second)} entries"
+            )
+        for k in np.flatnonzero(first[1:] < first[:-1])[:1]:
+            return f"its {major} pointers (indptr) fall from {first[k]} to {first[k + 1]} at {major} {k}"
+    for name, index in indices.items():
+        extent = parts.shape[name == "column"]
+        for k in np.flatnonzero((index < 0) | (index >= extent))[:1]:
+            return f"entry {k} has the {name} index {index[k]}, which is out of range"
+    return "its index arrays changed during the call"
