@@ -1,0 +1,64 @@
+"""A linear system whose parts have been checked and brought to one working type."""
+
+from typing import Any
+
+from samebits._arrays import describe, reshape
+from samebits._dtypes import FLOAT32, default_type, promote, quotient_type
+from samebits._ops import astype, subtract
+from samebits.linalg._operators import Function, Jacobi, Matrix, as_operator, as_vector
+from samebits.sparse._formats import is_sparse
+
+
+class System:
+    """A, b, x0 and M. Vectors are one-dimensional, of type `dtype`, and never modified."""
+
+    def __init__(self, A: Any, b: Any, x0: Any, M: Any) -> None:
+        if is_sparse(b):
+            raise TypeError("b must be a dense vector, but it is sparse. Convert it first.")
+        given = describe(b)
+        self._b_shape = tuple(given.shape)
+        if not self._b_shape or self._b_shape[1:] not in ((), (1,)):
+            raise ValueError(
+                f"b must have shape (n,) or (n, 1), but has shape {self._b_shape}. "
+                "Solve for one right-hand side at a time."
+            )
+        self.size: int = self._b_shape[0]
+        b = as_vector("b", given.array, self.size)
+        self._a = as_operator("A", A, self.size)
+        widest = quotient_type(promote(self._a.element_type(b), given.dtype))
+        self.dtype = default_type(widest, given.library.x64)
+        # In 16 bits a small residual would underflow, and pass for convergence.
+        self._residual_type = promote(self.dtype, FLOAT32)
+        self.b = self.copy_of(b)
+        self.x0 = None if x0 is None else self.copy_of(as_vector("x0", x0, self.size))
+        self._m = _preconditioner(M, self._a, self.size)
+
+    def multiply(self, v: Any) -> Any:
+        return self._a.apply(v, self.dtype)
+
+    def precondition(self, v: Any) -> Any:
+        """M v; with no preconditioner, v itself."""
+        return v if self._m is None else self._m.apply(v, self.dtype)
+
+    def residual(self, x: Any) -> Any:
+        return self._a.residual(self.b, x, self._residual_type)
+
+    def zeros(self) -> Any:
+        """Made on the device, with no upload. A b that is not finite ends the solve anyway."""
+        return subtract(self.b, self.b)
+
+    def copy_of(self, v: Any) -> Any:
+        return astype(v, self.dtype)
+
+    def shaped_like_b(self, x: Any) -> Any:
+        return x if len(self._b_shape) == 1 else reshape(x, self._b_shape)
+
+
+def _preconditioner(M: Any, a: Matrix | Function, size: int) -> Matrix | Function | Jacobi | None:
+    if M is None:
+        return None
+    if not isinstance(M, str):
+        return as_operator("M", M, size)
+    if M != "jacobi":
+        raise ValueError(f"The only preconditioner with a name is 'jacobi', but M is {M!r}.")
+    return Jacobi(a)
