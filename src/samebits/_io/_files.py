@@ -1,0 +1,70 @@
+"""Opening a file, undoing its compression and telling what kind it is."""
+
+import gzip
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from enum import Enum, auto
+from io import BufferedReader
+from os import PathLike
+from typing import BinaryIO, cast
+
+FilePath = str | PathLike[str]
+
+_HEAD_BYTES = 512
+_TAR_MAGIC_OFFSET = 257
+
+
+class FileFormatError(ValueError):
+    """A file cannot be read. The message names the file, the line if known, and the way out."""
+
+
+class Malformed(Exception):
+    """A fault in a file's content. `opened` adds the file's name."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+class Kind(Enum):
+    NPY = auto()
+    NPZ = auto()
+    TEXT = auto()
+
+
+@contextmanager
+def opened(path: FilePath) -> Iterator[tuple[BinaryIO, Kind]]:
+    """The file's bytes, without gzip compression. Faults in the block become FileFormatError."""
+    with ExitStack() as stack:
+        stream: BufferedReader | gzip.GzipFile = stack.enter_context(open(path, "rb"))
+        try:
+            if stream.peek(_HEAD_BYTES).startswith(b"\x1f\x8b"):
+                stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
+            yield cast(BinaryIO, stream), _kind(stream.peek(_HEAD_BYTES)[:_HEAD_BYTES])
+        except Malformed as fault:
+            place = f"{path}" if fault.line is None else f"{path}, line {fault.line}"
+            raise FileFormatError(f"{place}: {fault}") from None
+        except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
+            raise FileFormatError(
+                f"{path}: the compressed data is damaged or cut short ({error}). "
+                "Copy or download the file again."
+            ) from None
+
+
+def _kind(head: bytes) -> Kind:
+    if not head:
+        raise Malformed("the file is empty. Check the step that wrote it.")
+    if head.startswith(b"\x93NUMPY"):
+        return Kind.NPY
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return Kind.NPZ
+    if head.startswith(b"ustar", _TAR_MAGIC_OFFSET):
+        raise Malformed("this is a tar archive. Unpack it, and name the .mtx file inside.")
+    if b"\0" in head:
+        raise Malformed(
+            "this is UTF-16 text or a binary format that samebits does not read. "
+            "Save it as Matrix Market in UTF-8, or as .npy or .npz."
+        )
+    return Kind.TEXT

@@ -1,0 +1,68 @@
+"""Choosing a reader for a file, and shaping what it finds as a matrix or a vector."""
+
+from contextlib import closing
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import coo_array
+
+from samebits._io._entries import Entries, check_size_is_credible, real_values
+from samebits._io._files import FilePath, Kind, Malformed, opened
+from samebits._io._matrix_market import is_banner, read_matrix_market
+from samebits._io._npy import read_npy
+from samebits._io._npz import read_npz
+from samebits._io._text import TextReader, fields
+from samebits._ops import index_add
+
+
+def read_matrix(path: FilePath) -> "coo_array[np.float64, tuple[int, int]]":
+    """Read Matrix Market, SciPy's .npz or a dense .npy. Duplicates and stored zeros are kept."""
+    with opened(path) as (stream, kind):
+        if kind is Kind.TEXT:
+            with closing(TextReader(stream)) as text:
+                entries = read_matrix_market(text)
+        elif kind is Kind.NPZ:
+            entries = read_npz(stream)
+        else:
+            array = real_values(read_npy(stream))
+            if array.ndim != 2:
+                raise Malformed(f"expected a matrix, but the array has shape {array.shape}.")
+            entries = Entries.of_dense(array)
+        check_size_is_credible(entries.shape, len(entries.values))
+    return coo_array((entries.values, (entries.rows, entries.columns)), shape=entries.shape)
+
+
+def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
+    """Read one row or column of `length` numbers from plain text or any format of a matrix."""
+    with opened(path) as (stream, kind):
+        content = _read_any(stream, kind)
+        if content.shape not in ((length,), (length, 1), (1, length)):
+            found = " x ".join(f"{size:,}" for size in content.shape) or "a scalar"
+            raise Malformed(
+                f"expected one column or row of {length:,} numbers, one for each row of the "
+                f"matrix, but found {found}. Check that the two files belong together."
+            )
+    if isinstance(content, Entries):
+        positions = content.rows + content.columns  # one of the two is always 0
+        vector: NDArray[np.float64] = index_add(np.zeros(length), positions, content.values)
+        return vector
+    return content.ravel()
+
+
+def _read_any(stream: BinaryIO, kind: Kind) -> Entries | NDArray[np.float64]:
+    if kind is Kind.NPY:
+        return real_values(read_npy(stream))
+    if kind is Kind.NPZ:
+        return read_npz(stream)
+    with closing(TextReader(stream)) as text:
+        return read_matrix_market(text) if is_banner(text.peek_line()) else _read_table(text)
+
+
+def _read_table(text: TextReader) -> NDArray[np.float64]:
+    while (line := text.peek_line()) and not fields(line):
+        text.next_line()
+    width = max(len(fields(line)), 1)
+    layout = "one number" if width == 1 else f"{width:,} numbers"
+    parts = [block.numbers for block in text.blocks(width, layout)]
+    return np.concatenate([np.empty((0, width)), *parts])

@@ -1,0 +1,134 @@
+"""Lines of decimal numbers, read a block at a time so that memory follows the real content.
+
+NumPy's loadtxt does the parsing: it rounds correctly, and it refuses a number with anything stuck
+to it, such as the "1,5" that scipy.io.mmread takes for 1.
+"""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samebits._io._files import Malformed
+
+_BLOCK_CHARACTERS = 1 << 20
+_MAX_LINE_CHARACTERS = 1 << 26
+_MAX_QUOTED_CHARACTERS = 60
+# A comment must stand apart from the numbers, or Windows's "1.#INF" would be read as 1.
+_COMMENT = re.compile(r"[%#](?<!\S.).*")
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive lines of a file, and the numbers on those that are not blank or comments."""
+
+    numbers: NDArray[np.float64]  # one row for each line with numbers
+    text: str
+    first_line: int
+
+    def fault(self, row: int, problem: str) -> Malformed:
+        """An error at the line that gave this row of numbers."""
+        offsets = [offset for offset, line in enumerate(self.text.split("\n")) if fields(line)]
+        return Malformed(problem, self.first_line + offsets[row])
+
+
+class TextReader:
+    """A text file that knows its line number."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        # Comments come in any encoding. A replaced byte within a number is still an error.
+        self._text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+        self._unread = ""
+        self.line_number = 0  # of the last line that was handed out
+
+    def close(self) -> None:
+        self._text.close()
+
+    def next_line(self) -> str | None:
+        """The next line that is not blank."""
+        while line := self._unread or self._rest_of_line():
+            self._unread = ""
+            self.line_number += 1
+            if line.strip():
+                return line
+        return None
+
+    def peek_line(self) -> str:
+        """The next line that is not blank, left to be read again."""
+        self._unread = self.next_line() or ""
+        self.line_number -= bool(self._unread)
+        return self._unread
+
+    def blocks(self, width: int, layout: str) -> Iterator[Block]:
+        """The rest of the file, `width` numbers to a line. `layout` describes one for errors."""
+        while text := self._unread + self._text.read(_BLOCK_CHARACTERS):
+            self._unread = ""
+            text = (text + self._rest_of_line()).removesuffix("\n")
+            first_line = self.line_number + 1
+            self.line_number += text.count("\n") + 1
+            numbers = _parse(text, width)
+            if numbers is None:
+                lines = text.split("\n")
+                offset = _first_bad_line(lines, width)
+                raise Malformed(_complaint(lines[offset], width, layout), first_line + offset)
+            yield Block(numbers, text, first_line)
+
+    def _rest_of_line(self) -> str:
+        line = self._text.readline(_MAX_LINE_CHARACTERS)
+        if len(line) == _MAX_LINE_CHARACTERS:
+            raise Malformed(
+                f"a line is over {_MAX_LINE_CHARACTERS:,} characters long. Put one entry on each."
+            )
+        return line
+
+
+def fields(line: str) -> list[str]:
+    """The words of a line, up to any comment."""
+    return _COMMENT.sub("", line).split()
+
+
+def quoted(text: str) -> str:
+    text = text.strip()
+    if len(text) > _MAX_QUOTED_CHARACTERS:
+        text = text[:_MAX_QUOTED_CHARACTERS] + "..."
+    return repr(text)
+
+
+def _parse(text: str, width: int) -> NDArray[np.float64] | None:
+    """The numbers, or None unless every line has `width` of them or none."""
+    if "%" in text or "#" in text:  # far quicker than a search by the pattern
+        text = _COMMENT.sub("", text)
+    lines = text.replace("D", "e").replace("d", "e").split("\n")  # Fortran writes 1.5D+03
+    try:
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of no data
+            numbers = np.loadtxt(lines, dtype=np.float64, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    if numbers.size == 0:
+        return np.empty((0, width))
+    return numbers if numbers.shape[1] == width else None
+
+
+def _first_bad_line(lines: list[str], width: int) -> int:
+    start, stop = 0, len(lines)
+    while stop - start > 1:
+        middle = (start + stop) // 2
+        if _parse("\n".join(lines[start:middle]), width) is None:
+            stop = middle
+        else:
+            start = middle
+    return start
+
+
+def _complaint(line: str, width: int, layout: str) -> str:
+    found = f"expected {layout}, but found {quoted(line)}."
+    if "," in line or ";" in line:
+        return f"{found} Separate numbers with spaces, and write decimals with a point."
+    if len(fields(line)) < width:
+        return f"{found} Complete the line; if it is the last, the file may have been cut short."
+    return f"{found} Correct the line, or start it with % if it is a comment."
