@@ -1,0 +1,43 @@
+"""The ``samebits`` command. Each subcommand has a file, and imports what is heavy when it runs."""
+
+from typing import Annotated
+
+import typer
+
+from samebits import __version__
+from samebits._cli.demo import demo
+from samebits._cli.exits import reporting_bad_input
+from samebits._cli.selftest import selftest
+from samebits._cli.solve import solve
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(reporting_bad_input(demo))
+app.command()(reporting_bad_input(solve))
+app.command()(reporting_bad_input(selftest))
+
+
+def _print_version(requested: bool) -> None:
+    if requested:
+        print(f"samebits {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    show_version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Correctly rounded array operations: the same bits on every CPU and GPU."""
+
+
+def main() -> None:
+    app(prog_name="samebits")

@@ -1,0 +1,34 @@
+"""Exit statuses, and turning bad input into one message."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import ParamSpec
+
+import typer
+
+from samebits._errors import DeviceError, UnsupportedOperation
+
+FINDING = 1
+BAD_INPUT = 2
+
+_Parameters = ParamSpec("_Parameters")
+
+
+def reporting_bad_input(command: Callable[_Parameters, None]) -> Callable[_Parameters, None]:
+    @functools.wraps(command)
+    def run(*args: _Parameters.args, **kwargs: _Parameters.kwargs) -> None:
+        try:
+            return command(*args, **kwargs)
+        except BrokenPipeError:
+            raise  # the reader has left, and Typer ends quietly
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+        except MemoryError:
+            message = "there is not enough memory for this problem."
+        except (ValueError, DeviceError, UnsupportedOperation) as error:
+            message = str(error)
+        print(f"error: {message}", file=sys.stderr)
+        raise typer.Exit(BAD_INPUT)
+
+    return run

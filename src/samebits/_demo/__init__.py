@@ -1,0 +1,15 @@
+"""Failures that users have reported, each run live with stock libraries and with samebits.
+
+A case is a file with a function from the devices and the stock libraries to a report.
+"""
+
+from collections.abc import Callable
+
+from samebits._demo import cg, division
+from samebits._demo.report import Report
+from samebits._demo.stock import Stock
+
+CASES: dict[str, Callable[[list[str], list[Stock]], Report]] = {
+    "division": division.run,
+    "cg": cg.run,
+}
