@@ -21,7 +21,7 @@ from samebits._backends.cuda.compiler import KERNELS
 
 SHIM = Path(__file__).with_name("cuda_on_cpu.h")
 FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
-FLAGS += ["-shared", "-fPIC", "-Wl,-Bsymbolic", "-w"]
+FLAGS += ["-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 
 
 class EmulatedDevice:

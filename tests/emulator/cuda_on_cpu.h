@@ -9,9 +9,12 @@
 #include <cstdlib>
 #include <cstring>
 
+// All else is hidden, or modules would share same-named shared arrays of different sizes.
+#define EXPORTED extern "C" __attribute__((visibility("default")))
+
 #define SB_KERNEL(name, Parameters, ...)                              \
   static void name##_body(const sb::Buffers&, const sb::Parameters&); \
-  extern "C" void name(void** arguments) {                            \
+  EXPORTED void name(void** arguments) {                            \
     name##_body(*static_cast<sb::Buffers*>(arguments[0]),             \
                 *static_cast<sb::Parameters*>(arguments[1]));         \
   }                                                                   \
@@ -100,7 +103,7 @@ static T exchange(T value, int from_lane) {
 
 }  // namespace emulator
 
-extern "C" void emulate(void (*entry)(void**), unsigned grid, unsigned block, unsigned shared,
+EXPORTED void emulate(void (*entry)(void**), unsigned grid, unsigned block, unsigned shared,
                         void** pointers) {
   using namespace emulator;
   if (grid == 0 || block > 256 || block % 32 != 0 || shared > sizeof dynamic_words)

@@ -125,7 +125,8 @@ class Reduction:
                 struct.pack("=3qd", self.finish, self.dtype.code, self.length, self.divisor),
                 pack_words(*self.window, *self.squares_window, self.outputs, self.length),
                 pack_words(*vars(schedule).values(), len(self.kept), len(self.summed)),
-                pack_axes(self.kept + self.summed),
+                pack_words(*self.run),
+                pack_axes(self.kept + self.summed[1:]),
             )
         )
 

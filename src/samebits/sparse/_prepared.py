@@ -122,7 +122,7 @@ def product(a: Any, dense: Any, add: Any, dtype: Any) -> Any:
         _, pointers, indices = views = views_of(parts)
         if (
             parts.format == "csr"
-            and parts.shape[0] > 0
+            and 0 not in parts.shape
             and pointers.dtype is indices.dtype in (INT32, INT64)
             and all(view.layout[1] == (view.dtype.size,) for view in views)
         ):

@@ -124,7 +124,8 @@ class CudaBackend(Backend):
             schedule, lanes=lanes, tile=min(team_length, long_length), long_length=long_length
         )
         module = Module("rows", _element(work.x_type, work.y_type))
-        kernel = self.modules.function(module, f"rows_{work.index_type}")
+        name = "bins" if work.terms is Terms.VALUES else f"rows_{work.index_type}"
+        kernel = self.modules.function(module, name)
         launches = [
             self._teams(kernel, work, schedule, work.outputs, SMALL_BLOCK),
             self._finish_exactly(work, schedule),

@@ -51,6 +51,8 @@ SB_INLINE double root(double x) { return __dsqrt_rn(x); }
 SB_INLINE float root(float x) { return __fsqrt_rn(x); }
 SB_INLINE double magnitude(double x) { return fabs(x); }
 SB_INLINE int leading_zeros(u64 x) { return __clzll(x); }
+// Keeps the loads above from sinking into the arithmetic below, so that they are in flight together.
+SB_INLINE void issue_loads() { __syncwarp(__activemask()); }
 #else
 template <class T>
 SB_INLINE T read(const char* from) {
@@ -72,6 +74,7 @@ SB_INLINE double root(double x) { return __builtin_sqrt(x); }
 SB_INLINE float root(float x) { return __builtin_sqrtf(x); }
 SB_INLINE double magnitude(double x) { return __builtin_fabs(x); }
 SB_INLINE int leading_zeros(u64 x) { return __builtin_clzll(x); }
+SB_INLINE void issue_loads() {}
 #endif
 
 SB_INLINE i64 bits_of(double x) { return bit_cast<i64>(x); }

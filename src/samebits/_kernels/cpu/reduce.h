@@ -79,7 +79,7 @@ template <class Real, int T, int G>
 void tally_along(const Buffers& b, const Reduction& p, i64 task) {
   const i64 groups = ceil_div(p.outputs, p.tile), split = task / groups;
   const Range outputs = Range{0, p.outputs}.piece(task % groups, p.tile);
-  const Offsets stride = p.run().stride;
+  const Offsets stride = p.run.stride;
   Stage<Real, kBlock> x_stage, y_stage;
   ExactQueue queue(b, p);
   for (i64 output = outputs.begin; output < outputs.end; ++output) {
@@ -115,7 +115,7 @@ struct AcrossTile {
     const Offsets& across = p.axes[0].stride;
     const char *x[N], *y[N];
     SB_NO_UNROLL
-    for (int i = 0; i < N; ++i, at = advanced(at, p.run().stride, 1)) {
+    for (int i = 0; i < N; ++i, at = advanced(at, p.run.stride, 1)) {
       x[i] = y[i] = x_stage[i](p.x_type, b.in[kX] + at.x, across.x, width);
       if constexpr (T == kProducts) y[i] = y_stage[i](p.y_type, b.in[kY] + at.y, across.y, width);
     }
@@ -153,10 +153,10 @@ void tally_across(const Buffers& b, const Reduction& p, i64 task) {
   for_each_run(p, at, p.split(split), [&](const Offsets& run, i64 count) {
     i64 i = 0;
     for (; i + kStep <= count; i += kStep) {
-      state.template add<G, kStep>(b, p, advanced(run, p.run().stride, i), tile.width);
+      state.template add<G, kStep>(b, p, advanced(run, p.run.stride, i), tile.width);
     }
     for (; i < count; ++i)
-      state.template add<G, 1>(b, p, advanced(run, p.run().stride, i), tile.width);
+      state.template add<G, 1>(b, p, advanced(run, p.run.stride, i), tile.width);
   });
   if (p.splits == 1) {
     ExactQueue queue(b, p);

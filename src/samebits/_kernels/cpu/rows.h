@@ -63,8 +63,8 @@ class ColumnProduct {
   SB_COLD void gather(i64 y_offset, i64 begin, int count, int padding) {
     const char* indices = b_.in[kIndices] + begin * size_of(Index);
     const char* y = b_.in[kY] + y_offset;
-    const u64 extent = p_.run().extent;
-    const i64 stride = p_.run().stride.y;
+    const u64 extent = p_.run.extent;
+    const i64 stride = p_.run.stride.y;
     with_type(p_.y_type, [&](auto fixed) {
       const int type = type_or<decltype(fixed)::value>(p_.y_type);
       _Pragma("GCC unroll 4") for (int i = 0; i < count; ++i) {
@@ -185,11 +185,11 @@ void scale_rows(const Buffers& b, const Reduction& p, const Offsets& at, int wid
   for (int v = 0; v * kLanes < width; ++v) tallies[v] = {};
   for (i64 k = entries.begin; k < entries.end; ++k) {
     const i64 row = checked_index(b, index_type, b.in[kIndices] + k * size_of(index_type),
-                                  p.run().extent, false);
+                                  p.run.extent, false);
     if (row < 0) continue;
     const Reals x =
         splat<Reals>(p.terms == kValues ? 1 : load_double(x_type, b.in[kX] + k * size_of(x_type)));
-    const char* y = stage(p.y_type, b.in[kY] + at.y + row * p.run().stride.y, across.y, width);
+    const char* y = stage(p.y_type, b.in[kY] + at.y + row * p.run.stride.y, across.y, width);
     for (int v = 0; v * kLanes < width; ++v) {
       const Reals ys = load_reals<Real>(y, v);
       tallies[v].add<sizeof(Real) == 8, kCareful, 1>(&x, &ys);

@@ -39,7 +39,7 @@ class ScanGroup {
     for (int i = 0; i < count_; ++i) {
       const i64 split = (items.begin + i) / p.outputs, line = (items.begin + i) % p.outputs;
       const Range range = p.split(split);
-      items_[i] = {advanced(p.locate_output(line), p.run().stride, range.begin), range.size(),
+      items_[i] = {advanced(p.locate_output(line), p.run.stride, range.begin), range.size(),
                    line};
       if (split > 0)
         set_lane(sums_[i / kLanes], i % kLanes, partial<kValues>(b, p, line, split).sum[0]);
@@ -84,7 +84,7 @@ class ScanGroup {
   // Walks the tile in the order of memory.
   template <class Visit>
   SB_INLINE void for_each_cell(i64 done, int steps, Visit visit) {
-    const Offsets stride = p_.run().stride;
+    const Offsets stride = p_.run.stride;
     if (p_.lanes == 1 && items_[count_ - 1].length == items_[0].length) {
       for (int step = 0; step < steps; ++step) {
         for (int i = 0; i < count_; ++i)

@@ -32,15 +32,15 @@ SB_INLINE void merge_splits(const Buffers& b, const Reduction& p) {
 
 }  // namespace sb
 
-SB_KERNEL(tally_careful, Reduction, sb::kBlock) { sb::reduce<SB_TERMS, sb::kCareful>(b, p); }
+SB_KERNEL(tally_careful, Reduction, sb::kBlock, 4) { sb::reduce<SB_TERMS, sb::kCareful>(b, p); }
 SB_KERNEL(merge_splits, Reduction, sb::kBlock) { sb::merge_splits<SB_TERMS>(b, p); }
 
 #ifdef SB_QUICK_GRADE
-SB_KERNEL(tally_quick, Reduction, sb::kBlock) { sb::reduce<SB_TERMS, SB_QUICK_GRADE>(b, p); }
+SB_KERNEL(tally_quick, Reduction, sb::kBlock, 4) { sb::reduce<SB_TERMS, SB_QUICK_GRADE>(b, p); }
 #endif
 
 #ifdef SB_WITH_LARGEST
-SB_KERNEL(tally_largest, Reduction, sb::kBlock) {
+SB_KERNEL(tally_largest, Reduction, sb::kBlock, 4) {
   sb::reduce<sb::kLargest, sb::kCompensated>(b, p);
 }
 SB_KERNEL(merge_largest, Reduction, sb::kBlock) { sb::merge_splits<sb::kLargest>(b, p); }

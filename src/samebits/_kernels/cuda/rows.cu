@@ -5,27 +5,26 @@
 
 namespace sb {
 
-template <int Index>
+template <int Index, bool HasValues>
 SB_INLINE Tally<double, kProducts> tally_row(const Buffers& b, const Reduction& p, i64 y_offset,
                                              Range entries, Lane lane) {
   constexpr int kLoads = SB_ELEMENT == kAny ? 1 : 4;
-  const bool has_values = p.terms == kProducts;
   Tally<double, kProducts> tally{};
   read_sparse<SB_ELEMENT, Index, kLoads>(
-      b, p, has_values, y_offset, entries, lane,
-      [&](const u64(&xs)[kLoads], const u64(&ys)[kLoads]) {
+      b, p, HasValues, y_offset, entries, lane,
+      [&](const Batch<kLoads>& batch) {
         SB_UNROLL
         for (int i = 0; i < kLoads; ++i) {
-          const double x = has_values ? to_double(type_or<SB_ELEMENT>(p.x_type), xs[i]) : 1;
-          const double y = to_double(type_or<SB_ELEMENT>(p.y_type), ys[i]);
-          tally.add<is_wide(SB_ELEMENT), kCareful, 1>(&x, &y);
+          const double x = HasValues ? to_double(type_or<SB_ELEMENT>(p.x_type), batch.x[i]) : 1;
+          const double y = to_double(type_or<SB_ELEMENT>(p.y_type), batch.y[i]);
+          tally.add<HasValues && is_wide(SB_ELEMENT), kCareful, 1>(&x, &y);
         }
       });
   merge_in_warp(tally, lane.lanes);
   return tally;
 }
 
-template <int Index>
+template <int Index, bool HasValues>
 SB_INLINE void multiply_rows(const Buffers& b, const Reduction& p) {
   const Team team(p);
   const bool active = team.index < p.outputs, leads = active && team.lane.index == 0;
@@ -33,12 +32,12 @@ SB_INLINE void multiply_rows(const Buffers& b, const Reduction& p) {
   const Range entries = active ? row_entries<Index>(b, p, at) : Range{};
   const bool usual = entries.size() <= p.tile, longest = entries.size() > p.long_length;
   Tally<double, kProducts> tally =
-      tally_row<Index>(b, p, at.y, usual ? entries : Range{}, team.lane);
+      tally_row<Index, HasValues>(b, p, at.y, usual ? entries : Range{}, team.lane);
   const int warp_lane = threadIdx.x % kWarp;
   for (u32 left = __ballot_sync(kWholeWarp, leads && !usual && !longest); left; left &= left - 1) {
     const int owner = __ffs(left) - 1;
     const auto owners = [&](i64 value) { return __shfl_sync(kWholeWarp, value, owner); };
-    const Tally<double, kProducts> shared = tally_row<Index>(
+    const Tally<double, kProducts> shared = tally_row<Index, HasValues>(
         b, p, owners(at.y), {owners(entries.begin), owners(entries.end)}, {warp_lane, kWarp});
     if (warp_lane == owner) tally = shared;
   }
@@ -49,5 +48,8 @@ SB_INLINE void multiply_rows(const Buffers& b, const Reduction& p) {
 
 }  // namespace sb
 
-SB_KERNEL(rows_int32, Reduction, sb::kSmallBlock) { sb::multiply_rows<sb::kInt32>(b, p); }
-SB_KERNEL(rows_int64, Reduction, sb::kSmallBlock) { sb::multiply_rows<sb::kInt64>(b, p); }
+SB_KERNEL(rows_int32, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<sb::kInt32, true>(b, p); }
+SB_KERNEL(rows_int64, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<sb::kInt64, true>(b, p); }
+
+// index_add's bins: rows without stored values.
+SB_KERNEL(bins, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<sb::kAny, false>(b, p); }

@@ -33,7 +33,7 @@ struct Split {
     const i64 index = team / p.outputs;
     line = team - index * p.outputs;
     length = p.split(index).size();
-    at = advanced(p.locate_output(line), p.run().stride, p.split(index).begin);
+    at = advanced(p.locate_output(line), p.run.stride, p.split(index).begin);
     before = index > 0 ? partial<kValues>(b, p, line, index).sum[0] : Estimate<double>{};
   }
 };
@@ -47,10 +47,13 @@ SB_INLINE void scan_in_thread(const Buffers& b, const Reduction& p, Split split)
   for (i64 left = split.length; left > 0; left -= kLoads) {
     u64 bits[kLoads];
     SB_UNROLL
-    for (int i = 0; i < kLoads; ++i, x += p.run().stride.x)
-      bits[i] = i < left ? load_bits(x_type, x) : 0;
+    for (int i = 0; i < kLoads; ++i) {
+      bits[i] = load_bits(x_type, x);
+      if (i + 1 < left) x += p.run.stride.x;
+    }
+    issue_loads();
     SB_UNROLL
-    for (int i = 0; i < kLoads; ++i, out += p.run().stride.out) {
+    for (int i = 0; i < kLoads; ++i, out += p.run.stride.out) {
       split.before.add<kScanGrade>(to_double(x_type, bits[i]));
       if (i < left) store_bits(type, out, settle_prefix(b, p, split.line, split.before));
     }
@@ -67,8 +70,8 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
   __shared__ Bits tiles[kSmallBlock / kWarp][kWarp * kMaxShare];
   Bits* tile = tiles[threadIdx.x / kWarp];
   const int x_type = type_or<SB_ELEMENT>(p.x_type), type = type_or<SB_ELEMENT>(p.formula.type);
-  const i64 x_step = kWarp * p.run().stride.x, out_step = kWarp * p.run().stride.out;
-  const Offsets first = advanced(split.at, p.run().stride, lane);
+  const i64 x_step = kWarp * p.run.stride.x, out_step = kWarp * p.run.stride.out;
+  const Offsets first = advanced(split.at, p.run.stride, lane);
   const char* x = b.in[kX] + first.x;
   char* out = b.out + first.out;
   SB_NO_UNROLL
@@ -114,7 +117,7 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
 
 }  // namespace sb
 
-SB_KERNEL(total_splits, Reduction, sb::kBlock) {
+SB_KERNEL(total_splits, Reduction, sb::kBlock, 4) {
   using namespace sb;
   tally_splits<SB_ELEMENT, kValues, kScanGrade>(
       b, p, [&](i64 line, i64 split, Tally<double, kValues> total) {

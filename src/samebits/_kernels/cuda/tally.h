@@ -7,16 +7,15 @@
 namespace sb {
 
 template <int Element, int T, int G, int N>
-SB_INLINE void add_bits(Tally<double, T>& tally, const Reduction& p, const u64 (&xs)[N],
-                        const u64 (&ys)[N]) {
+SB_INLINE void add_batch(Tally<double, T>& tally, const Reduction& p, const Batch<N>& batch) {
   constexpr int kGroup = N < 8 ? N : 8;
   SB_UNROLL
   for (int first = 0; first < N; first += kGroup) {
     double x[kGroup], y[kGroup];
     SB_UNROLL
     for (int i = 0; i < kGroup; ++i) {
-      x[i] = to_double(type_or<Element>(p.x_type), xs[first + i]);
-      y[i] = T == kProducts ? to_double(type_or<Element>(p.y_type), ys[first + i]) : 0;
+      x[i] = to_double(type_or<Element>(p.x_type), batch.x[first + i]);
+      y[i] = T == kProducts ? to_double(type_or<Element>(p.y_type), batch.y[first + i]) : 0;
     }
     tally.template add<is_wide(Element), G, kGroup>(x, y);
   }
@@ -35,10 +34,8 @@ SB_INLINE void tally_splits(const Buffers& b, const Reduction& p, Finish finish)
   const bool active = team.index < p.outputs * p.splits;
   Tally<double, T> tally{};
   if (active) {
-    read_dense<Element, kLoads>(b, p, T == kProducts, p.locate_output(output), p.split(split),
-                                team.lane, [&](const u64(&xs)[kLoads], const u64(&ys)[kLoads]) {
-                                  add_bits<Element, T, G>(tally, p, xs, ys);
-                                });
+    read_dense<Element, kLoads>(b, p, T == kProducts, p.locate_output(output), p.split(split), team.lane,
+        [&](const auto& batch) { add_batch<Element, T, G>(tally, p, batch); });
   }
   merge_team(tally, team.lane);
   if (active && team.lane.index == 0) finish(output, split, tally);

@@ -20,13 +20,12 @@ SB_INLINE void total_piece(const Buffers& b, const Reduction& p, i64 item, Scrat
   ExactTally tally(p, scratch.words, scratch.stride);
   with_type(p.element(), [&](auto element) {
     constexpr int kElement = decltype(element)::value;
-    read_dense<kElement, 4>(
-        b, p, false, p.locate_output(line), range, {0, 1}, [&](const u64(&xs)[4], const u64(&)[4]) {
-          SB_UNROLL
-          for (int i = 0; i < 4; ++i) {
-            deposit<is_wide(kElement)>(tally.sum, decode(type_or<kElement>(p.x_type), xs[i]));
-          }
-        });
+    read_dense<kElement, 4>(b, p, false, p.locate_output(line), range, {0, 1}, [&](const auto& batch) {
+      SB_UNROLL
+      for (int i = 0; i < batch.size; ++i) {
+        deposit<is_wide(kElement)>(tally.sum, decode(type_or<kElement>(p.x_type), batch.x[i]));
+      }
+    });
   });
   tally.move_to(piece_words(b, p, item));
 }
@@ -42,9 +41,9 @@ SB_INLINE void scan_from(const Buffers& b, const Reduction& p, Offsets at, i64 c
   Estimate<double> estimate = unknown;
   u64 next = load_bits(x_type, b.in[kX] + at.x);
   SB_NO_UNROLL
-  for (; count > 0; --count, at = advanced(at, p.run().stride, 1)) {
+  for (; count > 0; --count, at = advanced(at, p.run.stride, 1)) {
     const u64 bits = next;
-    if (count > 1) next = load_bits(x_type, b.in[kX] + at.x + p.run().stride.x);
+    if (count > 1) next = load_bits(x_type, b.in[kX] + at.x + p.run.stride.x);
     deposit<is_wide(Element)>(sum, decode(x_type, bits));
     estimate.add(to_double(x_type, bits));
     Settled result = {};
@@ -69,7 +68,7 @@ SB_INLINE void scan_piece(const Buffers& b, const Reduction& p, i64 item, Scratc
     sum.rescan();
     sum.carry();
   }
-  const Offsets at = advanced(p.locate_output(line), p.run().stride, range.begin);
+  const Offsets at = advanced(p.locate_output(line), p.run.stride, range.begin);
   with_type(p.element(), [&](auto element) {
     scan_from<decltype(element)::value>(b, p, at, range.size(), sum);
   });

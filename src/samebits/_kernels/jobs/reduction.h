@@ -21,11 +21,11 @@ struct Reduction {
   i64 short_length, long_length, piece_length, piece_capacity, partial_capacity, slots;
   i64 partials_at, unsettled_at, pieces_at, tickets_at, words_at;
   i64 kept_rank, summed_rank;
-  Axis axes[kMaxAxes];  // the kept axes, then the summed ones; at least one of each
+  Axis run;             // the fastest summed axis
+  Axis axes[kMaxAxes];  // the kept axes (at least one), then the other summed ones
 
   SB_INLINE bool is_sparse() const { return index_type != kAny; }
   SB_INLINE i64 element() const { return x_type == y_type ? x_type : i64(kAny); }
-  SB_INLINE const Axis& run() const { return axes[kept_rank]; }
   SB_INLINE Offsets locate_output(i64 output) const { return locate(axes, kept_rank, output); }
   SB_INLINE Range split(i64 index) const { return Range{0, length}.piece(index, split_length); }
   SB_INLINE int words() const { return int(window.words + squares_window.words); }
@@ -36,10 +36,10 @@ template <class Visit>
 SB_INLINE void for_each_run(const Reduction& p, const Offsets& at, Range range, Visit visit) {
   SB_NO_UNROLL
   while (range.begin < range.end) {
-    const i64 run = p.summed_rank == 1 ? 0 : range.begin / p.run().extent;
-    const i64 first = range.begin - run * p.run().extent;
-    const i64 count = lesser(p.run().extent - first, range.size());
-    visit(advanced(locate(&p.run() + 1, p.summed_rank - 1, run, at), p.run().stride, first), count);
+    const i64 run = p.summed_rank == 1 ? 0 : range.begin / p.run.extent;
+    const i64 first = range.begin - run * p.run.extent;
+    const i64 count = lesser(p.run.extent - first, range.size());
+    visit(advanced(locate(p.axes + p.kept_rank, p.summed_rank - 1, run, at), p.run.stride, first), count);
     range.begin += count;
   }
 }
@@ -64,77 +64,108 @@ SB_INLINE Range terms_of(const Buffers& b, const Reduction& p, const Offsets& at
   return p.is_sparse() ? row_entries<kAny>(b, p, at) : Range{0, p.length};
 }
 
-// One of `lanes` threads that share a range of terms.
+// One of `lanes` threads, a power of two, that share a range of terms.
 struct Lane {
   int index, lanes;
 };
 
-// Hands this lane's share of the dense terms to take(x bits, y bits), N at a time, zero padded.
+// The bits of N terms; absent ones are zeros.
+template <int N>
+struct Batch {
+  static constexpr int size = N;
+  u64 x[N], y[N];
+};
+
+// Hands this lane's share of the dense terms to take(batch), N at a time while that many are left.
+// No load is conditional, because the GPU's compiler would then wait for each before the next.
 template <int Element, int N, class Take>
 SB_INLINE void read_dense(const Buffers& b, const Reduction& p, bool reads_y, const Offsets& at,
                           Range range, Lane lane, Take take) {
+  constexpr int kTail = N < 4 ? N : 4;
   const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
-  const i64 x_step = p.run().stride.x * lane.lanes, y_step = p.run().stride.y * lane.lanes;
+  const i64 x_step = p.run.stride.x * lane.lanes, y_step = p.run.stride.y * lane.lanes;
+  const int lanes_log2 = 63 - leading_zeros(lane.lanes);
   for_each_run(p, at, range, [&](const Offsets& run, i64 count) {
-    const char* x = b.in[kX] + run.x + lane.index * p.run().stride.x;
-    const char* y = b.in[kY] + run.y + lane.index * p.run().stride.y;
+    const char* x = b.in[kX] + run.x + lane.index * p.run.stride.x;
+    const char* y = b.in[kY] + run.y + lane.index * p.run.stride.y;
+    i64 left = (count - lane.index + lane.lanes - 1) >> lanes_log2;
     SB_NO_UNROLL
-    for (i64 left = count - lane.index; left > 0; left -= N * lane.lanes) {
-      const int room = int(lesser<i64>(left, N * lane.lanes));
-      u64 xs[N], ys[N];
+    for (; N > 1 && left >= N; left -= N) {
+      Batch<N> batch;
       SB_UNROLL
       for (int i = 0; i < N; ++i, x += x_step, y += y_step) {
-        const bool present = i == 0 || i * lane.lanes < room;
-        xs[i] = present ? load_bits(x_type, x) : 0;
-        ys[i] = present && reads_y ? load_bits(y_type, y) : 0;
+        batch.x[i] = load_bits(x_type, x), batch.y[i] = reads_y ? load_bits(y_type, y) : 0;
       }
-      take(xs, ys);
+      issue_loads();
+      take(batch);
+    }
+    SB_NO_UNROLL
+    for (; left > 0; left -= kTail) {
+      Batch<kTail> batch;
+      SB_UNROLL
+      for (int i = 0; i < kTail; ++i) {
+        batch.x[i] = load_bits(x_type, x), batch.y[i] = reads_y ? load_bits(y_type, y) : 0;
+        if (kTail == 1 || i + 1 < left) x += x_step, y += y_step;
+      }
+      issue_loads();
+      SB_UNROLL
+      for (int i = 1; i < kTail; ++i) {
+        if (i >= left) batch.x[i] = batch.y[i] = 0;
+      }
+      take(batch);
     }
   });
 }
 
-// The same for a sparse row. Without stored values (kValues), the terms are y's, handed over as x.
+// The same for a sparse row; needs a dense operand with at least one row. Without stored values
+// (kValues), the terms are y's, handed over as x.
 template <int Element, int Index, int N, class Take>
 SB_INLINE void read_sparse(const Buffers& b, const Reduction& p, bool has_values, i64 y_offset,
                            Range range, Lane lane, Take take) {
   const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
   const int index_type = type_or<Index>(p.index_type);
+  const char* y = b.in[kY] + y_offset;
+  bool bad = false;
   SB_NO_UNROLL
   for (i64 first = range.begin + lane.index; first < range.end; first += N * lane.lanes) {
-    const int room = int(lesser<i64>(range.end - first, N * lane.lanes));
+    const u32 last = u32(lesser<i64>(range.end - first - 1, N * lane.lanes));
     const char* indices = b.in[kIndices] + first * size_of(index_type);
     const char* values = b.in[kX] + first * size_of(x_type);
-    u64 xs[N], ys[N];
-    i64 column[N];
+    Batch<N> batch;
+    u64 column[N];
     SB_UNROLL
     for (int i = 0; i < N; ++i) {
-      const int step = i * lane.lanes;
-      const bool present = i == 0 || step < room;
-      column[i] = present ? load_index(index_type, indices + step * size_of(index_type)) : -1;
-      xs[i] = present && has_values ? load_bits(x_type, values + step * size_of(x_type)) : 0;
+      const u64 step = lesser<u32>(i * lane.lanes, last);
+      column[i] = load_index(index_type, indices + step * size_of(index_type));
+      batch.x[i] = has_values ? load_bits(x_type, values + step * size_of(x_type)) : 0;
     }
-    bool bad = false;
+    issue_loads();
     SB_UNROLL
     for (int i = 0; i < N; ++i) {
-      const bool valid = u64(column[i]) < u64(p.run().extent);
-      bad |= !valid && i * lane.lanes < room;
-      ys[i] = valid ? load_bits(y_type, b.in[kY] + y_offset + column[i] * p.run().stride.y) : 0;
-      if (!has_values) xs[i] = ys[i];
+      const bool valid = column[i] < u64(p.run.extent);
+      bad |= !valid;
+      batch.y[i] = load_bits(y_type, y + (valid ? i64(column[i]) : 0) * p.run.stride.y);
     }
-    if (bad) *b.fault = kBadIndex;
-    take(xs, ys);
+    issue_loads();
+    SB_UNROLL
+    for (int i = 0; i < N; ++i) {
+      if (!has_values) batch.x[i] = batch.y[i];
+      if (u32(i * lane.lanes) > last) batch.x[i] = batch.y[i] = 0;
+    }
+    take(batch);
   }
+  if (bad) *b.fault = kBadIndex;
 }
 
 // The exact route over this lane's share of `range`, which holds at most 2^30 terms.
 template <int Element, int N, class Sink>
 SB_INLINE void deposit_terms(const Buffers& b, const Reduction& p, int terms, const Offsets& at,
                              Range range, Lane lane, Sink& sum, Sink& squares) {
-  const auto take = [&](const u64(&xs)[N], const u64(&ys)[N]) {
+  const auto take = [&](const auto& batch) {
     SB_UNROLL
-    for (int i = 0; i < N; ++i) {
-      deposit_term<is_wide(Element)>(terms, sum, squares, decode(type_or<Element>(p.x_type), xs[i]),
-                                     decode(type_or<Element>(p.y_type), ys[i]));
+    for (int i = 0; i < batch.size; ++i) {
+      deposit_term<is_wide(Element)>(terms, sum, squares, decode(type_or<Element>(p.x_type), batch.x[i]),
+                                     decode(type_or<Element>(p.y_type), batch.y[i]));
     }
   };
   if (p.is_sparse()) {

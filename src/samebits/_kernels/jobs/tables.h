@@ -11,7 +11,7 @@ template <int Element, class Sink>
 SB_INLINE void scatter_term(const Buffers& b, const Reduction& p, i64 term, i64 copy) {
   const i64 entry = p.lanes == 1 ? term : term / p.lanes, column = term - entry * p.lanes;
   const int type = type_or<Element>(p.y_type);
-  const Offsets at = locate(p.axes, p.kept_rank - 1, column, advanced({}, p.run().stride, entry));
+  const Offsets at = locate(p.axes, p.kept_rank - 1, column, advanced({}, p.run.stride, entry));
   const u64 bits = load_bits(type, b.in[kY] + at.y);
   const i64 bin = checked_index(b, int(p.index_type), b.in[kIndices] + at.x,
                                 p.axes[p.kept_rank - 1].extent, true);
