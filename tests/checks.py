@@ -4,9 +4,9 @@ import hashlib
 
 import numpy as np
 import oracle
-from samebits._arrays import to_numpy
 
 import samebits as sb
+from samebits._arrays import to_numpy
 
 _answers = {}
 

@@ -7,9 +7,9 @@ import warnings
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
-from samebits.sparse._prepared import from_parts
 
 from samebits import _arrays
+from samebits.sparse._prepared import from_parts
 
 
 class Place:

@@ -5,9 +5,9 @@ import pytest
 import scipy.sparse
 from checks import assert_bits
 from places import PLACES
-from samebits.sparse._prepared import from_parts
 
 import samebits as sb
+from samebits.sparse._prepared import from_parts
 
 WITH_AXIS = (sb.sum, sb.mean, sb.var, sb.std, sb.norm, sb.cumsum)
 UNARY = (*WITH_AXIS, sb.sqrt, sb.fingerprint)
@@ -193,7 +193,7 @@ def test_damaging_the_source_of_a_prepared_matrix_reads_nothing_out_of_bounds():
 def test_sparse_shapes_must_match():
     a = scipy.sparse.csr_array(MATRIX)
     for b in (np.ones(2), np.ones((4, 2)), np.float64(1)):
-        with pytest.raises(ValueError, match=r"\(2, 3\)"):
+        with pytest.raises(ValueError, match="2 x 3"):
             sb.matmul(a, b)
     with pytest.raises(ValueError, match=r"\(3,\)"):
         sb.matmul(a, np.ones(3), add=np.ones(3))

@@ -7,10 +7,10 @@ import oracle
 import pytest
 import scipy.sparse
 from checks import assert_bits, check
-from samebits._arrays import to_numpy
 from samples import generator, sparse_matrix
 
 import samebits as sb
+from samebits._arrays import to_numpy
 
 
 def test_a_number_over_itself_is_one(place):

@@ -9,10 +9,10 @@ import pytest
 from checks import assert_bits, check
 from hypothesis import given
 from hypothesis import strategies as st
-from samebits._arrays import to_numpy
 from samples import FLOATS, across, every_kind, float_arrays, generator, sample
 
 import samebits as sb
+from samebits._arrays import to_numpy
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

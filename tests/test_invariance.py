@@ -9,11 +9,11 @@ import numpy as np
 import oracle
 import pytest
 from checks import assert_bits, check
-from samebits._arrays import to_numpy
 from samples import FLOATS, every_kind, generator, restrided, sample, sparse_matrix
 
 import samebits as sb
 from samebits import _settings
+from samebits._arrays import to_numpy
 
 REDUCTIONS = ("sum", "mean", "var", "std", "norm")
 

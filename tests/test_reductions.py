@@ -147,3 +147,10 @@ def test_vecdot_broadcasts_as_numpy_does(engine):
 def test_a_full_reduction_of_numpy_input_is_a_numpy_scalar():
     x = np.ones(3, np.float32)
     assert {type(sb.sum(x)), type(sb.mean(x)), type(sb.norm(x)), type(sb.dot(x, x))} == {np.float32}
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_dense_product_is_a_table_of_dot_products(engine, dtype):
+    a, b = every_kind(dtype, 1, 40), factors(dtype, 1, 40)[3:8]
+    assert_bits(sb.matmul(engine(a), engine(b.T)), oracle.vecdot(a[:, None], b))
+    assert_bits(sb.matmul(engine(a), engine(b[0])), oracle.vecdot(a, b[0]))

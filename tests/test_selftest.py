@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +12,12 @@ from typer.testing import CliRunner
 
 import samebits as sb
 from samebits import _selftest, _settings
+from samebits._backends.cuda.compiler import all_modules
 from samebits._cli import app
 from samebits._selftest import check_device, check_module, known_answers
 from samebits._selftest.rows import Row
 
-ELEMENTS = ("float16", "bfloat16", "float32", "float64", "any")
-FAMILIES = ("values", "magnitudes", "squares", "products", "moments", "scan", "rows", "elementwise")
-MODULES = [(family, element) for family in FAMILIES for element in ELEMENTS]
-MODULES += [(family, "any") for family in ("exact", "exact_scan", "tables", "grouping")]
+MODULES = all_modules()
 SHARDS = 8  # so that parallel test processes can share the rows
 
 
@@ -29,10 +28,21 @@ def test_every_known_answer(hardware, shard):
         assert (trial.rows, trial.failures) == (len(rows), []), (trial.simd, trial.route)
 
 
-@pytest.mark.parametrize("name", [name for name in PLACES if name in ("cuda", "emulated")])
-@pytest.mark.parametrize(("family", "element"), MODULES)
-def test_the_quick_rows_of_each_module(name, family, element):
-    check_module(family, element, PLACES[name])
+@pytest.mark.skipif("emulated" not in PLACES, reason="only the emulator records its launches")
+@pytest.mark.parametrize("module", MODULES, ids="-".join)
+def test_the_quick_rows_launch_every_emulated_kernel_of_their_module(module):
+    import emulator
+
+    modules, place = emulator.backend().modules, PLACES["emulated"]
+    check_module(*module, place)  # loading the modules runs other modules' rows too
+    modules.device.launched.clear()
+    check_module(*module, place)
+    names = re.findall(r"SB_KERNEL\((\w+)", module.source.read_text())
+    kernels = [modules.function(module, name) for name in names]
+    compiled = {(library, name) for library, name in kernels if hasattr(library, name)}
+    assert compiled
+    # Only Accumulator defers every output, and the rows of its own module check that.
+    assert {name for _, name in compiled - modules.device.launched} <= {"defer_all"}
 
 
 @pytest.mark.parametrize(("family", "element"), MODULES)

@@ -8,10 +8,10 @@ import pytest
 import scipy.io
 import scipy.sparse
 from checks import assert_bits
-from samebits.sparse._prepared import from_parts
 from samples import FLOATS, KINDS, generator, restrided, sample, sparse_matrix
 
 import samebits as sb
+from samebits.sparse._prepared import from_parts
 
 FORMATS = ("csr", "csc", "coo")
 SHAPE = (37, 23)

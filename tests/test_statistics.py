@@ -9,8 +9,9 @@ import pytest
 from checks import assert_bits, check
 from hypothesis import given
 from hypothesis import strategies as st
-from samebits._arrays import to_numpy
 from samples import FLOATS, across, edge_values, every_kind, float_arrays, sample
+
+from samebits._arrays import to_numpy
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

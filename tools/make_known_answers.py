@@ -24,7 +24,7 @@ HEADER = "# Written by tools/make_known_answers.py. The format is described in r
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 # Sizes at which some kernel changes its vector width, block, tile or route.
-LENGTHS = (4, 8, 16, 32, 64, 128, 256, 512, 1024, 4096, 8192)
+LENGTHS = (4, 8, 16, 32, 64, 128, 256, 480, 512, 1024, 4096, 8192)
 LONG_LENGTHS = (1 << 15, 1 << 16, 1 << 18)
 OUTPUTS = (1, 2, 7, 8, 9, 33, 257, 1025)
 SPLIT_LENGTH = 40_001  # several blocks or threads share one run
@@ -94,15 +94,19 @@ def elementwise_row(operation, dtypes, shape, pattern, *, layout="", result=""):
 
 
 def quick_run_rows(calls, hard, element):
-    dtype, other = ("int64", "float32") if element == "any" else (element, "")
+    dtype, other = ("int32", "float32") if element == "any" else (element, "")
+    # A scan that changes type belongs to the module "any".
+    scans = calls[0][0] == "cumsum"
+    wide = "" if element == "float64" or (scans and element != "any") else "float64"
     for call in calls:
-        wide = "" if element == "float64" else "float64"
         yield run_row(call, dtype, 33, 19, "plain", other=other)
         yield run_row(call, dtype, 33, 19, "special", across=True, other=other)
         yield run_row(call, dtype, 9, 700, hard[0], other=other)
         yield run_row(call, dtype, 33, 150, "plain", across=True, result=wide, other=other)
     yield run_row(calls[0], dtype, 1, SPLIT_LENGTH, "plain", result=wide, other=other)
     yield run_row(calls[-1], dtype, 2, SPLIT_LENGTH, "plain", across=True, other=other)
+    if scans and element == "any":
+        yield run_row(calls[0], "float32", 9, 700, "plain", result="float64")
 
 
 def quick_sparse_rows(element):
@@ -113,6 +117,7 @@ def quick_sparse_rows(element):
         mixed = f"{csr} lengths=0-40 long=300,4500"
         yield sparse_row(dtype, (40, 90), "plain", mixed, other=other, add=True)
         yield sparse_row(dtype, (20, 90), "cancel", f"{csr} lengths=0-40", 3, other=other)
+    yield index_add_row("int32" if element == "any" else element, 300, 200, "plain", width=9)
 
 
 def quick_elementwise_rows(element):
@@ -152,6 +157,7 @@ def quick_modules():
             sparse_row("float64", (70, 90), "plain", "sparse=coo index=int64 lengths=0-9"),
             sparse_row("float64", (3000, 90), "plain", "sparse=csc lengths=0-3 long=300"),
             index_add_row("float64", 70_000, 300, "plain"),
+            Row("diagonal", ("float64 300x20 plain sparse=csr lengths=0-40",)),
         ],
     )
 
@@ -193,7 +199,7 @@ def run_rows():
     for turn, (calls, hard) in enumerate(RUN_FAMILIES.values()):
         for k, dtype in enumerate(FLOATS):
             yield from boundary_rows(calls, hard, dtype, turn + k)
-        for dtype in ("int8", "uint16", "int32", "uint64"):
+        for dtype in ("int8", "uint16", "int64", "uint64"):
             yield run_row(calls[-1], dtype, 9, 257, "plain", across=dtype[0] == "u")
     for operation, dtype in itertools.product(("sum", "var"), FLOATS):
         for axis in ("1", "0,2"):
@@ -258,6 +264,11 @@ def all_rows():
 def answer(row):
     inputs, keywords = row.inputs(), row.keywords()
     if isinstance(a := inputs[0], SparseInput):
+        if row.operation == "diagonal":
+            on = a.rows == a.columns
+            return oracle.index_add(
+                np.zeros(min(a.shape), a.values.dtype), a.rows[on], a.values[on]
+            )
         addend = inputs[2] if len(inputs) > 2 else None
         entries = (a.shape, a.rows, a.columns, a.values)
         return oracle.sparse_product(*entries, inputs[1], add=addend, **keywords)

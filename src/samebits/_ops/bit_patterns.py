@@ -41,7 +41,8 @@ def chunks(*arrays: NDArray[Any]) -> Iterator[list[NDArray[Any]]]:
 def is_nan(bits: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[np.bool_]:
     if dtype.name not in FRACTION_BITS:
         return np.zeros(bits.shape, np.bool_)
-    return (bits & (_sign_bit(dtype) - 1)) > _infinity(dtype)
+    magnitude: NDArray[Any] = bits & (_sign_bit(dtype) - 1)
+    return magnitude > _infinity(dtype)
 
 
 def distance(a: NDArray[Any], b: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -79,7 +80,7 @@ def spell(bits: int, dtype: np.dtype[Any]) -> str:
 
 def _canonical(bits: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.kind == "b":
-        return (bits != 0).view(np.uint8)  # type: ignore[no-any-return]
+        bits = np.minimum(bits, 1)
     nan = is_nan(bits, dtype)
     if nan.any():
         bits = bits.copy()
@@ -93,7 +94,8 @@ def _rank(bits: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     if dtype.name in FRACTION_BITS:
         magnitude = bits & (sign_bit - 1)
         return np.where(bits >= sign_bit, sign_bit - magnitude, sign_bit + magnitude)
-    return bits ^ sign_bit if dtype.kind == "i" else bits
+    rank: NDArray[Any] = bits ^ sign_bit if dtype.kind == "i" else bits
+    return rank
 
 
 def _sign_bit(dtype: np.dtype[Any]) -> int:

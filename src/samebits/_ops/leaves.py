@@ -35,7 +35,9 @@ def is_label(leaf: object) -> bool:
 
 def host_array(leaf: object, caller: str, path: str) -> NDArray[Any]:
     """Return a leaf as a NumPy array of a type whose bits we can read."""
-    array: NDArray[Any] = _arrays.to_numpy(leaf) if _arrays.is_array(leaf) else np.asarray(leaf)
+    # to_numpy would copy a NumPy array of the other byte order, which we can read in place.
+    foreign = _arrays.is_array(leaf) and type(leaf) not in (np.ndarray, np.memmap)
+    array: NDArray[Any] = _arrays.to_numpy(leaf) if foreign else np.asarray(leaf)
     if array.dtype.kind not in "biu" and array.dtype.name not in FRACTION_BITS:
         advice = (
             "Pass the real and imaginary parts separately."

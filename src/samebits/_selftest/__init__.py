@@ -4,9 +4,8 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from samebits._errors import DeviceError
-
 from samebits import _arrays, _settings
+from samebits._errors import DeviceError
 from samebits._selftest.operations import Place, computed_digest
 from samebits._selftest.rows import Row, known_answers
 

@@ -9,19 +9,30 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from samebits._matmul import matmul
-from samebits.sparse._prepared import from_parts
 
 from samebits import _ops
+from samebits._arrays import describe
+from samebits._matmul import matmul
 from samebits._ops.fingerprint import fingerprint
 from samebits._selftest.recipes import Input, SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, Row
+from samebits.sparse._formats import Parts
+from samebits.sparse._prepared import from_parts
+from samebits.sparse._product import Csr, multiply
 
 Place = Callable[[NDArray[Any]], Any]
 
 
-def _matmul(a: Any, b: Any, add: Any = None, **options: Any) -> Any:
-    return matmul(a, b, add=add, **options)
+def _matmul(a: Parts, b: Any, add: Any = None, *, dtype: Any = None) -> Any:
+    if a.format != "csr":
+        return matmul(from_parts(*a), b, add=add, dtype=dtype)
+    # Read in place, as a library's CSR is: preparing it would narrow 64-bit indices.
+    csr = Csr(a.shape, describe(a.values), describe(a.first), describe(a.second))
+    return multiply(csr, b, add, dtype, checked=False)
+
+
+def _diagonal(a: Parts) -> Any:
+    return from_parts(*a).diagonal()
 
 
 def _accumulate(x: Any, y: Any = None, *, dtype: Any = np.float64) -> Any:
@@ -45,6 +56,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sqrt": _ops.sqrt,
     "fma": _ops.fma,
     "matmul": _matmul,
+    "diagonal": _diagonal,
     "accumulate": _accumulate,
 }
 
@@ -52,9 +64,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
 def computed_digest(row: Row, inputs: Sequence[Input], place: Place) -> str:
     """Run a row on the device where `place` puts arrays."""
     operands = [
-        from_parts(x.format, x.shape, *map(place, x.parts()))
-        if isinstance(x, SparseInput)
-        else place(x)
+        Parts(x.format, x.shape, *map(place, x.parts())) if isinstance(x, SparseInput) else place(x)
         for x in inputs
     ]
     return fingerprint(OPERATIONS[row.operation](*operands, **row.keywords()))[:DIGEST_LENGTH]

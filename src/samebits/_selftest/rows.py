@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from importlib import resources
 from typing import Any
 
-from samebits._selftest import recipes
 from samebits._selftest.patterns import dtype_named
+from samebits._selftest.recipes import Input, build
 
 DIGEST_LENGTH = 16
 FILE_NAME = "known_answers.txt"
@@ -38,10 +38,10 @@ class Row:
     def name(self) -> str:
         return f"{self.operation}({'; '.join(filter(None, (*self.recipes, self.options)))})"
 
-    def inputs(self) -> list[recipes.Input]:
+    def inputs(self) -> list[Input]:
         """Build the inputs. Their seeds come from the name, so rows do not affect each other."""
         seed = zlib.crc32(self.name.encode()) << 4
-        return [recipes.build(recipe, seed + k) for k, recipe in enumerate(self.recipes)]
+        return [build(recipe, seed + k) for k, recipe in enumerate(self.recipes)]
 
     def keywords(self) -> dict[str, Any]:
         pairs = (option.split("=") for option in self.options.split())
