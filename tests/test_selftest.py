@@ -15,10 +15,13 @@ from samebits import _selftest, _settings
 from samebits._backends.cuda.compiler import all_modules
 from samebits._cli import app
 from samebits._selftest import check_device, check_module, known_answers
+from samebits._selftest.operations import computed_digest
 from samebits._selftest.rows import Row
 
 MODULES = all_modules()
 SHARDS = 8  # so that parallel test processes can share the rows
+
+needs_emulator = pytest.mark.skipif("emulated" not in PLACES, reason="a real GPU is present")
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
@@ -28,7 +31,15 @@ def test_every_known_answer(hardware, shard):
         assert (trial.rows, trial.failures) == (len(rows), []), (trial.simd, trial.route)
 
 
-@pytest.mark.skipif("emulated" not in PLACES, reason="only the emulator records its launches")
+@needs_emulator
+@pytest.mark.parametrize("force_exact", [False, True])
+def test_every_known_answer_emulated(force_exact):
+    with _settings.override(force_exact=force_exact):
+        for row in known_answers():
+            assert computed_digest(row, row.inputs(), PLACES["emulated"]) == row.digest, row.name
+
+
+@needs_emulator
 @pytest.mark.parametrize("module", MODULES, ids="-".join)
 def test_the_quick_rows_launch_every_emulated_kernel_of_their_module(module):
     import emulator

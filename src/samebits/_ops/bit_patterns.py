@@ -93,9 +93,10 @@ def _rank(bits: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
     sign_bit = _sign_bit(dtype)
     if dtype.name in FRACTION_BITS:
         magnitude = bits & (sign_bit - 1)
-        return np.where(bits >= sign_bit, sign_bit - magnitude, sign_bit + magnitude)
-    rank: NDArray[Any] = bits ^ sign_bit if dtype.kind == "i" else bits
-    return rank
+        bits = np.where(bits >= sign_bit, sign_bit - magnitude, sign_bit + magnitude)
+    elif dtype.kind == "i":
+        bits = bits ^ sign_bit
+    return bits
 
 
 def _sign_bit(dtype: np.dtype[Any]) -> int:
