@@ -10,6 +10,9 @@ from samebits import _settings
 # Test processes share a GPU, and JAX would take most of it in each.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
+# Kernels compiled for the tests stay out of the user's cache.
+os.environ.setdefault("SAMEBITS_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "kernels"))
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -52,8 +52,7 @@ def test_the_quick_rows_launch_every_emulated_kernel_of_their_module(module):
     kernels = [modules.function(module, name) for name in names]
     compiled = {(library, name) for library, name in kernels if hasattr(library, name)}
     assert compiled
-    # Only Accumulator defers every output, and the rows of its own module check that.
-    assert {name for _, name in compiled - modules.device.launched} <= {"defer_all"}
+    assert compiled <= modules.device.launched
 
 
 @pytest.mark.parametrize(("family", "element"), MODULES)

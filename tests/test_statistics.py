@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import FLOATS, across, edge_values, every_kind, float_arrays, sample
 
+import samebits as sb
 from samebits._arrays import to_numpy
 
 
@@ -53,12 +54,18 @@ def test_a_deviation_that_is_a_tie_goes_to_even(engine, dtype):
     assert_bits(check(engine, "std", x, axis=1), np.array([1, 1 + 2 * ulp]).astype(form.dtype))
 
 
-@pytest.mark.parametrize("ddof", [0, 1, 4, 5, 6, -1, 0.5, 0.1, 4.999999999, 1e-300])
+@pytest.mark.parametrize("ddof", [0, 1, 4, 5, 6, -1, 0.5, 1.5, 4.999999999])
 def test_ddof(engine, ddof):
     x = sample("plain", "float64", (8, 5))
     for operation in ("var", "std"):
         result = to_numpy(check(engine, operation, x, axis=1, ddof=ddof))
         assert np.isnan(result).all() == (ddof >= 5)
+
+
+@pytest.mark.parametrize("ddof", [0.1, 1e-300])
+def test_a_divisor_that_float64_cannot_hold_is_refused(ddof):
+    with pytest.raises(ValueError, match="n - ddof to be exact"):
+        sb.var(np.arange(5.0), ddof=ddof)
 
 
 @pytest.mark.parametrize(

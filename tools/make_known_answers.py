@@ -109,15 +109,31 @@ def quick_run_rows(calls, hard, element):
         yield run_row(calls[0], "float32", 9, 700, "plain", result="float64")
 
 
-def quick_sparse_rows(element):
+def quick_vector_rows(element):
     dtype, other = ("float32", "float64") if element == "any" else (element, "")
     for index in ("int32", "int64"):
         csr = f"sparse=csr index={index}"
-        yield sparse_row(dtype, (70, 90), "plain", f"{csr} lengths=0-7", other=other)
-        mixed = f"{csr} lengths=0-40 long=300,4500"
+        yield sparse_row(dtype, (700, 90), "plain", f"{csr} lengths=0-7", other=other)
+        mixed = f"{csr} lengths=0-40 long=300,12000"
         yield sparse_row(dtype, (40, 90), "plain", mixed, other=other, add=True)
-        yield sparse_row(dtype, (20, 90), "cancel", f"{csr} lengths=0-40", 3, other=other)
+        yield sparse_row(dtype, (40, 90), "cancel", mixed, other=other)
+
+
+def quick_sparse_rows(element):
+    dtype, other = ("float32", "float64") if element == "any" else (element, "")
+    for index, pattern, columns in (("int32", "plain", 9), ("int64", "cancel", 3)):
+        mixed = f"sparse=csr index={index} lengths=0-40 long=300,4500"
+        yield sparse_row(dtype, (40, 90), pattern, mixed, columns, other=other, add=True)
     yield index_add_row("int32" if element == "any" else element, 300, 200, "plain", width=9)
+
+
+def quick_exact_rows(call, dtype):
+    """In each row, some results defeat the fast pass."""
+    for pattern in ("cancel", "tie", "special"):
+        yield run_row(call, dtype, 33, 19, pattern)
+        yield run_row(call, dtype, 9, 700, pattern, across=True)
+    yield run_row(call, dtype, 2, SPLIT_LENGTH, "cancel")
+    yield run_row(call, dtype, 2, SPLIT_LENGTH, "special")
 
 
 def quick_elementwise_rows(element):
@@ -132,16 +148,14 @@ def quick_modules():
         for family, (calls, hard) in RUN_FAMILIES.items():
             yield f"{family}/{element}", quick_run_rows(calls, hard, element)
         yield f"rows/{element}", quick_sparse_rows(element)
+        yield f"chunks/{element}", quick_vector_rows(element)
         yield f"elementwise/{element}", quick_elementwise_rows(element)
-    for module, call in (("exact/any", ("sum", "")), ("exact_scan/any", ("cumsum", ""))):
-        yield (
-            module,
-            [
-                run_row(call, "float64", 33, 19, "cancel"),
-                run_row(call, "float64", 9, 150, "tie", across=True),
-                run_row(call, "float64", 1, SPLIT_LENGTH, "cancel"),
-            ],
-        )
+    for element, dtype in (("float32", "float32"), ("float64", "float64"), ("any", "bfloat16")):
+        for family, (calls, _) in RUN_FAMILIES.items():
+            if family != "scan":
+                yield f"exact_{family}/{element}", quick_exact_rows(calls[0], dtype)
+    for dtype in ("float32", "float64"):
+        yield "exact_scan/any", quick_exact_rows(("cumsum", ""), dtype)
     yield (
         "tables/any",
         [

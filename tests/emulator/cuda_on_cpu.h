@@ -27,8 +27,8 @@ struct Index {
 };
 static Index threadIdx, blockIdx, blockDim, gridDim;
 
-constexpr int kSharedWords = 48 * 1024 / 8;
-thread_local long long dynamic_words[kSharedWords];
+constexpr int kMaxShared = 48 * 1024, kFence = 1024;
+thread_local long long dynamic_words[(kMaxShared + kFence) / 8];
 
 namespace emulator {
 
@@ -106,16 +106,20 @@ static T exchange(T value, int from_lane) {
 EXPORTED void emulate(void (*entry)(void**), unsigned grid, unsigned block, unsigned shared,
                         void** pointers) {
   using namespace emulator;
-  if (grid == 0 || block > 256 || block % 32 != 0 || shared > sizeof dynamic_words)
+  if (grid == 0 || block > 256 || block % 32 != 0 || shared > kMaxShared)
     fail("bad launch");
   kernel = entry, arguments = pointers;
   gridDim.x = grid, blockDim.x = block;
   for (blockIdx.x = 0; blockIdx.x < grid; ++blockIdx.x) {
-    std::memset(dynamic_words, 0xa5, shared);
+    char* memory = reinterpret_cast<char*>(dynamic_words);
+    std::memset(memory, 0xa5, shared + kFence);
     for (unsigned t = 0; t < block; ++t) fibers[t].state = kReady, fibers[t].shuffles = 0;
     for (bool waiting = true; waiting;) {
       waiting = false;
       for (unsigned first = 0; first < block; first += 32) waiting |= run_warp(first);
+    }
+    for (int i = 0; i < kFence; ++i) {
+      if (memory[shared + i] != char(0xa5)) fail("a write past the shared memory");
     }
   }
 }
@@ -123,6 +127,8 @@ EXPORTED void emulate(void (*entry)(void**), unsigned grid, unsigned block, unsi
 inline void __syncthreads() { emulator::pause(emulator::kAtBlockBarrier); }
 inline void __syncwarp() { emulator::pause(emulator::kAtWarpBarrier); }
 inline void __threadfence() {}
+template <class T>
+T __ldcs(const T* address) { return *address; }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 
 template <class T>

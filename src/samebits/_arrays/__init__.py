@@ -26,7 +26,6 @@ __all__ = [
     "place",
     "reshape",
     "to_numpy",
-    "zeros_like",
 ]
 
 _libraries: dict[type, Library] = {np.ndarray: NUMPY, own_arrays.DeviceArray: own_arrays.OWN}
@@ -108,11 +107,6 @@ def like(template: Any, array: HostArray) -> Any:
     """`array` in the template's library, on its device."""
     view = describe(template)
     return view.library.upload(NUMPY.to_numpy(array), view)
-
-
-def zeros_like(template: Any) -> Any:
-    view = describe(template)
-    return view.library.upload(np.zeros(view.shape, view.dtype.numpy), view)
 
 
 def reshape(array: Any, shape: Shape) -> Any:

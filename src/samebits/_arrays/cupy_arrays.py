@@ -19,6 +19,11 @@ def _on_device(like: View, function: Callable[..., Any], *arguments: Any) -> Any
         return function(*arguments)
 
 
+def _as_integers(array: Any) -> Any:
+    """For copying: CuPy compiles its own float32 kernels to flush subnormals."""
+    return array.view(f"u{array.itemsize}")
+
+
 class CupyLibrary(AllocatingLibrary):
     name = "cupy"
 
@@ -41,9 +46,11 @@ class CupyLibrary(AllocatingLibrary):
     def to_numpy(self, array: Any) -> HostArray:
         if array.dtype not in BY_NUMPY:
             raise unsupported(array.dtype)
-        # As integers, because CuPy's own float32 kernels flush subnormals.
-        bits: HostArray = array.view(f"u{array.itemsize}").get()
-        return bits.view(array.dtype)
+        host: HostArray = _as_integers(array).get()
+        return host.view(array.dtype)
+
+    def reshape(self, array: Any, shape: Shape) -> Any:
+        return _as_integers(array).reshape(shape).view(array.dtype)
 
     def upload(self, array: HostArray, like: View) -> Any:
         return _on_device(like, cupy.asarray, np.array(array, order="C"))

@@ -6,6 +6,7 @@ and traced ones are staged through a small jitted program. Plain CPU arrays are 
 
 import functools
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._backends import CPU, Backend, BadStructure, Job
 from samebits._backends.cuda import backend_of
-from samebits._dtypes import BY_NUMPY, default_type, unsupported
+from samebits._dtypes import BFLOAT16, BY_NUMPY, default_type, unsupported
 from samebits._errors import UnsupportedOperation
 from samebits._jobs.layout import Layout, contiguous_strides
 from samebits._native import address_of
@@ -59,50 +60,42 @@ def _address(buffer: Any, backend: Backend) -> int:
     return int(buffer.__cuda_array_interface__["data"][0])
 
 
-def _as_bytes(array: Any) -> Any:
+def _exportable(dtype: Any) -> Any:
     """The array interfaces have no bfloat16, and the kernels need only the bits."""
-    if array.dtype == jax.numpy.bfloat16:
-        return jax.lax.bitcast_convert_type(array, np.uint16)
-    return array
+    return np.uint16 if dtype == BFLOAT16.numpy else dtype
+
+
+def _view_as(array: Any, dtype: Any) -> Any:
+    return array if array.dtype == dtype else jax.lax.bitcast_convert_type(array, dtype)
 
 
 @functools.lru_cache(maxsize=512)
-def _program(job: Job, reports: bool, raw: bool) -> Any:
-    """The job as a jitted function. With `reports`, bad indices come back as a second result."""
+def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, threading.Lock, list[BadStructure]]:
+    """The job as a jitted function. A caller that `waits` holds the lock, and finds any fault in
+    the list; an exception from the callback would reach it only as text.
+    """
     faults: list[BadStructure] = []
 
     def callback(context: Any, outputs: Any, *inputs: Any) -> None:
-        on_gpu = (
-            hasattr(outputs[0], "__cuda_array_interface__") if job.backend is not CPU else False
-        )
-        out, work = (_address(buffer, job.backend) for buffer in outputs)
-        addresses = [_address(buffer, job.backend) for buffer in inputs]
+        out, work, *addresses = (_address(buffer, job.backend) for buffer in (*outputs, *inputs))
         try:
-            job.run(out, addresses, work, context.stream if on_gpu else 0)
+            job.run(out, addresses, work, 0 if job.backend is CPU else context.stream)
         except BadStructure as fault:
-            if not reports:
+            if not waits:
                 raise ValueError("samebits met a bad index or row pointer under jit.") from None
             faults.append(fault)
 
-    if raw:
-        result = jax.ShapeDtypeStruct((math.prod(job.shape) * job.dtype.size,), np.uint8)
-    else:
-        stored = np.uint16 if job.dtype.name == "bfloat16" else job.dtype.numpy
-        result = jax.ShapeDtypeStruct(job.shape, stored)
-    work = jax.ShapeDtypeStruct((max(job.workspace, 1),), np.uint8)
-    call = buffer_callback(callback, (result, work), vmap_method="sequential")
+    shape, dtype = job.shape, job.dtype.numpy
+    if as_bytes:
+        shape, dtype = (math.prod(shape) * job.dtype.size,), np.dtype(np.uint8)
+    result = jax.ShapeDtypeStruct(shape, _exportable(dtype))
+    workspace = jax.ShapeDtypeStruct((max(job.workspace, 1),), np.uint8)
+    call = buffer_callback(callback, (result, workspace), vmap_method="sequential")
 
     def program(*inputs: Any) -> Any:
-        out = call(*map(_as_bytes, inputs))[0]
-        return (
-            out
-            if raw
-            else jax.lax.bitcast_convert_type(out, job.dtype.numpy)
-            if out.dtype != job.dtype.numpy
-            else out
-        )
+        return _view_as(call(*(_view_as(x, _exportable(x.dtype)) for x in inputs))[0], dtype)
 
-    return jax.jit(program), faults
+    return jax.jit(program), threading.Lock(), faults
 
 
 class JaxLibrary(Library):
@@ -155,21 +148,21 @@ class StagedLibrary(JaxLibrary):
         return View(array, 0, _dense_layout(array), self, like.backend)
 
     def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
-        return self._call(job, inputs, raw=False)
+        return self._call(job, inputs, as_bytes=False)
 
     def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
-        return float(self.to_numpy(self._call(job, inputs, raw=True)).view(np.float64)[0])
+        return float(self.to_numpy(self._call(job, inputs, as_bytes=True)).view(np.float64)[0])
 
-    def _call(self, job: Job, inputs: Sequence[View], raw: bool) -> Any:
+    def _call(self, job: Job, inputs: Sequence[View], as_bytes: bool) -> Any:
         arrays = [view.array for view in inputs]
         waits = job.validates and not any(isinstance(array, jax.core.Tracer) for array in arrays)
-        program, faults = _program(job, waits, raw)
+        program, lock, faults = _program(job, waits, as_bytes)
         if not waits:
             return program(*arrays)
-        with jax.ensure_compile_time_eval():
+        with lock, jax.ensure_compile_time_eval():
             out = program(*arrays).block_until_ready()
-        if faults:
-            raise faults.pop()
+            if faults:
+                raise faults.pop()
         return out
 
 

@@ -146,7 +146,7 @@ class CpuBackend(Backend):
         rows = work.kept[-1].extent
         columns = work.outputs // rows
         kernel = "rows_by_tile" if columns > 1 and work.kept[0].extent >= 4 else "rows_by_column"
-        terms = 4 * (work.length + rows) * columns
+        terms = 2 * (work.length + rows) * columns
         schedule = Schedule(splits=min(_tasks(terms), rows), tile=TILE)
         return CpuJob(work, [_launch(kernel, work, schedule, schedule.splits, _threads(terms))])
 

@@ -33,6 +33,7 @@ class Schedule:
     pieces_at: int = 0
     tickets_at: int = 0
     words_at: int = 0
+    first_rows_at: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

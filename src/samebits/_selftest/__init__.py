@@ -40,14 +40,15 @@ def check_device(device: str, rows: Iterable[Row]) -> list[Trial]:
 
     This changes process-wide settings while it runs.
     """
-    levels: Sequence[str | None] = _settings.simd_levels() if device == "cpu" else [None]
+    levels_here = _settings.simd_levels()
+    levels: Sequence[str | None] = levels_here if device == "cpu" else [None]
     trials = [Trial(device, simd, route) for simd in levels for route in ("fast", "exact")]
     place = functools.partial(_arrays.place, device=device)
     for row in rows:
         inputs = row.inputs()
         for trial in trials:
             try:
-                with _settings.override(simd=trial.simd, force_exact=trial.route == "exact"):
+                with _settings.override(simd=trial.simd or levels_here[-1], force_exact=trial.route == "exact"):
                     digest = computed_digest(row, inputs, place)
             except WrongKernel as refusal:
                 digest = f"no answer. {refusal}"

@@ -1,5 +1,6 @@
 """Finds the arrays inside each library's sparse matrices. No duplicate is ever merged."""
 
+import functools
 from typing import Any, NamedTuple
 
 from samebits._jobs.layout import Shape
@@ -19,17 +20,23 @@ class SparseMatrix:
     """The base of our own sparse matrices."""
 
 
-def _package(matrix: Any) -> str | None:
-    if isinstance(matrix, SparseMatrix):
+@functools.cache
+def _package_of_class(kind: type) -> str | None:
+    if issubclass(kind, SparseMatrix):
         return "samebits"
-    for cls in type(matrix).__mro__:
+    for cls in kind.__mro__:
         if cls.__module__.startswith(("scipy.sparse.", "cupyx.scipy.sparse.")):
-            return "scipy" if hasattr(matrix, "tocoo") else None
+            return "scipy" if hasattr(kind, "tocoo") else None
         if cls.__module__.startswith("jax.experimental.sparse."):
             return "jax"
         if cls.__module__ == "torch" and cls.__name__ == "Tensor":
-            return "torch" if "sparse" in str(matrix.layout) else None
+            return "torch"
     return None
+
+
+def _package(matrix: Any) -> str | None:
+    package = _package_of_class(matrix.__class__)
+    return None if package == "torch" and "sparse" not in str(matrix.layout) else package
 
 
 def is_sparse(matrix: Any) -> bool:
@@ -43,7 +50,7 @@ def parts_of(matrix: Any) -> Parts:
             f"Expected a sparse matrix from SciPy, CuPy, PyTorch or JAX, not {type(matrix).__name__}. "
             "Dense arrays go straight to matmul and the solvers."
         )
-    shape = tuple(int(extent) for extent in matrix.shape)
+    shape = tuple(map(int, matrix.shape))
     if len(shape) != 2:
         raise ValueError(f"A sparse matrix must be 2-D, not of shape {shape}. Reshape it first.")
     format, *arrays = reader(matrix)

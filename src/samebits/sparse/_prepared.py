@@ -7,7 +7,7 @@ import numpy as np
 
 from samebits._arrays import View, describe, place, to_numpy
 from samebits._backends import BadStructure
-from samebits._dtypes import INT32, INT64
+from samebits._dtypes import INT32, INT64, default_type, sum_type
 from samebits._jobs.layout import Shape
 from samebits._ops import astype, grouping, index_add
 from samebits.sparse._formats import Parts, SparseMatrix, is_sparse, parts_of
@@ -45,10 +45,15 @@ class Prepared(SparseMatrix):
         return _from_entries(csr.shape[::-1], csr.values, csr.indices, self._rows())
 
     def diagonal(self) -> Any:
-        """The main diagonal; duplicates are added exactly and rounded once."""
+        """The main diagonal; duplicates are added exactly and rounded once, as by `sum`."""
+        return astype(self._diagonal, describe(self._diagonal).dtype)
+
+    @functools.cached_property
+    def _diagonal(self) -> Any:
         values, size = self._csr.values, min(self.shape)
         keys = grouping.diagonal_keys(self._rows(), self._csr.indices, elsewhere=size)
-        bins = values.library.upload(np.zeros(size + 1, self.dtype), values)
+        dtype = default_type(sum_type(values.dtype), values.library.x64)
+        bins = values.library.upload(np.zeros(size + 1, dtype.numpy), values)
         return values.library.head(index_add(bins, keys.array, values.array), size)
 
     def __matmul__(self, dense: Any) -> Any:
@@ -113,7 +118,7 @@ def _from_entries(shape: Shape, values: View, rows: View, columns: View) -> Prep
 
 def product(a: Any, dense: Any, add: Any, dtype: Any) -> Any:
     """a @ dense + add for any sparse `a`. Plain CSR is read in place, and checked on the way."""
-    if type(dense) is not np.ndarray and is_sparse(dense):
+    if is_sparse(dense):
         raise TypeError(
             "matmul() multiplies a sparse matrix by a dense one. Make the second dense."
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from samebits._arrays import View, gather, to_numpy
-from samebits._dtypes import BOOL
+from samebits._dtypes import INTEGERS
 from samebits.sparse._formats import Parts
 
 _ADVICE = "Build the matrix again from its entries."
@@ -12,15 +12,15 @@ _ADVICE = "Build the matrix again from its entries."
 def views_of(parts: Parts) -> list[View]:
     """The values and both index arrays, checked as far as their shapes and types go."""
     views = gather("matmul", parts[2:])[1]
-    values, first, second = views
-    if any(view.dtype.is_float or view.dtype is BOOL for view in (first, second)):
-        raise TypeError(f"Sparse indices must be integers, not {first.dtype} and {second.dtype}.")
+    values, first, second = (view.layout for view in views)
+    if first[2] not in INTEGERS or second[2] not in INTEGERS:
+        raise TypeError(f"Sparse indices must be integers, not {first[2]} and {second[2]}.")
     rows, columns = parts.shape
-    expected = {"csr": (rows + 1,), "csc": (columns + 1,), "coo": values.shape}[parts.format]
-    if len(values.shape) != 1 or second.shape != values.shape or first.shape != expected:
+    expected = values[0] if parts.format == "coo" else (parts.shape[parts.format == "csc"] + 1,)
+    if len(values[0]) != 1 or second[0] != values[0] or first[0] != expected:
         raise ValueError(
             f"This {rows} x {columns} {parts.format.upper()} matrix is corrupt: its values have shape "
-            f"{values.shape}, but its index arrays {first.shape} and {second.shape}. {_ADVICE}"
+            f"{values[0]}, but its index arrays {first[0]} and {second[0]}. {_ADVICE}"
         )
     return views
 

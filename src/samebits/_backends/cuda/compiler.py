@@ -29,9 +29,11 @@ OPTIONS = (
     "--device-as-default-execution-space",
 )
 
-REDUCTIONS = ("values", "magnitudes", "squares", "products", "moments")
-TYPED_FAMILIES = (*REDUCTIONS, "scan", "rows", "elementwise")
-UNTYPED_FAMILIES = ("exact", "exact_scan", "tables", "grouping")
+REDUCTIONS = ("values", "magnitudes", "squares", "products", "moments")  # in the order of Terms
+TYPED_FAMILIES = (*REDUCTIONS, "scan", "rows", "chunks", "elementwise")
+UNTYPED_FAMILIES = ("exact_scan", "tables", "grouping")
+EXACT_FAMILIES = tuple(f"exact_{family}" for family in REDUCTIONS)
+EXACT_ELEMENTS = ("float32", "float64", "any")
 
 
 class Module(NamedTuple):
@@ -42,12 +44,15 @@ class Module(NamedTuple):
 
     @property
     def source(self) -> Path:
-        return KERNELS / "cuda" / f"{'reduce' if self.family in REDUCTIONS else self.family}.cu"
+        stem = "reduce" if self.family in REDUCTIONS else "exact" if self.family in EXACT_FAMILIES else self.family
+        return KERNELS / "cuda" / f"{stem}.cu"
 
     @property
     def definitions(self) -> list[str]:
         element = BY_NAME.get(self.element)
         macros = {"SB_ELEMENT": element.code if element else NO_TYPE}
+        if self.family in EXACT_FAMILIES:
+            macros["SB_TERMS"] = REDUCTIONS.index(self.family.removeprefix("exact_"))
         if self.family in REDUCTIONS:
             terms = Terms[self.family.upper()]
             macros["SB_TERMS"] = terms.value
@@ -61,7 +66,8 @@ class Module(NamedTuple):
 def all_modules() -> list[Module]:
     elements = [dtype.name for dtype in FLOATS] + ["any"]
     typed = [Module(family, element) for family in TYPED_FAMILIES for element in elements]
-    return typed + [Module(family) for family in UNTYPED_FAMILIES]
+    exact = [Module(family, element) for family in EXACT_FAMILIES for element in EXACT_ELEMENTS]
+    return exact + typed + [Module(family) for family in UNTYPED_FAMILIES]
 
 
 @functools.cache

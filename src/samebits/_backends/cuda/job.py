@@ -33,7 +33,7 @@ class _Arguments(threading.local):
 
     def __init__(self) -> None:
         self.buffers = ctypes.create_string_buffer(_BUFFERS[0].size)
-        self.pointers = (ctypes.c_char_p * 2)(ctypes.addressof(self.buffers))
+        self.pointers = (ctypes.c_char_p * 2)(ctypes.cast(self.buffers, ctypes.c_char_p))
         self.address = ctypes.addressof(self.pointers)
 
 

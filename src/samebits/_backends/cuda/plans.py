@@ -5,7 +5,7 @@ from typing import Any
 
 from samebits import _settings
 from samebits._backends.base import Backend, Job
-from samebits._backends.cuda.compiler import Module
+from samebits._backends.cuda.compiler import EXACT_ELEMENTS, Module
 from samebits._backends.cuda.job import CudaJob, Launch
 from samebits._backends.cuda.modules import Modules
 from samebits._dtypes import DType
@@ -19,11 +19,12 @@ from samebits._jobs.window import MAX_DEPOSITS
 # As in _kernels/cuda.
 WARP, BLOCK, SMALL_BLOCK = 32, 256, 128
 SCAN_TILE = 15 * WARP
+CHUNK = 8 * SMALL_BLOCK
 ELEMENTS_PER_BLOCK = 4 * BLOCK
 COUNTS_BYTES = PIECE_BYTES = 24
 
 # Tuned on an H100. They move speed, never bits.
-WAVES = 4  # times the threads that fit on the device, to even out the last ones to finish
+WAVES = 2  # times the threads that fit on the device, to even out the last ones to finish
 SCAN_WAVES = 4
 LANE_TERMS = 64  # the least that makes a further split worth its merge
 ROW_LANE_TERMS = 8  # entries of an average sparse row for each of its lanes
@@ -45,6 +46,16 @@ def _element(*dtypes: DType) -> str:
 
 def _slots(work: Reduction) -> int:
     return min(_floor_power_of_two(SHARED_BYTES // work.exact_bytes), SMALL_BLOCK)
+
+
+def _exact_module(work: Reduction) -> Module:
+    element = _element(work.x_type, work.y_type)
+    return Module(f"exact_{work.terms.name.lower()}", element if element in EXACT_ELEMENTS else "any")
+
+
+def _to_clear(first: Launch) -> int:
+    """The bytes of the worklist to zero beforehand; a single block does that itself."""
+    return COUNTS_BYTES if first.grid > 1 else 0
 
 
 def _team_or_block(teams: int, items: int) -> int:
@@ -100,7 +111,7 @@ class CudaBackend(Backend):
             launches.append(self._teams(merge, work, merging, work.outputs))
         if not largest:
             launches.append(self._finish_exactly(work, schedule))
-        return self._job(work, launches, space.size, COUNTS_BYTES)
+        return self._job(work, launches, space.size, 0 if splits > 1 else _to_clear(launches[0]))
 
     def multiply_rows(self, work: Reduction) -> Job:
         if work.outputs == 0:
@@ -110,6 +121,8 @@ class CudaBackend(Backend):
         if self._forced:
             return self._exact_only(work, schedule, space)
         rows = work.kept[-1].extent
+        if work.outputs == rows and work.terms is Terms.PRODUCTS and work.length > 0:
+            return self._multiply_vector(work, schedule, space)
         usual = ceil_div(work.length, rows)
         if work.outputs // rows >= 8:
             # Neighbouring threads share a row and read neighbouring columns; keep it so.
@@ -124,13 +137,34 @@ class CudaBackend(Backend):
             schedule, lanes=lanes, tile=min(team_length, long_length), long_length=long_length
         )
         module = Module("rows", _element(work.x_type, work.y_type))
-        name = "bins" if work.terms is Terms.VALUES else f"rows_{work.index_type}"
+        name = "bins" if work.terms is Terms.VALUES else "rows"
         kernel = self.modules.function(module, name)
         launches = [
             self._teams(kernel, work, schedule, work.outputs, SMALL_BLOCK),
             self._finish_exactly(work, schedule),
         ]
-        return self._job(work, launches, space.size, COUNTS_BYTES)
+        return self._job(work, launches, space.size, _to_clear(launches[0]))
+
+    def _multiply_vector(self, work: Reduction, schedule: Schedule, space: Workspace) -> Job:
+        module = Module("chunks", _element(work.x_type, work.y_type))
+        chunks = ceil_div(work.length + work.outputs, CHUNK)
+        schedule = dataclasses.replace(
+            schedule,
+            splits=chunks,
+            partials_at=space.take(2 * chunks * work.tally_bytes),
+            first_rows_at=space.take(8 * (chunks + 1)),
+        )
+        find, multiply, join = (
+            self.modules.function(module, name)
+            for name in ("find_chunks", f"multiply_chunks_{work.index_type}", "join_chunks")
+        )
+        launches = [
+            self._teams(find, work, schedule, chunks + 1, SMALL_BLOCK),
+            self._teams(multiply, work, schedule, chunks * SMALL_BLOCK, SMALL_BLOCK),
+            self._teams(join, work, schedule, chunks, SMALL_BLOCK),
+            self._finish_exactly(work, schedule),
+        ]
+        return self._job(work, launches, space.size)
 
     def scan(self, work: Reduction) -> Job:
         lines, length = work.outputs, work.length
@@ -159,7 +193,7 @@ class CudaBackend(Backend):
             )
             launches.append(self._teams(starts, work, schedule, lines * work.window.words))
         launches.append(self._with_scratch(module, "scan_pieces", work, schedule, lines * pieces))
-        return self._job(work, launches, space.size, zeroed=lines)
+        return self._job(work, launches, space.size)
 
     def _scan_quickly(self, work: Reduction, schedule: Schedule, space: Workspace) -> list[Launch]:
         lines, length = work.outputs, work.length
@@ -258,15 +292,15 @@ class CudaBackend(Backend):
 
     def _finish_exactly(self, work: Reduction, schedule: Schedule) -> Launch:
         items = max(work.outputs, schedule.piece_capacity * schedule.slots)
-        return self._with_scratch(Module("exact"), "finish_exactly", work, schedule, items)
+        return self._with_scratch(_exact_module(work), "finish_exactly", work, schedule, items)
 
     def _exact_only(self, work: Reduction, schedule: Schedule, space: Workspace) -> Job:
-        defer = self.modules.function(Module("exact"), "defer_all")
+        defer = self.modules.function(Module("tables"), "defer_all")
         launches = [
             self._teams(defer, work, schedule, work.outputs),
             self._finish_exactly(work, schedule),
         ]
-        return self._job(work, launches, space.size, COUNTS_BYTES)
+        return self._job(work, launches, space.size, _to_clear(launches[0]))
 
     def _resident(self, kernel: Any, block: int, shared: int = 0) -> int:
         with self.modules.device.housekeeping():

@@ -27,11 +27,24 @@ SB_INLINE Pair<Real> two_sum(Real a, Real b) {
   return {sum, (a - (sum - from_b)) + (b - from_b)};
 }
 
+// bound + size * scale for a power of two, in one instruction where there is one. Underflow does no
+// harm: the error being bounded is a multiple of 2^-1074, and rounding is monotonic.
+template <class Real>
+SB_INLINE Real add_scaled(Real bound, Real size, double scale) {
+#if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return fused(size, splat<Real>(scale), bound);
+#else
+  return bound + size * scale;
+#endif
+}
+
+constexpr double kUnderflowLoss = 0x1p-1022;
+
 // Zero if the FMA gives the error of product = fl(a b) exactly; otherwise a bound on the miss.
 // The error is a multiple of 2^-1074 once |a b| >= 2^-969.
 template <class Real>
 SB_INLINE Real underflow_loss(Real a, Real b, Real product) {
-  return ((magnitude(product) < 0x1p-968) & (a != 0) & (b != 0)) ? splat<Real>(0x1p-1022) : Real{};
+  return ((magnitude(product) < 0x1p-968) & (a != 0) & (b != 0)) ? splat<Real>(kUnderflowLoss) : Real{};
 }
 
 // Invariant, while all three are finite: |exact - (hi + lo)| <= 1.5 slack.
@@ -50,7 +63,7 @@ struct Estimate {
       slack += magnitude(low.error);
     } else {
       lo += high.error;  // off by at most u |lo|
-      slack += magnitude(lo) * 0x1p-53;
+      slack = add_scaled(slack, magnitude(lo), 0x1p-53);
     }
   }
 
@@ -66,9 +79,12 @@ struct Estimate {
     } else {
       const Real errors = high.error + other.lo;
       lo += errors;
-      slack += (magnitude(errors) + magnitude(lo)) * 0x1p-53 + other.slack;
+      slack += add_scaled(other.slack, magnitude(errors) + magnitude(lo), 0x1p-53);
     }
   }
+
+  // Adds a product's two terms; -0 lets the compiler drop the addition of its slack.
+  SB_INLINE void add_pair(Real value, Real error) { merge({value, error, splat<Real>(-0.0)}); }
 
   // Wide = false needs a b exact in float64, as it is for every narrower float type.
   template <bool Wide = true, int G = kCareful>
@@ -94,7 +110,7 @@ struct Estimate {
       SB_UNROLL
       for (int i = 0; i < half; ++i) terms[i] += terms[i + half];
     }
-    slack += size * 0x1p-51;
+    slack = add_scaled(slack, size, 0x1p-51);
     add<kCompensated>(terms[0]);
   }
 

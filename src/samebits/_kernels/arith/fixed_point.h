@@ -27,8 +27,10 @@ struct PlainSink {
 
   template <int N>
   SB_INLINE void add(int first, const i64 (&pieces)[N]) const {
+    // Volatile, or the words would be added as vectors, whose overlapping stores stall the CPU.
+    volatile i64* words = word + first;
     SB_UNROLL
-    for (int i = 0; i < N; ++i) word[first + i] += pieces[i];
+    for (int i = 0; i < N; ++i) words[i] = words[i] + pieces[i];
   }
 };
 
@@ -87,6 +89,7 @@ SB_INLINE void deposit_term(int terms, Sink& sum, Sink& squares, Dyadic x, const
 // An accumulator that one thread owns. It tracks the digits in use, so that short sums do not pay
 // for the whole window. The words are the caller's, and start as zeros.
 struct FixedPoint {
+  static constexpr int kNoDigit = 1 << 30;
   i64* word;
   int stride;
   int base;
@@ -99,8 +102,7 @@ struct FixedPoint {
         stride(word_stride),
         base(int(window.base)),
         words(int(window.words)),
-        low(words),
-        high(0),
+        low(kNoDigit), high(0),
         negated(false) {}
 
   SB_INLINE i64& operator[](int i) const { return word[i * stride]; }
@@ -142,7 +144,7 @@ struct FixedPoint {
     for (int i = 0; i < kCounters; ++i) (*this)[i] = 0;
     SB_NO_UNROLL
     for (int i = low; i <= high; ++i) (*this)[i] = 0;
-    low = words, high = 0, negated = false;
+    low = kNoDigit, high = 0, negated = false;
   }
 
  private:
@@ -160,7 +162,7 @@ struct FixedPoint {
   SB_INLINE void trim() {
     while (low <= high && (*this)[high] == 0) --high;
     while (low <= high && (*this)[low] == 0) ++low;
-    if (low > high) low = words, high = 0;
+    if (low > high) low = kNoDigit, high = 0;
   }
 };
 

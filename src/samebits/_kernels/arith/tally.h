@@ -23,6 +23,24 @@ struct Formula {
   double divisor;  // zero where the result is NaN
 };
 
+template <class Body>
+SB_INLINE void with_terms(i64 terms, Body body) {
+  switch (terms) {
+    case kValues:
+      return body(Constant<kValues>{});
+    case kMagnitudes:
+      return body(Constant<kMagnitudes>{});
+    case kSquares:
+      return body(Constant<kSquares>{});
+    case kProducts:
+      return body(Constant<kProducts>{});
+    case kMoments:
+      return body(Constant<kMoments>{});
+    default:
+      return body(Constant<kLargest>{});
+  }
+}
+
 SB_INLINE constexpr int sums_of(int terms) { return terms == kMoments ? 2 : 1; }
 
 template <class Real, int T>
@@ -83,10 +101,8 @@ struct Tally {
   }
 
  private:
-  // Magnitudes order as their bits do, with NaN above infinity.
-  SB_INLINE void keep_larger(Real x) {
-    sum[0].hi = real_of(greater(bits_of(sum[0].hi), bits_of(x)));
-  }
+  // NaN stays. Its bits cannot be compared: a GPU's fabs may leave its sign.
+  SB_INLINE void keep_larger(Real x) { sum[0].hi = ((x > sum[0].hi) | (x != x)) ? x : sum[0].hi; }
 };
 
 // A maximum is exact as it stands, so it never needs the exact route.

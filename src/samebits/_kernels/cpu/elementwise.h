@@ -37,12 +37,6 @@ SB_COLD void apply_block(const char* a, const char* b, const char* c, char* __re
 // Needs operands that the result's type holds exactly.
 template <int Type, class Real>
 void apply_staged(const Buffers& b, const Elementwise& p, i64 task) {
-  using Block = void (*)(const char*, const char*, const char*, char*, i64, int);
-  constexpr Block kBlocks[] = {
-      apply_block<Type, kConvert, Real>,  apply_block<Type, kSqrt, Real>,
-      apply_block<Type, kAdd, Real>,      apply_block<Type, kSubtract, Real>,
-      apply_block<Type, kMultiply, Real>, apply_block<Type, kDivide, Real>,
-      apply_block<Type, kFma, Real>};
   const Offsets& stride = p.axes[0].stride;
   const int operands = operands_of(int(p.operation));
   Stage<Real, kElementBlock> stages[3];
@@ -50,7 +44,7 @@ void apply_staged(const Buffers& b, const Elementwise& p, i64 task) {
   for (int k = 0; k < operands; ++k) {
     if (!p.is_immediate(k)) continue;
     char element[8];
-    store_bits(int(p.operand_type[k]), element, p.load<kAny>(b, k, 0));
+    store_bits(int(p.operand_type[k]), element, p.load(b, k, 0));
     convert(stages[k].buffer, int(p.operand_type[k]), element, 0,
             int(lesser<i64>(p.count, kElementBlock)));
     in[k] = reinterpret_cast<const char*>(stages[k].buffer);
@@ -65,7 +59,9 @@ void apply_staged(const Buffers& b, const Elementwise& p, i64 task) {
                                                  strides[k], count);
       }
     }
-    kBlocks[p.operation](in[0], in[1], in[2], b.out + at.out, stride.out, count);
+    with_operation(p.operation, [&](auto operation) {
+apply_block<Type, decltype(operation)::value, Real>(in[0], in[1], in[2], b.out + at.out, stride.out, count);
+});
   });
 }
 

@@ -1,47 +1,12 @@
 // The exact route of reductions and sparse rows on the CPU.
 #pragma once
 
-#include "cpu/simd.h"
-
+#include "cpu/deposit.h"
 #include "jobs/tables.h"
 
 namespace sb {
 
 constexpr int kMaxGroup = 16;  // outputs that may share a cache line
-
-template <class Body>
-SB_INLINE void with_terms(i64 terms, Body body) {
-  switch (terms) {
-    case kValues:
-      return body(Constant<kValues>{});
-    case kMagnitudes:
-      return body(Constant<kMagnitudes>{});
-    case kSquares:
-      return body(Constant<kSquares>{});
-    case kProducts:
-      return body(Constant<kProducts>{});
-    case kMoments:
-      return body(Constant<kMoments>{});
-    default:
-      return body(Constant<kLargest>{});
-  }
-}
-
-SB_COLD void deposit_range(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
-                           i64* words) {
-  with_type(p.element(), [&](auto element) {
-    with_terms(p.terms, [&](auto terms) {
-      if constexpr (decltype(terms)::value != kLargest) {
-        // Copies, so that the compiler need not reload them after every store to a word.
-        const Buffers buffers = b;
-        PlainSink sum = {words, int(p.window.base)};
-        PlainSink squares = {words + p.window.words, int(p.squares_window.base)};
-        deposit_terms<decltype(element)::value, 1>(buffers, p, terms.value, at, range, {0, 1}, sum,
-                                                   squares);
-      }
-    });
-  });
-}
 
 // Collects unsettled outputs and works through them together, a stretch of terms at a time, so that
 // neighbouring columns of a matrix read each cache line once.
@@ -64,7 +29,7 @@ class ExactQueue {
   }
 
  private:
-  static constexpr i64 kShort = 32, kStretch = 256, kBetweenCarries = 1 << 29;
+  static constexpr i64 kShort = 32, kStretch = 1024, kBetweenCarries = 1 << 29;
 
   struct Waiting {
     Offsets at;
@@ -75,11 +40,8 @@ class ExactQueue {
   // Few terms touch few digits, and tracking them is cheaper than scanning the window.
   void finish_short(const Offsets& at, Range range) {
     ExactTally tally(p_, words_[count_], 1);
-    with_type(p_.element(), [&](auto element) {
-      deposit_terms<decltype(element)::value, 1>(b_, p_, int(p_.terms), at, range, {0, 1},
-                                                 tally.sum, tally.squares);
-    });
-    store_exact(b_, p_, at, tally);
+    deposit_each(b_, p_, at, range, tally.sum, tally.squares);
+store_exact(b_, p_, at, tally);
   }
 
   ExactTally tally_of(int k) {

@@ -31,6 +31,8 @@ SB_INLINE void add_contiguous(Tally<Reals, T>& total, const char* x, const char*
   Tally<Reals, T> tally = total;
   int v = 0;
   for (; v + kStep <= vectors; v += kStep) {
+    prefetch_ahead<kStep * kLanes * sizeof(Real)>(x + v * kLanes * sizeof(Real));
+    if (T == kProducts) prefetch_ahead<kStep * kLanes * sizeof(Real)>(y + v * kLanes * sizeof(Real));
     Reals xs[kStep], ys[kStep];
     SB_UNROLL
     for (int i = 0; i < kStep; ++i) {
@@ -45,6 +47,20 @@ SB_INLINE void add_contiguous(Tally<Reals, T>& total, const char* x, const char*
   }
   tally.renormalize();
   total = tally;
+}
+
+template <int T>
+SB_COLD void store_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at, const Offsets& stride,
+                              Reals hi, Reals lo, Reals slack, int count, ExactQueue& queue) {
+  const int type = int(p.formula.type);
+  for (int i = 0; i < count; ++i) {
+    const Settled one = settle_result<T>(type, {hi[i], lo[i], slack[i]});
+    if (one.settled && !p.skips_fast_pass) {
+      store_bits(type, b.out + at.out + i * stride.out, one.bits);
+    } else {
+      queue.push(advanced(at, stride, i));
+    }
+  }
 }
 
 // Finishes `count` outputs, `stride` apart, and queues those that stay unsettled.
@@ -63,15 +79,7 @@ SB_INLINE void store_estimates(const Buffers& b, const Reduction& p, const Offse
       return store_lanes(type, b.out + at.out, stride.out, quick.value, count);
     }
   }
-  SB_NO_UNROLL
-  for (int i = 0; i < count; ++i) {
-    const Settled one = settle_result<T>(type, lane_of(result, i));
-    if (one.settled && !p.skips_fast_pass) {
-      store_bits(type, b.out + at.out + i * stride.out, one.bits);
-    } else {
-      queue.push(advanced(at, stride, i));
-    }
-  }
+  store_one_by_one<T>(b, p, at, stride, result.hi, result.lo, result.slack, count, queue);
 }
 
 // A task is one split of p.tile outputs.
@@ -165,11 +173,6 @@ void tally_across(const Buffers& b, const Reduction& p, i64 task) {
   for (int i = 0; i < tile.width; ++i) {
     partial<T>(b, p, tile.first + i, split) = lane_of(state.tallies[i / kLanes], i % kLanes);
   }
-}
-
-// Whether float holds both operands, so that their products are exact in float64.
-SB_INLINE bool is_narrow(const Reduction& p) {
-  return !is_wide(int(p.x_type)) && !is_wide(int(p.y_type));
 }
 
 template <int G>

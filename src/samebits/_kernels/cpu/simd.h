@@ -57,6 +57,19 @@ SB_INLINE Mask bits_of(Reals x) { return Mask(x); }
 SB_INLINE Reals real_of(Mask bits) { return Reals(bits); }
 SB_INLINE Reals magnitude(Reals x) { return real_of(bits_of(x) & ~kSignBit); }
 
+SB_INLINE Mask load_integers(const int* from) {
+  using Integers = int __attribute__((vector_size(4 * kLanes)));
+  return __builtin_convertvector(read<Integers>(reinterpret_cast<const char*>(from)), Mask);
+}
+
+// The arithmetic fills the processor's window, which then reaches too few loads ahead by itself.
+// A prefetch past the end of an array does no harm.
+template <int Bytes, int Distance = 2048>
+SB_INLINE void prefetch_ahead(const char* from) {
+  SB_UNROLL
+  for (int i = 0; i < Bytes; i += 64) __builtin_prefetch(from + Distance + i);
+}
+
 // Vector `index` of a contiguous array of T, which is float or double.
 template <class T>
 SB_INLINE Reals load_reals(const char* from, i64 index) {

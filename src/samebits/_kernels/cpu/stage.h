@@ -49,13 +49,17 @@ struct Stage {
   }
 };
 
+SB_COLD Reals gather_lanes(int type, const char* from, i64 stride, int count) {
+  Stage<double, kLanes> stage;
+  return load_reals<double>(stage(type, from, stride, count), 0);
+}
+
 SB_INLINE Reals load_lanes(int type, const char* from, i64 stride, int count) {
   if (count == kLanes && stride == size_of(type)) {
     if (type == kFloat64) return load_reals<double>(from, 0);
     if (type == kFloat32) return load_reals<float>(from, 0);
   }
-  Stage<double, kLanes> stage;
-  return load_reals<double>(stage(type, from, stride, count), 0);
+  return gather_lanes(type, from, stride, count);
 }
 
 // Stores values that are already on the type's grid.

@@ -25,21 +25,29 @@ SB_KERNEL(elementwise, Elementwise, kBlock) {
       apply_mixed_at(b, p, locate(p.axes, p.rank, first + i * kBlock));
     }
   } else {
-    // All loads come before the first store, so that they are in flight together.
+    Offsets at[kShare];
+    SB_UNROLL
+    for (int i = 0; i < kShare; ++i) {
+      const i64 element = lesser(first + i * kBlock, p.count - 1);
+      at[i] = p.rank == 1 ? advanced({}, p.axes[0].stride, element) : locate(p.axes, p.rank, element);
+    }
     u64 bits[kShare][3];
-    i64 out[kShare];
     SB_UNROLL
-    for (int i = 0; i < kShare; ++i) {
-      const Offsets at = locate(p.axes, p.rank, lesser(first + i * kBlock, p.count - 1));
-      bits[i][0] = p.load<SB_ELEMENT>(b, 0, at.x);
-      bits[i][1] = p.load<SB_ELEMENT>(b, 1, at.y);
-      bits[i][2] = p.load<SB_ELEMENT>(b, 2, at.z);
-      out[i] = at.out;
+    for (int k = 0; k < 3; ++k) {
+      SB_UNROLL
+      for (int i = 0; i < kShare; ++i) bits[i][k] = reinterpret_cast<u64>(b.in[k]);
+      if (p.is_immediate(k)) continue;
+      SB_UNROLL
+      for (int i = 0; i < kShare; ++i) {
+        bits[i][k] = load_bits(SB_ELEMENT, b.in[k] + (k == 0 ? at[i].x : k == 1 ? at[i].y : at[i].z));
+      }
     }
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i) {
-      const u64 result = apply_to_bits<SB_ELEMENT>(int(p.operation), bits[i]);
-      if (first + i * kBlock < p.count) store_bits(SB_ELEMENT, b.out + out[i], result);
-    }
+    with_operation(p.operation, [&](auto operation) {
+      SB_UNROLL
+      for (int i = 0; i < kShare; ++i) {
+        const u64 result = apply_to_bits<SB_ELEMENT>(operation.value, bits[i]);
+        if (first + i * kBlock < p.count) store_bits(SB_ELEMENT, b.out + at[i].out, result);
+      }
+    });
   }
 }

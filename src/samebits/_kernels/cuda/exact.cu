@@ -1,5 +1,5 @@
-// The exact route of reductions and sparse rows: a thread for each short output on the worklist,
-// and a block for each piece of a long one.
+// The exact route of reductions and sparse rows, for one kind of terms (SB_TERMS) and one element
+// type (SB_ELEMENT): a thread for each short output on the worklist, and a block for each piece of a long one.
 #include "cuda/worklist.h"
 #include "jobs/tables.h"
 
@@ -22,11 +22,12 @@ struct SharedSink {
   }
 };
 
-SB_INLINE void finish_short(const Buffers& b, const Reduction& p, i64 output, Scratch scratch) {
+constexpr int kLoads = SB_ELEMENT == kAny ? 2 : 8;
+
+SB_INLINE void finish_in_thread(const Buffers& b, const Reduction& p, i64 output, Scratch scratch) {
   const Offsets at = p.locate_output(output);
   ExactTally tally(p, scratch.words, scratch.stride);
-  deposit_terms<kAny, 2>(b, p, int(p.terms), at, terms_of(b, p, at), {0, 1}, tally.sum,
-                         tally.squares);
+  deposit_terms<SB_ELEMENT, SB_TERMS, kLoads>(b, p, at, terms_of(b, p, at), {0, 1}, tally.sum, tally.squares);
   store_exact(b, p, at, tally);
 }
 
@@ -36,11 +37,7 @@ SB_INLINE void total_range(const Buffers& b, const Reduction& p, const Offsets& 
   i64* mine = dynamic_words + (threadIdx.x & (slots - 1));
   SharedSink sum = {mine, slots, int(p.window.base)};
   SharedSink squares = {mine + p.window.words * slots, slots, int(p.squares_window.base)};
-  with_type(p.element(), [&](auto element) {
-    constexpr int kElement = decltype(element)::value;
-    deposit_terms<kElement, kElement == kAny ? 1 : 4>(
-        b, p, int(p.terms), at, range, {int(threadIdx.x), kSmallBlock}, sum, squares);
-  });
+  deposit_terms<SB_ELEMENT, SB_TERMS, kLoads>(b, p, at, range, {int(threadIdx.x), kSmallBlock}, sum, squares);
   __syncthreads();
   for (int i = threadIdx.x; i < p.words(); i += kSmallBlock) {
     i64 word = 0;
@@ -106,20 +103,13 @@ SB_INLINE void finish_pieces(const Buffers& b, const Reduction& p, i64 count) {
 SB_KERNEL(finish_exactly, Reduction, sb::kSmallBlock, 6) {
   using namespace sb;
   const WorkCounts counts = *b.scratch<WorkCounts>(0);
-  for_each_with_scratch(p, counts.short_outputs, [&](i64 item, Scratch scratch) {
-    finish_short(b, p, b.scratch<i64>(p.unsettled_at)[item], scratch);
-  });
+  const i64 shorts = lesser(counts.short_outputs, p.outputs);
   const i64 pieces = lesser(counts.pieces, p.piece_capacity);
-  if (blockIdx.x < pieces) finish_pieces(b, p, pieces);
-}
-
-// Stands in for the fast pass when the exact sums themselves are wanted.
-SB_KERNEL(defer_all, Reduction, sb::kBlock) {
-  using namespace sb;
-  const i64 output = thread_index();
-  if (output >= p.outputs) return;
-  const Offsets at = p.locate_output(output);
-  const i64 length = terms_of(b, p, at).size();
-  if (p.keeps_empty && length == 0) return copy_addend(b, p, at);
-  defer(b, p, output, length);
+  // With this many outputs of one length, a thread for each keeps the device busy at less cost.
+  const bool crowded = !p.is_sparse() && counts.partials == 0 && pieces >= gridDim.x * p.slots / 2;
+  for_each_with_scratch(p, crowded ? pieces : shorts, [&](i64 item, Scratch scratch) {
+    const i64 output = crowded ? b.scratch<Piece>(p.pieces_at)[item].output : b.scratch<i64>(p.unsettled_at)[item];
+    finish_in_thread(b, p, output, scratch);
+  });
+  if (!crowded && blockIdx.x < pieces) finish_pieces(b, p, pieces);
 }

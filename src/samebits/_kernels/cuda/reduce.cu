@@ -11,6 +11,7 @@ SB_INLINE void store_or_defer(const Buffers& b, const Reduction& p, i64 output,
 
 template <int T, int G>
 SB_INLINE void reduce(const Buffers& b, const Reduction& p) {
+  p.splits > 1 ? clear_worklist(b) : clear_worklist_if_alone(b);
   tally_splits<SB_ELEMENT, T, G>(b, p, [&](i64 output, i64 split, const Tally<double, T>& tally) {
     if (p.splits == 1) return store_or_defer(b, p, output, tally);
     partial<T>(b, p, output, split) = tally;

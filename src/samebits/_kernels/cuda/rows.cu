@@ -1,16 +1,16 @@
-// The fast pass of sparse products, for one element type (SB_ELEMENT).
-// A team of p.lanes threads sums a usual row, the whole warp a longer one, and the very longest
-// go to the exact route, which spreads them over the device.
+// The fast pass of sparse products with several dense columns, and of index_add's sorted bins, for
+// one element type (SB_ELEMENT). A team of p.lanes threads sums a usual row, the whole warp a longer
+// one, and the very longest go to the exact route, which spreads them over the device.
 #include "cuda/tally.h"
 
 namespace sb {
 
-template <int Index, bool HasValues>
+template <bool HasValues>
 SB_INLINE Tally<double, kProducts> tally_row(const Buffers& b, const Reduction& p, i64 y_offset,
                                              Range entries, Lane lane) {
   constexpr int kLoads = SB_ELEMENT == kAny ? 1 : 4;
   Tally<double, kProducts> tally{};
-  read_sparse<SB_ELEMENT, Index, kLoads>(
+  read_sparse<SB_ELEMENT, kLoads>(
       b, p, HasValues, y_offset, entries, lane,
       [&](const Batch<kLoads>& batch) {
         SB_UNROLL
@@ -24,20 +24,21 @@ SB_INLINE Tally<double, kProducts> tally_row(const Buffers& b, const Reduction& 
   return tally;
 }
 
-template <int Index, bool HasValues>
+template <bool HasValues>
 SB_INLINE void multiply_rows(const Buffers& b, const Reduction& p) {
+  clear_worklist_if_alone(b);
   const Team team(p);
   const bool active = team.index < p.outputs, leads = active && team.lane.index == 0;
   const Offsets at = p.locate_output(active ? team.index : 0);
-  const Range entries = active ? row_entries<Index>(b, p, at) : Range{};
+  const Range entries = active ? row_entries<kAny>(b, p, at) : Range{};
   const bool usual = entries.size() <= p.tile, longest = entries.size() > p.long_length;
   Tally<double, kProducts> tally =
-      tally_row<Index, HasValues>(b, p, at.y, usual ? entries : Range{}, team.lane);
+      tally_row<HasValues>(b, p, at.y, usual ? entries : Range{}, team.lane);
   const int warp_lane = threadIdx.x % kWarp;
   for (u32 left = __ballot_sync(kWholeWarp, leads && !usual && !longest); left; left &= left - 1) {
     const int owner = __ffs(left) - 1;
     const auto owners = [&](i64 value) { return __shfl_sync(kWholeWarp, value, owner); };
-    const Tally<double, kProducts> shared = tally_row<Index, HasValues>(
+    const Tally<double, kProducts> shared = tally_row<HasValues>(
         b, p, owners(at.y), {owners(entries.begin), owners(entries.end)}, {warp_lane, kWarp});
     if (warp_lane == owner) tally = shared;
   }
@@ -48,8 +49,7 @@ SB_INLINE void multiply_rows(const Buffers& b, const Reduction& p) {
 
 }  // namespace sb
 
-SB_KERNEL(rows_int32, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<sb::kInt32, true>(b, p); }
-SB_KERNEL(rows_int64, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<sb::kInt64, true>(b, p); }
+SB_KERNEL(rows, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<true>(b, p); }
 
 // index_add's bins: rows without stored values.
-SB_KERNEL(bins, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<sb::kAny, false>(b, p); }
+SB_KERNEL(bins, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<false>(b, p); }

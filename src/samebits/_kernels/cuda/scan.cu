@@ -16,12 +16,24 @@ struct Slot<true> {
   using Bits = u32;
 };
 
-// The bits of one prefix. If they are unsettled, the exact route redoes the line.
-SB_INLINE u64 settle_prefix(const Buffers& b, const Reduction& p, i64 line,
-                            const Estimate<double>& sum) {
+SB_COLD u64 settle_or_mark(const Buffers& b, const Reduction& p, i64 line, Estimate<double> sum) {
   const Settled result = settle(type_or<SB_ELEMENT>(p.formula.type), sum);
   if (!result.settled) b.scratch<u8>(p.unsettled_at)[line] = 1;
   return result.bits;
+}
+
+// The bits of one prefix. If they are unsettled, the exact route redoes the line.
+SB_INLINE u64 settle_prefix(const Buffers& b, const Reduction& p, i64 line, const Estimate<double>& sum) {
+  if constexpr (SB_ELEMENT == kFloat64) {
+    const Rounded<double> quick = settle_float64(sum);
+    if (quick.settled) return u64(bits_of(quick.value));
+  } else if constexpr (SB_ELEMENT != kAny) {
+    const double middle = sum.hi + sum.lo;
+    if (is_clear_of_ties(SB_ELEMENT, sum, middle)) {
+      return SB_ELEMENT == kFloat32 ? bit_cast<u32>(float(middle)) : round_double(SB_ELEMENT, middle);
+    }
+  }
+  return settle_or_mark(b, p, line, sum);
 }
 
 struct Split {
@@ -32,6 +44,7 @@ struct Split {
   SB_INLINE Split(const Buffers& b, const Reduction& p, i64 team) {
     const i64 index = team / p.outputs;
     line = team - index * p.outputs;
+    if (p.splits == 1) b.scratch<u8>(p.unsettled_at)[line] = 0;  // else start_splits did
     length = p.split(index).size();
     at = advanced(p.locate_output(line), p.run.stride, p.split(index).begin);
     before = index > 0 ? partial<kValues>(b, p, line, index).sum[0] : Estimate<double>{};
@@ -63,6 +76,20 @@ SB_INLINE void scan_in_thread(const Buffers& b, const Reduction& p, Split split)
 
 constexpr int kMaxShare = 15;
 
+// Calls visit(i) for each element i * 32 + lane below `count`; for a full tile, without any test.
+template <class Visit>
+SB_INLINE void for_each_in_tile(int count, int lane, Visit visit) {
+  if (count == kWarp * kMaxShare) {
+    SB_UNROLL
+    for (int i = 0; i < kMaxShare; ++i) visit(i);
+  } else {
+    SB_UNROLL
+    for (int i = 0; i < kMaxShare; ++i) {
+      if (i * kWarp + lane < count) visit(i);
+    }
+  }
+}
+
 // A warp moves 32 * share elements through shared memory, so that global accesses coalesce and each
 // lane still scans consecutive elements. An odd share keeps the lanes in different banks.
 SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, int lane) {
@@ -80,9 +107,9 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
     const int share = (count + kWarp - 1) / kWarp | 1;
     Bits loaded[kMaxShare];
     SB_UNROLL
-    for (int i = 0; i < kMaxShare; ++i, x += x_step) {
-      loaded[i] = i * kWarp + lane < count ? Bits(load_bits(x_type, x)) : 0;
-    }
+    for (int i = 0; i < kMaxShare; ++i) loaded[i] = 0;
+    for_each_in_tile(count, lane, [&](int i) { loaded[i] = Bits(load_bits(x_type, x + i * x_step)); });
+    x += kMaxShare * x_step;
     SB_UNROLL
     for (int i = 0; i < kMaxShare; ++i) tile[i * kWarp + lane] = loaded[i];
     __syncwarp();
@@ -101,16 +128,14 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
     if (lane == 0) sum = split.before;
     split.before = moved(up_to, [](double v) { return __shfl_sync(kWholeWarp, v, kWarp - 1); });
     split.before.renormalize();
-    _Pragma("unroll 3") for (int i = 0; i < share; ++i) {
+    _Pragma("unroll 5") for (int i = 0; i < share; ++i) {
       sum.add<kScanGrade>(to_double(x_type, mine[i]));
       mine[i] = Bits(settle_prefix(b, p, split.line, sum));
     }
     __syncwarp();
 
-    SB_UNROLL
-    for (int i = 0; i < kMaxShare; ++i, out += out_step) {
-      if (i * kWarp + lane < count) store_bits(type, out, tile[i * kWarp + lane]);
-    }
+    for_each_in_tile(count, lane, [&](int i) { store_bits(type, out + i * out_step, tile[i * kWarp + lane]); });
+    out += kMaxShare * out_step;
     __syncwarp();
   }
 }
@@ -131,6 +156,7 @@ SB_KERNEL(start_splits, Reduction, sb::kBlock) {
   using Total = Tally<double, kValues>;
   const Team team(p);
   if (team.index >= p.outputs) return;
+  b.scratch<u8>(p.unsettled_at)[team.index] = 0;
   exclusive_scan(&partial<kValues>(b, p, team.index, 0), 1, p.splits, team.lane,
                  [](Total& sum, const Total& more) { sum.merge(more); });
 }

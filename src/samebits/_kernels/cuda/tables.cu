@@ -1,5 +1,5 @@
 // Tables of exact accumulators; jobs/tables.h has the steps.
-#include "cuda/grid.h"
+#include "cuda/worklist.h"
 #include "jobs/tables.h"
 
 using namespace sb;
@@ -39,4 +39,15 @@ SB_KERNEL(round_states, Reduction, kSmallBlock) {
 SB_KERNEL(merge_states, Reduction, kSmallBlock) {
   for_each_with_scratch(p, p.outputs,
                         [&](i64 i, Scratch scratch) { merge_state(b, p, i, scratch); });
+}
+
+// Stands in for the fast pass when the exact sums themselves are wanted.
+SB_KERNEL(defer_all, Reduction, sb::kBlock) {
+  clear_worklist_if_alone(b);
+  const i64 output = thread_index();
+  if (output >= p.outputs) return;
+  const Offsets at = p.locate_output(output);
+  const i64 length = terms_of(b, p, at).size();
+  if (p.keeps_empty && length == 0) return copy_addend(b, p, at);
+  defer(b, p, output, length);
 }

@@ -34,7 +34,7 @@ SB_INLINE void tally_splits(const Buffers& b, const Reduction& p, Finish finish)
   const bool active = team.index < p.outputs * p.splits;
   Tally<double, T> tally{};
   if (active) {
-    read_dense<Element, kLoads>(b, p, T == kProducts, p.locate_output(output), p.split(split), team.lane,
+    read_dense<Element, kLoads, (kLoads < 4 ? kLoads : 4)>(b, p, T == kProducts, p.locate_output(output), p.split(split), team.lane,
         [&](const auto& batch) { add_batch<Element, T, G>(tally, p, batch); });
   }
   merge_team(tally, team.lane);

@@ -6,7 +6,7 @@
 
 namespace sb {
 
-// At the start of the workspace, zeroed before each job.
+// At the start of the workspace. An earlier launch zeroes it where there is one.
 struct WorkCounts {
   i64 short_outputs, pieces, partials;
 };
@@ -16,16 +16,29 @@ struct Piece {
   i64 output, index, first_partial;
 };
 
+SB_INLINE void clear_worklist(const Buffers& b) {
+  if (thread_index() == 0) *b.scratch<WorkCounts>(0) = {};
+}
+
+// A single block can clear the list for itself, which saves a small call a launch.
+SB_INLINE void clear_worklist_if_alone(const Buffers& b) {
+  if (gridDim.x > 1) return;
+  clear_worklist(b);
+  __syncthreads();
+}
+
+// Only corrupt row pointers, which are reported, can overrun the lists.
 SB_COLD void defer(const Buffers& b, const Reduction& p, i64 output, i64 length) {
   WorkCounts& counts = *b.scratch<WorkCounts>(0);
   if (length <= p.short_length) {
-    b.scratch<i64>(p.unsettled_at)[atomic_add(&counts.short_outputs, 1)] = output;
+    const i64 place = atomic_add(&counts.short_outputs, 1);
+    if (place < p.outputs) b.scratch<i64>(p.unsettled_at)[place] = output;
     return;
   }
   const i64 pieces = ceil_div(length, p.piece_length);
   const i64 first = atomic_add(&counts.pieces, pieces);
   const i64 first_partial = pieces > 1 ? atomic_add(&counts.partials, pieces) : 0;
-  // Only rows that overlap can overrun the lists, and row_entries reports those.
+  
   const bool fits = first + pieces <= p.piece_capacity &&
                     (pieces == 1 || first_partial + pieces <= p.partial_capacity);
   if (fits && pieces > 1) b.scratch<i64>(p.tickets_at)[first_partial] = 0;

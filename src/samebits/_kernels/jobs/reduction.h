@@ -19,7 +19,7 @@ struct Reduction {
   i64 splits, split_length;
   i64 lanes, tile;
   i64 short_length, long_length, piece_length, piece_capacity, partial_capacity, slots;
-  i64 partials_at, unsettled_at, pieces_at, tickets_at, words_at;
+  i64 partials_at, unsettled_at, pieces_at, tickets_at, words_at, first_rows_at;
   i64 kept_rank, summed_rank;
   Axis run;             // the fastest summed axis
   Axis axes[kMaxAxes];  // the kept axes (at least one), then the other summed ones
@@ -44,11 +44,17 @@ SB_INLINE void for_each_run(const Reduction& p, const Offsets& at, Range range, 
   }
 }
 
+// Written so that the compiler sees only two cases.
+template <int Index>
+SB_INLINE int index_type_of(const Reduction& p) {
+  return type_or<Index>(p.index_type == kInt32 ? kInt32 : kInt64);
+}
+
 // The stored entries of a sparse row, whose x offset leads into the row pointers.
 // Pointers that are out of order or out of range give an empty row and a fault.
 template <int Index>
 SB_INLINE Range row_entries(const Buffers& b, const Reduction& p, const Offsets& at) {
-  const int type = type_or<Index>(p.index_type);
+  const int type = index_type_of<Index>(p);
   const char* pointer = b.in[kPointers] + at.x;
   const Range row = {load_index(type, pointer), load_index(type, pointer + size_of(type))};
   const i64 last = (p.axes[p.kept_rank - 1].extent - 1) * size_of(type);
@@ -76,12 +82,12 @@ struct Batch {
   u64 x[N], y[N];
 };
 
-// Hands this lane's share of the dense terms to take(batch), N at a time while that many are left.
+// Hands this lane's share of the dense terms to take(batch), N at a time and lastly Tail.
 // No load is conditional, because the GPU's compiler would then wait for each before the next.
-template <int Element, int N, class Take>
+template <int Element, int N, int Tail, class Take>
 SB_INLINE void read_dense(const Buffers& b, const Reduction& p, bool reads_y, const Offsets& at,
                           Range range, Lane lane, Take take) {
-  constexpr int kTail = N < 4 ? N : 4;
+  
   const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
   const i64 x_step = p.run.stride.x * lane.lanes, y_step = p.run.stride.y * lane.lanes;
   const int lanes_log2 = 63 - leading_zeros(lane.lanes);
@@ -100,16 +106,16 @@ SB_INLINE void read_dense(const Buffers& b, const Reduction& p, bool reads_y, co
       take(batch);
     }
     SB_NO_UNROLL
-    for (; left > 0; left -= kTail) {
-      Batch<kTail> batch;
+    for (; left > 0; left -= Tail) {
+      Batch<Tail> batch;
       SB_UNROLL
-      for (int i = 0; i < kTail; ++i) {
+      for (int i = 0; i < Tail; ++i) {
         batch.x[i] = load_bits(x_type, x), batch.y[i] = reads_y ? load_bits(y_type, y) : 0;
-        if (kTail == 1 || i + 1 < left) x += x_step, y += y_step;
+        if (Tail == 1 || i + 1 < left) x += x_step, y += y_step;
       }
       issue_loads();
       SB_UNROLL
-      for (int i = 1; i < kTail; ++i) {
+      for (int i = 1; i < Tail; ++i) {
         if (i >= left) batch.x[i] = batch.y[i] = 0;
       }
       take(batch);
@@ -119,11 +125,11 @@ SB_INLINE void read_dense(const Buffers& b, const Reduction& p, bool reads_y, co
 
 // The same for a sparse row; needs a dense operand with at least one row. Without stored values
 // (kValues), the terms are y's, handed over as x.
-template <int Element, int Index, int N, class Take>
+template <int Element, int N, class Take>
 SB_INLINE void read_sparse(const Buffers& b, const Reduction& p, bool has_values, i64 y_offset,
                            Range range, Lane lane, Take take) {
   const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
-  const int index_type = type_or<Index>(p.index_type);
+  const int index_type = index_type_of<kAny>(p);
   const char* y = b.in[kY] + y_offset;
   bool bad = false;
   SB_NO_UNROLL
@@ -158,21 +164,24 @@ SB_INLINE void read_sparse(const Buffers& b, const Reduction& p, bool has_values
 }
 
 // The exact route over this lane's share of `range`, which holds at most 2^30 terms.
-template <int Element, int N, class Sink>
-SB_INLINE void deposit_terms(const Buffers& b, const Reduction& p, int terms, const Offsets& at,
-                             Range range, Lane lane, Sink& sum, Sink& squares) {
+// It keeps about N loads in flight.
+template <int Element, int T, int N, class Sink>
+SB_INLINE void deposit_terms(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
+                             Lane lane, Sink& sum, Sink& squares) {
+  constexpr int kLoads = N > 1 && T == kProducts ? N / 2 : N;
+  const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
   const auto take = [&](const auto& batch) {
     SB_UNROLL
     for (int i = 0; i < batch.size; ++i) {
-      deposit_term<is_wide(Element)>(terms, sum, squares, decode(type_or<Element>(p.x_type), batch.x[i]),
-                                     decode(type_or<Element>(p.y_type), batch.y[i]));
+      deposit_term<is_wide(Element)>(T, sum, squares, decode(x_type, batch.x[i]), decode(y_type, batch.y[i]));
     }
   };
-  if (p.is_sparse()) {
-    read_sparse<Element, kAny, N>(b, p, terms == kProducts, at.y, range, lane, take);
-  } else {
-    read_dense<Element, N>(b, p, terms == kProducts, at, range, lane, take);
+  if constexpr (T == kValues || T == kProducts) {
+    if (p.is_sparse()) {
+      return read_sparse<Element, (N < 4 ? N : 4)>(b, p, T == kProducts, at.y, range, lane, take);
+    }
   }
+  read_dense<Element, kLoads, 1>(b, p, T == kProducts, at, range, lane, take);
 }
 
 // index_add copies a bin that gets no term, sign of zero and NaN payload included.

@@ -1,0 +1,56 @@
+"""samebits beside NumPy and SciPy on two threads. Arguments keep only rows that contain them."""
+
+import os
+import sys
+from functools import partial
+
+os.environ["SAMEBITS_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "2"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "20"  # or its idle threads would spin through our turn
+
+import inputs
+import numpy as np
+import scipy.sparse
+import scipy.sparse.linalg
+import workloads
+from timing import Row, report
+
+import samebits as sb
+from samebits import _settings
+
+SIZE = 10**7
+
+
+def reductions(threads, target):
+    for dtype in workloads.FLOATS:
+        x, y = np.random.default_rng(0).standard_normal((2, SIZE), dtype)
+        kind = f"{x.dtype}, {threads}"
+        for call in (sb.sum, sb.mean, sb.norm):
+            yield Row(f"{call.__name__} over NumPy's sum, {kind}", partial(call, x), x.sum, target)
+        if threads == "two threads":
+            yield Row(f"dot, {kind}", partial(sb.dot, x, y), partial(np.dot, x, y), 2.5)
+            yield Row(f"var, {kind}", partial(sb.var, x), x.var, 1.0)
+            yield Row(f"cumsum, {kind}", partial(sb.cumsum, x), x.cumsum, 1.0)
+            yield Row(f"divide, {kind}", partial(sb.divide, x, y), partial(np.divide, x, y), None)
+            matrix = x.reshape(2500, 4000)
+            for axis in (0, 1):
+                name = f"sum of a matrix, axis {axis}, {kind}"
+                yield Row(name, partial(sb.sum, matrix, axis), partial(matrix.sum, axis), None)
+
+
+def rows():
+    yield from reductions("two threads", 1.0)
+    with _settings.override(threads=1):
+        yield from reductions("one thread", 1.5)
+    rng = np.random.default_rng(0)
+    index, values = rng.integers(0, 2**16, 2**26), rng.standard_normal(2**26, np.float32)
+    ours = partial(sb.index_add, np.zeros(2**16, np.float32), index, values)
+    yield Row("index_add", ours, partial(np.bincount, index, values), 3)
+    yield from workloads.sparse_products(np, scipy.sparse, 100, 10**6, 2)
+    a = workloads.csr(scipy.sparse, inputs.stencil(np, 100, 7))
+    yield workloads.cg_iterations(np, scipy.sparse.linalg.cg, a, "n = 1,000,000", 20, 2)
+    yield from workloads.small_calls(rng.standard_normal(100), "NumPy", 15e-6)
+    yield from workloads.exact_route(np, scipy.sparse, SIZE)
+
+
+if __name__ == "__main__":
+    report(rows(), sys.argv[1:], pause=0.002)

@@ -1,0 +1,56 @@
+"""Times two callables in turn, in one process, and prints their ratio."""
+
+import statistics
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    """Our time over the peer's must stay under `target`; with no peer, it is a time in seconds."""
+
+    name: str
+    ours: Callable[[], object]
+    peer: Callable[[], object] | None
+    target: float | None
+    per: int = 1  # iterations in one call
+
+
+def seconds(call, wait, repeats):
+    wait()
+    start = time.perf_counter()
+    for _ in range(repeats):
+        call()
+    wait()
+    return (time.perf_counter() - start) / repeats
+
+
+def measure(row, wait, rounds, pause):
+    """Median times. Rounds alternate between the two, so that both meet the same machine."""
+    calls = [call for call in (row.ours, row.peer) if call]
+    for call in calls:
+        call()
+    repeats = [max(1, min(int(0.02 / seconds(call, wait, 1)), 500)) for call in calls]
+    times = [[] for _ in calls]
+    for _ in range(rounds):
+        for call, count, series in zip(calls, repeats, times, strict=True):
+            time.sleep(pause)
+            series.append(seconds(call, wait, count) / row.per)
+    return [statistics.median(series) for series in times]
+
+
+def report(rows, only, wait=lambda: None, rounds=7, pause=0.0):
+    print("| Work | samebits | Peer | Ratio | Target |\n|---|--:|--:|--:|--:|")
+    for row in rows:
+        if only and not any(word in row.name for word in only):
+            continue
+        ours, *peer = measure(row, wait, rounds, pause)
+        figure = ours / peer[0] if peer else ours
+        cells = [_time(peer[0]), f"{figure:.2f}"] if peer else ["", ""]
+        target = "" if row.target is None else f"{row.target:g}" if peer else _time(row.target)
+        missed = " **missed**" if row.target is not None and figure > row.target else ""
+        print(f"| {row.name} | {_time(ours)} | {' | '.join(cells)} | {target}{missed} |", flush=True)
+
+
+def _time(value):
+    return f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} µs"

@@ -1,0 +1,82 @@
+"""What only a real GPU can show: streams, graph capture and more than 2^32 elements."""
+
+import numpy as np
+import pytest
+from checks import assert_bits, expected
+from places import PLACES
+from samples import sample
+
+import samebits as sb
+
+pytestmark = pytest.mark.skipif("cuda" not in PLACES, reason="needs a GPU")
+
+
+@pytest.fixture
+def torch():
+    with PLACES["torch-cuda"].activated():
+        yield pytest.importorskip("torch")
+
+
+def test_cupy_work_is_queued_on_the_current_stream():
+    cupy = pytest.importorskip("cupy")
+    spin = cupy.RawKernel(
+        'extern "C" __global__ void spin() {'
+        "  for (long long start = clock64(); clock64() - start < 1000000000;) {} }",
+        "spin",
+    )
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x = cupy.zeros(1 << 20)
+        sb.sum(x), sb.cumsum(x), x.fill(0), spin.compile()
+        spin((1,), (1,), ())
+        x.fill(1)
+        total, prefixes = sb.sum(x), sb.cumsum(x)
+        assert not stream.done, "a call waited for the device"
+        assert total.item() == prefixes[-1].item() == 1 << 20
+
+
+@pytest.mark.parametrize("operation", ["sum", "var", "cumsum"])
+def test_a_captured_cuda_graph_takes_either_route(torch, operation):
+    x = torch.zeros((3, 20_001), dtype=torch.float64, device="cuda")
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        result = getattr(sb, operation)(x, axis=1)
+    for kind in ("plain", "cancel", "offset", "plain"):
+        data = sample(kind, "float64", x.shape)
+        x.copy_(torch.from_numpy(data))
+        graph.replay()
+        assert_bits(result, expected(operation, data, axis=1), kind)
+
+
+def test_more_than_2_to_the_32_elements_on_cuda(torch):
+    size = 2**32 + 12_345
+    if torch.cuda.mem_get_info()[0] < 14 * size:
+        pytest.skip("needs 60 GB of free GPU memory")
+    x = torch.ones(size, device="cuda")
+    x[0], x[-1] = 0.5, 4096.25
+    total = size - 2 + 0.5 + 4096.25
+    assert sb.sum(x, dtype=np.float64).item() == total
+    assert sb.sum(x).item() == np.float32(total)
+    assert sb.dot(x, x, dtype=np.float64).item() == size - 2 + 0.25 + 4096.25**2
+    assert sb.Accumulator().add(x).result().item() == total
+    assert sb.norm(x, ord=np.inf).item() == 4096.25
+    assert_bits(sb.multiply(x, 2)[-2:], np.float32([2, 8192.5]))
+    assert_bits(sb.sum(x[:, None], axis=1)[-2:], np.float32([1, 4096.25]))
+
+    def check_ends(prefixes, dtype, first):
+        for start in (first, 2**31 - 500, 2**32 - 500, size - 1001):
+            exact = np.arange(start, start + 1000) + 0.5
+            assert_bits(prefixes[start : start + 1000], exact.astype(dtype), f"from {start}")
+        assert prefixes[-1].item() == dtype(total)
+
+    check_ends(sb.cumsum(x), np.float32, 0)
+    check_ends(sb.cumsum(x, dtype=np.float64), np.float64, 0)
+    # The same sums through the exact route: four terms of very different sizes cancel.
+    x[:5] = torch.tensor([1e38, 1e-38, -1e38, -1e-38, 4.5])
+    x[5:7] = torch.tensor([1e30, -1e30])
+    x[7] = 3
+    check_ends(sb.cumsum(x), np.float32, 7)
+    assert sb.sum(x, dtype=np.float64).item() == total
+
+    index = torch.zeros(size, dtype=torch.int8, device="cuda")
+    index[-1] = 1
+    bins = sb.index_add(torch.zeros(2, dtype=torch.float64, device="cuda"), index, x)
+    assert bins.tolist() == [total - 4096.25, 4096.25]
