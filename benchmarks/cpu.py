@@ -30,7 +30,9 @@ def reductions(threads, target):
             yield Row(f"dot, {kind}", partial(sb.dot, x, y), partial(np.dot, x, y), 2.5)
             yield Row(f"var, {kind}", partial(sb.var, x), x.var, 1.0)
             yield Row(f"cumsum, {kind}", partial(sb.cumsum, x), x.cumsum, 1.0)
-            yield Row(f"divide, {kind}", partial(sb.divide, x, y), partial(np.divide, x, y), None)
+            yield Row(
+                f"divide, {kind}", partial(sb.divide, x, 3.0), partial(np.divide, x, 3.0), None
+            )
             matrix = x.reshape(2500, 4000)
             for axis in (0, 1):
                 name = f"sum of a matrix, axis {axis}, {kind}"

@@ -35,13 +35,20 @@ def reductions():
             for axis in (0, 1):
                 for name, (ours, peer) in pairs.items():
                     where = f"{name} of {shape[0]} x {shape[1]}, axis {axis}, {kind}"
-                    yield Row(where, partial(ours, matrix, axis=axis), partial(peer, matrix, dim=axis), 1.3)
+                    yield Row(
+                        where,
+                        partial(ours, matrix, axis=axis),
+                        partial(peer, matrix, dim=axis),
+                        1.3,
+                    )
         yield Row(f"var, {kind}", partial(sb.var, x), partial(torch.var, x), 1.5)
         yield Row(f"cumsum, {kind}", partial(sb.cumsum, x), partial(torch.cumsum, x, 0), 1.75)
         for axis in (0, 1):
             square = x.view(2**14, 2**14)
             name = f"cumsum of 16384 x 16384, axis {axis}, {kind}"
-            yield Row(name, partial(sb.cumsum, square, axis), partial(torch.cumsum, square, axis), 1.75)
+            yield Row(
+                name, partial(sb.cumsum, square, axis), partial(torch.cumsum, square, axis), 1.75
+            )
         yield Row(f"divide, {kind}", partial(sb.divide, x, y), partial(torch.div, x, y), None)
     half = torch.randn(SIZE, dtype=torch.bfloat16, device="cuda")
     yield Row("sum, bfloat16", partial(sb.sum, half), half.sum, None)

@@ -38,7 +38,9 @@ def cancelling(xp, shape, dtype):
     """Rows of terms over 200 binades (float32) or 600 that cancel, which defeats the fast pass."""
     rng, half = xp.random.default_rng(3), (*shape[:-1], shape[-1] // 2)
     reach = 300 if dtype == np.float64 else 100
-    terms = rng.standard_normal(half, dtype) * xp.exp2(rng.integers(-reach, reach, half)).astype(dtype)
+    terms = rng.standard_normal(half, dtype) * xp.exp2(rng.integers(-reach, reach, half)).astype(
+        dtype
+    )
     return xp.concatenate([terms, -terms[..., ::-1]], axis=-1)
 
 

@@ -49,7 +49,9 @@ def report(rows, only, wait=lambda: None, rounds=7, pause=0.0):
         cells = [_time(peer[0]), f"{figure:.2f}"] if peer else ["", ""]
         target = "" if row.target is None else f"{row.target:g}" if peer else _time(row.target)
         missed = " **missed**" if row.target is not None and figure > row.target else ""
-        print(f"| {row.name} | {_time(ours)} | {' | '.join(cells)} | {target}{missed} |", flush=True)
+        print(
+            f"| {row.name} | {_time(ours)} | {' | '.join(cells)} | {target}{missed} |", flush=True
+        )
 
 
 def _time(value):

@@ -30,7 +30,9 @@ def sparse_products(xp, sparse, side, rows, target):
         a.has_canonical_format = True  # or CuPy would merge duplicates first
         x = xp.random.default_rng(4).standard_normal(a.shape[1])
         peer = partial(a.dot, x)
-        yield Row(f"CSR {name}, prepared", partial(sb.matmul, sb.sparse.prepare(a), x), peer, target)
+        yield Row(
+            f"CSR {name}, prepared", partial(sb.matmul, sb.sparse.prepare(a), x), peer, target
+        )
         yield Row(f"CSR {name}, as it is", partial(sb.matmul, a, x), peer, target)
 
 
@@ -49,13 +51,25 @@ def exact_route(xp, sparse, size):
         kind = np.dtype(dtype).name
         easy, hard = rng.standard_normal(size, dtype), inputs.cancelling(xp, (size,), dtype)
         ones = xp.ones(size, dtype)
-        for name, call in {"sum": sb.sum, "dot": partial(sb.dot, ones), "cumsum": sb.cumsum}.items():
+        for name, call in {
+            "sum": sb.sum,
+            "dot": partial(sb.dot, ones),
+            "cumsum": sb.cumsum,
+        }.items():
             yield Row(f"exact route: {name}, {kind}", partial(call, hard), partial(call, easy), 10)
         same = xp.full(size, 0.1, dtype)
-        yield Row(f"exact route: var of a constant, {kind}", partial(sb.var, same), partial(sb.var, easy), 10)
+        yield Row(
+            f"exact route: var of a constant, {kind}",
+            partial(sb.var, same),
+            partial(sb.var, easy),
+            10,
+        )
         for length in (8, 128, 512, 4096):
             shape = (size // length, length)
-            hard, normal = inputs.cancelling(xp, shape, dtype), easy[: shape[0] * length].reshape(shape)
+            hard, normal = (
+                inputs.cancelling(xp, shape, dtype),
+                easy[: shape[0] * length].reshape(shape),
+            )
             name = f"exact route: sums of rows of {length}, {kind}"
             yield Row(name, partial(sb.sum, hard, 1), partial(sb.sum, normal, 1), 10)
         hard, normal = hard.T.copy(), normal.T.copy()
@@ -67,7 +81,12 @@ def exact_route(xp, sparse, size):
         for data in (values, rng.standard_normal(len(values)))
     )
     ones = xp.ones(size // 32)
-    yield Row("exact route: CSR rows of 8", partial(sb.matmul, hard, ones), partial(sb.matmul, easy, ones), 10)
+    yield Row(
+        "exact route: CSR rows of 8",
+        partial(sb.matmul, hard, ones),
+        partial(sb.matmul, easy, ones),
+        10,
+    )
 
 
 def small_calls(x, library, target):

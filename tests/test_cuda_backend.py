@@ -13,6 +13,7 @@ from samebits._arrays.own_arrays import upload
 from samebits._backends.cuda import CudaBackend, Modules, compiler
 from samebits._dtypes import BY_NAME
 from samebits._jobs.layout import contiguous_strides
+from samebits._ops.cumsum import _plan as plan_cumsum
 from samebits._ops.reductions import plan_reduction
 
 
@@ -51,7 +52,11 @@ def test_an_unusable_cache_only_costs_a_compile(cache):
 
 def test_a_miscompiled_module_is_refused_and_not_cached(cache, monkeypatch):
     # A fast-math compiler deletes the error terms of two-sum.
-    monkeypatch.setattr(emulator, "FLAGS", [*emulator.FLAGS, "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"])
+    monkeypatch.setattr(
+        emulator,
+        "FLAGS",
+        [*emulator.FLAGS, "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"],
+    )
     x = upload(np.ones(3), CudaBackend(Modules(emulator.EmulatedDevice())))
     for _ in range(2):
         with pytest.raises(sb.DeviceError, match="is refused"):
@@ -95,6 +100,16 @@ def test_a_bad_index_under_graph_capture_is_raised_at_the_next_wait(monkeypatch)
     with pytest.raises(ValueError, match="CUDA graph"):
         sb.index_add(bins, good, 1.0)
     assert_bits(sb.index_add(bins, good, 1.0), np.array([1.0, 1, 0]))
+
+
+def test_a_tie_after_a_wide_prefix_stays_on_the_fast_pass():
+    """Long scans of ordinary data meet such ties, and must not pay for the exact route."""
+    x = np.float32([2**20, 2**-40, -(2**-40), 2**-4])
+    job = plan_cumsum(emulator.backend(), (x.shape, x.strides, BY_NAME["float32"]), 0, None, True)
+    out, unsettled = np.zeros_like(x), np.ones(job.workspace, np.uint8)
+    job.run(out.ctypes.data, [x.ctypes.data], unsettled.ctypes.data)
+    assert_bits(out, np.float32([2**20] * 4))
+    assert unsettled[0] == 0
 
 
 class LargeDevice(emulator.EmulatedDevice):

@@ -379,3 +379,9 @@ def test_bad_arguments(solver, change, error, message):
 def test_bad_gmres_arguments(change):
     with pytest.raises(ValueError, match=f"{next(iter(change))} must be"):
         gmres(np.eye(3), np.ones(3), **change)
+
+
+def test_a_residual_that_underflows_is_not_convergence():
+    result = sb.linalg.cg(np.float32([[0.3]]), np.float32([1.3e-38]), rtol=1e-10)
+    assert (result.status, result.info > 0) == ("stagnated", True)
+    assert "underflows" in result.advice

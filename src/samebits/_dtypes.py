@@ -8,7 +8,7 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from samebits import _native
+from samebits._native import round_double
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -62,8 +62,8 @@ def unsupported(name: object) -> TypeError:
             "Pass the real and imaginary parts separately, as x.real and x.imag."
         )
     return TypeError(
-        f"samebits works on float16, bfloat16, float32, float64, integers and booleans, not {name}. "
-        "Convert to one of those first."
+        "samebits works on float16, bfloat16, float32, float64, integers and booleans, "
+        f"not {name}. Convert to one of those first."
     )
 
 
@@ -155,7 +155,7 @@ def scalar_bits(value: float, dtype: DType) -> int:
         return int(value) % (1 << 8 * dtype.size)
     if isinstance(value, int) and value.bit_length() > 53:
         value = _shorten(value, dtype)
-    return _native.round_double(dtype.code, value)
+    return round_double(dtype.code, value)
 
 
 def _shorten(value: int, dtype: DType) -> float:

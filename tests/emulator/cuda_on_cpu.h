@@ -14,7 +14,7 @@
 
 #define SB_KERNEL(name, Parameters, ...)                              \
   static void name##_body(const sb::Buffers&, const sb::Parameters&); \
-  EXPORTED void name(void** arguments) {                            \
+  EXPORTED void name(void** arguments) {                              \
     name##_body(*static_cast<sb::Buffers*>(arguments[0]),             \
                 *static_cast<sb::Parameters*>(arguments[1]));         \
   }                                                                   \
@@ -104,10 +104,9 @@ static T exchange(T value, int from_lane) {
 }  // namespace emulator
 
 EXPORTED void emulate(void (*entry)(void**), unsigned grid, unsigned block, unsigned shared,
-                        void** pointers) {
+                      void** pointers) {
   using namespace emulator;
-  if (grid == 0 || block > 256 || block % 32 != 0 || shared > kMaxShared)
-    fail("bad launch");
+  if (grid == 0 || block > 256 || block % 32 != 0 || shared > kMaxShared) fail("bad launch");
   kernel = entry, arguments = pointers;
   gridDim.x = grid, blockDim.x = block;
   for (blockIdx.x = 0; blockIdx.x < grid; ++blockIdx.x) {
@@ -128,12 +127,16 @@ inline void __syncthreads() { emulator::pause(emulator::kAtBlockBarrier); }
 inline void __syncwarp() { emulator::pause(emulator::kAtWarpBarrier); }
 inline void __threadfence() {}
 template <class T>
-T __ldcs(const T* address) { return *address; }
+T __ldcs(const T* address) {
+  return *address;
+}
+inline unsigned __activemask() { return 1u << threadIdx.x % 32; }  // every lane runs alone
+inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 
 template <class T>
-T __shfl_sync(unsigned, T value, int lane) {
-  return emulator::exchange(value, lane);
+T __shfl_sync(unsigned mask, T value, int lane) {
+  return mask == __activemask() ? value : emulator::exchange(value, lane);
 }
 template <class T>
 T __shfl_xor_sync(unsigned, T value, int mask) {

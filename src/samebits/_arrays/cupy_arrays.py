@@ -46,8 +46,8 @@ class CupyLibrary(AllocatingLibrary):
     def to_numpy(self, array: Any) -> HostArray:
         if array.dtype not in BY_NUMPY:
             raise unsupported(array.dtype)
-        host: HostArray = _as_integers(array).get()
-        return host.view(array.dtype)
+        host: HostArray = _as_integers(array).get().view(array.dtype)
+        return host
 
     def reshape(self, array: Any, shape: Shape) -> Any:
         return _as_integers(array).reshape(shape).view(array.dtype)

@@ -69,8 +69,14 @@ def _view_as(array: Any, dtype: Any) -> Any:
     return array if array.dtype == dtype else jax.lax.bitcast_convert_type(array, dtype)
 
 
+def _refuse_derivatives(*_: Any) -> Any:
+    raise UnsupportedOperation("samebits has no derivatives. Pass jax.lax.stop_gradient(x).")
+
+
 @functools.lru_cache(maxsize=512)
-def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, threading.Lock, list[BadStructure]]:
+def _program(
+    job: Job, waits: bool, as_bytes: bool
+) -> tuple[Any, threading.Lock, list[BadStructure]]:
     """The job as a jitted function. A caller that `waits` holds the lock, and finds any fault in
     the list; an exception from the callback would reach it only as text.
     """
@@ -92,9 +98,11 @@ def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, threading.Lock
     workspace = jax.ShapeDtypeStruct((max(job.workspace, 1),), np.uint8)
     call = buffer_callback(callback, (result, workspace), vmap_method="sequential")
 
-    def program(*inputs: Any) -> Any:
+    def stage(*inputs: Any) -> Any:
         return _view_as(call(*(_view_as(x, _exportable(x.dtype)) for x in inputs))[0], dtype)
 
+    program = jax.custom_jvp(stage)
+    program.defjvp(_refuse_derivatives)
     return jax.jit(program), threading.Lock(), faults
 
 
@@ -118,10 +126,11 @@ class JaxLibrary(Library):
         return NUMPY.to_numpy(np.asarray(array))
 
     def upload(self, array: HostArray, like: View) -> Any:
-        return jax.device_put(self._representable(array), _device_of(like.array))
+        with jax.ensure_compile_time_eval():  # or, under jit, the result would be traced
+            return jax.device_put(self._representable(array), _device_of(like.array))
 
     def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
-        return jax.device_put(NUMPY.run(job, like, inputs), _device_of(like.array))
+        return self.upload(np.asarray(NUMPY.run(job, like, inputs)), like)
 
     def _representable(self, array: HostArray) -> HostArray:
         """Refuse what JAX would silently round or wrap."""
@@ -155,14 +164,17 @@ class StagedLibrary(JaxLibrary):
 
     def _call(self, job: Job, inputs: Sequence[View], as_bytes: bool) -> Any:
         arrays = [view.array for view in inputs]
-        waits = job.validates and not any(isinstance(array, jax.core.Tracer) for array in arrays)
-        program, lock, faults = _program(job, waits, as_bytes)
-        if not waits:
+        traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
+        program, lock, faults = _program(job, job.validates and not traced, as_bytes)
+        if traced:
             return program(*arrays)
-        with lock, jax.ensure_compile_time_eval():
-            out = program(*arrays).block_until_ready()
-            if faults:
-                raise faults.pop()
+        with jax.ensure_compile_time_eval():
+            if not job.validates:
+                return program(*arrays)
+            with lock:
+                out = program(*arrays).block_until_ready()
+                if faults:
+                    raise faults.pop()
         return out
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays.base import HostArray, Library, View
-from samebits._backends import CPU, Job
+from samebits._backends import CPU, Job, default_float_mode
 from samebits._dtypes import BY_NUMPY, unsupported
 from samebits._native import address_of
 
@@ -32,12 +32,20 @@ class NumpyLibrary(Library):
                 "This operation takes dense arrays, and got a sparse matrix. Pass its .data or "
                 ".toarray(); sparse matrices go to matmul and the solvers."
             )
-        plain = np.asarray(array)
+        with default_float_mode():  # a list of mixed types is converted here
+            plain = np.asarray(array)
         if not plain.dtype.isnative:
             plain = plain.astype(plain.dtype.newbyteorder("="))
         if plain.dtype not in BY_NUMPY:
-            described = f"{type(array).__name__} objects" if plain.dtype == object else plain.dtype
-            raise unsupported(described)
+            if plain.dtype != object:
+                raise unsupported(plain.dtype)
+            kinds = {type(item) for item in plain.flat}
+            if kinds and kinds <= {int, float, bool}:
+                raise TypeError(
+                    "These numbers are Python objects to NumPy, as any integer past 64 bits is. "
+                    "Convert them to a float or integer array first."
+                )
+            raise unsupported(" or ".join(sorted(kind.__name__ for kind in kinds)) + " objects")
         return plain
 
     def upload(self, array: HostArray, like: View) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
 from samebits._backends import CPU, Backend
@@ -14,6 +15,8 @@ from samebits._jobs.layout import Shape
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items() if hasattr(torch, name)}
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
+
+_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 # The public way builds a Stream object, which takes longer than a kernel launch.
 _raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
@@ -32,11 +35,22 @@ def _dtype_of(tensor: Any) -> DType:
     return _FROM_TORCH[tensor.dtype]
 
 
-def refuse_gradients(tensor: Any) -> None:
+def refuse_recording(tensor: Any) -> None:
+    """PyTorch cannot see our kernels, so what it records around them would silently be wrong."""
     if tensor.requires_grad and torch.is_grad_enabled():
         raise UnsupportedOperation(
             "This tensor requires gradients, and samebits would cut it out of the graph. "
             "Pass x.detach(), or call under torch.no_grad()."
+        )
+    if (
+        torch._C._is_tracing()
+        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or (torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_PROXY_MODE))
+        or (forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None)
+    ):
+        raise UnsupportedOperation(
+            "samebits cannot be traced, vectorised by vmap or differentiated by PyTorch. "
+            "Call it on plain tensors, outside the transformation."
         )
 
 
@@ -45,7 +59,7 @@ class TorchLibrary(AllocatingLibrary):
 
     def describe(self, array: Any) -> View:
         dtype = _dtype_of(array)
-        refuse_gradients(array)
+        refuse_recording(array)
         backend: Backend
         if array.is_cuda:
             backend = backend_of(array.get_device())

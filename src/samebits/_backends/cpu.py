@@ -4,10 +4,9 @@ import ctypes
 import dataclasses
 from collections.abc import Sequence
 
-from samebits import _native, _settings
+from samebits import _settings
 from samebits._backends.base import Backend, BadStructure, Job
-from samebits._dtypes import FLOAT64, holds
-from samebits._jobs.codes import Grade
+from samebits._dtypes import holds
 from samebits._jobs.elementwise import Elementwise
 from samebits._jobs.grouping import Grouping
 from samebits._jobs.layout import (
@@ -19,6 +18,7 @@ from samebits._jobs.layout import (
 )
 from samebits._jobs.reduction import Reduction, Schedule
 from samebits._jobs.window import MAX_DEPOSITS
+from samebits._native import Job as NativeJob
 
 TASK_TERMS = 1 << 15  # less than this is not worth another thread
 TASKS_PER_THREAD = 8  # evens out threads that run at different speeds
@@ -45,7 +45,7 @@ class CpuJob(Job):
     ) -> None:
         self.backend, self.shape, self.dtype = CPU, work.shape, work.dtype
         level = _settings.current().simd
-        self._run = _native.Job(level, launches, workspace, zeroed, zeroed_output).run
+        self._run = NativeJob(level, launches, workspace, zeroed, zeroed_output).run
 
     def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
         if fault := self._run(out, *inputs):
@@ -174,19 +174,15 @@ class CpuBackend(Backend):
             partials_at=space.take(lines * splits * work.tally_bytes if splits > 1 else 0),
             words_at=space.take(lines * pieces * work.exact_bytes if pieces > 1 else 0),
         )
-        narrow = work.x_type.is_float and FLOAT64 not in (work.x_type, work.dtype)
-        grade = (Grade.COMPENSATED if narrow else Grade.CAREFUL).name.lower()
         launches = []
         if not _settings.current().force_exact:
             if splits > 1:
                 tile, groups = _groups(work, lanes)
                 totals = dataclasses.replace(schedule, tile=tile)
-                launches.append(_launch(f"tally_{grade}", work, totals, groups * splits))
+                launches.append(_launch("tally_careful", work, totals, groups * splits))
                 launches.append(_each("start_splits", work, schedule, lines, splits))
             groups = ceil_div(lines * splits, schedule.tile)
-            launches.append(
-                _launch(f"scan_{grade}", work, schedule, groups, _threads(4 * lines * length))
-            )
+            launches.append(_launch("scan", work, schedule, groups, _threads(4 * lines * length)))
         if pieces > 1:
             launches.append(_each("total_pieces", work, schedule, lines * pieces, piece_length))
             launches.append(_each("start_pieces", work, schedule, lines, pieces))

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import operator
+import threading
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -26,7 +27,7 @@ class Accumulator:
     """Exact sums of everything added so far, in any order and any grouping.
 
     Each element of `shape` takes 1,120 bytes. The state follows the latest input to its library
-    and device, and `result` comes back there.
+    and device, and `result` comes back there. Threads may share an accumulator.
 
     >>> total = Accumulator().add([1e100, 1.0]) + Accumulator().add([-1e100])
     >>> float(total.result())
@@ -43,6 +44,7 @@ class Accumulator:
         if any(extent < 0 for extent in extents):
             raise ValueError(f"Accumulator() needs sizes of 0 or more, not {extents}.")
         self._shape = extents
+        self._merging = threading.Lock()
         # Never changed in place. Pairs of int32, because JAX may have no int64.
         self._state: Any = np.zeros(_state_shape(extents), np.int32)
 
@@ -71,7 +73,7 @@ class Accumulator:
         return total
 
     def result(self, dtype: Any = None) -> Any:
-        """The sums rounded once to a float type, float64 by default. The accumulator stays exact."""
+        """The sums rounded once to a float type, float64 by default. The state stays exact."""
         state = describe(self._state)
         requested = None if dtype is None else resolve(dtype)
         rounded = result_type("result", FLOAT64, requested, state.library.x64)
@@ -98,7 +100,9 @@ class Accumulator:
     def _absorb(self, name: str, operands: tuple[Any, ...]) -> Self:
         lead, views = gather(name, operands)
         job = _plan_terms(lead.backend, name, self._shape, *(view.layout for view in views))
-        self._state = _merge(self._shape, self._state, describe(lead.library.run(job, lead, views)))
+        terms = describe(lead.library.run(job, lead, views))
+        with self._merging:
+            self._state = _merge(self._shape, self._state, terms)
         return self
 
 

@@ -28,6 +28,7 @@ def fingerprint(x: object, /) -> str:
       bytewise order of the keys' encodings.
     - A string: ``str <bytes>\n``, then the text. None: ``none\n``.
 
+    >>> import numpy as np
     >>> fingerprint([1.0, 2.0]) == fingerprint(np.array([2.0, 1.0], ">f8")[::-1])
     True
     """

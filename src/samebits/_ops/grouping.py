@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from samebits._arrays import View, describe
+from samebits._arrays import View, describe, gather
 from samebits._backends import Backend, Job
 from samebits._dtypes import INT32, INT64, DType
 from samebits._jobs.grouping import Grouping
@@ -28,7 +28,8 @@ def _plan(backend: Backend, work: Grouping) -> Job:
 
 def _step(kernel: str, inputs: tuple[View, ...], size: int, index: DType, **fields: Any) -> View:
     """Run a step over the first input, for `size` results."""
-    first = inputs[0]
+    lead, views = gather(kernel, inputs)
+    first = views[0]
     fields = {"dtype": index, "count": first.shape[0], **fields}
     work = Grouping(
         kernel,
@@ -38,7 +39,7 @@ def _step(kernel: str, inputs: tuple[View, ...], size: int, index: DType, **fiel
         index_type=index,
         **fields,
     )
-    return describe(first.library.run(_plan(first.backend, work), first, inputs))
+    return describe(lead.library.run(_plan(lead.backend, work), lead, views))
 
 
 def sort_by_key(

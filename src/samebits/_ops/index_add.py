@@ -6,7 +6,7 @@ import numpy as np
 
 from samebits._arrays import View, describe, gather, to_numpy
 from samebits._backends import Backend, BadStructure, Job
-from samebits._dtypes import BOOL, INT32, DType, promote, result_type
+from samebits._dtypes import BOOL, INT32, DType, default_type, promote, result_type
 from samebits._jobs.codes import Terms
 from samebits._jobs.layout import Axis, Layout, broadcast_strides, size_of
 from samebits._jobs.reduction import Reduction
@@ -58,6 +58,11 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
 
 
 def _result_type(x: Layout, values: Layout, x64: bool) -> DType:
+    if default_type(x[2], x64) is not x[2]:
+        raise TypeError(
+            f"index_add() cannot return x's {x[2]} bins as a JAX array while 64-bit types are off. "
+            "Call jax.config.update('jax_enable_x64', True), or pass NumPy arrays only."
+        )
     return result_type("index_add", promote(x[2], values[2]), None, x64)
 
 
@@ -126,6 +131,6 @@ def _out_of_range(index: View, bins: int, axis: int) -> IndexError:
     keys = to_numpy(index.array)
     position = int(np.argmax((keys >= bins) | (keys < -bins)))
     return IndexError(
-        f"index_add() got index[{position}] = {keys[position]}, but axis {axis} of x has size {bins}. "
-        f"Indices must be at least {-bins} and below {bins}."
+        f"index_add() got index[{position}] = {keys[position]}, but axis {axis} of x has "
+        f"size {bins}. Indices must be at least {-bins} and below {bins}."
     )

@@ -52,6 +52,8 @@ def host_array(leaf: object, caller: str, path: str) -> NDArray[Any]:
 
 
 def _shape_and_type(node: object) -> tuple[tuple[int, ...], type] | None:
+    if type(node) is int and node >= 2**63:
+        return (), np.uint64  # NumPy would read it as float64 beside a smaller integer
     if isinstance(node, _NUMBERS):
         return (), float if isinstance(node, float) else type(node)
     if not isinstance(node, list | tuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import View, describe, gather
-from samebits._dtypes import BOOL, FLOAT64, INT64, DType, default_type, promote, scalar_bits
+from samebits._dtypes import BOOL, FLOAT64, INT64, UINT64, DType, default_type, promote, scalar_bits
 
 PYTHON_NUMBERS = (float, int, bool)
 
@@ -36,11 +36,11 @@ def gather_with_numbers(
         return gather(name, operands)
     lead, views = gather(name, arrays)
     library, common = lead.library, promote(*[view.layout[2] for view in views])
-    if wide_integers and not common.is_float:
-        common = BOOL
     for position, operand in enumerate(operands):
         if type(operand) in PYTHON_NUMBERS:
             dtype = number_type(operand, common, library.x64)
+            if wide_integers and not dtype.is_float:
+                dtype = default_type(UINT64 if operand > 0 else INT64, library.x64)
             if library.takes_immediates:
                 view = View(
                     None, scalar_bits(operand, dtype), ((), (), dtype), library, lead.backend

@@ -18,7 +18,7 @@ from samebits._jobs.reduction import Reduction
 def row_axes(
     shape: Shape, dtype: DType, axis: int, dense: Sequence[int], addend: Layout | None
 ) -> tuple[tuple[Axis, ...], Axis]:
-    """The result's columns (all its other axes) and its rows. `dense` has a stride for each axis."""
+    """The result's columns (all its other axes) and its rows. `dense` holds strides."""
     steps = zip(
         shape,
         dense,

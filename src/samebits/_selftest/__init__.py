@@ -48,7 +48,9 @@ def check_device(device: str, rows: Iterable[Row]) -> list[Trial]:
         inputs = row.inputs()
         for trial in trials:
             try:
-                with _settings.override(simd=trial.simd or levels_here[-1], force_exact=trial.route == "exact"):
+                with _settings.override(
+                    simd=trial.simd or levels_here[-1], force_exact=trial.route == "exact"
+                ):
                     digest = computed_digest(row, inputs, place)
             except WrongKernel as refusal:
                 digest = f"no answer. {refusal}"

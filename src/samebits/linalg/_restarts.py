@@ -72,6 +72,7 @@ class _Solve:
         self.float_info = ml_dtypes.finfo(system.dtype.numpy)
         self.b_norm = norm(system.b)
         self.tolerance = max(rtol * self.b_norm, atol)
+        self.tolerance_underflows = 0 < self.tolerance < system.least_residual
         self.residuals: list[float] = []
         self.cycle_starts: list[int] = []
         self.move_to(system.zeros() if system.x0 is None or self.b_norm == 0 else system.x0)
@@ -111,7 +112,7 @@ class _Solve:
         if not (math.isfinite(self.r_norm) and math.isfinite(self.b_norm)):
             return Status.NOT_FINITE
         if self.r_norm <= self.tolerance:
-            return Status.CONVERGED
+            return Status.STAGNATED if self.tolerance_underflows else Status.CONVERGED
         if ending is Status.NOT_FINITE:
             return ending
         # A restart cures most breakdowns, but one at the first step would only repeat.
@@ -174,7 +175,7 @@ class _Solve:
         info = {
             Status.CONVERGED: 0,
             Status.MAX_ITERATIONS: self.maxiter,
-            Status.STAGNATED: self.iterations,
+            Status.STAGNATED: max(self.iterations, 1),
             Status.BREAKDOWN: _INFO_BREAKDOWN,
             Status.NOT_FINITE: _INFO_NOT_FINITE,
         }[status]
@@ -202,6 +203,8 @@ class _Solve:
                 )
             case Status.MAX_ITERATIONS:
                 return f"Raise maxiter, or use a better preconditioner. {self.method.when_slow}"
+            case Status.STAGNATED if self.tolerance_underflows:
+                return "A residual this small underflows, so it cannot be checked. Scale b up."
             case Status.STAGNATED:
                 return (
                     f"The true residual stopped falling at {true_residual / self.b_norm:.1e} times "

@@ -1,8 +1,9 @@
 """A linear system whose parts have been checked and brought to one working type."""
 
+import math
 from typing import Any
 
-from samebits._arrays import describe, reshape
+from samebits._arrays import describe, like, reshape, to_numpy
 from samebits._dtypes import FLOAT32, default_type, promote, quotient_type
 from samebits._ops import astype, subtract
 from samebits.linalg._operators import Function, Jacobi, Matrix, as_operator, as_vector
@@ -29,9 +30,15 @@ class System:
         self.dtype = default_type(widest, given.library.x64)
         # In 16 bits a small residual would underflow, and pass for convergence.
         self._residual_type = promote(self.dtype, FLOAT32)
+
         self.b = self.copy_of(b)
-        self.x0 = None if x0 is None else self.copy_of(as_vector("x0", x0, self.size))
+        self.x0 = None if x0 is None else self._beside_b(as_vector("x0", x0, self.size))
         self._m = _preconditioner(M, self._a, self.size)
+
+    @property
+    def least_residual(self) -> float:
+        """A residual below this norm may have lost most of itself to underflow."""
+        return math.ldexp(math.isqrt(self.size) + 1, self._residual_type.low)
 
     def multiply(self, v: Any) -> Any:
         return self._a.apply(v, self.dtype)
@@ -49,6 +56,11 @@ class System:
 
     def copy_of(self, v: Any) -> Any:
         return astype(v, self.dtype)
+
+    def _beside_b(self, v: Any) -> Any:
+        if describe(v).device == "cpu" == describe(self.b).device:
+            v = like(self.b, astype(to_numpy(v), self.dtype))
+        return self.copy_of(v)
 
     def shaped_like_b(self, x: Any) -> Any:
         return x if len(self._b_shape) == 1 else reshape(x, self._b_shape)

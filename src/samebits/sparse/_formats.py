@@ -3,6 +3,9 @@
 import functools
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from samebits._errors import UnsupportedOperation
 from samebits._jobs.layout import Shape
 
 
@@ -47,8 +50,8 @@ def parts_of(matrix: Any) -> Parts:
     reader = _READERS.get(_package(matrix) or "")
     if reader is None:
         raise TypeError(
-            f"Expected a sparse matrix from SciPy, CuPy, PyTorch or JAX, not {type(matrix).__name__}. "
-            "Dense arrays go straight to matmul and the solvers."
+            "Expected a sparse matrix from SciPy, CuPy, PyTorch or JAX, not "
+            f"{type(matrix).__name__}. Dense arrays go straight to matmul and the solvers."
         )
     shape = tuple(map(int, matrix.shape))
     if len(shape) != 2:
@@ -59,15 +62,25 @@ def parts_of(matrix: Any) -> Parts:
 
 def _read_scipy(matrix: Any) -> tuple[Any, ...]:
     if matrix.format in ("csr", "csc"):
-        return matrix.format, matrix.data, matrix.indptr, matrix.indices
+        values, pointers, indices = matrix.data, matrix.indptr, matrix.indices
+        # SciPy allows spare room after the last entry.
+        if isinstance(pointers, np.ndarray) and pointers.ndim == 1 and pointers.size:
+            used = max(int(pointers[-1]), 0)
+            values, indices = values[:used], indices[:used]
+        return matrix.format, values, pointers, indices
+    if matrix.format == "dia" and isinstance(matrix.data, np.ndarray):  # tocoo() drops its zeros
+        columns = np.broadcast_to(np.arange(matrix.data.shape[1]), matrix.data.shape)
+        rows = columns - matrix.offsets[:, None]
+        inside = (rows >= 0) & (rows < matrix.shape[0]) & (columns < matrix.shape[1])
+        return "coo", matrix.data[inside], rows[inside], columns[inside]
     entries = matrix if matrix.format == "coo" else matrix.tocoo()
     return "coo", entries.data, entries.row, entries.col
 
 
 def _read_torch(matrix: Any) -> tuple[Any, ...]:
-    from samebits._arrays.torch_arrays import refuse_gradients
+    from samebits._arrays.torch_arrays import refuse_recording
 
-    refuse_gradients(matrix)
+    refuse_recording(matrix)
     format = str(matrix.layout).removeprefix("torch.sparse_")
     if format not in ("csr", "csc", "coo") or matrix.dense_dim():
         raise TypeError(
@@ -83,17 +96,27 @@ def _read_torch(matrix: Any) -> tuple[Any, ...]:
 
 
 def _read_jax(matrix: Any) -> tuple[Any, ...]:
-    kind = type(matrix).__name__
-    if kind == "BCSR":
-        matrix, kind = matrix.to_bcoo(), "BCOO"
-    if kind != "BCOO" or matrix.n_batch or matrix.n_dense:
+    import jax
+
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(matrix)):
+        raise UnsupportedOperation(
+            "samebits cannot read a traced sparse matrix. Call sb.sparse.prepare(a) outside jit, "
+            "and let the jitted function use the result."
+        )
+    with jax.ensure_compile_time_eval():
+        return _read_bcoo(matrix.to_bcoo() if type(matrix).__name__ == "BCSR" else matrix)
+
+
+def _read_bcoo(matrix: Any) -> tuple[Any, ...]:
+    if type(matrix).__name__ != "BCOO" or matrix.n_batch or matrix.n_dense:
         raise TypeError(
             "samebits reads JAX's BCOO and BCSR without batch or dense axes. "
             "Convert it first, for example with a.update_layout(n_batch=0, n_dense=0)."
         )
     values, rows, columns = matrix.data, matrix.indices[:, 0], matrix.indices[:, 1]
     # JAX pads a matrix with entries that lie past its shape.
-    stored = (rows < matrix.shape[0]) & (columns < matrix.shape[1])
+    last_row, last_column = (min(n - 1, np.iinfo(rows.dtype).max) for n in matrix.shape)
+    stored = (rows <= max(last_row, 0)) & (columns <= max(last_column, 0)) & (0 not in matrix.shape)
     if not stored.all():
         values, rows, columns = values[stored], rows[stored], columns[stored]
     return "coo", values, rows, columns

@@ -22,6 +22,7 @@ class Prepared(SparseMatrix):
     """
 
     __module__ = "samebits.sparse"
+    __array_ufunc__ = None  # so that NumPy leaves `x @ a` to __rmatmul__
 
     def __init__(self, matrix: Csr) -> None:
         self._csr = matrix
@@ -58,6 +59,9 @@ class Prepared(SparseMatrix):
 
     def __matmul__(self, dense: Any) -> Any:
         return product(self, dense, None, None)
+
+    def __rmatmul__(self, dense: Any) -> Any:
+        raise TypeError("A prepared matrix multiplies from the left. For x @ a, use (a.T @ x.T).T.")
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A view holds an address, which must not outlive this process.

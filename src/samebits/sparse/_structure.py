@@ -6,8 +6,6 @@ from samebits._arrays import View, gather, to_numpy
 from samebits._dtypes import INTEGERS
 from samebits.sparse._formats import Parts
 
-_ADVICE = "Build the matrix again from its entries."
-
 
 def views_of(parts: Parts) -> list[View]:
     """The values and both index arrays, checked as far as their shapes and types go."""
@@ -15,21 +13,24 @@ def views_of(parts: Parts) -> list[View]:
     values, first, second = (view.layout for view in views)
     if first[2] not in INTEGERS or second[2] not in INTEGERS:
         raise TypeError(f"Sparse indices must be integers, not {first[2]} and {second[2]}.")
-    rows, columns = parts.shape
     expected = values[0] if parts.format == "coo" else (parts.shape[parts.format == "csc"] + 1,)
     if len(values[0]) != 1 or second[0] != values[0] or first[0] != expected:
-        raise ValueError(
-            f"This {rows} x {columns} {parts.format.upper()} matrix is corrupt: its values have shape "
-            f"{values[0]}, but its index arrays {first[0]} and {second[0]}. {_ADVICE}"
+        raise _corrupt(
+            parts, f"its values have shape {values[0]}, but its indices {first[0]} and {second[0]}"
         )
     return views
 
 
 def corruption(parts: Parts) -> ValueError:
     """Names the first bad pointer or index, once a kernel has reported one."""
+    return _corrupt(parts, _fault(parts))
+
+
+def _corrupt(parts: Parts, fault: str) -> ValueError:
     rows, columns = parts.shape
     return ValueError(
-        f"This {rows} x {columns} {parts.format.upper()} matrix is corrupt: {_fault(parts)}. {_ADVICE}"
+        f"This {rows} x {columns} {parts.format.upper()} matrix is corrupt: {fault}. "
+        "Build it again from its entries."
     )
 
 
@@ -46,7 +47,7 @@ def _fault(parts: Parts) -> str:
                 f"but must run from 0 to its {len(second)} entries"
             )
         for k in np.flatnonzero(first[1:] < first[:-1])[:1]:
-            return f"its {major} pointers (indptr) fall from {first[k]} to {first[k + 1]} at {major} {k}"
+            return f"its {major} pointers (indptr) fall at {major} {k}, to {first[k + 1]}"
     for name, index in indices.items():
         extent = parts.shape[name == "column"]
         for k in np.flatnonzero((index < 0) | (index >= extent))[:1]:

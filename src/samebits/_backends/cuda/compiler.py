@@ -44,7 +44,13 @@ class Module(NamedTuple):
 
     @property
     def source(self) -> Path:
-        stem = "reduce" if self.family in REDUCTIONS else "exact" if self.family in EXACT_FAMILIES else self.family
+        stem = (
+            "reduce"
+            if self.family in REDUCTIONS
+            else "exact"
+            if self.family in EXACT_FAMILIES
+            else self.family
+        )
         return KERNELS / "cuda" / f"{stem}.cu"
 
     @property

@@ -19,15 +19,15 @@ from samebits._jobs.window import MAX_DEPOSITS
 # As in _kernels/cuda.
 WARP, BLOCK, SMALL_BLOCK = 32, 256, 128
 SCAN_TILE = 15 * WARP
-CHUNK = 8 * SMALL_BLOCK
+CHUNKS = {"small": 4 * SMALL_BLOCK, "large": 8 * SMALL_BLOCK}
 ELEMENTS_PER_BLOCK = 4 * BLOCK
 COUNTS_BYTES = PIECE_BYTES = 24
 
 # Tuned on an H100. They move speed, never bits.
 WAVES = 2  # times the threads that fit on the device, to even out the last ones to finish
-SCAN_WAVES = 4
+SCAN_WAVES = 2
 LANE_TERMS = 64  # the least that makes a further split worth its merge
-ROW_LANE_TERMS = 8  # entries of an average sparse row for each of its lanes
+ROW_LANE_TERMS = 4  # entries of an average sparse row for each of its lanes
 LONG_ROW = 4096
 SHORT_EXACT = 256
 EXACT_PIECES = 2048
@@ -50,7 +50,9 @@ def _slots(work: Reduction) -> int:
 
 def _exact_module(work: Reduction) -> Module:
     element = _element(work.x_type, work.y_type)
-    return Module(f"exact_{work.terms.name.lower()}", element if element in EXACT_ELEMENTS else "any")
+    return Module(
+        f"exact_{work.terms.name.lower()}", element if element in EXACT_ELEMENTS else "any"
+    )
 
 
 def _to_clear(first: Launch) -> int:
@@ -128,7 +130,7 @@ class CudaBackend(Backend):
             # Neighbouring threads share a row and read neighbouring columns; keep it so.
             lanes, team_length = 1, max(LONG_ROW, 4 * usual)
         else:
-            lanes = min(_floor_power_of_two(2 * usual // ROW_LANE_TERMS), WARP)
+            lanes = min(_floor_power_of_two(usual // ROW_LANE_TERMS), WARP)
             team_length = max(32 * lanes, 2 * usual) if lanes < WARP else LONG_ROW
         # Rows as long as the average stay in the fast pass if there are enough to fill the device.
         crowded = work.outputs * lanes >= 256 * self.modules.device.multiprocessors
@@ -147,16 +149,19 @@ class CudaBackend(Backend):
 
     def _multiply_vector(self, work: Reduction, schedule: Schedule, space: Workspace) -> Job:
         module = Module("chunks", _element(work.x_type, work.y_type))
-        chunks = ceil_div(work.length + work.outputs, CHUNK)
+        # Small chunks leave more cache for the vector; long rows fill more lanes in large ones.
+        size = "large" if work.length > 20 * work.outputs else "small"
+        chunks = ceil_div(work.length + work.outputs, CHUNKS[size])
         schedule = dataclasses.replace(
             schedule,
             splits=chunks,
+            split_length=CHUNKS[size],
             partials_at=space.take(2 * chunks * work.tally_bytes),
             first_rows_at=space.take(8 * (chunks + 1)),
         )
         find, multiply, join = (
             self.modules.function(module, name)
-            for name in ("find_chunks", f"multiply_chunks_{work.index_type}", "join_chunks")
+            for name in ("find_chunks", f"{size}_chunks_{work.index_type}", "join_chunks")
         )
         launches = [
             self._teams(find, work, schedule, chunks + 1, SMALL_BLOCK),

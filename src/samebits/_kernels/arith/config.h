@@ -51,7 +51,8 @@ SB_INLINE double root(double x) { return __dsqrt_rn(x); }
 SB_INLINE float root(float x) { return __fsqrt_rn(x); }
 SB_INLINE double magnitude(double x) { return fabs(x); }
 SB_INLINE int leading_zeros(u64 x) { return __clzll(x); }
-// Keeps the loads above from sinking into the arithmetic below, so that they are in flight together.
+// Keeps the loads above from sinking into the arithmetic below, so that they are in flight
+// together.
 SB_INLINE void issue_loads() { __syncwarp(__activemask()); }
 #else
 template <class T>

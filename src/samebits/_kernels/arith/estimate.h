@@ -44,7 +44,8 @@ constexpr double kUnderflowLoss = 0x1p-1022;
 // The error is a multiple of 2^-1074 once |a b| >= 2^-969.
 template <class Real>
 SB_INLINE Real underflow_loss(Real a, Real b, Real product) {
-  return ((magnitude(product) < 0x1p-968) & (a != 0) & (b != 0)) ? splat<Real>(kUnderflowLoss) : Real{};
+  return ((magnitude(product) < 0x1p-968) & (a != 0) & (b != 0)) ? splat<Real>(kUnderflowLoss)
+                                                                 : Real{};
 }
 
 // Invariant, while all three are finite: |exact - (hi + lo)| <= 1.5 slack.

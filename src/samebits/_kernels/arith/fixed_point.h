@@ -102,7 +102,8 @@ struct FixedPoint {
         stride(word_stride),
         base(int(window.base)),
         words(int(window.words)),
-        low(kNoDigit), high(0),
+        low(kNoDigit),
+        high(0),
         negated(false) {}
 
   SB_INLINE i64& operator[](int i) const { return word[i * stride]; }

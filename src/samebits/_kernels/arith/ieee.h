@@ -16,13 +16,20 @@ SB_INLINE constexpr int operands_of(int operation) {
 template <class Body>
 SB_INLINE void with_operation(i64 operation, Body body) {
   switch (operation) {
-    case kSqrt: return body(Constant<kSqrt>{});
-    case kAdd: return body(Constant<kAdd>{});
-    case kSubtract: return body(Constant<kSubtract>{});
-    case kMultiply: return body(Constant<kMultiply>{});
-    case kDivide: return body(Constant<kDivide>{});
-    case kFma: return body(Constant<kFma>{});
-    default: return body(Constant<kConvert>{});
+    case kSqrt:
+      return body(Constant<kSqrt>{});
+    case kAdd:
+      return body(Constant<kAdd>{});
+    case kSubtract:
+      return body(Constant<kSubtract>{});
+    case kMultiply:
+      return body(Constant<kMultiply>{});
+    case kDivide:
+      return body(Constant<kDivide>{});
+    case kFma:
+      return body(Constant<kFma>{});
+    default:
+      return body(Constant<kConvert>{});
   }
 }
 

@@ -70,16 +70,16 @@ SB_INLINE Rounded<Real> settle_narrow(const Estimate<Real>& x, const NarrowGrid&
   return {upper, decltype(upper == 0)((upper - lower == 0) & (bits_of(lower) == bits_of(upper)))};
 }
 
-// A cheaper test for the many prefixes of a narrow scan: whether fl(hi + lo) rounds to the narrow
-// type as the exact value does. Needs an estimate whose last step was a compensated add, so that
-// zero slack implies zero lo. Otherwise, with slack <= 2^-54 |middle|, the exact value is within
-// two last places of `middle`, and it is enough that no tie is.
+// A cheaper test for the many prefixes of a narrow scan: whether middle = fl(hi + lo) rounds to the
+// narrow type as the exact value does. With slack <= 2^-54 |middle| in the type's normal range, the
+// exact value is within two last places of middle, so it is enough that no tie is within four.
 template <class Real>
 SB_INLINE auto is_clear_of_ties(int type, const Estimate<Real>& x, Real middle) {
   const FloatFormat format(type);
   const i64 tie = i64(1) << (52 - format.precision);
   const Real least = add_scaled(splat<Real>(power_of_two(format.min_exponent())), x.slack, 0x1p54);
-  return (x.slack == 0) | ((least <= magnitude(middle)) & (((bits_of(middle) + (4 - tie)) & (2 * tie - 8)) != 0));
+  return ((x.slack == 0) & (x.lo == 0)) |
+         ((least <= magnitude(middle)) & (((bits_of(middle) + (4 - tie)) & (2 * tie - 8)) != 0));
 }
 
 // The quick test, for any result type.

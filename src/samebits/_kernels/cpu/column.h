@@ -44,7 +44,8 @@ class ColumnProduct {
     int count = 1;
     start_[0] = 0, start_[1] = int(end);
     for (; count < most; ++count) {
-      const u64 next = u64(load_index(Index, pointers + (count + 1) * size_of(Index))) - first.begin;
+      const u64 next =
+          u64(load_index(Index, pointers + (count + 1) * size_of(Index))) - first.begin;
       if (next < end || next > room) break;
       start_[count + 1] = int(end = next);
     }
@@ -71,7 +72,8 @@ class ColumnProduct {
         }
       }
     });
-    next_indices_ = indices + count * size_of(Index), next_values_ = values + count * size_of(x_type);
+    next_indices_ = indices + count * size_of(Index),
+    next_values_ = values + count * size_of(x_type);
     loss_ = 0;
     if (p_.terms == kValues) return;
     const int padded = (count + kLanes - 1) / kLanes * kLanes;
@@ -79,7 +81,9 @@ class ColumnProduct {
     const int whole = count - count % kLanes;
     Reals loss = scale(0, stage_(x_type, values, size_of(x_type), whole), whole);
     if (whole < count) {
-      loss += scale(whole, stage_(x_type, values + whole * size_of(x_type), size_of(x_type), count - whole), kLanes);
+      loss += scale(
+          whole, stage_(x_type, values + whole * size_of(x_type), size_of(x_type), count - whole),
+          kLanes);
     }
     if (lanes_of(loss != 0) != 0) loss_ = kEntries * kUnderflowLoss;
   }
@@ -137,7 +141,8 @@ class ColumnProduct {
     if (!store_estimate(b_, p_, at, tally)) queue_.push(at);
   }
 
-  SB_COLD Estimate<Reals> with_long_rows(Reals hi, Reals lo, Reals slack, const int* start, u32 lanes) {
+  SB_COLD Estimate<Reals> with_long_rows(Reals hi, Reals lo, Reals slack, const int* start,
+                                         u32 lanes) {
     Estimate<Reals> sums = {hi, lo, slack};
     for (; lanes != 0; lanes &= lanes - 1) {
       const int i = __builtin_ctz(lanes);
@@ -167,7 +172,8 @@ class ColumnProduct {
       const int limit = kAlwaysShort + (start[kGroup] - start[0]) * 3 / (2 * kGroup);
       Lanes first(start, limit), second(start + kLanes, limit);
       Mask step{};
-      for (int k = 0; lanes_of((first.length > step) | (second.length > step)) != 0; ++k, step += 1) {
+      for (int k = 0; lanes_of((first.length > step) | (second.length > step)) != 0;
+           ++k, step += 1) {
         prefetch_next<kGroup>(start[0] + k * kGroup);
         const auto add_step = [&](Lanes& lanes) {
           add(lanes.sum, lanes.length > step, [&](const double* from) {
@@ -179,8 +185,10 @@ class ColumnProduct {
       const auto finish = [&](const Lanes& lanes, int offset) __attribute__((always_inline)) {
         Estimate<Reals> sum = lanes.sum;
         if (loss_ != 0) sum.slack += lanes.length > 0 ? splat<Reals>(loss_) : Reals{};
-        if (lanes.long_rows) sum = with_long_rows(sum.hi, sum.lo, sum.slack, lanes.start, lanes.long_rows);
-        store_estimates<kProducts>(b_, p_, advanced(at, stride_, offset), stride_, {{sum}}, lesser(rows - offset, kLanes), queue_);
+        if (lanes.long_rows)
+          sum = with_long_rows(sum.hi, sum.lo, sum.slack, lanes.start, lanes.long_rows);
+        store_estimates<kProducts>(b_, p_, advanced(at, stride_, offset), stride_, {{sum}},
+                                   lesser(rows - offset, kLanes), queue_);
       };
       finish(first, row);
       if (row + kLanes < rows) finish(second, row + kLanes);
@@ -195,7 +203,7 @@ class ColumnProduct {
   template <int Count>
   SB_INLINE void prefetch_next(int entry) const {
     prefetch_ahead<Count * size_of(Index), 0>(next_indices_ + entry * size_of(Index));
-    prefetch_ahead<Count * (Wide ? 8 : 4), 0>(next_values_ + entry * (Wide ? 8 : 4));
+    prefetch_ahead<Count*(Wide ? 8 : 4), 0>(next_values_ + entry * (Wide ? 8 : 4));
   }
 
   const Buffers& b_;
@@ -206,7 +214,8 @@ class ColumnProduct {
   double loss_ = 0;  // covers every product of the block that underflowed
   int start_[kRows + kGroup + 1];
   Stage<double, kEntries> stage_;
-  alignas(64) double products_[2 * kEntries + kGroup] = {}, errors_[Wide ? 2 * kEntries + kGroup : 1] = {};
+  alignas(64) double products_[2 * kEntries + kGroup] = {},
+                                              errors_[Wide ? 2 * kEntries + kGroup : 1] = {};
 };
 
 }  // namespace sb

@@ -33,12 +33,15 @@ class Bins {
       const Words bits = Words(terms[v]), subnormal = Words(magnitude(terms[v]) < 0x1p-1022);
       const Words mantissa = (bits & ((u64(1) << 52) - 1)) | (~subnormal & u64(1) << 52);
       const Words shift = ((bits >> 52) - subnormal) & 31;
-      bin[v] = bits >> 57, low[v] = mantissa << shift & kDigitMask, high[v] = mantissa >> (32 - shift);
+      bin[v] = bits >> 57, low[v] = mantissa << shift & kDigitMask,
+      high[v] = mantissa >> (32 - shift);
     }
     for (int v = 0; v < vectors; ++v) {
       SB_UNROLL
       for (int i = 0; i < kLanes; ++i) {
-        const auto lane = [&](const Words* from) { return read<u64>(reinterpret_cast<const char*>(from + v) + 8 * i); };
+        const auto lane = [&](const Words* from) {
+          return read<u64>(reinterpret_cast<const char*>(from + v) + 8 * i);
+        };
         const u64 index = lane(bin);
         halves_[0][index] += lane(low), halves_[1][index] += lane(high);
       }
@@ -69,25 +72,30 @@ class Bins {
 };
 
 template <class Sink>
-SB_INLINE void deposit_each(const Buffers& b, const Reduction& p, const Offsets& at, Range range, Sink& sum, Sink& squares) {
+SB_INLINE void deposit_each(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
+                            Sink& sum, Sink& squares) {
   with_type(p.element(), [&](auto element) {
     constexpr int kElement = decltype(element)::value;
     with_terms(p.terms, [&](auto terms) {
       constexpr int T = decltype(terms)::value;
-      if constexpr (T != kLargest) deposit_terms<kElement, T, 1>(b, p, at, range, {0, 1}, sum, squares);
+      if constexpr (T != kLargest)
+        deposit_terms<kElement, T, 1>(b, p, at, range, {0, 1}, sum, squares);
     });
   });
 }
 
-SB_COLD void deposit_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at, Range range, PlainSink sum, PlainSink squares) {
+SB_COLD void deposit_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at,
+                                Range range, PlainSink sum, PlainSink squares) {
   const Buffers buffers = b;  // or the compiler would reload it after every store to a word
   deposit_each(buffers, p, at, range, sum, squares);
 }
 
 // Adds a block of terms. False, with nothing added, unless finite float64s hold them all exactly.
 template <class Real>
-SB_INLINE bool bin_terms(i64 terms, const char* x, const char* y, int vectors, Bins& sum, Bins& squares) {
-  Reals values[kDepositBlock / kLanes], products[kDepositBlock / kLanes], errors[kDepositBlock / kLanes];
+SB_INLINE bool bin_terms(i64 terms, const char* x, const char* y, int vectors, Bins& sum,
+                         Bins& squares) {
+  Reals values[kDepositBlock / kLanes], products[kDepositBlock / kLanes],
+      errors[kDepositBlock / kLanes];
   const bool has_products = terms >= kSquares, has_values = terms != kSquares && terms != kProducts;
   Mask held = Reals{} == 0;
   for (int v = 0; v < vectors; ++v) {
@@ -114,7 +122,8 @@ SB_INLINE bool bin_terms(i64 terms, const char* x, const char* y, int vectors, B
 }
 
 template <class Real>
-void deposit_in_blocks(const Buffers& b, const Reduction& p, const Offsets& at, Range range, PlainSink sum, PlainSink squares) {
+void deposit_in_blocks(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
+                       PlainSink sum, PlainSink squares) {
   Stage<Real, kDepositBlock> x_stage, y_stage;
   Bins sum_bins(sum), squares_bins(squares);
   const Offsets stride = p.run.stride;
@@ -123,7 +132,8 @@ void deposit_in_blocks(const Buffers& b, const Reduction& p, const Offsets& at, 
     while (left > 0) {
       const int count = int(lesser<i64>(left, kDepositBlock));
       const char* x = x_stage(p.x_type, b.in[kX] + run.x, stride.x, count);
-      const char* y = p.terms == kProducts ? y_stage(p.y_type, b.in[kY] + run.y, stride.y, count) : x;
+      const char* y =
+          p.terms == kProducts ? y_stage(p.y_type, b.in[kY] + run.y, stride.y, count) : x;
       if (!bin_terms<Real>(p.terms, x, y, (count + kLanes - 1) / kLanes, sum_bins, squares_bins)) {
         deposit_one_by_one(b, p, at, {done, done + count}, sum, squares);
       }
@@ -133,11 +143,13 @@ void deposit_in_blocks(const Buffers& b, const Reduction& p, const Offsets& at, 
 }
 
 // The exact route over `range`, which holds at most 2^29 terms.
-SB_COLD void deposit_range(const Buffers& b, const Reduction& p, const Offsets& at, Range range, i64* words) {
+SB_COLD void deposit_range(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
+                           i64* words) {
   const PlainSink sum = {words, int(p.window.base)};
   const PlainSink squares = {words + p.window.words, int(p.squares_window.base)};
   if (p.is_sparse() || range.size() < 128) return deposit_one_by_one(b, p, at, range, sum, squares);
-  (is_narrow(p) ? deposit_in_blocks<float> : deposit_in_blocks<double>)(b, p, at, range, sum, squares);
+  (is_narrow(p) ? deposit_in_blocks<float> : deposit_in_blocks<double>)(b, p, at, range, sum,
+                                                                        squares);
 }
 
 }  // namespace sb

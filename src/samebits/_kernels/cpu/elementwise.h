@@ -60,8 +60,9 @@ void apply_staged(const Buffers& b, const Elementwise& p, i64 task) {
       }
     }
     with_operation(p.operation, [&](auto operation) {
-apply_block<Type, decltype(operation)::value, Real>(in[0], in[1], in[2], b.out + at.out, stride.out, count);
-});
+      apply_block<Type, decltype(operation)::value, Real>(in[0], in[1], in[2], b.out + at.out,
+                                                          stride.out, count);
+    });
   });
 }
 

@@ -41,7 +41,7 @@ class ExactQueue {
   void finish_short(const Offsets& at, Range range) {
     ExactTally tally(p_, words_[count_], 1);
     deposit_each(b_, p_, at, range, tally.sum, tally.squares);
-store_exact(b_, p_, at, tally);
+    store_exact(b_, p_, at, tally);
   }
 
   ExactTally tally_of(int k) {

@@ -32,7 +32,8 @@ SB_INLINE void add_contiguous(Tally<Reals, T>& total, const char* x, const char*
   int v = 0;
   for (; v + kStep <= vectors; v += kStep) {
     prefetch_ahead<kStep * kLanes * sizeof(Real)>(x + v * kLanes * sizeof(Real));
-    if (T == kProducts) prefetch_ahead<kStep * kLanes * sizeof(Real)>(y + v * kLanes * sizeof(Real));
+    if (T == kProducts)
+      prefetch_ahead<kStep * kLanes * sizeof(Real)>(y + v * kLanes * sizeof(Real));
     Reals xs[kStep], ys[kStep];
     SB_UNROLL
     for (int i = 0; i < kStep; ++i) {
@@ -50,8 +51,9 @@ SB_INLINE void add_contiguous(Tally<Reals, T>& total, const char* x, const char*
 }
 
 template <int T>
-SB_COLD void store_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at, const Offsets& stride,
-                              Reals hi, Reals lo, Reals slack, int count, ExactQueue& queue) {
+SB_COLD void store_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at,
+                              const Offsets& stride, Reals hi, Reals lo, Reals slack, int count,
+                              ExactQueue& queue) {
   const int type = int(p.formula.type);
   for (int i = 0; i < count; ++i) {
     const Settled one = settle_result<T>(type, {hi[i], lo[i], slack[i]});

@@ -35,7 +35,8 @@ void multiply_columns(const Buffers& b, const Reduction& p, Range rows) {
 inline void rows_by_column(const Buffers& b, const Reduction& p, i64 task) {
   const Range rows = rows_of_task(b, p, task);
   const bool wide = p.terms == kProducts && !is_narrow(p);
-  if (p.index_type == kInt32) return (wide ? multiply_columns<kInt32, true> : multiply_columns<kInt32, false>)(b, p, rows);
+  if (p.index_type == kInt32)
+    return (wide ? multiply_columns<kInt32, true> : multiply_columns<kInt32, false>)(b, p, rows);
   (wide ? multiply_columns<kInt64, true> : multiply_columns<kInt64, false>)(b, p, rows);
 }
 
@@ -54,8 +55,8 @@ void scale_rows(const Buffers& b, const Reduction& p, const Offsets& at, int wid
   Stage<Real, kTile> stage;
   for (int v = 0; v * kLanes < width; ++v) tallies[v] = {};
   for (i64 k = entries.begin; k < entries.end; ++k) {
-    const i64 row = checked_index(b, index_type, b.in[kIndices] + k * size_of(index_type),
-                                  p.run.extent, false);
+    const i64 row =
+        checked_index(b, index_type, b.in[kIndices] + k * size_of(index_type), p.run.extent, false);
     if (row < 0) continue;
     const Reals x =
         splat<Reals>(p.terms == kValues ? 1 : load_double(x_type, b.in[kX] + k * size_of(x_type)));

@@ -39,14 +39,12 @@ class ScanGroup {
     for (int i = 0; i < count_; ++i) {
       const i64 split = (items.begin + i) / p.outputs, line = (items.begin + i) % p.outputs;
       const Range range = p.split(split);
-      items_[i] = {advanced(p.locate_output(line), p.run.stride, range.begin), range.size(),
-                   line};
+      items_[i] = {advanced(p.locate_output(line), p.run.stride, range.begin), range.size(), line};
       if (split > 0)
         set_lane(sums_[i / kLanes], i % kLanes, partial<kValues>(b, p, line, split).sum[0]);
     }
   }
 
-  template <int G>
   void run() {
     // Only a line's last split is shorter, so the first item is the longest.
     for (i64 done = 0; done < items_[0].length && failed_ != (1u << count_) - 1; done += kSteps) {
@@ -63,7 +61,7 @@ class ScanGroup {
       with_type(p_.formula.type, [&](auto fixed) {
         const int type = type_or<decltype(fixed)::value>(p_.formula.type);
         char* out = b_.out;
-        for (int v = 0; v * kLanes < count_; ++v) scan_lanes<G>(type, v, steps);
+        for (int v = 0; v * kLanes < count_; ++v) scan_lanes(type, v, steps);
         for_each_cell(done, steps, [=](double& cell, const Offsets& at) {
           store_bits(type, out + at.out, encode(type, cell));
         });
@@ -99,13 +97,16 @@ class ScanGroup {
     }
   }
 
-  template <int G>
   SB_INLINE void scan_lanes(int type, int v, int steps) {
     Estimate<Reals> sum = sums_[v];
     for (int step = 0; step < steps; ++step) {
       double* cells = &tile_[step][v * kLanes];
-      sum.add<G>(load_reals<double>(reinterpret_cast<char*>(cells), 0));
-      const Rounded<Reals> quick = settle_quickly(type, sum);
+      sum.add(load_reals<double>(reinterpret_cast<char*>(cells), 0));
+      // Storing a float32 rounds it, so the cheaper test will do there.
+      const Reals middle = sum.hi + sum.lo;
+      const Rounded<Reals> quick = type == kFloat32
+                                       ? Rounded<Reals>{middle, is_clear_of_ties(type, sum, middle)}
+                                       : settle_quickly(type, sum);
       write(reinterpret_cast<char*>(cells), quick.value);
       const u32 unsettled = ~lanes_of(quick.settled) & kAllLanes;
       if (__builtin_expect(unsettled != 0, 0)) try_closely(sum, v, unsettled, cells);
@@ -137,11 +138,10 @@ class ScanGroup {
 };
 
 // A task is p.tile items.
-template <int G>
 void scan(const Buffers& b, const Reduction& p, i64 task) {
   const Range items = Range{0, p.outputs * p.splits}.piece(task, p.tile);
   for (i64 i = 0; i * ScanGroup::kItems < items.size(); ++i) {
-    ScanGroup(b, p, items.piece(i, ScanGroup::kItems)).run<G>();
+    ScanGroup(b, p, items.piece(i, ScanGroup::kItems)).run();
   }
 }
 

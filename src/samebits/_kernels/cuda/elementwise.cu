@@ -29,7 +29,8 @@ SB_KERNEL(elementwise, Elementwise, kBlock) {
     SB_UNROLL
     for (int i = 0; i < kShare; ++i) {
       const i64 element = lesser(first + i * kBlock, p.count - 1);
-      at[i] = p.rank == 1 ? advanced({}, p.axes[0].stride, element) : locate(p.axes, p.rank, element);
+      at[i] =
+          p.rank == 1 ? advanced({}, p.axes[0].stride, element) : locate(p.axes, p.rank, element);
     }
     u64 bits[kShare][3];
     SB_UNROLL
@@ -39,7 +40,9 @@ SB_KERNEL(elementwise, Elementwise, kBlock) {
       if (p.is_immediate(k)) continue;
       SB_UNROLL
       for (int i = 0; i < kShare; ++i) {
-        bits[i][k] = load_bits(SB_ELEMENT, b.in[k] + (k == 0 ? at[i].x : k == 1 ? at[i].y : at[i].z));
+        bits[i][k] = load_bits(SB_ELEMENT, b.in[k] + (k == 0   ? at[i].x
+                                                      : k == 1 ? at[i].y
+                                                               : at[i].z));
       }
     }
     with_operation(p.operation, [&](auto operation) {

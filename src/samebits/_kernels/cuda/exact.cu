@@ -1,5 +1,6 @@
 // The exact route of reductions and sparse rows, for one kind of terms (SB_TERMS) and one element
-// type (SB_ELEMENT): a thread for each short output on the worklist, and a block for each piece of a long one.
+// type (SB_ELEMENT): a thread for each short output on the worklist, and a block for each piece of
+// a long one.
 #include "cuda/worklist.h"
 #include "jobs/tables.h"
 
@@ -27,7 +28,8 @@ constexpr int kLoads = SB_ELEMENT == kAny ? 2 : 8;
 SB_INLINE void finish_in_thread(const Buffers& b, const Reduction& p, i64 output, Scratch scratch) {
   const Offsets at = p.locate_output(output);
   ExactTally tally(p, scratch.words, scratch.stride);
-  deposit_terms<SB_ELEMENT, SB_TERMS, kLoads>(b, p, at, terms_of(b, p, at), {0, 1}, tally.sum, tally.squares);
+  deposit_terms<SB_ELEMENT, SB_TERMS, kLoads>(b, p, at, terms_of(b, p, at), {0, 1}, tally.sum,
+                                              tally.squares);
   store_exact(b, p, at, tally);
 }
 
@@ -37,7 +39,8 @@ SB_INLINE void total_range(const Buffers& b, const Reduction& p, const Offsets& 
   i64* mine = dynamic_words + (threadIdx.x & (slots - 1));
   SharedSink sum = {mine, slots, int(p.window.base)};
   SharedSink squares = {mine + p.window.words * slots, slots, int(p.squares_window.base)};
-  deposit_terms<SB_ELEMENT, SB_TERMS, kLoads>(b, p, at, range, {int(threadIdx.x), kSmallBlock}, sum, squares);
+  deposit_terms<SB_ELEMENT, SB_TERMS, kLoads>(b, p, at, range, {int(threadIdx.x), kSmallBlock}, sum,
+                                              squares);
   __syncthreads();
   for (int i = threadIdx.x; i < p.words(); i += kSmallBlock) {
     i64 word = 0;
@@ -108,7 +111,8 @@ SB_KERNEL(finish_exactly, Reduction, sb::kSmallBlock, 6) {
   // With this many outputs of one length, a thread for each keeps the device busy at less cost.
   const bool crowded = !p.is_sparse() && counts.partials == 0 && pieces >= gridDim.x * p.slots / 2;
   for_each_with_scratch(p, crowded ? pieces : shorts, [&](i64 item, Scratch scratch) {
-    const i64 output = crowded ? b.scratch<Piece>(p.pieces_at)[item].output : b.scratch<i64>(p.unsettled_at)[item];
+    const i64 output =
+        crowded ? b.scratch<Piece>(p.pieces_at)[item].output : b.scratch<i64>(p.unsettled_at)[item];
     finish_in_thread(b, p, output, scratch);
   });
   if (!crowded && blockIdx.x < pieces) finish_pieces(b, p, pieces);

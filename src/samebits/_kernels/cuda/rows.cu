@@ -1,6 +1,6 @@
 // The fast pass of sparse products with several dense columns, and of index_add's sorted bins, for
-// one element type (SB_ELEMENT). A team of p.lanes threads sums a usual row, the whole warp a longer
-// one, and the very longest go to the exact route, which spreads them over the device.
+// one element type (SB_ELEMENT). A team of p.lanes threads sums a usual row, the whole warp a
+// longer one, and the very longest go to the exact route, which spreads them over the device.
 #include "cuda/tally.h"
 
 namespace sb {
@@ -11,8 +11,7 @@ SB_INLINE Tally<double, kProducts> tally_row(const Buffers& b, const Reduction& 
   constexpr int kLoads = SB_ELEMENT == kAny ? 1 : 4;
   Tally<double, kProducts> tally{};
   read_sparse<SB_ELEMENT, kLoads>(
-      b, p, HasValues, y_offset, entries, lane,
-      [&](const Batch<kLoads>& batch) {
+      b, p, HasValues, y_offset, entries, lane, [&](const Batch<kLoads>& batch) {
         SB_UNROLL
         for (int i = 0; i < kLoads; ++i) {
           const double x = HasValues ? to_double(type_or<SB_ELEMENT>(p.x_type), batch.x[i]) : 1;

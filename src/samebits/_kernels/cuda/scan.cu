@@ -1,11 +1,9 @@
 // The fast pass of cumsum, for one element type (SB_ELEMENT): the totals of each line's splits,
 // their prefix sums, and then every split from its start. Team = split * lines + line.
+// Among so many prefixes some are exact ties, so every step takes the careful grade.
 #include "cuda/tally.h"
 
 namespace sb {
-
-// The cheapest grade whose slack is zero on a tie. A float64 result needs the careful one.
-constexpr int kScanGrade = is_wide(SB_ELEMENT) ? kCareful : kCompensated;
 
 template <bool Narrow>
 struct Slot {
@@ -23,14 +21,16 @@ SB_COLD u64 settle_or_mark(const Buffers& b, const Reduction& p, i64 line, Estim
 }
 
 // The bits of one prefix. If they are unsettled, the exact route redoes the line.
-SB_INLINE u64 settle_prefix(const Buffers& b, const Reduction& p, i64 line, const Estimate<double>& sum) {
+SB_INLINE u64 settle_prefix(const Buffers& b, const Reduction& p, i64 line,
+                            const Estimate<double>& sum) {
   if constexpr (SB_ELEMENT == kFloat64) {
     const Rounded<double> quick = settle_float64(sum);
     if (quick.settled) return u64(bits_of(quick.value));
   } else if constexpr (SB_ELEMENT != kAny) {
     const double middle = sum.hi + sum.lo;
     if (is_clear_of_ties(SB_ELEMENT, sum, middle)) {
-      return SB_ELEMENT == kFloat32 ? bit_cast<u32>(float(middle)) : round_double(SB_ELEMENT, middle);
+      return SB_ELEMENT == kFloat32 ? bit_cast<u32>(float(middle))
+                                    : round_double(SB_ELEMENT, middle);
     }
   }
   return settle_or_mark(b, p, line, sum);
@@ -67,7 +67,7 @@ SB_INLINE void scan_in_thread(const Buffers& b, const Reduction& p, Split split)
     issue_loads();
     SB_UNROLL
     for (int i = 0; i < kLoads; ++i, out += p.run.stride.out) {
-      split.before.add<kScanGrade>(to_double(x_type, bits[i]));
+      split.before.add(to_double(x_type, bits[i]));
       if (i < left) store_bits(type, out, settle_prefix(b, p, split.line, split.before));
     }
     split.before.renormalize();
@@ -108,7 +108,8 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
     Bits loaded[kMaxShare];
     SB_UNROLL
     for (int i = 0; i < kMaxShare; ++i) loaded[i] = 0;
-    for_each_in_tile(count, lane, [&](int i) { loaded[i] = Bits(load_bits(x_type, x + i * x_step)); });
+    for_each_in_tile(count, lane,
+                     [&](int i) { loaded[i] = Bits(load_bits(x_type, x + i * x_step)); });
     x += kMaxShare * x_step;
     SB_UNROLL
     for (int i = 0; i < kMaxShare; ++i) tile[i * kWarp + lane] = loaded[i];
@@ -116,25 +117,25 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
 
     Bits* mine = tile + lane * share;
     Estimate<double> up_to = lane == 0 ? split.before : Estimate<double>{};
-    _Pragma("unroll 5") for (int i = 0; i < share; ++i)
-        up_to.add<kScanGrade>(to_double(x_type, mine[i]));
+    _Pragma("unroll 5") for (int i = 0; i < share; ++i) up_to.add(to_double(x_type, mine[i]));
     SB_UNROLL
     for (int distance = 1; distance < kWarp; distance *= 2) {
       const auto below =
           moved(up_to, [&](double v) { return __shfl_up_sync(kWholeWarp, v, distance); });
-      if (lane >= distance) up_to.merge<kScanGrade>(below);
+      if (lane >= distance) up_to.merge(below);
     }
     Estimate<double> sum = moved(up_to, [](double v) { return __shfl_up_sync(kWholeWarp, v, 1); });
     if (lane == 0) sum = split.before;
     split.before = moved(up_to, [](double v) { return __shfl_sync(kWholeWarp, v, kWarp - 1); });
     split.before.renormalize();
     _Pragma("unroll 5") for (int i = 0; i < share; ++i) {
-      sum.add<kScanGrade>(to_double(x_type, mine[i]));
+      sum.add(to_double(x_type, mine[i]));
       mine[i] = Bits(settle_prefix(b, p, split.line, sum));
     }
     __syncwarp();
 
-    for_each_in_tile(count, lane, [&](int i) { store_bits(type, out + i * out_step, tile[i * kWarp + lane]); });
+    for_each_in_tile(count, lane,
+                     [&](int i) { store_bits(type, out + i * out_step, tile[i * kWarp + lane]); });
     out += kMaxShare * out_step;
     __syncwarp();
   }
@@ -144,7 +145,7 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
 
 SB_KERNEL(total_splits, Reduction, sb::kBlock, 4) {
   using namespace sb;
-  tally_splits<SB_ELEMENT, kValues, kScanGrade>(
+  tally_splits<SB_ELEMENT, kValues, kCareful>(
       b, p, [&](i64 line, i64 split, Tally<double, kValues> total) {
         total.renormalize();
         partial<kValues>(b, p, line, split) = total;

@@ -24,17 +24,17 @@ SB_INLINE void add_batch(Tally<double, T>& tally, const Reduction& p, const Batc
 // Calls finish(output, split, tally) in the first lane of each team.
 template <int Element, int T, int G, class Finish>
 SB_INLINE void tally_splits(const Buffers& b, const Reduction& p, Finish finish) {
-  // Loads in flight for each thread: 64 bytes keep the memory busy. Short runs would waste them.
+  // Loads in flight for each thread: 64 bytes keep the memory busy.
   constexpr int kLoads =
-      Element == kAny ? 2
-                      : (G == kCareful || Element == kFloat64 ? 8 : 16) / (T == kProducts ? 2 : 1);
+      Element == kAny ? 2 : (Element == kFloat64 ? 8 : 16) / (T == kProducts ? 2 : 1);
   const Team team(p);
   const i64 split = p.splits == 1 ? 0 : i64(u64(team.index) / u64(p.outputs));
   const i64 output = team.index - split * p.outputs;
   const bool active = team.index < p.outputs * p.splits;
   Tally<double, T> tally{};
   if (active) {
-    read_dense<Element, kLoads, (kLoads < 4 ? kLoads : 4)>(b, p, T == kProducts, p.locate_output(output), p.split(split), team.lane,
+    read_dense<Element, kLoads, (kLoads < 4 ? kLoads : 4)>(
+        b, p, T == kProducts, p.locate_output(output), p.split(split), team.lane,
         [&](const auto& batch) { add_batch<Element, T, G>(tally, p, batch); });
   }
   merge_team(tally, team.lane);

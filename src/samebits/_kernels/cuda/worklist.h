@@ -27,24 +27,32 @@ SB_INLINE void clear_worklist_if_alone(const Buffers& b) {
   __syncthreads();
 }
 
+// Like atomic_add(count, 1), with one atomic for all the lanes that get here together.
+SB_INLINE i64 take_place(i64* count) {
+  const u32 together = __activemask();
+  const int ahead = __popc(together & ((1u << threadIdx.x % kWarp) - 1));
+  const i64 first = ahead == 0 ? atomic_add(count, __popc(together)) : 0;
+  return __shfl_sync(together, first, __ffs(together) - 1) + ahead;
+}
+
 // Only corrupt row pointers, which are reported, can overrun the lists.
 SB_COLD void defer(const Buffers& b, const Reduction& p, i64 output, i64 length) {
   WorkCounts& counts = *b.scratch<WorkCounts>(0);
   if (length <= p.short_length) {
-    const i64 place = atomic_add(&counts.short_outputs, 1);
+    const i64 place = take_place(&counts.short_outputs);
     if (place < p.outputs) b.scratch<i64>(p.unsettled_at)[place] = output;
     return;
   }
   const i64 pieces = ceil_div(length, p.piece_length);
   const i64 first = atomic_add(&counts.pieces, pieces);
   const i64 first_partial = pieces > 1 ? atomic_add(&counts.partials, pieces) : 0;
-  
+
   const bool fits = first + pieces <= p.piece_capacity &&
                     (pieces == 1 || first_partial + pieces <= p.partial_capacity);
   if (fits && pieces > 1) b.scratch<i64>(p.tickets_at)[first_partial] = 0;
-  for (i64 i = 0; i < pieces && first + i < p.piece_capacity; ++i) {
-    b.scratch<Piece>(p.pieces_at)[first + i] = {fits ? output : -1, i, first_partial};
-  }
+  Piece* list = b.scratch<Piece>(p.pieces_at) + first;
+  const i64 listed = lesser(pieces, p.piece_capacity - first);
+  for (i64 i = 0; i < listed; ++i) list[i] = {fits ? output : -1, i, first_partial};
 }
 
 }  // namespace sb

@@ -16,7 +16,7 @@ struct Elementwise {
   SB_INLINE bool is_immediate(int operand) const { return immediates >> operand & 1; }
 
   SB_INLINE u64 load(const Buffers& b, int operand, i64 offset) const {
-if (is_immediate(operand)) return reinterpret_cast<u64>(b.in[operand]);
+    if (is_immediate(operand)) return reinterpret_cast<u64>(b.in[operand]);
     return load_bits(int(operand_type[operand]), b.in[operand] + offset);
   }
 };
@@ -24,8 +24,7 @@ if (is_immediate(operand)) return reinterpret_cast<u64>(b.in[operand]);
 // The operands past the operation's own are immediate zeros.
 SB_INLINE void apply_mixed_at(const Buffers& b, const Elementwise& p, const Offsets& at) {
   const int types[3] = {int(p.operand_type[0]), int(p.operand_type[1]), int(p.operand_type[2])};
-  const u64 bits[3] = {p.load(b, 0, at.x), p.load(b, 1, at.y),
-                       p.load(b, 2, at.z)};
+  const u64 bits[3] = {p.load(b, 0, at.x), p.load(b, 1, at.y), p.load(b, 2, at.z)};
   store_bits(int(p.type), b.out + at.out, apply_mixed(int(p.type), int(p.operation), types, bits));
 }
 

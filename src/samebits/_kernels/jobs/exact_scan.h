@@ -20,12 +20,13 @@ SB_INLINE void total_piece(const Buffers& b, const Reduction& p, i64 item, Scrat
   ExactTally tally(p, scratch.words, scratch.stride);
   with_type(p.element(), [&](auto element) {
     constexpr int kElement = decltype(element)::value;
-    read_dense<kElement, 8, 1>(b, p, false, p.locate_output(line), range, {0, 1}, [&](const auto& batch) {
-      SB_UNROLL
-      for (int i = 0; i < batch.size; ++i) {
-        deposit<is_wide(kElement)>(tally.sum, decode(type_or<kElement>(p.x_type), batch.x[i]));
-      }
-    });
+    read_dense<kElement, 8, 1>(
+        b, p, false, p.locate_output(line), range, {0, 1}, [&](const auto& batch) {
+          SB_UNROLL
+          for (int i = 0; i < batch.size; ++i) {
+            deposit<is_wide(kElement)>(tally.sum, decode(type_or<kElement>(p.x_type), batch.x[i]));
+          }
+        });
   });
   tally.move_to(piece_words(b, p, item));
 }

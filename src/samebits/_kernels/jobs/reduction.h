@@ -39,7 +39,8 @@ SB_INLINE void for_each_run(const Reduction& p, const Offsets& at, Range range, 
     const i64 run = p.summed_rank == 1 ? 0 : range.begin / p.run.extent;
     const i64 first = range.begin - run * p.run.extent;
     const i64 count = lesser(p.run.extent - first, range.size());
-    visit(advanced(locate(p.axes + p.kept_rank, p.summed_rank - 1, run, at), p.run.stride, first), count);
+    visit(advanced(locate(p.axes + p.kept_rank, p.summed_rank - 1, run, at), p.run.stride, first),
+          count);
     range.begin += count;
   }
 }
@@ -87,7 +88,6 @@ struct Batch {
 template <int Element, int N, int Tail, class Take>
 SB_INLINE void read_dense(const Buffers& b, const Reduction& p, bool reads_y, const Offsets& at,
                           Range range, Lane lane, Take take) {
-  
   const int x_type = type_or<Element>(p.x_type), y_type = type_or<Element>(p.y_type);
   const i64 x_step = p.run.stride.x * lane.lanes, y_step = p.run.stride.y * lane.lanes;
   const int lanes_log2 = 63 - leading_zeros(lane.lanes);
@@ -173,7 +173,8 @@ SB_INLINE void deposit_terms(const Buffers& b, const Reduction& p, const Offsets
   const auto take = [&](const auto& batch) {
     SB_UNROLL
     for (int i = 0; i < batch.size; ++i) {
-      deposit_term<is_wide(Element)>(T, sum, squares, decode(x_type, batch.x[i]), decode(y_type, batch.y[i]));
+      deposit_term<is_wide(Element)>(T, sum, squares, decode(x_type, batch.x[i]),
+                                     decode(y_type, batch.y[i]));
     }
   };
   if constexpr (T == kValues || T == kProducts) {

@@ -1,0 +1,52 @@
+# Every target sets up what it needs in .venv. It takes Python 3.11 or later and a C++ compiler.
+PYTHON ?= python3
+CUDA ?= cuda13
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet
+NATIVE := CMakeLists.txt $(wildcard $(addprefix src/samebits/_kernels/,arith/* jobs/* cpu/*))
+CXX_FILES := $(wildcard src/samebits/_kernels/*/* tests/emulator/*.h)
+
+# NVIDIA publishes its packages for Linux, and they need no GPU to install or to compile.
+EXTRAS := $(if $(filter Linux,$(shell uname)),[$(CUDA)])
+
+.PHONY: demo test lint kernels format bench bench-gpu
+
+demo: .venv/.package
+	$(BIN)/samebits demo
+
+test: .venv/.package .venv/.test
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8
+
+lint: .venv/.package .venv/.lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	$(BIN)/python tools/make_known_answers.py --check
+
+kernels: .venv/.package
+	$(BIN)/python tools/compile_kernels.py
+
+format: .venv/.lint
+	$(BIN)/ruff check --fix --exit-zero .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CXX_FILES)
+
+bench: .venv/.package
+	$(BIN)/python benchmarks/cpu.py
+
+bench-gpu: .venv/.package
+	$(BIN)/python benchmarks/gpu.py
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+	$(PIP) "pip>=25.1"
+
+.venv/.build .venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python
+	$(PIP) --group $*
+	@touch $@
+
+.venv/.package: .venv/.build $(NATIVE)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(PIP) --no-build-isolation --editable ".$(EXTRAS)"
+	@touch $@
