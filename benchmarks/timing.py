@@ -55,4 +55,5 @@ def report(rows, only, wait=lambda: None, rounds=7, pause=0.0):
 
 
 def _time(value):
-    return f"{value * 1e3:.3g} ms" if value >= 1e-3 else f"{value * 1e6:.3g} µs"
+    scale, unit = next((s, u) for s, u in ((1e6, "µs"), (1e3, "ms"), (1, "s")) if value * s < 999.5)
+    return f"{value * scale:.3g} {unit}"

@@ -26,7 +26,7 @@ def test_cupy_work_is_queued_on_the_current_stream():
     )
     with cupy.cuda.Stream(non_blocking=True) as stream:
         x = cupy.zeros(1 << 20)
-        sb.sum(x), sb.cumsum(x), x.fill(0), spin.compile()
+        sb.sum(x), sb.cumsum(x), x.fill(2), spin.compile()
         spin((1,), (1,), ())
         x.fill(1)
         total, prefixes = sb.sum(x), sb.cumsum(x)

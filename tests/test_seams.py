@@ -12,7 +12,9 @@ import samebits as sb
 
 @pytest.fixture
 def jax():
-    return pytest.importorskip("jax")
+    jax = pytest.importorskip("jax")
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield jax
 
 
 def test_threads_that_share_an_accumulator_lose_nothing():

@@ -199,6 +199,7 @@ class CpuBackend(Backend):
             splits,
             split_length,
             lanes=work.outputs // work.kept[-1].extent,
+            tile=work.kept[-1].extent,
             unsettled_at=space.take(work.outputs),
             words_at=space.take(splits * table),
         )

@@ -20,8 +20,8 @@ class Schedule:
 
     splits: int = 1  # stretches of each output's terms, summed apart; or copies of a table
     split_length: int = MAX_TERMS
-    lanes: int = 1  # threads that share a split; 1 lays neighbouring outputs side by side
-    tile: int = 1  # items in a CPU task; the longest sparse row that a GPU team sums
+    lanes: int = 1  # threads that share a split (1 lays outputs side by side); or a table's columns
+    tile: int = 1  # items in a CPU task; the longest row that a GPU team sums; or a table's bins
     short_length: int = 0  # up to here one thread takes an output's exact route
     long_length: int = 0  # past here a sparse row skips the fast pass
     piece_length: int = MAX_TERMS  # the exact route's splits

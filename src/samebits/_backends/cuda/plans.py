@@ -238,6 +238,7 @@ class CudaBackend(Backend):
         schedule = Schedule(
             splits=copies,
             lanes=work.outputs // work.kept[-1].extent,
+            tile=work.kept[-1].extent,
             slots=_slots(work),
             unsettled_at=space.take(work.outputs),
             words_at=space.take(copies * table),

@@ -115,6 +115,26 @@ struct Estimate {
     add<kCompensated>(terms[0]);
   }
 
+  // Adds N <= 8 float64 squares to a sum of squares, compensated. As hi only grows, each step adds
+  // at most 2.01 u hi to lo, so the 2 N roundings lose under 8 u (|first lo| + 19 u hi) in all.
+  template <int N>
+  SB_INLINE void add_squares(const Real* x) {
+    static_assert(N <= 8);
+    const Real first_lo = lo;
+    auto any = bits_of(Real{});
+    SB_UNROLL
+    for (int i = 0; i < N; ++i) {
+      const Real square = x[i] * x[i];
+      const Pair<Real> high = two_sum(hi, square);
+      hi = high.value;
+      lo += high.error + fused(x[i], x[i], -square);
+      any |= bits_of(x[i]);
+    }
+    const Real loss = add_scaled(splat<Real>(kUnderflowLoss),
+                                 add_scaled(magnitude(first_lo), hi, 0x1p-48), 0x1p-50);
+    slack += (any & ~kSignBit) != 0 ? loss : Real{};
+  }
+
   // Exact. Afterwards |lo| <= u |hi|.
   SB_INLINE void renormalize() {
     const Pair<Real> sum = two_sum(hi, lo);

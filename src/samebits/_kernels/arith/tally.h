@@ -60,6 +60,8 @@ struct Tally {
                                       : x[i] * (T == kSquares ? x[i] : y[i]);
       }
       sum[0].add_roughly(terms);
+    } else if constexpr (T == kSquares && G == kCompensated && Wide) {
+      sum[0].template add_squares<N>(x);
     } else {
       SB_UNROLL
       for (int i = 0; i < N; ++i) {

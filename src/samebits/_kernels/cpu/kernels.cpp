@@ -15,6 +15,7 @@ namespace {
 #include "cpu/reduce.h"
 #include "cpu/rows.h"
 #include "cpu/scan.h"
+#include "cpu/scatter.h"
 #include "jobs/grouping.h"
 
 using namespace sb;
@@ -62,18 +63,6 @@ struct PlainCounter {
     return before;
   }
 };
-
-// Each task fills a table of its own.
-void scatter(const Buffers& b, const Reduction& p, i64 task) {
-  const Buffers buffers = b;
-  const Reduction plan = p;
-  const Range terms = p.split(task);
-  with_type(p.y_type, [&](auto element) {
-    for (i64 term = terms.begin; term < terms.end; ++term) {
-      scatter_term<decltype(element)::value, PlainSink>(buffers, plan, term, task);
-    }
-  });
-}
 
 void tally_exactly(const Buffers& b, const Reduction& p, i64 task) {
   ExactQueue queue(b, p);

@@ -4,6 +4,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <cstring>
 #include <memory>
@@ -51,6 +53,15 @@ const CpuKernel& find_kernel(const std::string& level, const std::string& name) 
   throw std::invalid_argument("no kernel " + name + " at SIMD level " + level);
 }
 
+// Zeroed workspace is a table that is written at random, which would miss the TLB on small pages.
+void prefer_huge_pages([[maybe_unused]] char* memory, [[maybe_unused]] size_t size) {
+#ifdef MADV_HUGEPAGE
+  constexpr size_t kHugePage = 2 << 20;
+  const size_t skipped = -reinterpret_cast<size_t>(memory) % kHugePage;
+  if (size >= 2 * kHugePage) madvise(memory + skipped, size - skipped, MADV_HUGEPAGE);
+#endif
+}
+
 class Job {
  public:
   using Planned = std::tuple<std::string, nb::bytes, i64, int>;
@@ -73,6 +84,7 @@ class Job {
     const std::unique_ptr<char, decltype(&std::free)> work(
         static_cast<char*>(std::malloc(workspace_ + 1)), std::free);
     if (!work) throw std::bad_alloc();
+    prefer_huge_pages(work.get(), zeroed_);
     const auto at = [](u64 address) { return reinterpret_cast<char*>(address); };
     i64 fault = 0;
     const sb::Buffers buffers = {

@@ -20,9 +20,10 @@ struct AtomicSink {
 // Blocks take turns at the p.splits copies of the table, which spreads the atomics of few bins.
 SB_KERNEL(scatter, Reduction, kBlock) {
   const i64 copy = blockIdx.x % u32(p.splits);
+  AtomicSink sink = {nullptr, int(p.window.base)};
   with_type(p.y_type, [&](auto element) {
     for (i64 term = thread_index(); term < p.length; term += thread_count()) {
-      scatter_term<decltype(element)::value, AtomicSink>(b, p, term, copy);
+      scatter_term<decltype(element)::value>(b, p, term, copy, sink);
     }
   });
 }

@@ -6,21 +6,21 @@
 namespace sb {
 
 // Term `term` of index_add is entry term / lanes of the index, in column term % lanes. The kept
-// axes are the columns and then the bins; the summed axis runs over the index.
-template <int Element, class Sink>
-SB_INLINE void scatter_term(const Buffers& b, const Reduction& p, i64 term, i64 copy) {
-  const i64 entry = p.lanes == 1 ? term : term / p.lanes, column = term - entry * p.lanes;
+// axes are the columns and then the p.tile bins; the summed axis runs over the index.
+template <int Element, int Index = kAny, class Sink>
+SB_INLINE void scatter_term(const Buffers& b, const Reduction& p, i64 term, i64 copy, Sink& sink) {
+  // Not `lanes == 1`, which compilers fold back into the division.
+  const i64 entry = p.lanes > 1 ? term / p.lanes : term, column = term - entry * p.lanes;
   const int type = type_or<Element>(p.y_type);
   const Offsets at = locate(p.axes, p.kept_rank - 1, column, advanced({}, p.run.stride, entry));
   const u64 bits = load_bits(type, b.in[kY] + at.y);
-  const i64 bin = checked_index(b, int(p.index_type), b.in[kIndices] + at.x,
-                                p.axes[p.kept_rank - 1].extent, true);
+  const i64 bin =
+      checked_index(b, type_or<Index>(p.index_type), b.in[kIndices] + at.x, p.tile, true);
   if (bin < 0) return;
   const i64 output = bin * p.lanes + column;
   u8* touched = b.scratch<u8>(p.unsettled_at) + output;
   if (*touched == 0) *touched = 1;
-  Sink sink = {b.scratch<i64>(p.words_at) + (copy * p.outputs + output) * p.window.words,
-               int(p.window.base)};
+  sink.word = b.scratch<i64>(p.words_at) + (copy * p.outputs + output) * p.window.words;
   deposit<is_wide(Element)>(sink, decode(type, bits));
 }
 
