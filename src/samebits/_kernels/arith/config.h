@@ -78,6 +78,7 @@ SB_INLINE int leading_zeros(u64 x) { return __builtin_clzll(x); }
 SB_INLINE void issue_loads() {}
 #endif
 
+SB_INLINE double difference(double a, double b) { return a - b; }
 SB_INLINE i64 bits_of(double x) { return bit_cast<i64>(x); }
 SB_INLINE double real_of(i64 bits) { return bit_cast<double>(bits); }
 

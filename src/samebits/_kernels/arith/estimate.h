@@ -24,7 +24,7 @@ template <class Real>
 SB_INLINE Pair<Real> two_sum(Real a, Real b) {
   const Real sum = a + b;
   const Real from_b = sum - a;
-  return {sum, (a - (sum - from_b)) + (b - from_b)};
+  return {sum, (a - difference(sum, from_b)) + difference(b, from_b)};
 }
 
 // bound + size * scale for a power of two, in one instruction where there is one. Underflow does no

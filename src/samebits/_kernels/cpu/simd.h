@@ -53,6 +53,15 @@ SB_INLINE Reals widen(Floats x) { return __builtin_convertvector(x, Reals); }
 SB_INLINE u32 lanes_of(Mask mask) { return (mask[0] & 1) | (mask[1] & 2); }
 #endif
 
+// a - b. Two-sum is all additions, so where it can this one takes the idle multiplier.
+SB_INLINE Reals difference(Reals a, Reals b) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  return _mm256_fnmadd_pd(b, splat<Reals>(1), a);
+#else
+  return a - b;
+#endif
+}
+
 SB_INLINE Mask bits_of(Reals x) { return Mask(x); }
 SB_INLINE Reals real_of(Mask bits) { return Reals(bits); }
 SB_INLINE Reals magnitude(Reals x) { return real_of(bits_of(x) & ~kSignBit); }
