@@ -35,9 +35,11 @@ format: .venv/.lint
 
 bench: .venv/.package
 	$(BIN)/python benchmarks/cpu.py
+	$(BIN)/python benchmarks/matmul_cpu.py
 
 bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/python benchmarks/matmul_gpu.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

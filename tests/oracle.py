@@ -341,8 +341,42 @@ def sparse_product(shape, rows, columns, values, b, *, add=None, dtype=None):
     return _rounded(total, _either(dtype, promoted(*operands)))
 
 
+def dense_product(a, b, *, add=None, dtype=None):
+    """a @ b + add, by NumPy's shape rules."""
+    x, y = exact(a), exact(b)
+
+    def product(left, right):
+        return np.array([np.matmul(left[0], right[0])], left.dtype)
+
+    def infinite_terms(left, right):
+        return product(left & x.infinite, right) | product(left, right & y.infinite)
+
+    def by_sign(value):
+        signed = ~value.zero & ~value.nan
+        return signed & ~value.negative, signed & value.negative
+
+    (x_above, x_below), (y_above, y_below) = by_sign(x), by_sign(y)
+    total = _with_infinities(
+        product(x.integers, y.integers),
+        x.exponent + y.exponent,
+        product(x.nan, np.ones_like(y.nan))
+        | product(np.ones_like(x.nan), y.nan)
+        | product(x.infinite, y.zero)
+        | product(x.zero, y.infinite),
+        infinite_terms(x_above, y_above) | infinite_terms(x_below, y_below),
+        infinite_terms(x_above, y_below) | infinite_terms(x_below, y_above),
+    )
+    operands = [a, b]
+    if add is not None:
+        total += exact(np.broadcast_to(add, total.integers.shape[1:]))
+        operands.append(add)
+    return _rounded(total, _either(dtype, promoted(*operands)))
+
+
 def matmul(a, b, *, add=None, dtype=None):
-    """The product of a SciPy sparse matrix, whose `tocoo` keeps duplicates, and a dense array."""
+    """`a` is an array, or a SciPy sparse matrix, whose `tocoo` keeps duplicates."""
+    if isinstance(a, np.ndarray):
+        return dense_product(a, b, add=add, dtype=dtype)
     coo = a.tocoo()
     return sparse_product(coo.shape, coo.row, coo.col, coo.data, b, add=add, dtype=dtype)
 

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from samebits._cli import app
-from samebits._demo import cg, division, stock
+from samebits._demo import cg, division, matmul, stock
 from samebits._demo.inputs import Inputs
 from samebits._demo.report import Comparison, Report, Row, percentage
 from samebits._demo.stock import Stock
@@ -20,6 +20,9 @@ from samebits._demo.stock import Stock
 def small_cases(monkeypatch):
     monkeypatch.setattr(cg, "_SIZE", 300)
     monkeypatch.setattr(division, "_COUNT", 10_000)
+    monkeypatch.setattr(matmul, "_BLOCK_ROWS", 50)
+    monkeypatch.setattr(matmul, "_REPORTED_START", 2000)
+    monkeypatch.setattr(matmul, "_LAYER_WIDTH", 64)
 
 
 def invoke(*args):
@@ -34,7 +37,7 @@ def test_every_case_runs_with_every_installed_library():
     result = invoke("--json")
     report = json.loads(result.stdout)
     assert (result.exit_code, report["ok"]) == (0, True)
-    assert list(report["cases"]) == ["division", "cg"]
+    assert list(report["cases"]) == ["division", "matmul", "cg"]
     for case in report["cases"].values():
         for comparison in case["comparisons"]:
             rows = comparison["rows"]
@@ -63,7 +66,7 @@ def test_one_case_as_text():
 def test_unknown_case():
     result = invoke("nothing")
     assert result.exit_code == 2
-    assert "division, cg" in result.stderr
+    assert "division, matmul, cg" in result.stderr
 
 
 @pytest.mark.parametrize("case", [division, cg])
@@ -98,6 +101,23 @@ def test_a_library_that_varies_between_runs_is_caught():
     report = cg.run(["cpu"], [numpy_stock(Library)])
     assert all(c.rows[0].cells[0].startswith("2 in ") for c in report.comparisons)
     assert report.conclusion.startswith("Here, NumPy/SciPy on cpu gave different answers")
+
+
+def test_a_product_that_depends_on_its_batch_is_caught():
+    class Library(Stock):
+        def get(self, array):
+            return np.full_like(array, len(array) == 1)
+
+    report = matmul.run(["cpu"], [numpy_stock(Library)])
+    slices, batches = (comparison.rows[0].cells[:3] for comparison in report.comparisons)
+    assert (slices, batches) == (("none", "none", "100%"), ("100%", "none", "none"))
+    assert report.conclusion.startswith("Here, NumPy/SciPy on cpu gave a row different answers")
+    assert report.samebits_holds
+
+
+def test_our_product_depending_on_its_batch_fails_the_demo(monkeypatch):
+    monkeypatch.setattr(matmul, "matmul", lambda a, b: a @ b + np.float32(len(a)))
+    assert not matmul.run(["cpu"], []).samebits_holds
 
 
 def test_a_fault_in_samebits_fails_the_demo(monkeypatch):

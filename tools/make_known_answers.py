@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from samebits._matmul import ROUTES
 from samebits._selftest.recipes import SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, FILE_NAME, Row
 
@@ -41,6 +42,33 @@ RUN_FAMILIES = {
 }
 ELEMENTWISE = {"add": 2, "subtract": 2, "multiply": 2, "divide": 2, "sqrt": 1, "fma": 3}
 
+# For dense products: the patterns of a and b, and sizes as (rows, terms, columns).
+FACTORS = (
+    ("cancel", "echo"),
+    ("special", "plain"),
+    ("plain", "special"),
+    ("tie", "offset"),
+    ("tiny", "echo"),
+    ("huge", "echo"),
+    ("wide", "wide"),
+)
+PRODUCT_SIZES = (
+    (15, 31, 17),
+    (16, 32, 16),
+    (17, 33, 15),
+    (31, 65, 33),
+    (33, 1, 32),
+    (127, 33, 5),
+    (3, 129, 128),
+    (257, 17, 3),
+    (2, 31, 255),
+    (5, 32, 257),
+    (5, 2047, 3),
+    (3, 2048, 4),
+    (4, 2049, 5),
+)
+TRANSPOSITIONS = tuple(itertools.product(("", "transposed"), repeat=2))
+
 
 def words(*parts):
     return " ".join(part for part in parts if part)
@@ -65,6 +93,31 @@ def sparse_row(dtype, shape, pattern, structure, columns=None, *, other="", add=
     if add:
         recipes.append(f"{dtype} {shape[0]}{width} {'tiny' if pattern == 'cancel' else 'plain'}")
     return Row("matmul", tuple(recipes), result and f"dtype={result}")
+
+
+def dense_row(
+    route,
+    dtype,
+    sizes,
+    patterns=("plain", "plain"),
+    *,
+    layouts=("", ""),
+    batches=("", ""),
+    other="",
+    add="",
+    result="",
+):
+    """`add` is the addend's shape, and `batches` are prefixes of shapes, such as "3x"."""
+    rows, terms, columns = sizes
+    left, right = (layout and f"layout={layout}" for layout in layouts)
+    recipes = [
+        words(dtype, f"{batches[0]}{rows}x{terms}", patterns[0], left),
+        words(other or dtype, f"{batches[1]}{terms}x{columns}", patterns[1], "axis=-2", right),
+    ]
+    if add:
+        recipes.append(f"{dtype} {add} {'tiny' if patterns[0] == 'cancel' else 'plain'}")
+    options = words(route and f"route={route}", result and f"dtype={result}")
+    return Row("dense_product", tuple(recipes), options)
 
 
 def index_add_row(dtype, bins, count, pattern, width=None, index="int64"):
@@ -143,6 +196,14 @@ def quick_elementwise_rows(element):
     yield elementwise_row("fma", dtypes, "9x33", "plain", layout="spaced")
 
 
+def quick_dense_rows(routes):
+    for route in routes:
+        yield dense_row(route, "float32", (33, 70, 35), add="35")
+        yield dense_row(route, "float64", (9, 33, 17), layouts=("transposed", ""))
+        yield dense_row(route, "float32", (9, 33, 5), ("cancel", "echo"), batches=("2x", "2x"))
+        yield dense_row(route, "float32", (9, 33, 5), ("special", "plain"))
+
+
 def quick_modules():
     for element in (*FLOATS, "any"):
         for family, (calls, hard) in RUN_FAMILIES.items():
@@ -174,6 +235,9 @@ def quick_modules():
             Row("diagonal", ("float64 300x20 plain sparse=csr lengths=0-40",)),
         ],
     )
+    integer_routes = [route for route in ROUTES if route.startswith("integer")]
+    yield "product/any", quick_dense_rows(("uncut", "one_cut", "two_cuts", "surveyed"))
+    yield "residues/any", quick_dense_rows(integer_routes)
 
 
 # The full set
@@ -241,6 +305,39 @@ def sparse_rows():
     yield sparse_row("int64", (257, 700), "plain", "sparse=coo lengths=0-40")
 
 
+def route_rows(route, turn):
+    """Each size and each hard pattern, with types and transpositions rotating."""
+    for k, sizes in enumerate(PRODUCT_SIZES, start=turn):
+        layouts = TRANSPOSITIONS[(k + k // 4) % 4]
+        # A lost term would hide in a 16-bit result.
+        yield dense_row(
+            route, FLOATS[k % 4], sizes, layouts=layouts, result="float32" * (k % 4 < 2)
+        )
+    for k, (patterns, dtype) in enumerate(itertools.product(FACTORS, FLOATS), start=turn):
+        layouts, add = TRANSPOSITIONS[(k + k // 4) % 4], ("", "9x7", "")[k % 3]
+        yield dense_row(route, dtype, (9, 33 + k % 2, 7), patterns, layouts=layouts, add=add)
+    for k, dtype in enumerate(FLOATS, start=turn):
+        batches = (("3x", "3x"), ("3x", ""), ("", "3x"), ("2x1x", "3x"))[k % 4]
+        add = ("7", "9x1", "3x9x7")[k % 3]
+        yield dense_row(route, dtype, (9, 35, 7), batches=batches, add=add)
+    yield dense_row(route, "float32", (129, 20, 130))
+    yield dense_row(route, "float32", (3, 17_000, 2))
+    yield dense_row(route, "float32", (17, 40, 9), layouts=("reversed", "spaced"), result="float64")
+    yield dense_row(route, "float64", (17, 40, 9), other="float16", result="bfloat16")
+    yield dense_row(route, "float16", (17, 40, 9), other="bfloat16")
+
+
+def dense_rows():
+    for turn, route in enumerate(ROUTES):
+        yield from route_rows(route, turn)
+    for dtype in FLOATS:
+        for sizes in ((5, 0, 3), (1, 257, 33), (1025, 20, 2)):
+            yield dense_row("", dtype, sizes, add=str(sizes[2]))
+    yield dense_row("", "float32", (64, 257, 65))
+    yield dense_row("", "int64", (9, 33, 7))
+    yield dense_row("", "int32", (9, 33, 7), other="float32")
+
+
 def scattered_rows():
     for dtype, pattern in itertools.product(FLOATS, ("plain", "cancel", "special")):
         yield index_add_row(dtype, 1, 1025, pattern)
@@ -271,7 +368,9 @@ def elementwise_rows():
 
 def all_rows():
     quick = [replace(row, module=module) for module, rows in quick_modules() for row in rows]
-    full = itertools.chain(run_rows(), sparse_rows(), scattered_rows(), elementwise_rows())
+    full = itertools.chain(
+        run_rows(), sparse_rows(), dense_rows(), scattered_rows(), elementwise_rows()
+    )
     return list(dict.fromkeys([*quick, *full]))
 
 
@@ -286,6 +385,9 @@ def answer(row):
         addend = inputs[2] if len(inputs) > 2 else None
         entries = (a.shape, a.rows, a.columns, a.values)
         return oracle.sparse_product(*entries, inputs[1], add=addend, **keywords)
+    if row.operation == "dense_product":
+        addend = inputs[2] if len(inputs) > 2 else None
+        return oracle.dense_product(*inputs[:2], add=addend, dtype=keywords.get("dtype"))
     if row.operation == "accumulate":
         return (oracle.sum, oracle.vecdot)[len(inputs) - 1](*inputs, axis=0, **keywords)
     return getattr(oracle, row.operation)(*inputs, **keywords)

@@ -1,12 +1,26 @@
-"""Matrix products. A dense one is the reduction kernel over broadcast operands."""
+"""Matrix products: NumPy's shape rules, and then a route. docs/matmul.md explains the routes."""
 
+import dataclasses
 from typing import Any
 
+from samebits import _settings
 from samebits._arrays import gather
 from samebits._backends import Backend, Job
+from samebits._backends.product_routes import ROUTES, choose_route
+from samebits._backends.tiled_product import TiledProduct, tile_extents
 from samebits._dtypes import DType, promote, resolve, result_type
 from samebits._jobs.codes import Terms
-from samebits._jobs.layout import Layout
+from samebits._jobs.layout import (
+    Axis,
+    Layout,
+    Shape,
+    broadcast_strides,
+    coalesce,
+    contiguous_strides,
+)
+from samebits._jobs.product import MAX_DEPTH
+from samebits._jobs.reduction import Reduction
+from samebits._jobs.residues import MAX_INTEGER_DEPTH, Residues
 from samebits._ops.operands import PYTHON_NUMBERS, number_array, number_type
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to, dense_reduction, with_axis
 from samebits._settings import cached_plan
@@ -24,6 +38,13 @@ def matmul(a: Any, b: Any, *, add: Any = None, dtype: Any = None) -> Any:
         return product(a, b, add, dtype)
     if is_sparse(b):
         raise TypeError("matmul() takes a sparse matrix only on the left. Use matmul(b.T, a.T).T.")
+    return dense_product(a, b, add, dtype=dtype)
+
+
+def dense_product(
+    a: Any, b: Any, add: Any = None, *, dtype: Any = None, route: str | None = None
+) -> Any:
+    """`route` names one of ROUTES, for tests; it is taken wherever it can be."""
     is_number = type(add) in PYTHON_NUMBERS
     lead, views = gather("matmul", (a, b) if add is None or is_number else (a, b, add))
     x64 = lead.library.x64
@@ -31,13 +52,14 @@ def matmul(a: Any, b: Any, *, add: Any = None, dtype: Any = None) -> Any:
         common = promote(views[0].dtype, views[1].dtype)
         views.append(number_array(add, number_type(add, common, x64), lead))
     requested = None if dtype is None else resolve(dtype)
-    job = _plan(lead.backend, requested, x64, *[view.layout for view in views])
+    job = _plan(lead.backend, route, requested, x64, *[view.layout for view in views])
     return lead.library.run(job, lead, views)
 
 
 @cached_plan
 def _plan(
     backend: Backend,
+    route: str | None,
     dtype: DType | None,
     x64: bool,
     a: Layout,
@@ -64,6 +86,36 @@ def _plan(
         types.append(add[2])
     dtype = result_type("matmul", promote(*types), dtype, x64)
     shape = (*batch, *rows, a_shape[-1], *columns)
-    return backend.reduce(
-        dense_reduction(Terms.PRODUCTS, shape, [len(batch + rows)], dtype, a, b, add)
+    direct = dense_reduction(Terms.PRODUCTS, shape, [len(batch + rows)], dtype, a, b, add)
+    floats = a[2].is_float and b[2].is_float
+    if not (
+        has_rows and has_columns and floats and direct.outputs and 0 < direct.length <= MAX_DEPTH
+    ):
+        return backend.reduce(direct)
+    work = _as_matrices(direct, shape, a, b, add)
+    cap = _settings.current().workspace
+    choices = ROUTES[route or choose_route(backend, work, cap)](dtype)
+    too_deep = work.length > MAX_INTEGER_DEPTH and any(c.method is Residues for c in choices)
+    if choices and not too_deep and all(tile_extents(work, choice, cap) for choice in choices):
+        return TiledProduct(backend, work, choices, cap)
+    return backend.reduce(direct)
+
+
+def _as_matrices(
+    direct: Reduction, shape: Shape, a: Layout, b: Layout, add: Layout | None
+) -> Reduction:
+    """The same reduction, with columns, rows and batch axes kept apart."""
+    x, y = (
+        (*steps[:-2], steps[-1])
+        for steps in (broadcast_strides(a, shape), broadcast_strides(b, shape))
     )
+    z, out = (
+        broadcast_strides(add, direct.shape),
+        contiguous_strides(direct.shape, direct.dtype.size),
+    )
+    columns, *others = reversed(
+        [Axis(*steps) for steps in zip(direct.shape, x, y, z, out, strict=True)]
+    )
+    # A batch of matrices times one matrix is one taller matrix, where the strides allow.
+    rows, *batch = coalesce(others) if others[0].extent > 1 else (others[0], *coalesce(others[1:]))
+    return dataclasses.replace(direct, kept=(columns, rows, *(batch or [Axis(1)])))

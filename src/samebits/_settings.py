@@ -11,7 +11,6 @@ from samebits._native import simd_levels
 
 __all__ = ["Settings", "cached_plan", "current", "override", "simd_levels"]
 
-MAX_THREADS = 1024
 
 Planner = TypeVar("Planner", bound=Callable[..., Any])
 
@@ -20,6 +19,7 @@ Planner = TypeVar("Planner", bound=Callable[..., Any])
 class Settings:
     threads: int
     simd: str
+    workspace: int  # bytes that a dense product may use
     force_exact: bool = False
 
     def __post_init__(self) -> None:
@@ -38,22 +38,23 @@ def current() -> Settings:
     """The settings in force. The environment is read at the first operation."""
     global _current
     if _current is None:
-        _current = Settings(_thread_count(), os.environ.get("SAMEBITS_SIMD") or simd_levels()[-1])
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        _current = Settings(
+            _whole_number("SAMEBITS_NUM_THREADS", 1, 1024, default=cores or 1),
+            os.environ.get("SAMEBITS_SIMD") or simd_levels()[-1],
+            _whole_number("SAMEBITS_WORKSPACE_MIB", 16, 16384, default=2048) << 20,
+        )
     return _current
 
 
-def _thread_count() -> int:
-    text = os.environ.get("SAMEBITS_NUM_THREADS", "").strip()
-    if not text:
-        if hasattr(os, "sched_getaffinity"):
-            return len(os.sched_getaffinity(0))
-        return os.cpu_count() or 1
-    if not text.isdecimal() or not 1 <= int(text) <= MAX_THREADS:
+def _whole_number(variable: str, least: int, most: int, default: int) -> int:
+    text = os.environ.get(variable, "").strip()
+    if text and not (text.isdecimal() and least <= int(text) <= most):
         raise ValueError(
-            f"SAMEBITS_NUM_THREADS is {text!r}. Set it to a whole number from 1 to {MAX_THREADS}, "
-            "or unset it to use every core."
+            f"{variable} is {text!r}. Set it to a whole number from {least} to {most}, "
+            f"or unset it for the default, {default}."
         )
-    return int(text)
+    return int(text or default)
 
 
 def cached_plan(planner: Planner) -> Planner:

@@ -18,6 +18,7 @@ import numpy as np
 from samebits._arrays.own_arrays import upload
 from samebits._backends.cuda import CudaBackend, Modules
 from samebits._backends.cuda.compiler import KERNELS
+from samebits._backends.numpy_gemm import NumpyGemms
 
 SHIM = Path(__file__).with_name("cuda_on_cpu.h")
 FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
@@ -69,6 +70,9 @@ class EmulatedDevice:
         self.launched.add(function)
         with self._one_launch:
             loaded.emulate(loaded[name], grid, block, shared, ctypes.c_void_p(arguments))
+
+    def gemms(self, gemms):
+        return NumpyGemms(gemms)
 
     def zero(self, address, size, stream):
         ctypes.memset(address, 0, size)

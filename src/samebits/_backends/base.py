@@ -8,6 +8,7 @@ from samebits._jobs.codes import Fault
 from samebits._jobs.elementwise import Elementwise
 from samebits._jobs.grouping import Grouping
 from samebits._jobs.layout import Shape
+from samebits._jobs.product import Gemm, Tile
 from samebits._jobs.reduction import Reduction
 
 
@@ -18,17 +19,22 @@ class BadStructure(Exception):
         self.fault = Fault(fault)
 
 
-class Job(abc.ABC):
+class Step(abc.ABC):
+    """Work on given addresses, queued on a stream."""
+
+    workspace: int = 0  # bytes that the caller's array library must provide
+
+    @abc.abstractmethod
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None: ...
+
+
+class Job(Step):
     """Launches that fill one new C-contiguous array. Planned once, and run on many addresses."""
 
     backend: "Backend"
     shape: Shape
     dtype: DType
-    workspace: int = 0  # bytes that the caller's array library must provide
     validates: bool = False  # running it may raise BadStructure
-
-    @abc.abstractmethod
-    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None: ...
 
     @abc.abstractmethod
     def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
@@ -61,3 +67,21 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def group(self, work: Grouping) -> Job: ...
+
+    # The steps of a dense product. Their inputs are a, b, the addend and the panels.
+
+    @abc.abstractmethod
+    def fill_panels(self, work: Tile) -> Step: ...
+
+    @abc.abstractmethod
+    def gemms(self, gemms: list[Gemm]) -> Step: ...
+
+    @abc.abstractmethod
+    def finish_product(self, work: Tile) -> Job: ...
+
+    @abc.abstractmethod
+    def survey_product(self, work: Tile) -> Job:
+        """For Slices, the elements left unsettled; for Residues, the further moduli to take."""
+
+    def may_wait(self, stream: int) -> bool:
+        return True

@@ -5,7 +5,8 @@ import dataclasses
 from collections.abc import Sequence
 
 from samebits import _settings
-from samebits._backends.base import Backend, BadStructure, Job
+from samebits._backends.base import Backend, BadStructure, Job, Step
+from samebits._backends.numpy_gemm import NumpyGemms
 from samebits._dtypes import holds
 from samebits._jobs.elementwise import Elementwise
 from samebits._jobs.grouping import Grouping
@@ -16,7 +17,9 @@ from samebits._jobs.layout import (
     lead_with_long_axis,
     round_up,
 )
+from samebits._jobs.product import Gemm, Tile
 from samebits._jobs.reduction import Reduction, Schedule
+from samebits._jobs.residues import Residues
 from samebits._jobs.window import MAX_DEPOSITS
 from samebits._native import Job as NativeJob
 
@@ -102,6 +105,13 @@ def _groups(work: Reduction, lanes: int) -> tuple[int, int]:
         return TILE, ceil_div(width, TILE) * (work.outputs // width)
     tile = ceil_div(work.outputs, _tasks(work.outputs * work.length))
     return tile, ceil_div(work.outputs, tile)
+
+
+def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Job:
+    tasks, tile = _split(lines, _tasks(lines * cost), multiple=1)
+    reduction = work.reduction.pack(Schedule(), _settings.current().force_exact)
+    parameters = work.pack(reduction, tile, masks_by_word=False)
+    return CpuJob(work.reduction, [(kernel, parameters, tasks, _threads(lines * cost))])
 
 
 class CpuBackend(Backend):
@@ -228,6 +238,22 @@ class CpuBackend(Backend):
         tasks, tile = _split(work.count, 1 if counts else _tasks(work.count))
         launches = [(work.kernel, work.pack(tile), tasks, _threads(work.count))]
         return CpuJob(work, launches, work.workspace, work.workspace, work.zeroed_output)
+
+    def fill_panels(self, work: Tile) -> Step:
+        if isinstance(work, Residues):
+            return _on_lines(work.residue_kernel, work)
+        return _on_lines("cut_lines", work, work.fresh_lines, work.depth)
+
+    def gemms(self, gemms: list[Gemm]) -> Step:
+        return NumpyGemms(gemms)
+
+    def finish_product(self, work: Tile) -> Job:
+        if isinstance(work, Residues):
+            return _on_lines("finish_residues", work)
+        return _on_lines("finish_product", work, work.a_lines, 4 * work.extents[2])
+
+    def survey_product(self, work: Tile) -> Job:
+        return _on_lines("survey_moduli" if isinstance(work, Residues) else "survey_product", work)
 
 
 CPU = CpuBackend()

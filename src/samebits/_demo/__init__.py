@@ -5,11 +5,12 @@ A case is a file with a function from the devices and the stock libraries to a r
 
 from collections.abc import Callable
 
-from samebits._demo import cg, division
+from samebits._demo import cg, division, matmul
 from samebits._demo.report import Report
 from samebits._demo.stock import Stock
 
 CASES: dict[str, Callable[[list[str], list[Stock]], Report]] = {
     "division": division.run,
+    "matmul": matmul.run,
     "cg": cg.run,
 }

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from samebits import _ops
 from samebits._arrays import describe
-from samebits._matmul import matmul
+from samebits._matmul import dense_product, matmul
 from samebits._ops.fingerprint import fingerprint
 from samebits._selftest.recipes import Input, SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, Row
@@ -56,6 +56,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "sqrt": _ops.sqrt,
     "fma": _ops.fma,
     "matmul": _matmul,
+    "dense_product": dense_product,
     "diagonal": _diagonal,
     "accumulate": _accumulate,
 }

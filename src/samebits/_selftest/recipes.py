@@ -1,8 +1,9 @@
 """One line of text that describes a test input: ``DTYPE SHAPE PATTERN [KEY=VALUE ...]``.
 
 ``float32 33x257 cancel axis=0 layout=F``
-    A dense array whose runs lie along `axis` (the last by default). `layout` is C, F, "reversed"
-    (negative strides) or "spaced" (every other element of a larger array).
+    A dense array whose runs lie along `axis` (the last by default). `layout` is C, F, "transposed"
+    (each matrix of a batch by columns), "reversed" (negative strides) or "spaced" (every other
+    element of a larger array).
 ``int32 1000 index bound=10``
     Indices below `bound`, placed so that the terms of the pattern "cancel" meet in one bin.
 ``float64 300x900 plain sparse=csr index=int32 lengths=0-40 long=700,5000``
@@ -97,8 +98,10 @@ def _laid_out(array: NDArray[Any], layout: str) -> NDArray[Any]:
             return np.ascontiguousarray(array)
         case "F":
             return np.asfortranarray(array)
+        case "transposed":
+            return np.ascontiguousarray(array.swapaxes(-1, -2)).swapaxes(-1, -2)
         case "reversed":
             return np.flip(np.flip(array).copy())
         case "spaced":
             return np.repeat(array, 2, axis=-1)[..., ::2]
-    raise ValueError(f"A recipe's layout is C, F, reversed or spaced, not {layout!r}.")
+    raise ValueError(f"A recipe's layout is C, F, transposed, reversed or spaced, not {layout!r}.")

@@ -57,6 +57,8 @@ def known_answers() -> tuple[Row, ...]:
 def _value(key: str, text: str) -> Any:
     if key == "dtype":
         return dtype_named(text)
+    if key == "route":
+        return text
     if "," in text:
         return tuple(int(n) for n in text.split(","))
     return int(text) if text.lstrip("-").isdigit() else float(text)

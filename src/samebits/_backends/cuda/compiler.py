@@ -31,7 +31,7 @@ OPTIONS = (
 
 REDUCTIONS = ("values", "magnitudes", "squares", "products", "moments")  # in the order of Terms
 TYPED_FAMILIES = (*REDUCTIONS, "scan", "rows", "chunks", "elementwise")
-UNTYPED_FAMILIES = ("exact_scan", "tables", "grouping")
+UNTYPED_FAMILIES = ("exact_scan", "tables", "grouping", "product", "residues")
 EXACT_FAMILIES = tuple(f"exact_{family}" for family in REDUCTIONS)
 EXACT_ELEMENTS = ("float32", "float64", "any")
 

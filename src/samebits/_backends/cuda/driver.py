@@ -2,11 +2,14 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from samebits._backends.base import Step
 from samebits._backends.cuda import compiler
+from samebits._backends.cuda.cublas import WORKSPACE_BYTES, Cublas
 from samebits._errors import DeviceError
+from samebits._jobs.product import Gemm
 
 OUT_OF_MEMORY = 2
 
@@ -68,6 +71,7 @@ class Device:
         self._architecture = 10 * major + minor
         self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
         self._context_id = int(self._context)
+        self._cublas: Cublas | None = None
 
     def enter(self) -> bool:
         """Make the context current. If that changed anything, the caller must call leave()."""
@@ -118,6 +122,11 @@ class Device:
         if status:
             raise _failure("cuLaunchKernel", status)
 
+    def gemms(self, gemms: list[Gemm]) -> Step:
+        with self.housekeeping():
+            self._cublas = self._cublas or Cublas()
+        return _CublasGemms(self, self._cublas, gemms)
+
     def zero(self, address: int, size: int, stream: int) -> None:
         (status,) = self._cuda.cuMemsetD8Async(address, 0, size, stream)
         if status:
@@ -147,3 +156,14 @@ class Device:
         """Between host and device in either direction, waiting for the end."""
         _call(self._cuda.cuMemcpyAsync, to, source, size, stream)
         self.synchronize(stream)
+
+
+class _CublasGemms(Step):
+    workspace = WORKSPACE_BYTES
+
+    def __init__(self, device: Device, cublas: Cublas, gemms: list[Gemm]) -> None:
+        self._device, self._cublas, self._gemms = device, cublas, gemms
+
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
+        with self._device.housekeeping():
+            self._cublas.multiply(self._gemms, inputs[-1], work, stream)

@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from samebits import _settings
-from samebits._backends.base import Backend, Job
+from samebits._backends.base import Backend, Job, Step
 from samebits._backends.cuda.compiler import EXACT_ELEMENTS, Module
 from samebits._backends.cuda.job import CudaJob, Launch
 from samebits._backends.cuda.modules import Modules
@@ -13,7 +13,9 @@ from samebits._jobs.codes import Grade, Terms
 from samebits._jobs.elementwise import Elementwise
 from samebits._jobs.grouping import Grouping
 from samebits._jobs.layout import Workspace, ceil_div, clamp, round_up
+from samebits._jobs.product import Gemm, Tile
 from samebits._jobs.reduction import Reduction, Schedule
+from samebits._jobs.residues import SAMPLES, Residues
 from samebits._jobs.window import MAX_DEPOSITS
 
 # As in _kernels/cuda.
@@ -29,6 +31,7 @@ SCAN_WAVES = 2
 LANE_TERMS = 64  # the least that makes a further split worth its merge
 ROW_LANE_TERMS = 4  # entries of an average sparse row for each of its lanes
 LONG_ROW = 4096
+PRODUCT_COLUMNS = 256  # for one warp to finish
 SHORT_EXACT = 256
 EXACT_PIECES = 2048
 SHARED_BYTES = 40 << 10  # for a block's accumulators; every GPU allows 48 KiB
@@ -273,6 +276,60 @@ class CudaBackend(Backend):
         kernel = self.modules.function(Module("grouping"), work.kernel)
         launch = Launch(kernel, max(ceil_div(work.count, BLOCK), 1), BLOCK, work.pack())
         return self._job(work, [launch], work.workspace, work.workspace)
+
+    def fill_panels(self, work: Tile) -> Step:
+        threads = {"cut_lines": work.fresh_lines * WARP}
+        if isinstance(work, Residues):
+            threads = {work.residue_kernel: work.items, "residue_facts": work.fresh_lines}
+        return self._job(
+            work.reduction, [self._on_tile(name, work, count) for name, count in threads.items()]
+        )
+
+    def gemms(self, gemms: list[Gemm]) -> Step:
+        return self.modules.device.gemms(gemms)
+
+    def finish_product(self, work: Tile) -> Job:
+        space = Workspace()
+        schedule = self._worklists(work.reduction, space)
+        name = "finish_residues" if isinstance(work, Residues) else "finish_product"
+        warps = work.a_lines * ceil_div(work.extents[2], PRODUCT_COLUMNS)
+        finish = self._on_tile(name, work, warps * WARP, schedule=schedule)
+        launches = [finish, self._finish_exactly(work.reduction, schedule)]
+        return self._job(work.reduction, launches, space.size, _to_clear(finish))
+
+    def survey_product(self, work: Tile) -> Job:
+        blocks = (
+            {"survey_elements": SAMPLES, "pick_moduli": 1}
+            if isinstance(work, Residues)
+            else {"survey_product": 1}
+        )
+        return self._job(
+            work.reduction,
+            [self._on_tile(name, work, n * BLOCK, BLOCK) for name, n in blocks.items()],
+        )
+
+    def may_wait(self, stream: int) -> bool:
+        with self.modules.device.housekeeping():
+            return not self.modules.device.is_capturing(stream)
+
+    def _on_tile(
+        self,
+        name: str,
+        work: Tile,
+        threads: int,
+        block: int = SMALL_BLOCK,
+        schedule: Schedule | None = None,
+    ) -> Launch:
+        kernel = self.modules.function(
+            Module("residues" if isinstance(work, Residues) else "product"), name
+        )
+        reduction = work.reduction.pack(schedule or Schedule(), self._forced)
+        return Launch(
+            kernel,
+            ceil_div(threads, block),
+            block,
+            work.pack(reduction, PRODUCT_COLUMNS, masks_by_word=True),
+        )
 
     def _worklists(self, work: Reduction, space: Workspace) -> Schedule:
         """Room for the exact route to take every output; see _kernels/cuda/worklist.h."""

@@ -51,6 +51,9 @@ SB_INLINE double root(double x) { return __dsqrt_rn(x); }
 SB_INLINE float root(float x) { return __fsqrt_rn(x); }
 SB_INLINE double magnitude(double x) { return fabs(x); }
 SB_INLINE int leading_zeros(u64 x) { return __clzll(x); }
+SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
+  return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
+}
 // Keeps the loads above from sinking into the arithmetic below, so that they are in flight
 // together.
 SB_INLINE void issue_loads() { __syncwarp(__activemask()); }
@@ -75,6 +78,9 @@ SB_INLINE double root(double x) { return __builtin_sqrt(x); }
 SB_INLINE float root(float x) { return __builtin_sqrtf(x); }
 SB_INLINE double magnitude(double x) { return __builtin_fabs(x); }
 SB_INLINE int leading_zeros(u64 x) { return __builtin_clzll(x); }
+SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
+  return u8(a) | u8(b) << 8 | u8(c) << 16 | d << 24;
+}
 SB_INLINE void issue_loads() {}
 #endif
 

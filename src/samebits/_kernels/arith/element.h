@@ -37,6 +37,14 @@ SB_INLINE void with_type(i64 type, Body body) {
   body(Constant<kAny>{});
 }
 
+// Like with_type, with loops of their own for the 16-bit floats too.
+template <class Body>
+SB_INLINE void with_float_type(int type, Body body) {
+  if (type == kFloat16) return body(Constant<kFloat16>{});
+  if (type == kBfloat16) return body(Constant<kBfloat16>{});
+  with_type(type, body);
+}
+
 SB_INLINE constexpr int size_of(int type) { return 1 << (type & 3); }
 SB_INLINE constexpr bool is_float(int type) { return type >= kFloat16 && type != kBool; }
 SB_INLINE constexpr bool is_signed_integer(int type) { return type >> 2 == 1; }

@@ -12,7 +12,9 @@ namespace {
 #include "cpu/simd.h"
 
 #include "cpu/elementwise.h"
+#include "cpu/product.h"
 #include "cpu/reduce.h"
+#include "cpu/residues.h"
 #include "cpu/rows.h"
 #include "cpu/scan.h"
 #include "cpu/scatter.h"
@@ -87,6 +89,13 @@ const CpuKernel SB_KERNEL_TABLE[] = {
     kernel<each_exact<total_piece, true>>("total_pieces"),
     kernel<each_output<start_pieces>>("start_pieces"),
     kernel<each_exact<scan_piece, true>>("scan_pieces"),
+    kernel<cut_lines>("cut_lines"),
+    kernel<finish_product>("finish_product"),
+    kernel<survey_product>("survey_product"),
+    kernel<survey_moduli>("survey_moduli"),
+    kernel<take_all_residues<false>>("narrow_residues"),
+    kernel<take_all_residues<true>>("wide_residues"),
+    kernel<finish_residues>("finish_residues"),
     kernel<scatter>("scatter"),
     kernel<each_exact<round_bin>>("round_bins"),
     kernel<each_exact<round_state>>("round_states"),

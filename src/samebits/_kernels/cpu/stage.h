@@ -11,14 +11,6 @@ namespace sb {
 template <class T>
 constexpr int kTypeOf = sizeof(T) == 4 ? kFloat32 : kFloat64;
 
-// Like with_type, with loops of their own for the 16-bit floats too.
-template <class Body>
-SB_INLINE void with_float_type(int type, Body body) {
-  if (type == kFloat16) return body(Constant<kFloat16>{});
-  if (type == kBfloat16) return body(Constant<kBfloat16>{});
-  with_type(type, body);
-}
-
 // Needs a type that T holds exactly, or T = double, where to_double marks what it cannot hold.
 template <class T>
 SB_COLD void convert(T* to, int type, const char* from, i64 stride, int count) {

@@ -1,0 +1,37 @@
+"""Dense products beside NumPy on two threads. Arguments keep only rows that contain them."""
+
+import os
+import sys
+
+os.environ["SAMEBITS_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "2"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "20"  # or its idle threads would spin through our turn
+
+import matmul_workloads as workloads
+import ml_dtypes
+import numpy as np
+from timing import report
+
+GENERATOR = np.random.default_rng(0)
+
+
+def cast(x, dtype):
+    return x.astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype, copy=False)
+
+
+def normal(shape, dtype):
+    return cast(GENERATOR.standard_normal(shape, "f8" if dtype == "float64" else "f4"), dtype)
+
+
+def rows():
+    library = workloads.Library(np, normal, cast, widens_halves=True)
+    yield from workloads.transpositions(library, 2048, 2.6)
+    yield workloads.square(library, "float32", 1024, 3)
+    yield workloads.square(library, "float64", 1024, 10)
+    for dtype in ("bfloat16", "float16"):
+        yield workloads.square(library, dtype, 2048, 2.6)
+    yield from workloads.other_shapes(library, batch_target=3, tall_target=2, rows_target=3)
+    yield from workloads.cliffs(library, 1024)
+
+
+if __name__ == "__main__":
+    report(rows(), sys.argv[1:], rounds=5, pause=0.002)

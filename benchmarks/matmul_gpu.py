@@ -1,0 +1,34 @@
+"""Dense products beside PyTorch, with TF32 off. Arguments keep only rows that contain them."""
+
+import sys
+
+import matmul_workloads as workloads
+import torch
+from timing import report
+
+
+def cast(x, dtype):
+    return x.to(getattr(torch, dtype))
+
+
+def normal(shape, dtype):
+    return torch.randn(shape, dtype=getattr(torch, dtype), device="cuda")
+
+
+def rows():
+    library = workloads.Library(torch, normal, cast, widens_halves=False)
+    for n in (4096, 8192):
+        yield from workloads.transpositions(library, n, 0.65)
+    for n in (1024, 2048):
+        yield workloads.square(library, "float32", n, 1.5)
+    for dtype, target in (("float64", 1.8), ("bfloat16", 6), ("float16", 7)):
+        yield workloads.square(library, dtype, 8192, target)
+    yield from workloads.other_shapes(library, batch_target=1.5, tall_target=1.0, rows_target=1.5)
+    yield from workloads.cliffs(library, 4096)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.set_float32_matmul_precision("highest")
+    print(torch.cuda.get_device_name())
+    report(rows(), sys.argv[1:], wait=torch.cuda.synchronize, rounds=5)

@@ -1,0 +1,93 @@
+"""Dense products for both devices. `xp` is NumPy or PyTorch, whose functions here share names."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from timing import Row
+
+import samebits as sb
+
+TALL = 11_111_111
+
+
+class Library(NamedTuple):
+    xp: object
+    normal: Callable  # (shape, name of a type) -> new standard normals
+    cast: Callable  # (array, name of a type) -> array
+    widens_halves: bool  # it has no fast 16-bit product, so the peer multiplies float32
+
+
+def deferred(multiply, operands):
+    """Inputs are built at the first call, which is not timed, so a skipped row costs nothing."""
+    return lambda: multiply(*operands())
+
+
+def beside_stock(library, name, dtype, a_shape, b_shape, target, transposed=(False, False)):
+    @functools.cache
+    def operands():
+        a, b = library.normal(a_shape, dtype), library.normal(b_shape, dtype)
+        return [x.mT if flip else x for x, flip in zip((a, b), transposed, strict=True)]
+
+    peer_operands = operands
+    if library.widens_halves and dtype.endswith("16"):
+        name += ", over float32"
+        peer_operands = functools.cache(lambda: [library.cast(x, "float32") for x in operands()])
+    ours, peer = deferred(sb.matmul, operands), deferred(library.xp.matmul, peer_operands)
+    return Row(f"{dtype}, {name}", ours, peer, target)
+
+
+def square(library, dtype, n, target):
+    return beside_stock(library, f"n = {n}", dtype, (n, n), (n, n), target)
+
+
+def transpositions(library, n, target):
+    for flips in itertools.product((False, True), repeat=2):
+        name = f"n = {n}, " + "".join("NT"[flip] for flip in flips)
+        yield beside_stock(library, name, "float32", (n, n), (n, n), target, flips)
+
+
+def other_shapes(library, *, batch_target, tall_target, rows_target):
+    row = partial(beside_stock, library, dtype="float32")
+    shapes = {"a_shape": (96, 512, 64), "b_shape": (96, 64, 512)}
+    yield row("batch of 96 x (512 x 64 x 512)", **shapes, target=batch_target)
+    yield row(f"{TALL:,} x 20 x 2", a_shape=(TALL, 20), b_shape=(20, 2), target=tall_target)
+    for rows in (1, 2, 4, 8):
+        name = f"{rows} x 4096 x 4096"
+        yield row(name, a_shape=(rows, 4096), b_shape=(4096, 4096), target=rows_target)
+
+
+def cliffs(library, n):
+    """float32 data of other kinds. The peer is samebits itself, on normal data of that shape."""
+    xp = library.xp
+    normal = partial(library.normal, (n, n), "float32")
+    plain = functools.cache(lambda: (normal(), normal()))
+
+    def softmax(x):
+        weights = xp.exp(x)
+        return weights / weights.sum(1)[:, None]
+
+    def outliers(a, b):
+        gains = xp.ones_like(a[0])
+        gains[7 :: n // 6] = 100
+        return a * gains, 0.02 * b
+
+    def inverse(a):
+        return library.cast(xp.linalg.inv(library.cast(a, "float64")), "float32")
+
+    kinds = {
+        "entries times exp(2 randn)": lambda *both: [x * xp.exp(2 * normal()) for x in both],
+        "ReLU outputs": lambda a, b: (a.clip(0, None), b),
+        "softmax rows": lambda a, b: (softmax(4 * a), b),
+        "identity": lambda a, b: (xp.diag(xp.ones_like(a[0])), b),
+        "triangular": lambda a, b: (xp.triu(a), xp.triu(b)),
+        "small integers": lambda a, b: (xp.round(3 * a), xp.round(3 * b)),
+        "synthetic activations with 6 outlier channels": outliers,
+        "A times its inverse": lambda a, _: (a, inverse(a)),
+    }
+    for name, make in kinds.items():
+        operands = functools.cache(lambda make=make: make(*plain()))
+        ours, peer = deferred(sb.matmul, operands), deferred(sb.matmul, plain)
+        yield Row(f"{name}, over normal data, n = {n}", ours, peer, 5 if "inverse" in name else 2)

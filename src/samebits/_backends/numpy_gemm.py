@@ -1,0 +1,37 @@
+"""GEMM from NumPy's BLAS, which brings its own threads. float64 holds the integer sums too."""
+
+import ctypes
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samebits._backends.base import Step
+from samebits._jobs.product import Gemm
+from samebits._native import FloatMode
+
+
+def _matrices(
+    address: int, dtype: type, batch: int, lines: int, length: int, step: int
+) -> NDArray[Any]:
+    size = np.dtype(dtype).itemsize
+    memory = (ctypes.c_char * (size * ((batch * lines - 1) * step + length))).from_address(address)
+    return np.ndarray(
+        (batch, lines, length), dtype, memory, 0, (size * lines * step, size * step, size)
+    )
+
+
+class NumpyGemms(Step):
+    def __init__(self, gemms: list[Gemm]) -> None:
+        self._gemms = gemms
+
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
+        base = inputs[-1]
+        with FloatMode():
+            for g in self._gemms:
+                operand, result = (np.int8, np.int32) if g.integer else (np.float64, np.float64)
+                a = _matrices(base + g.a_at, operand, g.batch, g.rows, g.depth, g.a_step)
+                b = _matrices(base + g.b_at, operand, g.batch, g.columns, g.depth, g.b_step)
+                c = _matrices(base + g.c_at, result, g.batch, g.rows, g.columns, g.columns)
+                np.matmul(a, b.mT, out=c, dtype=np.float64, casting="unsafe")

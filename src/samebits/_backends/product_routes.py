@@ -1,0 +1,55 @@
+"""The routes of a dense product, and the choice among them by shape, type and device."""
+
+from collections.abc import Callable
+
+from samebits._backends.base import Backend
+from samebits._backends.cpu import CPU
+from samebits._backends.tiled_product import SURVEY_LINES, Precision, tile_extents
+from samebits._dtypes import FLOAT32, FLOAT64, DType
+from samebits._jobs.product import MAX_CUTS, Slices
+from samebits._jobs.reduction import Reduction
+from samebits._jobs.residues import CHOICES, MAX_INTEGER_DEPTH, MAX_MODULI, Residues
+
+CUTS = [Precision(Slices, cuts) for cuts in range(MAX_CUTS + 1)]
+
+# Multiplications below which a route's several steps cost more than they save.
+LEAST_FOR_GEMM = 1 << 20
+LEAST_FOR_SURVEY = 1 << 24
+GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
+
+
+def _moduli(dtype: DType) -> list[Precision]:
+    fewest = {FLOAT64: MAX_MODULI + 1 - CHOICES, FLOAT32: 8}.get(dtype, 4)
+    return [*(Precision(Residues, fewest + k) for k in range(CHOICES)), CUTS[-1]]
+
+
+# For each route, its choices of precision for a result's type. Only tests fix the number of moduli.
+ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
+    "direct": lambda _: [],
+    "uncut": lambda _: CUTS[:1],
+    "one_cut": lambda _: CUTS[1:2],
+    "two_cuts": lambda _: CUTS[2:],
+    "surveyed": lambda _: CUTS,
+    "integer": _moduli,
+    "integer_5": lambda _: [Precision(Residues, 5)],
+    "integer_12": lambda _: [Precision(Residues, 12)],
+    "integer_20": lambda _: [Precision(Residues, 20)],
+}
+
+
+def choose_route(backend: Backend, work: Reduction, cap: int) -> str:
+    """GEMM pays once each line is used often enough to be worth copying and cutting."""
+    wide = work.dtype is FLOAT64
+    columns, rows, _ = tile_extents(work, CUTS[-1], cap) or (0, 0, 0)
+    lines, terms = min(rows, columns), work.outputs * work.length
+    if backend is not CPU:
+        terms //= GPU_ADVANTAGE
+        large = min(lines, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
+        each = work.kept[0].extent * work.kept[1].extent * work.length
+        if large and each >= (2**31 if wide else 2**33):
+            return "integer"
+    if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
+        return "direct"
+    if wide:
+        return "two_cuts"
+    return "surveyed" if terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES else "uncut"

@@ -1,0 +1,266 @@
+// A dense product through INT8 GEMM (Ozaki, Uchino and Imamura's scheme II). Lines are scaled and
+// rounded to integers, multiplied modulo several coprime moduli, and the integer products rebuilt
+// by the Chinese remainder theorem. docs/matmul.md has the bound.
+#pragma once
+
+#include "jobs/product.h"
+
+namespace sb {
+
+constexpr int kMaxModuli = 20, kLimbs = 6, kLimbBits = 26;
+constexpr int kChoices = 8;  // numbers of moduli that a survey weighs
+
+// The facts that this route keeps in the places of the norms.
+constexpr int kLargestEntry = kNorm0, kLoss = kNorm1, kLineNorm = kNorm2;
+
+// With P the product of the moduli, M is 1 modulo this one and 0 modulo the others.
+struct Modulus {
+  double reciprocal, high_weight;  // 1 / m, and 2^40 modulo m
+  i64 plane_at;                    // of its products, in bytes; 0 past the moduli
+  int value, high_weight_bits;
+  int multiple[kLimbs];  // M
+  int fraction[2];       // 2^52 M / P, rounded
+};
+
+// _jobs/residues.py describes each field.
+struct Residues {
+  i64 moduli, padded_rows, padded_columns, groups, stretch, stretches, partials_at;
+  double norm_limit[kChoices];  // for this number of moduli, and for the next few
+  i64 product_limbs[kLimbs];
+  Modulus modulus[kMaxModuli];
+  Product product;  // of one batch
+
+  SB_INLINE double* partial(const Buffers& b, i64 slot, i64 line) const {
+    return product.at<double>(b, partials_at) + 2 * (slot * product.lines + line);
+  }
+};
+
+// An e with norm 2^-e <= limit, within a bit of the least. Needs a finite norm.
+SB_INLINE int exponent_for(double norm, double limit) {
+  if (norm == 0) return 0;
+  const int exponent = exponent_above(norm) - exponent_above(limit);
+  return exponent + (Scaling(-exponent)(norm) > limit);
+}
+
+// Below the normal range a rounded norm may be far from the true one.
+SB_INLINE bool can_scale(double norm) { return norm == 0 || (norm >= 0x1p-900 && is_finite(norm)); }
+
+constexpr double kIntegerAnchor = 0x1.8p52;
+
+// The low 32 bits of the integer in x = kIntegerAnchor + integer.
+SB_INLINE u32 low_bits(double anchored) { return u32(bits_of(anchored)); }
+
+// A scaled entry, rounded to the integer 2^40 high + low. Unless Wide it is under 2^51, all in low.
+template <bool Wide>
+struct Integer {
+  double high, low;
+  u32 high_bits, own_bits;
+
+  // Returns the loss.
+  SB_INLINE double set(double x) {
+    if constexpr (Wide) {
+      const double anchored = fused(x, 0x1p-40, kIntegerAnchor);
+      high = anchored - kIntegerAnchor, high_bits = low_bits(anchored);
+      x = fused(high, -0x1p40, x);
+    }
+    const double anchored = x + kIntegerAnchor;
+    low = anchored - kIntegerAnchor, own_bits = low_bits(anchored);
+    return magnitude(x - low);
+  }
+
+  // The low byte is the residue of least magnitude. The quotient is the nearest integer, because
+  // v / m is at least 1 / 2m from a tie when m is odd, and for 256 either neighbour gives -128.
+  SB_INLINE u32 residue(const Modulus& m) const {
+    const double v = Wide ? fused(high, m.high_weight, low) : low;
+    const u32 v_bits = Wide ? high_bits * m.high_weight_bits + own_bits : own_bits;
+    return v_bits - m.value * low_bits(fused(v, m.reciprocal, kIntegerAnchor));
+  }
+};
+
+struct alignas(8) EightBytes {
+  u32 word[2];
+};
+struct alignas(16) SixteenBytes {
+  u32 word[4];
+};
+
+template <int Element, bool Wide, class Bytes>
+SB_INLINE void take_residues_of(const Buffers& b, const Residues& p, i64 line, i64 stretch,
+                                int group) {
+  constexpr int kRun = sizeof(Bytes);
+  const Product& product = p.product;
+  const Reduction& r = product.reduction;
+  const bool of_a = line < product.a_lines;
+  const i64 own = of_a ? line : line - product.a_lines;
+  const int type = type_or<Element>(of_a ? r.x_type : r.y_type);
+  const char* source =
+      of_a ? b.in[kX] + own * r.axes[1].stride.x : b.in[kY] + own * r.axes[0].stride.y;
+  const i64 step = of_a ? r.run.stride.x : r.run.stride.y;
+  const i64 plane = (of_a ? p.padded_rows : p.padded_columns) * product.depth;
+  char* panel = product.at<char>(b, of_a ? 0 : product.b_at) + own * product.depth;
+
+  const double norm = *product.fact(b, kLineNorm, line);
+  const bool usable = can_scale(norm);
+  const Scaling scale(usable ? -exponent_for(norm, p.norm_limit[0]) : 0);
+  const Range range = Range{0, product.depth}.piece(stretch, p.stretch);
+  double loss = 0, largest = 0;
+  SB_NO_UNROLL
+  for (i64 first = range.begin + group * kRun; first < range.end; first += p.groups * kRun) {
+    const int present = usable ? int(lesser<i64>(r.length - first, kRun)) : 0;
+    const char* from = source + (present > 0 ? first : 0) * step;
+    u64 bits[kRun];
+    SB_UNROLL
+    for (int i = 0; i < kRun; ++i) {
+      bits[i] = load_bits(type, from);
+      if (i + 1 < present) from += step;
+    }
+    issue_loads();
+    Integer<Wide> integers[kRun];
+    u32 nonzero = 0;
+    SB_UNROLL
+    for (int i = 0; i < kRun; ++i) {
+      const double x = to_nearest_double(type, i < present ? bits[i] : 0), scaled = scale(x);
+      nonzero |= u32(x != 0) << i;
+      largest = greater(magnitude(scaled), largest);
+      loss += integers[i].set(scaled);
+      if (is_wide(type) && x != 0 && magnitude(scaled) < 0x1p-400) loss += 0x1p-400;  // underflow
+    }
+    char* mask = reinterpret_cast<char*>(&product.mask(b, line, first / 32)) + first % 32 / 8;
+    store_bits(kRun == 8 ? kUint8 : kUint16, mask, nonzero);
+    SB_NO_UNROLL
+    for (int k = 0; k < p.moduli; ++k) {
+      Bytes bytes;
+      SB_UNROLL
+      for (int i = 0; i < kRun; i += 4) {
+        const auto residue = [&](int j) { return integers[i + j].residue(p.modulus[k]); };
+        bytes.word[i / 4] = low_bytes(residue(0), residue(1), residue(2), residue(3));
+      }
+      write(panel + k * plane + first, bytes);
+    }
+  }
+  double* partial = p.partial(b, stretch * p.groups + group, line);
+  partial[0] = loss, partial[1] = largest;
+}
+
+// p.groups neighbouring threads share a stretch of one line, and the next ones take the next lines,
+// so that a block reads whole sectors in either layout.
+template <bool Wide>
+SB_INLINE void take_residues(const Buffers& b, const Residues& p, i64 item) {
+  const u32 team = u32(item) / u32(p.groups), lines = u32(p.product.fresh_lines);
+  const u32 line = team % lines, stretch = team / lines, group = u32(item) % u32(p.groups);
+  if (stretch >= p.stretches) return;
+  with_float_type(int(p.product.reduction.element()), [&](auto element) {
+    constexpr int kFixed = decltype(element)::value;
+    // Loops of their own only for the pairs that are common.
+    constexpr int kElement = kFixed == kFloat32 || (kFixed == kFloat64) == Wide ? kFixed : kAny;
+    if constexpr (Wide || is_wide(kElement)) {
+      take_residues_of<kElement, Wide, EightBytes>(b, p, line, stretch, group);
+    } else {
+      take_residues_of<kElement, Wide, SixteenBytes>(b, p, line, stretch, group);
+    }
+  });
+}
+
+SB_INLINE void gather_facts(const Buffers& b, const Residues& p, i64 line) {
+  const Product& product = p.product;
+  if (line >= product.fresh_lines) return;
+  note_span(b, product, line);
+  double loss = 0, largest = 0;
+  for (i64 slot = 0; slot < p.stretches * p.groups; ++slot) {
+    loss += p.partial(b, slot, line)[0], largest = greater(p.partial(b, slot, line)[1], largest);
+  }
+  const double norm = *product.fact(b, kLineNorm, line), nan = real_of(-1);
+  *product.fact(b, kLoss, line) = loss;
+  *product.fact(b, kLargestEntry, line) = largest > 0 ? largest + 0.5 : 0;  // rounded entries too
+  *product.fact(b, kScale, line) =
+      can_scale(norm) ? power_of_two(exponent_for(norm, p.norm_limit[0])) : nan;
+  *product.fact(b, kRounds, line) = 0;
+  *product.fact(b, kFlushed, line) = norm != norm ? nan : 0;
+}
+
+// The integer x with these residues and |x| < 0.49 P, as x = (sum of c M) - q P in 26-bit limbs.
+// Needs Slots >= p.moduli, with zero weights past the moduli, and P < 2^(26 Limbs).
+template <int Slots, int Limbs>
+SB_INLINE Estimate<double> rebuild(const Residues& p, const int (&c)[Slots]) {
+  i64 limb[Limbs] = {}, fraction[2] = {};
+  SB_UNROLL
+  for (int k = 0; k < Slots; ++k) {
+    SB_UNROLL
+    for (int i = 0; i < Limbs; ++i) limb[i] += i64(c[k]) * p.modulus[k].multiple[i];
+    SB_UNROLL
+    for (int i = 0; i < 2; ++i) fraction[i] += i64(c[k]) * p.modulus[k].fraction[i];
+  }
+  constexpr i64 kLimb = i64(1) << kLimbBits;
+  const i64 q = (fraction[1] + (fraction[0] >> kLimbBits) + kLimb / 2) >> kLimbBits;
+  SB_UNROLL
+  for (int i = 0; i < Limbs; ++i) {
+    limb[i] -= q * p.product_limbs[i];
+    if (i > 0) limb[i] += limb[i - 1] >> kLimbBits, limb[i - 1] &= kLimb - 1;
+  }
+  const auto part = [&](int i) {
+    return double(limb[i + 1] * kLimb + limb[i]) * power_of_two(kLimbBits * i);
+  };
+  const Pair<double> top = two_sum(part(Limbs - 2), part(Limbs - 4));
+  Estimate<double> x = {top.value, top.error, 0};
+  if constexpr (Limbs == 6) x.add(part(0));
+  return x;
+}
+
+SB_COLD bool store_closely(const Buffers& b, const Product& p, i64 a_line, i64 column,
+                           Tally<double, kProducts> tally) {
+  const Axis* axes = p.reduction.axes;
+  const Offsets at = advanced(advanced({}, axes[1].stride, a_line), axes[0].stride, column);
+  return store_estimate(b, p.reduction, at, tally) ||
+         store_if_evident(b, p, a_line, p.a_lines + column, at);
+}
+
+// False if the element needs to be summed term by term. Type is the result's, or kAny.
+template <int Slots, int Limbs, int Type>
+SB_INLINE bool store_rebuilt(const Buffers& b, const Residues& p, const ProductRow& row,
+                             i64 column) {
+  const Product& product = p.product;
+  const Reduction& r = product.reduction;
+  const int* residues =
+      product.at<int>(b, product.planes_at) + row.line * p.padded_columns + column;
+
+  int c[Slots];
+  SB_UNROLL
+  for (int k = 0; k < Slots; ++k)
+    c[k] = read<int>(reinterpret_cast<const char*>(residues) + p.modulus[k].plane_at);
+  const i64 b_line = product.a_lines + column;
+  const double largest = *product.fact(b, kLargestEntry, b_line),
+               loss = *product.fact(b, kLoss, b_line);
+  const double scale = *product.fact(b, kScale, b_line);
+  issue_loads();
+  Estimate<double> x = rebuild<Slots, Limbs>(p, c);
+  x.slack += 0.7 * (row.facts[kLoss] * largest +
+                    row.facts[kLargestEntry] * loss);  // slack counts 1.5 times
+  const Tally<double, kProducts> tally = row.unscaled(x, scale, 0.0);
+  if (Type != kAny && r.addend_type == kAny && !r.skips_fast_pass) {
+    const Rounded<double> quick = settle_quickly(Type, tally.sum[0]);
+    store_bits(Type, b.out + row.at.out + column * size_of(Type), encode(Type, quick.value));
+    if (quick.settled) return true;
+  }
+  return store_closely(b, product, row.line, column, tally);
+}
+
+// Calls body(slots, limbs, type) with constants that hold p.moduli, and the result's type if it is
+// usual for them.
+template <class Body>
+SB_INLINE void with_width(const Residues& p, Body body) {
+  const i64 type = p.product.reduction.formula.type;
+  if (p.moduli <= 8 && type == kFloat16)
+    return body(Constant<8>{}, Constant<4>{}, Constant<kFloat16>{});
+  if (p.moduli <= 8 && type == kBfloat16)
+    return body(Constant<8>{}, Constant<4>{}, Constant<kBfloat16>{});
+  if (p.moduli <= 11 && type == kFloat32)
+    return body(Constant<11>{}, Constant<4>{}, Constant<kFloat32>{});
+  if (p.moduli <= 13 && type == kFloat32)
+    return body(Constant<13>{}, Constant<4>{}, Constant<kFloat32>{});
+  if (p.moduli <= 13) return body(Constant<13>{}, Constant<4>{}, Constant<kAny>{});
+  if (type == kFloat64)
+    return body(Constant<kMaxModuli>{}, Constant<kLimbs>{}, Constant<kFloat64>{});
+  body(Constant<kMaxModuli>{}, Constant<kLimbs>{}, Constant<kAny>{});
+}
+
+}  // namespace sb
