@@ -16,7 +16,8 @@ from samples import FLOATS, every_kind, generator, restrided, sample
 import samebits as sb
 from samebits import _settings
 from samebits._arrays import to_numpy
-from samebits._matmul import ROUTES, dense_product
+from samebits._backends.product_routes import ROUTES
+from samebits._matmul import dense_product
 
 EVERY_ROUTE = (*ROUTES, None)
 SMALL_TILES = (8 << 20) + 100_000

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from samebits._matmul import ROUTES
+from samebits._backends.product_routes import ROUTES
 from samebits._selftest.recipes import SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, FILE_NAME, Row
 
@@ -204,7 +204,16 @@ def quick_dense_rows(routes):
         yield dense_row(route, "float32", (9, 33, 5), ("special", "plain"))
 
 
+def quick_blocked_rows(dtype):
+    yield dense_row("blocked", dtype, (300, 20, 2), add="2")
+    yield dense_row("blocked", dtype, (3, 700, 33))
+    yield dense_row("blocked", dtype, (11, 700, 33), layouts=("", "transposed"))
+    yield dense_row("blocked", dtype, (9, 33, 17), ("cancel", "echo"), batches=("2x", "2x"))
+
+
 def quick_modules():
+    for dtype in FLOATS[:-1]:
+        yield f"blocked/{dtype}", quick_blocked_rows(dtype)
     for element in (*FLOATS, "any"):
         for family, (calls, hard) in RUN_FAMILIES.items():
             yield f"{family}/{element}", quick_run_rows(calls, hard, element)

@@ -3,11 +3,9 @@
 import dataclasses
 from typing import Any
 
-from samebits import _settings
 from samebits._arrays import gather
 from samebits._backends import Backend, Job
-from samebits._backends.product_routes import ROUTES, choose_route
-from samebits._backends.tiled_product import TiledProduct, tile_extents
+from samebits._backends.product_routes import plan_product
 from samebits._dtypes import DType, promote, resolve, result_type
 from samebits._jobs.codes import Terms
 from samebits._jobs.layout import (
@@ -18,9 +16,7 @@ from samebits._jobs.layout import (
     coalesce,
     contiguous_strides,
 )
-from samebits._jobs.product import MAX_DEPTH
 from samebits._jobs.reduction import Reduction
-from samebits._jobs.residues import MAX_INTEGER_DEPTH, Residues
 from samebits._ops.operands import PYTHON_NUMBERS, number_array, number_type
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to, dense_reduction, with_axis
 from samebits._settings import cached_plan
@@ -44,7 +40,7 @@ def matmul(a: Any, b: Any, *, add: Any = None, dtype: Any = None) -> Any:
 def dense_product(
     a: Any, b: Any, add: Any = None, *, dtype: Any = None, route: str | None = None
 ) -> Any:
-    """`route` names one of ROUTES, for tests; it is taken wherever it can be."""
+    """`route` names one of product_routes.ROUTES, for tests; it is taken wherever it can be."""
     is_number = type(add) in PYTHON_NUMBERS
     lead, views = gather("matmul", (a, b) if add is None or is_number else (a, b, add))
     x64 = lead.library.x64
@@ -87,18 +83,9 @@ def _plan(
     dtype = result_type("matmul", promote(*types), dtype, x64)
     shape = (*batch, *rows, a_shape[-1], *columns)
     direct = dense_reduction(Terms.PRODUCTS, shape, [len(batch + rows)], dtype, a, b, add)
-    floats = a[2].is_float and b[2].is_float
-    if not (
-        has_rows and has_columns and floats and direct.outputs and 0 < direct.length <= MAX_DEPTH
-    ):
-        return backend.reduce(direct)
-    work = _as_matrices(direct, shape, a, b, add)
-    cap = _settings.current().workspace
-    choices = ROUTES[route or choose_route(backend, work, cap)](dtype)
-    too_deep = work.length > MAX_INTEGER_DEPTH and any(c.method is Residues for c in choices)
-    if choices and not too_deep and all(tile_extents(work, choice, cap) for choice in choices):
-        return TiledProduct(backend, work, choices, cap)
-    return backend.reduce(direct)
+    matrices = has_rows and has_columns and direct.outputs > 0
+    job = plan_product(backend, _as_matrices(direct, shape, a, b, add), route) if matrices else None
+    return job or backend.reduce(direct)
 
 
 def _as_matrices(

@@ -33,6 +33,7 @@ ACROSS, ALONG = 1, 2
 TILE = 512
 EXACT_GROUP = 16
 SCAN_GROUP = 16
+FEW = 8
 
 Launch = tuple[str, bytes, int, int]  # kernel, parameters, tasks, threads
 
@@ -90,6 +91,8 @@ def _split(length: int, wanted: int, multiple: int = 64) -> tuple[int, int]:
 
 
 def _orient(work: Reduction) -> tuple[Reduction, int]:
+    if work.blocked:
+        return work, ACROSS if work.outputs_lie_closer or work.length < SHORT_RUN else ALONG
     if work.outputs_lie_closer:
         return work, ACROSS
     kept = lead_with_long_axis(work.kept, 8)
@@ -100,6 +103,12 @@ def _orient(work: Reduction) -> tuple[Reduction, int]:
 
 def _groups(work: Reduction, lanes: int) -> tuple[int, int]:
     """How many outputs a task of the fast pass takes, and how many such groups there are."""
+    if work.blocked:
+        tile = round_up(
+            ceil_div(work.kept[0].extent, _tasks(work.outputs * work.length)),
+            TILE if lanes == ACROSS else 32,
+        )
+        return tile, ceil_div(work.kept[0].extent, tile) * work.blocks(FEW)
     if lanes == ACROSS:
         width = work.kept[0].extent
         return TILE, ceil_div(width, TILE) * (work.outputs // width)
@@ -126,7 +135,7 @@ class CpuBackend(Backend):
         wanted = min(_tasks(work.outputs * work.length) // groups, affordable)
         splits, split_length = _split(work.length, wanted)
         schedule = Schedule(splits, split_length, lanes, tile)
-        tally = f"tally_{work.grade.name.lower()}"
+        tally = "tally_blocked" if work.blocked else f"tally_{work.grade.name.lower()}"
         skips = work.skips_fast_pass(_settings.current().force_exact)
         if splits == 1 and skips:
             return CpuJob(work, [_each("tally_exactly", work, schedule, work.outputs, work.length)])

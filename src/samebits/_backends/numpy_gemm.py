@@ -18,7 +18,11 @@ def _matrices(
     size = np.dtype(dtype).itemsize
     memory = (ctypes.c_char * (size * ((batch * lines - 1) * step + length))).from_address(address)
     return np.ndarray(
-        (batch, lines, length), dtype, memory, 0, (size * lines * step, size * step, size)
+        (batch, lines, length),
+        dtype,
+        memoryview(memory),
+        0,
+        (size * lines * step, size * step, size),
     )
 
 

@@ -1,12 +1,14 @@
 """The routes of a dense product, and the choice among them by shape, type and device."""
 
+import dataclasses
 from collections.abc import Callable
 
-from samebits._backends.base import Backend
+from samebits import _settings
+from samebits._backends.base import Backend, Job
 from samebits._backends.cpu import CPU
-from samebits._backends.tiled_product import SURVEY_LINES, Precision, tile_extents
+from samebits._backends.tiled_product import SURVEY_LINES, Precision, TiledProduct, tile_extents
 from samebits._dtypes import FLOAT32, FLOAT64, DType
-from samebits._jobs.product import MAX_CUTS, Slices
+from samebits._jobs.product import MAX_CUTS, MAX_DEPTH, Slices
 from samebits._jobs.reduction import Reduction
 from samebits._jobs.residues import CHOICES, MAX_INTEGER_DEPTH, MAX_MODULI, Residues
 
@@ -17,6 +19,8 @@ LEAST_FOR_GEMM = 1 << 20
 LEAST_FOR_SURVEY = 1 << 24
 GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
 
+MAX_BLOCKED_DEPTH = 1 << 16  # its bound grows with the depth
+
 
 def _moduli(dtype: DType) -> list[Precision]:
     fewest = {FLOAT64: MAX_MODULI + 1 - CHOICES, FLOAT32: 8}.get(dtype, 4)
@@ -26,6 +30,7 @@ def _moduli(dtype: DType) -> list[Precision]:
 # For each route, its choices of precision for a result's type. Only tests fix the number of moduli.
 ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
     "direct": lambda _: [],
+    "blocked": lambda _: [],
     "uncut": lambda _: CUTS[:1],
     "one_cut": lambda _: CUTS[1:2],
     "two_cuts": lambda _: CUTS[2:],
@@ -37,7 +42,7 @@ ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
 }
 
 
-def choose_route(backend: Backend, work: Reduction, cap: int) -> str:
+def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     """GEMM pays once each line is used often enough to be worth copying and cutting."""
     wide = work.dtype is FLOAT64
     columns, rows, _ = tile_extents(work, CUTS[-1], cap) or (0, 0, 0)
@@ -49,7 +54,32 @@ def choose_route(backend: Backend, work: Reduction, cap: int) -> str:
         if large and each >= (2**31 if wide else 2**33):
             return "integer"
     if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
-        return "direct"
+        few, many = sorted(axis.extent for axis in work.kept[:2])
+        return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
     if wide:
         return "two_cuts"
     return "surveyed" if terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES else "uncut"
+
+
+def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | None:
+    """The job of the named or the best route, or None if that is the plain reduction.
+
+    The kept axes are the columns, the rows and the batch.
+    """
+    if not (work.x_type.is_float and work.y_type.is_float and 0 < work.length <= MAX_DEPTH):
+        return None
+    cap = _settings.current().workspace
+    route = route or _choose_route(backend, work, cap)
+    if route == "blocked":
+        narrow = work.x_type is work.y_type and FLOAT64 not in (work.x_type, work.dtype)
+        if not narrow or work.length > MAX_BLOCKED_DEPTH:
+            return None
+        lines = sorted(work.kept[:2], key=lambda axis: -axis.extent)
+        return backend.reduce(
+            dataclasses.replace(work, kept=(*lines, *work.kept[2:]), blocked=True)
+        )
+    choices = ROUTES[route](work.dtype)
+    too_deep = work.length > MAX_INTEGER_DEPTH and any(c.method is Residues for c in choices)
+    if choices and not too_deep and all(tile_extents(work, choice, cap) for choice in choices):
+        return TiledProduct(backend, work, choices, cap)
+    return None

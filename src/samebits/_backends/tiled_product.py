@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ from samebits._jobs.residues import CHOICES, SAMPLES, Residues
 from samebits._native import address_of
 
 SURVEY_LINES = 32
+CPU_CACHE_BYTES = 32 << 20  # a batch of small products goes fastest in parts that stay cached
 FEWEST_ROWS = 1024  # that keep GEMM near its peak
 FIXED_BYTES = 8 << 20  # of the cap, for what does not shrink with the tile
 
@@ -35,14 +37,17 @@ def _with_extents(work: Reduction, extents: Sequence[int]) -> Reduction:
     return dataclasses.replace(work, kept=tuple(kept))
 
 
-def tile_extents(work: Reduction, precision: Precision, cap: int) -> list[int] | None:
+def tile_extents(
+    work: Reduction, precision: Precision, cap: int, batch_cap: float = math.inf
+) -> list[int] | None:
     """The columns, rows and batch of a tile that fits under the cap, if any does."""
     extents = [axis.extent for axis in work.kept[:3]]
     if precision.method is Residues:
         extents[2] = 1
     while True:
         tile = precision.method(_with_extents(work, extents), precision.level)
-        if tile.regions.size + WORKLIST_BYTES * tile.reduction.outputs <= cap - FIXED_BYTES:
+        size = tile.regions.size + WORKLIST_BYTES * tile.reduction.outputs
+        if size <= cap - FIXED_BYTES and (extents[2] == 1 or size <= batch_cap):
             return extents
         # Rows go first, because tiles below one another share the work on b.
         longest = 2 if extents[2] > 1 else int(extents[1] > min(extents[0] - 1, FEWEST_ROWS))
@@ -87,7 +92,7 @@ class _Tiling:
     """Every tile of the product, at one precision."""
 
     def __init__(self, backend: Backend, work: Reduction, precision: Precision, cap: int) -> None:
-        extents = tile_extents(work, precision, cap)
+        extents = tile_extents(work, precision, cap, CPU_CACHE_BYTES if backend is CPU else cap)
         assert extents is not None
         self._axes, self._extents = work.kept, extents + [1] * (len(work.kept) - 3)
         sizes = ({n, axis.extent % n} - {0} for axis, n in zip(work.kept, extents, strict=False))
@@ -119,7 +124,7 @@ class _Tiling:
 
 def _sample(work: Reduction) -> Reduction:
     """Lines spread over the first batch. Steps differ so that the sample is off the diagonal."""
-    kept = []
+    kept: list[Axis] = []
     for axis, most in zip(work.kept, (SURVEY_LINES, SURVEY_LINES - 3, 1), strict=False):
         count = min(axis.extent, most)
         step = axis.extent // count

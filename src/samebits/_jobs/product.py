@@ -24,7 +24,7 @@ CHAIN, MAX_SPLITS = 2048, 8
 
 
 class Gemm(NamedTuple):
-    """c = a @ b.T on row-major batches. Offsets are in bytes, and steps between lines in elements."""
+    """c = a @ b.T on row-major batches. Offsets are bytes; steps between lines, elements."""
 
     batch: int
     rows: int

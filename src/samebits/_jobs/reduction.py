@@ -5,7 +5,7 @@ import struct
 
 from samebits._dtypes import FLOAT32, FLOAT64, DType
 from samebits._jobs.codes import NO_TYPE, Finish, Grade, Terms
-from samebits._jobs.layout import Axis, Shape, pack_axes, pack_words, size_of
+from samebits._jobs.layout import Axis, Shape, ceil_div, pack_axes, pack_words, size_of
 from samebits._jobs.window import MAX_TERMS, NO_WINDOW, STATE_WINDOW, Window, squared, window_of
 
 # Short sums land on exact ties often, and only the careful grade settles those.
@@ -59,6 +59,7 @@ class Reduction:
     keeps_empty: bool = False  # an output with no term is a copy of its addend
     validates: bool = False  # the indices have not been checked yet
     in_state_window: bool = False
+    blocked: bool = False  # a skinny product; see _kernels/jobs/blocked.h
 
     def __post_init__(self) -> None:
         if self.length > MAX_TERMS:
@@ -102,7 +103,10 @@ class Reduction:
     @property
     def outputs_lie_closer(self) -> bool:
         """Whether memory is read in order by stepping across outputs, not along their terms."""
-        return self.kept[0].extent >= 8 and self.kept[0].reach < self.run.reach
+        first = self.kept[0]
+        if self.blocked:
+            return first.reach < abs(self.run.x if first.x else self.run.y)
+        return first.extent >= 8 and first.reach < self.run.reach
 
     @property
     def quick_grade(self) -> Grade:
@@ -113,6 +117,10 @@ class Reduction:
         grade = self.quick_grade
         too_rough = grade is Grade.ROUGH and self.dtype is FLOAT64
         return Grade.CAREFUL if self.length <= CAREFUL_LENGTH or too_rough else grade
+
+    def blocks(self, size: int) -> int:
+        """Of a blocked product's few lines, over all batches."""
+        return ceil_div(self.kept[1].extent, size) * size_of(self.kept[2:])
 
     def skips_fast_pass(self, forced: bool) -> bool:
         return self.finish is Finish.WORDS or (forced and self.terms is not Terms.LARGEST)

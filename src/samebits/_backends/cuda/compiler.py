@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from samebits._dtypes import BY_NAME, FLOATS
+from samebits._dtypes import BY_NAME, FLOAT64, FLOATS
 from samebits._errors import DeviceError
 from samebits._jobs.codes import NO_TYPE, Grade, Terms
 from samebits._jobs.reduction import quick_grade
@@ -73,7 +73,8 @@ def all_modules() -> list[Module]:
     elements = [dtype.name for dtype in FLOATS] + ["any"]
     typed = [Module(family, element) for family in TYPED_FAMILIES for element in elements]
     exact = [Module(family, element) for family in EXACT_FAMILIES for element in EXACT_ELEMENTS]
-    return exact + typed + [Module(family) for family in UNTYPED_FAMILIES]
+    blocked = [Module("blocked", dtype.name) for dtype in FLOATS if dtype is not FLOAT64]
+    return exact + typed + blocked + [Module(family) for family in UNTYPED_FAMILIES]
 
 
 @functools.cache

@@ -31,9 +31,16 @@ def _library() -> ctypes.CDLL:
     matrix = [c_void_p, c_int, c_int, c_int64]
     library.cublasSetStream_v2.argtypes = [c_void_p, c_void_p]
     library.cublasSetWorkspace_v2.argtypes = [c_void_p, c_void_p, c_size_t]
-    library.cublasGemmStridedBatchedEx.argtypes = [
-        *(c_void_p, *[c_int] * 5, c_void_p, *matrix, *matrix, c_void_p, *matrix, *[c_int] * 3)
-    ]
+    library.cublasGemmStridedBatchedEx.argtypes = (
+        c_void_p,
+        *[c_int] * 5,
+        c_void_p,
+        *matrix,
+        *matrix,
+        c_void_p,
+        *matrix,
+        *[c_int] * 3,
+    )
     return library
 
 

@@ -63,6 +63,14 @@ def _to_clear(first: Launch) -> int:
     return COUNTS_BYTES if first.grid > 1 else 0
 
 
+def _lanes_and_threads(work: Reduction, resident: int) -> tuple[int, int]:
+    """For a dense reduction: the threads that share a split, and how many to aim for in all."""
+    if work.outputs_lie_closer:
+        return 1, resident
+    enough = max(min(WARP, work.run.extent // 16), 2 * resident * WAVES // work.outputs)
+    return _floor_power_of_two(min(enough, work.run.extent // 8, BLOCK)), resident * WAVES
+
+
 def _team_or_block(teams: int, items: int) -> int:
     """Lanes for a prefix sum over partial results."""
     return BLOCK if items > 64 and teams < 4096 else 1
@@ -87,17 +95,20 @@ class CudaBackend(Backend):
         largest = work.terms is Terms.LARGEST
         family = Terms.MAGNITUDES if largest else work.terms
         module = Module(family.name.lower(), _element(work.x_type, work.y_type))
-        grade = "largest" if largest else "careful" if work.grade is Grade.CAREFUL else "quick"
-        tally = self.modules.function(module, f"tally_{grade}")
-
-        resident = self._resident(tally, BLOCK) * BLOCK
-        if work.outputs_lie_closer:
-            lanes, threads = 1, resident
+        if work.blocked:
+            few = clamp(_floor_power_of_two(2 * work.kept[1].extent - 1), 2, 8)
+            tally = self.modules.function(Module("blocked", module.element), f"blocks_of_{few}")
+            many, blocks = work.kept[0], work.blocks(few)
+            teams, threads = many.extent * blocks, self._resident(tally, BLOCK) * BLOCK
+            lanes = (
+                1 if work.outputs_lie_closer else min(_floor_power_of_two(work.length // 16), WARP)
+            )
         else:
-            threads = resident * WAVES
-            enough = max(min(WARP, work.run.extent // 16), 2 * threads // work.outputs)
-            lanes = _floor_power_of_two(min(enough, work.run.extent // 8, BLOCK))
-        wanted = min(threads // (work.outputs * lanes), work.length // (lanes * LANE_TERMS))
+            grade = "largest" if largest else "careful" if work.grade is Grade.CAREFUL else "quick"
+            tally = self.modules.function(module, f"tally_{grade}")
+            teams, blocks = work.outputs, 1
+            lanes, threads = _lanes_and_threads(work, self._resident(tally, BLOCK) * BLOCK)
+        wanted = min(threads // (teams * lanes), work.length // (lanes * LANE_TERMS))
         split_length = round_up(ceil_div(max(work.length, 1), max(wanted, 1)), 16 * lanes)
         splits = max(ceil_div(work.length, split_length), 1)
         schedule = dataclasses.replace(
@@ -105,9 +116,10 @@ class CudaBackend(Backend):
             splits=splits,
             split_length=split_length,
             lanes=lanes,
+            tile=blocks,
             partials_at=space.take(work.outputs * splits * work.tally_bytes if splits > 1 else 0),
         )
-        launches = [self._teams(tally, work, schedule, work.outputs * splits)]
+        launches = [self._teams(tally, work, schedule, teams * splits)]
         if splits > 1:
             merge = self.modules.function(module, "merge_largest" if largest else "merge_splits")
             merging = dataclasses.replace(

@@ -27,15 +27,21 @@ SB_INLINE Pair<Real> two_sum(Real a, Real b) {
   return {sum, (a - difference(sum, from_b)) + difference(b, from_b)};
 }
 
-// bound + size * scale for a power of two, in one instruction where there is one. Underflow does no
-// harm: the error being bounded is a multiple of 2^-1074, and rounding is monotonic.
+// sum + a b for a product that float64 holds, so that fusing them only saves an instruction.
+template <class Real>
+SB_INLINE Real add_exact_product(Real sum, Real a, Real b) {
+#if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+  return fused(a, b, sum);
+#else
+  return sum + a * b;
+#endif
+}
+
+// bound + size * scale for a power of two. Underflow does no harm: the error being bounded is a
+// multiple of 2^-1074, and rounding is monotonic.
 template <class Real>
 SB_INLINE Real add_scaled(Real bound, Real size, double scale) {
-#if defined(__CUDACC__) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
-  return fused(size, splat<Real>(scale), bound);
-#else
-  return bound + size * scale;
-#endif
+  return add_exact_product(bound, size, splat<Real>(scale));
 }
 
 constexpr double kUnderflowLoss = 0x1p-1022;

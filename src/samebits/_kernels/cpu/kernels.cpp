@@ -11,6 +11,7 @@ namespace {
 
 #include "cpu/simd.h"
 
+#include "cpu/blocked.h"
 #include "cpu/elementwise.h"
 #include "cpu/product.h"
 #include "cpu/reduce.h"
@@ -78,6 +79,7 @@ const CpuKernel SB_KERNEL_TABLE[] = {
     kernel<tally<kRough>>("tally_rough"),
     kernel<tally<kCompensated>>("tally_compensated"),
     kernel<tally<kCareful>>("tally_careful"),
+    kernel<tally_blocked>("tally_blocked"),
     kernel<tally_exactly>("tally_exactly"),
     kernel<each_output<merge_splits>>("merge_splits"),
     kernel<deposit_splits>("deposit_splits"),

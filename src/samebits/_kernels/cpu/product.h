@@ -18,11 +18,7 @@ struct VectorTeam {
   SB_INLINE void zero(double* line, i64 begin, i64 end) const {
     for (i64 k = begin; k < end; ++k) line[k] = 0;
   }
-  SB_INLINE double sum(Reals x) const {
-    double total = 0;
-    for (int i = 0; i < kLanes; ++i) total += x[i];
-    return total;
-  }
+  SB_INLINE double sum(Reals x) const { return sum_of_lanes(x); }
   SB_INLINE double max(Reals x) const {
     double most = 0;
     for (int i = 0; i < kLanes; ++i) most = greater(most, double(x[i]));
@@ -35,15 +31,18 @@ inline void cut_lines(const Buffers& b, const Product& p, i64 task) {
   for (i64 line = lines.begin; line < lines.end; ++line) cut_line(b, p, line, VectorTeam{});
 }
 
-// Uncut panels hold the operands side by side, which is far quicker to sum than a strided column.
+// Panels are far quicker to sum than a strided column. a's segments add up to its line.
 SB_COLD bool store_from_panels(const Buffers& b, const Product& p, const ProductRow& row,
                                i64 column, const Offsets& at) {
-  if (p.cuts > 0) return false;
   const i64 b_line = row.first_column + column;
   Tally<Reals, kProducts> lanes{};
-  add_contiguous<double, kProducts, kCompensated>(
-      lanes, reinterpret_cast<const char*>(p.panel(b, row.line)),
-      reinterpret_cast<const char*>(p.panel(b, b_line)), int(p.depth / kLanes));
+  const auto segment = [&](i64 line, i64 j) {
+    return reinterpret_cast<const char*>(p.panel(b, line) + j * p.depth);
+  };
+  for (i64 j = 0; j <= p.cuts; ++j) {
+    add_contiguous<double, kProducts, kCompensated>(
+        lanes, segment(row.line, j), segment(b_line, 2 * p.cuts), int(p.depth / kLanes));
+  }
   Estimate<double> sum = merge_lanes(lanes).sum[0];
   sum.slack += kUnderflowLoss;  // these parts need not be multiples of 2^-52
   return store_estimate(

@@ -79,6 +79,12 @@ SB_INLINE void prefetch_ahead(const char* from) {
   for (int i = 0; i < Bytes; i += 64) __builtin_prefetch(from + Distance + i);
 }
 
+SB_INLINE double sum_of_lanes(Reals x) {
+  double total = x[0];
+  for (int i = 1; i < kLanes; ++i) total += x[i];
+  return total;
+}
+
 // Vector `index` of a contiguous array of T, which is float or double.
 template <class T>
 SB_INLINE Reals load_reals(const char* from, i64 index) {

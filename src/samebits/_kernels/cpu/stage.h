@@ -69,6 +69,10 @@ SB_INLINE void store_lanes(int type, char* to, i64 stride, Reals values, int cou
     if (type == kFloat64) return write(to, values);
     if (type == kFloat32) return write(to, __builtin_convertvector(values, Floats));
   }
+  if (count == kLanes && type == kFloat32) {
+    for (int i = 0; i < kLanes; ++i) write(to + i * stride, float(values[i]));
+    return;
+  }
   double lanes[kLanes];
   write(reinterpret_cast<char*>(lanes), values);
   store_rounded(type, to, stride, lanes, 1, count);
