@@ -31,6 +31,7 @@ def rows():
         yield workloads.square(library, dtype, 2048, 2.6)
     yield from workloads.other_shapes(library, batch_target=3, tall_target=2, rows_target=3)
     yield from workloads.cliffs(library, 1024)
+    yield from workloads.gpt2(library, np.asarray, copies=1)
 
 
 if __name__ == "__main__":

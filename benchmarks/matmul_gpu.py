@@ -25,6 +25,7 @@ def rows():
         yield workloads.square(library, dtype, 8192, target)
     yield from workloads.other_shapes(library, batch_target=1.5, tall_target=1.0, rows_target=1.5)
     yield from workloads.cliffs(library, 4096)
+    yield from workloads.gpt2(library, lambda x: torch.tensor(x, device="cuda"), copies=8)
 
 
 if __name__ == "__main__":

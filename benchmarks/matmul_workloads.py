@@ -4,13 +4,16 @@ import functools
 import itertools
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from timing import Row
 
 import samebits as sb
 
 TALL = 11_111_111
+GPT2_LAYERS = Path(__file__).parents[1] / "build" / "gpt2_layers.npz"
 
 
 class Library(NamedTuple):
@@ -91,3 +94,13 @@ def cliffs(library, n):
         operands = functools.cache(lambda make=make: make(*plain()))
         ours, peer = deferred(sb.matmul, operands), deferred(sb.matmul, plain)
         yield Row(f"{name}, over normal data, n = {n}", ours, peer, 5 if "inverse" in name else 2)
+
+
+def gpt2(library, put, copies):
+    """Real layers, if gpt2_layers.py has saved them, with the tokens repeated `copies` times."""
+    layers = np.load(GPT2_LAYERS) if GPT2_LAYERS.exists() else {}
+    for name in (name for name in layers if not name.endswith("weight")):
+        real = put(np.tile(layers[name], (copies, 1))), put(layers[f"{name}.weight"])
+        plain = [library.normal(x.shape, "float32") for x in real]
+        name = f"GPT-2's {name}, over normal data"
+        yield Row(name, partial(sb.matmul, *real), partial(sb.matmul, *plain), 2)

@@ -1,6 +1,8 @@
 """An Accumulator holds its sum exactly, however the terms arrive."""
 
 import math
+import struct
+import zlib
 
 import numpy as np
 import oracle
@@ -120,3 +122,12 @@ def test_shapes_must_match():
         sb.Accumulator((3,)) + sb.Accumulator((2,))
     with pytest.raises(TypeError):
         sb.Accumulator() + 1.0
+
+
+def test_format_version_1_as_the_manual_specifies_it():
+    body = b"SBACC" + struct.pack("<BHQ", 1, 1, 3)
+    body += bytes([1, 67, 2, 0, 0, 0, 3, 0, 0]) + struct.pack("<2I", 2**31, 5)
+    stored = body + struct.pack("<I", zlib.crc32(body))
+    values = np.array([-5.5, 0, np.inf])
+    assert_bits(sb.Accumulator.from_bytes(stored).result(), values)
+    assert sb.Accumulator(3).add(values).to_bytes() == stored

@@ -4,6 +4,7 @@ import ctypes
 import functools
 import threading
 from ctypes import c_int, c_int64, c_size_t, c_void_p
+from typing import Any
 
 from samebits._backends.cuda.compiler import INSTALL_ADVICE
 from samebits._errors import DeviceError
@@ -31,16 +32,8 @@ def _library() -> ctypes.CDLL:
     matrix = [c_void_p, c_int, c_int, c_int64]
     library.cublasSetStream_v2.argtypes = [c_void_p, c_void_p]
     library.cublasSetWorkspace_v2.argtypes = [c_void_p, c_void_p, c_size_t]
-    library.cublasGemmStridedBatchedEx.argtypes = (
-        c_void_p,
-        *[c_int] * 5,
-        c_void_p,
-        *matrix,
-        *matrix,
-        c_void_p,
-        *matrix,
-        *[c_int] * 3,
-    )
+    gemm: list[Any] = [c_void_p, *[c_int] * 5, c_void_p, *matrix, *matrix, c_void_p, *matrix]
+    library.cublasGemmStridedBatchedEx.argtypes = gemm + [c_int] * 3
     return library
 
 

@@ -22,7 +22,12 @@ SB_COLD void convert(T* to, int type, const char* from, i64 stride, int count) {
     } else if (stride == size_of(known)) {
       for (int i = 0; i < count; ++i) to[i] = T(load_double(known, from + i * size_of(known)));
     } else {
-      for (int i = 0; i < count; ++i) to[i] = T(load_double(known, from + i * stride));
+      // The processor's own prefetching stops at the end of a page.
+      const i64 ahead = stride >= 512 ? 24 * stride : 0;
+      for (int i = 0; i < count; ++i) {
+        if (ahead != 0) __builtin_prefetch(from + i * stride + ahead);
+        to[i] = T(load_double(known, from + i * stride));
+      }
     }
   });
 }

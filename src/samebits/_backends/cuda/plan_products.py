@@ -1,0 +1,64 @@
+"""Grids for the steps around GEMM in a dense product."""
+
+from samebits._backends.base import Job, Step
+from samebits._backends.cuda.compiler import Module
+from samebits._backends.cuda.job import Launch
+from samebits._backends.cuda.planner import BLOCK, SMALL_BLOCK, WARP, Planner, to_clear
+from samebits._jobs.layout import Workspace, ceil_div
+from samebits._jobs.product import Gemm, Tile
+from samebits._jobs.reduction import Schedule
+from samebits._jobs.residues import SAMPLES, Residues
+
+PRODUCT_COLUMNS = 256  # for one warp to finish
+
+
+class ProductPlanner(Planner):
+    def fill_panels(self, work: Tile) -> Step:
+        threads = {"cut_lines": work.fresh_lines * WARP}
+        if isinstance(work, Residues):
+            threads = {work.residue_kernel: work.items, "residue_facts": work.fresh_lines}
+        return self._job(
+            work.reduction, [self._on_tile(name, work, count) for name, count in threads.items()]
+        )
+
+    def gemms(self, gemms: list[Gemm]) -> Step:
+        return self.modules.device.gemms(gemms)
+
+    def finish_product(self, work: Tile) -> Job:
+        space = Workspace()
+        schedule = self._worklists(work.reduction, space)
+        name = "finish_residues" if isinstance(work, Residues) else "finish_product"
+        warps = work.a_lines * ceil_div(work.extents[2], PRODUCT_COLUMNS)
+        finish = self._on_tile(name, work, warps * WARP, schedule=schedule)
+        launches = [finish, self._finish_exactly(work.reduction, schedule)]
+        return self._job(work.reduction, launches, space.size, to_clear(finish))
+
+    def survey_product(self, work: Tile) -> Job:
+        blocks = (
+            {"survey_elements": SAMPLES, "pick_moduli": 1}
+            if isinstance(work, Residues)
+            else {"survey_product": 1}
+        )
+        return self._job(
+            work.reduction,
+            [self._on_tile(name, work, n * BLOCK, BLOCK) for name, n in blocks.items()],
+        )
+
+    def _on_tile(
+        self,
+        name: str,
+        work: Tile,
+        threads: int,
+        block: int = SMALL_BLOCK,
+        schedule: Schedule | None = None,
+    ) -> Launch:
+        kernel = self.modules.function(
+            Module("residues" if isinstance(work, Residues) else "product"), name
+        )
+        reduction = work.reduction.pack(schedule or Schedule(), self._forced)
+        return Launch(
+            kernel,
+            ceil_div(threads, block),
+            block,
+            work.pack(reduction, PRODUCT_COLUMNS, masks_by_word=True),
+        )
