@@ -6,8 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet
 NATIVE := CMakeLists.txt $(wildcard $(addprefix src/samebits/_kernels/,arith/* jobs/* cpu/*))
 CXX_FILES := $(wildcard src/samebits/_kernels/*/* tests/emulator/*.h)
 
-# NVIDIA publishes its packages for Linux, and they need no GPU to install or to compile.
-EXTRAS := $(if $(filter Linux,$(shell uname)),[$(CUDA)])
+EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 
 .PHONY: demo test lint kernels format bench bench-gpu
 
@@ -25,7 +24,7 @@ lint: .venv/.package .venv/.lint
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python tools/make_known_answers.py --check
 
-kernels: .venv/.package
+kernels: .venv/.package .venv/.kernels
 	$(BIN)/python tools/compile_kernels.py
 
 format: .venv/.lint
@@ -45,7 +44,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
 
-.venv/.build .venv/.test .venv/.lint: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.build .venv/.test .venv/.lint .venv/.kernels: .venv/.%: pyproject.toml | $(BIN)/python
 	$(PIP) --group $*
 	@touch $@
 
