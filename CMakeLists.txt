@@ -21,9 +21,11 @@ nanobind_add_module(_native NOMINSIZE ${KERNELS}/cpu/module.cpp ${KERNELS}/cpu/p
 target_compile_options(_native PRIVATE ${ARITHMETIC})
 target_link_libraries(_native PRIVATE Threads::Threads)
 
+file(GLOB TABLES ${KERNELS}/cpu/*_table.cpp)
+
 function(add_simd_level level)
-  add_library(${level} OBJECT ${KERNELS}/cpu/kernels.cpp)
-  target_compile_definitions(${level} PRIVATE SB_KERNEL_TABLE=k${level}Kernels)
+  add_library(${level} OBJECT ${TABLES})
+  target_compile_definitions(${level} PRIVATE SB_LEVEL=${level})
   target_compile_options(${level} PRIVATE ${ARITHMETIC} -Wall -Wextra ${ARGN})
   target_link_libraries(_native PRIVATE ${level})
 endfunction()

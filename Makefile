@@ -3,8 +3,8 @@ PYTHON ?= python3
 CUDA ?= cuda13
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
-NATIVE := CMakeLists.txt $(wildcard $(addprefix src/samebits/_kernels/,arith/* jobs/* cpu/*))
-CXX_FILES := $(wildcard src/samebits/_kernels/*/* tests/emulator/*.h)
+NATIVE := CMakeLists.txt $(shell find $(addprefix src/samebits/_kernels/,arith jobs cpu) -type f)
+CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulator/*.h)
 
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 

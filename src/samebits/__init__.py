@@ -2,7 +2,7 @@
 
 import functools as _functools
 
-from samebits import linalg, sparse, testing
+from samebits import linalg, random, sparse, testing
 from samebits._backends import cuda as _cuda
 from samebits._errors import DeviceError, UnsupportedOperation
 from samebits._matmul import matmul
@@ -46,6 +46,7 @@ __all__ = [
     "mean",
     "multiply",
     "norm",
+    "random",
     "sparse",
     "sqrt",
     "std",

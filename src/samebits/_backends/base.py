@@ -1,11 +1,15 @@
 """What the operations need of a back end."""
 
 import abc
+import ctypes
 from collections.abc import Sequence
+from typing import Protocol
 
 from samebits._dtypes import DType
 from samebits._jobs.codes import Fault
+from samebits._jobs.draw import Draw
 from samebits._jobs.elementwise import Elementwise
+from samebits._jobs.evaluation import Evaluation
 from samebits._jobs.grouping import Grouping
 from samebits._jobs.layout import Shape
 from samebits._jobs.product import Gemm, Tile
@@ -17,6 +21,16 @@ class BadStructure(Exception):
 
     def __init__(self, fault: int) -> None:
         self.fault = Fault(fault)
+
+
+class Work(Protocol):
+    """Any description in _jobs. Like Grouping, it may have `validates` and `zeroed_output`."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
 
 
 class Step(abc.ABC):
@@ -36,9 +50,11 @@ class Job(Step):
     dtype: DType
     validates: bool = False  # running it may raise BadStructure
 
-    @abc.abstractmethod
     def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
         """Run a job whose result is one float64, and wait for it."""
+        result = ctypes.c_double()
+        self.run(ctypes.addressof(result), inputs, work, stream)
+        return result.value
 
 
 class Backend(abc.ABC):
@@ -67,6 +83,12 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def group(self, work: Grouping) -> Job: ...
+
+    @abc.abstractmethod
+    def evaluate(self, work: Evaluation) -> Job: ...
+
+    @abc.abstractmethod
+    def draw(self, work: Draw) -> Job: ...
 
     # The steps of a dense product. Their inputs are a, b, the addend and the panels.
 

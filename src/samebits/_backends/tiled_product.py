@@ -193,6 +193,3 @@ class TiledProduct(Job):
             may_wait = self.backend.may_wait(stream)
             choice = survey.choose(operands, work, stream) if may_wait else survey.unseen_choice
         self._tilings[choice].run(out, operands, work, stream)
-
-    def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
-        raise TypeError("A matrix is not one number.")

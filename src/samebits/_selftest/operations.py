@@ -1,7 +1,6 @@
 """How each row of known answers calls samebits.
 
-To add an operation: name it in `OPERATIONS`, give the tests' oracle a function of the same name,
-list its rows in tools/make_known_answers.py, and run that script.
+docs/architecture.md says how to add an operation.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ from samebits import _ops
 from samebits._arrays import describe
 from samebits._matmul import dense_product, matmul
 from samebits._ops.fingerprint import fingerprint
+from samebits._selftest import function_operations, random_operations
 from samebits._selftest.recipes import Input, SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, Row
 from samebits.sparse._formats import Parts
@@ -59,6 +59,8 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "dense_product": dense_product,
     "diagonal": _diagonal,
     "accumulate": _accumulate,
+    **function_operations.OPERATIONS,
+    **random_operations.OPERATIONS,
 }
 
 

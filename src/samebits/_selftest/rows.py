@@ -1,4 +1,4 @@
-"""The file of known answers: one row a line, ``DIGEST | MODULE | OPERATION | INPUTS | OPTIONS``.
+"""The files of known answers: one row a line, ``DIGEST | MODULE | OPERATION | INPUTS | OPTIONS``.
 
 DIGEST starts the fingerprint of the right answer. MODULE, such as ``values/float32``, marks a quick
 row of that kernel module, and is ``-`` otherwise. INPUTS are recipes, separated by semicolons.
@@ -14,7 +14,7 @@ from samebits._selftest.patterns import dtype_named
 from samebits._selftest.recipes import Input, build
 
 DIGEST_LENGTH = 16
-FILE_NAME = "known_answers.txt"
+GROUPS = ("core", "functions", "random")  # each has a file in answers/
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class Row:
 
 @functools.cache
 def known_answers() -> tuple[Row, ...]:
-    text = resources.files(__package__).joinpath(FILE_NAME).read_text("ascii")
+    folder = resources.files(__package__) / "answers"
+    text = "".join((folder / f"{group}.txt").read_text("ascii") for group in GROUPS)
     return tuple(Row.from_line(line) for line in text.splitlines() if not line.startswith("#"))
 
 

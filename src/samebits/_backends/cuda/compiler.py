@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from samebits._dtypes import BY_NAME, FLOAT64, FLOATS
+from samebits._backends.cuda.families import FAMILIES
+from samebits._dtypes import BY_NAME
 from samebits._errors import DeviceError
-from samebits._jobs.codes import NO_TYPE, Grade, Terms
-from samebits._jobs.reduction import quick_grade
+from samebits._jobs.codes import NO_TYPE
 
 KERNELS = Path(__file__).parents[2] / "_kernels"
 INSTALL_ADVICE = (
@@ -29,12 +29,6 @@ OPTIONS = (
     "--device-as-default-execution-space",
 )
 
-REDUCTIONS = ("values", "magnitudes", "squares", "products", "moments")  # in the order of Terms
-TYPED_FAMILIES = (*REDUCTIONS, "scan", "rows", "chunks", "elementwise")
-UNTYPED_FAMILIES = ("exact_scan", "tables", "grouping", "product", "residues")
-EXACT_FAMILIES = tuple(f"exact_{family}" for family in REDUCTIONS)
-EXACT_ELEMENTS = ("float32", "float64", "any")
-
 
 class Module(NamedTuple):
     """Kernels that are compiled and checked together. `element` is a float type or "any"."""
@@ -44,37 +38,20 @@ class Module(NamedTuple):
 
     @property
     def source(self) -> Path:
-        stem = (
-            "reduce"
-            if self.family in REDUCTIONS
-            else "exact"
-            if self.family in EXACT_FAMILIES
-            else self.family
-        )
-        return KERNELS / "cuda" / f"{stem}.cu"
+        return KERNELS / "cuda" / f"{FAMILIES[self.family].stem}.cu"
 
     @property
     def definitions(self) -> list[str]:
         element = BY_NAME.get(self.element)
-        macros = {"SB_ELEMENT": element.code if element else NO_TYPE}
-        if self.family in EXACT_FAMILIES:
-            macros["SB_TERMS"] = REDUCTIONS.index(self.family.removeprefix("exact_"))
-        if self.family in REDUCTIONS:
-            terms = Terms[self.family.upper()]
-            macros["SB_TERMS"] = terms.value
-            if (grade := quick_grade(terms, element)) is not Grade.CAREFUL:
-                macros["SB_QUICK_GRADE"] = grade.value
-            if terms is Terms.MAGNITUDES:
-                macros["SB_WITH_LARGEST"] = 1
+        macros = {
+            "SB_ELEMENT": element.code if element else NO_TYPE,
+            **FAMILIES[self.family].macros(element),
+        }
         return [f"-D{name}={value}" for name, value in macros.items()]
 
 
 def all_modules() -> list[Module]:
-    elements = [dtype.name for dtype in FLOATS] + ["any"]
-    typed = [Module(family, element) for family in TYPED_FAMILIES for element in elements]
-    exact = [Module(family, element) for family in EXACT_FAMILIES for element in EXACT_ELEMENTS]
-    blocked = [Module("blocked", dtype.name) for dtype in FLOATS if dtype is not FLOAT64]
-    return exact + typed + blocked + [Module(family) for family in UNTYPED_FAMILIES]
+    return [Module(name, element) for name in FAMILIES for element in FAMILIES[name].elements]
 
 
 @functools.cache
@@ -135,7 +112,7 @@ def compiler_name() -> str:
 def _source_digest() -> str:
     digest = hashlib.sha256()
     for folder in ("arith", "jobs", "cuda"):
-        for path in sorted((KERNELS / folder).iterdir()):
+        for path in sorted((KERNELS / folder).rglob("*.*")):
             digest.update(path.name.encode() + b"\0" + path.read_bytes())
     return digest.hexdigest()
 

@@ -6,13 +6,10 @@ import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from samebits._backends.base import Backend, BadStructure, Job
+from samebits._backends.base import Backend, BadStructure, Job, Work
 from samebits._backends.cuda.mailbox import Mailbox
 from samebits._backends.cuda.modules import Modules
 from samebits._jobs.codes import Fault
-from samebits._jobs.elementwise import Elementwise
-from samebits._jobs.grouping import Grouping
-from samebits._jobs.reduction import Reduction
 
 MAX_GRID = 2**31 - 1
 
@@ -45,7 +42,7 @@ class CudaJob(Job):
         self,
         backend: Backend,
         modules: Modules,
-        work: Reduction | Elementwise | Grouping,
+        work: Work,
         launches: list[Launch],
         workspace: int = 0,
         zeroed: int = 0,
@@ -54,10 +51,10 @@ class CudaJob(Job):
             raise ValueError("This is more work than one GPU launch can hold. Do it in parts.")
         self.backend, self.shape, self.dtype = backend, work.shape, work.dtype
         self.workspace = workspace
-        self.validates = not isinstance(work, Elementwise) and work.validates
+        self.validates = getattr(work, "validates", False)
         self._device, self._mailboxes = modules.device, modules.mailboxes
         self._launches, self._zeroed = launches, zeroed
-        self._zeroed_output = work.zeroed_output if isinstance(work, Grouping) else 0
+        self._zeroed_output = getattr(work, "zeroed_output", 0)
         self._unattended = ctypes.addressof(self._mailboxes.unattended)
 
     def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:

@@ -3,13 +3,12 @@
 from typing import Any
 
 from samebits import _settings
-from samebits._backends.base import Backend, Job
-from samebits._backends.cuda.compiler import EXACT_ELEMENTS, Module
+from samebits._backends.base import Backend, Job, Work
+from samebits._backends.cuda.compiler import Module
+from samebits._backends.cuda.families.core import EXACT_ELEMENTS
 from samebits._backends.cuda.job import CudaJob, Launch
 from samebits._backends.cuda.modules import Modules
 from samebits._dtypes import DType
-from samebits._jobs.elementwise import Elementwise
-from samebits._jobs.grouping import Grouping
 from samebits._jobs.layout import Workspace, ceil_div, clamp
 from samebits._jobs.reduction import Reduction, Schedule
 from samebits._jobs.window import MAX_DEPOSITS
@@ -120,7 +119,7 @@ class Planner(Backend):
 
     def _job(
         self,
-        work: Reduction | Elementwise | Grouping,
+        work: Work,
         launches: list[Launch],
         workspace: int = 0,
         zeroed: int = 0,

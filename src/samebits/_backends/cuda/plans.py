@@ -3,7 +3,9 @@
 from samebits._backends.base import Job
 from samebits._backends.cuda.compiler import Module
 from samebits._backends.cuda.job import Launch
+from samebits._backends.cuda.plan_functions import FunctionPlanner
 from samebits._backends.cuda.plan_products import ProductPlanner
+from samebits._backends.cuda.plan_random import RandomPlanner
 from samebits._backends.cuda.plan_reductions import ReductionPlanner
 from samebits._backends.cuda.plan_rows import RowPlanner
 from samebits._backends.cuda.plan_scans import ScanPlanner
@@ -17,7 +19,9 @@ from samebits._jobs.window import MAX_DEPOSITS
 ELEMENTS_PER_BLOCK = 4 * BLOCK
 
 
-class CudaBackend(ReductionPlanner, RowPlanner, ScanPlanner, ProductPlanner):
+class CudaBackend(
+    ReductionPlanner, RowPlanner, ScanPlanner, ProductPlanner, FunctionPlanner, RandomPlanner
+):
     def scatter(self, work: Reduction) -> Job:
         table = work.outputs * work.exact_bytes
         spreading = min(4096 // work.outputs, work.length // (64 * work.outputs), 64)

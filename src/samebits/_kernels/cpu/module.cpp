@@ -24,21 +24,21 @@ namespace {
 
 struct Level {
   std::string name;
-  const CpuKernel* kernels;
+  const CpuKernel* const* tables;
 };
 
 // The levels that this processor runs, slowest first.
 std::vector<Level> levels() {
-  std::vector<Level> found = {{"portable", kPortableKernels}};
+  std::vector<Level> found = {{"portable", Portable::kTables}};
 #ifdef SB_X86_LEVELS
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
       !__builtin_cpu_supports("bmi2")) {
     return found;
   }
-  found.push_back({"avx2", kAvx2Kernels});
+  found.push_back({"avx2", Avx2::kTables});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
       __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")) {
-    found.push_back({"avx512", kAvx512Kernels});
+    found.push_back({"avx512", Avx512::kTables});
   }
 #endif
   return found;
@@ -46,8 +46,11 @@ std::vector<Level> levels() {
 
 const CpuKernel& find_kernel(const std::string& level, const std::string& name) {
   for (const Level& candidate : levels()) {
-    for (const CpuKernel* k = candidate.kernels; candidate.name == level && k->name; ++k) {
-      if (k->name == name) return *k;
+    if (candidate.name != level) continue;
+    for (auto table = candidate.tables; *table; ++table) {
+      for (const CpuKernel* k = *table; k->name; ++k) {
+        if (k->name == name) return *k;
+      }
     }
   }
   throw std::invalid_argument("no kernel " + name + " at SIMD level " + level);

@@ -1,11 +1,12 @@
-"""The CPU back end: cuts work into tasks for the kernels in _kernels/cpu."""
+"""Tasks for reductions, products and arithmetic."""
 
-import ctypes
 import dataclasses
-from collections.abc import Sequence
 
 from samebits import _settings
-from samebits._backends.base import Backend, BadStructure, Job, Step
+from samebits._backends.base import Job, Step
+from samebits._backends.cpu.job import CpuJob, Launch, split_evenly, tasks_for, threads_for
+from samebits._backends.cpu.plan_functions import FunctionPlanner
+from samebits._backends.cpu.plan_random import RandomPlanner
 from samebits._backends.numpy_gemm import NumpyGemms
 from samebits._dtypes import holds
 from samebits._jobs.elementwise import Elementwise
@@ -13,7 +14,6 @@ from samebits._jobs.grouping import Grouping
 from samebits._jobs.layout import (
     Workspace,
     ceil_div,
-    clamp,
     lead_with_long_axis,
     round_up,
 )
@@ -21,10 +21,7 @@ from samebits._jobs.product import Gemm, Tile
 from samebits._jobs.reduction import Reduction, Schedule
 from samebits._jobs.residues import Residues
 from samebits._jobs.window import MAX_DEPOSITS
-from samebits._native import Job as NativeJob
 
-TASK_TERMS = 1 << 15  # less than this is not worth another thread
-TASKS_PER_THREAD = 8  # evens out threads that run at different speeds
 TABLE_BYTES = 48 << 20  # for the exact accumulators of splits
 SHORT_RUN = 64  # below it, merging vector lanes costs more than gathering across outputs
 
@@ -35,59 +32,19 @@ EXACT_GROUP = 16
 SCAN_GROUP = 16
 FEW = 8
 
-Launch = tuple[str, bytes, int, int]  # kernel, parameters, tasks, threads
-
-
-class CpuJob(Job):
-    def __init__(
-        self,
-        work: Reduction | Elementwise | Grouping,
-        launches: list[Launch],
-        workspace: int = 0,
-        zeroed: int = 0,
-        zeroed_output: int = 0,
-    ) -> None:
-        self.backend, self.shape, self.dtype = CPU, work.shape, work.dtype
-        level = _settings.current().simd
-        self._run = NativeJob(level, launches, workspace, zeroed, zeroed_output).run
-
-    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
-        if fault := self._run(out, *inputs):
-            raise BadStructure(fault)
-
-    def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
-        result = ctypes.c_double()
-        self.run(ctypes.addressof(result), inputs)
-        return result.value
-
-
-def _threads(terms: int) -> int:
-    return clamp(terms // TASK_TERMS, 1, _settings.current().threads)
-
-
-def _tasks(terms: int) -> int:
-    threads = _threads(terms)
-    return 1 if threads == 1 else min(threads * TASKS_PER_THREAD, terms // TASK_TERMS)
-
 
 def _launch(
     kernel: str, work: Reduction, schedule: Schedule, tasks: int, threads: int | None = None
 ) -> Launch:
     parameters = work.pack(schedule, _settings.current().force_exact)
-    return kernel, parameters, tasks, threads or _threads(work.outputs * work.length)
+    return kernel, parameters, tasks, threads or threads_for(work.outputs * work.length)
 
 
 def _each(kernel: str, work: Reduction, schedule: Schedule, items: int, cost: int) -> Launch:
     """A step on each of `items` items that cost about `cost` terms each."""
-    tile = ceil_div(items, _tasks(items * cost))
+    tile = ceil_div(items, tasks_for(items * cost))
     schedule = dataclasses.replace(schedule, tile=tile)
-    return _launch(kernel, work, schedule, ceil_div(items, tile), _threads(items * cost))
-
-
-def _split(length: int, wanted: int, multiple: int = 64) -> tuple[int, int]:
-    """About `wanted` splits, and their length."""
-    split_length = round_up(ceil_div(max(length, 1), max(wanted, 1)), multiple)
-    return max(ceil_div(length, split_length), 1), split_length
+    return _launch(kernel, work, schedule, ceil_div(items, tile), threads_for(items * cost))
 
 
 def _orient(work: Reduction) -> tuple[Reduction, int]:
@@ -105,25 +62,25 @@ def _groups(work: Reduction, lanes: int) -> tuple[int, int]:
     """How many outputs a task of the fast pass takes, and how many such groups there are."""
     if work.blocked:
         tile = round_up(
-            ceil_div(work.kept[0].extent, _tasks(work.outputs * work.length)),
+            ceil_div(work.kept[0].extent, tasks_for(work.outputs * work.length)),
             TILE if lanes == ACROSS else 32,
         )
         return tile, ceil_div(work.kept[0].extent, tile) * work.blocks(FEW)
     if lanes == ACROSS:
         width = work.kept[0].extent
         return TILE, ceil_div(width, TILE) * (work.outputs // width)
-    tile = ceil_div(work.outputs, _tasks(work.outputs * work.length))
+    tile = ceil_div(work.outputs, tasks_for(work.outputs * work.length))
     return tile, ceil_div(work.outputs, tile)
 
 
 def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Job:
-    tasks, tile = _split(lines, _tasks(lines * cost), multiple=1)
+    tasks, tile = split_evenly(lines, tasks_for(lines * cost), multiple=1)
     reduction = work.reduction.pack(Schedule(), _settings.current().force_exact)
     parameters = work.pack(reduction, tile, masks_by_word=False)
-    return CpuJob(work.reduction, [(kernel, parameters, tasks, _threads(lines * cost))])
+    return CpuJob(work.reduction, [(kernel, parameters, tasks, threads_for(lines * cost))])
 
 
-class CpuBackend(Backend):
+class CpuBackend(FunctionPlanner, RandomPlanner):
     name = "cpu"
 
     def reduce(self, work: Reduction) -> Job:
@@ -132,8 +89,8 @@ class CpuBackend(Backend):
         work, lanes = _orient(work)
         tile, groups = _groups(work, lanes)
         affordable = TABLE_BYTES // (work.outputs * work.exact_bytes)
-        wanted = min(_tasks(work.outputs * work.length) // groups, affordable)
-        splits, split_length = _split(work.length, wanted)
+        wanted = min(tasks_for(work.outputs * work.length) // groups, affordable)
+        splits, split_length = split_evenly(work.length, wanted)
         schedule = Schedule(splits, split_length, lanes, tile)
         tally = "tally_blocked" if work.blocked else f"tally_{work.grade.name.lower()}"
         skips = work.skips_fast_pass(_settings.current().force_exact)
@@ -166,8 +123,8 @@ class CpuBackend(Backend):
         columns = work.outputs // rows
         kernel = "rows_by_tile" if columns > 1 and work.kept[0].extent >= 4 else "rows_by_column"
         terms = 2 * (work.length + rows) * columns
-        schedule = Schedule(splits=min(_tasks(terms), rows), tile=TILE)
-        return CpuJob(work, [_launch(kernel, work, schedule, schedule.splits, _threads(terms))])
+        schedule = Schedule(splits=min(tasks_for(terms), rows), tile=TILE)
+        return CpuJob(work, [_launch(kernel, work, schedule, schedule.splits, threads_for(terms))])
 
     def scan(self, work: Reduction) -> Job:
         lines, length = work.outputs, work.length
@@ -175,11 +132,11 @@ class CpuBackend(Backend):
             return CpuJob(work, [])
         lanes = ACROSS if work.outputs_lie_closer else ALONG
         # Splits fill the vector lanes as well as the threads, at the price of a second pass.
-        tasks = _tasks(4 * lines * length)
+        tasks = tasks_for(4 * lines * length)
         wanted = min(tasks * SCAN_GROUP // lines, length // 256) if lines < 8 * tasks else 1
-        splits, split_length = _split(length, wanted)
+        splits, split_length = split_evenly(length, wanted)
         affordable = TABLE_BYTES // (lines * work.exact_bytes)
-        pieces, piece_length = _split(
+        pieces, piece_length = split_evenly(
             length, max(min(tasks // lines, affordable), ceil_div(length, MAX_DEPOSITS))
         )
         space = Workspace()
@@ -201,7 +158,9 @@ class CpuBackend(Backend):
                 launches.append(_launch("tally_careful", work, totals, groups * splits))
                 launches.append(_each("start_splits", work, schedule, lines, splits))
             groups = ceil_div(lines * splits, schedule.tile)
-            launches.append(_launch("scan", work, schedule, groups, _threads(4 * lines * length)))
+            launches.append(
+                _launch("scan", work, schedule, groups, threads_for(4 * lines * length))
+            )
         if pieces > 1:
             launches.append(_each("total_pieces", work, schedule, lines * pieces, piece_length))
             launches.append(_each("start_pieces", work, schedule, lines, pieces))
@@ -211,8 +170,10 @@ class CpuBackend(Backend):
     def scatter(self, work: Reduction) -> Job:
         table = work.outputs * work.exact_bytes
         # A further copy of the table must pay for being zeroed and added up.
-        copies = min(_threads(work.length), TABLE_BYTES // table, 8 * work.length // table)
-        splits, split_length = _split(work.length, max(copies, ceil_div(work.length, MAX_DEPOSITS)))
+        copies = min(threads_for(work.length), TABLE_BYTES // table, 8 * work.length // table)
+        splits, split_length = split_evenly(
+            work.length, max(copies, ceil_div(work.length, MAX_DEPOSITS))
+        )
         space = Workspace()
         schedule = Schedule(
             splits,
@@ -223,7 +184,7 @@ class CpuBackend(Backend):
             words_at=space.take(splits * table),
         )
         launches = [
-            _launch("scatter", work, schedule, splits, _threads(work.length)),
+            _launch("scatter", work, schedule, splits, threads_for(work.length)),
             _each("round_bins", work, schedule, work.outputs, splits * work.exact_bytes),
         ]
         return CpuJob(work, launches, space.size, zeroed=space.size)
@@ -238,14 +199,14 @@ class CpuBackend(Backend):
             return CpuJob(work, [])
         work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
         staged = work.dtype.is_float and all(holds(work.dtype, t) for t in work.operand_types)
-        tasks, tile = _split(work.count, _tasks(work.count))
+        tasks, tile = split_evenly(work.count, tasks_for(work.count))
         kernel = "elementwise" if staged else "elementwise_mixed"
-        return CpuJob(work, [(kernel, work.pack(tile), tasks, _threads(work.count))])
+        return CpuJob(work, [(kernel, work.pack(tile), tasks, threads_for(work.count))])
 
     def group(self, work: Grouping) -> Job:
         counts = work.counts_in_output or work.cursors  # without atomics, so in one task
-        tasks, tile = _split(work.count, 1 if counts else _tasks(work.count))
-        launches = [(work.kernel, work.pack(tile), tasks, _threads(work.count))]
+        tasks, tile = split_evenly(work.count, 1 if counts else tasks_for(work.count))
+        launches = [(work.kernel, work.pack(tile), tasks, threads_for(work.count))]
         return CpuJob(work, launches, work.workspace, work.workspace, work.zeroed_output)
 
     def fill_panels(self, work: Tile) -> Step:
@@ -263,6 +224,3 @@ class CpuBackend(Backend):
 
     def survey_product(self, work: Tile) -> Job:
         return _on_lines("survey_moduli" if isinstance(work, Residues) else "survey_product", work)
-
-
-CPU = CpuBackend()

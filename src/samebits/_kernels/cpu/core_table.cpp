@@ -1,15 +1,9 @@
-// The table of CPU kernels, named by SB_KERNEL_TABLE.
+// The table of reductions, products and arithmetic.
 #include "cpu/kernels.h"
 
-#ifdef __AVX2__
-#include <immintrin.h>
-#endif
-
-// Internal linkage, or the linker could pick an AVX copy of an inline function for every level.
-// For the same reason these headers use nothing from the standard library.
 namespace {
 
-#include "cpu/simd.h"
+#include "cpu/table.h"
 
 #include "cpu/blocked.h"
 #include "cpu/elementwise.h"
@@ -22,19 +16,6 @@ namespace {
 #include "jobs/grouping.h"
 
 using namespace sb;
-
-template <class P>
-constexpr P parameters_of(void (*)(const Buffers&, const P&, i64));
-
-template <auto Task>
-constexpr CpuKernel kernel(const char* name) {
-  using P = decltype(parameters_of(Task));
-  return {name,
-          [](const void* b, const void* p, i64 task) {
-            Task(*static_cast<const Buffers*>(b), *static_cast<const P*>(p), task);
-          },
-          sizeof(P)};
-}
 
 // For steps that work on one item: a task is p.tile items.
 template <void (*Step)(const Buffers&, const Reduction&, i64)>
@@ -75,7 +56,7 @@ void tally_exactly(const Buffers& b, const Reduction& p, i64 task) {
 
 }  // namespace
 
-const CpuKernel SB_KERNEL_TABLE[] = {
+const CpuKernel SB_LEVEL::kCore[] = {
     kernel<tally<kRough>>("tally_rough"),
     kernel<tally<kCompensated>>("tally_compensated"),
     kernel<tally<kCareful>>("tally_careful"),

@@ -1,0 +1,52 @@
+"""A sequence of kernels on the thread pool, and how many tasks and threads some work deserves."""
+
+from collections.abc import Sequence
+
+from samebits import _settings
+from samebits._backends.base import BadStructure, Job, Work
+from samebits._jobs.layout import (
+    ceil_div,
+    clamp,
+    round_up,
+)
+from samebits._native import Job as NativeJob
+
+TASK_TERMS = 1 << 15  # less than this is not worth another thread
+TASKS_PER_THREAD = 8  # evens out threads that run at different speeds
+
+Launch = tuple[str, bytes, int, int]  # kernel, parameters, tasks, threads
+
+
+class CpuJob(Job):
+    """`backend` is set on the class, as there is one CPU back end."""
+
+    def __init__(
+        self,
+        work: Work,
+        launches: list[Launch],
+        workspace: int = 0,
+        zeroed: int = 0,
+        zeroed_output: int = 0,
+    ) -> None:
+        self.shape, self.dtype = work.shape, work.dtype
+        level = _settings.current().simd
+        self._run = NativeJob(level, launches, workspace, zeroed, zeroed_output).run
+
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
+        if fault := self._run(out, *inputs):
+            raise BadStructure(fault)
+
+
+def threads_for(terms: int) -> int:
+    return clamp(terms // TASK_TERMS, 1, _settings.current().threads)
+
+
+def tasks_for(terms: int) -> int:
+    threads = threads_for(terms)
+    return 1 if threads == 1 else min(threads * TASKS_PER_THREAD, terms // TASK_TERMS)
+
+
+def split_evenly(length: int, wanted: int, multiple: int = 64) -> tuple[int, int]:
+    """About `wanted` splits, and their length."""
+    split_length = round_up(ceil_div(max(length, 1), max(wanted, 1)), multiple)
+    return max(ceil_div(length, split_length), 1), split_length

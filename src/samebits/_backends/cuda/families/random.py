@@ -1,0 +1,5 @@
+"""The kernels of random draws."""
+
+from samebits._backends.cuda.families.base import Family
+
+FAMILIES: tuple[Family, ...] = ()

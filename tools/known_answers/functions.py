@@ -1,0 +1,9 @@
+"""The rows for elementary functions."""
+
+
+def all_rows():
+    return []
+
+
+def answer(row):
+    raise NotImplementedError

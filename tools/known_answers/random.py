@@ -1,0 +1,9 @@
+"""The rows for random draws."""
+
+
+def all_rows():
+    return []
+
+
+def answer(row):
+    raise NotImplementedError
