@@ -17,7 +17,7 @@ from samebits._jobs.layout import (
     contiguous_strides,
 )
 from samebits._jobs.reduction import Reduction
-from samebits._ops.operands import PYTHON_NUMBERS, number_array, number_type
+from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to, dense_reduction, with_axis
 from samebits._settings import cached_plan
 from samebits.sparse._formats import is_sparse
@@ -43,12 +43,10 @@ def dense_product(
     """`route` names one of product_routes.ROUTES, for tests; it is taken wherever it can be."""
     is_number = type(add) in PYTHON_NUMBERS
     lead, views = gather("matmul", (a, b) if add is None or is_number else (a, b, add))
-    x64 = lead.library.x64
     if is_number:
-        common = promote(views[0].dtype, views[1].dtype)
-        views.append(number_array(add, number_type(add, common, x64), lead))
+        views.append(addend_array(add, views, lead))
     requested = None if dtype is None else resolve(dtype)
-    job = _plan(lead.backend, route, requested, x64, *[view.layout for view in views])
+    job = _plan(lead.backend, route, requested, lead.library.x64, *[view.layout for view in views])
     return lead.library.run(job, lead, views)
 
 

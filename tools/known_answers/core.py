@@ -198,9 +198,18 @@ def quick_blocked_rows(dtype):
     yield dense_row("blocked", dtype, (9, 33, 17), ("cancel", "echo"), batches=("2x", "2x"))
 
 
+def quick_fused_rows(dtype):
+    for rows in (3, 33):
+        yield dense_row("fused", dtype, (rows, 300, 36), add="36")
+        yield dense_row("fused", dtype, (rows, 20, 70), layouts=("transposed", "transposed"))
+        yield dense_row("fused", dtype, (rows, 70, 17), ("cancel", "echo"), result="float32")
+        yield dense_row("fused", dtype, (rows, 33, 17), ("special", "plain"))
+
+
 def quick_modules():
     for dtype in FLOATS[:-1]:
         yield f"blocked/{dtype}", quick_blocked_rows(dtype)
+        yield f"fused/{dtype}", quick_fused_rows(dtype)
     for element in (*FLOATS, "any"):
         for family, (calls, hard) in RUN_FAMILIES.items():
             yield f"{family}/{element}", quick_run_rows(calls, hard, element)

@@ -2,6 +2,7 @@
 
 import abc
 import ctypes
+import dataclasses
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -89,6 +90,10 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def draw(self, work: Draw) -> Job: ...
+
+    def multiply_fused(self, work: Reduction) -> Job:
+        """A product of one narrow type, with kept axes as for a blocked one, in a single kernel."""
+        return self.reduce(dataclasses.replace(work, blocked=True))
 
     # The steps of a dense product. Their inputs are a, b, the addend and the panels.
 

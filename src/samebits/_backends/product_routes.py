@@ -19,7 +19,8 @@ LEAST_FOR_GEMM = 1 << 20
 LEAST_FOR_SURVEY = 1 << 24
 GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
 
-MAX_BLOCKED_DEPTH = 1 << 16  # its bound grows with the depth
+MAX_PLAIN_DEPTH = 1 << 16  # the bound grows with the depth
+NARROW_EXACT_BYTES = 8 * 32  # as in _kernels/cuda/refine.h
 
 
 def _moduli(dtype: DType) -> list[Precision]:
@@ -31,6 +32,7 @@ def _moduli(dtype: DType) -> list[Precision]:
 ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
     "direct": lambda _: [],
     "blocked": lambda _: [],
+    "fused": lambda _: [],
     "uncut": lambda _: CUTS[:1],
     "one_cut": lambda _: CUTS[1:2],
     "two_cuts": lambda _: CUTS[2:],
@@ -42,6 +44,19 @@ ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
 }
 
 
+def _sums_plainly(work: Reduction) -> bool:
+    """Whether plain float64 sums of exact products will settle nearly every element."""
+    narrow = FLOAT64 not in (work.x_type, work.dtype) and work.exact_bytes <= NARROW_EXACT_BYTES
+    return narrow and work.x_type is work.y_type and work.length <= MAX_PLAIN_DEPTH
+
+
+def _fills_tiles(work: Reduction) -> bool:
+    """Whether the fused kernel's tiles are mostly real, and enough for their depth."""
+    few, many = sorted(axis.extent for axis in work.kept[:2])
+    tiles = work.outputs // (32 * min(few, 32))
+    return many >= 16 and (few >= 8 or work.length >= 64) and work.length <= 128 * max(tiles, 32)
+
+
 def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     """GEMM pays once each line is used often enough to be worth copying and cutting."""
     wide = work.dtype is FLOAT64
@@ -51,8 +66,10 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
         terms //= GPU_ADVANTAGE
         large = min(lines, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
         each = work.kept[0].extent * work.kept[1].extent * work.length
-        if large and each >= (2**31 if wide else 2**33):
+        if large and each >= (2**31 if wide else 2**34):
             return "integer"
+        if _sums_plainly(work) and _fills_tiles(work):
+            return "fused"
     if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
         few, many = sorted(axis.extent for axis in work.kept[:2])
         return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
@@ -70,14 +87,17 @@ def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | 
         return None
     cap = _settings.current().workspace
     route = route or _choose_route(backend, work, cap)
-    if route == "blocked":
-        narrow = work.x_type is work.y_type and FLOAT64 not in (work.x_type, work.dtype)
-        if not narrow or work.length > MAX_BLOCKED_DEPTH:
+    if route in ("blocked", "fused"):
+        if not _sums_plainly(work):
             return None
-        lines = sorted(work.kept[:2], key=lambda axis: -axis.extent)
-        return backend.reduce(
-            dataclasses.replace(work, kept=(*lines, *work.kept[2:]), blocked=True)
-        )
+        columns, rows, *batch = work.kept
+        # Columns lead where they can, as they lie side by side in the result.
+        rows_lead = rows.extent > columns.extent and (route == "blocked" or columns.extent <= 16)
+        if rows_lead:
+            work = dataclasses.replace(work, kept=(rows, columns, *batch))
+        if route == "fused":
+            return backend.multiply_fused(work)
+        return backend.reduce(dataclasses.replace(work, blocked=True))
     choices = ROUTES[route](work.dtype)
     too_deep = work.length > MAX_INTEGER_DEPTH and any(c.method is Residues for c in choices)
     if choices and not too_deep and all(tile_extents(work, choice, cap) for choice in choices):

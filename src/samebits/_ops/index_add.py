@@ -11,7 +11,7 @@ from samebits._jobs.codes import Terms
 from samebits._jobs.layout import Axis, Layout, broadcast_strides, size_of
 from samebits._jobs.reduction import Reduction
 from samebits._ops import grouping
-from samebits._ops.operands import PYTHON_NUMBERS, number_array, number_type
+from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._ops.rows import row_axes, row_sums
 from samebits._ops.shapes import as_axis, check_axis, check_broadcasts_to
 from samebits._settings import cached_plan
@@ -33,7 +33,7 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
         index = describe(x).library.adopt(index, describe(x))
     if type(values) in PYTHON_NUMBERS:
         lead, (bins, keys) = gather("index_add", (x, index))
-        terms = number_array(values, number_type(values, bins.dtype, lead.library.x64), lead)
+        terms = addend_array(values, [bins], lead)
     else:
         lead, (bins, keys, terms) = gather("index_add", (x, index, values))
     library, axis = lead.library, as_axis("index_add", axis)

@@ -25,6 +25,12 @@ def number_array(number: float, dtype: DType, like: View) -> View:
     return like.library.adopt(describe(bits.view(dtype.numpy)), like)
 
 
+def addend_array(number: float, factors: Sequence[View], like: View) -> View:
+    """A number that is added to terms made of these arrays."""
+    common = promote(*[view.dtype for view in factors])
+    return number_array(number, number_type(number, common, like.library.x64), like)
+
+
 def gather_with_numbers(
     name: str, operands: Sequence[Any], *, wide_integers: bool = False
 ) -> tuple[View, list[View]]:

@@ -7,7 +7,7 @@ from samebits._backends import Backend, Job
 from samebits._dtypes import DType, promote, resolve, result_type
 from samebits._jobs.codes import Terms
 from samebits._jobs.layout import Layout, Shape
-from samebits._ops.operands import PYTHON_NUMBERS, number_array, number_type
+from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._ops.rows import row_sums
 from samebits._ops.shapes import check_broadcasts_to
 from samebits._settings import cached_plan
@@ -29,9 +29,7 @@ def multiply(matrix: Csr, dense: Any, add: Any, dtype: Any, *, checked: bool) ->
     lead, views = gather("matmul", (matrix.values, dense, addend, matrix.indices, matrix.pointers))
     values, y = views[0].layout, views[1].layout
     if is_number:
-        views[2] = number_array(
-            add, number_type(add, promote(values[2], y[2]), lead.library.x64), lead
-        )
+        views[2] = addend_array(add, views[:2], lead)
     job = _plan(
         lead.backend,
         matrix.shape,

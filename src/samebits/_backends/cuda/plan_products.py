@@ -3,7 +3,8 @@
 from samebits._backends.base import Job, Step
 from samebits._backends.cuda.compiler import Module
 from samebits._backends.cuda.job import Launch
-from samebits._backends.cuda.planner import BLOCK, SMALL_BLOCK, WARP, Planner, to_clear
+from samebits._backends.cuda.plan_fused import FusedPlanner
+from samebits._backends.cuda.planner import BLOCK, SMALL_BLOCK, WARP, to_clear
 from samebits._jobs.layout import Workspace, ceil_div
 from samebits._jobs.product import Gemm, Tile
 from samebits._jobs.reduction import Schedule
@@ -12,7 +13,7 @@ from samebits._jobs.residues import SAMPLES, Residues
 PRODUCT_COLUMNS = 256  # for one warp to finish
 
 
-class ProductPlanner(Planner):
+class ProductPlanner(FusedPlanner):
     def fill_panels(self, work: Tile) -> Step:
         threads = {"cut_lines": work.fresh_lines * WARP}
         if isinstance(work, Residues):

@@ -149,6 +149,9 @@ struct Estimate {
   }
 };
 
+// Covers the roundings in a sum of up to 2^30 squares, and in its root.
+SB_INLINE double norm_bound(double squares) { return root(squares) * (1 + 0x1p-20); }
+
 // Below this, the remainder of a division or a square root may underflow.
 constexpr double kTiny = 0x1p-850;
 

@@ -97,6 +97,30 @@ struct Settled {
   bool settled;
 };
 
+// The exact value lies between fl(middle - radius) and fl(middle + radius), so a radius that is not
+// zero allows for those two roundings.
+template <class Real>
+struct Interval {
+  Real middle, radius;
+
+  SB_INLINE void add(Real term) {
+    const Pair<Real> sum = two_sum(middle, term);
+    middle = sum.value;
+    radius = ((radius != 0) | (sum.error != 0)) ? add_scaled(radius, magnitude(middle), 0x1p-51)
+                                                : Real{};
+  }
+};
+
+// The cheapest test, for a narrow type.
+SB_INLINE Settled settle_interval(int type, const Interval<double>& x) {
+  const auto nearest = [&](double end) {
+    return type == kFloat32 ? float(end) : float(NarrowGrid(type).nearest(end));
+  };
+  const float lower = nearest(x.middle - x.radius), upper = nearest(x.middle + x.radius);
+  return {type == kFloat32 ? bit_cast<u32>(upper) : encode(type, upper),
+          upper == upper && bit_cast<u32>(lower) == bit_cast<u32>(upper)};
+}
+
 // The second chance, for integers past 2^53 and for narrow results next to a tie.
 SB_COLD Settled settle_closely(int type, Estimate<double> x) {
   if (!is_float(type)) {

@@ -12,8 +12,13 @@ constexpr int kSamples = 128;
 template <class Team>
 SB_INLINE void survey_element(const Buffers& b, const Residues& p, i64 sample, Team team) {
   const Reduction& r = p.product.reduction;
-  const i64 row = (2 * sample + 1) * p.product.rows / (2 * kSamples);
-  const i64 column = (sample * 49 + 17) % kSamples * p.product.columns / kSamples;
+  // Eight samples take neighbouring lines, which share their sectors if they are strided.
+  const i64 cluster = sample / 8, clusters = kSamples / 8;
+  const auto line = [&](i64 place, i64 within, i64 lines) {
+    return (place * lines / clusters / 8 * 8 + within) % lines;
+  };
+  const i64 row = line(cluster, sample % 8, p.product.rows);
+  const i64 column = line((7 * cluster + 3) % clusters, sample % 8, p.product.columns);
   const Offsets at = advanced(advanced({}, r.axes[0].stride, column), r.axes[1].stride, row);
   const auto for_each_term = [&](auto visit) {
     read_dense<kAny, 4, 1>(b, r, true, at, {0, r.length}, team.lane, [&](const auto& batch) {
@@ -57,7 +62,7 @@ SB_INLINE void survey_element(const Buffers& b, const Residues& p, i64 sample, T
   SB_UNROLL
   for (int k = 0; k < kChoices; ++k) {
     const double width = 2 * team.sum(loss[k]);
-    const bool evident = terms <= 16 || sum != sum;
+    const bool evident = terms <= 16 || !is_finite(sum);
     const double chance = evident      ? 0
                           : !usable    ? 1
                           : width == 0 ? 0

@@ -19,7 +19,7 @@ enum Fact : int {
   kNorm2,    // bounds on the 2-norms of the segments in the inexact GEMM
   kScale,    // the power of two that undoes the scaling; NaN if the line is unusable
   kRounds,   // 0 if the line is whole and uncut: two such lines multiply exactly. Otherwise 1
-  kFlushed,  // a bound on what flushing tiny entries costs; NaN if the line holds a NaN
+  kFlushed,  // a bound on what flushing tiny entries costs; NaN or infinity if the line holds one
   kFirstWord,
   kEndWord,  // the span of its mask that is not zero
 };
@@ -44,7 +44,8 @@ struct Product {
   SB_INLINE double* fact(const Buffers& b, int which, i64 line) const {
     return at<double>(b, facts_at) + which * lines + line;
   }
-  // Bit k of word w says that entry 32 w + k is not zero.
+  // Bit k of word w says that entry 32 w + k is not zero or, if kFlushed is infinite, that it is
+  // too.
   SB_INLINE u32& mask(const Buffers& b, i64 line, i64 word) const {
     return at<u32>(b, masks_at)[line * mask_line_stride + word * mask_word_stride];
   }
@@ -76,9 +77,6 @@ SB_INLINE int exponent_above(double x) {
   return parts.exponent + 64 - leading_zeros(parts.mantissa);
 }
 
-// Covers the roundings in a sum of up to 2^30 squares, and in its root.
-SB_INLINE double norm_bound(double squares) { return root(squares) * (1 + 0x1p-20); }
-
 // Scales a line to a 2-norm of at most 2^26 and cuts it in place; its last segment holds the input.
 // A Team is a vector or a warp of kWidth lanes, with load, store, sum, max and nonzero.
 template <class Team>
@@ -102,9 +100,17 @@ SB_INLINE void cut_line(const Buffers& b, const Product& p, i64 line, Team team)
     }
     p.mask(b, line, word) = nonzero;
   }
-  note_span(b, p, line);
   const double top = team.max(largest);
   const bool has_nan = team.max(nans) != 0, usable = !has_nan && is_finite(top);
+  for (i64 word = 0; !usable && word < depth / 32; ++word) {
+    u32 infinite = 0;
+    for (int k = 0; k < 32; k += Team::kWidth) {
+      const Real x = team.load(source + 32 * word + k);
+      infinite |= team.nonzero(x - x) << k;
+    }
+    p.mask(b, line, word) = infinite;
+  }
+  note_span(b, p, line);
 
   int exponent = 0;
   if (usable && top > 0) {
@@ -152,7 +158,7 @@ SB_INLINE void cut_line(const Buffers& b, const Product& p, i64 line, Team team)
   const bool in_range = exponent >= -1022 && exponent <= 1023;
   *p.fact(b, kScale, line) = usable && in_range ? power_of_two(exponent) : nan;
   *p.fact(b, kRounds, line) = team.max(fraction) != 0 || cuts > 0;
-  *p.fact(b, kFlushed, line) = has_nan ? nan : loss;
+  *p.fact(b, kFlushed, line) = has_nan ? nan : usable ? loss : top;
 }
 
 // One row of one batch, against the columns of that batch.
@@ -196,36 +202,56 @@ struct ProductRow {
   }
 };
 
-// Finishes what GEMM cannot prove but is cheap to see: a NaN in either line, and elements with few
-// nonzero terms, which are the zeros and ties of triangular, one-hot and banded operands.
+// Calls visit(a's entry, b's entry) for the terms in the masks of both lines, while it returns
+// true.
+template <class Visit>
+SB_INLINE bool for_each_marked(const Buffers& b, const Product& p, i64 one, i64 other,
+                               const Offsets& at, Visit visit) {
+  const Reduction& r = p.reduction;
+  const u32 *one_mask = &p.mask(b, one, 0), *other_mask = &p.mask(b, other, 0);
+  const i64 first = i64(greater(*p.fact(b, kFirstWord, one), *p.fact(b, kFirstWord, other)));
+  const i64 end = i64(lesser(*p.fact(b, kEndWord, one), *p.fact(b, kEndWord, other)));
+  const i64 stride = p.mask_word_stride;
+  for (i64 word = first; word < end; ++word) {
+    for (u32 both = one_mask[word * stride] & other_mask[word * stride]; both != 0;
+         both &= both - 1) {
+      const Offsets term =
+          advanced(at, r.run.stride, 32 * word + 63 - leading_zeros(both & (0 - both)));
+      if (!visit(load_double(int(r.x_type), b.in[kX] + term.x),
+                 load_double(int(r.y_type), b.in[kY] + term.y)))
+        return false;
+    }
+  }
+  return true;
+}
+
+// Finishes what GEMM cannot prove but is cheap to see: a NaN or an infinity in either line, and
+// elements with few nonzero terms, which are the zeros and ties of triangular, one-hot and banded
+// operands.
 SB_COLD bool store_if_evident(const Buffers& b, const Product& p, i64 a_line, i64 b_line,
                               Offsets at) {
   constexpr int kFewTerms = 16;
-  const Reduction& r = p.reduction;
   const double flushed = *p.fact(b, kFlushed, a_line) + *p.fact(b, kFlushed, b_line);
-  if (flushed != flushed) {
-    store_bits(int(r.formula.type), b.out + at.out, FloatFormat(int(r.formula.type)).nan());
-    return true;
+  if (!is_finite(flushed)) {
+    double sum = flushed != flushed ? flushed : 0;
+    SB_NO_UNROLL
+    for (int k = 0; k < 2; ++k) {
+      const i64 line = k == 0 ? a_line : b_line;
+      if (sum != sum || is_finite(*p.fact(b, kFlushed, line))) continue;
+      for_each_marked(b, p, line, line, at,
+                      [&](double x, double y) { return sum += x * y, sum == sum; });
+    }
+    return store_if_not_finite(b, p.reduction, at, sum);
   }
-  // Zero times infinity is not zero.
   if (!is_finite(*p.fact(b, kScale, a_line)) || !is_finite(*p.fact(b, kScale, b_line)))
     return false;
-  const u32 *a_mask = &p.mask(b, a_line, 0), *b_mask = &p.mask(b, b_line, 0);
-  const i64 first = i64(greater(*p.fact(b, kFirstWord, a_line), *p.fact(b, kFirstWord, b_line)));
-  const i64 end = i64(lesser(*p.fact(b, kEndWord, a_line), *p.fact(b, kEndWord, b_line)));
-  const i64 stride = p.mask_word_stride;
   Tally<double, kProducts> tally{};
   int terms = 0;
-  for (i64 word = first; word < end; ++word) {
-    for (u32 both = a_mask[word * stride] & b_mask[word * stride]; both != 0; both &= both - 1) {
-      if (++terms > kFewTerms) return false;
-      const Offsets term =
-          advanced(at, r.run.stride, 32 * word + 63 - leading_zeros(both & (0 - both)));
-      tally.sum[0].add_product(load_double(int(r.x_type), b.in[kX] + term.x),
-                               load_double(int(r.y_type), b.in[kY] + term.y));
-    }
-  }
-  return store_estimate(b, r, at, tally);
+  const auto add = [&](double x, double y) {
+    return tally.sum[0].add_product(x, y), ++terms <= kFewTerms;
+  };
+  return for_each_marked(b, p, a_line, b_line, at, add) &&
+         store_estimate(b, p.reduction, at, tally);
 }
 
 // False if the element needs to be summed term by term.

@@ -208,6 +208,22 @@ SB_INLINE bool store_estimate(const Buffers& b, const Reduction& p, const Offset
   return result.settled;
 }
 
+// Finishes a float output whose terms, added plainly, give this infinity or NaN. Needs finite terms
+// that cannot overflow that sum.
+SB_INLINE bool store_if_not_finite(const Buffers& b, const Reduction& p, const Offsets& at,
+                                   double sum) {
+  if (p.addend_type != kAny) {
+    const double addend =
+        to_nearest_double(int(p.addend_type), load_bits(int(p.addend_type), b.in[kAddend] + at.z));
+    if (!is_finite(addend)) sum += addend;
+  }
+  if (is_finite(sum)) return false;
+  const FloatFormat format(int(p.formula.type));
+  store_bits(int(p.formula.type), b.out + at.out,
+             sum != sum ? format.nan() : format.infinity() | format.sign(sum < 0));
+  return true;
+}
+
 // For jobs that mark their unsettled outputs with a byte each.
 SB_INLINE bool is_unsettled(const Buffers& b, const Reduction& p, i64 output) {
   return p.skips_fast_pass || b.scratch<u8>(p.unsettled_at)[output] != 0;

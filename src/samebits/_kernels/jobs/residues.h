@@ -3,6 +3,7 @@
 // by the Chinese remainder theorem. docs/matmul.md has the bound.
 #pragma once
 
+#include "jobs/blocked.h"
 #include "jobs/product.h"
 
 namespace sb {
@@ -84,6 +85,20 @@ struct alignas(16) SixteenBytes {
   u32 word[4];
 };
 
+// For a line that cannot be scaled. Its residues and losses stay unwritten, and are never used.
+SB_COLD void mark_infinities(const Buffers& b, const Residues& p, i64 line, Operand source,
+                             Range range, int group) {
+  for (i64 first = range.begin + 32 * group; first < range.end; first += 32 * p.groups) {
+    u32 infinite = 0;
+    SB_NO_UNROLL
+    for (int i = 0; i < 32 && first + i < p.product.reduction.length; ++i)
+      infinite |=
+          u32(!is_finite(load_double(source.type, source.first + (first + i) * source.term_step)))
+          << i;
+    p.product.mask(b, line, first / 32) = infinite;
+  }
+}
+
 template <int Element, bool Wide, class Bytes>
 SB_INLINE void take_residues_of(const Buffers& b, const Residues& p, i64 line, i64 stretch,
                                 int group) {
@@ -100,13 +115,13 @@ SB_INLINE void take_residues_of(const Buffers& b, const Residues& p, i64 line, i
   char* panel = product.at<char>(b, of_a ? 0 : product.b_at) + own * product.depth;
 
   const double norm = *product.fact(b, kLineNorm, line);
-  const bool usable = can_scale(norm);
-  const Scaling scale(usable ? -exponent_for(norm, p.norm_limit[0]) : 0);
   const Range range = Range{0, product.depth}.piece(stretch, p.stretch);
+  if (!can_scale(norm)) return mark_infinities(b, p, line, {source, type, 0, step}, range, group);
+  const Scaling scale(-exponent_for(norm, p.norm_limit[0]));
   double loss = 0, largest = 0;
   SB_NO_UNROLL
   for (i64 first = range.begin + group * kRun; first < range.end; first += p.groups * kRun) {
-    const int present = usable ? int(lesser<i64>(r.length - first, kRun)) : 0;
+    const int present = int(lesser<i64>(r.length - first, kRun));
     const char* from = source + (present > 0 ? first : 0) * step;
     u64 bits[kRun];
     SB_UNROLL
@@ -175,7 +190,7 @@ SB_INLINE void gather_facts(const Buffers& b, const Residues& p, i64 line) {
   *product.fact(b, kScale, line) =
       can_scale(norm) ? power_of_two(exponent_for(norm, p.norm_limit[0])) : nan;
   *product.fact(b, kRounds, line) = 0;
-  *product.fact(b, kFlushed, line) = norm != norm ? nan : 0;
+  *product.fact(b, kFlushed, line) = is_finite(norm) ? 0 : norm;
 }
 
 // The integer x with these residues and |x| < 0.49 P, as x = (sum of c M) - q P in 26-bit limbs.

@@ -33,6 +33,6 @@ FAMILIES = (
     ),
     *(Family(t.name.lower(), "reduce", ALL_ELEMENTS, partial(_fast_macros, t)) for t in SUMMED),
     *(Family(name, name, ALL_ELEMENTS) for name in ("scan", "rows", "chunks", "elementwise")),
-    Family("blocked", "blocked", NARROW_ELEMENTS),
+    *(Family(name, name, NARROW_ELEMENTS) for name in ("blocked", "fused")),
     *(Family(name, name) for name in ("exact_scan", "tables", "grouping", "product", "residues")),
 )

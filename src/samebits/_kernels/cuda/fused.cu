@@ -1,0 +1,136 @@
+// A whole product of one narrow element type (SB_ELEMENT) in one launch, with no workspace: float64
+// sums on tensor cores, the rounding test, and whatever else the test asks for.
+#include "cuda/refine.h"
+
+using namespace sb;
+
+// A block takes a rectangle of tiles. The shorter operand is passed over first, as it stays cached.
+template <int N>
+SB_INLINE Tile<N> find_tile(const Fused& p, Board<N>* boards) {
+  const Reduction& r = p.reduction;
+  const u32 many_blocks = u32(p.many_blocks), few_blocks = u32(p.few_blocks);
+  const u32 batch = blockIdx.x / (many_blocks * few_blocks),
+            block = blockIdx.x % (many_blocks * few_blocks);
+  const bool few_first = few_blocks < many_blocks;
+  const u32 inner = few_first ? few_blocks : many_blocks;
+  i64 many = few_first ? block / inner : block % inner,
+      few = few_first ? block % inner : block / inner;
+  const u32 warp = threadIdx.x / kWarp, many_warps = u32(p.many_warps);
+  const bool alone = p.team_warps == 1;
+  if (alone) {
+    many = many * many_warps + warp % many_warps;
+    few = few * (blockDim.x / kWarp / many_warps) + warp / many_warps;
+  }
+  many *= kWarp, few *= 8 * N;
+  const Offsets at = advanced(advanced({}, r.axes[0].stride, many), r.axes[1].stride, few);
+  return {alone ? boards + warp : boards,
+          alone ? 0 : int(warp),
+          int(p.team_warps),
+          int(lesser<i64>(r.axes[0].extent - many, kWarp)),
+          int(lesser<i64>(r.axes[1].extent - few, 8 * N)),
+          locate(r.axes + 2, r.kept_rank - 2, batch, at)};
+}
+
+// Leaves the totals and the norms. Returns the product of norms up to which a total is exact.
+template <int N>
+SB_INLINE double sweep_and_measure(const Buffers& b, const Fused& p, const Tile<N>& tile) {
+  Measure<4> many;
+  Measure<N> few;
+  sweep(b, p, tile, false, many, few);
+  many.publish(tile.own().squares, tile.own().unit_exponent[0]);
+  few.publish(tile.own().squares + kWarp, tile.own().unit_exponent[1]);
+  tile.sync();
+  for (int line = tile.warp * kWarp + threadIdx.x % kWarp; line < Board<N>::kLines;
+       line += tile.warps * kWarp) {
+    double squares = 0;
+    SB_NO_UNROLL
+    for (int w = 0; w < tile.warps; ++w) squares += tile.boards[w].squares[line];
+    tile.boards[0].norms[line] = norm_bound(squares);
+  }
+  int unit = 128 + 128;
+  SB_NO_UNROLL
+  for (int w = 0; w < tile.warps; ++w)
+    unit = lesser(unit, tile.boards[w].unit_exponent[0] + tile.boards[w].unit_exponent[1]);
+  tile.sync();
+  return power_of_two(unit + 52);
+}
+
+// Returns this thread's open elements. Type is the result's, or kAny.
+template <int N, int Type>
+SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile,
+                           double exact_size) {
+  const Reduction& r = p.reduction;
+  const Seat seat;
+  const int type = type_or<Type>(r.formula.type), count = lesser(tile.many - 4 * seat.group, 4);
+  if (count <= 0) return 0;
+  const Offsets &across = r.axes[0].stride, first = advanced(tile.at, across, 4 * seat.group);
+  const double exact_radius = exact_size * p.error_factor;
+  double factors[4];
+  SB_UNROLL
+  for (int i = 0; i < 4; ++i) factors[i] = tile.many_norm(4 * seat.group + i) * p.error_factor;
+  u32 open = 0;
+  SB_NO_UNROLL
+  for (int row = tile.warp; row < lesser(tile.few - 2 * N * seat.quarter, 2 * N);
+       row += tile.warps) {
+    const int line = 2 * N * seat.quarter + row;
+    const Offsets at = advanced(first, r.axes[1].stride, line);
+    Interval<double> sums[4];
+    SB_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const double radius = factors[i] * tile.few_norm(line);
+      sums[i] = {tile.own().totals[row][i][threadIdx.x % kWarp],
+                 radius <= exact_radius ? 0 : radius};
+    }
+    if (tile.warps > 1) {
+      SB_UNROLL
+      for (int i = 0; i < 4; ++i) sums[i].middle = tile.total(row, i);
+    }
+    if (r.addend_type != kAny) {
+      const int addend_type = type_or<Type>(r.addend_type);
+      SB_UNROLL
+      for (int i = 0; i < 4; ++i)
+        sums[i].add(
+            load_double(addend_type, b.in[kAddend] + at.z + lesser(i, count - 1) * across.z));
+    }
+    u32 bits[4], settled = 0;
+    SB_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const Settled result = settle_interval(type, sums[i]);
+      bits[i] = u32(result.bits), settled |= u32(result.settled) << i;
+    }
+    open |= (~(r.skips_fast_pass ? 0 : settled) & ((1u << count) - 1)) << 4 * row;
+    char* out = b.out + at.out;
+    if (Type == SB_ELEMENT && count == 4 && across.out == kElementBytes &&
+        reinterpret_cast<u64>(out) % sizeof(Quad) == 0) {
+      write(out, Quad::of(bits));
+      continue;
+    }
+    SB_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      if (i < count) store_bits(type, out + i * across.out, bits[i]);
+    }
+  }
+  return open;
+}
+
+template <int N, int Warps>
+SB_INLINE void multiply_tile(const Buffers& b, const Fused& p) {
+  __shared__ Board<N> boards[Warps];
+  const Reduction& r = p.reduction;
+  const Tile<N> tile = find_tile(p, boards);
+  if (tile.many <= 0 || tile.few <= 0) return;
+  const double exact_size = sweep_and_measure(b, p, tile);
+  const bool one_type =
+      r.formula.type == SB_ELEMENT && (r.addend_type == kAny || r.addend_type == SB_ELEMENT);
+  const u32 open = one_type ? store_totals<N, SB_ELEMENT>(b, p, tile, exact_size)
+                            : store_totals<N, kAny>(b, p, tile, exact_size);
+  tile.own().open[threadIdx.x % kWarp] = open;
+  tile.sync();
+  u32 any = 0;
+  SB_NO_UNROLL
+  for (int w = 0; w < tile.warps; ++w) any |= tile.boards[w].open[threadIdx.x % kWarp];
+  if (__ballot_sync(kWholeWarp, any != 0) != 0) refine(b, p, tile, open);
+}
+
+SB_KERNEL(tiles_of_8, Fused, kBlock, 1) { multiply_tile<1, kBlock / kWarp>(b, p); }
+SB_KERNEL(tiles_of_32, Fused, kSmallBlock, 2) { multiply_tile<4, kSmallBlock / kWarp>(b, p); }

@@ -1,0 +1,92 @@
+// Reads four terms of a few neighbouring lines of narrow floats (SB_ELEMENT), in whole vectors
+// where the strides and the alignment allow.
+#pragma once
+
+#include "jobs/blocked.h"
+
+namespace sb {
+
+constexpr int kElementBytes = size_of(SB_ELEMENT);
+
+// Four elements as they lie in memory.
+struct alignas(4 * kElementBytes) Quad {
+  u32 word[kElementBytes];
+
+  SB_INLINE u32 bits(int i) const {
+    if constexpr (kElementBytes == 4) return word[i];
+    return word[i / 2] >> 16 * (i % 2) & 0xffff;
+  }
+  SB_INLINE static Quad of(const u32 (&bits)[4]) {
+    Quad quad;
+    SB_UNROLL
+    for (int i = 0; i < kElementBytes; ++i)
+      quad.word[i] = kElementBytes == 4 ? bits[i] : bits[2 * i % 4] | bits[(2 * i + 1) % 4] << 16;
+    return quad;
+  }
+};
+
+SB_INLINE float widen(u32 bits) {
+  if constexpr (SB_ELEMENT == kFloat16) {
+#ifdef __CUDACC__
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(u16(bits)));
+    return wide;
+#else
+    return widen_float16(bits);
+#endif
+  }
+  return bit_cast<float>(SB_ELEMENT == kBfloat16 ? bits << 16 : bits);
+}
+
+template <int Lines>
+class PatchReader {
+ public:
+  // Lines from `line` on, of the operand's `count`. Those past the end repeat earlier ones.
+  SB_INLINE PatchReader(const Operand& operand, int line, int count)
+      : line_step_(operand.line_step), term_step_(operand.term_step) {
+    const auto aligned = [&](i64 step) {
+      return (reinterpret_cast<u64>(operand.first) | u64(step)) % sizeof(Quad) == 0;
+    };
+    across_ = Lines == 4 && line_step_ == kElementBytes && aligned(term_step_) && count % 4 == 0;
+    whole_ = across_ || (term_step_ == kElementBytes && aligned(line_step_));
+    line = lesser(line, count - (across_ ? 4 : 1));
+    first_ = operand.first + line * line_step_, last_ = count - 1 - line;
+  }
+
+  // Starts the loads. Terms from `length` on are zeros; `inside` says that there are none.
+  SB_INLINE void fetch(Quad (&raw)[Lines], int term, int length, bool inside) const {
+    const char* from = first_ + term * term_step_;
+    const i64 outer = across_ ? term_step_ : line_step_, inner = across_ ? line_step_ : term_step_;
+    if (inside && whole_) {
+      SB_UNROLL
+      for (int i = 0; i < Lines; ++i, from += i <= last_ ? outer : 0) raw[i] = read<Quad>(from);
+      return;
+    }
+    SB_UNROLL
+    for (int i = 0; i < Lines; ++i, from += i <= last_ ? outer : 0) {
+      u32 bits[4];
+      SB_UNROLL
+      for (int j = 0; j < 4; ++j)
+        bits[j] =
+            term + (across_ ? i : j) < length ? u32(load_bits(SB_ELEMENT, from + j * inner)) : 0;
+      raw[i] = Quad::of(bits);
+    }
+  }
+
+  SB_INLINE void unpack(const Quad (&raw)[Lines], float (&entries)[4][Lines]) const {
+    SB_UNROLL
+    for (int k = 0; k < 4; ++k) {
+      SB_UNROLL
+      for (int i = 0; i < Lines; ++i)
+        entries[k][i] = widen(across_ ? raw[k % Lines].bits(i) : raw[i].bits(k));
+    }
+  }
+
+ private:
+  const char* first_;
+  i64 line_step_, term_step_;
+  int last_;
+  bool across_, whole_;  // a vector runs across lines; vectors can be loaded whole
+};
+
+}  // namespace sb
