@@ -24,6 +24,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+import emulator
+
+emulator.EmulatedDevice.fork = lambda _, stream: stream
+
+
 def _engines():
     levels = _settings.simd_levels()
     for threads, simd in enumerate(levels, start=1):

@@ -186,6 +186,7 @@ def quick_elementwise_rows(element):
 def quick_dense_rows(routes):
     for route in routes:
         yield dense_row(route, "float32", (33, 70, 35), add="35")
+        yield dense_row(route, "bfloat16", (9, 33, 17), add="17", result="float16")
         yield dense_row(route, "float64", (9, 33, 17), layouts=("transposed", ""))
         yield dense_row(route, "float32", (9, 33, 5), ("cancel", "echo"), batches=("2x", "2x"))
         yield dense_row(route, "float32", (9, 33, 5), ("special", "plain"))

@@ -110,5 +110,9 @@ class Backend(abc.ABC):
     def survey_product(self, work: Tile) -> Job:
         """For Slices, the elements left unsettled; for Residues, the further moduli to take."""
 
+    def fork(self, stream: int) -> int:
+        """Another stream, whose further work comes after what this one holds now."""
+        return stream
+
     def may_wait(self, stream: int) -> bool:
         return True

@@ -20,7 +20,6 @@ LEAST_FOR_SURVEY = 1 << 24
 GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
 
 MAX_PLAIN_DEPTH = 1 << 16  # the bound grows with the depth
-NARROW_EXACT_BYTES = 8 * 32  # as in _kernels/cuda/refine.h
 
 
 def _moduli(dtype: DType) -> list[Precision]:
@@ -46,8 +45,13 @@ ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
 
 def _sums_plainly(work: Reduction) -> bool:
     """Whether plain float64 sums of exact products will settle nearly every element."""
-    narrow = FLOAT64 not in (work.x_type, work.dtype) and work.exact_bytes <= NARROW_EXACT_BYTES
-    return narrow and work.x_type is work.y_type and work.length <= MAX_PLAIN_DEPTH
+    narrow = work.x_type is work.y_type and FLOAT64 not in (work.x_type, work.dtype)
+    return narrow and work.length <= MAX_PLAIN_DEPTH
+
+
+def _fuses(work: Reduction) -> bool:
+    usual_types = work.dtype in (work.x_type, FLOAT32) and work.addend_type in (None, work.dtype)
+    return usual_types and _sums_plainly(work)
 
 
 def _fills_tiles(work: Reduction) -> bool:
@@ -68,7 +72,7 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
         each = work.kept[0].extent * work.kept[1].extent * work.length
         if large and each >= (2**31 if wide else 2**34):
             return "integer"
-        if _sums_plainly(work) and _fills_tiles(work):
+        if _fuses(work) and _fills_tiles(work):
             return "fused"
     if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
         few, many = sorted(axis.extent for axis in work.kept[:2])
@@ -88,7 +92,7 @@ def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | 
     cap = _settings.current().workspace
     route = route or _choose_route(backend, work, cap)
     if route in ("blocked", "fused"):
-        if not _sums_plainly(work):
+        if not (_fuses(work) if route == "fused" else _sums_plainly(work)):
             return None
         columns, rows, *batch = work.kept
         # Columns lead where they can, as they lie side by side in the result.

@@ -75,14 +75,15 @@ class _Tile:
         sample = 8 * work.reduction.outputs if surveys else 0
         self.workspace = self._panels_at + work.regions.size + sample
 
-    def prepare(
+    def begin(self, operands: Sequence[int], work: int, stream: int, keeps_b: bool = False) -> None:
+        for (first, at), operand in zip(self._first[: 2 - keeps_b], operands, strict=False):
+            first.run(work + self._panels_at + at, (operand,), work, stream)
+
+    def multiply(
         self, operands: Sequence[int], work: int, stream: int, keeps_b: bool = False
     ) -> list[int]:
-        """Run all but the last step, and return its inputs."""
-        panels = work + self._panels_at
-        inputs = [*operands, panels]
-        for (first, at), operand in zip(self._first[: 2 - keeps_b], operands, strict=False):
-            first.run(panels + at, (operand,), work, stream)
+        """The steps between `begin` and `finish`. Returns the latter's inputs."""
+        inputs = [*operands, work + self._panels_at]
         for step in (self._fill[keeps_b], self._gemms):
             step.run(0, inputs, work, stream)
         return inputs
@@ -101,8 +102,9 @@ class _Tiling:
             for shape in itertools.product(*sizes)
         }
         self.workspace = max(tile.workspace for tile in self._tiles.values())
+        self.begin = self._tiles[tuple(extents)].begin
 
-    def run(self, out: int, operands: Sequence[int], work: int, stream: int) -> None:
+    def run(self, out: int, operands: Sequence[int], work: int, stream: int, begun: bool) -> None:
         columns, rows, *batch = zip(self._axes, self._extents, strict=True)
         before = None
         for *in_batch, column, row in itertools.product(
@@ -117,7 +119,10 @@ class _Tiling:
                     at + first * step for at, step in zip(addresses, axis[1:], strict=True)
                 ]
             tile = self._tiles[tuple(shape[:3])]
-            inputs = tile.prepare(addresses[:3], work, stream, before == (tile, addresses[1]))
+            keeps_b = before == (tile, addresses[1])
+            if before or not begun:
+                tile.begin(addresses, work, stream, keeps_b)
+            inputs = tile.multiply(addresses[:3], work, stream, keeps_b)
             tile.finish.run(addresses[3], inputs, work, stream)
             before = tile, addresses[1]
 
@@ -147,10 +152,9 @@ class _CutSurvey:
 
     def choose(self, operands: Sequence[int], work: int, stream: int) -> int:
         for choice, tile in enumerate(self._tiles):
-            if (
-                tile.finish.read(tile.prepare(operands, work, stream), work, stream)
-                <= self._allowed
-            ):
+            tile.begin(operands, work, stream)
+            inputs = tile.multiply(operands, work, stream)
+            if tile.finish.read(inputs, work, stream) <= self._allowed:
                 return choice
         return len(self._tiles)
 
@@ -181,15 +185,30 @@ class TiledProduct(Job):
         self._tilings = [_Tiling(backend, work, precision, cap) for precision in choices]
         kind = _ModuliSurvey if choices[0].method is Residues else _CutSurvey
         self._survey = kind(backend, work, choices) if len(choices) > 1 else None
-        self._bytes = max(part.workspace for part in (*self._tilings, self._survey) if part)
+        most = round_up(max(tiling.workspace for tiling in self._tilings), 256)
+        self._survey_at = most if isinstance(self._survey, _ModuliSurvey) else 0
+        self._bytes = max(most, self._survey_at + self._survey.workspace if self._survey else 0)
+        self._last_choice = 0
         self.workspace = 0 if backend is CPU else self._bytes
 
     def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
         if self.backend is CPU:
             memory = np.empty(self._bytes + 64, np.uint8)
             work = round_up(address_of(memory), 64)
-        operands, choice = [*inputs, 0][:3], 0
-        if survey := self._survey:
-            may_wait = self.backend.may_wait(stream)
-            choice = survey.choose(operands, work, stream) if may_wait else survey.unseen_choice
-        self._tilings[choice].run(out, operands, work, stream)
+        operands = [*inputs, 0][:3]
+        choice, begun = self._choose(operands, work, stream)
+        self._tilings[choice].run(out, operands, work, stream, begun)
+
+    def _choose(self, operands: Sequence[int], work: int, stream: int) -> tuple[int, bool]:
+        """The precision, and whether its first tile has been begun."""
+        if not self._survey:
+            return 0, False
+        if not self.backend.may_wait(stream):
+            return self._survey.unseen_choice, False
+        if isinstance(self._survey, _CutSurvey):
+            return self._survey.choose(operands, work, stream), False
+        # The last choice is likely again, and beginning with it keeps the GPU busy during the wait.
+        guess, aside = self._last_choice, self.backend.fork(stream)
+        self._tilings[guess].begin(operands, work, stream)
+        self._last_choice = choice = self._survey.choose(operands, work + self._survey_at, aside)
+        return choice, choice == guess

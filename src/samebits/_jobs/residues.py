@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 import struct
+from collections.abc import Iterator
 
 from samebits._dtypes import FLOAT64
 from samebits._jobs.codes import Finish, Terms
@@ -46,9 +47,24 @@ def _limbs(value: int, count: int) -> list[int]:
     return [value >> LIMB_BITS * k & (1 << LIMB_BITS) - 1 for k in range(count)]
 
 
+def _signed_parts(value: int, widths: tuple[int, ...]) -> Iterator[int]:
+    """Lowest first. What is left above them is dropped."""
+    for width in widths:
+        value, part = divmod(value + (1 << width - 1), 1 << width)
+        yield part - (1 << width - 1)
+
+
+def _pack_fraction(count: int, depth: int) -> bytes:
+    """Each |c| <= 2^14 K meets a weight that is off by 2^-93, and one shift loses 2^-64."""
+    product = math.prod(MODULI[:count])
+    dropped = max(product.bit_length() - 53, 0)
+    unit = math.ldexp(product >> dropped, dropped - 64)
+    return struct.pack("=2d", unit, unit * (2 + (count * depth >> 15)))
+
+
 def _pack_moduli(count: int, plane_bytes: int) -> bytes:
     product = math.prod(MODULI[:count])
-    entry = struct.Struct(f"=2dq{4 + LIMBS}i")
+    entry = struct.Struct(f"=2dq{8 + LIMBS}i")
     packed = pack_words(*_limbs(product, LIMBS))
     for k, m in enumerate(MODULI[:count]):
         multiple = product // m * pow(product // m, -1, m)
@@ -63,8 +79,12 @@ def _pack_moduli(count: int, plane_bytes: int) -> bytes:
             weight,
             *_limbs(multiple, LIMBS),
             *_limbs(fraction, 2),
+            *_signed_parts(((multiple << 92) + product // 2) // product, (28, 32, 32)),
+            0,
         )
-    return packed + bytes(entry.size * (MAX_MODULI - count))
+    # Reading the last plane again is the cheapest way to read nothing.
+    absent = struct.pack("=2dq", 0, 0, (count - 1) * plane_bytes).ljust(entry.size, b"\0")
+    return packed + absent * (MAX_MODULI - count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,6 +116,12 @@ class Residues(Tile):
         return (
             "wide_residues" if norm_limit(self.moduli, self.depth) >= 2**50 else "narrow_residues"
         )
+
+    @property
+    def finish_kernel(self) -> str:
+        work = self.reduction
+        in_fours = work.dtype is not FLOAT64 and work.addend_type in (None, work.dtype)
+        return "finish_fours" if in_fours else "finish_residues"
 
     @functools.cached_property
     def regions(self) -> Regions:
@@ -159,6 +185,7 @@ class Residues(Tile):
                 pack_words(
                     self.moduli, *self.padded, GROUPS, GROUPS * SHARE, self.stretches, partials_at
                 ),
+                _pack_fraction(self.moduli, self.depth),
                 struct.pack(f"={CHOICES}d", *limits),
                 _pack_moduli(self.moduli, 4 * math.prod(self.padded)),
                 super().pack(reduction, tile, masks_by_word=masks_by_word),

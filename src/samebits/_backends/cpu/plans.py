@@ -219,7 +219,7 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
 
     def finish_product(self, work: Tile) -> Job:
         if isinstance(work, Residues):
-            return _on_lines("finish_residues", work)
+            return _on_lines(work.finish_kernel, work)
         return _on_lines("finish_product", work, work.a_lines, 4 * work.extents[2])
 
     def survey_product(self, work: Tile) -> Job:

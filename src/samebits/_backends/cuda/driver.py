@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -72,6 +73,7 @@ class Device:
         self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
         self._context_id = int(self._context)
         self._cublas: Cublas | None = None
+        self._ordering = threading.Lock()
 
     def enter(self) -> bool:
         """Make the context current. If that changed anything, the caller must call leave()."""
@@ -141,6 +143,23 @@ class Device:
     def create_stream(self) -> int:
         non_blocking = self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
         return int(_call(self._cuda.cuStreamCreate, non_blocking))
+
+    def fork(self, stream: int) -> int:
+        """The side stream, made to wait for what `stream` holds now."""
+        self.order(stream, self._side[0])
+        return self._side[0]
+
+    def order(self, earlier: int, later: int) -> None:
+        with self._ordering:
+            _call(self._cuda.cuEventRecord, self._side[1], earlier)
+            _call(self._cuda.cuStreamWaitEvent, later, self._side[1], 0)
+
+    @functools.cached_property
+    def _side(self) -> tuple[int, Any]:
+        cuda, first_priority = self._cuda, -100
+        flags = cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
+        stream = int(_call(cuda.cuStreamCreateWithPriority, flags, first_priority))
+        return stream, _call(cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
 
     def allocate(self, size: int) -> int:
         return int(_call(self._cuda.cuMemAlloc, size))

@@ -10,7 +10,7 @@ from samebits._jobs.product import Gemm, Tile
 from samebits._jobs.reduction import Schedule
 from samebits._jobs.residues import SAMPLES, Residues
 
-PRODUCT_COLUMNS = 256  # for one warp to finish
+PRODUCT_COLUMNS, FOURS_ROWS = 256, 4  # for one warp to finish
 
 
 class ProductPlanner(FusedPlanner):
@@ -28,9 +28,11 @@ class ProductPlanner(FusedPlanner):
     def finish_product(self, work: Tile) -> Job:
         space = Workspace()
         schedule = self._worklists(work.reduction, space)
-        name = "finish_residues" if isinstance(work, Residues) else "finish_product"
-        warps = work.a_lines * ceil_div(work.extents[2], PRODUCT_COLUMNS)
-        finish = self._on_tile(name, work, warps * WARP, schedule=schedule)
+        name = work.finish_kernel if isinstance(work, Residues) else "finish_product"
+        rows, columns = (FOURS_ROWS, 4 * WARP) if name == "finish_fours" else (1, PRODUCT_COLUMNS)
+        warps = ceil_div(work.a_lines, rows) * ceil_div(work.extents[2], columns)
+        tile = rows if name == "finish_fours" else columns
+        finish = self._on_tile(name, work, warps * WARP, schedule=schedule, tile=tile)
         launches = [finish, self._finish_exactly(work.reduction, schedule)]
         return self._job(work.reduction, launches, space.size, to_clear(finish))
 
@@ -52,6 +54,7 @@ class ProductPlanner(FusedPlanner):
         threads: int,
         block: int = SMALL_BLOCK,
         schedule: Schedule | None = None,
+        tile: int = 0,
     ) -> Launch:
         kernel = self.modules.function(
             Module("residues" if isinstance(work, Residues) else "product"), name
@@ -61,5 +64,5 @@ class ProductPlanner(FusedPlanner):
             kernel,
             ceil_div(threads, block),
             block,
-            work.pack(reduction, PRODUCT_COLUMNS, masks_by_word=True),
+            work.pack(reduction, tile, masks_by_word=True),
         )

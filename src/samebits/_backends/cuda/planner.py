@@ -64,6 +64,10 @@ class Planner(Backend):
         with self.modules.device.housekeeping():
             return not self.modules.device.is_capturing(stream)
 
+    def fork(self, stream: int) -> int:
+        with self.modules.device.housekeeping():
+            return self.modules.device.fork(stream)
+
     def _worklists(self, work: Reduction, space: Workspace) -> Schedule:
         """Room for the exact route to take every output; see _kernels/cuda/worklist.h."""
         space.take(COUNTS_BYTES)

@@ -12,11 +12,13 @@
 #define SB_INLINE __forceinline__
 #define SB_COLD __noinline__
 #define SB_UNROLL _Pragma("unroll")
+#define SB_UNROLL_BY_8 _Pragma("unroll 8")
 #define SB_NO_UNROLL _Pragma("unroll 1")
 #else
 #define SB_INLINE inline __attribute__((always_inline))
 #define SB_COLD inline __attribute__((noinline))
 #define SB_UNROLL _Pragma("GCC unroll 16")
+#define SB_UNROLL_BY_8
 #define SB_NO_UNROLL
 #endif
 

@@ -79,6 +79,7 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<take_all_residues<false>>("narrow_residues"),
     kernel<take_all_residues<true>>("wide_residues"),
     kernel<finish_residues>("finish_residues"),
+    kernel<finish_fours>("finish_fours"),
     kernel<scatter>("scatter"),
     kernel<each_exact<round_bin>>("round_bins"),
     kernel<each_exact<round_state>>("round_states"),

@@ -3,6 +3,7 @@
 
 #include "cpu/exact.h"
 #include "jobs/moduli_survey.h"
+#include "jobs/rebuild.h"
 
 namespace sb {
 
@@ -28,17 +29,26 @@ void take_all_residues(const Buffers& b, const Residues& p, i64) {
 inline void finish_residues(const Buffers& b, const Residues& p, i64) {
   const Reduction& r = p.product.reduction;
   ExactQueue queue(b, r);
-  with_width(p, [&](auto slots, auto limbs, auto type) {
-    for (i64 line = 0; line < p.product.rows; ++line) {
-      const ProductRow row(b, p.product, line);
-      for (i64 column = 0; column < p.product.columns; ++column) {
-        if (store_rebuilt<decltype(slots)::value, decltype(limbs)::value, decltype(type)::value>(
-                b, p, row, column))
-          continue;
+  for (i64 line = 0; line < p.product.rows; ++line) {
+    const ProductRow row(b, p.product, line);
+    for (i64 column = 0; column < p.product.columns; ++column) {
+      if (!store_exactly_rebuilt(b, p, row, column))
         queue.push(advanced(row.at, r.axes[0].stride, column));
-      }
     }
-  });
+  }
+}
+
+inline void finish_fours(const Buffers& b, const Residues& p, i64) {
+  const Reduction& r = p.product.reduction;
+  ExactQueue queue(b, r);
+  for (i64 first = 0; first < p.product.columns; first += 4) {
+    const FourColumns columns(b, p, first);
+    for (i64 line = 0; line < p.product.rows; ++line) {
+      columns.store(b, p, line, [&](i64 column) {
+        queue.push(r.locate_output(line * p.product.columns + column));
+      });
+    }
+  }
 }
 
 }  // namespace sb

@@ -1,5 +1,6 @@
 // A whole product of one narrow element type (SB_ELEMENT) in one launch, with no workspace: float64
-// sums on tensor cores, the rounding test, and whatever else the test asks for.
+// sums on tensor cores, the rounding test, and whatever else the test asks for. The result and any
+// addend share that type, or float32.
 #include "cuda/refine.h"
 
 using namespace sb;
@@ -55,15 +56,15 @@ SB_INLINE double sweep_and_measure(const Buffers& b, const Fused& p, const Tile<
   return power_of_two(unit + 52);
 }
 
-// Returns this thread's open elements. Type is the result's, or kAny.
+// Returns this thread's open elements.
 template <int N, int Type>
 SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile,
                            double exact_size) {
   const Reduction& r = p.reduction;
   const Seat seat;
-  const int type = type_or<Type>(r.formula.type), count = lesser(tile.many - 4 * seat.group, 4);
+  const int count = lesser(tile.many - 4 * seat.group, 4);
   if (count <= 0) return 0;
-  const Offsets &across = r.axes[0].stride, first = advanced(tile.at, across, 4 * seat.group);
+  const Offsets first = advanced(tile.at, r.axes[0].stride, 4 * seat.group);
   const double exact_radius = exact_size * p.error_factor;
   double factors[4];
   SB_UNROLL
@@ -85,30 +86,7 @@ SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile
       SB_UNROLL
       for (int i = 0; i < 4; ++i) sums[i].middle = tile.total(row, i);
     }
-    if (r.addend_type != kAny) {
-      const int addend_type = type_or<Type>(r.addend_type);
-      SB_UNROLL
-      for (int i = 0; i < 4; ++i)
-        sums[i].add(
-            load_double(addend_type, b.in[kAddend] + at.z + lesser(i, count - 1) * across.z));
-    }
-    u32 bits[4], settled = 0;
-    SB_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const Settled result = settle_interval(type, sums[i]);
-      bits[i] = u32(result.bits), settled |= u32(result.settled) << i;
-    }
-    open |= (~(r.skips_fast_pass ? 0 : settled) & ((1u << count) - 1)) << 4 * row;
-    char* out = b.out + at.out;
-    if (Type == SB_ELEMENT && count == 4 && across.out == kElementBytes &&
-        reinterpret_cast<u64>(out) % sizeof(Quad) == 0) {
-      write(out, Quad::of(bits));
-      continue;
-    }
-    SB_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      if (i < count) store_bits(type, out + i * across.out, bits[i]);
-    }
+    open |= store_four<Type>(b, r, at, sums, count) << 4 * row;
   }
   return open;
 }
@@ -116,14 +94,12 @@ SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile
 template <int N, int Warps>
 SB_INLINE void multiply_tile(const Buffers& b, const Fused& p) {
   __shared__ Board<N> boards[Warps];
-  const Reduction& r = p.reduction;
   const Tile<N> tile = find_tile(p, boards);
   if (tile.many <= 0 || tile.few <= 0) return;
   const double exact_size = sweep_and_measure(b, p, tile);
-  const bool one_type =
-      r.formula.type == SB_ELEMENT && (r.addend_type == kAny || r.addend_type == SB_ELEMENT);
-  const u32 open = one_type ? store_totals<N, SB_ELEMENT>(b, p, tile, exact_size)
-                            : store_totals<N, kAny>(b, p, tile, exact_size);
+  const u32 open = p.reduction.formula.type == SB_ELEMENT
+                       ? store_totals<N, SB_ELEMENT>(b, p, tile, exact_size)
+                       : store_totals<N, kFloat32>(b, p, tile, exact_size);
   tile.own().open[threadIdx.x % kWarp] = open;
   tile.sync();
   u32 any = 0;

@@ -3,27 +3,13 @@
 #pragma once
 
 #include "jobs/blocked.h"
+#include "jobs/intervals.h"
 
 namespace sb {
 
 constexpr int kElementBytes = size_of(SB_ELEMENT);
 
-// Four elements as they lie in memory.
-struct alignas(4 * kElementBytes) Quad {
-  u32 word[kElementBytes];
-
-  SB_INLINE u32 bits(int i) const {
-    if constexpr (kElementBytes == 4) return word[i];
-    return word[i / 2] >> 16 * (i % 2) & 0xffff;
-  }
-  SB_INLINE static Quad of(const u32 (&bits)[4]) {
-    Quad quad;
-    SB_UNROLL
-    for (int i = 0; i < kElementBytes; ++i)
-      quad.word[i] = kElementBytes == 4 ? bits[i] : bits[2 * i % 4] | bits[(2 * i + 1) % 4] << 16;
-    return quad;
-  }
-};
+using Quad = Four<kElementBytes>;
 
 SB_INLINE float widen(u32 bits) {
   if constexpr (SB_ELEMENT == kFloat16) {

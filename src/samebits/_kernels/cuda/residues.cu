@@ -1,6 +1,7 @@
 // The steps around INT8 GEMM in a dense product; jobs/residues.h has the method.
 #include "cuda/product.h"
 #include "jobs/moduli_survey.h"
+#include "jobs/rebuild.h"
 
 using namespace sb;
 
@@ -39,11 +40,24 @@ SB_KERNEL(residue_facts, Residues, kSmallBlock) { gather_facts(b, p, thread_inde
 
 SB_KERNEL(finish_residues, Residues, kSmallBlock, 8) {
   clear_worklist_if_alone(b);
-  with_width(p, [&](auto slots, auto limbs, auto type) {
-    constexpr int kSlots = decltype(slots)::value, kUsed = decltype(limbs)::value,
-                  kType = decltype(type)::value;
-    finish_elements(b, p.product, [&](const ProductRow& row, i64 column) {
-      return store_rebuilt<kSlots, kUsed, kType>(b, p, row, column);
-    });
+  finish_elements(b, p.product, [&](const ProductRow& row, i64 column) {
+    return store_exactly_rebuilt(b, p, row, column);
   });
+}
+
+// A warp takes 128 columns of p.product.tile rows.
+SB_KERNEL(finish_fours, Residues, kSmallBlock, 6) {
+  clear_worklist_if_alone(b);
+  const Product& product = p.product;
+  const u32 warp = u32(thread_index() / kWarp), per_row = u32(ceil_div(product.columns, 4 * kWarp));
+  const i64 first = 4 * (warp % per_row * kWarp + threadIdx.x % kWarp);
+  if (first >= product.columns) return;
+  const FourColumns columns(b, p, first);
+  const Range rows = Range{0, product.rows}.piece(warp / per_row, product.tile);
+  SB_NO_UNROLL
+  for (i64 line = rows.begin; line < rows.end; ++line) {
+    columns.store(b, p, line, [&](i64 column) {
+      defer(b, product.reduction, line * product.columns + column, product.reduction.length);
+    });
+  }
 }

@@ -77,15 +77,19 @@ SB_INLINE void choose_moduli(const Buffers& b, const Residues& p, Team team) {
   constexpr double kHopeless = 500;  // costs are in moduli, for one element
   // About twice the true cost, as a small sample misses the tiniest results, which fail most.
   const double repair = p.product.reduction.formula.type == kFloat64 ? 20000 : 8000;
-  double best = kChoices, least = kHopeless;
+  double best = kChoices, least = kHopeless, unseen = 0;
   for (int k = 0; k < kChoices; ++k) {
-    double total = 0, worst = 0;
+    double total = 0, worst = 0, some_lose_nothing = 0;
     for (int i = team.lane.index; i < kSamples; i += team.lane.lanes) {
       const double chance = p.product.at<double>(b, 0)[k * kSamples + i];
-      total += chance, worst = greater(chance, worst);
+      total += chance, worst = greater(chance, worst), some_lose_nothing += chance == 0;
     }
     // One result that happens to be tiny should not decide.
-    const double cost = k + repair * (team.sum(total) - team.max(worst)) / kSamples;
+    const double share = greater((team.sum(total) - team.max(worst)) / kSamples, unseen);
+    // Where only some lines lose anything, a further modulus leaves a sixteenth of them doing so,
+    // which may be too few for the sample to show.
+    unseen = team.max(some_lose_nothing) != 0 ? share / 16 : 0;
+    const double cost = k + repair * share;
     if (cost < least) best = k, least = cost;
   }
   if (team.lane.index == 0) write(b.out, best);

@@ -17,19 +17,21 @@ constexpr int kLargestEntry = kNorm0, kLoss = kNorm1, kLineNorm = kNorm2;
 // With P the product of the moduli, M is 1 modulo this one and 0 modulo the others.
 struct Modulus {
   double reciprocal, high_weight;  // 1 / m, and 2^40 modulo m
-  i64 plane_at;                    // of its products, in bytes; 0 past the moduli
+  i64 plane_at;                    // of its products, in bytes
   int value, high_weight_bits;
   int multiple[kLimbs];  // M
   int fraction[2];       // 2^52 M / P, rounded
+  int long_fraction[4];  // 2^92 M / P, rounded, in signed parts of 28, 32 and 32 bits
 };
 
 // _jobs/residues.py describes each field.
 struct Residues {
   i64 moduli, padded_rows, padded_columns, groups, stretch, stretches, partials_at;
-  double norm_limit[kChoices];  // for this number of moduli, and for the next few
+  double fraction_unit, fraction_error;  // 2^-64 P, and what summing long_fraction may lose of x
+  double norm_limit[kChoices];           // for this number of moduli, and for the next few
   i64 product_limbs[kLimbs];
-  Modulus modulus[kMaxModuli];
-  Product product;  // of one batch
+  Modulus modulus[kMaxModuli];  // those past `moduli` have zero weights
+  Product product;              // of one batch
 
   SB_INLINE double* partial(const Buffers& b, i64 slot, i64 line) const {
     return product.at<double>(b, partials_at) + 2 * (slot * product.lines + line);
@@ -181,6 +183,7 @@ SB_INLINE void gather_facts(const Buffers& b, const Residues& p, i64 line) {
   if (line >= product.fresh_lines) return;
   note_span(b, product, line);
   double loss = 0, largest = 0;
+  SB_UNROLL_BY_8
   for (i64 slot = 0; slot < p.stretches * p.groups; ++slot) {
     loss += p.partial(b, slot, line)[0], largest = greater(p.partial(b, slot, line)[1], largest);
   }
@@ -191,91 +194,6 @@ SB_INLINE void gather_facts(const Buffers& b, const Residues& p, i64 line) {
       can_scale(norm) ? power_of_two(exponent_for(norm, p.norm_limit[0])) : nan;
   *product.fact(b, kRounds, line) = 0;
   *product.fact(b, kFlushed, line) = is_finite(norm) ? 0 : norm;
-}
-
-// The integer x with these residues and |x| < 0.49 P, as x = (sum of c M) - q P in 26-bit limbs.
-// Needs Slots >= p.moduli, with zero weights past the moduli, and P < 2^(26 Limbs).
-template <int Slots, int Limbs>
-SB_INLINE Estimate<double> rebuild(const Residues& p, const int (&c)[Slots]) {
-  i64 limb[Limbs] = {}, fraction[2] = {};
-  SB_UNROLL
-  for (int k = 0; k < Slots; ++k) {
-    SB_UNROLL
-    for (int i = 0; i < Limbs; ++i) limb[i] += i64(c[k]) * p.modulus[k].multiple[i];
-    SB_UNROLL
-    for (int i = 0; i < 2; ++i) fraction[i] += i64(c[k]) * p.modulus[k].fraction[i];
-  }
-  constexpr i64 kLimb = i64(1) << kLimbBits;
-  const i64 q = (fraction[1] + (fraction[0] >> kLimbBits) + kLimb / 2) >> kLimbBits;
-  SB_UNROLL
-  for (int i = 0; i < Limbs; ++i) {
-    limb[i] -= q * p.product_limbs[i];
-    if (i > 0) limb[i] += limb[i - 1] >> kLimbBits, limb[i - 1] &= kLimb - 1;
-  }
-  const auto part = [&](int i) {
-    return double(limb[i + 1] * kLimb + limb[i]) * power_of_two(kLimbBits * i);
-  };
-  const Pair<double> top = two_sum(part(Limbs - 2), part(Limbs - 4));
-  Estimate<double> x = {top.value, top.error, 0};
-  if constexpr (Limbs == 6) x.add(part(0));
-  return x;
-}
-
-SB_COLD bool store_closely(const Buffers& b, const Product& p, i64 a_line, i64 column,
-                           Tally<double, kProducts> tally) {
-  const Axis* axes = p.reduction.axes;
-  const Offsets at = advanced(advanced({}, axes[1].stride, a_line), axes[0].stride, column);
-  return store_estimate(b, p.reduction, at, tally) ||
-         store_if_evident(b, p, a_line, p.a_lines + column, at);
-}
-
-// False if the element needs to be summed term by term. Type is the result's, or kAny.
-template <int Slots, int Limbs, int Type>
-SB_INLINE bool store_rebuilt(const Buffers& b, const Residues& p, const ProductRow& row,
-                             i64 column) {
-  const Product& product = p.product;
-  const Reduction& r = product.reduction;
-  const int* residues =
-      product.at<int>(b, product.planes_at) + row.line * p.padded_columns + column;
-
-  int c[Slots];
-  SB_UNROLL
-  for (int k = 0; k < Slots; ++k)
-    c[k] = read<int>(reinterpret_cast<const char*>(residues) + p.modulus[k].plane_at);
-  const i64 b_line = product.a_lines + column;
-  const double largest = *product.fact(b, kLargestEntry, b_line),
-               loss = *product.fact(b, kLoss, b_line);
-  const double scale = *product.fact(b, kScale, b_line);
-  issue_loads();
-  Estimate<double> x = rebuild<Slots, Limbs>(p, c);
-  x.slack += 0.7 * (row.facts[kLoss] * largest +
-                    row.facts[kLargestEntry] * loss);  // slack counts 1.5 times
-  const Tally<double, kProducts> tally = row.unscaled(x, scale, 0.0);
-  if (Type != kAny && r.addend_type == kAny && !r.skips_fast_pass) {
-    const Rounded<double> quick = settle_quickly(Type, tally.sum[0]);
-    store_bits(Type, b.out + row.at.out + column * size_of(Type), encode(Type, quick.value));
-    if (quick.settled) return true;
-  }
-  return store_closely(b, product, row.line, column, tally);
-}
-
-// Calls body(slots, limbs, type) with constants that hold p.moduli, and the result's type if it is
-// usual for them.
-template <class Body>
-SB_INLINE void with_width(const Residues& p, Body body) {
-  const i64 type = p.product.reduction.formula.type;
-  if (p.moduli <= 8 && type == kFloat16)
-    return body(Constant<8>{}, Constant<4>{}, Constant<kFloat16>{});
-  if (p.moduli <= 8 && type == kBfloat16)
-    return body(Constant<8>{}, Constant<4>{}, Constant<kBfloat16>{});
-  if (p.moduli <= 11 && type == kFloat32)
-    return body(Constant<11>{}, Constant<4>{}, Constant<kFloat32>{});
-  if (p.moduli <= 13 && type == kFloat32)
-    return body(Constant<13>{}, Constant<4>{}, Constant<kFloat32>{});
-  if (p.moduli <= 13) return body(Constant<13>{}, Constant<4>{}, Constant<kAny>{});
-  if (type == kFloat64)
-    return body(Constant<kMaxModuli>{}, Constant<kLimbs>{}, Constant<kFloat64>{});
-  body(Constant<kMaxModuli>{}, Constant<kLimbs>{}, Constant<kAny>{});
 }
 
 }  // namespace sb
