@@ -12,7 +12,7 @@ from samebits._jobs.layout import Axis, Workspace, ceil_div, pack_words, round_u
 from samebits._jobs.product import FACTS, Gemm, Regions, Tile
 from samebits._jobs.reduction import Reduction
 
-MAX_MODULI, LIMBS, LIMB_BITS = 20, 6, 26
+MAX_MODULI, MODULUS_SLOTS, LIMBS, LIMB_BITS = 20, 24, 6, 26
 CHOICES, SAMPLES = 8, 128
 GROUPS, SHARE = 16, 128  # threads that share a stretch of a line, and entries for each
 LINE_NORM = 2  # the fact that holds each line's norm
@@ -84,7 +84,7 @@ def _pack_moduli(count: int, plane_bytes: int) -> bytes:
         )
     # Reading the last plane again is the cheapest way to read nothing.
     absent = struct.pack("=2dq", 0, 0, (count - 1) * plane_bytes).ljust(entry.size, b"\0")
-    return packed + absent * (MAX_MODULI - count)
+    return packed + absent * (MODULUS_SLOTS - count)
 
 
 @dataclasses.dataclass(frozen=True)

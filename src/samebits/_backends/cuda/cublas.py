@@ -10,7 +10,7 @@ from samebits._backends.cuda.compiler import INSTALL_ADVICE
 from samebits._errors import DeviceError
 from samebits._jobs.product import Gemm
 
-WORKSPACE_BYTES = 4 << 20
+WORKSPACE_BYTES = 3 << 20
 
 _PLAIN, _TRANSPOSED = 0, 1
 _DEFAULT_ALGORITHM = -1

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -178,11 +179,21 @@ class Device:
 
 
 class _CublasGemms(Step):
-    workspace = WORKSPACE_BYTES
+    workspace = 2 * WORKSPACE_BYTES
 
     def __init__(self, device: Device, cublas: Cublas, gemms: list[Gemm]) -> None:
         self._device, self._cublas, self._gemms = device, cublas, gemms
 
     def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
-        with self._device.housekeeping():
-            self._cublas.multiply(self._gemms, inputs[-1], work, stream)
+        device, gemms = self._device, self._gemms
+        with device.housekeeping():
+            if len(gemms) < 4 or device.is_capturing(stream):
+                self._cublas.multiply(gemms, inputs[-1], work, stream)
+                return
+            # On two streams, each GEMM fills the gaps at the other's start and end.
+            turns = (work, stream), (work + WORKSPACE_BYTES, device.fork(stream))
+            try:
+                for gemm, turn in zip(gemms, itertools.cycle(turns)):
+                    self._cublas.multiply([gemm], inputs[-1], *turn)
+            finally:
+                device.order(turns[1][1], stream)

@@ -35,23 +35,23 @@ SB_INLINE Tile<N> find_tile(const Fused& p, Board<N>* boards) {
 // Leaves the totals and the norms. Returns the product of norms up to which a total is exact.
 template <int N>
 SB_INLINE double sweep_and_measure(const Buffers& b, const Fused& p, const Tile<N>& tile) {
-  Measure<4> many;
-  Measure<N> few;
-  sweep(b, p, tile, false, many, few);
-  many.publish(tile.own().squares, tile.own().unit_exponent[0]);
-  few.publish(tile.own().squares + kWarp, tile.own().unit_exponent[1]);
+  Measures<N> measures;
+  sweep(b, p, tile, false, measures);
+  measures.many.publish(tile.own().squares);
+  measures.few.publish(tile.own().squares + kWarp);
+  int unit = measures.unit_exponent();
+  if (threadIdx.x % kWarp == 0) tile.own().unit_exponent = unit;
   tile.sync();
   for (int line = tile.warp * kWarp + threadIdx.x % kWarp; line < Board<N>::kLines;
        line += tile.warps * kWarp) {
-    double squares = 0;
+    float squares = tile.boards[0].squares[line];
     SB_NO_UNROLL
-    for (int w = 0; w < tile.warps; ++w) squares += tile.boards[w].squares[line];
-    tile.boards[0].norms[line] = norm_bound(squares);
+    for (int w = 1; w < tile.warps; ++w) squares += tile.boards[w].squares[line];
+    tile.boards[0].norms[line] = root(squares) * (1 + 0x1p-20);  // for up to ten more roundings
   }
-  int unit = 128 + 128;
   SB_NO_UNROLL
-  for (int w = 0; w < tile.warps; ++w)
-    unit = lesser(unit, tile.boards[w].unit_exponent[0] + tile.boards[w].unit_exponent[1]);
+  for (int w = 0; tile.warps > 1 && w < tile.warps; ++w)
+    unit = lesser(unit, tile.boards[w].unit_exponent);
   tile.sync();
   return power_of_two(unit + 52);
 }
@@ -64,7 +64,9 @@ SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile
   const Seat seat;
   const int count = lesser(tile.many - 4 * seat.group, 4);
   if (count <= 0) return 0;
-  const Offsets first = advanced(tile.at, r.axes[0].stride, 4 * seat.group);
+  Offsets at = advanced(advanced(tile.at, r.axes[0].stride, 4 * seat.group), r.axes[1].stride,
+                        2 * N * seat.quarter + tile.warp);
+  const Offsets step = advanced({}, r.axes[1].stride, tile.warps);
   const double exact_radius = exact_size * p.error_factor;
   double factors[4];
   SB_UNROLL
@@ -74,7 +76,7 @@ SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile
   for (int row = tile.warp; row < lesser(tile.few - 2 * N * seat.quarter, 2 * N);
        row += tile.warps) {
     const int line = 2 * N * seat.quarter + row;
-    const Offsets at = advanced(first, r.axes[1].stride, line);
+
     Interval<double> sums[4];
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -87,6 +89,7 @@ SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile
       for (int i = 0; i < 4; ++i) sums[i].middle = tile.total(row, i);
     }
     open |= store_four<Type>(b, r, at, sums, count) << 4 * row;
+    at = advanced(at, step, 1);
   }
   return open;
 }
@@ -100,11 +103,13 @@ SB_INLINE void multiply_tile(const Buffers& b, const Fused& p) {
   const u32 open = p.reduction.formula.type == SB_ELEMENT
                        ? store_totals<N, SB_ELEMENT>(b, p, tile, exact_size)
                        : store_totals<N, kFloat32>(b, p, tile, exact_size);
-  tile.own().open[threadIdx.x % kWarp] = open;
-  tile.sync();
-  u32 any = 0;
-  SB_NO_UNROLL
-  for (int w = 0; w < tile.warps; ++w) any |= tile.boards[w].open[threadIdx.x % kWarp];
+  u32 any = open;
+  if (tile.warps > 1) {
+    tile.own().open[threadIdx.x % kWarp] = open;
+    __syncthreads();
+    SB_NO_UNROLL
+    for (int w = 0; w < tile.warps; ++w) any |= tile.boards[w].open[threadIdx.x % kWarp];
+  }
   if (__ballot_sync(kWholeWarp, any != 0) != 0) refine(b, p, tile, open);
 }
 

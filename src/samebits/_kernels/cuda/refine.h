@@ -17,12 +17,13 @@ class Refinement {
   SB_INLINE void run() {
     if (!r_.skips_fast_pass) {
       keep_totals();
-      u32 zeros = 0;
+      u32 overrated = 0;  // by the product of their norms
       close_each([&](int e) {
-        zeros |= u32(kept_[e] == 0) << e;
-        return store_if_not_finite(b_, r_, locate(e), kept_[e]);
+        overrated |= u32(!(magnitude(kept_[e]) > size(e) * 0x1p-40) || size(e) < 0x1p-55) << e;
+        return (r_.addend_type != kAny || !is_finite(kept_[e])) &&
+               store_if_not_finite(b_, r_, locate(e), kept_[e]);
       });
-      if (pays(zeros & open_, 1)) bound_by_magnitudes();
+      if (pays(overrated & open_, 1)) bound_by_magnitudes();
       if (pays(open_, 3)) cut();
       sum_carefully();
     }
@@ -38,6 +39,11 @@ class Refinement {
   }
   SB_INLINE double total(int e) const { return tile_.total(e / 4, e % 4); }
 
+  SB_INLINE double size(int e) const {
+    const int lane = threadIdx.x % kWarp;
+    return tile_.many_norm(many_line(e, lane)) * tile_.few_norm(few_line(e, lane));
+  }
+
   template <class Store>
   SB_INLINE void close_each(Store store) {
     SB_NO_UNROLL
@@ -50,6 +56,15 @@ class Refinement {
   }
   SB_COLD bool store(int e, Estimate<double> sum) const {
     return store_estimate(b_, r_, locate(e), Tally<double, kProducts>{{sum}});
+  }
+  // Needs |exact - (hi + lo)| <= error.
+  SB_INLINE bool store(int e, double hi, double lo, double error) const {
+    if (r_.addend_type != kAny || r_.formula.type != SB_ELEMENT) return store(e, {hi, lo, error});
+    Interval<double> sum = {hi + lo, error};
+    if (error != 0 || lo != 0) sum.radius = add_scaled(error, magnitude(sum.middle), 0x1p-51);
+    const Settled result = settle_interval(SB_ELEMENT, sum);
+    store_bits(SB_ELEMENT, b_.out + locate(e).out, result.bits);
+    return result.settled;
   }
   SB_INLINE void show(u32 mask) const {
     tile_.sync();
@@ -69,10 +84,11 @@ class Refinement {
     return count * (r_.length + kOverheadTerms) > sweeps * kElementsPerSweep * r_.length;
   }
 
-  // Proves the zeros of triangular and sparse operands.
+  // Proves the zeros of triangular and sparse operands, and serves where squares leave float32's
+  // range.
   SB_INLINE void bound_by_magnitudes() {
-    sweep_parts(b_, p_, tile_, kMagnitude, kMagnitude, false);
-    close_each([&](int e) { return store(e, {kept_[e], 0, total(e) * p_.error_factor}); });
+    sweep_magnitudes(b_, p_, tile_);
+    close_each([&](int e) { return store(e, kept_[e], 0, total(e) * p_.error_factor); });
   }
 
   // Slices multiply exactly, and a remainder's norm is at most 2^-26 sqrt(K) of its line's.
@@ -82,11 +98,7 @@ class Refinement {
     sweep_parts(b_, p_, tile_, kSlice, kRemainder, false);
     sweep_parts(b_, p_, tile_, kRemainder, kWhole, true);
     const double factor = p_.error_factor * root(double(r_.length)) * 0x1p-25;
-    const int lane = threadIdx.x % kWarp;
-    close_each([&](int e) {
-      const double size = tile_.many_norm(many_line(e, lane)) * tile_.few_norm(few_line(e, lane));
-      return store(e, {kept_[e], total(e), size * factor});
-    });
+    close_each([&](int e) { return store(e, kept_[e], total(e), size(e) * factor); });
   }
 
   SB_INLINE void sum_carefully() {

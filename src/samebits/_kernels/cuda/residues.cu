@@ -34,7 +34,7 @@ SB_KERNEL(pick_moduli, Residues, kBlock) {
   choose_moduli(b, p, BlockTeam{{int(threadIdx.x), kBlock}});
 }
 
-SB_KERNEL(narrow_residues, Residues, kSmallBlock, 5) { take_residues<false>(b, p, thread_index()); }
+SB_KERNEL(narrow_residues, Residues, kSmallBlock, 4) { take_residues<false>(b, p, thread_index()); }
 SB_KERNEL(wide_residues, Residues, kSmallBlock, 5) { take_residues<true>(b, p, thread_index()); }
 SB_KERNEL(residue_facts, Residues, kSmallBlock) { gather_facts(b, p, thread_index()); }
 
@@ -46,7 +46,7 @@ SB_KERNEL(finish_residues, Residues, kSmallBlock, 8) {
 }
 
 // A warp takes 128 columns of p.product.tile rows.
-SB_KERNEL(finish_fours, Residues, kSmallBlock, 6) {
+SB_KERNEL(finish_fours, Residues, kSmallBlock, 4) {
   clear_worklist_if_alone(b);
   const Product& product = p.product;
   const u32 warp = u32(thread_index() / kWarp), per_row = u32(ceil_div(product.columns, 4 * kWarp));

@@ -19,8 +19,9 @@ struct Board {
   static constexpr int kLines = kWarp + 8 * N;  // the many, then the few
 
   double totals[2 * N][4][kWarp];
-  double squares[kLines], norms[kLines];
-  int unit_exponent[2];
+  double norms[kLines];
+  float squares[kLines];
+  int unit_exponent;
   u32 open[kWarp];
   Tally<double, kProducts> tally;
 };
@@ -51,11 +52,10 @@ struct Tile {
   SB_INLINE double few_norm(int line) const { return boards[0].norms[kWarp + line]; }
 };
 
-// Sums take(entry, line) of the many times that of the few into the team's totals, which start
+// Sums take.many(entry, line) times take.few(entry, line) into the team's totals, which start
 // afresh unless `adds`. The sums in registers are handed over every p.chain_steps steps.
-template <int N, class Many, class Few>
-SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool adds,
-                     Many& take_many, Few& take_few) {
+template <int N, class Take>
+SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool adds, Take& take) {
   constexpr int kPatches = Tile<N>::kPatches, kStepTerms = Tile<N>::kStepTerms;
   const Seat seat;
   const BlockOperands in(b, p.reduction, tile.at, 0);
@@ -91,54 +91,100 @@ SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool
         SB_UNROLL
         for (int j = 0; j < 2; ++j) {
           SB_UNROLL
-          for (int i = 0; i < 4; ++i) left[j][i] = take_many(x[k / 4][k % 4 + j][i], i);
+          for (int i = 0; i < 4; ++i) left[j][i] = take.many(x[k / 4][k % 4 + j][i], i);
           SB_UNROLL
-          for (int i = 0; i < N; ++i) right[j][i] = take_few(y[k / 4][k % 4 + j][i], i);
+          for (int i = 0; i < N; ++i) right[j][i] = take.few(y[k / 4][k % 4 + j][i], i);
         }
         multiply_add<N>(sum, left, right);
       }
+      SB_UNROLL
+      for (int h = 0; h < kPatches; ++h) take.inspect(x[h], y[h]);
+    }
+    const auto total = [&](int e) -> double& {
+      return tile.own().totals[e / 4][e % 4][threadIdx.x % kWarp];
+    };
+    if (adds) {
+      SB_UNROLL
+      for (int e = 0; e < 8 * N; ++e) sum[e / 4][e % 4] += total(e);
     }
     SB_UNROLL
-    for (int e = 0; e < 8 * N; ++e) {
-      double& total = tile.own().totals[e / 4][e % 4][threadIdx.x % kWarp];
-      total = adds ? total + sum[e / 4][e % 4] : sum[e / 4][e % 4];
-    }
+    for (int e = 0; e < 8 * N; ++e) total(e) = sum[e / 4][e % 4];
     adds = true;
   } while (term < length);
 }
 
-// Passes entries on unchanged, and measures them.
+// An upper bound on squares + x^2, but for a relative 2^-53. Float64 would stall the tensor cores.
+SB_INLINE float add_square(float squares, float x) {
+#ifdef __CUDACC__
+  return __fmaf_ru(x, x, squares);
+#else
+  const double sum = squares + double(x) * x;
+  return float(sum) < sum ? bit_cast<float>(bit_cast<u32>(float(sum)) + 1) : float(sum);
+#endif
+}
+
+// What the first sweep learns of one operand.
 template <int Lines>
 struct Measure {
-  double squares[Lines] = {};
+  float squares[Lines] = {};
   u32 any_bits = 1u << 23, least = ~0u;
 
+  SB_INLINE bool is_short() const { return any_bits % 8 == 0; }
+  SB_INLINE void note_unit(const float (&entries)[4][Lines]) {
+    SB_UNROLL
+    for (int i = 0; i < 4 * Lines; ++i) {
+      const u32 bits = bit_cast<u32>(entries[i % 4][i / 4]);
+      any_bits |= bits, least = lesser(least, 2 * bits - 1);  // zeros wrap to the largest
+    }
+  }
   SB_INLINE double operator()(float entry, int line) {
-    const u32 bits = bit_cast<u32>(entry);
-    any_bits |= bits, least = lesser(least, 2 * bits - 1);  // zeros wrap to the largest
-    const double x = entry;
-    squares[line] = add_exact_product(squares[line], x, x);
-    return x;
+    squares[line] = add_square(squares[line], entry);
+    return entry;
   }
 
-  // Shows the warp's sums of squares, and an e such that every entry is a multiple of 2^e.
-  SB_INLINE void publish(double* all_squares, int& unit_exponent) const {
+  // Shows the warp's sums of squares.
+  SB_INLINE void publish(float* all_squares) const {
     const Seat seat;
     SB_UNROLL
     for (int i = 0; i < Lines; ++i) {
-      double sum = squares[i] + __shfl_xor_sync(kWholeWarp, squares[i], 1);
+      float sum = squares[i] + __shfl_xor_sync(kWholeWarp, squares[i], 1);
       sum += __shfl_xor_sync(kWholeWarp, sum, 2);
       if (seat.quarter == 0) all_squares[Lines * seat.group + i] = sum;
     }
-    int exponent = greater(int(least >> 24), 1) - 150 + (__ffs(any_bits) - 1);
-    SB_UNROLL
-    for (int distance = 1; distance < kWarp; distance *= 2)
-      exponent = lesser(exponent, __shfl_xor_sync(kWholeWarp, exponent, distance));
-    if (threadIdx.x % kWarp == 0) unit_exponent = exponent;
+  }
+  // Every entry is a multiple of 2 to this power.
+  SB_INLINE int unit_exponent() const {
+    return greater(int(least >> 24), 1) - 150 + (__ffs(any_bits) - 1);
   }
 };
 
-enum Part : int { kWhole, kMagnitude, kSlice, kRemainder };
+template <int N>
+struct Measures {
+  Measure<4> many;
+  Measure<N> few;
+
+  // Sums are seldom exact unless one operand has short mantissas, so the search ends early.
+  SB_INLINE void inspect(const float (&x)[4][4], const float (&y)[4][N]) {
+    if (many.is_short() || few.is_short()) many.note_unit(x), few.note_unit(y);
+  }
+  // Every product that the warp has added is a multiple of 2 to this power.
+  SB_INLINE int unit_exponent() const {
+    const bool searched = many.is_short() || few.is_short();
+    int of_many = searched ? many.unit_exponent() : -149,
+        of_few = searched ? few.unit_exponent() : -149;
+    SB_UNROLL
+    for (int distance = 4; distance < kWarp; distance *= 2)
+      of_many = lesser(of_many, __shfl_xor_sync(kWholeWarp, of_many, distance));
+    // Lanes multiply entries only with those of their own quarter.
+    int exponent = of_many + of_few;
+    SB_UNROLL
+    for (int distance = 1; distance < kWarp; distance *= 2)
+      exponent = lesser(exponent, __shfl_xor_sync(kWholeWarp, exponent, distance));
+    return exponent;
+  }
+};
+
+enum Part : int { kWhole, kSlice, kRemainder };
 
 // Takes a part of each entry. The slice is the entry rounded to 2^-26 of the power of two above its
 // line's norm.
@@ -151,24 +197,46 @@ struct TakePart {
     SB_UNROLL
     for (int i = 0; i < Lines; ++i) {
       const double binade = real_of(bits_of(norms[Lines * Seat{}.group + i]) & kExponentBits);
-      anchor[i] = part >= kSlice ? binade * 0x1.8p27 : 0;
+      anchor[i] = part != kWhole ? binade * 0x1.8p27 : 0;
     }
   }
   SB_INLINE double operator()(float entry, int line) const {
-    const double x =
-        bit_cast<float>(bit_cast<u32>(entry) & (part == kMagnitude ? 0x7fffffff : ~0u));
+    const double x = entry;
     const double slice = (x + anchor[line]) - anchor[line];
     return part == kRemainder ? x - slice : slice;
   }
 };
 
 template <int N>
+struct TakeParts {
+  TakePart<4> many;
+  TakePart<N> few;
+
+  SB_INLINE void inspect(const float (&)[4][4], const float (&)[4][N]) const {}
+};
+
+template <int N>
 SB_COLD void sweep_parts(const Buffers& b, const Fused& p, Tile<N> tile, int of_many, int of_few,
                          bool adds) {
-  TakePart<4> take_many(of_many, tile.boards[0].norms);
-  TakePart<N> take_few(of_few, tile.boards[0].norms + kWarp);
+  TakeParts<N> take = {{of_many, tile.boards[0].norms}, {of_few, tile.boards[0].norms + kWarp}};
   tile.sync();
-  sweep(b, p, tile, adds, take_many, take_few);
+  sweep(b, p, tile, adds, take);
+  tile.sync();
+}
+
+// Takes magnitudes, on a loop of its own because triangular operands need it all over.
+struct TakeMagnitudes {
+  SB_INLINE static double many(float entry, int) { return magnitude(double(entry)); }
+  SB_INLINE static double few(float entry, int) { return magnitude(double(entry)); }
+  template <class X, class Y>
+  SB_INLINE void inspect(const X&, const Y&) const {}
+};
+
+template <int N>
+SB_COLD void sweep_magnitudes(const Buffers& b, const Fused& p, Tile<N> tile) {
+  TakeMagnitudes take;
+  tile.sync();
+  sweep(b, p, tile, false, take);
   tile.sync();
 }
 

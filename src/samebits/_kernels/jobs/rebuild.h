@@ -139,17 +139,20 @@ class FourColumns {
                                i64 (&fractions)[4]) const {
     const char* products =
         p.product.at<char>(b, p.product.planes_at + 4 * (line * p.padded_columns + first_));
+    constexpr int kAtOnce = 6;
+    static_assert(kModulusSlots % kAtOnce == 0);
     u32 top[4] = {};
     u64 middle[4] = {};
     i64 bottom[4] = {};
     SB_NO_UNROLL
-    for (int first = 0; first < p.moduli; first += 4) {
-      Four<4> c[4];
+    for (int first = 0; first < p.moduli; first += kAtOnce) {
+      Four<4> c[kAtOnce];
       SB_UNROLL
-      for (int k = 0; k < 4; ++k) c[k] = read<Four<4>>(products + p.modulus[first + k].plane_at);
+      for (int k = 0; k < kAtOnce; ++k)
+        c[k] = read<Four<4>>(products + p.modulus[first + k].plane_at);
       issue_loads();
       SB_UNROLL
-      for (int k = 0; k < 4; ++k) {
+      for (int k = 0; k < kAtOnce; ++k) {
         const int* weight = p.modulus[first + k].long_fraction;
         SB_UNROLL
         for (int i = 0; i < 4; ++i) {

@@ -8,7 +8,7 @@
 
 namespace sb {
 
-constexpr int kMaxModuli = 20, kLimbs = 6, kLimbBits = 26;
+constexpr int kMaxModuli = 20, kModulusSlots = 24, kLimbs = 6, kLimbBits = 26;
 constexpr int kChoices = 8;  // numbers of moduli that a survey weighs
 
 // The facts that this route keeps in the places of the norms.
@@ -30,8 +30,8 @@ struct Residues {
   double fraction_unit, fraction_error;  // 2^-64 P, and what summing long_fraction may lose of x
   double norm_limit[kChoices];           // for this number of moduli, and for the next few
   i64 product_limbs[kLimbs];
-  Modulus modulus[kMaxModuli];  // those past `moduli` have zero weights
-  Product product;              // of one batch
+  Modulus modulus[kModulusSlots];  // those past `moduli` have zero weights
+  Product product;                 // of one batch
 
   SB_INLINE double* partial(const Buffers& b, i64 slot, i64 line) const {
     return product.at<double>(b, partials_at) + 2 * (slot * product.lines + line);
@@ -85,6 +85,12 @@ struct alignas(8) EightBytes {
 };
 struct alignas(16) SixteenBytes {
   u32 word[4];
+
+  template <int Size>
+  SB_INLINE u64 element(int i) const {
+    if constexpr (Size == 8) return word[2 * i] | u64(word[2 * i + 1]) << 32;
+    return Size == 4 ? word[i] : u16(word[i / 2] >> 16 * (i % 2));
+  }
 };
 
 // For a line that cannot be scaled. Its residues and losses stay unwritten, and are never used.
@@ -126,10 +132,21 @@ SB_INLINE void take_residues_of(const Buffers& b, const Residues& p, i64 line, i
     const int present = int(lesser<i64>(r.length - first, kRun));
     const char* from = source + (present > 0 ? first : 0) * step;
     u64 bits[kRun];
-    SB_UNROLL
-    for (int i = 0; i < kRun; ++i) {
-      bits[i] = load_bits(type, from);
-      if (i + 1 < present) from += step;
+    constexpr int kSize = size_of(Element);
+    if (Element != kAny && step == kSize && present == kRun &&
+        reinterpret_cast<u64>(from) % 16 == 0) {
+      SB_UNROLL
+      for (int i = 0; i < kRun; i += 16 / kSize) {
+        const SixteenBytes whole = read<SixteenBytes>(from + i * kSize);
+        SB_UNROLL
+        for (int j = 0; j < 16 / kSize; ++j) bits[i + j] = whole.element<kSize>(j);
+      }
+    } else {
+      SB_UNROLL
+      for (int i = 0; i < kRun; ++i) {
+        bits[i] = load_bits(type, from);
+        if (i + 1 < present) from += step;
+      }
     }
     issue_loads();
     Integer<Wide> integers[kRun];
