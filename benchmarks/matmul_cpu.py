@@ -22,16 +22,18 @@ def normal(shape, dtype):
     return cast(GENERATOR.standard_normal(shape, "f8" if dtype == "float64" else "f4"), dtype)
 
 
+LIBRARY = workloads.Library(np, normal, cast, widens_halves=True)
+
+
 def rows():
-    library = workloads.Library(np, normal, cast, widens_halves=True)
-    yield from workloads.transpositions(library, 2048, 2.6)
-    yield workloads.square(library, "float32", 1024, 3)
-    yield workloads.square(library, "float64", 1024, 10)
+    yield from workloads.transpositions(LIBRARY, 2048, 2.6)
+    yield workloads.square(LIBRARY, "float32", 1024, 3)
+    yield workloads.square(LIBRARY, "float64", 1024, 10)
     for dtype in ("bfloat16", "float16"):
-        yield workloads.square(library, dtype, 2048, 2.6)
-    yield from workloads.other_shapes(library, batch_target=3, tall_target=2, rows_target=3)
-    yield from workloads.cliffs(library, 1024)
-    yield from workloads.gpt2(library, np.asarray, copies=1)
+        yield workloads.square(LIBRARY, dtype, 2048, 2.6)
+    yield from workloads.other_shapes(LIBRARY, batch_target=3, tall_target=2, rows_target=3)
+    yield from workloads.cliffs(LIBRARY, 1024)
+    yield from workloads.gpt2(LIBRARY, np.asarray, copies=1)
 
 
 if __name__ == "__main__":

@@ -15,17 +15,20 @@ def normal(shape, dtype):
     return torch.randn(shape, dtype=getattr(torch, dtype), device="cuda")
 
 
+LIBRARY = workloads.Library(torch, normal, cast, widens_halves=False)
+
+
 def rows():
-    library = workloads.Library(torch, normal, cast, widens_halves=False)
     for n in (4096, 8192):
-        yield from workloads.transpositions(library, n, 0.65)
+        yield from workloads.transpositions(LIBRARY, n, 0.65)
     for n in (1024, 2048):
-        yield workloads.square(library, "float32", n, 1.5)
+        yield workloads.square(LIBRARY, "float32", n, 1.5)
     for dtype, target in (("float64", 1.8), ("bfloat16", 6), ("float16", 7)):
-        yield workloads.square(library, dtype, 8192, target)
-    yield from workloads.other_shapes(library, batch_target=1.5, tall_target=1.0, rows_target=1.5)
-    yield from workloads.cliffs(library, 4096)
-    yield from workloads.gpt2(library, lambda x: torch.tensor(x, device="cuda"), copies=8)
+        yield workloads.square(LIBRARY, dtype, 8192, target)
+    yield from workloads.other_shapes(LIBRARY, batch_target=1.5, tall_target=1.0, rows_target=1.5)
+    for n in (4096, 1024):
+        yield from workloads.cliffs(LIBRARY, n)
+    yield from workloads.gpt2(LIBRARY, lambda x: torch.tensor(x, device="cuda"), copies=8)
 
 
 if __name__ == "__main__":

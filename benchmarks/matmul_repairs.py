@@ -1,69 +1,58 @@
-"""For each GPU product: its time, the share of its elements repaired, and its peak workspace.
+"""For each product: its time, the share of its elements repaired, and its peak workspace.
 
-Only the GEMM routes are counted. The last row is the slowest input that we know how to build.
+The first argument is cpu or gpu; any others keep only rows that contain them.
 """
 
+import importlib
+import math
 import sys
-from functools import partial
+import tracemalloc
 
-import matmul_gpu
-import numpy as np
-import torch
-from timing import Row, seconds
+device = importlib.import_module(f"matmul_{sys.argv[1]}")  # first, as it sets the threads
 
-import samebits as sb
-from samebits._backends.cuda import CudaBackend
+import matmul_workloads as workloads  # noqa: E402
+from timing import seconds  # noqa: E402
 
-repaired = None  # a list of (repaired, all) for each tile, while counting
-plan_finish = CudaBackend.finish_product
+from samebits import _settings  # noqa: E402
+from samebits._arrays import describe  # noqa: E402
+from samebits._backends.cpu import workspace  # noqa: E402
 
-
-def plan_counted_finish(backend, tile):
-    job = plan_finish(backend, tile)
-    run, device = job.run, backend.modules.device
-
-    def run_and_count(out, inputs, work, stream):
-        run(out, inputs, work, stream)
-        if repaired is not None:
-            counts = np.zeros(3, np.int64)  # WorkCounts: short outputs, pieces, partials
-            device.copy(counts.ctypes.data, work, counts.nbytes, stream)
-            repaired.append((counts[0] + counts[1], tile.reduction.outputs))
-
-    job.run = run_and_count
-    return job
+xp = device.LIBRARY.xp
+on_gpu = sys.argv[1] == "gpu"
 
 
-def worst_rows(n=4096):
-    a, b = (matmul_gpu.normal((n, n), "float64") for _ in range(2))
-    infinite = a.float().index_fill(1, torch.tensor([0], device="cuda"), torch.inf)
-    for name, operands in {
-        "float64, normal": (a, b),
-        "float64 A times its inverse": (a, torch.linalg.inv(a)),
-        "float32 with an infinity in every row": (infinite, b.float()),
-    }.items():
-        yield Row(f"{name}, n = {n}", partial(sb.matmul, *operands), None, None)
+def repaired_share(call):
+    counter = xp.zeros(1, dtype=xp.int64, device="cuda" if on_gpu else "cpu")
+    with _settings.override(repair_counter=describe(counter).address):
+        elements = math.prod(call().shape)
+    return int(counter[0]) / elements
+
+
+def workspace_bytes(call):
+    if on_gpu:
+        xp.cuda.reset_peak_memory_stats()
+        _result = call()
+        return xp.cuda.max_memory_allocated() - xp.cuda.memory_allocated()
+    workspace._kept.clear()
+    tracemalloc.start()
+    result = call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak - result.nbytes
 
 
 def main():
-    global repaired
-    CudaBackend.finish_product = plan_counted_finish
+    wait = xp.cuda.synchronize if on_gpu else lambda: None
     print("| Work | ms | Repaired | Workspace, MiB |\n|---|--:|--:|--:|")
-    for rows in (matmul_gpu.rows(), worst_rows()):
+    for rows in (device.rows(), workloads.worst(device.LIBRARY, 4096 if on_gpu else 1024)):
         for row in rows:
-            if sys.argv[1:] and not any(word in row.name for word in sys.argv[1:]):
+            if sys.argv[2:] and not any(word in row.name for word in sys.argv[2:]):
                 continue
             row.ours()
-            repaired = tiles = []
-            torch.cuda.reset_peak_memory_stats()
-            result = row.ours()
-            workspace = torch.cuda.max_memory_allocated() - torch.cuda.memory_allocated()
-            repaired = None
-            del result
-            share = f"{sum(n for n, _ in tiles) / sum(n for _, n in tiles):.0e}" if tiles else ""
-            time = 1e3 * seconds(row.ours, torch.cuda.synchronize, 2)
-            print(f"| {row.name} | {time:.3g} | {share} | {workspace / 2**20:.0f} |", flush=True)
+            time, size = seconds(row.ours, wait, 1), workspace_bytes(row.ours)
+            figures = f"{1e3 * time:.3g} | {repaired_share(row.ours):.0e} | {size / 2**20:.0f}"
+            print(f"| {row.name} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":
-    torch.manual_seed(0)
     main()

@@ -96,6 +96,30 @@ def cliffs(library, n):
         yield Row(f"{name}, over normal data, n = {n}", ours, peer, 5 if "inverse" in name else 2)
 
 
+def worst(library, n):
+    """The slowest inputs that we know how to build, after normal float64 data to compare with."""
+    xp = library.xp
+    normal = partial(library.normal, (n, n))
+
+    def cancelling():
+        a, b = (normal("float32") * xp.exp(2 * normal("float32")) for _ in range(2))
+        a[:, n // 2 :], b[n // 2 :] = -a[:, : n // 2], b[: n // 2]
+        return a, b
+
+    def infinite():
+        a = normal("float32")
+        a[:, 0] = xp.inf
+        return a, normal("float32")
+
+    for name, make in {
+        "float64, normal": lambda: (normal("float64"), normal("float64")),
+        "float64 A times its inverse": lambda: (a := normal("float64"), xp.linalg.inv(a)),
+        "float32 with an infinity in every row": infinite,
+        "float32 with heavy tails, cancelling to zero": cancelling,
+    }.items():
+        yield Row(f"{name}, n = {n}", deferred(sb.matmul, functools.cache(make)), None, None)
+
+
 def gpt2(library, put, copies):
     """Real layers, if gpt2_layers.py has saved them, with the tokens repeated `copies` times."""
     layers = np.load(GPT2_LAYERS) if GPT2_LAYERS.exists() else {}

@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -15,7 +16,7 @@ from samples import FLOATS, every_kind, generator, restrided, sample
 
 import samebits as sb
 from samebits import _settings
-from samebits._arrays import to_numpy
+from samebits._arrays import describe, to_numpy
 from samebits._backends.product_routes import ROUTES
 from samebits._matmul import dense_product
 
@@ -169,6 +170,46 @@ def structured(dtype, n):
 def test_structured_data(engine, dtype):
     for name, (a, b) in structured(dtype, 34).items():
         check_routes(engine, a[::8] if engine.slow else a[::2], b[:, ::4], label=name)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_everyday_data_seldom_needs_repair(engine, dtype):
+    """Repairs are what would make such data slow."""
+    pairs = structured(dtype, 64)
+    a, b = pairs["heavy tails"]
+    pairs["an infinity in each row"] = np.where(np.eye(64) == 1, np.inf, a).astype(a.dtype), b
+    pairs["tiny"] = (a * 2.0**-90).astype(a.dtype), b
+    pairs["huge"] = (a * 2.0**90).astype(a.dtype), b
+    a = normal("float64", 64, 64).astype(a.dtype)
+    pairs["inverse"] = a, np.linalg.inv(a.astype(np.float64)).astype(a.dtype)
+    routes = ["surveyed", "integer"] + ["fused"] * (engine.device != "cpu")
+    for (name, (a, b)), route in itertools.product(pairs.items(), routes):
+        dense_product(engine(a), engine(b), route=route)  # its trial would count too
+        repairs = count_repairs(engine, partial(dense_product, engine(a), engine(b), route=route))
+        if _settings.current().force_exact:
+            assert repairs >= 64 * 64 or name == "an infinity in each row"
+        else:
+            assert repairs <= 64 * 64 // 25, f"{name} by route {route}"
+
+
+def count_repairs(place, call):
+    counter = place(np.zeros(1, np.int64))
+    with _settings.override(repair_counter=describe(counter).address):
+        to_numpy(call())
+    return int(to_numpy(counter)[0])
+
+
+@pytest.mark.parametrize("dtype", FLOATS[:3])
+@pytest.mark.parametrize("rows", [5, 40])
+def test_whole_tiles_in_each_alignment(engine, dtype, rows):
+    """Sizes at which vectors are loaded whole, and a tile's terms are shared among warps."""
+    a, b = normal(dtype, rows, 304), normal(dtype, 304, 36)
+    right = oracle.matmul(a, b)
+    for order, route in itertools.product("CF", ("fused", "uncut", "blocked", "integer_12")):
+        x, y = (engine(np.asarray(m, order=order)) for m in (a, b))
+        assert_bits(dense_product(x, y, route=route), right, f"{order} by route {route}")
+    check_routes(engine, np.pad(a, [(0, 0), (1, 3)])[:, 1:-3], b, routes=["fused"])
+    check_routes(engine, b.T[:, :20].copy(), a.T[:20], routes=["fused", "blocked"])
 
 
 # Types, shapes and layouts

@@ -21,6 +21,7 @@ class Settings:
     simd: str
     workspace: int  # bytes that a dense product may use
     force_exact: bool = False
+    repair_counter: int = 0  # the address, on the device in use, of an int64 that counts repairs
 
     def __post_init__(self) -> None:
         if self.simd not in simd_levels():

@@ -61,6 +61,16 @@ def _fills_tiles(work: Reduction) -> bool:
     return many >= 16 and (few >= 8 or work.length >= 64) and work.length <= 128 * max(tiles, 32)
 
 
+def _integers_pay(work: Reduction, fuses: bool) -> bool:
+    columns, rows, depth = work.kept[0].extent, work.kept[1].extent, work.length
+    if not fuses:
+        return rows * columns * depth >= (2**31 if work.dtype is FLOAT64 else 2**33)
+    # Microseconds on an H100: the launches, and for each modulus its residues, GEMM and plane.
+    moduli = 11 if work.dtype is FLOAT32 else 6
+    each = 1e-6 * (rows + columns) * depth + (1.3e-9 * depth + 2.4e-6) * rows * columns
+    return 150 + moduli * each < 5.1e-8 * rows * columns * depth
+
+
 def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     """GEMM pays once each line is used often enough to be worth copying and cutting."""
     wide = work.dtype is FLOAT64
@@ -68,11 +78,11 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     lines, terms = min(rows, columns), work.outputs * work.length
     if backend is not CPU:
         terms //= GPU_ADVANTAGE
+        fuses = _fuses(work) and _fills_tiles(work)
         large = min(lines, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
-        each = work.kept[0].extent * work.kept[1].extent * work.length
-        if large and each >= (2**31 if wide else 2**34):
+        if large and _integers_pay(work, fuses):
             return "integer"
-        if _fuses(work) and _fills_tiles(work):
+        if fuses:
             return "fused"
     if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
         few, many = sorted(axis.extent for axis in work.kept[:2])

@@ -6,18 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from samebits._backends.base import Backend, Job
 from samebits._backends.cpu import CPU
+from samebits._backends.cpu.workspace import host_workspace
 from samebits._jobs.layout import Axis, ceil_div, round_up
 from samebits._jobs.product import WORKLIST_BYTES, Slices, Tile
 from samebits._jobs.reduction import Reduction
 from samebits._jobs.residues import CHOICES, SAMPLES, Residues
-from samebits._native import address_of
 
 SURVEY_LINES = 32
-CPU_CACHE_BYTES = 32 << 20  # a batch of small products goes fastest in parts that stay cached
+CPU_CACHE_BYTES = 24 << 20  # a batch of small products goes fastest in parts that stay cached
 FEWEST_ROWS = 1024  # that keep GEMM near its peak
 FIXED_BYTES = 8 << 20  # of the cap, for what does not shrink with the tile
 
@@ -64,6 +62,7 @@ class _Tile:
         self._first = [
             (backend.reduce(step) if isinstance(step, Reduction) else backend.elementwise(step), at)
             for step, at in work.first_steps()
+            if isinstance(step, Reduction) or backend is not CPU  # which copies lines as it cuts
         ]
         self._fill = [
             backend.fill_panels(dataclasses.replace(work, keeps_b=keeps)) for keeps in (False, True)
@@ -185,21 +184,27 @@ class TiledProduct(Job):
         self._tilings = [_Tiling(backend, work, precision, cap) for precision in choices]
         kind = _ModuliSurvey if choices[0].method is Residues else _CutSurvey
         self._survey = kind(backend, work, choices) if len(choices) > 1 else None
-        most = round_up(max(tiling.workspace for tiling in self._tilings), 256)
-        self._survey_at = most if isinstance(self._survey, _ModuliSurvey) else 0
-        self._bytes = max(most, self._survey_at + self._survey.workspace if self._survey else 0)
         self._last_choice = 0
-        self.workspace = 0 if backend is CPU else self._bytes
+        if backend is not CPU:
+            most = round_up(max(tiling.workspace for tiling in self._tilings), 256)
+            self._survey_at = most if kind is _ModuliSurvey else 0
+            self.workspace = max(
+                most, self._survey_at + self._survey.workspace if self._survey else 0
+            )
 
     def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
-        if self.backend is CPU:
-            memory = np.empty(self._bytes + 64, np.uint8)
-            work = round_up(address_of(memory), 64)
         operands = [*inputs, 0][:3]
-        choice, begun = self._choose(operands, work, stream)
-        self._tilings[choice].run(out, operands, work, stream, begun)
+        if self.backend is not CPU:
+            choice, begun = self._choose_on_gpu(operands, work, stream)
+            return self._tilings[choice].run(out, operands, work, stream, begun)
+        choice = 0
+        if self._survey:
+            with host_workspace(self._survey.workspace) as work:
+                choice = self._survey.choose(operands, work, stream)
+        with host_workspace(self._tilings[choice].workspace) as work:
+            return self._tilings[choice].run(out, operands, work, stream, begun=False)
 
-    def _choose(self, operands: Sequence[int], work: int, stream: int) -> tuple[int, bool]:
+    def _choose_on_gpu(self, operands: Sequence[int], work: int, stream: int) -> tuple[int, bool]:
         """The precision, and whether its first tile has been begun."""
         if not self._survey:
             return 0, False

@@ -3,6 +3,7 @@
 import dataclasses
 import struct
 
+from samebits import _settings
 from samebits._dtypes import FLOAT32, FLOAT64, DType
 from samebits._jobs.codes import NO_TYPE, Finish, Grade, Terms
 from samebits._jobs.layout import Axis, Shape, ceil_div, pack_axes, pack_words, size_of
@@ -130,7 +131,11 @@ class Reduction:
         return b"".join(
             (
                 pack_words(self.terms, self.x_type.code, self.y_type.code, addend, index),
-                pack_words(self.keeps_empty, self.skips_fast_pass(forced)),
+                pack_words(
+                    self.keeps_empty,
+                    self.skips_fast_pass(forced),
+                    _settings.current().repair_counter,
+                ),
                 struct.pack("=3qd", self.finish, self.dtype.code, self.length, self.divisor),
                 pack_words(*self.window, *self.squares_window, self.outputs, self.length),
                 pack_words(*vars(schedule).values(), len(self.kept), len(self.summed)),

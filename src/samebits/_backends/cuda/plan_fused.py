@@ -1,4 +1,4 @@
-"""The grid of a fused product; see _kernels/cuda/fused.cu."""
+"""The grid of a fused product; see _kernels/cuda/fused.cu and sweep.h."""
 
 import math
 import struct
@@ -33,7 +33,7 @@ class FusedPlanner(Planner):
         # With few tiles, a whole block shares each; otherwise each warp has its own.
         scarce = math.prod(tiles) * batch < warps * self.modules.device.multiprocessors
         team_warps = warps if scarce and work.length >= 2 * step else 1
-        many_warps = warps if tiles[1] == 1 else 2  # of a block, side by side along the many
+        many_warps = warps if tiles[1] == 1 else 2
         in_block = (many_warps, warps // many_warps) if team_warps == 1 else (1, 1)
         blocks = [ceil_div(n, each) for n, each in zip(tiles, in_block, strict=True)]
         chain = CHAIN[height]

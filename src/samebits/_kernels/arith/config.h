@@ -56,6 +56,7 @@ SB_INLINE int leading_zeros(u64 x) { return __clzll(x); }
 SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
   return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
 }
+SB_INLINE void increment_atomically(i64* count) { atomicAdd(reinterpret_cast<u64*>(count), 1); }
 // Keeps the loads above from sinking into the arithmetic below, so that they are in flight
 // together.
 SB_INLINE void issue_loads() { __syncwarp(__activemask()); }
@@ -83,6 +84,7 @@ SB_INLINE int leading_zeros(u64 x) { return __builtin_clzll(x); }
 SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
   return u8(a) | u8(b) << 8 | u8(c) << 16 | d << 24;
 }
+SB_INLINE void increment_atomically(i64* count) { __atomic_fetch_add(count, 1, __ATOMIC_RELAXED); }
 SB_INLINE void issue_loads() {}
 #endif
 

@@ -45,6 +45,13 @@ SB_INLINE void with_float_type(int type, Body body) {
   with_type(type, body);
 }
 
+// Needs float32 or a 16-bit float.
+template <class Body>
+SB_INLINE void with_narrow_type(i64 type, Body body) {
+  if (type == kFloat32) return body(Constant<kFloat32>{});
+  type == kFloat16 ? body(Constant<kFloat16>{}) : body(Constant<kBfloat16>{});
+}
+
 SB_INLINE constexpr int size_of(int type) { return 1 << (type & 3); }
 SB_INLINE constexpr bool is_float(int type) { return type >= kFloat16 && type != kBool; }
 SB_INLINE constexpr bool is_signed_integer(int type) { return type >> 2 == 1; }

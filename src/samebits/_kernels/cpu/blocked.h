@@ -3,11 +3,12 @@
 #pragma once
 
 #include "cpu/reduce.h"
+#include "cpu/transpose.h"
 #include "jobs/blocked.h"
 
 namespace sb {
 
-constexpr int kFew = 8, kBlockTerms = 256;
+constexpr int kFew = 8, kBlockTerms = 256, kShortLine = 64;
 
 class BlockedProduct {
  public:
@@ -35,7 +36,13 @@ class BlockedProduct {
                 terms);
         for (int k = terms; k < terms + kStep; ++k) factors_[r][k] = 0;
       }
-      p_.lanes == 1 ? add_across(in.many, terms) : add_along(in.many, terms);
+      if (p_.lanes != 1) {
+        add_along(in.many, terms);
+      } else if (terms <= kShortLine && in.many.term_step == size_of(in.many.type)) {
+        add_short(in.many, terms);
+      } else {
+        add_across(in.many, terms);
+      }
     }
     store(range.size());
   }
@@ -77,6 +84,39 @@ class BlockedProduct {
     }
   }
 
+  // The same for short contiguous lines, a few of which are transposed whole.
+  SB_COLD void add_short(const Operand& many, int terms) {
+    constexpr int kVectors = 2, kLines = 32;
+    alignas(64) float entries[kShortLine][kLines] = {};
+    for (int first = 0; first < width_; first += kLines) {
+      const int lines = lesser(width_ - first, kLines);
+      const char* from = many.first + first * many.line_step;
+      transpose(entries[0], kLines, many.type, from, many.line_step, lines, terms);
+      for (int i = 0; i < lines; i += kVectors * kLanes) {
+        const char* ahead = from + (2 * kLines + i) * many.line_step;
+        const i64 ahead_step = kVectors * kLanes * many.line_step / terms;
+        for (int r = 0; r < few_; r += 2) {
+          const double* factors[2] = {factors_[r], factors_[lesser(r + 1, few_ - 1)]};
+          PlainSum<Reals> sums[2 * kVectors] = {};
+          for (int k = 0; k < terms; ++k) {
+            __builtin_prefetch(ahead + k * ahead_step);
+            SB_UNROLL
+            for (int j = 0; j < 2 * kVectors; ++j)
+              sums[j].add(load_reals<float>(reinterpret_cast<const char*>(entries[k] + i), j / 2),
+                          splat<Reals>(factors[j % 2][k]));
+          }
+          SB_UNROLL
+          for (int j = 0; j < 2 * kVectors; ++j) {
+            const int line = first + i + j / 2 * kLanes;
+            if (r + j % 2 >= few_ || line >= width_) continue;
+            double *sum = sums_[r + j % 2] + line, *size = sizes_[r + j % 2] + line;
+            put(sum, get(sum) + sums[j].sum), put(size, get(size) + sums[j].size);
+          }
+        }
+      }
+    }
+  }
+
   // Vector lanes hold neighbouring terms.
   SB_COLD void add_along(const Operand& many, int terms) {
     Stage<float, kBlockTerms> stage;
@@ -111,11 +151,28 @@ class BlockedProduct {
     }
   }
 
+  template <int Type>
+  SB_INLINE int store_while_settled(int r, int i, const Offsets& at, i64 terms) {
+    const i64 step = p_.axes[0].stride.out;
+    char* out = b_.out + at.out;
+    for (const int last = width_ - kLanes; i <= last; i += kLanes) {
+      const PlainSum<Reals> sum = {get(sums_[r] + i), get(sizes_[r] + i)};
+      if (!store_intervals<Type>(out + i * step, step, sum.interval(terms))) break;
+    }
+    return i;
+  }
+
   SB_COLD void store(i64 terms) {
+    const bool usual = p_.splits == 1 && p_.addend_type == kAny && !p_.skips_fast_pass;
     const Offsets& across = p_.axes[0].stride;
     for (int r = 0; r < few_; ++r) {
       const Offsets at = advanced(at_, p_.axes[1].stride, r);
       for (int i = 0; i < width_; i += kLanes) {
+        if (usual)
+          with_narrow_type(p_.formula.type, [&](auto type) {
+            i = store_while_settled<decltype(type)::value>(r, i, at, terms);
+          });
+        if (i == width_) break;
         const Tally<Reals, kProducts> tally =
             PlainSum<Reals>{get(sums_[r] + i), get(sizes_[r] + i)}.tally(terms);
         const int count = lesser(width_ - i, kLanes);

@@ -83,6 +83,22 @@ SB_INLINE void store_lanes(int type, char* to, i64 stride, Reals values, int cou
   store_rounded(type, to, stride, lanes, 1, count);
 }
 
+// settle_interval on every lane. Stores nothing unless all are settled.
+template <int Type>
+SB_INLINE bool store_intervals(char* to, i64 stride, const Interval<Reals>& x) {
+  const auto nearest = [](Reals end) {
+    return Type == kFloat32 ? widen(__builtin_convertvector(end, Floats))
+                            : NarrowGrid(Type).nearest(end);
+  };
+  const Reals lower = nearest(x.middle - x.radius), upper = nearest(x.middle + x.radius);
+  if (lanes_of((lower == upper) & (bits_of(lower) == bits_of(upper))) != kAllLanes) return false;
+  SB_UNROLL
+  for (int i = 0; Type != kFloat32 && i < kLanes; ++i)
+    store_bits(Type, to + i * stride, encode(Type, upper[i]));
+  if (Type == kFloat32) store_lanes(Type, to, stride, x.middle + x.radius, kLanes);
+  return true;
+}
+
 SB_INLINE Estimate<double> lane_of(const Estimate<Reals>& x, int lane) {
   return {x.hi[lane], x.lo[lane], x.slack[lane]};
 }

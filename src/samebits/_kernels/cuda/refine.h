@@ -115,7 +115,8 @@ class Refinement {
         for (u32 left = masks[owner]; left != 0; left &= left - 1) {
           const int e = __ffs(left) - 1;
           const Estimate<double> sum = sum_as_team(locate(e, owner));
-          if (w == tile_.warp && owner == lane && store(e, sum)) open_ ^= 1u << e;
+          if (w == tile_.warp && owner == lane && store(e, sum) && count_repair(r_))
+            open_ ^= 1u << e;
         }
       }
     }

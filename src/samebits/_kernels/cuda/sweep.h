@@ -6,10 +6,11 @@
 
 namespace sb {
 
-// _backends/cuda/plan_fused.py describes each field.
 struct Fused {
-  i64 team_warps, many_warps, many_blocks, few_blocks, chain_steps;
-  double error_factor;
+  i64 team_warps;  // that share a tile: one, or the whole block
+  i64 many_warps;  // of a block's single-warp teams, those side by side along the many
+  i64 many_blocks, few_blocks, chain_steps;
+  double error_factor;  // a total's error over the sum of its terms' magnitudes
   Reduction reduction;  // kept axes: the many lines, the few, and the batch
 };
 

@@ -28,6 +28,14 @@ SB_INLINE void multiply_add(double (&sum)[2 * N][4], const double (&many)[2][4],
             "d"(few[0][j]), "d"(few[1][j]));
     }
   }
+#elif __CUDA_ARCH__ >= 800
+  SB_UNROLL
+  for (int step = 0; step < 8 * N; ++step) {
+    const int k = step / (4 * N), j = step / 4 % N, i = step % 4;
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+        : "+d"(sum[j][i]), "+d"(sum[N + j][i])
+        : "d"(many[k][i]), "d"(few[k][j]));
+  }
 #else
   // The same sums from ordinary instructions.
   const Seat seat;

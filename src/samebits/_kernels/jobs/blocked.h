@@ -20,6 +20,9 @@ struct PlainSum {
   SB_INLINE Tally<Real, kProducts> tally(i64 terms) const {
     return {{{sum, Real{}, size * (double(terms) * 0x1.6p-54)}}};
   }
+  SB_INLINE Interval<Real> interval(i64 terms) const {
+    return {sum, size * (double(terms + 2) * 0x1.01p-53)};
+  }
 };
 
 struct Operand {

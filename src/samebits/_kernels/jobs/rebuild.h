@@ -113,9 +113,10 @@ class FourColumns {
       sums[i] = {x * scale, fused(magnitude(x), 0x1p-50, 1.001 * error) * scale};
     }
     const Offsets at = advanced(advanced({}, r.axes[1].stride, line), r.axes[0].stride, first_);
-    u32 open = r.formula.type == kFloat32   ? store_four<kFloat32>(b, r, at, sums, count_)
-               : r.formula.type == kFloat16 ? store_four<kFloat16>(b, r, at, sums, count_)
-                                            : store_four<kBfloat16>(b, r, at, sums, count_);
+    u32 open = 0;
+    with_narrow_type(r.formula.type, [&](auto type) {
+      open = store_four<decltype(type)::value>(b, r, at, sums, count_);
+    });
     SB_NO_UNROLL
     for (; open != 0; open &= open - 1) {
       const i64 column = first_ + 63 - leading_zeros(open & (0 - open));

@@ -13,6 +13,7 @@ enum Input : int { kX, kY, kAddend, kIndices, kPointers };
 struct Reduction {
   i64 terms, x_type, y_type, addend_type, index_type;
   i64 keeps_empty, skips_fast_pass;
+  i64* repair_counter;
   Formula formula;
   Window window, squares_window;
   i64 outputs, length;
@@ -30,6 +31,12 @@ struct Reduction {
   SB_INLINE Range split(i64 index) const { return Range{0, length}.piece(index, split_length); }
   SB_INLINE int words() const { return int(window.words + squares_window.words); }
 };
+
+// Notes an output that was summed again, term by term. Returns true.
+SB_INLINE bool count_repair(const Reduction& p) {
+  if (p.repair_counter) increment_atomically(p.repair_counter);
+  return true;
+}
 
 // Calls visit(offsets, count) for each stretch of the first summed axis within `range`.
 template <class Visit>
@@ -266,6 +273,7 @@ struct ExactTally {
 // Finishes one output from its exact tally, and leaves the words zero.
 SB_COLD void store_exact(const Buffers& b, const Reduction& p, Offsets at, ExactTally tally) {
   if (p.formula.finish == kWords) return tally.move_to(reinterpret_cast<i64*>(b.out + at.out));
+  count_repair(p);
   const int addend_type = int(p.addend_type);
   if (addend_type != kAny) {
     deposit(tally.sum, decode(addend_type, load_bits(addend_type, b.in[kAddend] + at.z)));
