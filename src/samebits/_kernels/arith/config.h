@@ -52,6 +52,7 @@ SB_INLINE float fused(float a, float b, float c) { return __fmaf_rn(a, b, c); }
 SB_INLINE double root(double x) { return __dsqrt_rn(x); }
 SB_INLINE float root(float x) { return __fsqrt_rn(x); }
 SB_INLINE double magnitude(double x) { return fabs(x); }
+SB_INLINE float magnitude(float x) { return fabsf(x); }
 SB_INLINE int leading_zeros(u64 x) { return __clzll(x); }
 SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
   return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
@@ -80,6 +81,7 @@ SB_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c
 SB_INLINE double root(double x) { return __builtin_sqrt(x); }
 SB_INLINE float root(float x) { return __builtin_sqrtf(x); }
 SB_INLINE double magnitude(double x) { return __builtin_fabs(x); }
+SB_INLINE float magnitude(float x) { return __builtin_fabsf(x); }
 SB_INLINE int leading_zeros(u64 x) { return __builtin_clzll(x); }
 SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
   return u8(a) | u8(b) << 8 | u8(c) << 16 | d << 24;

@@ -191,19 +191,21 @@ enum Part : int { kWhole, kSlice, kRemainder };
 // line's norm.
 template <int Lines>
 struct TakePart {
-  double anchor[Lines];
+  float anchor[Lines];  // 2^23 of those units: a larger entry is a multiple of the unit already
   int part;
 
   SB_INLINE TakePart(int which, const double* norms) : part(which) {
     SB_UNROLL
     for (int i = 0; i < Lines; ++i) {
       const double binade = real_of(bits_of(norms[Lines * Seat{}.group + i]) & kExponentBits);
-      anchor[i] = part != kWhole ? binade * 0x1.8p27 : 0;
+      anchor[i] = part != kWhole ? float(binade / 4) : 0;
     }
   }
-  SB_INLINE double operator()(float entry, int line) const {
-    const double x = entry;
-    const double slice = (x + anchor[line]) - anchor[line];
+  SB_INLINE double operator()(float x, int line) const {
+    const u32 sign = bit_cast<u32>(x) & 1u << 31;
+    const float size = magnitude(x),
+                rounded = size < anchor[line] ? (size + anchor[line]) - anchor[line] : size;
+    const float slice = bit_cast<float>(bit_cast<u32>(rounded) | sign);
     return part == kRemainder ? x - slice : slice;
   }
 };
@@ -227,8 +229,8 @@ SB_COLD void sweep_parts(const Buffers& b, const Fused& p, Tile<N> tile, int of_
 
 // Takes magnitudes, on a loop of its own because triangular operands need it all over.
 struct TakeMagnitudes {
-  SB_INLINE static double many(float entry, int) { return magnitude(double(entry)); }
-  SB_INLINE static double few(float entry, int) { return magnitude(double(entry)); }
+  SB_INLINE static double many(float entry, int) { return magnitude(entry); }
+  SB_INLINE static double few(float entry, int) { return magnitude(entry); }
   template <class X, class Y>
   SB_INLINE void inspect(const X&, const Y&) const {}
 };
