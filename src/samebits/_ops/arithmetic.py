@@ -9,7 +9,14 @@ from samebits._backends import Backend, Job
 from samebits._dtypes import BOOL, DType, float_for, promote, quotient_type, resolve, result_type
 from samebits._jobs.codes import Operation
 from samebits._jobs.elementwise import Elementwise
-from samebits._jobs.layout import Axis, Layout, broadcast_strides, coalesce, contiguous_strides
+from samebits._jobs.layout import (
+    Axis,
+    Layout,
+    Shape,
+    broadcast_strides,
+    coalesce,
+    contiguous_strides,
+)
 from samebits._ops.operands import gather_with_numbers
 from samebits._ops.shapes import broadcast_shape
 from samebits._settings import cached_plan
@@ -77,8 +84,15 @@ def _plan(
     dtype = result_type(name, natural, dtype, x64)
     if operation is Operation.SUBTRACT and dtype is BOOL:
         raise TypeError("subtract() has no boolean result. Pass dtype=int, or use x ^ y.")
+    shape, axes = broadcast_axes(name, layouts, dtype)
+    return backend.elementwise(Elementwise(shape, dtype, operation, types, immediate, axes))
+
+
+def broadcast_axes(
+    name: str, layouts: tuple[Layout, ...], dtype: DType
+) -> tuple[Shape, tuple[Axis, ...]]:
+    """The shape of an elementwise result, and the axes that walk it and up to three operands."""
     shape = broadcast_shape(name, *(layout[0] for layout in layouts))
     strides = [broadcast_strides(layout, shape) for layout in (*layouts, None, None)[:3]]
     steps = zip(shape, *strides, contiguous_strides(shape, dtype.size), strict=True)
-    axes = coalesce(reversed([Axis(*step) for step in steps]))
-    return backend.elementwise(Elementwise(shape, dtype, operation, types, immediate, axes))
+    return shape, coalesce(reversed([Axis(*step) for step in steps]))

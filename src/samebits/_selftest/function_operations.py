@@ -3,4 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-OPERATIONS: dict[str, Callable[..., Any]] = {}
+from samebits._jobs.evaluation import Function
+from samebits._ops import functions
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    name: getattr(functions, name) for name in (function.name.lower() for function in Function)
+}

@@ -1,9 +1,23 @@
 """Tasks for elementary functions."""
 
+import dataclasses
+
+from samebits import _settings
 from samebits._backends.base import Backend, Job
+from samebits._backends.cpu.job import CpuJob, split_evenly, tasks_for, threads_for
 from samebits._jobs.evaluation import Evaluation
+from samebits._jobs.layout import lead_with_long_axis
+
+TERMS_PER_ELEMENT = 4  # a function takes at least as long as adding this many terms
 
 
 class FunctionPlanner(Backend):
     def evaluate(self, work: Evaluation) -> Job:
-        raise NotImplementedError
+        if work.count == 0:
+            return CpuJob(work, [])
+        work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
+        terms = work.count * TERMS_PER_ELEMENT
+        tasks, tile = split_evenly(work.count, tasks_for(terms))
+        kernel = "evaluate" if work.dtype.is_float else "integer_power"
+        parameters = work.pack(_settings.current().force_exact, tile)
+        return CpuJob(work, [(kernel, parameters, tasks, threads_for(terms))])

@@ -1,0 +1,116 @@
+// Written by tools/make_function_constants.py. Each polynomial starts with its error bound.
+#pragma once
+
+#include "arith/functions/polynomial.h"
+#include "arith/functions/wide.h"
+
+// clang-format off
+namespace sb {
+
+constexpr Pair<double> kLn2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
+constexpr Pair<double> kLog2E = {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56};
+constexpr Pair<double> kPi = {0x1.921fb54442d18p+1, 0x1.1a62633145c07p-53};
+
+constexpr double kPiThirdPart = -0x1.f1976b7ed8fbcp-109;
+constexpr double kInversePi = 0x1.45f306dc9c883p-2;
+constexpr double kRoughErfLimit = 0x1p+2;
+constexpr double kRoughErfcLimit = 0x1.48p+3;
+constexpr double kRoughErfcxPole = 0x1p+2;
+constexpr double kRoughErfcxCentre = 0x1.48p-3;
+
+// (e^r - 1) / r, to 2^-43.2
+constexpr RoughPolynomial<9> kRoughExpm1 = {
+    0x1.bp-44,
+    {0x1.0000000000006p+0, 0x1.fffffffff71b2p-2, 0x1.5555555550d7ap-3, 0x1.555555742d4c2p-5,
+     0x1.11111123c1a3cp-7, 0x1.6c164de980348p-10, 0x1.a01994be8ef72p-13, 0x1.a15a5e2fc6222p-16,
+     0x1.72e1132b8844cp-19}};
+
+// (e^r - 1) / r, to 2^-78.0
+constexpr FinePolynomial<15, 7> kFineExpm1 = {
+    0x1p-78,
+    {0x1p+0, 0x1p-1, 0x1.5555555555555p-3, 0x1.5555555555555p-5, 0x1.1111111111111p-7,
+     0x1.6c16c16c16c19p-10, 0x1.a01a01a01a01cp-13, 0x1.a01a01a018be6p-16, 0x1.71de3a556b942p-19,
+     0x1.27e4fb7df61e9p-22, 0x1.ae64568710e29p-26, 0x1.1eed6c028f7a9p-29, 0x1.61243b2db7794p-33,
+     0x1.94596661cb7c3p-37, 0x1.af421aa766c46p-41},
+    {-0x1.274d500b6fbbfp-88, 0x1.3216bd0b3976cp-76, 0x1.55555eef6e5abp-57, 0x1.549b8d2bd3729p-59,
+     0x1.0f6d7448bc1d4p-63, -0x1.a548d478d5706p-65, -0x1.27190a540b853p-67}};
+
+// 2 atanh(s) / s, in s^2, to 2^-45.0
+constexpr RoughPolynomial<6> kRoughAtanh = {
+    0x1.fp-46,
+    {0x1.fffffffffff1p+0, 0x1.5555555672b52p-1, 0x1.99999628f2f9bp-2, 0x1.249439482be2bp-2,
+     0x1.c62092d0e023p-3, 0x1.9197d4d3d419ap-3}};
+
+// 2 atanh(s) / s, in s^2, to 2^-86.5
+constexpr FinePolynomial<12, 6> kFineAtanh = {
+    0x1.6p-87,
+    {0x1p+1, 0x1.5555555555555p-1, 0x1.999999999999ap-2, 0x1.2492492492493p-2,
+     0x1.c71c71c71c4e7p-3, 0x1.745d1745ec118p-3, 0x1.3b13b12e628a3p-3, 0x1.1111150be2e11p-3,
+     0x1.e1e0386c7f6a4p-4, 0x1.af62ea8d03a23p-4, 0x1.8106b7104c752p-4, 0x1.a3c9c53ef2f9bp-4},
+    {-0x1.7c7fb92194062p-88, 0x1.555571b2bb321p-55, -0x1.9affe4139de65p-56,
+     0x1.34f8dc2d283d3p-57, -0x1.18a3fd49ecc81p-58, 0x1.14d424f1e0bf9p-57}};
+
+// sin(r) / r, in r^2, to 2^-43.5
+constexpr RoughPolynomial<7> kRoughSine = {
+    0x1.7p-44,
+    {0x1.ffffffffffe38p-1, -0x1.5555555543a9p-3, 0x1.11111109e7a79p-7, -0x1.a019fd453d79ep-13,
+     0x1.71dcf74d30e8dp-19, -0x1.ae041e1d8d0e9p-26, 0x1.52e245630c6aap-33}};
+
+// sin(r) / r, in r^2, to 2^-76.5
+constexpr FinePolynomial<11, 6> kFineSine = {
+    0x1.7p-77,
+    {0x1p+0, -0x1.5555555555555p-3, 0x1.1111111111111p-7, -0x1.a01a01a01a01ap-13,
+     0x1.71de3a556c717p-19, -0x1.ae64567f5299fp-26, 0x1.6124613985bdcp-33,
+     -0x1.ae7f3db0a1dc9p-41, 0x1.952c1858c2938p-49, -0x1.2f2d161ccf753p-57, 0x1.67ec5b2dc5c7ep-66},
+    {-0x1.d18a7e0e66054p-82, -0x1.5554fc3b01925p-57, 0x1.0fa83dd31bbd1p-63,
+     0x1.0ff0d61f07f12p-68, -0x1.289b993b8fb3p-73, -0x1.6b4315aec8bffp-81}};
+
+// erf(x) / x, in x^2 - 8, to 2^-38.0
+constexpr RoughPolynomial<22> kRoughErf = {
+    0x1.fp-39,
+    {0x1.6a040781a7b93p-2, -0x1.69a0ccda54ebp-6, 0x1.0dabaf00335a8p-9, -0x1.b92e95b1dbde1p-13,
+     0x1.717efe4bdb51ap-16, -0x1.3215da4dbe7fp-19, 0x1.ea97b8b023d5bp-23, -0x1.76e83ebf92ec5p-26,
+     0x1.0ed6ed17cecdfp-29, -0x1.7036ee74abbd7p-33, 0x1.d614c3ae5d952p-37,
+     -0x1.19f278d228511p-40, 0x1.3ecee816d1155p-44, -0x1.5291244c4f336p-48,
+     0x1.4d883b405ce8cp-52, -0x1.3d19cf9d714f6p-56, 0x1.39b6c9a411acbp-60,
+     -0x1.0958b34b5e98ep-64, 0x1.04abbb495ab2p-69, -0x1.a77aba462325dp-74, 0x1.bcc815ff99fc8p-77,
+     -0x1.33fa49e9ee9b1p-81}};
+
+// erfcx(x), in 1 / (x + pole) - centre, to 2^-40.5
+constexpr RoughPolynomial<16> kRoughErfcx = {
+    0x1.6p-41,
+    {0x1.da5fc83f01b53p-3, 0x1.bb85d3779d20bp+1, 0x1.b4c6be072231dp+4, 0x1.6a6d38f78e7fp+7,
+     0x1.f9701f0a45ab6p+9, 0x1.24b2af5c37f24p+12, 0x1.124e9bc3c3b76p+14, 0x1.894ef9e3d9159p+15,
+     0x1.729674478336p+16, 0x1.3dfaed0a8bd65p+15, -0x1.71c302deaa9f6p+18, -0x1.f1459287a4d1ep+19,
+     0x1.99c3ce87c8161p+18, 0x1.9ba381e7bdabcp+22, 0x1.bca5f2689493fp+21, -0x1.fcc4a46789e15p+24}};
+
+SB_INLINE Wide wide_ln2() {
+  return {
+      {0xb17217f7d1cf79ab, 0xc9e3b39803f2f6af, 0x40f343267298b62d, 0x8a0d175b8baafa2c},
+      0, false};
+}
+
+SB_INLINE Wide wide_pi() {
+  return {
+      {0xc90fdaa22168c234, 0xc4c6628b80dc1cd1, 0x29024e088a67cc74, 0x020bbea63b139b22},
+      2, false};
+}
+
+SB_INLINE Wide wide_inverse_root_pi() {
+  return {
+      {0x906eba8214db688d, 0x71d48a7f6bfec344, 0x1409a0ebac3e7517, 0x39a15830cce620b1},
+      0, false};
+}
+
+// 1 / pi, after some zeros. From x = 1 up, 2 x / pi is over 2^-74 from an integer.
+constexpr int kInversePiPadding = 192;
+constexpr u64 kInversePiWords[] =
+    {0x0000000000000000, 0x0000000000000000, 0x0000000000000000, 0x517cc1b727220a94,
+     0xfe13abe8fa9a6ee0, 0x6db14acc9e21c820, 0xff28b1d5ef5de2b0, 0xdb92371d2126e970,
+     0x0324977504e8c90e, 0x7f0ef58e5894d39f, 0x74411afa975da242, 0x74ce38135a2fbf20,
+     0x9cc8eb1cc1a99cfa, 0x4e422fc5defc941d, 0x8ffc4bffef02cc07, 0xf79788c5ad05368f,
+     0xb69b3f6793e584db, 0xa7a31fb34f2ff516, 0xba93dd63f5f2f8bd, 0x9e839cfbc5294975,
+     0x35fdafd88fc6ae84, 0x2b0198237e3db5d5, 0xf867de104d7a1b0e, 0xd4f1c8b0af730d84,
+     0x32ccc2af8a503420};
+
+}  // namespace sb

@@ -1,0 +1,138 @@
+// The entry points of the elementary functions, and the tests between their stages.
+//
+//   evaluate<Log>(kFloat64, x)      the correctly rounded result, for a double or a vector
+//   evaluate<Pow>(kFloat32, x, y)   the same rounded to float32, and returned as a double
+//   attempt<Exp>(type, x)           the first stage alone, for loops that finish the rest later
+//
+// Include this and the function's own header. A function F has
+//   rough(x)    plain float64, within F::kRoughError, for results of at most 24 bits
+//   fine(x)     a pair and its bound; F::kScales says whether it uses the exponent
+//   special(x)  the results that need no arithmetic
+//   wide(x)     the last stage, for every other x
+// The first two give up by returning NaN. Where the result has reached its limit they may take a
+// nearer x that rounds alike. docs/functions.md describes the whole.
+#pragma once
+
+#include "arith/functions/steps.h"
+#include "arith/functions/wide.h"
+#include "arith/settle.h"
+
+namespace sb {
+
+// The bounds are sums of first-order terms. This covers the higher orders and the tests' roundings.
+constexpr double kBoundMargin = 1.02;
+
+// An interval of 2 kRoughRadius around a rough result holds the exact one.
+template <class F>
+constexpr double kRoughRadius = kBoundMargin * F::kRoughError + 4 * kUnit;
+
+// Both ends are rounded on the grid of x's binade. An end that leaves the binade is next to a power
+// of two, which both grids hold.
+template <class Real>
+SB_INLINE Rounded<Real> settle_rough(const NarrowGrid& grid, Real x, double radius) {
+  const Real binade = real_of(bits_of(x) & kExponentBits);
+  const Real anchor = at_most(at_least(binade, grid.min_normal), 0x1p200) * grid.shift;
+  const Real inner = mul_add(x, 1 - radius, anchor), outer = mul_add(x, 1 + radius, anchor);
+  return {with_sign_of(outer - anchor, x), inner == outer};
+}
+
+// The error part of one end of the interval, for a side of 1 or -1.
+template <class Real>
+SB_INLINE Real error_at_end(const Fine<Real>& x, double side) {
+  return fused(x.pair.value, x.bound * (side * kBoundMargin), x.pair.error);
+}
+
+// To float64. Scaling would round a subnormal result again, so those are left unsettled.
+template <bool Scales, class Real>
+SB_INLINE Rounded<Real> settle_fine(const Fine<Real>& x) {
+  const Real inner = x.pair.value + error_at_end(x, -1), outer = x.pair.value + error_at_end(x, 1);
+  const Real value = with_sign_of(outer, x.pair.value);
+  if constexpr (Scales) {
+    const Real most = within(x.exponent, 1000), power = two_to(most);
+    const Real partly = value * two_to(x.exponent - most), result = partly * power;
+    const auto rounds_once = (magnitude(result) > 0x1p-1022) | (partly * (2 * power) == 0);
+    return {result, decltype(inner == outer)((inner == outer) & rounds_once)};
+  } else {
+    return {value, inner == outer};
+  }
+}
+
+// To any type and range.
+SB_COLD Settled settle_fine_closely(int type, Fine<double> x) {
+  if (!is_finite(x.pair.value + x.pair.error)) return {};
+  const bool negative = bits_of(x.pair.value) < 0;
+  if (x.pair.value == 0) return {FloatFormat(type).sign(negative), true};
+  const auto end = [&](double side) {
+    // No tie of any type lies strictly between a normal pair and its value.
+    const Pair<double> sum = ordered_sum(x.pair.value, error_at_end(x, side));
+    const Dyadic value = decode(kFloat64, u64(bits_of(sum.value)));
+    const int nudge = sum.error == 0 ? 0 : (sum.error < 0) == negative ? 1 : -1;
+    return round_scaled(type, (value.mantissa << 8) + nudge, value.exponent - 8 + int(x.exponent),
+                        false, negative);
+  };
+  const u64 inner = end(-1);
+  return {inner, inner == end(1)};
+}
+
+// An operand as it is stored, so that a long integer keeps all its bits.
+struct Element {
+  int type;
+  u64 bits;
+};
+
+// F::fine_for_any where there is one and the usual fine stage gave up.
+template <class F>
+SB_INLINE auto finest(int, double x) -> decltype(F::fine_for_any(x)) {
+  const Fine<double> usual = F::fine(x);
+  return x == x && usual.pair.value != usual.pair.value ? F::fine_for_any(x) : usual;
+}
+template <class F, class... Doubles>
+SB_INLINE Fine<double> finest(long, Doubles... x) {
+  return F::fine(x...);
+}
+
+// The result's bits for any operands, by every stage after the rough one. `forced` skips to the
+// last.
+template <class F, class... Elements>
+SB_COLD u64 evaluate_slowly(int type, bool forced, Elements... x) {
+  const Special special = F::special(to_nearest_double(x.type, x.bits)...);
+  if (special.applies) return round_double(type, special.value);
+  if (!forced) {
+    const Settled fine = settle_fine_closely(type, finest<F>(0, to_double(x.type, x.bits)...));
+    if (fine.settled) return fine.bits;
+  }
+  return F::wide(wide_of(decode(x.type, x.bits))...).round(type);
+}
+
+// A settled value is on the type's grid, or past its range. NaN operands are never settled.
+template <class F, class Real, class... More>
+SB_INLINE Rounded<Real> attempt(int type, Real x, More... y) {
+  if (type == kFloat64) return settle_fine<F::kScales>(F::fine(x, y...));
+  return settle_rough(NarrowGrid(type), F::rough(x, y...), kRoughRadius<F>);
+}
+
+// F(x) rounded once to a float type, as a float64. On the CPU, x may be a vector.
+template <class F, class Real, class... More>
+SB_INLINE Real evaluate(int type, Real x, More... y) {
+  const auto slowly = [type](auto... operand) {
+    return to_double(type,
+                     evaluate_slowly<F>(type, false, Element{kFloat64, u64(bits_of(operand))}...));
+  };
+  Rounded<Real> result = attempt<F>(type, x, y...);
+  if (type != kFloat64) {
+    const double overflow = 2 * power_of_two(FloatFormat(type).max_exponent);
+    result.value = magnitude(result.value) >= overflow ? result.value * infinity() : result.value;
+  }
+  if constexpr (sizeof(Real) == sizeof(double)) {
+    return result.settled ? result.value : slowly(x, y...);
+  } else {
+    constexpr int kCount = sizeof(Real) / sizeof(double);
+    if (lanes_of(result.settled) == (1u << kCount) - 1) return result.value;
+    for (int i = 0; i < kCount; ++i) {
+      if (!result.settled[i]) result.value[i] = slowly(x[i], y[i]...);
+    }
+    return result.value;
+  }
+}
+
+}  // namespace sb

@@ -1,0 +1,86 @@
+// Horner's rule, plainly and in pairs. tools/function_constants/polynomials.py follows these very
+// steps to bound their roundings, so `error` covers the approximation and its evaluation.
+#pragma once
+
+#include "arith/functions/steps.h"
+
+namespace sb {
+
+// Coefficients start from the constant term.
+template <int Terms>
+struct RoughPolynomial {
+  double error, high[Terms];
+
+  template <class Real>
+  SB_INLINE Real operator()(Real x) const {
+    Real sum = splat<Real>(high[Terms - 1]);
+    SB_UNROLL
+    for (int i = Terms - 2; i >= 0; --i) sum = mul_add(sum, x, high[i]);
+    return sum;
+  }
+};
+
+// The first coefficients are pairs. The generator checks that each of those is at least twice what
+// is added to it, which makes high - next exact (Sterbenz).
+template <int Terms, int Pairs>
+struct FinePolynomial {
+  double error, high[Terms], low[Pairs];
+
+  // Needs a normal pair.
+  template <class Real>
+  SB_INLINE Pair<Real> operator()(Pair<Real> x) const {
+    Real sum = splat<Real>(high[Terms - 1]), rest = {};
+    SB_UNROLL
+    for (int i = Terms - 2; i >= Pairs; --i) sum = mul_add(sum, x.value, high[i]);
+    SB_UNROLL
+    for (int i = Pairs - 1; i >= 0; --i) {
+      const Real next = mul_add(sum, x.value, high[i]);
+      const Real lost = fused(sum, x.error, fused(sum, x.value, high[i] - next) + low[i]);
+      rest = i == Pairs - 1 ? lost : fused(rest, x.value, lost);
+      sum = next;
+    }
+    return {sum, rest};
+  }
+};
+
+// A polynomial in x - c for each centre c, where c + 2 runs over the numbers of five bits from 2.
+// Each coefficient has a row of its own, so that a warp's look-up meets few cache lines.
+template <int Terms, int Pairs, int Count>
+struct PiecewisePolynomial {
+  double error, limit, high[Terms][Count], low[Pairs][Count];
+
+  // Needs 0 <= x <= limit, or NaN.
+  template <class Real>
+  SB_INLINE Pair<Real> operator()(Real x) const {
+    const Real safe = lesser(x, splat<Real>(limit));
+    const Real anchor = real_of(bits_of(safe + 2) & kExponentBits) * 0x1p48;
+    const Real centre = (safe + anchor) - anchor, offset = x - centre;  // exact (Sterbenz)
+    const auto piece = (bits_of(centre + 2) >> 48) & 0xff;
+    Real sum = look_up<Real>(high[Terms - 1], piece), rest = {};
+    SB_UNROLL
+    for (int i = Terms - 2; i >= Pairs; --i)
+      sum = fused(sum, offset, look_up<Real>(high[i], piece));
+    SB_UNROLL
+    for (int i = Pairs - 1; i >= 0; --i) {
+      const Pair<Real> next = look_up<Real>(high[i], piece) + exact_product(sum, offset);
+      rest = fused(rest, offset, next.error + look_up<Real>(low[i], piece));
+      sum = next.value;
+    }
+    return {sum, rest};
+  }
+
+ private:
+  template <class Real, class Index>
+  static SB_INLINE Real look_up(const double* row, Index index) {
+    if constexpr (sizeof(Real) == sizeof(double)) {
+      return row[index];
+    } else {
+      Real found = {};
+      SB_UNROLL
+      for (unsigned i = 0; i < sizeof(Real) / sizeof(double); ++i) found[i] = row[index[i]];
+      return found;
+    }
+  }
+};
+
+}  // namespace sb
