@@ -23,6 +23,7 @@ lint: .venv/.package .venv/.lint
 	$(BIN)/lint-imports
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python tools/make_known_answers.py --check
+	$(BIN)/python tools/make_function_constants.py --check
 
 kernels: .venv/.package .venv/.kernels
 	$(BIN)/python tools/compile_kernels.py
@@ -35,10 +36,12 @@ format: .venv/.lint
 bench: .venv/.package
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/matmul_cpu.py
+	$(BIN)/python benchmarks/functions_cpu.py
 
 bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/gpu.py
 	$(BIN)/python benchmarks/matmul_gpu.py
+	$(BIN)/python benchmarks/functions_gpu.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,9 +1,47 @@
-"""The rows for elementary functions."""
+"""The rows for elementary functions, answered by MPFR."""
+
+from dataclasses import replace
+
+import function_oracle
+import numpy as np
+
+from samebits._selftest.rows import Row
+
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+BLOCK = 4096  # elements in one GPU block
+
+
+def function_row(name, dtype, shape, pattern, *, layout="", result=""):
+    recipe = f"{dtype} {shape} {pattern}" + (layout and f" layout={layout}")
+    return Row(name, (recipe,) * (2 if name == "pow" else 1), result and f"dtype={result}")
+
+
+def quick_rows(result):
+    """Every function on a module's first stage, and through long integers on its last."""
+    for name in function_oracle.FUNCTIONS:
+        yield function_row(name, result, "96", "argument")
+        yield function_row(name, result, "40", "anything")
+        yield function_row(name, "int64", "4", "plain", result=result)
+    for name in ("tanh", "pow"):
+        yield function_row(name, result, str(BLOCK + 1), "argument")
+    yield function_row("sin", result, "9x7", "argument", layout="F")
+
+
+def full_rows():
+    for k, name in enumerate(function_oracle.FUNCTIONS):
+        for j, dtype in enumerate(FLOATS):
+            yield function_row(name, dtype, "257", "argument", layout="reversed")
+            yield function_row(name, dtype, "129", "argument", result=FLOATS[(j + 1 + k % 3) % 4])
 
 
 def all_rows():
-    return []
+    quick = [replace(row, module=f"functions/{t}") for t in FLOATS for row in quick_rows(t)]
+    integers = [function_row("pow", dtype, "300", "plain") for dtype in ("uint8", "int64")]
+    return [*quick, *(replace(row, module="functions/any") for row in integers), *full_rows()]
 
 
 def answer(row):
-    raise NotImplementedError
+    inputs, keywords = row.inputs(), row.keywords()
+    if np.dtype(keywords.get("dtype", inputs[0].dtype)).kind in "iu":
+        return function_oracle.integer_power(*inputs, inputs[0].dtype)
+    return function_oracle.evaluate(row.operation, *inputs, **keywords)

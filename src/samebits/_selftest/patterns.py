@@ -136,6 +136,11 @@ def _anything(slots: Slots, form: _Format) -> Words:
     return _with_specials(numbers, slots, form, kind == 7)
 
 
+def _argument(slots: Slots, form: _Format) -> Words:
+    """From 1/64 to 32 in size, where the elementary functions vary most."""
+    return form.draw(slots, form.bias - 6, form.bias + 4)
+
+
 _FLOAT_PATTERNS: dict[str, Callable[[Slots, _Format], Words]] = {
     "plain": _plain,
     "wide": _wide,
@@ -147,6 +152,7 @@ _FLOAT_PATTERNS: dict[str, Callable[[Slots, _Format], Words]] = {
     "tie": _tie,
     "special": _special,
     "anything": _anything,
+    "argument": _argument,
 }
 
 

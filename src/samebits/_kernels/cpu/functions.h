@@ -43,7 +43,7 @@ SB_COLD void store_block(int type, char* to, i64 stride, const double* values, i
 inline void evaluate_task(const Buffers& b, const Evaluation& p, i64 task) {
   const int type = int(p.type);
   const Offsets& stride = p.axes[0].stride;
-  const auto attempt_all = with_function(p.operation, [&](auto function) {
+  const auto attempt_all = with_function(int(p.operation), [&](auto function) {
     using F = decltype(function);
     return type == kFloat64 ? attempt_block<F, false> : attempt_block<F, true>;
   });

@@ -1,8 +1,8 @@
 // Elementary functions. SB_ELEMENT is the result's type, or kAny for an integer power.
 //
-// A thread takes kShare elements, in packs of 16 bytes of the result. It tries them all and stores
-// them, and only then goes back for the unsettled ones, so the later stages hold no registers of
-// the first.
+// A thread takes SB_ROUNDS packs of SB_PACK neighbouring elements, and loads each while it works on
+// the one before. It goes back for unsettled elements at the end, so the later stages compete with
+// the first for no registers.
 #include "cuda/grid.h"
 #include "jobs/evaluation.h"
 
@@ -16,20 +16,21 @@ SB_KERNEL(raise_integers, Evaluation, kBlock) {
 
 #else
 
-constexpr int kSize = size_of(SB_ELEMENT), kPack = 16 / kSize;
-constexpr int kShare = SB_SHARE, kPacks = kShare / kPack;
+constexpr int kSize = size_of(SB_ELEMENT), kPack = SB_PACK, kRounds = SB_ROUNDS;
+constexpr int kPerRound = kPack * kBlock, kPerBlock = kRounds * kPerRound;
+static_assert(kRounds * kPack <= 32, "each element has a bit in one word");
 
-struct alignas(16) Pack {
-  u32 word[4];
+struct alignas(kPack* kSize) Pack {
+  u32 word[kPack * kSize / 4];
 
   SB_INLINE u64 get(int i) const {
-    if (kSize == 8) return u64(word[2 * i + 1]) << 32 | word[2 * i];
+    if constexpr (kSize == 8) return u64(word[2 * i + 1]) << 32 | word[2 * i];
     return kSize == 4 ? word[i] : u16(word[i / 2] >> (i % 2 * 16));
   }
 
   // Needs the elements in order.
   SB_INLINE void set(int i, u64 bits) {
-    if (kSize == 8) {
+    if constexpr (kSize == 8) {
       word[2 * i] = u32(bits), word[2 * i + 1] = u32(bits >> 32);
     } else if (kSize == 4 || i % 2 == 0) {
       word[i * kSize / 4] = u32(bits);
@@ -39,62 +40,72 @@ struct alignas(16) Pack {
   }
 };
 
-// The place of a thread's element i in the result.
-SB_INLINE i64 element_index(int i) {
-  return i64(blockIdx.x) * (kShare * kBlock) +
-         ((i / kPack * kBlock + threadIdx.x) * kPack + i % kPack);
+// The place in the result of this thread's pack.
+SB_INLINE i64 first_of_pack(int round) {
+  return i64(blockIdx.x) * kPerBlock + (round * kPerRound + threadIdx.x * kPack);
 }
 
-SB_INLINE bool is_whole_and_aligned(const Evaluation& p, const char* address) {
-  return (i64(blockIdx.x) + 1) * (kShare * kBlock) <= p.count &&
+// Whether the whole block can move packs at this address.
+SB_INLINE bool takes_packs(const Evaluation& p, const char* address) {
+  return (i64(blockIdx.x) + 1) * kPerBlock <= p.count &&
          reinterpret_cast<u64>(address) % sizeof(Pack) == 0;
 }
 
-SB_COLD double convert_other(int type, u64 bits) { return to_double(type, bits); }
+// One operand, of any type and strides.
+template <int K>
+struct Source {
+  bool packed;
+  Pack next;
 
-SB_COLD i64 offset_among_axes(const Evaluation& p, int operand, i64 index) {
-  const Offsets at = locate(p.axes, p.rank, index);
-  return operand == 0 ? at.x : at.y;
-}
+  static SB_INLINE i64 of(const Offsets& offsets) { return K == 0 ? offsets.x : offsets.y; }
 
-SB_INLINE void load_share(const Buffers& b, const Evaluation& p, int operand,
-                          double (&values)[kShare]) {
-  const int type = int(p.operand_type[operand]);
-  const i64 stride = operand == 0 ? p.axes[0].stride.x : p.axes[0].stride.y;
-  const char* from = b.in[operand];
-  if (p.rank == 1 && type == SB_ELEMENT && stride == kSize && is_whole_and_aligned(p, from)) {
-    Pack packs[kPacks];
-    SB_UNROLL
-    for (int k = 0; k < kPacks; ++k) packs[k] = read<Pack>(from + element_index(k * kPack) * kSize);
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i)
-      values[i] = to_double(SB_ELEMENT, packs[i / kPack].get(i % kPack));
-    return;
+  SB_INLINE Source(const Buffers& b, const Evaluation& p)
+      : packed(p.rank == 1 && p.operand_type[K] == SB_ELEMENT && of(p.axes[0].stride) == kSize &&
+               takes_packs(p, b.in[K])),
+        next() {
+    if (packed) next = read<Pack>(b.in[K] + first_of_pack(0) * kSize);
   }
-  if (p.is_immediate(operand)) {
-    const double value = convert_other(type, p.load(b, operand, 0));
+
+  SB_INLINE void take(const Buffers& b, const Evaluation& p, int round, double (&values)[kPack]) {
+    if (!packed) return gather(b, p, first_of_pack(round), values);
     SB_UNROLL
-    for (int i = 0; i < kShare; ++i) values[i] = value;
-    return;
+    for (int i = 0; i < kPack; ++i) values[i] = to_double(SB_ELEMENT, next.get(i));
+    if (round + 1 < kRounds) next = read<Pack>(b.in[K] + first_of_pack(round + 1) * kSize);
   }
-  u64 items[kShare];  // offsets, and then bits
-  SB_UNROLL
-  for (int i = 0; i < kShare; ++i) {
-    const i64 index = lesser(element_index(i), p.count - 1);
-    items[i] = p.rank == 1 ? index * stride : offset_among_axes(p, operand, index);
+
+  static SB_COLD double convert(int type, u64 bits) { return to_double(type, bits); }
+  static SB_COLD i64 offset_of(const Evaluation& p, i64 index) {
+    return of(locate(p.axes, p.rank, index));
   }
-  if (type == SB_ELEMENT) {
+
+  static SB_INLINE void gather(const Buffers& b, const Evaluation& p, i64 first,
+                               double (&values)[kPack]) {
+    const int type = int(p.operand_type[K]);
+    u64 bits[kPack];
+    if (p.is_immediate(K)) {
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) bits[i] = reinterpret_cast<u64>(b.in[K]);
+    } else {
+      const char* from[kPack];
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) {
+        const i64 index = lesser(first + i, p.count - 1);
+        from[i] = b.in[K] + (p.rank == 1 ? index * of(p.axes[0].stride) : offset_of(p, index));
+      }
+      if (type == SB_ELEMENT) {
+        SB_UNROLL
+        for (int i = 0; i < kPack; ++i) bits[i] = load_bits(SB_ELEMENT, from[i]);
+      } else {
+        SB_UNROLL
+        for (int i = 0; i < kPack; ++i) bits[i] = load_bits(type, from[i]);
+      }
+    }
     SB_UNROLL
-    for (int i = 0; i < kShare; ++i) items[i] = load_bits(SB_ELEMENT, from + i64(items[i]));
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i) values[i] = to_double(SB_ELEMENT, items[i]);
-  } else {
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i) items[i] = load_bits(type, from + i64(items[i]));
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i) values[i] = convert_other(type, items[i]);
+    for (int i = 0; i < kPack; ++i) {
+      values[i] = type == SB_ELEMENT ? to_double(SB_ELEMENT, bits[i]) : convert(type, bits[i]);
+    }
   }
-}
+};
 
 template <class F, class... Doubles>
 SB_INLINE Settled attempt_bits(Doubles... x) {
@@ -112,36 +123,45 @@ SB_INLINE Settled attempt_bits(Doubles... x) {
 
 SB_COLD void finish_elements(const Buffers& b, const Evaluation& p, u32 unsettled) {
   for (; unsettled != 0; unsettled &= unsettled - 1) {
-    const i64 index = element_index(__ffs(unsettled) - 1);
+    const int i = __ffs(unsettled) - 1;
+    const i64 index = first_of_pack(i / kPack) + i % kPack;
     if (index < p.count) finish_at(b, p, SB_ELEMENT, locate(p.axes, p.rank, index));
   }
 }
 
 SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
-  double x[kShare], y[kShare] = {};
-  load_share(b, p, 0, x);
-  Pack packs[kPacks];
-  u32 unsettled = p.forced ? (1u << kShare) - 1 : 0;
-  with_function(p.operation, [&](auto function) {
-    using F = decltype(function);
-    if constexpr (kOperands<F> == 2) load_share(b, p, 1, y);
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i) {
-      const Settled result = with_operands(
-          function, x[i], y[i], [](auto... operands) { return attempt_bits<F>(operands...); });
-      packs[i / kPack].set(i % kPack, result.bits);
-      if (!result.settled) unsettled |= 1u << i;
-    }
-  });
-  if (is_whole_and_aligned(p, b.out)) {
-    SB_UNROLL
-    for (int k = 0; k < kPacks; ++k) write(b.out + element_index(k * kPack) * kSize, packs[k]);
-  } else {
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i) {
-      const i64 index = element_index(i);
-      if (index < p.count)
-        store_bits(SB_ELEMENT, b.out + index * kSize, packs[i / kPack].get(i % kPack));
+  Source<0> first(b, p);
+  Source<1> second(b, p);
+  const bool stores_packs = takes_packs(p, b.out);
+  u32 unsettled = p.forced ? ~0u >> (32 - kRounds * kPack) : 0;
+  SB_NO_UNROLL
+  for (int round = 0; round < kRounds; ++round) {
+    const i64 start = first_of_pack(round);
+    if (!stores_packs && start >= p.count) break;
+    double x[kPack], y[kPack] = {};
+    first.take(b, p, round, x);
+    Pack results;
+    u32 missed = 0;
+    with_function(int(p.operation), [&](auto function) {
+      using F = decltype(function);
+      if constexpr (kOperands<F> == 2) second.take(b, p, round, y);
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) {
+        const Settled result = with_operands(
+            function, x[i], y[i], [](auto... operands) { return attempt_bits<F>(operands...); });
+        results.set(i, result.bits);
+        if (!result.settled) missed |= 1u << i;
+      }
+    });
+    unsettled |= missed << round * kPack;
+    if (stores_packs) {
+      write(b.out + start * kSize, results);
+    } else {
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) {
+        if (start + i < p.count)
+          store_bits(SB_ELEMENT, b.out + (start + i) * kSize, results.get(i));
+      }
     }
   }
   if (unsettled != 0) finish_elements(b, p, unsettled);

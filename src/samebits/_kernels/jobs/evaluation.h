@@ -35,7 +35,7 @@ struct Evaluation : Elementwise {
 
 // Calls body(F{}) for the function's struct.
 template <class Body>
-SB_INLINE auto with_function(i64 function, Body body) {
+SB_INLINE auto with_function(int function, Body body) {
   switch (function) {
     case kExp:
       return body(Exp{});
@@ -81,14 +81,14 @@ SB_INLINE auto with_operands(F, T x, [[maybe_unused]] T y, Body body) {
   }
 }
 
-SB_INLINE Element operand_at(const Buffers& b, const Evaluation& p, int operand, i64 offset) {
-  return {int(p.operand_type[operand]), p.load(b, operand, offset)};
+SB_INLINE Operand operand_at(const Buffers& b, const Evaluation& p, int operand, i64 offset) {
+  return operand_of(int(p.operand_type[operand]), p.load(b, operand, offset));
 }
 
 // Stores one result that the first stage left unsettled.
 SB_INLINE void finish_at(const Buffers& b, const Evaluation& p, int type, const Offsets& at) {
-  const Element x = operand_at(b, p, 0, at.x), y = operand_at(b, p, 1, at.y);
-  const u64 bits = with_function(p.operation, [&](auto function) {
+  const Operand x = operand_at(b, p, 0, at.x), y = operand_at(b, p, 1, at.y);
+  const u64 bits = with_function(int(p.operation), [&](auto function) {
     return with_operands(function, x, y, [&](auto... operands) {
       return evaluate_slowly<decltype(function)>(type, p.forced != 0, operands...);
     });
@@ -97,9 +97,9 @@ SB_INLINE void finish_at(const Buffers& b, const Evaluation& p, int type, const 
 }
 
 SB_INLINE void integer_power_at(const Buffers& b, const Evaluation& p, const Offsets& at) {
-  const Element x = operand_at(b, p, 0, at.x), y = operand_at(b, p, 1, at.y);
-  store_bits(int(p.type), b.out + at.out,
-             integer_power(decode(x.type, x.bits), decode(y.type, y.bits)));
+  const Dyadic x = decode(int(p.operand_type[0]), p.load(b, 0, at.x));
+  const Dyadic y = decode(int(p.operand_type[1]), p.load(b, 1, at.y));
+  store_bits(int(p.type), b.out + at.out, integer_power(x, y));
 }
 
 }  // namespace sb

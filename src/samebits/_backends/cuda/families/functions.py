@@ -3,16 +3,20 @@
 from samebits._backends.cuda.families.base import FLOAT_ELEMENTS, Family
 from samebits._dtypes import FLOAT64, DType
 
+ROUNDS = 4
 
-def share_of(result: DType | None) -> int:
+
+def _pack_of(result: DType | None) -> int:
+    return 2 if result is FLOAT64 else 4
+
+
+def share_of(result: DType) -> int:
     """How many elements a thread takes."""
-    if result is None or not result.is_float:
-        return 1
-    return 4 if result is FLOAT64 else 8
+    return ROUNDS * _pack_of(result) if result.is_float else 1
 
 
 def _macros(result: DType | None) -> dict[str, int]:
-    return {"SB_SHARE": share_of(result)}
+    return {"SB_PACK": _pack_of(result), "SB_ROUNDS": ROUNDS}
 
 
 FAMILIES = (Family("functions", "functions", (*FLOAT_ELEMENTS, "any"), _macros),)

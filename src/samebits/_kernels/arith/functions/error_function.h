@@ -68,14 +68,14 @@ struct Erf {
 struct Erfc {
   static constexpr bool kScales = true;
   // x^2 < 128 is off by 64 u absolutely. The polynomial's argument stands for an x that is off by
-  // 3 u (x + 4), and ln erfcx has a slope under min(1.13, 1 / x), which makes 17 u.
-  static constexpr double kRoughError = kRoughErfcx.error + Exp::kRoughError + 84 * kUnit;
+  // 4 u (x + 4), and ln erfcx has a slope under min(1.13, 1 / x), which makes 23 u.
+  static constexpr double kRoughError = kRoughErfcx.error + Exp::kRoughError + 90 * kUnit;
 
   template <class Real>
   static SB_INLINE Real rough(Real x) {
     const Real size = at_most(magnitude(x), kRoughErfcLimit);
     const Real tail = RoughExponential<Real>(-size * size).exp() *
-                      kRoughErfcx(1 / (size + kRoughErfcxPole) - kRoughErfcxCentre);
+                      kRoughErfcx(reciprocal(size + kRoughErfcxPole) - kRoughErfcxCentre);
     return x < 0 ? 2 - tail : tail;
   }
 

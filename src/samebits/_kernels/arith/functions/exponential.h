@@ -123,13 +123,13 @@ struct Expm1 {
 // E / (E + 2) with E = e^2|x| - 1, which passes on at most E's error.
 struct Tanh {
   static constexpr bool kScales = false;
-  static constexpr double kRoughError = Expm1::kRoughError + 2 * kUnit;
+  static constexpr double kRoughError = Expm1::kRoughError + 4 * kUnit;
   static constexpr double kLimit = 20;  // from here up, the result rounds to 1
 
   template <class Real>
   static SB_INLINE Real rough(Real x) {
     const Real e = RoughExponential<Real>(2 * at_most(magnitude(x), kLimit)).expm1();
-    return with_sign_of(e / (e + 2), x);
+    return with_sign_of(e * reciprocal(e + 2), x);
   }
 
   template <class Real>
@@ -151,12 +151,12 @@ struct Tanh {
 // E / (1 + E) with E = e^x, which passes on at most E's error.
 struct Sigmoid {
   static constexpr bool kScales = true;
-  static constexpr double kRoughError = Exp::kRoughError + 2 * kUnit;
+  static constexpr double kRoughError = Exp::kRoughError + 3 * kUnit;
   static constexpr double kLimit = 50;  // from here up, the result rounds to 1
 
   template <class Real>
   static SB_INLINE Real rough(Real x) {
-    return 1 / (1 + Exp::rough(-x));
+    return reciprocal(1 + Exp::rough(-x));
   }
 
   template <class Real>

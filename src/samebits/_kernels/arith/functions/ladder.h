@@ -22,7 +22,7 @@ namespace sb {
 // The bounds are sums of first-order terms. This covers the higher orders and the tests' roundings.
 constexpr double kBoundMargin = 1.02;
 
-// An interval of 2 kRoughRadius around a rough result holds the exact one.
+// The exact result lies between a rough one times 1 - kRoughRadius and 1 + kRoughRadius.
 template <class F>
 constexpr double kRoughRadius = kBoundMargin * F::kRoughError + 4 * kUnit;
 
@@ -74,11 +74,23 @@ SB_COLD Settled settle_fine_closely(int type, Fine<double> x) {
   return {inner, inner == end(1)};
 }
 
-// An operand as it is stored, so that a long integer keeps all its bits.
-struct Element {
-  int type;
-  u64 bits;
+// An operand of any type. A long integer keeps all its bits, and only the last stage takes it.
+struct Operand {
+  double nearest;
+  Dyadic exact;
+  bool fits;
+
+  SB_INLINE double or_nan() const { return nan_unless(fits, nearest); }
 };
+
+SB_COLD Operand operand_of(int type, u64 bits) {
+  const double nearest = to_nearest_double(type, bits);
+  const bool fits = !may_be_rounded(type, nearest);
+  return {nearest,
+          fits ? decode(kFloat64, u64(bits_of(nearest)))
+               : decode(type == kUint64 ? kUint64 : kInt64, bits),
+          fits};
+}
 
 // F::fine_for_any where there is one and the usual fine stage gave up.
 template <class F>
@@ -93,15 +105,15 @@ SB_INLINE Fine<double> finest(long, Doubles... x) {
 
 // The result's bits for any operands, by every stage after the rough one. `forced` skips to the
 // last.
-template <class F, class... Elements>
-SB_COLD u64 evaluate_slowly(int type, bool forced, Elements... x) {
-  const Special special = F::special(to_nearest_double(x.type, x.bits)...);
+template <class F, class... Operands>
+SB_COLD u64 evaluate_slowly(int type, bool forced, Operands... x) {
+  const Special special = F::special(x.nearest...);
   if (special.applies) return round_double(type, special.value);
   if (!forced) {
-    const Settled fine = settle_fine_closely(type, finest<F>(0, to_double(x.type, x.bits)...));
+    const Settled fine = settle_fine_closely(type, finest<F>(0, x.or_nan()...));
     if (fine.settled) return fine.bits;
   }
-  return F::wide(wide_of(decode(x.type, x.bits))...).round(type);
+  return round_wide(type, F::wide(wide_of(x.exact)...));
 }
 
 // A settled value is on the type's grid, or past its range. NaN operands are never settled.
@@ -115,8 +127,8 @@ SB_INLINE Rounded<Real> attempt(int type, Real x, More... y) {
 template <class F, class Real, class... More>
 SB_INLINE Real evaluate(int type, Real x, More... y) {
   const auto slowly = [type](auto... operand) {
-    return to_double(type,
-                     evaluate_slowly<F>(type, false, Element{kFloat64, u64(bits_of(operand))}...));
+    return to_double(
+        type, evaluate_slowly<F>(type, false, operand_of(kFloat64, u64(bits_of(operand)))...));
   };
   Rounded<Real> result = attempt<F>(type, x, y...);
   if (type != kFloat64) {

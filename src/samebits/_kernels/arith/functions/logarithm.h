@@ -22,14 +22,13 @@ struct Binade {
   }
 };
 
-// s has two roundings, which the product passes on with 1.03 times their size, and the rest add
-// under 5 u.
-constexpr double kRoughLogError = 1.001 * kRoughAtanh.error + 8 * kUnit;
+// s is within 4 u, which the product passes on with 1.03 times its size. The rest add under 5 u.
+constexpr double kRoughLogError = 1.001 * kRoughAtanh.error + 10 * kUnit;
 constexpr double kFineLogError = 1.001 * kFineAtanh.error + 8 * kPairError;
 
 template <class Real>
 SB_INLINE Real rough_log1p(Real f) {
-  const Real s = f / (2 + f);
+  const Real s = f * reciprocal(2 + f);
   return s * kRoughAtanh(s * s);
 }
 

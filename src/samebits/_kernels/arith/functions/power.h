@@ -8,14 +8,14 @@ namespace sb {
 
 struct Rsqrt {
   static constexpr bool kScales = false;
-  static constexpr double kRoughError = 2.01 * kUnit;
+  static constexpr double kRoughError = 3 * kUnit;
 
   template <class Real>
   static SB_INLINE Real rough(Real x) {
-    return 1 / root(x);
+    return reciprocal_root(x);
   }
 
-  // One Newton step. With |d| = |1 - x r^2| < 4.1 u it misses by 3 d^2 / 8 < 7 u^2, and the
+  // One Newton step. With |d| = |1 - x r^2| < 6.1 u it misses by 3 d^2 / 8 < 14 u^2, and the
   // roundings add as much. Taking x r first keeps every product in range.
   template <class Real>
   static SB_INLINE Fine<Real> fine(Real x) {
@@ -25,7 +25,11 @@ struct Rsqrt {
     return fine_result<Real>({r, 0.5 * r * d}, 0x1p-100);
   }
 
-  static SB_INLINE Special special(double x) { return {!(x > 0 && x < infinity()), rough(x)}; }
+  static SB_INLINE Special special(double x) {
+    return {!(x > 0 && x < infinity()), x == 0  ? with_sign_of(infinity(), x)
+                                        : x > 0 ? 0
+                                                : not_a_number()};
+  }
 
   // Three Newton steps end within 8 w. That always decides: for a tie t, 1 - x t^2 is a multiple of
   // 2^-172, and zero only at powers of two, where every step is exact.
@@ -81,7 +85,7 @@ struct Pow {
 
   template <class Real>
   static SB_INLINE Real rough(Real x, Real y) {
-    const Real log = x == 0 ? splat<Real>(-infinity()) : Log::rough(magnitude(x));
+    const Real usual = Log::rough(magnitude(x)), log = x == 0 ? splat<Real>(-infinity()) : usual;
     return Exp::rough(y * log) * sign_of_power(x, y);
   }
 
@@ -121,7 +125,8 @@ struct Pow {
   static SB_INLINE Real sign_of_power(Real x, Real y) {
     const Real one = splat<Real>(1), shifted = magnitude(y) + 0x1p52;
     const auto whole = (shifted - 0x1p52 == magnitude(y)) & (shifted < 0x1p53);
-    return bits_of(x) < 0 ? nan_unless(whole, flipped_by(one, last_bit_as_sign(shifted))) : one;
+    const Real if_negative = nan_unless(whole, flipped_by(one, last_bit_as_sign(shifted)));
+    return bits_of(x) < 0 ? if_negative : one;
   }
 };
 

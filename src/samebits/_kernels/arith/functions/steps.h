@@ -85,6 +85,39 @@ SB_INLINE Real nan_unless(Condition condition, Real x) {
   return condition ? x : splat<Real>(not_a_number());
 }
 
+// 1 / x within 2 u, and 1 / sqrt(x) within 3 u, or else NaN for an x that is zero or out of range.
+//
+// The GPU's IEEE operations branch, which keeps a thread's elements from overlapping. So there they
+// start from the hardware's guess r, with r x or r^2 x = 1 - d, and take one step of third order.
+// Checking |d| < 2^-18 bounds what that leaves by u / 2, whatever the guess was.
+#ifdef __CUDACC__
+SB_INLINE double if_small(double d, double x) {
+  const bool small = fabsf(__int_as_float(__double2hiint(d))) < __int_as_float((1023 - 18) << 20);
+  return __hiloint2double(small ? __double2hiint(x) : 0x7ff80000, __double2loint(x));
+}
+SB_INLINE double reciprocal(double x) {
+  double r;
+  asm("rcp.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x));
+  const double d = fused(-x, r, 1.0);
+  return fused(if_small(d, fused(d, d, d)), r, r);
+}
+SB_INLINE double reciprocal_root(double x) {
+  double r;
+  asm("rsqrt.approx.ftz.f64 %0, %1;" : "=d"(r) : "d"(x));
+  const double d = fused(-x * r, r, 1.0);
+  return fused(if_small(d, fused(d, 0.375, 0.5) * d), r, r);
+}
+#else
+template <class Real>
+SB_INLINE Real reciprocal(Real x) {
+  return 1 / x;
+}
+template <class Real>
+SB_INLINE Real reciprocal_root(Real x) {
+  return 1 / root(x);
+}
+#endif
+
 // Needs an integer from -1022 to 1023.
 template <class Real>
 SB_INLINE Real two_to(Real exponent) {
@@ -162,7 +195,7 @@ SB_INLINE Pair<Real> operator*(Pair<Real> a, Pair<Real> b) {
 
 template <class Real>
 SB_INLINE Pair<Real> operator/(Pair<Real> a, Pair<Real> b) {
-  const Real inverse = 1 / b.value, quotient = a.value * inverse;
+  const Real inverse = reciprocal(b.value), quotient = a.value * inverse;
   const Real remainder = fused(-quotient, b.value, a.value) + a.error;
   return {quotient, fused(-quotient, b.error, remainder) * inverse};
 }

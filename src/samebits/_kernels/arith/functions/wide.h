@@ -34,13 +34,13 @@ struct Wide {
     const double size = double(word[0]) * power_of_two(greater(exponent, -900) - 64);
     return negative ? -size : size;
   }
-
-  SB_INLINE u64 round(int type) const {
-    if (is_zero()) return FloatFormat(type).sign(negative);
-    const u128 mantissa = u128(word[0]) << 64 | word[1];
-    return round_scaled(type, mantissa, exponent - 128, (word[2] | word[3]) != 0, negative);
-  }
 };
+
+SB_COLD u64 round_wide(int type, Wide x) {
+  if (x.is_zero()) return FloatFormat(type).sign(x.negative);
+  const u128 mantissa = u128(x.word[0]) << 64 | x.word[1];
+  return round_scaled(type, mantissa, x.exponent - 128, (x.word[2] | x.word[3]) != 0, x.negative);
+}
 
 // Infinity becomes a number so large that every function has reached its limit there.
 SB_INLINE Wide wide_of(const Dyadic& x) {
@@ -50,7 +50,7 @@ SB_INLINE Wide wide_of(const Dyadic& x) {
   return {{x.mantissa << zeros}, x.exponent + 64 - zeros, x.negative};
 }
 SB_INLINE Wide wide_of(int n) { return wide_of(Dyadic{u64(n < 0 ? -n : n), 0, n < 0, false}); }
-SB_INLINE Wide wide_of(double x) { return wide_of(decode(kFloat64, u64(bits_of(x)))); }
+SB_COLD Wide wide_of(double x) { return wide_of(decode(kFloat64, u64(bits_of(x)))); }
 
 // The top 64 bits of (high, low) << shift, for a shift below 64.
 SB_INLINE u64 shifted_in(u64 high, u64 low, int shift) {
@@ -121,10 +121,10 @@ SB_COLD Wide operator+(Wide first, Wide second) {
 
 SB_INLINE Wide operator-(const Wide& a, const Wide& b) { return a + -b; }
 
-// Within 6 w: three Newton steps square the error 2^-51 away, and the last adds 5 w of its own.
+// Within 6 w: three Newton steps square the error 2^-50 away, and the last adds 5 w of its own.
 SB_COLD Wide operator/(Wide a, Wide b) {
   const Wide unit = b.times_two_to(-b.exponent);
-  Wide inverse = wide_of(1 / unit.roughly());
+  Wide inverse = wide_of(reciprocal(unit.roughly()));
   SB_NO_UNROLL
   for (int i = 0; i < 3; ++i) inverse = (wide_of(2) - unit * inverse) * inverse;
   return (a * inverse).times_two_to(-b.exponent);

@@ -1,0 +1,32 @@
+"""The rows that both benchmarks of the elementary functions share."""
+
+from functools import partial
+
+from timing import Row
+
+import samebits as sb
+
+POSITIVE = ("log", "log1p", "log2", "rsqrt")
+
+
+def rows(peers, x, y, kind, target_of):
+    """x and y are standard normal. `peers` maps each name to the stock function."""
+    size = abs(x)
+    for name, peer in peers.items():
+        operands = (size, y) if name == "pow" else (size,) if name in POSITIVE else (x,)
+        ours = partial(getattr(sb, name), *operands)
+        yield Row(f"{name}, {kind}", ours, partial(peer, *operands), target_of(name))
+
+
+def awkward_rows(peers, x, kind):
+    """Data that leaves the first stage often, and layouts that are not contiguous."""
+    for label, name, operands in (
+        ("log of half negative data", "log", (x,)),
+        ("sin near 1e15", "sin", (x * 1e15,)),
+        ("pow(x, 3)", "pow", (x, 3.0)),
+        ("squares of integers, many of them ties", "pow", ((x * 4000).round(), 2.0)),
+        ("exp of every other element", "exp", (x[::2],)),
+        ("exp of a transposed matrix", "exp", (x.reshape(-1, 128).T,)),
+    ):
+        ours, peer = partial(getattr(sb, name), *operands), partial(peers[name], *operands)
+        yield Row(f"{label}, {kind}", ours, peer, None)
