@@ -4,6 +4,8 @@ MPFR truncates to 128 bits and says whether that lost anything. One more bit for
 number that rounds to every type as the exact value does, and `oracle.Format` rounds it.
 """
 
+import functools
+
 import gmpy2
 import numpy as np
 import oracle
@@ -13,21 +15,29 @@ PRECISION = 128
 FAR = 5000  # an exponent past every type's range
 
 
+@functools.cache
+def _directed(precision):
+    return [
+        gmpy2.context(precision=precision, round=way) for way in (gmpy2.RoundDown, gmpy2.RoundUp)
+    ]
+
+
 def _sigmoid(x):
     """Truncated like the others. Precision grows until both ends of an interval agree."""
     if not gmpy2.is_regular(x):
         return 1 / (1 + gmpy2.exp(-x))
-    # Past 2^12 or below 2^-200, all arguments of one sign truncate or underflow alike.
-    x = gmpy2.copy_sign(min(max(abs(x), mpfr(2) ** -200), mpfr(2) ** 12), x)
-    precision = 2 * PRECISION
+    # Past 2^12 or below 2^-400, all arguments of one sign truncate or underflow alike.
+    x = gmpy2.copy_sign(mpfr(min(max(abs(x), 2.0**-400), 2.0**12)), x)
+    context = gmpy2.get_context()
+    precision = context.precision + 32
     while True:
-        with gmpy2.context(precision=precision, round=gmpy2.RoundDown) as down:
-            up = gmpy2.context(precision=precision, round=gmpy2.RoundUp)
-            low = down.div(1, up.add(1, up.exp(-x)))
-            high = up.div(1, down.add(1, down.exp(-x)))
-        gmpy2.get_context().inexact = True  # the result is transcendental
-        if +low == +high or high == 1:
-            return +low
+        down, up = _directed(precision)
+        power = down.exp(-x)
+        low = +down.div(1, up.add(1, up.next_above(power)))
+        high = up.div(1, down.add(1, power))
+        if low == +high or high == 1:
+            context.inexact = True  # the result is transcendental
+            return low
         precision *= 2
 
 

@@ -1,0 +1,94 @@
+"""Seeded arguments for the elementary functions, and a check against MPFR."""
+
+import hashlib
+import math
+
+import function_oracle
+import numpy as np
+from checks import assert_bits
+from samples import generator
+
+import samebits as sb
+
+_answers = {}
+
+# Where each function's result is finite, nonzero and not yet at its limit in float64.
+DOMAINS = {
+    "exp": (-745, 709.7),
+    "expm1": (-40, 709.7),
+    "log": (0, 1.7e308),
+    "log1p": (-1, 1.7e308),
+    "log2": (0, 1.7e308),
+    "sin": (-1.7e308, 1.7e308),
+    "cos": (-1.7e308, 1.7e308),
+    "tanh": (-20, 20),
+    "sigmoid": (-745, 40),
+    "erf": (-6, 6),
+    "erfc": (-6, 27.2),
+    "rsqrt": (0, 1.7e308),
+}
+
+
+def check(place, name, *operands, dtype=None):
+    """Right bits, in the caller's library and on the caller's device."""
+    __tracebackhide__ = True
+    contents = [(x.dtype.name, x.shape, hashlib.sha1(x.tobytes()).digest()) for x in operands]
+    key = (name, dtype and np.dtype(dtype).name, *contents)
+    if key not in _answers:
+        _answers[key] = function_oracle.evaluate(name, *operands, dtype=dtype)
+    result = getattr(sb, name)(*map(place, operands), dtype=dtype)
+    assert place.holds(result)
+    assert_bits(result, _answers[key], f"{name} of {[x.dtype.name for x in operands]} to {dtype}")
+
+
+def neighbours(x, reach=2):
+    """Each float64, and those up to `reach` places away."""
+    bits = np.asarray(x, np.float64).reshape(-1, 1).view(np.int64)
+    return (bits + np.arange(-reach, reach + 1)).view(np.float64).ravel()
+
+
+def _scattered(rng, count, lowest, highest):
+    return np.ldexp(
+        rng.choice([-1, 1], count) * (1 + rng.random(count)), rng.integers(lowest, highest, count)
+    )
+
+
+def _seams(name, rng, count):
+    """Where a reduction changes its step, or cancels most."""
+    steps = rng.integers(-40, 40, count)
+    match name:
+        case "sin" | "cos":
+            turns = np.round(_scattered(rng, count, 0, 45))
+            return [*(turns * (math.pi / 2)), *(steps * (math.pi / 2)), 6381956970095103 * 2.0**797]
+        case "log" | "log2" | "rsqrt":
+            return [*np.exp2(steps / 2), *(1 + _scattered(rng, count, -53, -1))]
+        case "log1p":
+            return [*(np.exp2(steps / 2) - 1), *(_scattered(rng, count, -53, -1) - 1)]
+        case "erf" | "erfc":
+            return rng.integers(-96, 436, 2 * count) / 16
+    return [*(steps * (math.log(2) / 4)), *((rng.integers(-1075, 1024, count) + 0.5) * math.log(2))]
+
+
+def arguments(name, count, seed=0):
+    """About 5 `count` float64 operands inside the domain: of every size, ordinary, and on seams."""
+    rng = generator(name, count, seed)
+    if name == "pow":
+        near_one = 1 + _scattered(rng, count, -52, -2)
+        x = np.abs(
+            [*_scattered(rng, count, -1074, 1023), *_scattered(rng, 2 * count, -4, 4), *near_one]
+        )
+        x = x[x != 1]
+        z = rng.uniform(-1, 1, len(x)) * rng.choice([1e-9, 1, 85, 709], len(x))
+        negative, whole = -rng.uniform(0.1, 9, count), rng.integers(1, 30, count)
+        return np.concatenate([x, negative]), np.concatenate([z / np.log(x), whole])
+    low, high = DOMAINS[name]
+    x = np.concatenate(
+        [
+            _scattered(rng, count, -1074, 1023),
+            _scattered(rng, count, -110, 10),
+            rng.uniform(max(low, -800), min(high, 800), count),
+            rng.standard_normal(count),
+            neighbours(_seams(name, rng, count // 5), 1),
+        ]
+    )
+    return (x[(low < x) & (x < high) & (x != 0) & (x != 1)],)
