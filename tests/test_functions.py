@@ -1,4 +1,4 @@
-"""The elementary functions give MPFR's correctly rounded results, in every type and by every route."""
+"""The elementary functions give the results of MPFR, in every type and by every route."""
 
 import itertools
 import math
@@ -198,11 +198,10 @@ def test_strides_and_sizes(engine, dtype):
         check(engine, "log", view)
         check(engine, "pow", abs(y[:, :1]), view)
     check(engine, "tanh", sample("argument", dtype, (3, 40)).T)
-    # Whole blocks and a ragged end, from addresses of each alignment.
+    # Whole blocks and a ragged end.
     long = sample("argument", dtype, 4200)
-    placed, expected = engine(long), function_oracle.evaluate("rsqrt", long)
-    assert_bits(sb.rsqrt(placed), expected)
-    assert_bits(sb.rsqrt(engine(long[::-1])), expected[::-1])
+    for view in (long, long[::-1], long.reshape(40, 105)[:, :103]):
+        check(engine, "rsqrt", view)
 
 
 def test_an_unaligned_slice(place):
@@ -216,6 +215,14 @@ def test_an_unaligned_slice(place):
 def test_empty_and_zero_dimensional_input(place, shape):
     check(place, "exp", np.full(shape, 0.3))
     check(place, "pow", np.full(shape, 0.3), np.array(1.7))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_squaring_by_a_python_number(place, dtype):
+    x = np.concatenate([edge_values(dtype), sample("anything", dtype, 200)])
+    for result in (None, np.float32):
+        expected = function_oracle.evaluate("pow", x, np.array(2), dtype=result)
+        assert_bits(sb.pow(place(x), 2, dtype=result), expected)
 
 
 def test_mixed_types_promote():
@@ -301,12 +308,12 @@ def test_under_jax_jit():
 def test_the_gpu_never_waits_even_for_the_last_stage():
     import emulator
 
-    device, tie = emulator.backend().modules.device, emulator.place(np.float32([4097]))
-    sb.pow(tie, 2)  # the first call compiles
+    device, tie = emulator.backend().modules.device, emulator.place(np.float32([257]))
+    sb.pow(tie, 3)  # the first call compiles
     before = device.waits
-    result = sb.pow(tie, 2)
+    result = sb.pow(tie, 3)
     assert device.waits == before
-    assert_bits(result, np.float32([4097**2 - 1]))
+    assert_bits(result, np.float32([257**3 - 1]))
 
 
 @pytest.mark.parametrize("name", ["exp", "tanh", "erfc"])

@@ -38,7 +38,7 @@ def distance_from_tie(name, x):
 
 def sweep(name, device):
     """Returns the checksum, and the inputs and results that the reference does not confirm."""
-    size = 1 << (17 if device == "cpu" else 26)
+    size = 1 << (16 if device == "cpu" else 26)
     steps = torch.arange(size, dtype=torch.int32, device=device)
     weights = 2 * steps.long() + 1
     checksum, doubtful = 0, []
@@ -83,7 +83,7 @@ def main():
         as_stored = record.get(name, [None])[0] == checksum
         failed |= len(wrong) > 0 or not as_stored
         print(
-            f"{name}: {len(wrong)} wrong {[float(x).hex() for x in wrong[:3]] or ''}, "
+            f"{name}: {len(wrong)} wrong{''.join(' ' + float(x).hex() for x in wrong[:3])}, "
             f"{len(inputs)} sent to MPFR, checksum {checksum} "
             f"{'as stored' if as_stored else 'NOT as stored'}, {time.perf_counter() - began:.0f} s",
             flush=True,

@@ -99,7 +99,7 @@ def constants():
     yield wide("wide_inverse_root_pi", gmpy2.rec_sqrt(pi))
 
     closest = math.log2(definitions.closest_approach())
-    assert closest > -80, "wide_angle needs more bits"
+    assert closest > -80, "reduce_exactly needs more bits"
     yield (
         f"// 1 / pi, after some zeros. From x = 1 up, 2 x / pi is over 2^{math.floor(closest) + 1} "
         "from an integer.\n"

@@ -9,9 +9,9 @@ from samebits._backends import Backend, Job
 from samebits._dtypes import BOOL, INT8, DType, float_for, promote, resolve, result_type
 from samebits._jobs.evaluation import Evaluation, Function
 from samebits._jobs.layout import Layout
-from samebits._ops.arithmetic import broadcast_axes
+from samebits._ops.arithmetic import broadcast_axes, multiply
 from samebits._ops.operands import gather_with_numbers
-from samebits._settings import cached_plan
+from samebits._settings import cached_plan, current
 
 
 def exp(x: Any, *, dtype: Any = None) -> Any:
@@ -88,7 +88,7 @@ def pow(x: Any, y: Any, *, dtype: Any = None) -> Any:
     It is NaN for a finite x < 0 unless y is an integer. Integer operands give an integer that
     wraps, unless `dtype` is a float type; negative exponents in an array then cut it toward zero.
 
-    >>> float(pow(10.0, 23))  # a little below a tie
+    >>> float(pow(10.0, 23))  # an exact tie, which goes to even
     1e+23
     """
     return _evaluate("pow", (x, y), dtype)
@@ -105,11 +105,14 @@ def _evaluate(name: str, operands: tuple[Any, ...], dtype: Any) -> Any:
         lead.library.x64,
         *[(view.layout, view.array is None) for view in views],
     )
-    if not job.dtype.is_float and type(operands[1]) is int and operands[1] < 0:
-        raise ValueError(
-            f"pow() of integers has an integer result, which the exponent {operands[1]} does not "
-            "allow. Pass dtype=float, or write the exponent as a float."
-        )
+    if name == "pow" and type(y := operands[1]) in (int, float):
+        if y == 2 and views[0].layout[2] is job.dtype and not current().force_exact:
+            return multiply(operands[0], operands[0])  # the same bits, and no tie slows it
+        if y < 0 and not job.dtype.is_float:
+            raise ValueError(
+                f"pow() of integers has an integer result, which the exponent {y} does not allow. "
+                "Pass dtype=float, or write the exponent as a float."
+            )
     return lead.library.run(job, lead, views)
 
 

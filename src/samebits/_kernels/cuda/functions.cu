@@ -78,6 +78,23 @@ struct Source {
     return of(locate(p.axes, p.rank, index));
   }
 
+  // A pack that lies along the first axis takes one division. Needs first < p.count.
+  static SB_INLINE void find(const Buffers& b, const Evaluation& p, i64 first,
+                             const char* (&from)[kPack]) {
+    const i64 extent = p.axes[0].extent, stride = of(p.axes[0].stride);
+    const i64 line = p.rank == 1 ? 0 : i64(u64(first) / u64(extent)),
+              column = first - line * extent;
+    if (column + kPack <= extent) {
+      const i64 start = p.rank <= 2 ? line * of(p.axes[1].stride) : offset_of(p, line * extent);
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) from[i] = b.in[K] + start + (column + i) * stride;
+    } else {
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i)
+        from[i] = b.in[K] + offset_of(p, lesser(first + i, p.count - 1));
+    }
+  }
+
   static SB_INLINE void gather(const Buffers& b, const Evaluation& p, i64 first,
                                double (&values)[kPack]) {
     const int type = int(p.operand_type[K]);
@@ -87,11 +104,7 @@ struct Source {
       for (int i = 0; i < kPack; ++i) bits[i] = reinterpret_cast<u64>(b.in[K]);
     } else {
       const char* from[kPack];
-      SB_UNROLL
-      for (int i = 0; i < kPack; ++i) {
-        const i64 index = lesser(first + i, p.count - 1);
-        from[i] = b.in[K] + (p.rank == 1 ? index * of(p.axes[0].stride) : offset_of(p, index));
-      }
+      find(b, p, first, from);
       if (type == SB_ELEMENT) {
         SB_UNROLL
         for (int i = 0; i < kPack; ++i) bits[i] = load_bits(SB_ELEMENT, from[i]);
@@ -137,7 +150,7 @@ SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
   SB_NO_UNROLL
   for (int round = 0; round < kRounds; ++round) {
     const i64 start = first_of_pack(round);
-    if (!stores_packs && start >= p.count) break;
+    if (start >= p.count) break;
     double x[kPack], y[kPack] = {};
     first.take(b, p, round, x);
     Pack results;

@@ -24,8 +24,8 @@ SB_INLINE Wide laplace_fraction(const Wide& x) {
 }
 
 // erf(x), or erfc(x) if `complement`. Below 5 it comes from the series of e^(x^2) erf(x), of under
-// 170 positive terms. Both routes are within 2^-239; erfc = 1 - erf > 2^-39.3 is within 2^-200,
-// because there the exponential is within 2^-244.
+// 180 positive terms, and is within 2^-243; so erfc = 1 - erf > 2^-39.3 is within 2^-200.
+// From 5 up, both are within 2^-239.
 SB_COLD Wide wide_error_function(Wide x, bool complement) {
   const Wide size = x.with_sign(false).capped(6), square = size * size;
   const Wide weight = wide_exponential(-square).exp() * wide_inverse_root_pi();

@@ -92,11 +92,10 @@ SB_COLD Operand operand_of(int type, u64 bits) {
           fits};
 }
 
-// F::fine_for_any where there is one and the usual fine stage gave up.
+// F::fine_for_any where there is one, and otherwise F::fine. Pass 0 first.
 template <class F>
 SB_INLINE auto finest(int, double x) -> decltype(F::fine_for_any(x)) {
-  const Fine<double> usual = F::fine(x);
-  return x == x && usual.pair.value != usual.pair.value ? F::fine_for_any(x) : usual;
+  return F::fine_for_any(x);
 }
 template <class F, class... Doubles>
 SB_INLINE Fine<double> finest(long, Doubles... x) {

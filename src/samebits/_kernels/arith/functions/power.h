@@ -36,7 +36,7 @@ struct Rsqrt {
   static SB_INLINE Wide wide(const Wide& x) {
     const int half = x.exponent / 2;
     const Wide unit = x.times_two_to(-2 * half);
-    Wide r = wide_of(rough(unit.roughly()));
+    Wide r = wide_of(1 / root(unit.roughly()));
     SB_NO_UNROLL
     for (int i = 0; i < 3; ++i) r = ((wide_of(3) - unit * r * r) * r).times_two_to(-1);
     return r.times_two_to(-half);

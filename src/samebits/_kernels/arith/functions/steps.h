@@ -2,6 +2,7 @@
 //
 // Throughout this folder u = 2^-53, and errors are relative unless they are called absolute.
 // A pair stands for value + error, with |error| <= 2^-45 |value|; in a normal pair it is <= u.
+// Polynomials give pairs within 2^-48, and no function adds up more than four such parts.
 #pragma once
 
 #include "arith/element.h"

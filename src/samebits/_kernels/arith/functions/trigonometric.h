@@ -7,10 +7,15 @@
 
 namespace sb {
 
-// r for any x above 2^-80, from just those bits of 1 / pi that matter (Payne and Hanek).
+// r / pi in two parts. The first alone has over 170 good bits.
+struct HalfTurns {
+  Wide high, low;
+};
+
+// For any x above 2^-80, from just those bits of 1 / pi that matter (Payne and Hanek).
 // x / pi mod 2 is off by under 2^-319 absolutely. The generator shows that no float64 or 64-bit
-// integer comes within 2^-80 pi of a nonzero multiple of pi / 2, so r is within 2^-236.
-SB_COLD Wide wide_angle(Wide x, bool cosine) {
+// integer comes within 2^-80 pi of a nonzero multiple of pi / 2, so the sum is within 2^-237.
+SB_INLINE HalfTurns reduce_exactly(const Wide& x, bool cosine) {
   const int first = x.exponent + (kInversePiPadding - 65), shift = first % 64;
   const u64* table = kInversePiWords + first / 64;
   u64 t[6], carry = 0;  // one bit before the point
@@ -24,8 +29,23 @@ SB_COLD Wide wide_angle(Wide x, bool cosine) {
   const u64 mirror = 0 - (t[0] >> 62 & 1);  // sin(pi t) = sin(pi (1 - t))
   SB_UNROLL
   for (int i = 0; i < 6; ++i) t[i] ^= mirror;
-  const Wide high = normalised({{t[0] << 1 >> 1, t[1], t[2], t[3]}, 1, negative});
-  return (high + normalised({{t[4], t[5]}, -255, negative})) * wide_pi();
+  return {normalised({{t[0] << 1 >> 1, t[1], t[2], t[3]}, 1, negative}),
+          normalised({{t[4], t[5]}, -255, negative})};
+}
+
+SB_COLD Pair<double> fine_angle(double x, bool cosine) {
+  const Wide t = reduce_exactly(wide_of(decode(kFloat64, u64(bits_of(x)))), cosine).high;
+  const double unit = power_of_two(t.exponent - 53) * (t.negative ? -1 : 1);
+  const Pair<double> digits = {double(i64(t.word[0] >> 11)),
+                               double(i64(shifted_in(t.word[0], t.word[1], 53) >> 11)) * 0x1p-53};
+  return normal(scaled(digits, unit) * pair_of<double>(kPi));
+}
+
+// 31 terms, whose magnitudes add to under 2.3 times the result, add under 2^9 w.
+SB_COLD Wide wide_sinusoid(Wide x, bool cosine) {
+  const HalfTurns t = reduce_exactly(x, cosine);
+  const Wide r = (t.high + t.low) * wide_pi();
+  return r * sum_series(-(r * r), {1, 0, 0, 2, 4});
 }
 
 template <bool Cosine>
@@ -80,22 +100,22 @@ struct Sinusoid {
     return fine_result(Cosine ? sine : argument_if_tiny(x, sine), kFineError);
   }
 
-  // The fine stage where the one above gives up. Needs a finite x that is not tiny.
+  // Gives up only on NaN. Needs an x that is not infinite.
   static SB_INLINE Fine<double> fine_for_any(double x) {
-    const Wide r = wide_angle(wide_of(x), Cosine);
-    const double high = r.roughly();
-    return fine_result(sine_of(ordered_sum(high, (r - wide_of(high)).roughly())), kFineError);
+    if (!(magnitude(x) > kLimit)) {
+      const Fine<double> usual = fine(x);
+      if (x != x || is_finite(usual.pair.value)) return usual;
+    }
+    return fine_result(sine_of(fine_angle(x, Cosine)), kFineError);
   }
 
   static SB_INLINE Special special(double x) {
     return {!is_finite(x) || (!Cosine && x == 0), x == 0 ? x : not_a_number()};
   }
 
-  // 31 terms, whose magnitudes add to under 2.3 times the result, add under 2^9 w.
   static SB_INLINE Wide wide(const Wide& x) {
     if (is_tiny(x)) return Cosine ? wide_of(1) : nudged(x, !x.negative);
-    const Wide r = wide_angle(x, Cosine);
-    return r * sum_series(-(r * r), {1, 0, 0, 2, 4});
+    return wide_sinusoid(x, Cosine);
   }
 
  private:

@@ -124,7 +124,7 @@ SB_INLINE Wide operator-(const Wide& a, const Wide& b) { return a + -b; }
 // Within 6 w: three Newton steps square the error 2^-50 away, and the last adds 5 w of its own.
 SB_COLD Wide operator/(Wide a, Wide b) {
   const Wide unit = b.times_two_to(-b.exponent);
-  Wide inverse = wide_of(reciprocal(unit.roughly()));
+  Wide inverse = wide_of(1 / unit.roughly());
   SB_NO_UNROLL
   for (int i = 0; i < 3; ++i) inverse = (wide_of(2) - unit * inverse) * inverse;
   return (a * inverse).times_two_to(-b.exponent);
