@@ -73,7 +73,8 @@ struct Sinusoid {
     }
 
     SB_INLINE auto reaches(Real x, Real r, double least) const {
-      return (magnitude(x) <= kLimit) & (magnitude(r) >= magnitude(n) * least);
+      const auto clear_of_zero = magnitude(r) >= magnitude(n) * least;
+      return (magnitude(x) <= kLimit) & clear_of_zero;
     }
   };
 
