@@ -36,15 +36,18 @@ def distance_from_tie(name, x):
         return float(abs(gmpy2.frac(scaled) - 0.5))
 
 
-def sweep(name, device):
+def sweep(name, device, judge):
     """Returns the checksum, and the inputs and results that the reference does not confirm."""
-    size = 1 << (16 if device == "cpu" else 26)
-    steps = torch.arange(size, dtype=torch.int32, device=device)
+    size = 1 << (16 if judge == "cpu" else 22 if device == "cpu" else 26)
+    steps = torch.arange(size, dtype=torch.int32, device=judge)
+    our_steps = steps.to(device)
     weights = 2 * steps.long() + 1
     checksum, doubtful = 0, []
     for start in range(-(1 << 31), 1 << 31, size):
         x = (steps + start).view(torch.float32)
-        ours = getattr(sb, name)(x).view(torch.int32)
+        ours = (
+            getattr(sb, name)((our_steps + start).view(torch.float32)).view(torch.int32).to(judge)
+        )
         reference = getattr(torch, name)(x.double())
         low, high = ((reference * (1 + t)).float().view(torch.int32) for t in (-TRUST, TRUST))
         differs = (ours ^ low) | (ours ^ high)
@@ -67,12 +70,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=function_oracle.UNARY)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--judge", help="the device of the reference, if another is faster")
     parser.add_argument("--write", action="store_true")
     options = parser.parse_args()
     failed = False
     for name in options.names:
         began = time.perf_counter()
-        checksum, inputs, results = sweep(name, options.device)
+        checksum, inputs, results = sweep(name, options.device, options.judge or options.device)
         wrong = inputs[function_oracle.evaluate(name, inputs).view(np.int32) != results]
         record = read_record()
         if options.write and not len(wrong):
