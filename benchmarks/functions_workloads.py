@@ -24,7 +24,7 @@ def awkward_rows(peers, x, kind):
         ("log of half negative data", "log", (x,)),
         ("sin near 1e15", "sin", (x * 1e15,)),
         ("pow(x, 3)", "pow", (x, 3.0)),
-        ("cubes of integers, with ties in float32", "pow", ((x * 256).round(), 3.0)),
+        ("cubes of integers near 256", "pow", ((x * 256).round(), 3.0)),
         ("exp of every other element", "exp", (x[::2],)),
         ("exp of some columns", "exp", (x.reshape(-1, 128)[:, :100],)),
         ("exp of a transposed matrix", "exp", (x.reshape(-1, 128).T,)),

@@ -52,10 +52,11 @@ struct PiecewisePolynomial {
   // Needs 0 <= x <= limit, or NaN.
   template <class Real>
   SB_INLINE Pair<Real> operator()(Real x) const {
-    const Real safe = lesser(x, splat<Real>(limit));
-    const Real anchor = real_of(bits_of(safe + 2) & kExponentBits) * 0x1p48;
-    const Real centre = (safe + anchor) - anchor, offset = x - centre;  // exact (Sterbenz)
-    const auto piece = (bits_of(centre + 2) >> 48) & 0xff;
+    const Real anchor = real_of(bits_of(x + 2) & kExponentBits) * 0x1p48;
+    const Real centre = (x + anchor) - anchor, offset = x - centre;  // exact (Sterbenz)
+    // Bounded as an integer, for NaN: NVRTC drops a second floating-point clamp after the caller's.
+    const auto field = (bits_of(centre + 2) >> 48) & 0xff;
+    const auto piece = field < Count ? field : decltype(field){};
     Real sum = look_up<Real>(high[Terms - 1], piece), rest = {};
     SB_UNROLL
     for (int i = Terms - 2; i >= Pairs; --i)
