@@ -1,0 +1,183 @@
+// Elementary functions. SB_ELEMENT is the result's type, or kAny for an integer power.
+//
+// A thread takes SB_ROUNDS packs of SB_PACK neighbouring elements, and loads each while it works on
+// the one before. It goes back for unsettled elements at the end, so the later stages compete with
+// the first for no registers.
+#include "cuda/grid.h"
+#include "jobs/evaluation.h"
+
+using namespace sb;
+
+#if SB_ELEMENT < 0
+
+SB_KERNEL(raise_integers, Evaluation, kBlock) {
+  if (thread_index() < p.count) integer_power_at(b, p, locate(p.axes, p.rank, thread_index()));
+}
+
+#else
+
+constexpr int kSize = size_of(SB_ELEMENT), kPack = SB_PACK, kRounds = SB_ROUNDS;
+constexpr int kPerRound = kPack * kBlock, kPerBlock = kRounds * kPerRound;
+static_assert(kRounds * kPack <= 32, "each element has a bit in one word");
+
+struct alignas(kPack* kSize) Pack {
+  u32 word[kPack * kSize / 4];
+
+  SB_INLINE u64 get(int i) const {
+    if constexpr (kSize == 8) return u64(word[2 * i + 1]) << 32 | word[2 * i];
+    return kSize == 4 ? word[i] : u16(word[i / 2] >> (i % 2 * 16));
+  }
+
+  // Needs the elements in order.
+  SB_INLINE void set(int i, u64 bits) {
+    if constexpr (kSize == 8) {
+      word[2 * i] = u32(bits), word[2 * i + 1] = u32(bits >> 32);
+    } else if (kSize == 4 || i % 2 == 0) {
+      word[i * kSize / 4] = u32(bits);
+    } else {
+      word[i / 2] |= u32(bits) << 16;
+    }
+  }
+};
+
+// The place in the result of this thread's pack.
+SB_INLINE i64 first_of_pack(int round) {
+  return i64(blockIdx.x) * kPerBlock + (round * kPerRound + threadIdx.x * kPack);
+}
+
+// Whether the whole block can move packs at this address.
+SB_INLINE bool takes_packs(const Evaluation& p, const char* address) {
+  return (i64(blockIdx.x) + 1) * kPerBlock <= p.count &&
+         reinterpret_cast<u64>(address) % sizeof(Pack) == 0;
+}
+
+// One operand, of any type and strides.
+template <int K>
+struct Source {
+  bool packed;
+  Pack next;
+
+  static SB_INLINE i64 of(const Offsets& offsets) { return K == 0 ? offsets.x : offsets.y; }
+
+  SB_INLINE Source(const Buffers& b, const Evaluation& p)
+      : packed(p.rank == 1 && p.operand_type[K] == SB_ELEMENT && of(p.axes[0].stride) == kSize &&
+               takes_packs(p, b.in[K])),
+        next() {
+    if (packed) next = read<Pack>(b.in[K] + first_of_pack(0) * kSize);
+  }
+
+  SB_INLINE void take(const Buffers& b, const Evaluation& p, int round, double (&values)[kPack]) {
+    if (!packed) return gather(b, p, first_of_pack(round), values);
+    SB_UNROLL
+    for (int i = 0; i < kPack; ++i) values[i] = to_double(SB_ELEMENT, next.get(i));
+    if (round + 1 < kRounds) next = read<Pack>(b.in[K] + first_of_pack(round + 1) * kSize);
+  }
+
+  static SB_COLD double convert(int type, u64 bits) { return to_double(type, bits); }
+  static SB_COLD i64 offset_of(const Evaluation& p, i64 index) {
+    return of(locate(p.axes, p.rank, index));
+  }
+
+  // A pack that lies along the first axis takes one division. Needs first < p.count.
+  static SB_INLINE void find(const Buffers& b, const Evaluation& p, i64 first,
+                             const char* (&from)[kPack]) {
+    const i64 extent = p.axes[0].extent, stride = of(p.axes[0].stride);
+    const i64 line = p.rank == 1 ? 0 : i64(u64(first) / u64(extent)),
+              column = first - line * extent;
+    if (column + kPack <= extent) {
+      const i64 start = p.rank <= 2 ? line * of(p.axes[1].stride) : offset_of(p, line * extent);
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) from[i] = b.in[K] + start + (column + i) * stride;
+    } else {
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i)
+        from[i] = b.in[K] + offset_of(p, lesser(first + i, p.count - 1));
+    }
+  }
+
+  static SB_INLINE void gather(const Buffers& b, const Evaluation& p, i64 first,
+                               double (&values)[kPack]) {
+    const int type = int(p.operand_type[K]);
+    u64 bits[kPack];
+    if (p.is_immediate(K)) {
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) bits[i] = reinterpret_cast<u64>(b.in[K]);
+    } else {
+      const char* from[kPack];
+      find(b, p, first, from);
+      if (type == SB_ELEMENT) {
+        SB_UNROLL
+        for (int i = 0; i < kPack; ++i) bits[i] = load_bits(SB_ELEMENT, from[i]);
+      } else {
+        SB_UNROLL
+        for (int i = 0; i < kPack; ++i) bits[i] = load_bits(type, from[i]);
+      }
+    }
+    SB_UNROLL
+    for (int i = 0; i < kPack; ++i) {
+      values[i] = type == SB_ELEMENT ? to_double(SB_ELEMENT, bits[i]) : convert(type, bits[i]);
+    }
+  }
+};
+
+template <class F, class... Doubles>
+SB_INLINE Settled attempt_bits(Doubles... x) {
+  if constexpr (SB_ELEMENT == kFloat32) {
+    // The conversion is the rounding, and takes fewer instructions than NarrowGrid.
+    const double rough = F::rough(x...);
+    const float inner = float(rough * (1 - kRoughRadius<F>));
+    const float outer = float(rough * (1 + kRoughRadius<F>));
+    return {bit_cast<u32>(outer), inner == outer};
+  } else {
+    const Rounded<double> result = attempt<F>(SB_ELEMENT, x...);
+    return {encode(SB_ELEMENT, result.value), result.settled};
+  }
+}
+
+SB_COLD void finish_elements(const Buffers& b, const Evaluation& p, u32 unsettled) {
+  for (; unsettled != 0; unsettled &= unsettled - 1) {
+    const int i = __ffs(unsettled) - 1;
+    const i64 index = first_of_pack(i / kPack) + i % kPack;
+    if (index < p.count) finish_at(b, p, SB_ELEMENT, locate(p.axes, p.rank, index));
+  }
+}
+
+SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
+  Source<0> first(b, p);
+  Source<1> second(b, p);
+  const bool stores_packs = takes_packs(p, b.out);
+  u32 unsettled = p.forced ? ~0u >> (32 - kRounds * kPack) : 0;
+  SB_NO_UNROLL
+  for (int round = 0; round < kRounds; ++round) {
+    const i64 start = first_of_pack(round);
+    if (start >= p.count) break;
+    double x[kPack], y[kPack] = {};
+    first.take(b, p, round, x);
+    Pack results;
+    u32 missed = 0;
+    with_function(int(p.operation), [&](auto function) {
+      using F = decltype(function);
+      if constexpr (kOperands<F> == 2) second.take(b, p, round, y);
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) {
+        const Settled result = with_operands(
+            function, x[i], y[i], [](auto... operands) { return attempt_bits<F>(operands...); });
+        results.set(i, result.bits);
+        if (!result.settled) missed |= 1u << i;
+      }
+    });
+    unsettled |= missed << round * kPack;
+    if (stores_packs) {
+      write(b.out + start * kSize, results);
+    } else {
+      SB_UNROLL
+      for (int i = 0; i < kPack; ++i) {
+        if (start + i < p.count)
+          store_bits(SB_ELEMENT, b.out + (start + i) * kSize, results.get(i));
+      }
+    }
+  }
+  if (unsettled != 0) finish_elements(b, p, unsettled);
+}
+
+#endif
