@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays import own_arrays
+from samebits._arrays import jax_tracing, own_arrays
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._backends import CPU
@@ -22,10 +22,12 @@ __all__ = [
     "describe",
     "gather",
     "is_array",
+    "is_recording",
     "like",
     "place",
     "reshape",
     "to_numpy",
+    "token",
 ]
 
 _libraries: dict[type, Library] = {np.ndarray: NUMPY, own_arrays.DeviceArray: own_arrays.OWN}
@@ -107,6 +109,18 @@ def like(template: Any, array: HostArray) -> Any:
     """`array` in the template's library, on its device."""
     view = describe(template)
     return view.library.upload(NUMPY.to_numpy(array), view)
+
+
+def token(array: Any) -> Any:
+    """A tiny array that stands for this one's library and device."""
+    return _library_of(array).token(array)
+
+
+def is_recording(like: View) -> bool:
+    """Whether the calling code runs once and is then replayed, under jit or in a CUDA graph."""
+    if "jax" in sys.modules and jax_tracing.is_staging():
+        return True
+    return like.backend is not CPU and like.library.is_recording(like)
 
 
 def reshape(array: Any, shape: Shape) -> Any:

@@ -73,6 +73,14 @@ class Library(abc.ABC):
         """Make another library's CPU array usable as an input."""
         return view if like.backend is CPU else self.describe(self.upload(view.array, like))
 
+    def token(self, array: Any) -> Any:
+        """A tiny array that stands for this one's library and device."""
+        return self.upload(np.zeros(1, np.uint8), self.describe(array))
+
+    def is_recording(self, like: View) -> bool:
+        """Whether work is being captured for replay."""
+        return False
+
     def reshape(self, array: Any, shape: Shape) -> Any:
         return array.reshape(shape)
 
@@ -93,6 +101,9 @@ class AllocatingLibrary(Library):
 
     def scratch(self, size: int, like: View) -> tuple[Any, int]:
         return self.empty((size,), UINT8, like)
+
+    def is_recording(self, like: View) -> bool:
+        return not like.backend.may_wait(self.stream(like))
 
     def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         out, address = self.empty(job.shape, job.dtype, like)

@@ -88,7 +88,10 @@ def _program(
             job.run(out, addresses, work, 0 if job.backend is CPU else context.stream)
         except BadStructure as fault:
             if not waits:
-                raise ValueError("samebits met a bad index or row pointer under jit.") from None
+                raise ValueError(
+                    f"samebits met {fault.fault.description} under jit. "
+                    "Run the call outside jit to see where."
+                ) from None
             faults.append(fault)
 
     shape, dtype = job.shape, job.dtype.numpy

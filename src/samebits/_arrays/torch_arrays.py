@@ -90,6 +90,9 @@ class TorchLibrary(AllocatingLibrary):
             return torch.from_numpy(own.view(np.int16)).view(torch.bfloat16).to(like.array.device)
         return torch.from_numpy(own).to(like.array.device)
 
+    def token(self, array: Any) -> Any:
+        return torch.empty(1, dtype=torch.uint8, device=array.device)
+
     def empty(self, shape: Shape, dtype: DType, like: View) -> tuple[Any, int]:
         tensor = torch.empty(shape, dtype=_TO_TORCH[dtype], device=like.array.device)
         return tensor, tensor.data_ptr()

@@ -42,3 +42,27 @@ class Operation(enum.IntEnum):
 class Fault(enum.IntEnum):
     BAD_INDEX = 1
     BAD_POINTERS = 2
+    BAD_PARAMETERS = 3
+    BAD_WEIGHTS = 4
+
+    @property
+    def description(self) -> str:
+        return (
+            "an index out of range",
+            "corrupt row pointers",
+            "invalid parameters of a distribution",
+            "weights that cannot be drawn from",
+        )[self - 1]
+
+
+class Method(enum.IntEnum):
+    """Each method of a generator has Philox keys of its own. These numbers are frozen."""
+
+    RANDOM = 0
+    UNIFORM = 1
+    NORMAL = 2
+    INTEGERS = 3
+    BERNOULLI = 4
+    PERMUTATION = 5
+    SAMPLE = 6
+    SAMPLE_DISTINCT = 7

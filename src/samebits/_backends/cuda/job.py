@@ -108,8 +108,7 @@ class CudaJob(Job):
         mailbox = self._mailboxes.unattended
         if fault := mailbox.fault:
             mailbox.fault = 0
-            what = "an index out of range" if fault == Fault.BAD_INDEX else "corrupt row pointers"
             raise ValueError(
-                f"An earlier index_add or sparse product, replayed from a CUDA graph, met {what} "
-                "and left those entries out. Run it once outside the graph to see which."
+                f"An earlier call, replayed from a CUDA graph, met {Fault(fault).description}, so "
+                "its result is not valid. Run it once outside the graph to see where."
             )

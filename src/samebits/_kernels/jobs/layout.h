@@ -7,7 +7,7 @@
 namespace sb {
 
 // What a kernel found wrong with its input. It skips the bad entry and carries on.
-enum Fault : int { kBadIndex = 1, kBadPointers = 2 };
+enum Fault : int { kBadIndex = 1, kBadPointers, kBadParameters, kBadWeights };
 
 struct Buffers {
   const char* in[5];

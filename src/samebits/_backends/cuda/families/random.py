@@ -1,5 +1,12 @@
 """The kernels of random draws."""
 
-from samebits._backends.cuda.families.base import Family
+from samebits._backends.cuda.families.base import FLOAT_ELEMENTS, Family
 
-FAMILIES: tuple[Family, ...] = ()
+SAMPLE_ELEMENTS = ("float32", "float64", "any")
+
+FAMILIES = (
+    Family("fill", "fill", (*FLOAT_ELEMENTS, "any")),
+    Family("shuffle", "shuffle"),
+    Family("sample", "sample", SAMPLE_ELEMENTS),
+    Family("distinct", "distinct"),
+)

@@ -1,0 +1,94 @@
+// Arrays of independent draws. A thread takes p.tile items. Each distribution has a kernel for
+// common parameters, and one for parameters that vary.
+#include "cuda/grid.h"
+#include "jobs/fill.h"
+
+using namespace sb;
+
+template <class Element, int N>
+struct alignas(N * sizeof(Element)) Packed {
+  Element element[N];
+};
+
+template <class Element, class Word, int N>
+SB_INLINE void store_block(char* out, i64 first, const Word (&bits)[N], i64 count) {
+  Packed<Element, N> packed;
+  SB_UNROLL
+  for (int k = 0; k < N; ++k) packed.element[k] = Element(bits[k]);
+  char* to = out + first * sizeof(Element);
+  if (count >= N && (first & (N - 1)) == 0) return write(to, packed);
+  SB_UNROLL
+  for (int k = 0; k < N; ++k) {
+    if (k < count) write(to + k * sizeof(Element), packed.element[k]);
+  }
+}
+
+template <class Distribution>
+SB_COLD Distribution distribution_of(const Buffers& b, const Fill& p, i64 element) {
+  return p.distribution<Distribution>(b, locate(p.axes, p.rank, element));
+}
+
+// Type is kAny where the kernel serves several.
+template <class Distribution, int Type, bool Varying>
+SB_INLINE void fill(const Buffers& b, const Fill& p) {
+  using Word = typename Distribution::Word;
+  constexpr int n = kWordsInBlock<Word>;
+  const int type = type_or<Type>(p.type);
+  const Stream origin = p.source.origin(b, 0);
+  Stream stream = p.source.open(b, 0, origin);
+  auto distribution = p.distribution<Distribution>(b, {});
+  const Range items = Range{0, p.items()}.piece(blockIdx.x, p.tile * kBlock);
+  SB_NO_UNROLL
+  for (i64 item = items.begin + threadIdx.x; item < items.end; item += kBlock) {
+    const Spot at(item, p.source.rows, p.row_blocks);
+    if (p.source.rows > 1) stream = p.source.open(b, at.run, origin);
+    const i64 in_row = at.position * n, first = at.run * p.row_length + in_row;
+    const i64 count = p.row_length - in_row;
+    const Block<u32> block = stream.block(at.position);
+    Word bits[n];
+    SB_UNROLL
+    for (int pair = 0; pair < n; pair += 2) {
+      const Word lead = word_of<Word>(block, pair);
+      const auto variates = Distribution::variates(lead, word_of<Word>(block, pair + 1));
+      SB_UNROLL
+      for (int k = pair; k < pair + 2; ++k) {
+        if (Varying && k < count) distribution = distribution_of<Distribution>(b, p, first + k);
+        bits[k] = distribution.finish(type, k == pair ? variates.first : variates.second);
+        if (distribution.is_rare(lead, word_of<Word>(block, k))) {
+          bits[k] = Word(draw_slowly(distribution, type, stream, in_row + k));
+        }
+      }
+    }
+    if (size_of(type) == sizeof(Word)) {
+      store_block<Word>(b.out, first, bits, count);
+    } else if (size_of(type) == 2) {
+      store_block<u16>(b.out, first, bits, count);
+    } else if (size_of(type) == 1) {
+      store_block<u8>(b.out, first, bits, count);
+    } else {
+      store_block<u32>(b.out, first, bits, count);
+    }
+  }
+}
+
+#if SB_ELEMENT >= 0
+template <int Size>
+struct WorkingType {
+  using Real = float;
+};
+template <>
+struct WorkingType<8> {
+  using Real = double;
+};
+using Real = WorkingType<size_of(SB_ELEMENT)>::Real;
+
+SB_KERNEL(uniform, Fill, kBlock) { fill<Uniform<Real>, SB_ELEMENT, false>(b, p); }
+SB_KERNEL(uniform_varying, Fill, kBlock) { fill<Uniform<Real>, SB_ELEMENT, true>(b, p); }
+SB_KERNEL(normal, Fill, kBlock) { fill<Normal<Real>, SB_ELEMENT, false>(b, p); }
+SB_KERNEL(normal_varying, Fill, kBlock) { fill<Normal<Real>, SB_ELEMENT, true>(b, p); }
+#else
+SB_KERNEL(integers, Fill, kBlock) { fill<Integers, kAny, false>(b, p); }
+SB_KERNEL(integers_varying, Fill, kBlock) { fill<Integers, kAny, true>(b, p); }
+SB_KERNEL(bernoulli, Fill, kBlock) { fill<Bernoulli, kBool, false>(b, p); }
+SB_KERNEL(bernoulli_varying, Fill, kBlock) { fill<Bernoulli, kBool, true>(b, p); }
+#endif

@@ -1,0 +1,157 @@
+"""The seed, steps and streams of one draw, and how they reach a kernel."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samebits._arrays import HostArray, View, describe, gather, is_array, is_recording, to_numpy
+from samebits._dtypes import BOOL, INT64, UINT64, DType
+from samebits._errors import UnsupportedOperation
+from samebits._jobs.codes import Method
+from samebits._jobs.draw import Argument, Source
+from samebits._jobs.layout import Layout, Shape
+
+WORD = 1 << 64
+
+
+class Number(NamedTuple):
+    """An operand that is known on the host."""
+
+    bits: int
+    dtype: DType
+
+
+Signature = tuple[Layout, bool]  # an operand's layout, and whether it is passed by value
+
+
+def whole_number(name: str, what: str, value: Any) -> int:
+    if not isinstance(value, bool | np.bool_):
+        try:
+            return operator.index(value)
+        except TypeError:
+            pass
+    raise TypeError(f"{name}() needs an integer for {what}, not {value!r}.")
+
+
+def count_of(name: str, what: str, value: Any) -> int:
+    count = value if type(value) is int else whole_number(name, what, value)
+    if count < 0:
+        raise ValueError(f"{name}() needs {what} to be 0 or more, not {count}.")
+    return count
+
+
+def integer_number(name: str, what: str, value: int) -> Number:
+    if not -WORD // 2 <= value < WORD:
+        raise ValueError(f"{name}() needs {what} to fit in 64 bits, and got {value}.")
+    return Number(value % WORD, INT64 if value < 0 else UINT64)
+
+
+def labels(what: str, value: Any) -> Any:
+    """The streams or steps of at(): a Number, or an array of up to one axis."""
+    if not is_array(value) and not isinstance(value, list | tuple | range):
+        return integer_number("at", what, whole_number("at", what, value))
+    if not is_array(value):
+        numbers = [integer_number("at", what, whole_number("at", what, one)) for one in value]
+        return np.array([number.bits for number in numbers], np.uint64)
+    view = describe(value)
+    if view.dtype.is_float or view.dtype is BOOL:
+        raise TypeError(f"at() needs integers for {what}, not {view.dtype}. Convert them first.")
+    if len(view.shape) > 1:
+        raise ValueError(
+            f"at() needs one integer for {what}, or one a row, not shape {view.shape}. "
+            "Flatten them, and reshape the draws."
+        )
+    if view.library.name == "numpy" and not view.shape:
+        return integer_number("at", what, int(view.array))
+    return value
+
+
+class Address(NamedTuple):
+    seed: int
+    step: Any  # like `streams`, as `labels` returns it
+    streams: Any
+    rows: int | None  # None if the whole draw is one row
+    addressed: bool
+    home: Any  # an array that stands for the generator's library and device, or None
+    forced: HostArray | None = None  # for tests: uint32 words, in whole blocks, to use first
+
+    def bind(self, name: str, operands: Sequence[Any]) -> tuple[View, list[View]]:
+        """The view whose library gets the result, and a kernel's inputs.
+
+        Labels on the host go to the device of the draw, and the caller's data never does.
+        """
+        inputs = [Number(self.seed, UINT64), self.step, self.streams, *operands]
+        placed = [
+            k
+            for k, one in enumerate(inputs)
+            if type(one) is not Number and (k > 2 or not isinstance(one, np.ndarray))
+        ]
+        homes = [] if self.home is None else [self.home]
+        lead, views = gather(name, [*homes, *(inputs[k] for k in placed)] or [_HOST])
+        if not self.addressed and is_recording(lead):
+            raise UnsupportedOperation(
+                f"Under jit or CUDA graph capture, {name}() would repeat its numbers at every "
+                "replay. Draw from rng.at(streams=..., step=...), with the step in an array."
+            )
+        for k, view in zip(placed, views[len(homes) :], strict=False):
+            inputs[k] = view
+        if self.forced is not None:
+            inputs[0] = self.forced
+        return lead, [_as_input(one, lead, k == 0) for k, one in enumerate(inputs)]
+
+    def key(self, views: Sequence[View]) -> "AddressKey":
+        blocks = 0 if self.forced is None else self.forced.size // 4
+        return AddressKey(self.rows, self.addressed, blocks, signatures(views[:3]))
+
+
+_HOST = np.zeros(1, np.uint8)
+
+
+def _as_input(operand: Any, lead: View, is_first: bool) -> View:
+    if type(operand) is View:
+        return operand
+    library = lead.library
+    if library.takes_immediates:
+        if type(operand) is Number:
+            return View(None, operand.bits, ((), (), operand.dtype), library, lead.backend)
+        return library.adopt(describe(operand), lead)
+    # JAX may lack 64-bit types, so it carries their halves.
+    if type(operand) is Number:
+        words, layout = np.array([operand.bits], np.uint64), ((), (), operand.dtype)
+    else:
+        words = operand if is_first else to_numpy(operand).astype(np.uint64)
+        layout = (words.shape, (8,), UINT64)  # type: ignore[assignment]
+    halves = words.view(np.uint32)
+    # One array on the device is enough to run the draw there.
+    array = library.upload(halves, lead) if is_first else halves
+    return View(array, 0, layout, library, lead.backend)
+
+
+def signatures(views: Sequence[View]) -> tuple[Signature, ...]:
+    return tuple([(view.layout, view.array is None) for view in views])
+
+
+class AddressKey(NamedTuple):
+    """All that a plan knows of an address."""
+
+    rows: int | None
+    addressed: bool
+    forced_blocks: int
+    operands: tuple[Signature, ...]
+
+    def source(self, method: Method) -> Source:
+        operands = [
+            Argument(dtype, immediate, strides[0] if shape else 0)
+            for (shape, strides, dtype), immediate in self.operands
+        ]
+        rows = 1 if self.rows is None else self.rows
+        return Source(method, self.addressed, rows, self.forced_blocks, *operands)
+
+    def check_rows(self, name: str, what: str, shape: Shape) -> None:
+        if self.rows is not None and shape[:1] != (self.rows,):
+            raise ValueError(
+                f"{name}() draws a row for each of the {self.rows} streams of at(), so {what} must "
+                f"start with {self.rows}, and it is {shape}."
+            )

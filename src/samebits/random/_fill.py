@@ -1,0 +1,125 @@
+"""Arrays of independent draws."""
+
+import functools
+from typing import Any
+
+from samebits._arrays import View
+from samebits._backends import Backend, BadStructure, Job
+from samebits._dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    DType,
+    resolve,
+    result_type,
+)
+from samebits._jobs.codes import Method
+from samebits._jobs.draw import Argument, Fill
+from samebits._jobs.layout import Axis, Shape, broadcast_strides, coalesce
+from samebits._ops.shapes import broadcast_shape, check_broadcasts_to
+from samebits._settings import cached_plan
+from samebits.random import _parameters
+from samebits.random._address import Address, AddressKey, Number, Signature, count_of, signatures
+
+
+def fill(
+    address: Address,
+    method: Method,
+    values: tuple[Any, Any],
+    size: Any,
+    dtype: Any,
+    endpoint: bool = False,
+) -> Any:
+    name = method.name.lower()
+    operands = [
+        _parameters.read(method, what, _parameters.plain(value))
+        for what, value in zip(_parameters.NAMES[method], values, strict=True)
+    ]
+    if size is not None:
+        extents = size if isinstance(size, tuple | list) else (size,)
+        size = tuple([count_of(name, "size", extent) for extent in extents])
+    lead, views = address.bind(name, operands)
+    first, second = operands
+    # The scale alone can make a normal distribution invalid.
+    known = type(second) is Number and (type(first) is Number or method is Method.NORMAL)
+    job = _plan(
+        lead.backend,
+        address.key(views),
+        method,
+        signatures(views[3:]),
+        size,
+        None if dtype is None else resolve(dtype),
+        endpoint,
+        not known,
+        lead.library.x64,
+    )
+    if known and type(first) is Number:
+        _check_numbers(method, first, second, job.dtype, endpoint)
+    elif known:
+        _check_numbers(method, Number(0, FLOAT64), second, job.dtype, endpoint)
+    try:
+        return lead.library.run(job, lead, views)
+    except BadStructure:
+        pass
+    given: list[Number | View] = [
+        one if type(one) is Number else view for one, view in zip(operands, views[3:], strict=True)
+    ]
+    low, high = map(_parameters.host_values, given)
+    _parameters.check(method, low, high, job.dtype, endpoint)
+    raise ValueError(f"{name}() got invalid parameters, which changed during the call.")
+
+
+@functools.lru_cache(maxsize=512)
+def _check_numbers(
+    method: Method, first: Number, second: Number, dtype: DType, endpoint: bool
+) -> None:
+    low, high = _parameters.host_values(first), _parameters.host_values(second)
+    _parameters.check(method, low, high, dtype, endpoint)
+
+
+def _result_type(method: Method, dtype: DType | None, x64: bool) -> DType:
+    name = method.name.lower()
+    if method is Method.BERNOULLI:
+        return BOOL
+    if method is not Method.INTEGERS:
+        return result_type(name, FLOAT64, dtype, x64)
+    if dtype is not None and dtype.is_float:
+        raise TypeError(f"integers() needs an integer dtype, not {dtype}. Convert its result.")
+    return result_type(name, BOOL if dtype is BOOL else INT64, dtype, x64)
+
+
+@cached_plan
+def _plan(
+    backend: Backend,
+    key: AddressKey,
+    method: Method,
+    parameters: tuple[Signature, Signature],
+    size: Shape | None,
+    dtype: DType | None,
+    endpoint: bool,
+    validates: bool,
+    x64: bool,
+) -> Job:
+    name = method.name.lower()
+    layouts = [layout for layout, _ in parameters]
+    if size is None:
+        size = broadcast_shape(name, *(layout[0] for layout in layouts))
+        if key.rows is not None and size[:1] in ((), (1,)):
+            size = (key.rows, *size[1:])
+    key.check_rows(name, "the shape of the result", size)
+    for what, layout in zip(_parameters.NAMES[method], layouts, strict=True):
+        check_broadcasts_to(name, what, layout[0], size)
+    steps = zip(size, *(broadcast_strides(layout, size) for layout in layouts), strict=True)
+    axes = coalesce(reversed([Axis(*step) for step in steps]))
+    first, second = (Argument(layout[2], immediate) for layout, immediate in parameters)
+    return backend.draw(
+        Fill(
+            size,
+            _result_type(method, dtype, x64),
+            key.source(method),
+            endpoint,
+            (first, second),
+            axes if any(axis.reach for axis in axes) else (),
+            validates,
+        )
+    )

@@ -1,0 +1,110 @@
+"""Draws of indices: permutations, and samples by weight."""
+
+from typing import Any
+
+import numpy as np
+
+from samebits._arrays import HostArray, to_numpy
+from samebits._backends import Backend, BadStructure, Job, default_float_mode
+from samebits._dtypes import INT64, DType, default_type
+from samebits._jobs.codes import Method
+from samebits._jobs.draw import DistinctSample, Sample, Shuffle
+from samebits._jobs.layout import Axis, Layout, broadcast_strides, coalesce
+from samebits._settings import cached_plan
+from samebits.random._address import Address, AddressKey, count_of
+
+
+def _index_type(name: str, length: int, x64: bool) -> DType:
+    if not x64 and length > 2**31:
+        raise ValueError(
+            f"{name}() needs 64-bit indices here. "
+            "Call jax.config.update('jax_enable_x64', True) first."
+        )
+    return default_type(INT64, x64)
+
+
+def permutation(address: Address, n: Any) -> Any:
+    if isinstance(n, list | tuple | range) or getattr(n, "shape", ()):
+        raise TypeError(
+            "permutation() takes a length, not an array. Use x[rng.permutation(len(x))]."
+        )
+    length = count_of("permutation", "n", n)
+    lead, views = address.bind("permutation", ())
+    job = _plan_shuffle(lead.backend, address.key(views), length, lead.library.x64)
+    return lead.library.run(job, lead, views)
+
+
+@cached_plan
+def _plan_shuffle(backend: Backend, key: AddressKey, length: int, x64: bool) -> Job:
+    shape = (length,) if key.rows is None else (key.rows, length)
+    dtype = _index_type("permutation", length, x64)
+    return backend.draw(Shuffle(shape, dtype, key.source(Method.PERMUTATION)))
+
+
+def sample(address: Address, weights: Any, n: Any, replace: bool) -> Any:
+    draws = count_of("sample", "n", n)
+    lead, views = address.bind("sample", (weights,))
+    key, x64 = address.key(views), lead.library.x64
+    job = _plan_sample(lead.backend, key, views[3].layout, draws, replace, x64)
+    try:
+        return lead.library.run(job, lead, views)
+    except BadStructure:
+        raise _bad_weights(to_numpy(views[3].array), 1 if replace else max(draws, 1)) from None
+
+
+@cached_plan
+def _plan_sample(
+    backend: Backend, key: AddressKey, weights: Layout, draws: int, replace: bool, x64: bool
+) -> Job:
+    shape, strides, weight_type = weights
+    if not shape or shape[-1] == 0:
+        raise ValueError(
+            f"sample() needs at least one weight along the last axis, and got shape {shape}."
+        )
+    batch, length = shape[:-1], shape[-1]
+    if key.rows is not None and batch[:1] in ((), (1,)):
+        batch = (key.rows, *batch[1:])
+    key.check_rows("sample", "the shape of the weights", (*batch, length))
+    if not replace and draws > length:
+        raise ValueError(
+            f"sample() cannot draw {draws} indices without replacement from rows of {length} "
+            "weights. Draw fewer, or pass replace=True."
+        )
+    steps = zip(
+        batch, broadcast_strides((shape[:-1], strides[:-1], weight_type), batch), strict=True
+    )
+    kind, method = (Sample, Method.SAMPLE) if replace else (DistinctSample, Method.SAMPLE_DISTINCT)
+    return backend.draw(
+        kind(
+            (*batch, draws),
+            _index_type("sample", length, x64),
+            key.source(method),
+            weight_type,
+            length,
+            strides[-1],
+            coalesce(reversed([Axis(*step) for step in steps])),
+        )
+    )
+
+
+def _bad_weights(weights: HostArray, needed: int) -> ValueError:
+    with default_float_mode(), np.errstate(all="ignore"):
+        invalid = ~np.isfinite(weights) | (weights < 0)
+        positive = np.count_nonzero(weights > 0, axis=-1, keepdims=True)
+    bad = invalid.any(axis=-1, keepdims=True) | (positive < needed)
+    row = tuple(int(k) for k in np.unravel_index(np.argmax(bad), bad.shape)[:-1])
+    where = f" in row {row[0] if len(row) == 1 else row}" if row else ""
+    if invalid[row].any():
+        index = (*row, int(np.argmax(invalid[row])))
+        value = weights[index]
+        kind = "a NaN" if value != value else "an infinite" if np.isinf(value) else "a negative"
+        return ValueError(
+            f"sample() got {kind} weight{where}: weights{list(index)} is {value}. Weights must be "
+            "finite and not negative; turn logits into probabilities first."
+        )
+    if found := int(positive[row][0]):
+        return ValueError(
+            f"sample() cannot draw {needed} indices without replacement from only {found} positive "
+            f"weight{'s' * (found > 1)}{where}. Draw fewer, or pass replace=True."
+        )
+    return ValueError(f"sample() got all-zero weights{where}. At least one must be positive.")

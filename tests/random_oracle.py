@@ -1,0 +1,252 @@
+"""docs/random.md in plain Python, one element at a time. It shares no code with samebits."""
+
+import bisect
+import decimal
+import functools
+import itertools
+import math
+from fractions import Fraction
+
+import numpy as np
+import oracle
+
+METHODS = (
+    "random",
+    "uniform",
+    "normal",
+    "integers",
+    "bernoulli",
+    "permutation",
+    "sample",
+    "distinct",
+)
+MASK = 2**32 - 1
+
+
+@functools.lru_cache(maxsize=4096)
+def philox(counter, key):
+    """Philox4x32-10 on integers of 128 and 64 bits, whose first words are their lowest."""
+    x = [counter >> 32 * k & MASK for k in range(4)]
+    key0, key1 = key & MASK, key >> 32
+    for _ in range(10):
+        p, q = 0xD2511F53 * x[0], 0xCD9E8D57 * x[2]
+        x = [q >> 32 ^ x[1] ^ key0, q & MASK, p >> 32 ^ x[3] ^ key1, p & MASK]
+        key0, key1 = (key0 + 0x9E3779B9) & MASK, (key1 + 0xBB67AE85) & MASK
+    return sum(word << 32 * k for k, word in enumerate(x))
+
+
+class Stream:
+    """The words of one row. `forced` holds 32-bit words that stand in for the first blocks."""
+
+    def __init__(self, method, seed, step, stream, addressed, forced=()):
+        derived = philox(step % 2**64 | seed << 64, METHODS.index(method) | addressed << 32)
+        self.key, self.id = derived % 2**64, derived >> 64 ^ stream % 2**64
+        self.forced = forced
+
+    def word(self, bits, index, attempt=0):
+        block, offset = divmod(index * bits, 128)
+        if attempt == 0 and 4 * block < len(self.forced):
+            value = sum(int(w) << 32 * k for k, w in enumerate(self.forced[4 * block :][:4]))
+        else:
+            value = philox(block | attempt << 48 | self.id << 64, self.key)
+        return value >> offset & (1 << bits) - 1
+
+
+def rounded(value, dtype):
+    """A Fraction or float, rounded once, as a Python float."""
+    if isinstance(value, float) and (value == 0 or not math.isfinite(value)):
+        return value
+    return float(oracle.from_fractions([value], oracle.FORMATS[dtype].dtype)[0])
+
+
+class Working:
+    """The working type of a result type. Rounding a float64 sum, product, quotient or root of
+    float32 numbers to float32 gives the correctly rounded result.
+    """
+
+    def __init__(self, dtype):
+        wide = dtype == "float64"
+        self.name = "float64" if wide else "float32"
+        self.bits, self.fraction, self.terms = (64, 52, 9) if wide else (32, 23, 4)
+
+    def round(self, value):
+        return rounded(value, self.name)
+
+    def fma(self, a, b, c):
+        if not all(map(math.isfinite, (a, b, c))) or a == 0 or b == 0:
+            return a * b + c
+        return self.round(Fraction(a) * Fraction(b) + Fraction(c))
+
+    @functools.cache  # noqa: B019
+    def coefficients(self, series):
+        divisors = {
+            "atanh": lambda j: 2 * j + 1,
+            "cos": lambda j: (-1) ** j * math.factorial(2 * j),
+            "sin": lambda j: (-1) ** j * math.factorial(2 * j + 1),
+        }[series]
+        return [self.round(Fraction(1, divisors(j))) for j in range(self.terms, 0, -1)]
+
+    def horner(self, series, q):
+        return functools.reduce(lambda total, c: self.fma(total, q, c), self.coefficients(series))
+
+
+working = functools.cache(Working)
+
+
+def uniform(stream, index, low, high, dtype):
+    w = working(dtype)
+    u = (stream.word(w.bits, index) >> w.bits - w.fraction - 1) / 2 ** (w.fraction + 1)
+    low, high = rounded(low, dtype), rounded(high, dtype)
+    if low == high:
+        return low
+    scalar = oracle.FORMATS[dtype].dtype.type
+    greatest = float(np.nextafter(scalar(high), scalar(-math.inf)))
+    x = w.fma(w.round(high - low), u, low)
+    return rounded(x if x < greatest else greatest, dtype)
+
+
+def standard_normal(stream, index, dtype):
+    w, first = working(dtype), index - index % 2
+    attempt = next(
+        t for t in itertools.count() if stream.word(w.bits, first, t) >> w.bits - w.fraction
+    )
+    a, b = stream.word(w.bits, first, attempt), stream.word(w.bits, first + 1)
+
+    u = Fraction(2 * a + 1, 2 ** (w.bits + 1))
+    nearest = w.round(u)
+    k = next(k for k in itertools.count() if nearest * 2**k >= 181 / 256)
+    f = w.round(u * 2**k - 1)
+    s = w.round(f / w.round(2 + f))
+    q = w.round(s * s)
+    half_log = w.fma(w.round(s * q), w.horner("atanh", q), s)
+    two_log_2 = w.round(float.fromhex("0x1.62e42fefa39efp0"))
+    r = w.round(math.sqrt(w.fma(float(k + attempt * w.fraction), two_log_2, -4 * half_log)))
+
+    octant, rest = divmod(b, 2 ** (w.bits - 3))
+    angle = w.round(w.round(Fraction(2 * rest + 1, 2 ** (w.bits - 2))) * w.round(math.pi / 4))
+    q = w.round(angle * angle)
+    x = w.round(r * w.fma(q, w.horner("cos", q), 1.0))
+    y = w.round(r * w.fma(w.round(angle * q), w.horner("sin", q), angle))
+    if octant & 1:
+        x, y = y, x
+    return (-x if octant & 4 else x, -y if octant & 2 else y)[index % 2]
+
+
+def normal(stream, index, loc, scale, dtype):
+    w = working(dtype)
+    x = w.fma(w.round(scale), standard_normal(stream, index, dtype), w.round(loc))
+    return math.nan if math.isnan(x) else rounded(x, dtype)
+
+
+def below(stream, index, count):
+    for attempt in itertools.count():
+        result, rest = divmod(stream.word(64, index, attempt) * count, 2**64)
+        if rest >= 2**64 % count:
+            return result
+
+
+def bernoulli(stream, index, p):
+    least, width = Fraction(0), Fraction(1)  # U lies in [least, least + width)
+    for attempt in itertools.count():
+        if not least < p < least + width:
+            return least < p
+        width /= 2**32
+        least += stream.word(32, index, attempt) * width
+
+
+def permutation(stream, n):
+    order = list(range(n))
+    for i in reversed(range(n)):
+        j = below(stream, i, i + 1)
+        order[i], order[j] = order[j], order[i]
+    return order
+
+
+def prefix_sums(weights):
+    """Exact, as integers in some unit."""
+    return list(itertools.accumulate(oracle.exact(weights).integers.flat))
+
+
+def with_replacement(stream, line, weights, n):
+    sums = prefix_sums(weights)
+    words = (stream.word(64, line * (n + n % 2) + j) for j in range(n))
+    return [bisect.bisect_right(sums, sums[-1] * r >> 64) for r in words]
+
+
+def log(x):
+    """Correctly rounded: no float64 logarithm comes within 2^-120 of a tie."""
+    return rounded(Fraction(decimal.Context(prec=45).ln(decimal.Decimal(x))), "float64")
+
+
+def without_replacement(stream, line, weights, n):
+    keys, first = {}, line * (len(weights) + len(weights) % 2)
+    for i, weight in enumerate(weights):
+        if weight > 0:
+            u = (stream.word(64, first + i) >> 11 | 1) / 2**53
+            keys[i] = log(float(weight)) - log(-log(u))
+    return sorted(keys, key=lambda i: (-keys[i], i))[:n]
+
+
+class Draws:
+    """One call, with samebits' arguments. Without `streams`, it is a Generator's at `step`."""
+
+    def __init__(self, seed, step=0, streams=None, forced=()):
+        self.seed, self.forced, self.addressed = seed, forced, streams is not None
+        labels = np.broadcast_arrays(
+            *(np.array(x, object) for x in (step, 0 if streams is None else streams))
+        )
+        self.rows = labels[0].shape
+        self.labels = [(int(a), int(b)) for a, b in zip(*(x.flat for x in labels), strict=True)]
+
+    def _streams(self, method):
+        return [Stream(method, self.seed, *at, self.addressed, self.forced) for at in self.labels]
+
+    def _fill(self, method, element, parameters, size, dtype):
+        columns = [np.broadcast_to(x, size).ravel().tolist() for x in parameters]
+        streams = self._streams(method)
+        length = len(columns[0]) // len(streams)
+        values = [
+            element(streams[k // length], k % length, *own)
+            for k, own in enumerate(zip(*columns, strict=True))
+        ]
+        return np.array(values, dtype).reshape(size)
+
+    def _floats(self, method, element, parameters, size, dtype):
+        dtype = np.dtype(dtype)
+        reals = [np.asarray(x).astype(np.float64) for x in parameters]
+        return self._fill(method, functools.partial(element, dtype=dtype.name), reals, size, dtype)
+
+    def random(self, size=(), dtype=np.float64):
+        return self._floats("random", uniform, (0, 1), size, dtype)
+
+    def uniform(self, low=0, high=1, size=(), dtype=np.float64):
+        return self._floats("uniform", uniform, (low, high), size, dtype)
+
+    def normal(self, loc=0, scale=1, size=(), dtype=np.float64):
+        return self._floats("normal", normal, (loc, scale), size, dtype)
+
+    def integers(self, low, high, size=(), dtype=np.int64, endpoint=False):
+        def element(stream, index, low, high):
+            return low + below(stream, index, high + endpoint - low)
+
+        return self._fill("integers", element, (low, high), size, dtype)
+
+    def bernoulli(self, p, size=()):
+        return self._fill("bernoulli", bernoulli, [np.asarray(p).astype(np.float64)], size, bool)
+
+    def permutation(self, n):
+        orders = [permutation(stream, n) for stream in self._streams("permutation")]
+        return np.array(orders, np.int64).reshape(*self.rows, n)
+
+    def sample(self, weights, n, replace=True):
+        if self.rows:
+            weights = np.broadcast_to(weights, (*self.rows, *weights.shape[weights.ndim > 1 :]))
+        streams = self._streams("sample" if replace else "distinct")
+        rows = weights.reshape(len(streams), -1, weights.shape[-1])
+        draw = with_replacement if replace else without_replacement
+        indices = [
+            draw(stream, line, own, n)
+            for stream, row in zip(streams, rows, strict=True)
+            for line, own in enumerate(row)
+        ]
+        return np.array(indices, np.int64).reshape(*weights.shape[:-1], n)
