@@ -1,7 +1,6 @@
 """docs/random.md in plain Python, one element at a time. It shares no code with samebits."""
 
 import bisect
-import decimal
 import functools
 import itertools
 import math
@@ -56,7 +55,10 @@ def rounded(value, dtype):
     """A Fraction or float, rounded once, as a Python float."""
     if isinstance(value, float) and (value == 0 or not math.isfinite(value)):
         return value
-    return float(oracle.from_fractions([value], oracle.FORMATS[dtype].dtype)[0])
+    if isinstance(value, float) and dtype == "float64":
+        return value
+    form = oracle.FORMATS[dtype]
+    return float(form.array(form.round_ratio(*value.as_integer_ratio())))
 
 
 class Working:
@@ -75,7 +77,8 @@ class Working:
     def fma(self, a, b, c):
         if not all(map(math.isfinite, (a, b, c))) or a == 0 or b == 0:
             return a * b + c
-        return self.round(Fraction(a) * Fraction(b) + Fraction(c))
+        (a, p), (b, q), (c, r) = (x.as_integer_ratio() for x in (a, b, c))
+        return self.round(Fraction(a * b * r + c * p * q, p * q * r))
 
     @functools.cache  # noqa: B019
     def coefficients(self, series):
@@ -105,8 +108,8 @@ def uniform(stream, index, low, high, dtype):
     return rounded(x if x < greatest else greatest, dtype)
 
 
-def standard_normal(stream, index, dtype):
-    w, first = working(dtype), index - index % 2
+@functools.lru_cache(maxsize=1)
+def normal_pair(stream, first, w):
     attempt = next(
         t for t in itertools.count() if stream.word(w.bits, first, t) >> w.bits - w.fraction
     )
@@ -129,12 +132,13 @@ def standard_normal(stream, index, dtype):
     y = w.round(r * w.fma(w.round(angle * q), w.horner("sin", q), angle))
     if octant & 1:
         x, y = y, x
-    return (-x if octant & 4 else x, -y if octant & 2 else y)[index % 2]
+    return (-x if octant & 4 else x, -y if octant & 2 else y)
 
 
 def normal(stream, index, loc, scale, dtype):
     w = working(dtype)
-    x = w.fma(w.round(scale), standard_normal(stream, index, dtype), w.round(loc))
+    z = normal_pair(stream, index - index % 2, w)[index % 2]
+    x = w.fma(w.round(scale), z, w.round(loc))
     return math.nan if math.isnan(x) else rounded(x, dtype)
 
 
@@ -173,9 +177,26 @@ def with_replacement(stream, line, weights, n):
     return [bisect.bisect_right(sums, sums[-1] * r >> 64) for r in words]
 
 
+POINT = 200
+
+
+def fixed_log(a, b):
+    """2^POINT log(a / b), to about a hundred units, as 2 atanh((a - b) / (a + b))."""
+    term = (abs(a - b) << POINT) // (a + b)
+    square, total, divisor = term * term >> POINT, 0, 1
+    while term:
+        total, term, divisor = total + term // divisor, term * square >> POINT, divisor + 2
+    return 2 * total if a > b else -2 * total
+
+
+LOG_2 = fixed_log(2, 1)
+
+
 def log(x):
     """Correctly rounded: no float64 logarithm comes within 2^-120 of a tie."""
-    return rounded(Fraction(decimal.Context(prec=45).ln(decimal.Decimal(x))), "float64")
+    m, e = math.frexp(x)
+    m, e = (2 * m, e - 1) if m < 0.7 else (m, e)
+    return (fixed_log(*m.as_integer_ratio()) + e * LOG_2) / 2**POINT  # this division rounds once
 
 
 def without_replacement(stream, line, weights, n):
@@ -250,3 +271,9 @@ class Draws:
             for line, own in enumerate(row)
         ]
         return np.array(indices, np.int64).reshape(*weights.shape[:-1], n)
+
+
+def forced(words, bits):
+    """The twin of samebits.random._forced.forced."""
+    halves = [word >> shift & MASK for word in words for shift in range(0, bits, 32)]
+    return Draws(0, 0, 0, halves)

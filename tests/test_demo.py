@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from samebits._cli import app
-from samebits._demo import cg, division, matmul, stock
+from samebits._demo import cg, division, matmul, sampling, stock
 from samebits._demo.inputs import Inputs
 from samebits._demo.report import Comparison, Report, Row, percentage
 from samebits._demo.stock import Stock
@@ -23,6 +23,8 @@ def small_cases(monkeypatch):
     monkeypatch.setattr(matmul, "_BLOCK_ROWS", 50)
     monkeypatch.setattr(matmul, "_REPORTED_START", 2000)
     monkeypatch.setattr(matmul, "_LAYER_WIDTH", 64)
+    for name, size in (("_DRAWS", 10_000), ("_MANY", 4096), ("_HEAD", 500), ("_TAIL", 200)):
+        monkeypatch.setattr(sampling, name, size)
 
 
 def invoke(*args):
@@ -37,7 +39,7 @@ def test_every_case_runs_with_every_installed_library():
     result = invoke("--json")
     report = json.loads(result.stdout)
     assert (result.exit_code, report["ok"]) == (0, True)
-    assert list(report["cases"]) == ["division", "matmul", "cg"]
+    assert list(report["cases"]) == ["division", "matmul", "cg", "sampling"]
     for case in report["cases"].values():
         for comparison in case["comparisons"]:
             rows = comparison["rows"]
@@ -69,7 +71,7 @@ def test_unknown_case():
     assert "division, matmul, cg" in result.stderr
 
 
-@pytest.mark.parametrize("case", [division, cg])
+@pytest.mark.parametrize("case", [division, cg, sampling])
 def test_says_so_when_stock_shows_no_failure(case):
     conclusion = case.run(["cpu"], [numpy_stock()]).conclusion
     assert conclusion.startswith("Here, no stock library ")
@@ -113,6 +115,19 @@ def test_a_product_that_depends_on_its_batch_is_caught():
     assert (slices, batches) == (("none", "none", "100%"), ("100%", "none", "none"))
     assert report.conclusion.startswith("Here, NumPy/SciPy on cpu gave a row different answers")
     assert report.samebits_holds
+
+
+def test_draws_of_weight_zero_are_counted():
+    class Library(Stock):
+        def sample(self, probabilities, n, seed):
+            drawn = super().sample(probabilities, n, seed)
+            drawn[:2] = np.argmin(probabilities), len(probabilities)
+            return drawn
+
+    report = sampling.run(["cpu"], [numpy_stock(Library)])
+    theirs, ours = (row.cells[:3] for row in report.comparisons[0].rows)
+    assert (theirs, ours) == (("2", "2", "2"), ("none", "none", "none"))
+    assert report.conclusion.startswith("Here, NumPy/SciPy on cpu drew an index of weight zero")
 
 
 def test_our_product_depending_on_its_batch_fails_the_demo(monkeypatch):

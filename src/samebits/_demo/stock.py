@@ -36,6 +36,10 @@ class Stock:
         """Within this block the library can hold float64."""
         return nullcontext()
 
+    def sample(self, probabilities: Any, n: int, seed: int) -> Any:
+        """Indices, drawn with replacement."""
+        return np.random.default_rng(seed).choice(len(probabilities), n, p=probabilities)
+
     def jacobi_cg(self, a: Any, diagonal: Any, b: Any, rtol: float, maxiter: int) -> Any:
         from scipy.sparse.linalg import LinearOperator, cg
 
@@ -57,6 +61,10 @@ class _Torch(Stock):
         parts = (self.put(part) for part in (csr.indptr, csr.indices, csr.data))
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # "in beta state"
             return self.namespace.sparse_csr_tensor(*parts, size=csr.shape)
+
+    def sample(self, probabilities: Any, n: int, seed: int) -> Any:
+        generator = self.namespace.Generator(self.device).manual_seed(seed)
+        return self.namespace.multinomial(probabilities, n, replacement=True, generator=generator)
 
     def jacobi_cg(self, a: Any, diagonal: Any, b: Any, rtol: float, maxiter: int) -> Any:
         """PyTorch has no cg, so this is the textbook loop in its operators."""
@@ -99,6 +107,10 @@ class _Jax(Stock):
         context: AbstractContextManager[object] = home.enable_x64(True)
         return context
 
+    def sample(self, probabilities: Any, n: int, seed: int) -> Any:
+        key = self._jax.device_put(self._jax.random.key(seed), self._device)
+        return self._jax.random.choice(key, len(probabilities), (n,), p=probabilities)
+
     def jacobi_cg(self, a: Any, diagonal: Any, b: Any, rtol: float, maxiter: int) -> Any:
         return self._compiled_cg(a, diagonal, b, rtol, maxiter)
 
@@ -125,6 +137,11 @@ class _CuPy(Stock):
         matrix = csc_matrix(parts, shape=csc.shape)
         matrix.has_canonical_format = csc.has_canonical_format  # saves compiling the test
         return matrix
+
+    def sample(self, probabilities: Any, n: int, seed: int) -> Any:
+        return self.namespace.random.RandomState(seed).choice(
+            len(probabilities), n, p=probabilities
+        )
 
     def jacobi_cg(self, a: Any, diagonal: Any, b: Any, rtol: float, maxiter: int) -> Any:
         from cupyx.scipy.sparse.linalg import LinearOperator, cg

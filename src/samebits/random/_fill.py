@@ -93,7 +93,7 @@ def _plan(
     backend: Backend,
     key: AddressKey,
     method: Method,
-    parameters: tuple[Signature, Signature],
+    parameters: tuple[Signature, ...],
     size: Shape | None,
     dtype: DType | None,
     endpoint: bool,

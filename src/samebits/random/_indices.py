@@ -24,7 +24,7 @@ def _index_type(name: str, length: int, x64: bool) -> DType:
 
 
 def permutation(address: Address, n: Any) -> Any:
-    if isinstance(n, list | tuple | range) or getattr(n, "shape", ()):
+    if isinstance(n, list | tuple | range) or getattr(n, "ndim", 0):
         raise TypeError(
             "permutation() takes a length, not an array. Use x[rng.permutation(len(x))]."
         )
@@ -99,8 +99,8 @@ def _bad_weights(weights: HostArray, needed: int) -> ValueError:
         value = weights[index]
         kind = "a NaN" if value != value else "an infinite" if np.isinf(value) else "a negative"
         return ValueError(
-            f"sample() got {kind} weight{where}: weights{list(index)} is {value}. Weights must be "
-            "finite and not negative; turn logits into probabilities first."
+            f"sample() got {kind} weight{where}: weights{list(index)} is {value!s}. Weights must "
+            "be finite and not negative; turn logits into probabilities first."
         )
     if found := int(positive[row][0]):
         return ValueError(
