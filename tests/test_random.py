@@ -235,7 +235,7 @@ def test_one_stream_gives_its_row_without_the_leading_axis():
 
 def test_empty_draws(place):
     rng = generator(place)
-    assert rng.normal(size=(3, 0)).shape == (3, 0)
+    assert rng.normal(size=np.array([3, 0])).shape == (3, 0)
     assert rng.at([], 0).random().shape == (0,)
     assert rng.at([], 0).permutation(4).shape == (0, 4)
     for replace in (True, False):

@@ -13,6 +13,7 @@ from places import PLACES
 from random_checks import check_draw, generator
 
 import samebits as sb
+from samebits._selftest import check_module
 from samebits.random import Generator
 
 SAVED = (
@@ -41,8 +42,9 @@ def test_copies_carry_on_alone(name):
     with PLACES[name].activated():
         rng = generator(PLACES[name], 3)
         rng.random()
-        for twin in (copy.copy(rng), copy.deepcopy(rng), pickle.loads(pickle.dumps(rng))):
-            check_draw(PLACES[name], twin, random_oracle.Draws(3, 1), "random", size=2)
+        for twin in (copy.copy(rng), copy.deepcopy(rng)):
+            answer = check_draw(PLACES[name], twin, random_oracle.Draws(3, 1), "random", size=2)
+        assert_bits(pickle.loads(pickle.dumps(rng)).random(2), answer)
 
 
 def test_threads_never_share_a_step():
@@ -224,6 +226,11 @@ def test_jax_traces_streams_and_steps_without_64_bit_types():
     assert_bits(mapped(np.int32([3, 4]))[0], theirs[0])
     with pytest.raises(Exception, match="weights that cannot be drawn from under jit"):
         jax.block_until_ready(jax.jit(walk)(streams, -weights))
+
+
+def test_a_new_gpu_module_passes_its_trial_under_jit():
+    jax, device = pytest.importorskip("jax"), PLACES.get("cuda") or PLACES["emulated"]
+    jax.make_jaxpr(lambda: check_module("shuffle", "any", device))()
 
 
 def test_a_stateful_draw_under_jit_is_refused():

@@ -84,7 +84,7 @@ class EmulatedDevice:
         return self.capturing
 
     def create_stream(self):
-        return 0
+        return 1
 
     def allocate(self, size):
         block = np.full(size, 0xA5, np.uint8)  # so that a result nobody wrote shows

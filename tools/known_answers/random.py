@@ -45,7 +45,7 @@ def discrete_rows():
 
 
 def sample_rows(dtype):
-    module = f"sample/{dtype if dtype in ('float32', 'float64') else 'any'}"
+    module = "sample/any"
     yield Row("sample", (SEED, f"{dtype} 4500 plain"), "n=301", module)
     yield Row("sample", (OWN_STEPS, f"{dtype} 5x700 wide"), "n=3", module)
     yield Row("sample_edges", (f"{dtype} 37 wide",), "", module)

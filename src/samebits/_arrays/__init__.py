@@ -118,7 +118,8 @@ def token(array: Any) -> Any:
 
 def is_recording(like: View) -> bool:
     """Whether the calling code runs once and is then replayed, under jit or in a CUDA graph."""
-    if "jax" in sys.modules and jax_tracing.is_staging():
+    # Our own arrays serve the trial of a new GPU module, which may fall inside the caller's jit.
+    if "jax" in sys.modules and like.library is not own_arrays.OWN and jax_tracing.is_staging():
         return True
     return like.backend is not CPU and like.library.is_recording(like)
 

@@ -103,7 +103,8 @@ class AllocatingLibrary(Library):
         return self.empty((size,), UINT8, like)
 
     def is_recording(self, like: View) -> bool:
-        return not like.backend.may_wait(self.stream(like))
+        stream = self.stream(like)  # the default one cannot be captured, and asking takes time
+        return stream != 0 and not like.backend.may_wait(stream)
 
     def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         out, address = self.empty(job.shape, job.dtype, like)

@@ -1,6 +1,7 @@
 """The enumerations that Python shares with the kernels, in the kernels' order."""
 
 import enum
+import functools
 
 NO_TYPE = -1
 
@@ -66,3 +67,7 @@ class Method(enum.IntEnum):
     PERMUTATION = 5
     SAMPLE = 6
     SAMPLE_DISTINCT = 7
+
+    @functools.cached_property
+    def call(self) -> str:
+        return self.name.lower()

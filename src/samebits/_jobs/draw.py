@@ -51,7 +51,7 @@ class Fill:
     @property
     def distribution(self) -> str:
         method = self.source.method
-        return "uniform" if method is Method.RANDOM else method.name.lower()
+        return "uniform" if method is Method.RANDOM else method.call
 
     @property
     def row_length(self) -> int:

@@ -88,14 +88,16 @@ class Address(NamedTuple):
             for k, one in enumerate(inputs)
             if type(one) is not Number and (k > 2 or not isinstance(one, np.ndarray))
         ]
-        homes = [] if self.home is None else [self.home]
-        lead, views = gather(name, [*homes, *(inputs[k] for k in placed)] or [_HOST])
+        arrays = [inputs[k] for k in placed]
+        lead, views = gather(
+            name, (arrays or [_HOST]) if self.home is None else [self.home, *arrays]
+        )
         if not self.addressed and is_recording(lead):
             raise UnsupportedOperation(
                 f"Under jit or CUDA graph capture, {name}() would repeat its numbers at every "
                 "replay. Draw from rng.at(streams=..., step=...), with the step in an array."
             )
-        for k, view in zip(placed, views[len(homes) :], strict=False):
+        for k, view in zip(reversed(placed), reversed(views), strict=False):
             inputs[k] = view
         if self.forced is not None:
             inputs[0] = self.forced
@@ -106,7 +108,7 @@ class Address(NamedTuple):
         return AddressKey(self.rows, self.addressed, blocks, signatures(views[:3]))
 
 
-_HOST = np.zeros(1, np.uint8)
+_HOST = describe(np.zeros(1, np.uint8))
 
 
 def _as_input(operand: Any, lead: View, is_first: bool) -> View:

@@ -30,13 +30,13 @@ def fill(
     dtype: Any,
     endpoint: bool = False,
 ) -> Any:
-    name = method.name.lower()
+    name = method.call
     operands = [
         _parameters.read(method, what, _parameters.plain(value))
         for what, value in zip(_parameters.NAMES[method], values, strict=True)
     ]
     if size is not None:
-        extents = size if isinstance(size, tuple | list) else (size,)
+        extents = size if isinstance(size, (tuple, list)) or getattr(size, "ndim", 0) else (size,)
         size = tuple([count_of(name, "size", extent) for extent in extents])
     lead, views = address.bind(name, operands)
     first, second = operands
@@ -78,7 +78,7 @@ def _check_numbers(
 
 
 def _result_type(method: Method, dtype: DType | None, x64: bool) -> DType:
-    name = method.name.lower()
+    name = method.call
     if method is Method.BERNOULLI:
         return BOOL
     if method is not Method.INTEGERS:
@@ -100,7 +100,7 @@ def _plan(
     validates: bool,
     x64: bool,
 ) -> Job:
-    name = method.name.lower()
+    name = method.call
     layouts = [layout for layout, _ in parameters]
     if size is None:
         size = broadcast_shape(name, *(layout[0] for layout in layouts))

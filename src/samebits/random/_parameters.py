@@ -36,8 +36,8 @@ def plain(value: Any) -> Any:
 
 def read(method: Method, what: str, value: Any) -> Any:
     """A Number, or an array or list."""
-    name = method.name.lower()
-    if isinstance(value, int | float):
+    name = method.call
+    if isinstance(value, (int, float)):
         if method is not Method.INTEGERS:
             return Number(scalar_bits(value, FLOAT64), FLOAT64)
         if isinstance(value, int):
@@ -112,4 +112,4 @@ def check(method: Method, first: Any, second: Any, dtype: DType, endpoint: bool)
     )
     index = ", ".join(map(str, np.unravel_index(flat, shape)))
     where = f" at [{index}]" if math.prod(shape) > 1 else ""
-    raise ValueError(f"{method.name.lower()}() got {got}{where}. {rules[rule][1]}")
+    raise ValueError(f"{method.call}() got {got}{where}. {rules[rule][1]}")

@@ -2,7 +2,6 @@
 
 from samebits._backends.base import Job
 from samebits._backends.cuda.compiler import Module
-from samebits._backends.cuda.families.random import SAMPLE_ELEMENTS
 from samebits._backends.cuda.job import Launch
 from samebits._backends.cuda.planner import BLOCK, WARP, Planner, element_of
 from samebits._jobs.draw import (
@@ -31,11 +30,9 @@ class RandomPlanner(Planner):
             return self._shuffle(work)
         return self._sample(work) if isinstance(work, Sample) else self._sample_distinct(work)
 
-    def _threads(
-        self, module: Module, kernel: str, parameters: bytes, threads: int, block: int = BLOCK
-    ) -> Launch:
+    def _threads(self, module: Module, kernel: str, parameters: bytes, threads: int) -> Launch:
         function = self.modules.function(module, kernel)
-        return Launch(function, ceil_div(threads, block), block, parameters)
+        return Launch(function, ceil_div(threads, BLOCK), BLOCK, parameters)
 
     def _share(self, blocks: int) -> int:
         """Philox blocks for each thread, such that the threads fill the device several times."""
@@ -57,9 +54,7 @@ class RandomPlanner(Planner):
         return self._job(work, launches, 16 * work.places, zeroed=8 * work.places)
 
     def _sample(self, work: Sample) -> Job:
-        element = work.weight_type.name
-        module = Module("sample", element if element in SAMPLE_ELEMENTS else "any")
-        tables = work.lay_out(self._forced)
+        module, tables = Module("sample"), work.lay_out(self._forced)
         parameters, tile_threads = work.pack(tables), work.tables * work.tiles * WARP
         launches = [self._threads(module, "weigh_tiles", parameters, tile_threads)]
         if work.tiles > 1:
@@ -70,13 +65,13 @@ class RandomPlanner(Planner):
             entries = work.tables * tables.guide_length
             launches.append(self._threads(module, "write_prefixes", parameters, tile_threads))
             launches.append(self._threads(module, "write_guides", parameters, entries))
-        share = self._share(work.blocks)
-        # A few walks through tiles go faster when they are spread over the multiprocessors.
-        block = BLOCK if work.blocks > BLOCK * self.modules.device.multiprocessors else WARP
-        threads = ceil_div(work.blocks, share)
-        launches.append(
-            self._threads(module, "draw_indices", work.pack(tables, share), threads, block)
-        )
+        if work.draws and work.length > WARP and not tables.guide_bits:
+            threads = work.count * work.draws * WARP
+            launches.append(self._threads(module, "draw_by_warps", parameters, threads))
+        else:
+            share = self._share(work.blocks)
+            drawing, threads = work.pack(tables, share), ceil_div(work.blocks, share)
+            launches.append(self._threads(module, "draw_indices", drawing, threads))
         return self._job(work, launches, tables.size)
 
     def _sample_distinct(self, work: DistinctSample) -> Job:

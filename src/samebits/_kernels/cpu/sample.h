@@ -29,8 +29,11 @@ struct WeightTile {
     if (!bound.can_be_drawn_from()) return bound;
     const int unit = p.unit_under(bound.top);
     for (int i = 0; i < count; ++i) {
-      const Two<u64> words = words_in_units(type(), load_bits(type(), first + i * step), unit);
-      sums[0] += u32(words.first), sums[1] += words.first >> 32, sums[2] += words.second;
+      const InUnits<i64> w(type(), load_bits(type(), first + i * step), unit);
+      const u64 places = w.places & 63, is_low = (u64(w.places) >> 6) - 1;
+      const u64 own = w.mantissa << places, spilt = w.mantissa >> 1 >> (63 - places);
+      sums[0] += u32(own & is_low), sums[1] += (own & is_low) >> 32;
+      sums[2] += (spilt & is_low) | (own & ~is_low);
     }
     return Mass::of(sums[0] + (u128(sums[1]) << 32) + (u128(sums[2]) << 64), bound.top);
   }

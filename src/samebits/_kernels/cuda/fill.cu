@@ -28,23 +28,18 @@ SB_COLD Distribution distribution_of(const Buffers& b, const Fill& p, i64 elemen
   return p.distribution<Distribution>(b, locate(p.axes, p.rank, element));
 }
 
-// Type is kAny where the kernel serves several.
-template <class Distribution, int Type, bool Varying>
-SB_INLINE void fill(const Buffers& b, const Fill& p) {
+template <class Distribution, bool Varying>
+struct Filler {
   using Word = typename Distribution::Word;
-  constexpr int n = kWordsInBlock<Word>;
-  const int type = type_or<Type>(p.type);
-  const Stream origin = p.source.origin(b, 0);
-  Stream stream = p.source.open(b, 0, origin);
-  auto distribution = p.distribution<Distribution>(b, {});
-  const Range items = Range{0, p.items()}.piece(blockIdx.x, p.tile * kBlock);
-  SB_NO_UNROLL
-  for (i64 item = items.begin + threadIdx.x; item < items.end; item += kBlock) {
-    const Spot at(item, p.source.rows, p.row_blocks);
-    if (p.source.rows > 1) stream = p.source.open(b, at.run, origin);
-    const i64 in_row = at.position * n, first = at.run * p.row_length + in_row;
-    const i64 count = p.row_length - in_row;
-    const Block<u32> block = stream.block(at.position);
+  static constexpr int n = kWordsInBlock<Word>;
+  const Buffers& b;
+  const Fill& p;
+  int type;
+  Distribution distribution;
+
+  // Stores up to `count` elements of a block, from element `first` of the array on.
+  SB_INLINE void operator()(const Stream& stream, i64 position, Block<u32> block, i64 first,
+                            i64 count) {
     Word bits[n];
     SB_UNROLL
     for (int pair = 0; pair < n; pair += 2) {
@@ -55,19 +50,41 @@ SB_INLINE void fill(const Buffers& b, const Fill& p) {
         if (Varying && k < count) distribution = distribution_of<Distribution>(b, p, first + k);
         bits[k] = distribution.finish(type, k == pair ? variates.first : variates.second);
         if (distribution.is_rare(lead, word_of<Word>(block, k))) {
-          bits[k] = Word(draw_slowly(distribution, type, stream, in_row + k));
+          bits[k] = Word(draw_slowly(distribution, type, stream, position * n + k));
         }
       }
     }
-    if (size_of(type) == sizeof(Word)) {
-      store_block<Word>(b.out, first, bits, count);
-    } else if (size_of(type) == 2) {
-      store_block<u16>(b.out, first, bits, count);
-    } else if (size_of(type) == 1) {
-      store_block<u8>(b.out, first, bits, count);
-    } else {
-      store_block<u32>(b.out, first, bits, count);
+    if (size_of(type) == sizeof(Word)) return store_block<Word>(b.out, first, bits, count);
+    if (size_of(type) == 1) return store_block<u8>(b.out, first, bits, count);
+    if (size_of(type) == 2) return store_block<u16>(b.out, first, bits, count);
+    store_block<u32>(b.out, first, bits, count);
+  }
+};
+
+// Type is kAny where the kernel serves several.
+template <class Distribution, int Type, bool Varying>
+SB_INLINE void fill(const Buffers& b, const Fill& p) {
+  constexpr int n = Filler<Distribution, Varying>::n;
+  Filler<Distribution, Varying> filler = {b, p, type_or<Type>(p.type),
+                                          p.distribution<Distribution>(b, {})};
+  const Stream origin = p.source.origin(b, 0);
+  Stream stream = p.source.open(b, 0, origin);
+  const Range items = Range{0, p.items()}.piece(blockIdx.x, p.tile * kBlock);
+  i64 item = items.begin + threadIdx.x;
+  // Whole blocks of the first row need no bookkeeping, which would cost half as much as Philox.
+  if (!Varying && stream.forced_blocks == 0) {
+    SB_NO_UNROLL
+    for (const i64 end = lesser(items.end, p.row_length / n); item < end; item += kBlock) {
+      filler(stream, item, stream.unforced_block(item), item * n, n);
     }
+  }
+  SB_NO_UNROLL
+  for (; item < items.end; item += kBlock) {
+    const Spot at(item, p.source.rows, p.row_blocks);
+    if (p.source.rows > 1) stream = p.source.open(b, at.run, origin);
+    const i64 in_row = at.position * n;
+    filler(stream, at.position, stream.block(at.position), at.run * p.row_length + in_row,
+           p.row_length - in_row);
   }
 }
 

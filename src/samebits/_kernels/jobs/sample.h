@@ -65,6 +65,24 @@ SB_INLINE void guide_entry(const Buffers& b, const Sample& p, i64 item) {
   p.guide(b, at.run)[at.position] = search_prefixes(prefixes, 0, u32(p.lines.length - 1), target);
 }
 
+// Stage 2 as far as the tile. Needs a total that can be drawn from.
+struct TileSearch {
+  u128 target;
+  i64 tile;
+
+  SB_INLINE TileSearch(const Sample& p, const Mass* masses, const Mass& total, u64 r)
+      : target(target_of(total.under(total.top), r)), tile(0) {
+    for (i64 end = p.tiles; end - tile > 1;) {
+      const i64 middle = (tile + end) / 2;
+      (masses[middle].under(total.top) <= target ? tile : end) = middle;
+    }
+  }
+
+  SB_INLINE bool settles(const Sample& p, u128 before, u128 after) const {
+    return !p.force_exact && surely_between<u128>(before, target, after, 2 * p.lines.length);
+  }
+};
+
 // Stages 2 and 3.
 template <int Type>
 SB_COLD i64 draw_from_tiles(const Buffers& b, const Sample& p, i64 table, u64 r) {
@@ -72,20 +90,15 @@ SB_COLD i64 draw_from_tiles(const Buffers& b, const Sample& p, i64 table, u64 r)
   if (!total.can_be_drawn_from()) return refuse_weights(b);
   const int type = type_or<Type>(p.lines.type), unit = p.unit_under(total.top);
   const char* weights = p.lines.weights(b, table);
-  const u128 target = target_of(total.under(total.top), r);
-  Range tiles = {0, p.tiles};
-  while (tiles.size() > 1) {
-    const i64 middle = tiles.begin + tiles.size() / 2;
-    (masses[middle].under(total.top) <= target ? tiles.begin : tiles.end) = middle;
-  }
-  const Range tile = p.tile_range(tiles.begin);
-  u128 before, after = masses[tiles.begin].under(total.top);
+  const TileSearch search(p, masses, total, r);
+  const Range tile = p.tile_range(search.tile);
+  u128 before, after = masses[search.tile].under(total.top);
   i64 i = tile.begin;
   do {
     before = after;
     after += in_units(type, load_bits(type, weights + i * p.lines.stride), unit);
-  } while (after <= target && ++i < tile.end);
-  if (!p.force_exact && surely_between<u128>(before, target, after, 2 * p.lines.length)) return i;
+  } while (after <= search.target && ++i < tile.end);
+  if (search.settles(p, before, after)) return i;
   return draw_exactly(type, weights, p.lines.stride, p.lines.length, r);
 }
 

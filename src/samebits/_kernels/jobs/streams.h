@@ -25,8 +25,11 @@ struct Stream {
   const char* forced;  // for tests: blocks that stand in for the first few
   u64 forced_blocks;
 
+  SB_INLINE Block<u32> unforced_block(u64 position) const {
+    return philox(block_of(position, id), key0, key1);
+  }
   SB_INLINE Block<u32> block(u64 position) const {
-    if (position >= forced_blocks) return philox(block_of(position, id), key0, key1);
+    if (position >= forced_blocks) return unforced_block(position);
     return read<Block<u32>>(forced + 16 * position);
   }
 };

@@ -65,7 +65,11 @@ struct Variates {
   // The leading kFraction + 1 bits, as a number in [0, 1). Exact.
   SB_INLINE static Real uniform(Word a) {
     if constexpr (kBits == 32) return Real(int(a >> 8)) * (kLastPlace / 2);
-    return fraction(a) + real(bits(kLastPlace / 2) & (0 - (a >> (kBits - kFraction - 1) & 1)));
+#if defined(__AVX2__) && !defined(__AVX512DQ__)
+    return fraction(a) + real(bits(kLastPlace / 2) & (0 - (a >> 11 & 1)));
+#else
+    return Real(i64(a >> 11)) * (kLastPlace / 2);
+#endif
   }
 
   // Such a word puts u below 2^-kFraction, where it has few bits left. A new word then gives

@@ -9,7 +9,6 @@
 #pragma once
 
 #include "arith/element.h"
-#include "arith/random/philox.h"
 
 namespace sb {
 
@@ -38,7 +37,9 @@ SB_INLINE int room_for(i64 length) { return 63 + leading_zeros(u64(length)); }
 // Valid weights are ordered as these bits are, and every invalid one lies above them.
 SB_INLINE u64 load_weight(int type, const char* from) {
   const u64 bits = load_bits(type, from);
-  return is_float(type) && bits == FloatFormat(type).sign(true) ? 0 : bits;
+  if (!is_float(type)) return bits;
+  const u64 minus_zero = FloatFormat(type).sign(true);
+  return bits ^ (bits == minus_zero ? minus_zero : 0);  // this form vectorises
 }
 
 SB_INLINE i64 top_of(int type, u64 largest) {
@@ -47,30 +48,29 @@ SB_INLINE i64 top_of(int type, u64 largest) {
   return w.mantissa == 0 ? Mass::kEmpty : Mass::kBias + w.exponent + 64 - leading_zeros(w.mantissa);
 }
 
-// floor(x 2^places), modulo 2^64. It has no branch, since zero weights would mislead one.
-SB_INLINE u64 shifted(u64 x, i64 places) {
-  const u64 left = u64(places), right = 0 - left;
-  return (x << (left & 63) & (0 - u64(left < 64))) | (x >> (right & 63) & (0 - u64(right < 64)));
-}
+// floor(weight / 2^unit) = mantissa 2^places. Needs a valid weight, under the top that gave the
+// unit. Only floats are shifted right, and 63 places leave nothing of them.
+// Count is int, or i64 in a loop for the CPU's vectors.
+template <class Count>
+struct InUnits {
+  u64 mantissa;
+  Count places;
 
-// floor(weight / 2^unit), as its low and high words. Needs a valid weight, under the top that gave
-// the unit.
-SB_INLINE Two<u64> words_in_units(int type, u64 bits, int unit) {
-  i64 places = -unit;
-  if (is_float(type)) {
+  SB_INLINE InUnits(int type, u64 bits, int unit) : mantissa(bits), places(-unit) {
+    if (!is_float(type)) return;
     const FloatFormat format(type);
     const int point = format.precision - 1;
     bits &= format.sign(true) - 1;
-    const u64 binades = greater<i64>(i64(bits >> point) - 1, 0);
-    bits -= binades << point;
-    places += i64(binades) + (format.min_exponent() - point);
+    const Count binades = greater<Count>(Count(bits >> point) - 1, 0);
+    const Count shift = binades + (format.min_exponent() - point - unit);
+    places = greater<Count>(shift, 0);
+    mantissa = (bits - (u64(binades) << point)) >> lesser<Count>(places - shift, 63);
   }
-  return {shifted(bits, places), shifted(bits, places - 64)};
-}
+};
 
 SB_INLINE u128 in_units(int type, u64 bits, int unit) {
-  const Two<u64> words = words_in_units(type, bits, unit);
-  return u128(words.second) << 64 | words.first;
+  const InUnits<int> weight(type, bits, unit);
+  return u128(weight.mantissa) << weight.places;
 }
 
 // Whether S_before <= T r / 2^64 < S_after is certain. The three sums are each less than `loss`
