@@ -222,6 +222,9 @@ def test_jax_traces_streams_and_steps_without_64_bit_types():
     theirs = random_oracle.Draws(seed, 7, [3, 2**40]).integers(0, 1000, (2, 4), np.int32)
     traced_step = jax.jit(lambda step: rng.at([3, 2**40], step).integers(1000, size=(2, 4)))
     assert_bits(traced_step(7), theirs)
+    from_a_list = jax.jit(lambda step: rng.at(3, step).sample([0.1, 1e-60, 0.3], 9))
+    wide = random_oracle.Draws(seed, 7, 3).sample(np.array([0.1, 1e-60, 0.3]), 9)
+    assert_bits(from_a_list(7), wide.astype(np.int32))
     mapped = jax.vmap(lambda stream: rng.at(stream, 7).integers(1000, size=4))
     assert_bits(mapped(np.int32([3, 4]))[0], theirs[0])
     with pytest.raises(Exception, match="weights that cannot be drawn from under jit"):

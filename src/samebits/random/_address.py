@@ -80,13 +80,13 @@ class Address(NamedTuple):
     def bind(self, name: str, operands: Sequence[Any]) -> tuple[View, list[View]]:
         """The view whose library gets the result, and a kernel's inputs.
 
-        Labels on the host go to the device of the draw, and the caller's data never does.
+        Numbers, lists and NumPy's labels go to the device of the draw. Other arrays never move.
         """
         inputs = [Number(self.seed, UINT64), self.step, self.streams, *operands]
         placed = [
             k
             for k, one in enumerate(inputs)
-            if type(one) is not Number and (k > 2 or not isinstance(one, np.ndarray))
+            if not isinstance(one, _HOMELESS) and (k > 2 or not isinstance(one, np.ndarray))
         ]
         arrays = [inputs[k] for k in placed]
         lead, views = gather(
@@ -108,7 +108,14 @@ class Address(NamedTuple):
         return AddressKey(self.rows, self.addressed, blocks, signatures(views[:3]))
 
 
+_HOMELESS = (Number, list, tuple, range)
 _HOST = describe(np.zeros(1, np.uint8))
+
+
+def values_of(operand: Any) -> HostArray:
+    if type(operand) is Number:
+        return np.array(operand.bits, np.uint64).view(operand.dtype.numpy)
+    return to_numpy(operand)
 
 
 def _as_input(operand: Any, lead: View, is_first: bool) -> View:
@@ -119,15 +126,11 @@ def _as_input(operand: Any, lead: View, is_first: bool) -> View:
         if type(operand) is Number:
             return View(None, operand.bits, ((), (), operand.dtype), library, lead.backend)
         return library.adopt(describe(operand), lead)
-    # JAX may lack 64-bit types, so it carries their halves.
-    if type(operand) is Number:
-        words, layout = np.array([operand.bits], np.uint64), ((), (), operand.dtype)
-    else:
-        words = operand if is_first else to_numpy(operand).astype(np.uint64)
-        layout = (words.shape, (8,), UINT64)  # type: ignore[assignment]
-    halves = words.view(np.uint32)
+    # JAX may lack 64-bit types, so it carries bytes.
+    host = np.array(values_of(operand), order="C")
+    layout, raw = describe(host).layout, host.reshape(-1).view(np.uint8)
     # One array on the device is enough to run the draw there.
-    array = library.upload(halves, lead) if is_first else halves
+    array = library.upload(raw, lead) if is_first else raw
     return View(array, 0, layout, library, lead.backend)
 
 

@@ -3,7 +3,6 @@
 import functools
 from typing import Any
 
-from samebits._arrays import View
 from samebits._backends import Backend, BadStructure, Job
 from samebits._dtypes import (
     BOOL,
@@ -19,7 +18,15 @@ from samebits._jobs.layout import Axis, Shape, broadcast_strides, coalesce
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to
 from samebits._settings import cached_plan
 from samebits.random import _parameters
-from samebits.random._address import Address, AddressKey, Number, Signature, count_of, signatures
+from samebits.random._address import (
+    Address,
+    AddressKey,
+    Number,
+    Signature,
+    count_of,
+    signatures,
+    values_of,
+)
 
 
 def fill(
@@ -36,7 +43,9 @@ def fill(
         for what, value in zip(_parameters.NAMES[method], values, strict=True)
     ]
     if size is not None:
-        extents = size if isinstance(size, (tuple, list)) or getattr(size, "ndim", 0) else (size,)
+        extents = (
+            size if isinstance(size, (tuple, list)) or getattr(size, "ndim", 0) > 0 else (size,)
+        )
         size = tuple([count_of(name, "size", extent) for extent in extents])
     lead, views = address.bind(name, operands)
     first, second = operands
@@ -61,10 +70,7 @@ def fill(
         return lead.library.run(job, lead, views)
     except BadStructure:
         pass
-    given: list[Number | View] = [
-        one if type(one) is Number else view for one, view in zip(operands, views[3:], strict=True)
-    ]
-    low, high = map(_parameters.host_values, given)
+    low, high = map(values_of, operands)
     _parameters.check(method, low, high, job.dtype, endpoint)
     raise ValueError(f"{name}() got invalid parameters, which changed during the call.")
 
@@ -73,8 +79,7 @@ def fill(
 def _check_numbers(
     method: Method, first: Number, second: Number, dtype: DType, endpoint: bool
 ) -> None:
-    low, high = _parameters.host_values(first), _parameters.host_values(second)
-    _parameters.check(method, low, high, dtype, endpoint)
+    _parameters.check(method, values_of(first), values_of(second), dtype, endpoint)
 
 
 def _result_type(method: Method, dtype: DType | None, x64: bool) -> DType:

@@ -24,7 +24,7 @@ def _index_type(name: str, length: int, x64: bool) -> DType:
 
 
 def permutation(address: Address, n: Any) -> Any:
-    if isinstance(n, list | tuple | range) or getattr(n, "ndim", 0):
+    if isinstance(n, list | tuple | range) or getattr(n, "ndim", 0) > 0:
         raise TypeError(
             "permutation() takes a length, not an array. Use x[rng.permutation(len(x))]."
         )
@@ -49,7 +49,7 @@ def sample(address: Address, weights: Any, n: Any, replace: bool) -> Any:
     try:
         return lead.library.run(job, lead, views)
     except BadStructure:
-        raise _bad_weights(to_numpy(views[3].array), 1 if replace else max(draws, 1)) from None
+        raise _bad_weights(to_numpy(weights), 1 if replace else max(draws, 1)) from None
 
 
 @cached_plan

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays import View, describe, is_array, to_numpy
+from samebits._arrays import describe, is_array, to_numpy
 from samebits._backends import default_float_mode
 from samebits._dtypes import BOOL, FLOAT32, FLOAT64, DType, scalar_bits
 from samebits._jobs.codes import Method
@@ -47,12 +47,6 @@ def read(method: Method, what: str, value: Any) -> Any:
     if method is Method.INTEGERS and (dtype := describe(value).dtype).is_float:
         raise TypeError(f"{name}() needs integers for {what}, not {dtype}. Convert it first.")
     return value
-
-
-def host_values(operand: Number | View) -> Any:
-    if isinstance(operand, Number):
-        return np.array(operand.bits, np.uint64).view(operand.dtype.numpy)
-    return to_numpy(operand.array)
 
 
 def _rounded(x: Any, dtype: DType) -> Any:
