@@ -1,5 +1,8 @@
 """The kernels of random draws."""
 
-from samebits._backends.cuda.families.base import Family
+from samebits._backends.cuda.families.base import FLOAT_ELEMENTS, Family
 
-FAMILIES: tuple[Family, ...] = ()
+FAMILIES = (
+    Family("fill", "fill", (*FLOAT_ELEMENTS, "any")),
+    *(Family(name, name) for name in ("shuffle", "sample", "distinct")),
+)
