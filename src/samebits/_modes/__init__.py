@@ -1,0 +1,1 @@
+"""Unmodified PyTorch and JAX programs, on our operations."""
