@@ -26,7 +26,7 @@ settings.load_profile("seeded")
 
 import emulator
 
-emulator.EmulatedDevice.fork = lambda _, stream: stream
+emulator.EmulatedDevice.forked = lambda _, stream: __import__("contextlib").nullcontext(stream)
 
 
 def _engines():

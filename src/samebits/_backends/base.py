@@ -1,6 +1,7 @@
 """What the operations need of a back end."""
 
 import abc
+import contextlib
 import ctypes
 import dataclasses
 from collections.abc import Sequence
@@ -110,9 +111,9 @@ class Backend(abc.ABC):
     def survey_product(self, work: Tile) -> Job:
         """For Slices, the elements left unsettled; for Residues, the further moduli to take."""
 
-    def fork(self, stream: int) -> int:
-        """Another stream, whose further work comes after what this one holds now."""
-        return stream
+    def forked(self, stream: int) -> contextlib.AbstractContextManager[int]:
+        """Another stream, for work that may run beside what this one is given meanwhile."""
+        return contextlib.nullcontext(stream)
 
     def may_wait(self, stream: int) -> bool:
         return True

@@ -213,7 +213,8 @@ class TiledProduct(Job):
         if isinstance(self._survey, _CutSurvey):
             return self._survey.choose(operands, work, stream), False
         # The last choice is likely again, and beginning with it keeps the GPU busy during the wait.
-        guess, aside = self._last_choice, self.backend.fork(stream)
-        self._tilings[guess].begin(operands, work, stream)
-        self._last_choice = choice = self._survey.choose(operands, work + self._survey_at, aside)
+        guess = self._last_choice
+        with self.backend.forked(stream) as side:
+            self._tilings[guess].begin(operands, work, stream)
+            self._last_choice = choice = self._survey.choose(operands, work + self._survey_at, side)
         return choice, choice == guess

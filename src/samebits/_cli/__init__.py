@@ -7,6 +7,7 @@ import typer
 from samebits import __version__
 from samebits._cli.demo import demo
 from samebits._cli.exits import reporting_bad_input
+from samebits._cli.run import SETTINGS, run
 from samebits._cli.selftest import selftest
 from samebits._cli.solve import solve
 
@@ -18,6 +19,7 @@ app = typer.Typer(
 )
 app.command()(reporting_bad_input(demo))
 app.command()(reporting_bad_input(solve))
+app.command(context_settings=SETTINGS)(reporting_bad_input(run))
 app.command()(reporting_bad_input(selftest))
 
 

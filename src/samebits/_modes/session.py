@@ -24,7 +24,8 @@ class Session:
         if not self.strict and name in self._warned:
             return
         where = where or calling_line()
-        fault = f"{name}, called {f'at {where}' if where else 'in a backward pass'}, has no reproducible version."
+        place = f"at {where}" if where else "in a backward pass"
+        fault = f"{name}, called {place}, has no reproducible version."
         if self.strict:
             raise UnsupportedOperation(
                 f"{fault} Write it with supported operators, move it out of the block, or pass "

@@ -1,5 +1,6 @@
 """Sums of products of dense arrays."""
 
+import dataclasses
 from typing import Any
 
 from samebits._arrays import View, gather
@@ -62,3 +63,24 @@ def plan_vecdot(
     shape = (*broadcast_shape(name, x[0][:-1], y[0][:-1]), x[0][-1])
     dtype = result_type(name, promote(x[2], y[2]), dtype, x64)
     return backend.reduce(dense_reduction(Terms.PRODUCTS, shape, [len(shape) - 1], dtype, x, y))
+
+
+def sum_products(x: Any, y: Any, axes: tuple[int, ...], *, dtype: Any = None) -> Any:
+    """Like vecdot, over several axes of the broadcast shape, which are kept with size 1."""
+    lead, views = gather("vecdot", (x, y))
+    requested = None if dtype is None else resolve(dtype)
+    job = _plan_sum(
+        lead.backend, views[0].layout, views[1].layout, axes, requested, lead.library.x64
+    )
+    return lead.library.run(job, lead, views)
+
+
+@cached_plan
+def _plan_sum(
+    backend: Backend, x: Layout, y: Layout, axes: tuple[int, ...], dtype: DType | None, x64: bool
+) -> Job:
+    shape = broadcast_shape("vecdot", x[0], y[0])
+    dtype = result_type("vecdot", promote(x[2], y[2]), dtype, x64)
+    work = dense_reduction(Terms.PRODUCTS, shape, axes, dtype, x, y)
+    kept = tuple(1 if k in axes else extent for k, extent in enumerate(shape))
+    return backend.reduce(dataclasses.replace(work, shape=kept))

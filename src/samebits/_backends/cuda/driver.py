@@ -14,6 +14,8 @@ from samebits._errors import DeviceError
 from samebits._jobs.product import Gemm
 
 OUT_OF_MEMORY = 2
+SIDE_STREAMS = 16  # so that callers on different streams seldom wait for each other
+URGENT = -100  # a stream priority; the driver takes its nearest
 
 
 @functools.cache
@@ -74,7 +76,9 @@ class Device:
         self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
         self._context_id = int(self._context)
         self._cublas: Cublas | None = None
-        self._ordering = threading.Lock()
+        self._ordering, self._event = threading.Lock(), None
+        self._sides: list[int] = []
+        self._places: dict[int, int] = {}  # of each stream's side stream
 
     def enter(self) -> bool:
         """Make the context current. If that changed anything, the caller must call leave()."""
@@ -145,22 +149,28 @@ class Device:
         non_blocking = self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
         return int(_call(self._cuda.cuStreamCreate, non_blocking))
 
-    def fork(self, stream: int) -> int:
-        """The side stream, made to wait for what `stream` holds now."""
-        self.order(stream, self._side[0])
-        return self._side[0]
-
-    def order(self, earlier: int, later: int) -> None:
+    @contextlib.contextmanager
+    def forked(self, stream: int) -> Iterator[int]:
+        """A side stream that starts after what `stream` holds now, and that it then waits for."""
         with self._ordering:
-            _call(self._cuda.cuEventRecord, self._side[1], earlier)
-            _call(self._cuda.cuStreamWaitEvent, later, self._side[1], 0)
+            place = self._places.setdefault(stream, len(self._places) % SIDE_STREAMS)
+            if place == len(self._sides):
+                flags = self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
+                self._sides.append(int(_call(self._cuda.cuStreamCreateWithPriority, flags, URGENT)))
+        side = self._sides[place]
+        self._order(stream, side)
+        try:
+            yield side
+        finally:
+            self._order(side, stream)
 
-    @functools.cached_property
-    def _side(self) -> tuple[int, Any]:
-        cuda, first_priority = self._cuda, -100
-        flags = cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-        stream = int(_call(cuda.cuStreamCreateWithPriority, flags, first_priority))
-        return stream, _call(cuda.cuEventCreate, cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING.value)
+    def _order(self, earlier: int, later: int) -> None:
+        with self._ordering:
+            if self._event is None:
+                flags = self._cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING.value
+                self._event = _call(self._cuda.cuEventCreate, flags)
+            _call(self._cuda.cuEventRecord, self._event, earlier)
+            _call(self._cuda.cuStreamWaitEvent, later, self._event, 0)
 
     def allocate(self, size: int) -> int:
         return int(_call(self._cuda.cuMemAlloc, size))
@@ -191,9 +201,7 @@ class _CublasGemms(Step):
                 self._cublas.multiply(gemms, inputs[-1], work, stream)
                 return
             # On two streams, each GEMM fills the gaps at the other's start and end.
-            turns = (work, stream), (work + WORKSPACE_BYTES, device.fork(stream))
-            try:
-                for gemm, turn in zip(gemms, itertools.cycle(turns)):
+            with device.forked(stream) as side:
+                turns = itertools.cycle([(work, stream), (work + WORKSPACE_BYTES, side)])
+                for gemm, turn in zip(gemms, turns, strict=False):
                     self._cublas.multiply([gemm], inputs[-1], *turn)
-            finally:
-                device.order(turns[1][1], stream)

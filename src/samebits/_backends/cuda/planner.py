@@ -1,5 +1,7 @@
 """What the planners of all kernel families share: launches, and the exact route's worklists."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from samebits import _settings
@@ -64,9 +66,10 @@ class Planner(Backend):
         with self.modules.device.housekeeping():
             return not self.modules.device.is_capturing(stream)
 
-    def fork(self, stream: int) -> int:
-        with self.modules.device.housekeeping():
-            return self.modules.device.fork(stream)
+    @contextlib.contextmanager
+    def forked(self, stream: int) -> Iterator[int]:
+        with self.modules.device.housekeeping(), self.modules.device.forked(stream) as side:
+            yield side
 
     def _worklists(self, work: Reduction, space: Workspace) -> Schedule:
         """Room for the exact route to take every output; see _kernels/cuda/worklist.h."""

@@ -21,7 +21,8 @@ SB_INLINE void multiply_add(double (&sum)[2 * N][4], const double (&many)[2][4],
   for (int j = 0; j < N; ++j) {
     SB_UNROLL
     for (int i = 0; i < 4; i += 2) {
-      asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
+      asm volatile(
+          "mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "
           "{%0,%1,%2,%3};"
           : "+d"(sum[j][i]), "+d"(sum[N + j][i]), "+d"(sum[j][i + 1]), "+d"(sum[N + j][i + 1])
           : "d"(many[0][i]), "d"(many[0][i + 1]), "d"(many[1][i]), "d"(many[1][i + 1]),
@@ -32,9 +33,9 @@ SB_INLINE void multiply_add(double (&sum)[2 * N][4], const double (&many)[2][4],
   SB_UNROLL
   for (int step = 0; step < 8 * N; ++step) {
     const int k = step / (4 * N), j = step / 4 % N, i = step % 4;
-    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-        : "+d"(sum[j][i]), "+d"(sum[N + j][i])
-        : "d"(many[k][i]), "d"(few[k][j]));
+    asm volatile("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+                 : "+d"(sum[j][i]), "+d"(sum[N + j][i])
+                 : "d"(many[k][i]), "d"(few[k][j]));
   }
 #else
   // The same sums from ordinary instructions.

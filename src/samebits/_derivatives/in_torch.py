@@ -1,0 +1,46 @@
+"""Records a call in PyTorch's graph."""
+
+from typing import Any
+
+import torch
+
+from samebits._derivatives.attach import Call
+from samebits._errors import UnsupportedOperation
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, torch.Tensor)
+
+
+def is_recorded(tensor: Any) -> bool:
+    return bool(tensor.requires_grad and torch.is_grad_enabled())
+
+
+class Samebits(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(call: Call, *tensors: Any) -> Any:
+        out = call.run(*tensors)
+        return out.detach() if out._is_view() else out  # or it could not be changed in place
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
+        ctx.call = inputs[0]
+        ctx.save_for_backward(*ctx.call.to_keep(output, *inputs[1:]))
+
+    @staticmethod
+    def backward(ctx: Any, g: Any) -> tuple[Any, ...]:
+        return None, *ctx.call.gradients(g, ctx.saved_tensors, ctx.needs_input_grad[1:])
+
+
+def record(call: Call, tensors: list[Any]) -> Any:
+    if torch._C._are_functorch_transforms_active():
+        raise UnsupportedOperation(
+            "samebits does not work under torch.func's transformations. "
+            "Use backward() or torch.autograd.grad."
+        )
+    if any(x.requires_grad and x.layout is not torch.strided for x in tensors):
+        raise UnsupportedOperation(
+            "samebits has no derivative with respect to a sparse matrix. Pass a.detach(), or use "
+            "torch.sparse.mm under sb.reproducible()."
+        )
+    return Samebits.apply(call, *tensors)

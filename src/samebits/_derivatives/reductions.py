@@ -1,0 +1,79 @@
+"""Derivatives of statistics, norms, prefix sums and index_add."""
+
+import math
+from typing import Any
+
+from samebits import _ops
+from samebits._arrays.moves import moves_of
+from samebits._derivatives.attach import Gradients, differentiable
+from samebits._derivatives.elementwise import divide, multiply, subtract
+from samebits._derivatives.fitting import sum, unreduced, widened
+from samebits._jobs.layout import Shape
+
+
+def _count(shape: Shape, spread: Any) -> int:
+    return math.prod(n for n, kept in zip(shape, spread.shape, strict=True) if kept == 1)
+
+
+def _mean_rule(g: Any, shapes: Any, axis: Any) -> Gradients:
+    spread = unreduced(widened(g), shapes["x"], axis)
+    return {"x": lambda: divide(spread, _count(shapes["x"], spread))}
+
+
+def _by_deviation(spread: Any, x: Any, axis: Any, ddof: float) -> Gradients:
+    """spread (x - mean) / (n - ddof)"""
+    x = widened(x)
+    weight = divide(spread, max(_count(x.shape, spread) - ddof, 0))
+    return {"x": lambda: multiply(weight, subtract(x, mean(x, axis, keepdims=True)))}
+
+
+def _over(g: Any, out: Any, shape: Shape, axis: Any) -> Any:
+    """g / out, and zero at the kink where out is zero."""
+    where = moves_of(g).xp.where
+    return unreduced(
+        where(out == 0, 0, divide(widened(g), where(out == 0, 1, widened(out)))), shape, axis
+    )
+
+
+def _var_rule(g: Any, x: Any, axis: Any, ddof: float) -> Gradients:
+    return _by_deviation(unreduced(multiply(widened(g), 2), x.shape, axis), x, axis, ddof)
+
+
+def _std_rule(g: Any, out: Any, x: Any, axis: Any, ddof: float) -> Gradients:
+    return _by_deviation(_over(g, out, x.shape, axis), x, axis, ddof)
+
+
+def _norm_rule(g: Any, out: Any, x: Any, ord: float, axis: Any) -> Gradients:
+    moves, x = moves_of(g), widened(x)
+    if ord == 2:
+        return {"x": lambda: multiply(_over(g, out, x.shape, axis), x)}
+    spread, fixed = unreduced(widened(g), x.shape, axis), moves.constant(x)
+    signs = moves.xp.sign(fixed)
+    if ord == math.inf:  # equal maxima share it
+        signs = moves.xp.where(
+            abs(fixed) == norm(fixed, ord=ord, axis=axis, keepdims=True), signs, 0
+        )
+        ties = sum(abs(signs), axis, keepdims=True)
+        spread = divide(spread, moves.xp.where(ties == 0, 1, ties))
+    return {"x": lambda: multiply(spread, signs)}
+
+
+def _cumsum_rule(g: Any, shapes: Any, dtypes: Any, axis: int | None) -> Gradients:
+    flip, along = moves_of(g).xp.flip, axis or 0
+    return {
+        "x": lambda: flip(cumsum(flip(g, (along,)), along, dtype=dtypes["x"]), (along,)).reshape(
+            shapes["x"]
+        )
+    }
+
+
+def _index_add_rule(g: Any, index: Any, axis: int) -> Gradients:
+    return {"x": lambda: g, "values": lambda: moves_of(g).take(g, index, axis)}
+
+
+mean = differentiable(_mean_rule)(_ops.mean)
+var = differentiable(_var_rule)(_ops.var)
+std = differentiable(_std_rule)(_ops.std)
+norm = differentiable(_norm_rule)(_ops.norm)
+cumsum = differentiable(_cumsum_rule)(_ops.cumsum)
+index_add = differentiable(_index_add_rule)(_ops.index_add)

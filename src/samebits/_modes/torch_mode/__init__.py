@@ -1,0 +1,52 @@
+"""PyTorch under `reproducible`; docs/pytorch.md says what holds."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+
+import torch
+
+from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
+    activations,
+    arithmetic,
+    indexing,
+    losses,
+    normalization,
+    ordering,
+    products,
+    random,
+    reductions,
+    sparse,
+    spatial,
+)
+from samebits._modes.torch_mode.composites import overriding_composites
+from samebits._modes.torch_mode.dispatch import FOREACH
+from samebits._modes.torch_mode.portable import PORTABLE
+from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, SPARSE
+from samebits._modes.torch_mode.threads import cover_thread, start_covered
+
+__all__ = ["cover_thread", "install", "operators"]
+
+
+def install() -> Callable[[], None]:
+    """The changes that hold for the whole process. Returns their undoing."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(overriding_composites())
+        # Both would run whole layers in kernels that we never see.
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.callback(
+            torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
+        )
+        torch.backends.mha.set_fastpath_enabled(False)
+        start = threading.Thread.start
+        stack.callback(setattr, threading.Thread, "start", start)
+        threading.Thread.start = lambda self: start_covered(self, start)  # type: ignore[method-assign]
+        return stack.pop_all().close
+
+
+def operators() -> dict[str, list[str]]:
+    return {
+        "replaced": sorted({*DENSE, *COMPOSITES, *(f"_foreach_{name}" for name in FOREACH)}),
+        "replaced, for sparse tensors": sorted(SPARSE),
+        "portable": sorted(PORTABLE),
+    }

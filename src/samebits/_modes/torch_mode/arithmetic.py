@@ -1,0 +1,175 @@
+"""Arithmetic, and elementary functions."""
+
+import math
+from typing import Any
+
+import torch
+
+from samebits import _derivatives as sb
+from samebits._derivatives.elementwise import TWO_OVER_ROOT_PI
+from samebits._modes.torch_mode.pointwise import evaluate, pointwise, result_type, working_type
+from samebits._modes.torch_mode.tables import STOCK, replaces
+
+LN_10 = float.fromhex("0x1.26bb1bbb55516p+1")
+
+for _name in (
+    "cos",
+    "erf",
+    "erfc",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "rsqrt",
+    "sigmoid",
+    "sin",
+    "sqrt",
+    "tanh",
+):
+    pointwise(_name, integers_too=True, widens=False)(getattr(sb, _name))
+
+for _name, _formula in {
+    "reciprocal": lambda x: sb.divide(1, x),
+    "exp2": lambda x: sb.pow(2.0, x),
+    "log10": lambda x: sb.divide(sb.log(x.double()), LN_10),
+    "tan": lambda x: sb.divide(sb.sin(x.double()), sb.cos(x.double())),
+    "xlogy": lambda x, y: torch.where((x == 0) & (y == y), 0, x * sb.log(_tensor(y, x))),
+}.items():
+    pointwise(_name, integers_too=True)(_formula)
+
+
+def _tensor(x: Any, like: Any) -> Any:
+    return x if isinstance(x, torch.Tensor) else like.new_full((), x)
+
+
+def _is_ieee(x: Any, y: Any) -> bool:
+    """Whether stock +, - and * round once. Beside 16-bit tensors, the CPU rounds a number first."""
+    dtype = result_type(x, y)
+    return dtype is working_type(dtype) or getattr(x, "dtype", None) is getattr(y, "dtype", None)
+
+
+@replaces("add")
+def add(x: Any, y: Any, alpha: float = 1) -> Any:
+    return STOCK if alpha == 1 and _is_ieee(x, y) else evaluate(sb.fma, y, alpha, x)
+
+
+@replaces("sub")
+def subtract(x: Any, y: Any, alpha: float = 1) -> Any:
+    return STOCK if alpha == 1 and _is_ieee(x, y) else evaluate(sb.fma, y, -alpha, x)
+
+
+@replaces("rsub")
+def subtract_from(x: Any, y: Any, alpha: float = 1) -> Any:
+    return subtract(y, x, alpha)
+
+
+@replaces("mul")
+def multiply(x: Any, y: Any) -> Any:
+    return STOCK if _is_ieee(x, y) else evaluate(sb.multiply, x, y)
+
+
+@replaces("div", integers_too=True)
+def divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
+    return NotImplemented if rounding_mode else evaluate(sb.divide, x, y)
+
+
+@pointwise("pow")
+def power(x: Any, y: Any) -> Any:
+    return sb.pow(x, y)
+
+
+@pointwise("addcmul")
+def add_product(x: Any, a: Any, b: Any, value: float = 1) -> Any:
+    return sb.fma(a if value == 1 else a * value, b, x)
+
+
+@pointwise("addcdiv")
+def add_quotient(x: Any, a: Any, b: Any, value: float = 1) -> Any:
+    return sb.fma(sb.divide(a, b), value, x)
+
+
+@pointwise("lerp")
+def interpolate(start: Any, end: Any, weight: Any) -> Any:
+    """From the nearer end, so that both ends are met exactly."""
+    if not isinstance(weight, torch.Tensor):
+        base, share = (start, weight) if abs(weight) < 0.5 else (end, weight - 1)
+        return sb.fma(end - start, share, base)
+    near = weight.abs() < 0.5
+    return sb.fma(end - start, torch.where(near, weight, weight - 1), torch.where(near, start, end))
+
+
+@replaces("round")
+def round_(x: Any, decimals: int = 0) -> Any:
+    return NotImplemented if decimals else STOCK
+
+
+@pointwise("logaddexp")
+def log_add_exp(x: Any, y: Any) -> Any:
+    gap = torch.where(x == y, 0, (x - y).abs())
+    return maximum(x, y) + sb.log1p(sb.exp(-gap))
+
+
+# The stock ones may give either of two equal zeros. These give x.
+
+
+@pointwise("maximum", "clamp_min")
+def maximum(x: Any, y: Any) -> Any:
+    return torch.where((x >= y) | x.isnan(), x, y)
+
+
+@pointwise("minimum", "clamp_max")
+def minimum(x: Any, y: Any) -> Any:
+    return torch.where((x <= y) | x.isnan(), x, y)
+
+
+@pointwise("clamp")
+def clamp(x: Any, low: Any = None, high: Any = None) -> Any:
+    if low is None and high is None:
+        raise RuntimeError("clamp needs min or max.")
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+@pointwise("erfinv", integers_too=True)
+def inverse_erf(x: Any) -> Any:
+    """Three of Halley's steps in float64, from Winitzki's approximation."""
+    y = x.double().abs()
+    logarithm = sb.log1p(y) + sb.log1p(-y)
+    middle, rest = 0.5 * logarithm + 4.33, -6.8 * logarithm
+    z = sb.sqrt(sb.divide(rest, sb.sqrt(middle * middle + rest) + middle).abs())
+    for _ in range(3):
+        miss = torch.where(y > 0.5, (1 - y) - sb.erfc(z), sb.erf(z) - y)
+        step = sb.divide(miss * sb.exp(z * z), TWO_OVER_ROOT_PI)
+        z = z - sb.divide(step, z * step + 1)
+    return torch.where(y == 1, math.inf, z).copysign(x)
+
+
+def _float_type(dtype: Any, *numbers: Any) -> Any:
+    if dtype is None:
+        return torch.get_default_dtype() if any(isinstance(n, float) for n in numbers) else None
+    return dtype if dtype.is_floating_point else None
+
+
+@replaces("arange", integers_too=True)
+def arange(*bounds: float, dtype: Any = None, device: Any = None, **_: Any) -> Any:
+    """fma(k, step, start) in float64, rounded to the result's type."""
+    if (real := _float_type(dtype, *bounds)) is None:
+        return STOCK
+    start, step = bounds[0] if len(bounds) > 1 else 0, bounds[2] if len(bounds) > 2 else 1
+    count = len(torch.arange(*bounds, dtype=torch.float64, device="meta"))
+    return sb.convert(sb.fma(torch.arange(count, device=device).double(), step, start), real)
+
+
+@replaces("linspace", integers_too=True)
+def linspace(
+    start: Any, end: Any, steps: int, dtype: Any = None, device: Any = None, **_: Any
+) -> Any:
+    if (real := _float_type(dtype, 1.0)) is None:
+        return NotImplemented
+    k, last = torch.arange(steps, device=device).double(), max(steps - 1, 1)
+    start, end = float(start), float(end)
+    step = (end - start) / last
+    return sb.convert(
+        torch.where(2 * k < last, sb.fma(k, step, start), sb.fma(k - last, step, end)), real
+    )

@@ -1,0 +1,93 @@
+"""Operators that PyTorch takes apart differently by device or layout, before any mode sees them."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from samebits import nn
+from samebits._modes.torch_mode.dispatch import active_mode, decomposed
+from samebits._modes.torch_mode.random import next_generator
+from samebits._modes.torch_mode.tables import COMPOSITES
+
+aten = torch.ops.aten
+
+
+def _composite(function: Callable[..., Any]) -> None:
+    COMPOSITES[function.__name__] = function
+
+
+@_composite
+def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+    """The bias always goes inside the one rounding."""
+    if (
+        weight.ndim != 2
+        or x.ndim == 0
+        or x.layout is not torch.strided
+        or weight.layout is not torch.strided
+        or (bias is not None and bias.ndim > 1)
+    ):
+        return decomposed(aten.linear.default, x, weight, bias)
+    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    out = rows.mm(weight.t()) if bias is None else torch.addmm(bias, rows, weight.t())
+    return aten._unsafe_view(out, (*x.shape[:-1], len(weight)))
+
+
+@_composite
+def scaled_dot_product_attention(
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    **options: Any,
+) -> Any:
+    generator = next_generator(None) if dropout_p else None
+    return nn.scaled_dot_product_attention(
+        q, k, v, mask, dropout_p, is_causal, generator=generator, **options
+    )
+
+
+@_composite
+def dropout(x: Any, p: float, train: bool) -> Any:
+    if train and 0 < p < 1 and x.numel():
+        return torch.native_dropout(x, p, True)[0]
+    return decomposed(aten.dropout.default, x, p, train)
+
+
+@_composite
+def dropout_(x: Any, p: float, train: bool) -> Any:
+    return x.copy_(torch.dropout(x, p, train)) if train and p else x
+
+
+@_composite
+def batch_norm(*args: Any) -> Any:
+    return decomposed(aten.batch_norm.default, *args[:-1], False)  # without cuDNN
+
+
+@_composite
+def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Any:
+    return nn.rms_norm(x, normalized_shape, weight, eps)
+
+
+@contextlib.contextmanager
+def overriding_composites() -> Iterator[None]:
+    def call(name: str, *args: Any, **kwargs: Any) -> Any:
+        mode = active_mode()
+        if mode is None or any(getattr(x, "is_meta", False) for x in args):
+            return decomposed(getattr(aten, name).default, *args, **kwargs)
+        mode.sessions[-1].note_replaced()
+        return COMPOSITES[name](*args, **kwargs)
+
+    library = torch.library.Library("aten", "IMPL")
+    try:
+        for name in COMPOSITES:
+            for key in ("AutogradCPU", "AutogradCUDA"):
+                library.impl(name, functools.partial(call, name), key)
+        yield
+    finally:
+        library._destroy()

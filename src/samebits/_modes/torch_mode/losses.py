@@ -1,0 +1,118 @@
+"""Losses: a formula for each element, and then an exact sum or mean."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from samebits import _derivatives as sb
+from samebits._modes.torch_mode.activations import log_sigmoid
+from samebits._modes.torch_mode.arithmetic import clamp, maximum
+from samebits._modes.torch_mode.pointwise import result_type, wide, working_type
+from samebits._modes.torch_mode.tables import replaces
+
+NONE, MEAN, SUM = range(3)
+
+
+def _reduced(terms: Any, reduction: int, dtype: Any) -> Any:
+    return (
+        terms.to(dtype)
+        if reduction == NONE
+        else (sb.mean if reduction == MEAN else sb.sum)(terms, dtype=dtype)
+    )
+
+
+def _spread(g: Any, slopes: Any, reduction: int, dtype: Any) -> Any:
+    return (slopes * (sb.divide(wide(g), slopes.numel()) if reduction == MEAN else wide(g))).to(
+        dtype
+    )
+
+
+def _of_difference(name: str, loss: Callable[..., Any], slope: Callable[..., Any]) -> None:
+    def difference(x: Any, target: Any) -> Any:
+        working = working_type(result_type(x, target))
+        return x.to(working) - target.to(working)
+
+    @replaces(name)
+    def forward(x: Any, target: Any, reduction: int = MEAN, *width: float) -> Any:
+        return _reduced(loss(difference(x, target), *width), reduction, result_type(x, target))
+
+    @replaces(f"{name}_backward")
+    def backward(g: Any, x: Any, target: Any, reduction: int, *width: float) -> Any:
+        return _spread(g, slope(difference(x, target), *width), reduction, x.dtype)
+
+
+def _huber(miss: Any, width: float = 1) -> Any:
+    return torch.where(miss.abs() < width, 0.5 * miss * miss, (miss.abs() - 0.5 * width) * width)
+
+
+_of_difference("mse_loss", lambda miss: miss * miss, lambda miss: 2 * miss)
+_of_difference("huber_loss", _huber, lambda miss, width: clamp(miss, -width, width))
+_of_difference(
+    "smooth_l1_loss",
+    lambda miss, width=1: sb.divide(_huber(miss, width), width) if width else miss.abs(),
+    lambda miss, width: torch.where(miss.abs() < width, sb.divide(miss, width), miss.sign()),
+)
+
+
+def _weighted(terms: Any, weight: Any) -> Any:
+    return terms if weight is None else terms * wide(weight)
+
+
+@replaces("binary_cross_entropy")
+def binary_entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEAN) -> Any:
+    p, target = wide(x), wide(target)
+    if not ((p >= 0) & (p <= 1) & (target >= 0) & (target <= 1)).all():
+        raise RuntimeError("binary_cross_entropy needs every input and target between 0 and 1.")
+    terms = (target - 1) * maximum(sb.log1p(-p), -100) - target * maximum(sb.log(p), -100)
+    return _reduced(_weighted(terms, weight), reduction, x.dtype)
+
+
+@replaces("binary_cross_entropy_backward")
+def binary_entropy_gradient(
+    g: Any, x: Any, target: Any, weight: Any = None, reduction: int = MEAN
+) -> Any:
+    p = wide(x)
+    slopes = sb.divide(p - wide(target), maximum((1 - p) * p, 1e-12))
+    return _spread(g, _weighted(slopes, weight), reduction, x.dtype)
+
+
+@replaces("binary_cross_entropy_with_logits")
+def logit_entropy(
+    x: Any, target: Any, weight: Any = None, positive: Any = None, reduction: int = MEAN
+) -> Any:
+    z, t = wide(x), wide(target)
+    terms = (t - 1) * log_sigmoid(-z) - _weighted(t, positive) * log_sigmoid(z)
+    return _reduced(_weighted(terms, weight), reduction, target.dtype)
+
+
+def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, Any, Any]:
+    """The classes' axis; and along it each target's class, whether it counts, and its weight."""
+    axis = min(x.ndim - 1, 1)
+    target = target.reshape(x.shape[:axis] + x.shape[axis + 1 :]).long().unsqueeze(axis)
+    counts = target != ignored
+    classes = torch.where(counts, target, 0)
+    weights = wide(x.new_ones(()) if weight is None else weight[classes])
+    return axis, classes, counts, torch.where(counts, weights, 0)
+
+
+@replaces("nll_loss_forward", "nll_loss2d_forward")
+def likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) -> Any:
+    axis, classes, counts, weights = _picks(x, target, weight, ignored)
+    picked, total = torch.where(counts, -wide(x.gather(axis, classes)), 0), sb.sum(weights)
+    if reduction == NONE:
+        return (picked * weights).squeeze(axis).to(x.dtype), total.to(x.dtype)
+    loss = sb.dot(picked.reshape(-1), weights.reshape(-1))
+    return (sb.divide(loss, total) if reduction == MEAN else loss).to(x.dtype), total.to(x.dtype)
+
+
+@replaces("nll_loss_backward", "nll_loss2d_backward")
+def likelihood_gradient(
+    g: Any, x: Any, target: Any, weight: Any, reduction: int, ignored: int, _: Any
+) -> Any:
+    axis, classes, counts, weights = _picks(x, target, weight, ignored)
+    g = wide(g).reshape(classes.shape if reduction == NONE else ())
+    g = sb.divide(g, sb.sum(weights)) if reduction == MEAN else g
+    return torch.zeros_like(x).scatter_(
+        axis, classes, torch.where(counts, -g * weights, 0).to(x.dtype)
+    )

@@ -1,0 +1,57 @@
+"""Sorting and selection. Of equal values, the one with the lower index comes first."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+
+from samebits._modes.torch_mode.tables import replaces
+
+
+@replaces("sort", integers_too=True)
+def sort(x: Any, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
+    # A radix sort may tell the zeros apart, or put a negative NaN first.
+    keys = torch.where(x.isnan(), math.nan, x + 0.0) if x.is_floating_point() else x
+    order = keys.sort(dim=dim, descending=descending, stable=True).indices
+    return x.gather(dim, order), order
+
+
+def _ranks(x: Any, dim: int, descending: bool, first: int, count: int) -> Any:
+    if first < 0 or count < 0 or first + count > (x.shape[dim] if x.ndim else 1):
+        raise RuntimeError(f"k is out of range for axis {dim} of shape {tuple(x.shape)}.")
+    return tuple(
+        z.narrow(dim, first, count).contiguous() if x.ndim else z for z in sort(x, dim, descending)
+    )
+
+
+@replaces("topk", integers_too=True)
+def top(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+    return _ranks(x, dim, largest, 0, k)
+
+
+@replaces("kthvalue", integers_too=True)
+def kth(x: Any, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    return tuple(z if keepdim else z.squeeze(dim) for z in _ranks(x, dim, False, k - 1, 1))
+
+
+@replaces("median", integers_too=True)
+def median(x: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+    if dim is None:
+        return median(x.reshape(-1), 0)[0] if x.numel() else x.median()
+    index = kth(x, ((x.shape[dim] if x.ndim else 1) + 1) // 2, dim, True)[1]
+    nans = x.isnan()
+    index = torch.where(nans.any(dim, True), nans.byte().argmax(dim, True), index)
+    return tuple(z if keepdim else z.squeeze(dim) for z in (x.gather(dim, index), index))
+
+
+def _extreme(name: str, x: Any, *args: Any, **options: Any) -> Any:
+    """Adding zero leaves one zero of the two that the stock operator may give."""
+    found = getattr(torch, name)(x, *args, **options)
+    if isinstance(found, torch.Tensor):
+        return found + 0.0
+    return tuple(z + 0.0 if z.is_floating_point() else z for z in found)
+
+
+for _name in ("amax", "amin", "aminmax", "max", "min"):
+    replaces(_name)(functools.partial(_extreme, _name))

@@ -1,0 +1,66 @@
+"""PyTorch's rules of type and layout around an elementwise formula."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from samebits._derivatives import convert
+from samebits._modes.torch_mode.tables import Function, replaces
+
+
+def result_type(*operands: Any) -> Any:
+    """Tensors with axes outrank those without, and numbers count for nothing."""
+    floats = [x for x in operands if isinstance(x, torch.Tensor) and x.is_floating_point()]
+    leading = [x.dtype for x in floats if x.ndim] or [x.dtype for x in floats]
+    return functools.reduce(torch.promote_types, leading) if leading else torch.get_default_dtype()
+
+
+def working_type(dtype: Any) -> Any:
+    return torch.float64 if dtype is torch.float64 else torch.float32
+
+
+def wide(x: Any) -> Any:
+    return x if x is None else x.to(working_type(x.dtype))
+
+
+def evaluate(formula: Callable[..., Any], *args: Any, widens: bool = True, **options: Any) -> Any:
+    """The formula on tensors of the working type, rounded to the result's type.
+
+    The result lies in memory as the first of its largest operands does.
+    """
+    dtype = result_type(*args)
+    working = working_type(dtype) if widens else dtype
+    lead = max(
+        (x for x in args if isinstance(x, torch.Tensor)),
+        key=lambda x: (x.ndim, x.numel(), not x.is_cpu),
+    )
+    order = None
+    if not lead.is_contiguous() and 0 not in lead.stride():
+        order = sorted(range(lead.ndim), key=lambda k: -lead.stride(k))
+
+    def prepared(x: Any) -> Any:
+        if not isinstance(x, torch.Tensor):
+            return x
+        if x.dtype is not working:
+            x = x.to(working)
+        if x.ndim == 0:  # on the CPU, it may go with tensors of any device
+            return x if x.device == lead.device else lead.new_full((), x.item(), dtype=working)
+        return x[(None,) * (lead.ndim - x.ndim)].permute(order) if order else x
+
+    out = formula(*map(prepared, args), **options)
+    out = out if out.dtype is dtype else convert(out, dtype)
+    return out.permute([order.index(k) for k in range(lead.ndim)]) if order else out
+
+
+def pointwise(
+    *names: str, integers_too: bool = False, widens: bool = True
+) -> Callable[[Function], Function]:
+    def register(formula: Function) -> Function:
+        replaces(*names, integers_too=integers_too)(
+            functools.partial(evaluate, formula, widens=widens)
+        )
+        return formula
+
+    return register

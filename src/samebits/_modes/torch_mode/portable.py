@@ -1,0 +1,35 @@
+"""Operators that give the same bits everywhere as they are. So does every view."""
+
+_CREATE = """
+    _efficientzerotensor empty empty_like empty_permuted empty_strided eye fill full full_like
+    lift_fresh_copy new_empty new_empty_strided new_full new_ones new_zeros ones ones_like
+    scalar_tensor zero zeros zeros_like
+"""
+_COPY = """
+    _local_scalar_dense _pin_memory _to_copy _unsafe_view block_diag cat clone constant_pad_nd copy
+    diag_embed diagonal_backward diagonal_copy diagonal_scatter embedding flip gather im2col index
+    index_fill index_select masked_fill masked_scatter masked_scatter_backward masked_select
+    pixel_shuffle pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat
+    replication_pad1d replication_pad2d replication_pad3d roll rot90 select_backward select_scatter
+    slice_backward slice_scatter stack take tril triu unsafe_split unsafe_split_with_sizes
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d where
+"""
+_RESHAPE = """
+    _has_same_storage_numel as_strided detach is_pinned is_same_size record_stream resize resize_as
+    set squeeze t transpose unsqueeze
+"""
+_COMPARE = """
+    _assert_async _assert_scalar _is_all_true _is_any_true all any argmax argmin bucketize
+    count_nonzero eq equal ge gt isinf isnan isneginf isposinf le logical_and logical_not
+    logical_or logical_xor lt max_pool2d_with_indices ne nonzero searchsorted signbit
+"""
+_EXACT = """
+    abs ceil copysign floor hardtanh_backward nan_to_num neg sgn sign threshold threshold_backward
+    trunc
+"""
+_SPARSE = """
+    _coalesced _nnz _sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors dense_dim
+    is_coalesced sparse_compressed_tensor sparse_dim
+"""
+
+PORTABLE = frozenset(" ".join((_CREATE, _COPY, _RESHAPE, _COMPARE, _EXACT, _SPARSE)).split())

@@ -1,0 +1,65 @@
+"""Dense and sparse matrix products."""
+
+from typing import Any
+
+import torch
+
+from samebits import _derivatives as sb
+from samebits._modes.torch_mode.pointwise import wide, working_type
+from samebits._modes.torch_mode.tables import SPARSE, STOCK, replaces
+
+_RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
+
+
+def multiply_add(add: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
+    """beta add + alpha a b, rounded once if beta is 0 or 1 and alpha is 1."""
+    add = None if beta == 0 else add
+    if alpha == 1 and (add is None or beta == 1):
+        return _product(a, b, add, a.dtype)
+    product = _product(a, b, None, working_type(a.dtype))
+    return sb.fma(product, alpha, 0 if add is None else wide(add) * beta).to(a.dtype)
+
+
+def _product(a: Any, b: Any, add: Any, dtype: Any) -> Any:
+    if b.layout is torch.strided:
+        return sb.matmul(a, b, add=add, dtype=dtype)
+    add = None if add is None else add.expand(len(a), b.shape[1]).t()
+    return sb.matmul(b.t(), a.t(), add=add, dtype=dtype).t()
+
+
+def _register(plain: str, adding: tuple[str, ...]) -> None:
+    def with_addend(add: Any, a: Any, b: Any, *others: Any, **factors: Any) -> Any:
+        sparse = [x.layout is not torch.strided for x in (a, b)]
+        if (
+            others
+            or all(sparse)
+            or (any(sparse) and a.ndim > 2)
+            or (add is not None and add.layout is not torch.strided)
+        ):
+            return NotImplemented
+        same_type = a.dtype is b.dtype and (add is None or add.dtype is a.dtype)
+        if not same_type or (a.ndim, b.ndim) != _RANKS[plain] or a.shape[:-2] != b.shape[:-2]:
+            return STOCK
+        return multiply_add(add, a, b, **factors)
+
+    for options in ({}, {"table": SPARSE}):
+        replaces(plain, **options)(lambda *args: with_addend(None, *args))  # type: ignore[arg-type]
+        replaces(*adding, **options)(with_addend)  # type: ignore[arg-type]
+
+
+_register("mm", ("addmm", "_sparse_addmm"))
+_register("mv", ("addmv",))
+_register("bmm", ("baddbmm",))
+_register("dot", ())
+_register("vdot", ())
+
+
+@replaces("addr")
+def add_outer(add: Any, x: Any, y: Any, **factors: Any) -> Any:
+    dtype = torch.promote_types(add.dtype, torch.promote_types(x.dtype, y.dtype))
+    return multiply_add(add.to(dtype), x.to(dtype)[:, None], y.to(dtype)[None], **factors)
+
+
+@replaces("addbmm")
+def add_batch(add: Any, a: Any, b: Any, **factors: Any) -> Any:
+    return multiply_add(add, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)

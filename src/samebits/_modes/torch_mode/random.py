@@ -1,0 +1,140 @@
+"""Random operators. Each takes one seed from PyTorch's CPU generator, whatever its device, so
+manual_seed, get_rng_state, fork_rng and checkpointing keep their meaning.
+"""
+
+import functools
+from typing import Any
+
+import torch
+
+from samebits import _derivatives as sb
+from samebits._modes.torch_mode.pointwise import result_type, wide
+from samebits._modes.torch_mode.tables import replaces
+from samebits.random import Generator
+
+draws = functools.partial(replaces, integers_too=True)
+
+CUDA_STEP = 4  # a CUDA generator's offset moves in fours
+
+
+def next_generator(source: Any, device: Any = None) -> Generator:
+    with torch._C._DisableTorchDispatch():
+        count = 1
+        if source is not None and source.device.type != "cpu":
+            # The seed that a CPU generator would give after as many calls.
+            count += source.get_offset() // CUDA_STEP
+            source.set_offset(count * CUDA_STEP)
+            source = torch.Generator().manual_seed(source.initial_seed())
+        seed = (
+            torch.empty(count, dtype=torch.int64, device="cpu")
+            .random_(generator=source)
+            .tolist()[-1]
+        )
+        return Generator(seed, like=torch.empty(0, device=device or "cpu"))
+
+
+@draws("uniform")
+def uniform(x: Any, low: float = 0, high: float = 1, generator: Any = None) -> Any:
+    return next_generator(generator, x.device).uniform(low, high, x.shape, dtype=x.dtype)
+
+
+def _standard(x: Any, generator: Any = None) -> Any:
+    return next_generator(generator, x.device).normal(size=x.shape, dtype=x.dtype)
+
+
+@draws("normal_")
+def fill_normal(x: Any, mean: float = 0, deviation: float = 1, generator: Any = None) -> Any:
+    return next_generator(generator, x.device).normal(mean, deviation, x.shape, dtype=x.dtype)
+
+
+@draws("normal")
+def normal(
+    mean: Any, deviation: Any = 1, size: Any = None, generator: Any = None, **options: Any
+) -> Any:
+    if size is not None:
+        return fill_normal(torch.empty(size, **options), mean, deviation, generator)
+    tensors = [x for x in (mean, deviation) if isinstance(x, torch.Tensor)]
+    rng = next_generator(generator, tensors[0].device)
+    return rng.normal(mean, deviation, dtype=result_type(*tensors))
+
+
+@draws("exponential")
+def exponential(x: Any, rate: float = 1, generator: Any = None) -> Any:
+    u = next_generator(generator, x.device).integers(2**52, size=x.shape).double() + 0.5
+    return sb.convert(sb.divide(sb.log(u * 2.0**-52), -rate), x.dtype)
+
+
+@draws("bernoulli")
+def bernoulli(x: Any, p: Any = None, generator: Any = None) -> Any:
+    p = x if p is None else p.to(x.device) if isinstance(p, torch.Tensor) else p
+    return next_generator(generator, x.device).bernoulli(p, x.shape).to(x.dtype)
+
+
+draws("bernoulli_")(lambda x, p=0.5, generator=None: bernoulli(x, p, generator))
+
+
+@draws("random")
+def integers(x: Any, *bounds: int | None, generator: Any = None) -> Any:
+    if x.is_floating_point():
+        most = round(2 / torch.finfo(x.dtype).eps)
+    else:
+        most = 1 if x.dtype is torch.bool else torch.iinfo(x.dtype).max
+    low, high = (0, None, *bounds)[-2:] if len(bounds) != 1 else (0, bounds[0])
+    last = most if high is None else high - 1
+    return (
+        next_generator(generator, x.device).integers(low, last, x.shape, endpoint=True).to(x.dtype)
+    )
+
+
+for _name, _fill in (("rand", uniform), ("randn", _standard)):
+    draws(_name)(
+        lambda size, generator=None, fill=_fill, **options: _filled(
+            torch.empty(size, **options), fill, generator
+        )
+    )
+    draws(f"{_name}_like")(
+        lambda x, generator=None, fill=_fill, **options: _filled(
+            torch.empty_like(x, **options), fill, generator
+        )
+    )
+
+
+def _filled(x: Any, fill: Any, generator: Any, *args: Any) -> Any:
+    return x.copy_(fill(x, *args, generator=generator))
+
+
+@draws("randint")
+def new_integers(
+    *args: Any, generator: Any = None, dtype: Any = torch.int64, **options: Any
+) -> Any:
+    return _filled(torch.empty(args[-1], dtype=dtype, **options), integers, generator, *args[:-1])
+
+
+@draws("randint_like")
+def integers_like(x: Any, *bounds: Any, generator: Any = None, **options: Any) -> Any:
+    return _filled(torch.empty_like(x, **options), integers, generator, *map(int, bounds))
+
+
+@draws("randperm")
+def permutation(
+    n: int, generator: Any = None, dtype: Any = torch.int64, device: Any = None, **_: Any
+) -> Any:
+    return next_generator(generator, device).permutation(n).to(dtype or torch.int64)
+
+
+@draws("multinomial")
+def sample(weights: Any, n: int, replacement: bool = False, generator: Any = None) -> Any:
+    return next_generator(generator, weights.device).sample(weights, n, replace=replacement)
+
+
+@draws("native_dropout")
+def dropout(x: Any, p: float, train: bool | None) -> Any:
+    if train is False:
+        return x.clone(), torch.ones_like(x, dtype=torch.bool)
+    kept = next_generator(None, x.device).bernoulli(1 - p, x.shape)
+    return dropout_gradient(x, kept, 1 / (1 - p) if p < 1 else 0), kept
+
+
+@replaces("native_dropout_backward")
+def dropout_gradient(g: Any, kept: Any, scale: float) -> Any:
+    return torch.where(kept, wide(g) * scale, 0).to(g.dtype)

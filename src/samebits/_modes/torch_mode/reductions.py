@@ -1,0 +1,77 @@
+"""Sums, statistics, norms and prefix sums."""
+
+import functools
+import math
+from typing import Any
+
+import torch
+
+from samebits import _derivatives as sb
+from samebits import nn
+from samebits._modes.torch_mode.pointwise import result_type, wide
+from samebits._modes.torch_mode.tables import STOCK, replaces
+from samebits.nn._softmax import axes_of
+
+
+def axes(x: Any, dim: Any) -> tuple[int, ...]:
+    """PyTorch reads an empty list as every axis."""
+    return axes_of("sum", x, None if dim == [] else dim)
+
+
+def _total(function: Any, x: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    if not (dtype or x.dtype).is_floating_point:
+        return STOCK  # each element is made an integer first
+    return function(x if dtype is None else x.to(dtype), axes(x, dim), keepdims=keepdim)
+
+
+replaces("sum")(functools.partial(_total, sb.sum))
+replaces("mean")(functools.partial(_total, sb.mean))
+replaces("trace")(lambda x: sb.sum(x.diagonal()))
+
+
+@replaces("nansum")
+def sum_numbers(x: Any, *args: Any, **options: Any) -> Any:
+    return _total(sb.sum, torch.where(x.isnan(), 0, x), *args, **options)
+
+
+def _spread(
+    function: Any,
+    with_mean: bool,
+    x: Any,
+    dim: Any = None,
+    correction: Any = None,
+    keepdim: bool = False,
+) -> Any:
+    spread = function(
+        x, axes(x, dim), ddof=1 if correction is None else correction, keepdims=keepdim
+    )
+    return (spread, sb.mean(x, axes(x, dim), keepdims=keepdim)) if with_mean else spread
+
+
+for _name, _function in (("var", sb.var), ("std", sb.std)):
+    replaces(_name)(functools.partial(_spread, _function, False))
+    replaces(f"{_name}_mean")(functools.partial(_spread, _function, True))
+
+
+@replaces("linalg_vector_norm", "norm")
+def norm(x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    x, ord, over = x if dtype is None else x.to(dtype), 2 if ord is None else ord, axes(x, dim)
+    if ord in (1, 2, math.inf):
+        return sb.norm(x, ord=ord, axis=over, keepdims=keepdim)
+    if ord == -math.inf:
+        return x.abs().amin(over, keepdim)
+    if ord == 0:
+        return sb.sum((x != 0).to(x.dtype), over, keepdims=keepdim)
+    return sb.pow(sb.sum(sb.pow(wide(x).abs(), ord), over, keepdims=keepdim), 1 / ord).to(x.dtype)
+
+
+@replaces("logsumexp", integers_too=True)
+def log_sum_exp(x: Any, dim: Any, keepdim: bool = False) -> Any:
+    return nn.logsumexp(x.to(result_type(x)), axes(x, dim), keepdim)
+
+
+@replaces("cumsum")
+def prefix_sums(x: Any, dim: int, dtype: Any = None) -> Any:
+    if not (dtype or x.dtype).is_floating_point:
+        return STOCK
+    return sb.cumsum(x if dtype is None else x.to(dtype), dim).view(x.shape)

@@ -1,0 +1,77 @@
+"""Sparse tensors, whose duplicates stock operators add up in any order."""
+
+import math
+from typing import Any
+
+import torch
+
+from samebits import _derivatives as sb
+from samebits._modes.torch_mode.pointwise import wide
+from samebits._modes.torch_mode.tables import DENSE, SPARSE, STOCK, replaces
+
+CONVERSIONS = ("_to_sparse", "_to_sparse_csr", "_to_sparse_csc")
+
+replaces(*CONVERSIONS, table=DENSE)(lambda *_, **__: STOCK)
+
+
+def _entries(a: Any) -> tuple[Any, Any]:
+    """Each entry's position among the sparse axes, in C order, and its value."""
+    a = a if a.layout is torch.sparse_coo else a.to_sparse_coo()
+    places = torch.zeros_like(a._indices().sum(0))
+    for index, extent in zip(a._indices(), a.shape, strict=False):
+        places = places * extent + index
+    return places, a._values()
+
+
+@replaces("_coalesce", table=SPARSE)
+def coalesced(a: Any) -> Any:
+    places, values = _entries(a)
+    distinct, slots = places.unique(return_inverse=True)
+    sums = sb.index_add(values.new_zeros(len(distinct), *values.shape[1:]), slots, values)
+    indices = a._indices().new_empty(a.sparse_dim(), len(distinct))
+    indices[:, slots] = a._indices()
+    return torch.sparse_coo_tensor(
+        indices, sums, a.shape, is_coalesced=True, check_invariants=False
+    )
+
+
+def _without_duplicates(a: Any) -> Any:
+    return coalesced(a) if a.layout is torch.sparse_coo and not a.is_coalesced() else a
+
+
+@replaces(*CONVERSIONS, table=SPARSE)
+def converted(a: Any, *args: Any, **_: Any) -> Any:
+    return STOCK._replace(arguments=(_without_duplicates(a), *args))
+
+
+@replaces("sparse_mask", "_sparse_mask_projection", table=SPARSE)
+def masked(x: Any, *_: Any, **__: Any) -> Any:
+    return STOCK if x.layout is torch.strided else NotImplemented
+
+
+@replaces("_to_dense", table=SPARSE)
+def dense(a: Any, dtype: Any = None, masked_grad: Any = None) -> Any:
+    if dtype is not None or a.ndim != a.sparse_dim() + a.dense_dim():
+        return NotImplemented
+    places, values = _entries(a)
+    bins = values.new_zeros(math.prod(a.shape[: a.sparse_dim()]), *values.shape[1:])
+    return sb.index_add(bins, places, values).view(a.shape)
+
+
+@replaces("mul", table=SPARSE)
+def scaled(a: Any, factor: Any) -> Any:
+    is_number = not isinstance(factor, torch.Tensor) or factor.ndim == 0
+    return STOCK if is_number and a.dtype.itemsize > 2 else NotImplemented
+
+
+@replaces("sparse_sampled_addmm", table=SPARSE)
+def sampled_product(pattern: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
+    if pattern.layout is not torch.sparse_csr or pattern.ndim != 2:
+        return NotImplemented
+    pointers, columns = pattern.crow_indices(), pattern.col_indices()
+    rows = torch.repeat_interleave(pointers.diff())
+    products = sb.vecdot(wide(a)[rows], wide(b).t()[columns])
+    values = sb.fma(products, alpha, wide(pattern.values()) * beta if beta else 0).to(a.dtype)
+    return torch.sparse_csr_tensor(
+        pointers.clone(), columns.clone(), values, pattern.shape, check_invariants=False
+    )

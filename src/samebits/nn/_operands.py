@@ -1,0 +1,40 @@
+"""Brings a layer's arguments into one library, and finds the types that it works in."""
+
+from typing import Any
+
+import numpy as np
+
+from samebits import _arrays
+from samebits._arrays.moves import moves_of
+from samebits._dtypes import FLOAT32, FLOAT64, DType, promote, resolve
+
+
+def as_arrays(name: str, *operands: Any) -> list[Any]:
+    """Each operand that is not None, as an array of one library on one device."""
+    if len(operands) == 1 and moves_of(operands[0]).xp is not np:
+        return list(operands)
+    present = [x for x in operands if x is not None]
+    lead = next((x for x in present if moves_of(x).xp is not np), None)
+    if lead is None:
+        return [None if x is None else _arrays.to_numpy(x) for x in operands]
+    # This refuses mixed devices.
+    template, _ = _arrays.gather(name, [moves_of(x).constant(x) for x in (lead, *present)])
+    own = moves_of(lead).xp
+    return [
+        x
+        if x is None or moves_of(x).xp is own
+        else _arrays.like(template.array, _arrays.to_numpy(x))
+        for x in operands
+    ]
+
+
+def float_type(name: str, *arrays: Any) -> DType:
+    """The result's type."""
+    dtype = promote(*(resolve(x.dtype) for x in arrays if x is not None))
+    if not dtype.is_float:
+        raise TypeError(f"{name}() needs floats, not {dtype}. Convert its input first.")
+    return dtype
+
+
+def working_type(dtype: DType) -> DType:
+    return FLOAT64 if dtype is FLOAT64 else FLOAT32
