@@ -83,4 +83,4 @@ def rows():
 
 
 if __name__ == "__main__":
-    report(rows(), sys.argv[1:], rounds=5, pause=0.002)
+    report(rows(), sys.argv[1:], rounds=3, pause=0.002)

@@ -28,6 +28,8 @@ from samebits.random._address import (
     values_of,
 )
 
+_ZERO = Number(0, FLOAT64)  # stands in for an array of loc
+
 
 def fill(
     address: Address,
@@ -43,10 +45,8 @@ def fill(
         for what, value in zip(_parameters.NAMES[method], values, strict=True)
     ]
     if size is not None:
-        extents = (
-            size if isinstance(size, (tuple, list)) or getattr(size, "ndim", 0) > 0 else (size,)
-        )
-        size = tuple([count_of(name, "size", extent) for extent in extents])
+        several = isinstance(size, (tuple, list)) or getattr(size, "ndim", 0) > 0
+        size = tuple([count_of(name, "size", extent) for extent in (size if several else (size,))])
     lead, views = address.bind(name, operands)
     first, second = operands
     # The scale alone can make a normal distribution invalid.
@@ -62,10 +62,10 @@ def fill(
         not known,
         lead.library.x64,
     )
-    if known and type(first) is Number:
-        _check_numbers(method, first, second, job.dtype, endpoint)
-    elif known:
-        _check_numbers(method, Number(0, FLOAT64), second, job.dtype, endpoint)
+    if known:
+        _check_numbers(
+            method, first if type(first) is Number else _ZERO, second, job.dtype, endpoint
+        )
     try:
         return lead.library.run(job, lead, views)
     except BadStructure:

@@ -23,8 +23,9 @@ struct WeightTile {
   // Written for the compiler to vectorise, so with the low words' carries put off.
   SB_INLINE Mass mass(i64 step) const {
     u64 largest = 0, sums[3] = {};
-    for (int i = 0; i < count; ++i)
+    for (int i = 0; i < count; ++i) {
       largest = greater(largest, load_weight(type(), first + i * step));
+    }
     const Mass bound = Mass::of(0, top_of(type(), largest));
     if (!bound.can_be_drawn_from()) return bound;
     const int unit = p.unit_under(bound.top);
