@@ -24,11 +24,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-import emulator
-
-emulator.EmulatedDevice.forked = lambda _, stream: __import__("contextlib").nullcontext(stream)
-
-
 def _engines():
     levels = _settings.simd_levels()
     for threads, simd in enumerate(levels, start=1):

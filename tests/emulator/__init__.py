@@ -45,6 +45,9 @@ class EmulatedDevice:
     def housekeeping(self):
         return contextlib.nullcontext()
 
+    def forked(self, stream):
+        return contextlib.nullcontext(stream)
+
     def compile(self, module):
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, "module.so")

@@ -1,9 +1,9 @@
 """Words of host memory that kernels write to directly, for faults and for single results."""
 
 import ctypes
-import functools
 
 from samebits._backends.cuda.driver import Device
+from samebits._backends.cuda.once import made_once
 
 
 class Mailbox(ctypes.Structure):
@@ -15,7 +15,7 @@ class Mailboxes:
         self._device = device
         self._idle: list[Mailbox] = []
 
-    @functools.cached_property
+    @made_once
     def unattended(self) -> Mailbox:
         """For launches that nobody waits for, as in a captured graph."""
         return self.take()

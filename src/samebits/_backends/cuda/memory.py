@@ -1,9 +1,9 @@
 """GPU memory for samebits' own arrays, which serve the command line and the kernel trials."""
 
 import collections
-import functools
 
 from samebits._backends.cuda.driver import Device
+from samebits._backends.cuda.once import made_once
 
 SPARE_BYTES = 1 << 30
 
@@ -19,7 +19,7 @@ class MemoryPool:
         self._spare: dict[int, list[int]] = collections.defaultdict(list)
         self._spare_bytes = 0
 
-    @functools.cached_property
+    @made_once
     def stream(self) -> int:
         with self._device.housekeeping():
             return self._device.create_stream()
