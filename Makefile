@@ -4,7 +4,7 @@ CUDA ?= cuda13
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet
 NATIVE := CMakeLists.txt $(shell find $(addprefix src/samebits/_kernels/,arith jobs cpu) -type f)
-CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulator/*.h)
+CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulator/*.h tests/*.cpp)
 
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 

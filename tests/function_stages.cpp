@@ -21,8 +21,15 @@ extern "C" void run_stages(int code, int count, const double* x, const double* y
         const double rough = F::rough(operands...);
         const Fine<double> fine = finest<F>(0, operands...);
         const Wide wide = F::wide(wide_of(operands)...);
-        return {rough, F::kRoughError, fine.pair.value, fine.pair.error, fine.exponent, fine.bound,
-                {wide.word[0], wide.word[1], wide.word[2], wide.word[3]}, wide.exponent, wide.negative,
+        return {rough,
+                F::kRoughError,
+                fine.pair.value,
+                fine.pair.error,
+                fine.exponent,
+                fine.bound,
+                {wide.word[0], wide.word[1], wide.word[2], wide.word[3]},
+                wide.exponent,
+                wide.negative,
                 {settle_rough(NarrowGrid(kFloat32), rough, kRoughRadius<F>).settled,
                  settle_fine<F::kScales>(fine).settled}};
       });
@@ -34,7 +41,9 @@ extern "C" void run_stages(int code, int count, const double* x, const double* y
 extern "C" void run_entry_points(int type, int count, const double* x, const double* y,
                                  double* scalar_log, double* vector_pow) {
   for (int i = 0; i < count; ++i) scalar_log[i] = evaluate<Log>(type, x[i]);
-  const auto load = [](const double* from) { return read<Reals>(reinterpret_cast<const char*>(from)); };
+  const auto load = [](const double* from) {
+    return read<Reals>(reinterpret_cast<const char*>(from));
+  };
   for (int i = 0; i < count; i += kLanes) {
     write(reinterpret_cast<char*>(vector_pow + i), evaluate<Pow>(type, load(x + i), load(y + i)));
   }
