@@ -1,0 +1,154 @@
+"""Elementwise operations whose results IEEE 754 defines, and conversions."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from samebits import _ops
+from samebits._modes.jax_mode import bits, native, trial
+from samebits._modes.jax_mode.internals import instruction
+from samebits._modes.jax_mode.rules import Array, PortableHere, Rule, index_type, is_float
+
+
+def _is_native(name: str, operands: tuple[Array, ...], target: Any) -> bool:
+    device = jax.config.jax_default_device
+    return all(
+        is_float(x) and native.covers(name, x.dtype, target) for x in operands
+    ) and trial.native_is_exact(device, operands[0].dtype)
+
+
+def _ieee(name: str, *operands: Array, out: Any, **_: Any) -> Array:
+    if _is_native(name, operands, out.dtype):
+        return getattr(native, name)(*operands)
+    return getattr(_ops, name)(*operands, dtype=out.dtype)
+
+
+def _convert(x: Array, *, out: Any, **_: Any) -> Array:
+    if x.dtype == out.dtype:
+        return x
+    if out.dtype == bool:
+        return bits.magnitude(x) != 0
+    if x.dtype == bool:
+        form = bits.format_of(out.dtype)
+        return bits.to_float(x.astype(form.integer) * form.one, out.dtype)
+    if not is_float(out):
+        raise PortableHere  # XLA truncates, saturates, and gives 0 for NaN
+    if not is_float(x) and out.dtype.itemsize > 2:
+        raise PortableHere  # one rounding, and no subnormal
+    if not is_float(x) and x.dtype.itemsize <= 2:
+        return x.astype(np.float32).astype(out.dtype)  # the first is exact
+    if _is_native("astype", (x,), out.dtype):
+        return native.astype(x, out.dtype)
+    return _ops.astype(x, out.dtype)
+
+
+def _iota(*, out: Any, dimension: int, **_: Any) -> Array:
+    counts = lax.broadcasted_iota(index_type(out.shape[dimension]), out.shape, dimension)
+    return counts.astype(out.dtype)
+
+
+def _integer_pow(x: Array, *, y: int, **_: Any) -> Array:
+    if y < 0:
+        return 1 / _integer_pow(x, y=-y)
+    if y < 2:
+        return x if y else jnp.ones_like(x)
+    root = _integer_pow(x, y=y // 2)
+    return root * root * x if y % 2 else root * root
+
+
+def _sign(x: Array, **_: Any) -> Array:
+    form, size = bits.format_of(x.dtype), bits.magnitude(x)
+    size = jnp.where((size == 0) | bits.is_nan(x), size, form.one)
+    return bits.with_sign_of(x, bits.to_float(size, x.dtype))
+
+
+def _to_whole(name: str, x: Array, **_: Any) -> Array:
+    """A subnormal rounds as the least normal number does, which nothing flushes."""
+    form, size = bits.format_of(x.dtype), bits.magnitude(x)
+    size = jnp.where(size == 0, size, lax.max(size, form.least_normal))
+    return bits.with_sign_of(x, instruction(name, bits.to_float(size | bits.sign(x), x.dtype)))
+
+
+def _round(x: Array, *, rounding_method: Any, **_: Any) -> Array:
+    to_even = rounding_method == lax.RoundingMethod.TO_NEAREST_EVEN
+    return _to_whole("round_nearest_even" if to_even else "round_nearest_afz", x)
+
+
+def _nextafter(x: Array, y: Array, **_: Any) -> Array:
+    form, start, end = bits.format_of(x.dtype), bits.value_key(x), bits.value_key(y)
+    outward = (start < end) == (start > 0)
+    moved = jnp.where(
+        start == 0, bits.sign(y) | 1, bits.of(x) + 2 * outward.astype(form.integer) - 1
+    )
+    moved = jnp.where(start == end, bits.of(y), moved)
+    return bits.to_float(jnp.where(bits.is_nan(x) | bits.is_nan(y), form.nan, moved), x.dtype)
+
+
+def _reduce_precision(x: Array, *, exponent_bits: int, mantissa_bits: int, **_: Any) -> Array:
+    """To nearest, ties to even. Fewer exponent bits leave no subnormals, as in XLA."""
+    form = bits.format_of(x.dtype)
+    size = lax.min(bits.magnitude(x), form.infinity)
+    if (dropped := form.fraction_bits - mantissa_bits) > 0:
+        size = size + (size >> dropped & 1) + ((1 << dropped - 1) - 1) >> dropped << dropped
+    if exponent_bits < form.width - 1 - form.fraction_bits:
+        reach = (1 << exponent_bits - 1) << form.fraction_bits
+        least = int(form.one) - reach + 2 * int(form.least_normal)
+        size = jnp.where(size >= form.one + reach, form.infinity, jnp.where(size < least, 0, size))
+    return bits.to_float(jnp.where(bits.is_nan(x), form.nan, size | bits.sign(x)), x.dtype)
+
+
+def _remainder(x: Array, y: Array, **_: Any) -> Array:
+    """C's fmod, which is always exact, by long division of the significands."""
+    x, y = jnp.broadcast_arrays(x, y)
+    form = bits.format_of(x.dtype)
+    fraction, digits = form.fraction_bits, 62 - form.fraction_bits
+
+    def decode(z: Array) -> tuple[Array, Array]:
+        size = bits.magnitude(z).astype(np.int64)
+        exponent = lax.max(size >> fraction, np.int64(1)) - 1
+        return size - (exponent << fraction), exponent
+
+    (dividend, high), (divisor, low) = decode(x), decode(y)
+    invalid = (bits.magnitude(x) >= form.infinity) | (divisor == 0) | bits.is_nan(y)
+    divisor = jnp.maximum(divisor, 1)
+
+    def bring_down(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        rest, gap = state
+        step = jnp.minimum(gap, digits)
+        return lax.rem(rest << step, divisor), gap - step
+
+    start = lax.rem(dividend, divisor), jnp.where(invalid, 0, jnp.maximum(high - low, 0))
+    rest, _gap = lax.while_loop(lambda state: jnp.any(state[1] > 0), bring_down, start)
+    shift = jnp.minimum(lax.clz(rest) - (63 - fraction), low)
+    size = jnp.where(rest == 0, 0, (rest << shift) + (low - shift << fraction)).astype(form.integer)
+    pattern = jnp.where(bits.magnitude(x) < bits.magnitude(y), bits.of(x), size | bits.sign(x))
+    return bits.to_float(jnp.where(invalid, form.nan, pattern), x.dtype)
+
+
+RULES: dict[str, Rule] = {
+    "add": partial(_ieee, "add"),
+    "add_any": partial(_ieee, "add"),
+    "sub": partial(_ieee, "subtract"),
+    "mul": partial(_ieee, "multiply"),
+    "div": partial(_ieee, "divide"),
+    "sqrt": partial(_ieee, "sqrt"),
+    "rem": _remainder,
+    "square": lambda x, **_: x * x,
+    "one_minus_square": lambda x, **_: (1 + x) * (1 - x),
+    "integer_pow": _integer_pow,
+    "neg": lambda x, **_: bits.to_float(bits.of(x) ^ bits.format_of(x.dtype).sign, x.dtype),
+    "abs": lambda x, **_: bits.to_float(bits.magnitude(x), x.dtype),
+    "sign": _sign,
+    "floor": partial(_to_whole, "floor"),
+    "ceil": partial(_to_whole, "ceil"),
+    "round": _round,
+    "nextafter": _nextafter,
+    "is_finite": lambda x, **_: bits.magnitude(x) < bits.format_of(x.dtype).infinity,
+    "convert_element_type": _convert,
+    "reduce_precision": _reduce_precision,
+    "iota": _iota,
+}

@@ -1,0 +1,87 @@
+"""Sums, which are rounded once, and other reductions, which follow a fixed tree."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from samebits import _ops
+from samebits._modes.jax_mode.rules import Array, Rule
+
+
+def _sum(x: Array, *, axes: Sequence[int], **_: Any) -> Array:
+    return _ops.sum(x, tuple(axes))
+
+
+def _cumsum(x: Array, *, axis: int, reverse: bool, **_: Any) -> Array:
+    if reverse:
+        return jnp.flip(_ops.cumsum(jnp.flip(x, axis), axis), axis)
+    return _ops.cumsum(x, axis)
+
+
+def in_pairs(combine: Callable[..., Sequence[Array]], terms: Sequence[Array]) -> list[Array]:
+    """Combines neighbours along the first axis, level by level; an odd last one waits."""
+    while (count := len(terms[0])) > 1:
+        joined = combine(*(x[:-1:2] for x in terms), *(x[1::2] for x in terms))
+        pairs = zip(joined, terms, strict=True)
+        terms = [jnp.concatenate([new, x[count // 2 * 2 :]]) for new, x in pairs]
+    return [x[0] for x in terms]
+
+
+def fold(jaxpr: Any, consts: Any, terms: Sequence[Array], starts: Sequence[Array]) -> list[Array]:
+    """The user's own reduction along the first axis, with the initial values as last terms."""
+    shape = terms[0].shape[1:]
+    combine = partial(jax.core.eval_jaxpr, jaxpr, consts)
+    for _axis in terms[0].shape:
+        combine = jax.vmap(combine)
+    pairs = zip(terms, starts, strict=True)
+    return in_pairs(combine, [jnp.concatenate([x, jnp.full((1, *shape), s)]) for x, s in pairs])
+
+
+def _terms_first(x: Array, axes: Sequence[int], out: Any) -> Array:
+    count = math.prod(x.shape[axis] for axis in axes)
+    return jnp.moveaxis(x, sorted(axes), range(len(axes))).reshape(count, *out.shape)
+
+
+def _product(x: Array, *, axes: Sequence[int], out: Any, **_: Any) -> Array:
+    if not x.size:
+        return jnp.ones(out.shape, out.dtype)
+    return in_pairs(lambda a, b: [a * b], [_terms_first(x, axes, out)])[0]
+
+
+def _reduce(*operands: Array, jaxpr: Any, dimensions: Sequence[int], out: Any, **_: Any) -> Any:
+    count = len(operands) // 2
+    terms = [_terms_first(x, dimensions, out) for x in operands[:count]]
+    return fold(jaxpr.jaxpr, jaxpr.consts, terms, operands[count:])
+
+
+def _doubling_scan(
+    combine: Callable[[Array, Array], Array], x: Array, *, axis: int, reverse: bool, **_: Any
+) -> Array:
+    """Hillis and Steele's scan, in which no prefix depends on the length of the array."""
+    x = jnp.moveaxis(x, axis, 0)
+    x = x[::-1] if reverse else x
+    reach = 1
+    while reach < len(x):
+        x = jnp.concatenate([x[:reach], combine(x[:-reach], x[reach:])])
+        reach *= 2
+    return jnp.moveaxis(x[::-1] if reverse else x, 0, axis)
+
+
+def _log_add_exp(x: Array, y: Array) -> Array:
+    gap = jnp.where(x == y, 0, abs(x - y))  # equal infinities have no difference
+    return lax.max(x, y) + lax.log1p(lax.exp(-gap))
+
+
+RULES: dict[str, Rule] = {
+    "reduce_sum": _sum,
+    "cumsum": _cumsum,
+    "reduce_prod": _product,
+    "reduce": _reduce,
+    "cumprod": partial(_doubling_scan, lax.mul),
+    "cumlogsumexp": partial(_doubling_scan, _log_add_exp),
+}
