@@ -38,7 +38,7 @@ def _convert(x: Array, *, out: Any, **_: Any) -> Array:
     if not is_float(out):
         raise PortableHere  # XLA truncates, saturates, and gives 0 for NaN
     if not is_float(x) and out.dtype.itemsize > 2:
-        raise PortableHere  # one rounding, and no subnormal
+        return native.from_integer(x, out.dtype)
     if not is_float(x) and x.dtype.itemsize <= 2:
         return x.astype(np.float32).astype(out.dtype)  # the first is exact
     if _is_native("astype", (x,), out.dtype):

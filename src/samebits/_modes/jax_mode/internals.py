@@ -1,10 +1,9 @@
 """Every use of JAX's private interface. It is tested with JAX 0.10 and 0.11."""
 
-import contextlib
 import dataclasses
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -14,6 +13,10 @@ from jax._src.lib.mlir.dialects import hlo
 from jax.extend.core import Primitive
 
 from samebits._errors import UnsupportedOperation
+
+Patch = tuple[Any, str, Callable[..., Any]]
+
+_OUR_FOLDER = __file__.rpartition("_modes")[0]
 
 
 class _Enclosing(threading.local):
@@ -75,9 +78,6 @@ def source_line() -> str | None:
     return None
 
 
-_OUR_FOLDER = __file__.rpartition("_modes")[0]
-
-
 def intercept(
     lower: Callable[[Equation], Any], unsupported: Callable[[str], None]
 ) -> Callable[[], None]:
@@ -86,27 +86,27 @@ def intercept(
         raise UnsupportedOperation(
             f"reproducible() cannot reach into JAX {jax.__version__}. Install JAX 0.10 or 0.11."
         )
-    with contextlib.ExitStack() as patches:
-        patches.callback(jax.clear_caches)
-        patches.enter_context(_routing_lowerings(lower))
-        patches.enter_context(_refusing_older_executables(unsupported))
-        # The persistent cache needs no clearing: its key is the lowered program.
+    patches = [_routing_lowerings(lower), *_refusing_older_executables(unsupported)]
+    originals = [(owner, name, getattr(owner, name)) for owner, name, _wrapper in patches]
+    for patch in patches:
+        _apply(*patch)
+    jax.clear_caches()  # not the persistent cache, whose key is the lowered program
+
+    def undo() -> None:
+        for original in originals:
+            setattr(*original)
         jax.clear_caches()
-        return patches.pop_all().close
+
+    return undo
 
 
-@contextlib.contextmanager
-def _patched(owner: Any, name: str, wrapper: Callable[..., Any]) -> Iterator[None]:
+def _apply(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """`wrapper` gets the original ahead of its arguments."""
     original = getattr(owner, name)
     setattr(owner, name, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
-    try:
-        yield
-    finally:
-        setattr(owner, name, original)
 
 
-def _routing_lowerings(lower: Callable[[Equation], Any]) -> contextlib.AbstractContextManager[None]:
+def _routing_lowerings(lower: Callable[[Equation], Any]) -> Patch:
     def find_rules(original: Any, module: Any, primitive: Any, *rest: Any) -> Any:
         platform_rules, common_rule, inline = original(module, primitive, *rest)
 
@@ -124,11 +124,10 @@ def _routing_lowerings(lower: Callable[[Equation], Any]) -> contextlib.AbstractC
 
         return {}, rule, inline
 
-    return _patched(mlir, "_get_lowering_rules", find_rules)
+    return mlir, "_get_lowering_rules", find_rules
 
 
-@contextlib.contextmanager
-def _refusing_older_executables(unsupported: Callable[[str], None]) -> Iterator[None]:
+def _refusing_older_executables(unsupported: Callable[[str], None]) -> list[Patch]:
     """What `lower().compile()` returns is in no cache, and cannot be lowered again."""
 
     def initialise(original: Any, lowered: Any, *args: Any, **kwargs: Any) -> None:
@@ -146,12 +145,11 @@ def _refusing_older_executables(unsupported: Callable[[str], None]) -> Iterator[
             unsupported("A JAX function lowered or compiled ahead of time outside the block")
         return original(compiled, *args, **kwargs)
 
-    with (
-        _patched(stages.Lowered, "__init__", initialise),
-        _patched(stages.Lowered, "compile", compile),
-        _patched(stages.Compiled, "__call__", call),
-    ):
-        yield
+    return [
+        (stages.Lowered, "__init__", initialise),
+        (stages.Lowered, "compile", compile),
+        (stages.Compiled, "__call__", call),
+    ]
 
 
 def instruction(name: str, *operands: Any, dtype: Any = None) -> Any:

@@ -24,13 +24,18 @@ def covers(name: str, source: Any, target: Any) -> bool:
     """Whether there is a formula for this function of `_ops`, between these float types."""
     if name == "astype":
         return bool((source.itemsize, target.itemsize) != (8, 2))  # devices round that twice
-    return bool(source == target and (name not in ("divide", "sqrt") or source != FLOAT64))
+    return bool(source == target and (name != "divide" or source != FLOAT64))
 
 
 def astype(x: Array, dtype: Any) -> Array:
     if FLOAT32 not in (x.dtype, dtype):
         x = astype(x, FLOAT32)  # exact
     return bits.canonical(instruction("convert", x, dtype=dtype))
+
+
+def from_integer(n: Array, dtype: Any) -> Array:
+    """To float32 or float64. It is one rounding and meets no subnormal, so the CPU may use it."""
+    return bits.canonical(instruction("convert", n, dtype=dtype))
 
 
 def add(x: Array, y: Array) -> Array:
@@ -55,7 +60,7 @@ def divide(x: Array, y: Array) -> Array:
 
 
 def sqrt(x: Array) -> Array:
-    return _through_float64("sqrt", x)
+    return _rounded("sqrt", x) if x.dtype == FLOAT64 else _through_float64("sqrt", x)
 
 
 def _rounded(name: str, *operands: Array) -> Array:

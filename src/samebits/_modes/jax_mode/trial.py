@@ -17,10 +17,12 @@ from samebits._modes.jax_mode import bits, native
 from samebits._modes.jax_mode.rules import FLOATS, Array
 
 
-@functools.cache
 def native_is_exact(device: Any, dtype: Any) -> bool:
-    if device.platform == "cpu":  # it flushes subnormals
-        return False
+    return device.platform != "cpu" and passes(device, dtype)  # the CPU flushes subnormals
+
+
+@functools.cache
+def passes(device: Any, dtype: Any) -> bool:
     # The caller is in the middle of a lowering, whose state belongs to its thread.
     with ThreadPoolExecutor(1) as thread:
         return not thread.submit(failures, device, *operands(dtype)).result()
@@ -62,6 +64,7 @@ def _expressions(ops: Any, array: Callable[..., Array], x: Array, y: Array) -> d
     zero, third, six = (array(np.array(value, x.dtype)) for value in (0, 1 / 3, 6))
     results = {
         "x + y": ops.add(x, y),
+        "sqrt(x)": ops.sqrt(x),
         "x + 0": ops.add(x, zero),
         "x * y - x": ops.subtract(ops.multiply(x, y), x),
         "x * x + 1/3": ops.add(ops.multiply(x, x), third),
@@ -69,7 +72,7 @@ def _expressions(ops: Any, array: Callable[..., Array], x: Array, y: Array) -> d
         "y + 6 + 1/3": ops.add(ops.add(y, six), third),
     }
     if native.covers("divide", x.dtype, x.dtype):
-        results |= {"x / y": ops.divide(x, y), "x / 6": ops.divide(x, six), "root": ops.sqrt(x)}
+        results |= {"x / y": ops.divide(x, y), "x / 6": ops.divide(x, six)}
     for other in FLOATS:
         if other != x.dtype and native.covers("astype", x.dtype, other):
             results[f"to {other}"] = ops.astype(x, other)

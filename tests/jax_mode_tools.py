@@ -1,0 +1,86 @@
+"""Running JAX programs in the mode, on each device that JAX has."""
+
+import contextlib
+from typing import Any, NamedTuple
+from unittest import mock
+
+import jax
+import numpy as np
+import pytest
+from checks import assert_bits
+
+import samebits as sb
+from samebits._modes.jax_mode import routing
+
+TYPES = ("float16", "bfloat16", "float32", "float64")
+
+
+def device(platform):
+    try:
+        return jax.devices(platform)[0]
+    except RuntimeError:
+        pytest.skip("this installation of JAX has no CUDA")
+
+
+@contextlib.contextmanager
+def mode(platform="cpu", *, strict=True, x64=False):
+    with jax.default_device(device(platform)), jax.enable_x64(x64):
+        with sb.reproducible(strict):
+            yield
+
+
+class Case(NamedTuple):
+    """The name starts with the primitive that the case is about."""
+
+    name: str
+    function: Any
+    inputs: tuple
+    expected: Any  # a function of the inputs, which uses neither JAX nor samebits
+
+    @property
+    def primitive(self):
+        return self.name.split()[0]
+
+
+def run_together(cases, **compiler_options):
+    """One program for all, since each compilation takes a GPU a good part of a second."""
+    distinct = {id(x): x for case in cases for x in case.inputs}
+
+    def program(arrays):
+        return [case.function(*(arrays[id(x)] for x in case.inputs)) for case in cases]
+
+    return jax.device_get(jax.jit(program, compiler_options=compiler_options)(distinct))
+
+
+def run_in_mode(cases, platform):
+    lower, lowered = routing.lower, set()
+
+    def recording(session, equation):
+        lowered.add(equation.primitive.name)
+        return lower(session, equation)
+
+    with mock.patch.object(routing, "lower", recording), mode(platform, x64=True):
+        results = run_together(cases)
+    assert not {case.primitive for case in cases} - lowered
+    return results
+
+
+def assert_expected_bits(cases, results):
+    faults = []
+    for case, result in zip(cases, results, strict=True):
+        with np.errstate(all="ignore"):
+            expected = jax.tree.leaves(case.expected(*case.inputs))
+        for found, wanted in zip(jax.tree.leaves(result), expected, strict=True):
+            try:
+                assert_bits(found, np.asarray(wanted), case.name)
+            except AssertionError as fault:
+                faults.append(str(fault))
+    assert not faults, "\n".join(faults)
+
+
+def assert_close_to_stock(cases, results, tolerance=2e-5):
+    with jax.default_device(device("cpu")), jax.enable_x64(True):
+        stock = run_together(cases, xla_backend_optimization_level=0)  # it compiles sooner
+    for case, ours, theirs in zip(cases, results, stock, strict=True):
+        for x, y in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
+            np.testing.assert_allclose(x, y, tolerance, tolerance, err_msg=case.name)

@@ -1,0 +1,121 @@
+"""Each supported primitive, against an independent answer in bits and against stock JAX."""
+
+from unittest import mock
+
+import jax
+import jax_array_cases as arrays
+import jax_elementwise_cases as elementwise
+import numpy as np
+import oracle
+import pytest
+from jax_mode_tools import (
+    TYPES,
+    assert_close_to_stock,
+    assert_expected_bits,
+    device,
+    run_in_mode,
+)
+from samples import edge_values, generator
+
+import samebits as sb
+from samebits._demo.inputs import Inputs
+from samebits._modes import jax_mode
+from samebits._modes.jax_mode import trial
+
+EVERYWHERE = [(platform, dtype) for platform in ("cpu", "cuda") for dtype in TYPES]
+TIES = [-1.5, 0.25, 2.0, 7.0]
+HARD_TIES = [-np.inf, -1e-39, -0.0, 0.0, 1e-39, 2e-39, np.inf, np.nan, -np.nan]
+ARRAY_GROUPS = {
+    "reductions": lambda: [*arrays.reductions(), *arrays.convolutions(), *arrays.pooling()],
+    "indexing": lambda: [*arrays.scatters(), *arrays.orderings(TIES)],
+    "sparse": lambda: [*arrays.sparse_products(), *arrays.sparse_conversions()],
+}
+
+
+@pytest.mark.parametrize(("platform", "dtype"), EVERYWHERE)
+def test_elementwise_bits(platform, dtype):
+    x, y = elementwise.hard_pairs(dtype)
+    cases = elementwise.arithmetic(x, y)
+    if platform == "cpu" or dtype == "float32":  # a GPU takes long to compile
+        cases += [*elementwise.exact(x, y), *elementwise.functions(x[::7], y[::7])]
+    assert_expected_bits(cases, run_in_mode(cases, platform))
+
+
+def test_the_elementwise_answers_are_what_stock_jax_means():
+    x, y = generator("jax tame").uniform(-3, 3, (2, 200)).astype(np.float32)
+    groups = (elementwise.arithmetic, elementwise.exact, elementwise.functions, elementwise.formulas)
+    # Stock JAX drops a conversion to a narrower type and back.
+    cases = [case for group in groups for case in group(x, y) if "back" not in case.name]
+    with np.errstate(all="ignore"):
+        assert_close_to_stock(cases, [case.expected(*case.inputs) for case in cases])
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_the_gpu_formulas_are_exact_where_the_cpu_flushes_nothing(dtype):
+    x, y = elementwise.hard_pairs(dtype)
+    with np.errstate(all="ignore"):
+        exponents = np.frexp(np.array([x, y], np.float64))[1]  # 0 for zero, infinity and NaN
+    kept = (abs(exponents) < 50).all(0)
+    cases = elementwise.arithmetic(x[kept], y[kept])
+    with mock.patch.object(trial, "native_is_exact", return_value=True) as asked:
+        assert_expected_bits(cases, run_in_mode(cases, "cpu"))
+    assert asked.called
+
+
+def test_the_trial_catches_a_device_that_flushes_and_passes_one_that_does_not():
+    cpu = device("cpu")
+    assert "x + y" in trial.failures(cpu, *trial.operands(np.dtype(np.float32)))
+    assert trial.passes(cpu, np.dtype(np.float16))  # held in float32
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_a_gpu_passes_its_trial(dtype):
+    """Otherwise the bits are still right, but all arithmetic is slow."""
+    gpu, dtype = device("cuda"), np.dtype(dtype)
+    assert trial.native_is_exact(gpu, dtype), trial.failures(gpu, *trial.operands(dtype))
+
+
+FORMULA_FINGERPRINTS = {"float32": "", "float64": ""}
+
+
+@pytest.mark.parametrize("dtype", FORMULA_FINGERPRINTS)
+def test_formulas_are_accurate_and_frozen(dtype):
+    u = Inputs(5).uniform(100) * 2 - 1
+    near_one = 1 - 2.0 ** -np.arange(1, oracle.FORMATS[dtype].fraction_bits + 2)
+    numbers = np.r_[u, 8 * u, np.ldexp(u, np.arange(-50, 50)), near_one, 1 / near_one, 710.2]
+    x = np.r_[edge_values(dtype), numbers.astype(dtype)]
+    cases = elementwise.formulas(x, np.r_[np.roll(x[:26], 2), x[:25:-1]])
+    results = run_in_mode(cases, "cpu")
+    for case, result in zip(cases, results, strict=True):
+        with np.errstate(all="ignore"):
+            expected = elementwise.one_nan(case.expected(*case.inputs).astype(dtype))
+        allowed = 3 if dtype == "float64" or case.name == "erf_inv" else 0
+        assert sb.diff(result, expected).max_ulps <= allowed, (case.name, sb.diff(result, expected))
+        assert np.array_equal(np.signbit(result), np.signbit(expected)), case.name
+    assert sb.fingerprint(results)[:16] == FORMULA_FINGERPRINTS[dtype]
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+@pytest.mark.parametrize("group", ARRAY_GROUPS)
+def test_array_primitives(platform, group):
+    cases = ARRAY_GROUPS[group]()
+    results = run_in_mode(cases, platform)
+    assert_expected_bits(cases, results)
+    if platform == "cpu":
+        assert_close_to_stock(cases, results)
+
+
+@pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cpu", "float32"), ("cuda", "float32")])
+def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
+    cases = [*arrays.moves(np.resize(edge_values(dtype), (13, 16))), *arrays.orderings(HARD_TIES, dtype)]
+    assert_expected_bits(cases, run_in_mode(cases, platform))
+
+
+def test_every_listed_primitive_has_a_case():
+    x = np.ones((16, 16), np.float32)
+    cases = [case for group in ARRAY_GROUPS.values() for case in group()] + arrays.moves(x)
+    for group in (elementwise.arithmetic, elementwise.exact, elementwise.functions, elementwise.formulas):
+        cases += group(x, x)
+    untested = jax_mode.operators().keys() - {case.primitive for case in cases}
+    newer = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
+    assert untested == newer

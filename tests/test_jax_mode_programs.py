@@ -1,0 +1,125 @@
+"""Whole programs in plain JAX, with one answer on every device."""
+
+import jax
+import jax.numpy as jnp
+import jax_training
+import numpy as np
+import oracle
+import pytest
+import scipy.special
+from checks import assert_bits
+from jax import lax
+from jax.experimental.sparse import BCOO, BCSR
+from jax_mode_tools import mode
+
+import samebits as sb
+from samebits._demo.cg import _SEED, _reported_system
+from samebits._demo.inputs import Inputs
+
+everywhere = pytest.mark.parametrize("platform", ["cpu", "cuda"])
+
+
+@everywhere
+def test_the_division_case(platform):
+    z = np.r_[np.float32([0.0526315718889236, 0.987654321, 1e-13]), Inputs(1).positive_float32(9999)]
+    with mode(platform):
+        x, y = jnp.asarray(z), jnp.asarray(z[::-1])
+        assert_bits(x / x, np.ones_like(z))
+        assert_bits(x / y, z / z[::-1])
+        assert_bits(jnp.sqrt(x), np.sqrt(z))
+
+
+@everywhere
+def test_the_cg_case(platform):
+    @jax.jit
+    def solve(a, b, diagonal):
+        return jax.scipy.sparse.linalg.cg(lambda x: a @ x, b, tol=1e-13, M=lambda r: r / diagonal)[0]
+
+    with mode(platform, x64=True):
+        system = _reported_system(Inputs(_SEED))
+        a = BCSR.from_scipy_sparse(system.a.tocsr())
+        x = np.asarray(solve(a, system.b, system.a.diagonal()))
+    assert np.linalg.norm(system.a @ x - system.b) < 2e-13 * np.linalg.norm(system.b)
+    assert sb.fingerprint(x)[:16] == "00c2e13cc64c3a9d"
+
+
+@everywhere
+def test_equal_sparse_rows_give_equal_sums(platform):
+    places = Inputs(2).permutation(50_000)
+    indices = np.stack(np.divmod(places, 10_000), 1)
+    with mode(platform, x64=True):
+        a = BCOO((1 / (indices[:, 1] + 1), indices), shape=(5, 10_000))
+        assert (a @ np.ones(10_000)).tolist() == [9.787606036044382] * 5
+
+
+@everywhere
+def test_choice_never_draws_a_zero_weight(platform):
+    """Stock JAX draws some from these weights even on the CPU."""
+    count = 1 << 20
+    weights = Inputs(3).uniform(count).astype(np.float32) * (Inputs(4).uniform(count) < 0.5)
+
+    @jax.jit
+    def draw(weights):
+        return jax.random.choice(jax.random.key(0), count, (200_000,), p=weights)
+
+    if platform == "cpu":
+        assert not weights[np.asarray(draw(weights))].all()
+    with mode(platform):
+        drawn = np.asarray(draw(weights))
+    assert weights[drawn].all()
+    assert sb.fingerprint(drawn)[:16] == "9a7dddeb01716db0"
+
+
+@everywhere
+def test_training_gives_the_committed_weights(platform):
+    with mode(platform):
+        weights, losses = jax_training.train(20)
+    assert losses[0] > 2 > 0.5 > losses[-1]
+    assert sb.fingerprint(weights)[:16] == "366151e77cf0b2d7"
+
+
+def test_keys_keep_their_meaning():
+    @jax.jit
+    def draw(key):
+        uniform = jax.random.uniform(key, (999,), minval=np.nextafter(np.float32(-1), np.float32(0)))
+        return jax.random.uniform(key, (999,)), uniform, jax.random.normal(key, (999,))
+
+    stock = draw(jax.random.key(7))
+    with mode():
+        unit, uniform, normal = jax.device_get(draw(jax.random.key(7)))
+    assert_bits(unit, stock[0])
+    np.testing.assert_allclose(normal, stock[2], rtol=1e-5)
+    np.testing.assert_allclose(normal, 2**0.5 * scipy.special.erfinv(uniform.astype(float)), 3e-7)
+
+
+def test_gamma_variates_are_committed():
+    with mode():
+        drawn = jax.device_get(jax.random.gamma(jax.random.key(0), np.float32([0.3, 1, 25])))
+    assert sb.fingerprint(drawn)[:16] == "c435b0837f39975d"
+
+
+def test_eager_code_and_every_transformation_agree():
+    rows = (Inputs(6).uniform(60).reshape(3, 20) - 0.5).astype(np.float32)
+
+    def cubes(x):
+        return jnp.sum(x * x * x)
+
+    def in_a_loop(rows):
+        def body(state):
+            i, totals = state
+            return i + 1, totals.at[i].set(lax.cond(i >= 0, cubes, jnp.sum, jnp.asarray(rows)[i]))
+
+        return lax.while_loop(lambda state: state[0] < 3, body, (0, jnp.zeros(3)))[1]
+
+    expected, square = oracle.sum(rows * rows * rows, 1), rows * rows
+    with mode():
+        assert_bits(np.array([cubes(jnp.asarray(row)) for row in rows]), expected)
+        for whole in (jax.jit(jax.vmap(cubes)), lambda x: lax.map(cubes, x), in_a_loop):
+            assert_bits(whole(rows), expected)
+        assert_bits(jax.jit(jax.vmap(jax.grad(cubes)))(rows), square + square + square)
+
+
+def test_direct_calls_work_inside_the_mode():
+    x = np.float32([1e30, 1, -1e30])
+    with mode():
+        assert jax.jit(lambda x: sb.sum(x) + 1)(x) == 2
