@@ -15,6 +15,8 @@ from jax_elementwise_cases import exactly, maximum, minimum, patterns
 from jax_mode_tools import Case
 from samples import generator
 
+SCAN_BODY = "closed_call" if jax.__version_info__ < (0, 11) else "eval_jaxpr"
+
 
 def normal(*shape):
     return generator("jax arrays", shape).normal(size=shape).astype(np.float32)
@@ -301,9 +303,12 @@ def moves(x):
     def same(x):
         return x
 
-    def one_device():
-        mesh = jax.sharding.Mesh([jax.config.jax_default_device], "i")
+    def one_device(kind=jax.sharding.AxisType.Auto):
+        mesh = jax.sharding.Mesh([jax.config.jax_default_device], "i", axis_types=(kind,))
         return jax.sharding.NamedSharding(mesh, jax.P())
+
+    def delayed(x):
+        return lax.scan(lambda held, row: (row, held), x[-1], x)[1]
 
     def printed(x):
         jax.debug.callback(lambda _: None, x)
@@ -340,6 +345,8 @@ def moves(x):
         case("name", lambda x: jax.ad_checkpoint.checkpoint_name(x, "x"), same),
         case("optimization_barrier", lax.optimization_barrier, same),
         case("sharding_constraint", lambda x: lax.with_sharding_constraint(x, one_device()), same),
+        case("reshard", lambda x: jax.reshard(x, one_device(jax.sharding.AxisType.Explicit)), same),
+        case("stop_gradient", lax.stop_gradient, same),
         case("jit", jax.jit(lambda x: x[::-1]), np.flipud),
         case("remat2", jax.checkpoint(jnp.flip), np.flip),
         case("custom_jvp_call", custom_jvp, np.flip),
@@ -347,6 +354,6 @@ def moves(x):
         case("custom_vmap_call", jax.custom_batching.sequential_vmap(jnp.flip), np.flip),
         case("custom_linear_solve", lambda x: lax.custom_linear_solve(jnp.flip, x, lambda _, b: jnp.flip(b)), np.flip),
         case("cond", lambda x: lax.cond(patterns(x)[0, 0] == 12345, same, jnp.flip, x), np.flip),
-        case("scan", lambda x: lax.scan(lambda held, row: (row, held), x[-1], x)[1], lambda x: np.roll(x, 1, 0)),
+        *[case(name, delayed, lambda x: np.roll(x, 1, 0)) for name in ("scan", "empty2", SCAN_BODY)],
         case("while", lambda x: lax.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, jnp.flip(s[1])), (0, x))[1], np.flip),
     ]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from checks import assert_bits
 
-import samebits as sb
 from samebits._modes.jax_mode import routing
+from samebits._modes.switch import reproducible
 
 TYPES = ("float16", "bfloat16", "float32", "float64")
 
@@ -23,10 +23,24 @@ def device(platform):
 
 
 @contextlib.contextmanager
-def mode(platform="cpu", *, strict=True, x64=False):
-    with jax.default_device(device(platform)), jax.enable_x64(x64):
-        with sb.reproducible(strict):
+def on(platform, *, x64=False, optimised=False):
+    """LLVM's optimiser would take most of the tests' time. On the CPU, the only tests that keep it
+    are those of what it might get wrong.
+    """
+    target, setting = device(platform), "jax_disable_most_optimizations"
+    before = jax.config.read(setting)
+    jax.config.update(setting, platform == "cpu" and not optimised)
+    try:
+        with jax.default_device(target), jax.enable_x64(x64):
             yield
+    finally:
+        jax.config.update(setting, before)
+
+
+@contextlib.contextmanager
+def mode(platform="cpu", *, strict=True, **options):
+    with on(platform, **options), reproducible(strict):
+        yield
 
 
 class Case(NamedTuple):
@@ -42,26 +56,27 @@ class Case(NamedTuple):
         return self.name.split()[0]
 
 
-def run_together(cases, **compiler_options):
+def run_together(cases):
     """One program for all, since each compilation takes a GPU a good part of a second."""
     distinct = {id(x): x for case in cases for x in case.inputs}
 
     def program(arrays):
         return [case.function(*(arrays[id(x)] for x in case.inputs)) for case in cases]
 
-    return jax.device_get(jax.jit(program, compiler_options=compiler_options)(distinct))
+    return jax.device_get(jax.jit(program)(distinct))
 
 
-def run_in_mode(cases, platform):
+def run_in_mode(cases, platform, **options):
     lower, lowered = routing.lower, set()
 
     def recording(session, equation):
         lowered.add(equation.primitive.name)
         return lower(session, equation)
 
-    with mock.patch.object(routing, "lower", recording), mode(platform, x64=True):
+    with mock.patch.object(routing, "lower", recording), mode(platform, x64=True, **options):
         results = run_together(cases)
-    assert not {case.primitive for case in cases} - lowered
+    missing = {case.primitive for case in cases} - lowered
+    assert not missing, f"these cases never reach their primitive: {missing}"
     return results
 
 
@@ -79,8 +94,8 @@ def assert_expected_bits(cases, results):
 
 
 def assert_close_to_stock(cases, results, tolerance=2e-5):
-    with jax.default_device(device("cpu")), jax.enable_x64(True):
-        stock = run_together(cases, xla_backend_optimization_level=0)  # it compiles sooner
+    with on("cpu", x64=True):
+        stock = run_together(cases)
     for case, ours, theirs in zip(cases, results, stock, strict=True):
         for x, y in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
             np.testing.assert_allclose(x, y, tolerance, tolerance, err_msg=case.name)

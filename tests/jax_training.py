@@ -45,7 +45,7 @@ def logits(weights, tokens, key, size):
         scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / q.shape[-1] ** 0.5
         shares = jax.nn.softmax(jnp.where(jnp.tri(tokens.shape[1], dtype=bool), scores, -jnp.inf))
         x = x + jnp.einsum("bhqk,bkhd->bqhd", shares, v).reshape(x.shape) @ weights["mix"][layer]
-        hidden = jax.nn.gelu(normalise(x) @ weights["up"][layer])
+        hidden = jax.nn.gelu(normalise(x) @ weights["up"][layer], approximate=False)
         x = x + jnp.where(kept[layer], hidden @ weights["down"][layer] / 0.9, 0)
     return normalise(x) @ weights["words"].T
 

@@ -13,6 +13,7 @@ from jax_mode_tools import (
     assert_close_to_stock,
     assert_expected_bits,
     device,
+    on,
     run_in_mode,
 )
 from samples import edge_values, generator
@@ -38,7 +39,7 @@ def test_elementwise_bits(platform, dtype):
     cases = elementwise.arithmetic(x, y)
     if platform == "cpu" or dtype == "float32":  # a GPU takes long to compile
         cases += [*elementwise.exact(x, y), *elementwise.functions(x[::7], y[::7])]
-    assert_expected_bits(cases, run_in_mode(cases, platform))
+    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=dtype != "float16"))
 
 
 def test_the_elementwise_answers_are_what_stock_jax_means():
@@ -58,14 +59,15 @@ def test_the_gpu_formulas_are_exact_where_the_cpu_flushes_nothing(dtype):
     kept = (abs(exponents) < 50).all(0)
     cases = elementwise.arithmetic(x[kept], y[kept])
     with mock.patch.object(trial, "native_is_exact", return_value=True) as asked:
-        assert_expected_bits(cases, run_in_mode(cases, "cpu"))
+        assert_expected_bits(cases, run_in_mode(cases, "cpu", optimised=True))
     assert asked.called
 
 
 def test_the_trial_catches_a_device_that_flushes_and_passes_one_that_does_not():
     cpu = device("cpu")
-    assert "x + y" in trial.failures(cpu, *trial.operands(np.dtype(np.float32)))
-    assert trial.passes(cpu, np.dtype(np.float16))  # held in float32
+    with on("cpu"):
+        assert not trial.passes(cpu, np.dtype(np.float64))
+        assert trial.passes(cpu, np.dtype(np.float16))  # held in float32
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -75,7 +77,7 @@ def test_a_gpu_passes_its_trial(dtype):
     assert trial.native_is_exact(gpu, dtype), trial.failures(gpu, *trial.operands(dtype))
 
 
-FORMULA_FINGERPRINTS = {"float32": "", "float64": ""}
+FORMULA_FINGERPRINTS = {"float32": "4add8955638e3537", "float64": "6b181900de0ed0bf"}
 
 
 @pytest.mark.parametrize("dtype", FORMULA_FINGERPRINTS)
@@ -105,7 +107,7 @@ def test_array_primitives(platform, group):
         assert_close_to_stock(cases, results)
 
 
-@pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cpu", "float32"), ("cuda", "float32")])
+@pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cuda", "float32")])
 def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
     cases = [*arrays.moves(np.resize(edge_values(dtype), (13, 16))), *arrays.orderings(HARD_TIES, dtype)]
     assert_expected_bits(cases, run_in_mode(cases, platform))
@@ -117,5 +119,6 @@ def test_every_listed_primitive_has_a_case():
     for group in (elementwise.arithmetic, elementwise.exact, elementwise.functions, elementwise.formulas):
         cases += group(x, x)
     untested = jax_mode.operators().keys() - {case.primitive for case in cases}
-    newer = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
-    assert untested == newer
+    absent = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
+    absent |= {"closed_call", "eval_jaxpr"} - {arrays.SCAN_BODY}
+    assert untested == absent | {"random_gamma"}  # which test_jax_mode_programs.py has

@@ -10,7 +10,7 @@ import scipy.special
 from checks import assert_bits
 from jax import lax
 from jax.experimental.sparse import BCOO, BCSR
-from jax_mode_tools import mode
+from jax_mode_tools import mode, on
 
 import samebits as sb
 from samebits._demo.cg import _SEED, _reported_system
@@ -63,7 +63,8 @@ def test_choice_never_draws_a_zero_weight(platform):
         return jax.random.choice(jax.random.key(0), count, (200_000,), p=weights)
 
     if platform == "cpu":
-        assert not weights[np.asarray(draw(weights))].all()
+        with on("cpu"):
+            assert not weights[np.asarray(draw(weights))].all()
     with mode(platform):
         drawn = np.asarray(draw(weights))
     assert weights[drawn].all()
@@ -75,7 +76,7 @@ def test_training_gives_the_committed_weights(platform):
     with mode(platform):
         weights, losses = jax_training.train(20)
     assert losses[0] > 2 > 0.5 > losses[-1]
-    assert sb.fingerprint(weights)[:16] == "366151e77cf0b2d7"
+    assert sb.fingerprint(weights)[:16] == "5805d42b08a27c07"
 
 
 def test_keys_keep_their_meaning():
@@ -84,7 +85,8 @@ def test_keys_keep_their_meaning():
         uniform = jax.random.uniform(key, (999,), minval=np.nextafter(np.float32(-1), np.float32(0)))
         return jax.random.uniform(key, (999,)), uniform, jax.random.normal(key, (999,))
 
-    stock = draw(jax.random.key(7))
+    with on("cpu"):
+        stock = draw(jax.random.key(7))
     with mode():
         unit, uniform, normal = jax.device_get(draw(jax.random.key(7)))
     assert_bits(unit, stock[0])

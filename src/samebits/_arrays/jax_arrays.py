@@ -56,7 +56,7 @@ def _dense_layout(array: Any) -> Layout:
 
 def _address(buffer: Any, backend: Backend) -> int:
     if backend is CPU:
-        return address_of(np.asarray(buffer))
+        return address_of(buffer.__array__())  # np.asarray would try slower protocols first
     return int(buffer.__cuda_array_interface__["data"][0])
 
 

@@ -36,7 +36,6 @@ PLUMBING = frozenset(
         "optimization_barrier",
         "reshard",
         "sharding_constraint",
-        "stage",
         "stop_gradient",
     }
 )
