@@ -88,6 +88,20 @@ def test_on_and_beside_ties(engine, dtype):
     assert (result[:, 2::2] == x[:, None]).all()
 
 
+@pytest.mark.parametrize("terms", [32, 128, 256])
+@pytest.mark.parametrize("side", [-1, 1])
+def test_sums_whose_roundings_all_go_one_way(engine, terms, side):
+    """These come close to the bounds. The rows sweep the exact result across a tie."""
+    a, b = np.full((64, terms), 2.0**-27 * (1 + side * 2.0**-20)), np.full((terms, 2), 2.0**-26)
+    a[:, 0] = b[0] = 1
+    a[:, 1] = b[1] = 2.0**-12
+    a[:, 4], b[4] = -np.round(np.linspace(0, 1.1 * terms, 64)) * 2.0**-29, 2.0**-23
+    results = check_routes(
+        engine, np.float32(a), np.float32(b), routes=["fused", "blocked", "uncut"]
+    )
+    assert len(np.unique(results)) == 2
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_total_cancellation(engine, dtype):
     a = normal(dtype, 12, 12)

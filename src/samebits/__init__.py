@@ -2,12 +2,9 @@
 
 import functools as _functools
 
-from samebits import linalg, random, sparse, testing
+from samebits import linalg, nn, random, sparse, testing
 from samebits._backends import cuda as _cuda
-from samebits._errors import DeviceError, UnsupportedOperation
-from samebits._matmul import matmul
-from samebits._ops import (
-    Accumulator,
+from samebits._derivatives import (
     add,
     cos,
     cumsum,
@@ -22,6 +19,7 @@ from samebits._ops import (
     log,
     log1p,
     log2,
+    matmul,
     mean,
     multiply,
     norm,
@@ -37,6 +35,9 @@ from samebits._ops import (
     var,
     vecdot,
 )
+from samebits._errors import DeviceError, UnsupportedOperation
+from samebits._modes.switch import disable, enable, reproducible
+from samebits._ops import Accumulator
 from samebits._ops.diff import diff
 from samebits._ops.fingerprint import fingerprint
 
@@ -50,8 +51,10 @@ __all__ = [
     "cos",
     "cumsum",
     "diff",
+    "disable",
     "divide",
     "dot",
+    "enable",
     "erf",
     "erfc",
     "exp",
@@ -66,9 +69,11 @@ __all__ = [
     "matmul",
     "mean",
     "multiply",
+    "nn",
     "norm",
     "pow",
     "random",
+    "reproducible",
     "rsqrt",
     "sigmoid",
     "sin",

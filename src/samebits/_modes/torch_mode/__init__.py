@@ -46,7 +46,13 @@ def install() -> Callable[[], None]:
 
 def operators() -> dict[str, list[str]]:
     return {
-        "replaced": sorted({*DENSE, *COMPOSITES, *(f"_foreach_{name}" for name in FOREACH)}),
+        "replaced": sorted(
+            {
+                *DENSE,
+                *(name.partition(".")[0] for name in COMPOSITES),
+                *(f"_foreach_{name}" for name in FOREACH),
+            }
+        ),
         "replaced, for sparse tensors": sorted(SPARSE),
         "portable": sorted(PORTABLE),
     }

@@ -7,7 +7,13 @@ import torch
 
 from samebits import _derivatives as sb
 from samebits._derivatives.elementwise import TWO_OVER_ROOT_PI
-from samebits._modes.torch_mode.pointwise import evaluate, pointwise, result_type, working_type
+from samebits._modes.torch_mode.pointwise import (
+    evaluate,
+    pointwise,
+    result_type,
+    wide,
+    working_type,
+)
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
 LN_10 = float.fromhex("0x1.26bb1bbb55516p+1")
@@ -102,6 +108,11 @@ def interpolate(start: Any, end: Any, weight: Any) -> Any:
 @replaces("round")
 def round_(x: Any, decimals: int = 0) -> Any:
     return NotImplemented if decimals else STOCK
+
+
+@replaces("allclose")
+def all_close(x: Any, y: Any, *args: Any, **options: Any) -> bool:
+    return bool(torch.isclose(wide(x), wide(y), *args, **options).all())
 
 
 @pointwise("logaddexp")

@@ -74,12 +74,40 @@ def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | Non
     return nn.rms_norm(x, normalized_shape, weight, eps)
 
 
+def embedding_bag(
+    weight: Any,
+    index: Any,
+    offsets: Any,
+    by_frequency: bool,
+    mode: int,
+    sparse: bool,
+    factors: Any,
+    has_last_offset: bool,
+    padding: int | None,
+) -> Any:
+    """As an embedding and a scatter. Of the four results, callers use only the first."""
+    count, places = len(offsets) - has_last_offset, torch.arange(len(index), device=index.device)
+    bags = torch.bucketize(places, offsets.long(), right=True) - 1
+    kept = bags < count if padding is None else (bags < count) & (index != padding % len(weight))
+    rows = torch.embedding(weight, index[kept], -1, by_frequency, sparse)
+    rows = rows if factors is None else rows * factors[kept][:, None]
+    spread, start = bags[kept][:, None].expand_as(rows), weight.new_zeros(count, weight.shape[1])
+    out = start.scatter_reduce(0, spread, rows, ("sum", "mean", "amax")[mode], include_self=False)
+    return out, bags, bags[:0], bags[:0]
+
+
+COMPOSITES["embedding_bag.padding_idx"] = embedding_bag
+
+
 @contextlib.contextmanager
 def overriding_composites() -> Iterator[None]:
     def call(name: str, *args: Any, **kwargs: Any) -> Any:
         mode = active_mode()
         if mode is None or any(getattr(x, "is_meta", False) for x in args):
-            return decomposed(getattr(aten, name).default, *args, **kwargs)
+            packet, _, overload = name.partition(".")
+            return decomposed(
+                getattr(getattr(aten, packet), overload or "default"), *args, **kwargs
+            )
         mode.sessions[-1].note_replaced()
         return COMPOSITES[name](*args, **kwargs)
 

@@ -60,10 +60,9 @@ def _form_of(operator: Any) -> _Form:
     outs = tuple(
         a.name for a in arguments if a.kwarg_only and a.alias_info and a.alias_info.is_write
     )
-    key = torch._C.DispatchKey.CompositeImplicitAutograd
-    composite = torch._C._dispatch_has_kernel(
-        operator.name()
-    ) and operator.has_kernel_for_dispatch_key(key)
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, operator.name())
+    known = torch._C._dispatch_has_kernel(operator.name())
+    composite = known and has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU")
     portable = (
         name in PORTABLE
         or space == "profiler"
@@ -144,7 +143,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def _take_apart(self, operator: Any, form: _Form, args: Any, kwargs: Any) -> Any:
         if form.composite:
-            if operator._overloadname == "default" and (ours := COMPOSITES.get(operator._opname)):
+            if ours := COMPOSITES.get(operator.name().removeprefix("aten::")):
                 return ours(*args, **kwargs)
             return decomposed(operator, *args, **kwargs)
         return _for_each(form, args, kwargs)

@@ -135,7 +135,7 @@ def batch(
                 running.copy_(sb.fma(now, momentum, running.to(now.dtype) * (1 - momentum)))
     else:
         mean, variance = (
-            running_mean.to(widened.dtype, copy=True),
+            running_mean.to(widened.dtype),
             running_variance.to(widened.dtype),
         )
     gain = inverse_deviation(variance, eps)
@@ -143,7 +143,7 @@ def batch(
     out = affine(standardized(widened, *statistics), weight, bias).to(x.dtype)
     if x.ndim == 4 and not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last):
         out = out.contiguous(memory_format=torch.channels_last)
-    return out, mean, gain
+    return (out, mean, gain) if training else (out, x.new_empty(0), x.new_empty(0))
 
 
 @replaces("native_batch_norm_backward")

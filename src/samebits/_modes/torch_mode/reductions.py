@@ -42,10 +42,16 @@ def _spread(
     correction: Any = None,
     keepdim: bool = False,
 ) -> Any:
-    spread = function(
-        x, axes(x, dim), ddof=1 if correction is None else correction, keepdims=keepdim
-    )
-    return (spread, sb.mean(x, axes(x, dim), keepdims=keepdim)) if with_mean else spread
+    over, ddof = axes(x, dim), 1 if correction is None else correction
+    if ddof % 1:  # then n - ddof is rounded
+        count = math.prod(x.shape[k] for k in over)
+        variance = sb.divide(
+            sb.var(x.double(), over, keepdims=keepdim) * count, max(count - ddof, 0)
+        )
+        spread = sb.convert(variance if function is sb.var else sb.sqrt(variance), x.dtype)
+    else:
+        spread = function(x, over, ddof=ddof, keepdims=keepdim)
+    return (spread, sb.mean(x, over, keepdims=keepdim)) if with_mean else spread
 
 
 for _name, _function in (("var", sb.var), ("std", sb.std)):

@@ -96,10 +96,15 @@ def convolution_gradients(
     )
 
 
-@replaces("max_pool2d_with_indices_backward")
-def max_pool_gradient(g: Any, x: Any, *others: Any) -> Any:
-    starts = numbered((*x.shape[:-2], 1, 1), x) * math.prod(x.shape[-2:])
+def _max_pool_gradient(rank: int, g: Any, x: Any, *others: Any) -> Any:
+    starts = numbered((*x.shape[:-rank], *[1] * rank), x) * math.prod(x.shape[-rank:])
     return added_at(x.new_zeros(x.shape), starts + others[-1], g)
+
+
+replaces("max_pool2d_with_indices_backward", "adaptive_max_pool2d_backward")(
+    functools.partial(_max_pool_gradient, 2)
+)
+replaces("max_pool3d_with_indices_backward")(functools.partial(_max_pool_gradient, 3))
 
 
 # An average pool is a table of (terms, places...): each term's number in a plane from 1, or 0.
