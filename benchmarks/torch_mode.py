@@ -1,0 +1,70 @@
+"""transformers' GPT-2 small under `reproducible`, beside stock eager PyTorch with TF32 off.
+
+It runs on a GPU if there is one. Arguments keep only rows that contain them.
+"""
+
+import os
+import sys
+
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+
+import torch
+import transformers
+from timing import Row, report
+
+import samebits as sb
+
+ON_GPU = torch.cuda.is_available()
+
+
+def workloads(dtype, tokens):
+    """By name, each call and its target."""
+    model = transformers.GPT2LMHeadModel(transformers.GPT2Config()).to(tokens.device, dtype)
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-5)
+
+    @torch.no_grad()
+    def forward():
+        model.eval()(tokens, use_cache=False)
+
+    def step():
+        model.train()(tokens, labels=tokens).loss.backward()
+        optimiser.step()
+        optimiser.zero_grad()
+
+    with torch.no_grad():
+        cache = model.eval()(tokens[:1], use_cache=True).past_key_values
+
+    @torch.no_grad()
+    def decode():
+        model.eval()(tokens[:1, :1], past_key_values=cache)
+        cache.crop(tokens.shape[1])
+
+    yield "forward", forward, 2 if ON_GPU else 4
+    yield "one token after 512", decode, None
+    if ON_GPU:
+        yield "training step", step, 2.5
+
+
+def peak_mib(call):
+    torch.cuda.reset_peak_memory_stats()
+    call()
+    return torch.cuda.max_memory_allocated() / 2**20
+
+
+def rows(peaks):
+    tokens = torch.randint(50257, (8 if ON_GPU else 2, 512), device="cuda" if ON_GPU else "cpu")
+    for dtype in (torch.float32, torch.bfloat16)[: 1 + ON_GPU]:
+        for what, stock, target in workloads(dtype, tokens):
+            name, ours = f"{str(dtype)[6:]}, {what}", sb.reproducible()(stock)
+            yield Row(name, ours, stock, target if dtype is torch.float32 else None)
+            if ON_GPU:
+                peaks[name] = peak_mib(ours), peak_mib(stock)
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    torch.set_float32_matmul_precision("highest")
+    peaks = {}
+    report(rows(peaks), sys.argv[1:], torch.cuda.synchronize if ON_GPU else lambda: None, rounds=3)
+    for name, (ours, stock) in peaks.items():
+        print(f"Peak memory, {name}: {ours:.0f} MiB, {ours / stock:.2f} of stock's")

@@ -1,0 +1,155 @@
+"""PyTorch's own samples of its operators, forward and backward, under the mode."""
+
+import contextlib
+import functools
+import warnings
+
+import pytest
+from places import PLACES
+
+import samebits as sb
+
+torch = pytest.importorskip("torch")
+pytest.importorskip("expecttest")
+
+from torch.utils._pytree import tree_leaves, tree_map  # noqa: E402
+
+SHARDS, SAMPLES = 4, 6
+SKIPPED = (
+    "fft.",
+    "special.",
+    "signal.",
+    "empty",
+    "new_empty",
+    "resize",
+    "as_strided",
+    "jiterator",
+    "bmm.triton",
+)
+
+
+@functools.cache
+def operators():
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    named = {".".join(filter(None, (op.name, op.variant_test_name))): op for op in op_db}
+    return [
+        (name, op)
+        for name, op in named.items()
+        if not name.startswith(SKIPPED) and ("norm" in name or "linalg" not in name)
+    ]
+
+
+def samples(op, dtype):
+    if dtype not in op.supported_dtypes("cpu"):
+        return []
+    torch.manual_seed(0)
+    differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    found = list(op.sample_inputs("cpu", dtype, requires_grad=differentiable))
+    return found[:: -(-len(found) // SAMPLES) or 1]
+
+
+def results(op, sample, device="cpu"):
+    """The outputs and gradients, and whether the operator drew random numbers."""
+
+    def placed(x):
+        if isinstance(x, torch.Tensor):
+            return x.detach().to(device, copy=True).requires_grad_(x.requires_grad)
+        return device if isinstance(x, str | torch.device) and str(x) == "cpu" else x
+
+    inputs = first, args, kwargs = tree_map(placed, (sample.input, sample.args, sample.kwargs))
+    torch.manual_seed(1)
+    with recording_draws() as draws:
+        outputs = [
+            x for x in tree_leaves(op(first, *args, **kwargs)) if isinstance(x, torch.Tensor)
+        ]
+    ends = [x for x in outputs if x.requires_grad and x.layout is torch.strided]
+    starts = [x for x in tree_leaves(inputs) if getattr(x, "requires_grad", False)]
+    pulls = [
+        (torch.arange(x.numel(), device=x.device) % 5 - 1).to(x.dtype).view(x.shape) for x in ends
+    ]
+    gradients = (
+        torch.autograd.grad(ends, starts, pulls, allow_unused=True) if ends and starts else ()
+    )
+    return [*outputs, *(x for x in gradients if x is not None)], bool(draws)
+
+
+@contextlib.contextmanager
+def recording_draws():
+    from samebits._modes.torch_mode import random
+
+    draws, real = [], random.Generator
+    random.Generator = lambda *args, **options: draws.append(1) or real(*args, **options)
+    try:
+        yield draws
+    finally:
+        random.Generator = real
+
+
+def kinds(tensors):
+    return [(x.shape, x.dtype) for x in tensors]
+
+
+def each_supported(shard, dtype, compare):
+    """Calls compare(op, sample, stock results) under the mode, and returns how many operators ran."""
+    failures, supported = [], 0
+    for name, op in operators()[shard::SHARDS]:
+        with warnings.catch_warnings(action="ignore"):
+            try:
+                stock = [(sample, results(op, sample)[0]) for sample in samples(op, dtype)]
+            except RuntimeError:
+                continue  # stock PyTorch cannot run its own sample here
+            try:
+                for sample, wanted in stock:
+                    compare(op, sample, wanted)
+            except sb.UnsupportedOperation:
+                continue
+            except Exception as error:
+                failures.append(f"{name}: {' '.join(str(error).split())[:200]}")
+        supported += bool(stock)
+    assert not failures, "\n".join(failures)
+    return supported
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_operators_agree_with_stock(shard):
+    """In float64, because in float32 stock's own error often exceeds its default tolerances."""
+
+    def compare(op, sample, wanted):
+        with sb.reproducible():
+            found, drew = results(op, sample)
+        assert kinds(found) == kinds(wanted)
+        if not drew:
+            torch.testing.assert_close(found, wanted, equal_nan=True)
+
+    assert each_supported(shard, torch.float64, compare) >= 85
+
+
+@pytest.mark.skipif("torch-cuda" not in PLACES, reason="needs a GPU")
+@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(shard, dtype):
+    """This is the test of the portable operators too."""
+
+    def compare(op, sample, _):
+        if op.name in ("tensor_split", "to"):  # their tensors must stay on the CPU
+            return
+        with sb.reproducible():
+            on_cpu, on_gpu = (
+                [sb.fingerprint(x.detach().to_dense()) for x in results(op, sample, device)[0]]
+                for device in ("cpu", "cuda")
+            )
+        assert on_gpu == on_cpu
+
+    assert each_supported(shard, dtype, compare) >= 75
+
+
+def test_every_listed_operator_exists():
+    from samebits._modes.torch_mode import operators as listed
+
+    assert [
+        name
+        for names in listed().values()
+        for name in names
+        if not (hasattr(torch.ops.aten, name) or hasattr(torch.ops.aten, f"{name}_"))
+    ] == []
