@@ -1,6 +1,7 @@
 """A small causal transformer with dropout, trained by Adam. It knows nothing of samebits."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -25,7 +26,7 @@ def initial_weights(key, size):
         "up": (size.layers, width, 4 * width),
         "down": (size.layers, 4 * width, width),
     }
-    counts = [functools.reduce(int.__mul__, shape) for shape in shapes.values()]
+    counts = [math.prod(shape) for shape in shapes.values()]
     draws = 0.1 * jax.random.normal(key, (sum(counts),))
     parts = jax.lax.split(draws, counts)
     return {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
@@ -73,11 +74,13 @@ def step(state, count, size):
     first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, gradient)
     second = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, second, gradient)
     rate = 0.02 * jnp.sqrt(1 - 0.999**count) / (1 - 0.9**count)
-    weights = jax.tree.map(lambda w, m, v: w - rate * m / (jnp.sqrt(v) + 1e-8), weights, first, second)
+    weights = jax.tree.map(
+        lambda w, m, v: w - rate * m / (jnp.sqrt(v) + 1e-8), weights, first, second
+    )
     return (weights, first, second), value
 
 
-def train(steps, size=Size()):  # noqa: B008
+def train(steps, size):
     state, losses = start(size), []
     for count in range(1, steps + 1):
         state, value = step(state, count, size)

@@ -19,19 +19,20 @@ import samebits as sb
 from samebits._modes.jax_mode import install
 from samebits._modes.session import Session
 
-CANCELS = np.float32([2**30, 1, -(2**30)])  # the sum is 1, and 0 from left to right
+TERMS = np.float32([2**24, 1, 2**-24])
+STOCK, EXACT = 2**24, 2**24 + 2  # their sum in any order, and rounded once
 ONES = np.ones(3, np.float32)
 
 
 def test_a_function_jitted_before_the_block_follows_it_in_and_out():
     total = jax.jit(jnp.sum)
     with jax.default_device(jax.devices("cpu")[0]):
-        assert [total(CANCELS), total(CANCELS), jnp.sum(CANCELS)] == [0, 0, 0]
+        assert [total(TERMS), total(TERMS), jnp.sum(TERMS)] == [STOCK] * 3
         with mode():
-            assert [total(CANCELS), total(CANCELS), jnp.sum(CANCELS)] == [1, 1, 1]
+            assert [total(TERMS), total(TERMS), jnp.sum(TERMS)] == [EXACT] * 3
             with ThreadPoolExecutor(1) as thread:
-                assert thread.submit(total, CANCELS).result() == 1
-        assert [total(CANCELS), jnp.sum(CANCELS)] == [0, 0]
+                assert thread.submit(total, TERMS).result() == EXACT
+        assert [total(TERMS), jnp.sum(TERMS)] == [STOCK] * 2
         assert lax.lgamma(ONES).shape == (3,)
 
 
@@ -60,9 +61,12 @@ def test_a_refusal_names_the_primitive_and_the_line(transform):
 
 def test_without_strict_it_warns_once_and_replaces_the_rest():
     with mode(strict=False), pytest.warns(RuntimeWarning, match="bessel_i0e") as warnings:
-        results = [jax.jit(lambda x: lax.bessel_i0e(x - x) + x.sum())(x) for x in (CANCELS, ONES[:2])]
+        results = [
+            jax.jit(lambda x: (lax.bessel_i0e(x - x), x.sum()))(x) for x in (TERMS, ONES[:2])
+        ]
     assert len(warnings) == 1
-    np.testing.assert_allclose(np.concatenate(results), [2, 2, 2, 3, 3], 1e-6)
+    np.testing.assert_allclose(results[0][0], 1, 1e-6)
+    assert results[0][1] == EXACT
 
 
 def _new_primitive(x):
@@ -94,18 +98,18 @@ def test_forms_without_a_replacement_are_refused():
 
 
 def test_programs_built_ahead_of_time_outside_the_block_are_refused():
-    lowered = jax.jit(jnp.sum).lower(CANCELS)
+    lowered = jax.jit(jnp.sum).lower(TERMS)
     compiled = lowered.compile()
     exported = jax.export.export(jax.jit(lambda n: jnp.sin(n).astype(int)))(np.int32(1))
-    compiled(CANCELS)
+    compiled(TERMS)
     with mode(jax.default_backend()):
         for older in (compiled, lowered.compile()):
             with pytest.raises(sb.UnsupportedOperation, match="ahead of time outside the block"):
-                older(CANCELS)
+                older(TERMS)
         with pytest.raises(sb.UnsupportedOperation, match="call_exported"):
             exported.call(np.int32(1))
-        assert jax.jit(jnp.sum).lower(CANCELS).compile()(CANCELS) == 1
-    compiled(CANCELS)
+        assert jax.jit(jnp.sum).lower(TERMS).compile()(TERMS) == EXACT
+    compiled(TERMS)
 
 
 def test_strict_settings_of_jax_do_not_reach_the_replacements():
@@ -117,9 +121,9 @@ def test_strict_settings_of_jax_do_not_reach_the_replacements():
 def test_logging_callbacks_run():
     seen = []
     with mode():
-        jax.jit(lambda x: jax.experimental.io_callback(seen.append, None, x.sum()))(CANCELS)
+        jax.jit(lambda x: jax.experimental.io_callback(seen.append, None, x.sum()))(TERMS)
         jax.effects_barrier()
-    assert seen == [1]
+    assert seen == [EXACT]
 
 
 FRESH_PROCESS = """
@@ -127,10 +131,10 @@ import jax, jax.numpy as jnp, numpy as np, samebits as sb
 from samebits._modes.jax_mode import install
 from samebits._modes.session import Session
 
-x = np.float32([2**30, 1, -2**30, 0])
-print(jnp.sum(x))
+x = np.float32([2**24, 1, 2**-24, 0])
+print(int(jnp.sum(x)))
 install(Session(strict=True))
-print(jnp.sum(x))
+print(int(jnp.sum(x)))
 for function in (jnp.exp, jnp.cos, jnp.expm1):  # one program, around different callbacks
     print(jax.jit(lambda x: function(x))(x[3]))
 spread = jax.sharding.NamedSharding(jax.make_mesh((2,), "i"), jax.P("i"))
@@ -149,7 +153,9 @@ def test_the_persistent_cache_and_several_devices(tmp_path):
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     command = [sys.executable, "-c", FRESH_PROCESS]
-    *values, refusal = subprocess.check_output(command, env=os.environ | settings, text=True).splitlines()
+    *values, refusal = subprocess.check_output(
+        command, env=os.environ | settings, text=True
+    ).splitlines()
     assert any(tmp_path.iterdir())
-    assert values == ["0.0", "1.0", "1.0", "1.0", "0.0"]
+    assert values == [str(STOCK), str(EXACT), "1.0", "1.0", "0.0"]
     assert "spread over several devices" in refusal

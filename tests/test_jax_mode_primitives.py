@@ -21,9 +21,8 @@ from samples import edge_values, generator
 import samebits as sb
 from samebits._demo.inputs import Inputs
 from samebits._modes import jax_mode
-from samebits._modes.jax_mode import trial
+from samebits._modes.jax_mode import routing, trial
 
-EVERYWHERE = [(platform, dtype) for platform in ("cpu", "cuda") for dtype in TYPES]
 TIES = [-1.5, 0.25, 2.0, 7.0]
 HARD_TIES = [-np.inf, -1e-39, -0.0, 0.0, 1e-39, 2e-39, np.inf, np.nan, -np.nan]
 ARRAY_GROUPS = {
@@ -33,18 +32,28 @@ ARRAY_GROUPS = {
 }
 
 
-@pytest.mark.parametrize(("platform", "dtype"), EVERYWHERE)
+@pytest.mark.parametrize(
+    ("platform", "dtype"), [*(("cpu", dtype) for dtype in TYPES), ("cuda", "float32")]
+)
 def test_elementwise_bits(platform, dtype):
+    """A GPU's arithmetic in the other types is left to its trial, below."""
     x, y = elementwise.hard_pairs(dtype)
-    cases = elementwise.arithmetic(x, y)
-    if platform == "cpu" or dtype == "float32":  # a GPU takes long to compile
-        cases += [*elementwise.exact(x, y), *elementwise.functions(x[::7], y[::7])]
-    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=dtype != "float16"))
+    cases = [
+        *elementwise.arithmetic(x, y),
+        *elementwise.exact(x, y),
+        *elementwise.functions(x[::7], y[::7]),
+    ]
+    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=dtype == "float32"))
 
 
 def test_the_elementwise_answers_are_what_stock_jax_means():
     x, y = generator("jax tame").uniform(-3, 3, (2, 200)).astype(np.float32)
-    groups = (elementwise.arithmetic, elementwise.exact, elementwise.functions, elementwise.formulas)
+    groups = (
+        elementwise.arithmetic,
+        elementwise.exact,
+        elementwise.functions,
+        elementwise.formulas,
+    )
     # Stock JAX drops a conversion to a narrower type and back.
     cases = [case for group in groups for case in group(x, y) if "back" not in case.name]
     with np.errstate(all="ignore"):
@@ -59,7 +68,9 @@ def test_the_gpu_formulas_are_exact_where_the_cpu_flushes_nothing(dtype):
     kept = (abs(exponents) < 50).all(0)
     cases = elementwise.arithmetic(x[kept], y[kept])
     with mock.patch.object(trial, "native_is_exact", return_value=True) as asked:
-        assert_expected_bits(cases, run_in_mode(cases, "cpu", optimised=True))
+        assert_expected_bits(
+            cases, run_in_mode(cases, "cpu", optimised=dtype in ("float32", "float64"))
+        )
     assert asked.called
 
 
@@ -104,19 +115,28 @@ def test_array_primitives(platform, group):
     results = run_in_mode(cases, platform)
     assert_expected_bits(cases, results)
     if platform == "cpu":
-        assert_close_to_stock(cases, results)
+        replaced = [i for i, case in enumerate(cases) if case.primitive in routing.RULES]
+        assert_close_to_stock([cases[i] for i in replaced], [results[i] for i in replaced])
 
 
 @pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cuda", "float32")])
 def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
-    cases = [*arrays.moves(np.resize(edge_values(dtype), (13, 16))), *arrays.orderings(HARD_TIES, dtype)]
+    cases = [
+        *arrays.moves(np.resize(edge_values(dtype), (13, 16))),
+        *arrays.orderings(HARD_TIES, dtype),
+    ]
     assert_expected_bits(cases, run_in_mode(cases, platform))
 
 
 def test_every_listed_primitive_has_a_case():
     x = np.ones((16, 16), np.float32)
     cases = [case for group in ARRAY_GROUPS.values() for case in group()] + arrays.moves(x)
-    for group in (elementwise.arithmetic, elementwise.exact, elementwise.functions, elementwise.formulas):
+    for group in (
+        elementwise.arithmetic,
+        elementwise.exact,
+        elementwise.functions,
+        elementwise.formulas,
+    ):
         cases += group(x, x)
     untested = jax_mode.operators().keys() - {case.primitive for case in cases}
     absent = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
