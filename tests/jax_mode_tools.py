@@ -9,10 +9,14 @@ import numpy as np
 import pytest
 from checks import assert_bits
 
+import samebits as sb
 from samebits._modes.jax_mode import routing
-from samebits._modes.switch import reproducible
 
 TYPES = ("float16", "bfloat16", "float32", "float64")
+UNOPTIMISED = "jax_disable_most_optimizations"
+QUICK_OPTIONS = {"xla_cpu_parallel_codegen_split_count": 1}
+if jax.__version_info__ < (0, 11):
+    QUICK_OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
 def device(platform):
@@ -27,19 +31,18 @@ def on(platform, *, x64=False, optimised=False):
     """LLVM's optimiser would take most of the tests' time. On the CPU, the only tests that keep it
     are those of what it might get wrong.
     """
-    target, setting = device(platform), "jax_disable_most_optimizations"
-    before = jax.config.read(setting)
-    jax.config.update(setting, platform == "cpu" and not optimised)
+    target, before = device(platform), jax.config.read(UNOPTIMISED)
+    jax.config.update(UNOPTIMISED, platform == "cpu" and not optimised)
     try:
         with jax.default_device(target), jax.enable_x64(x64):
             yield
     finally:
-        jax.config.update(setting, before)
+        jax.config.update(UNOPTIMISED, before)
 
 
 @contextlib.contextmanager
 def mode(platform="cpu", *, strict=True, **options):
-    with on(platform, **options), reproducible(strict):
+    with on(platform, **options), sb.reproducible(strict):
         yield
 
 
@@ -56,6 +59,12 @@ class Case(NamedTuple):
         return self.name.split()[0]
 
 
+def run(function, *arguments):
+    """Jitted, with the results on the host."""
+    options = QUICK_OPTIONS if jax.config.read(UNOPTIMISED) else {}
+    return jax.device_get(jax.jit(function, compiler_options=options)(*arguments))
+
+
 def run_together(cases):
     """One program for all, since each compilation takes a GPU a good part of a second."""
     distinct = {id(x): x for case in cases for x in case.inputs}
@@ -63,7 +72,7 @@ def run_together(cases):
     def program(arrays):
         return [case.function(*(arrays[id(x)] for x in case.inputs)) for case in cases]
 
-    return jax.device_get(jax.jit(program)(distinct))
+    return run(program, distinct)
 
 
 def run_in_mode(cases, platform, **options):

@@ -128,12 +128,10 @@ def test_logging_callbacks_run():
 
 FRESH_PROCESS = """
 import jax, jax.numpy as jnp, numpy as np, samebits as sb
-from samebits._modes.jax_mode import install
-from samebits._modes.session import Session
 
 x = np.float32([2**24, 1, 2**-24, 0])
 print(int(jnp.sum(x)))
-install(Session(strict=True))
+sb.enable()
 print(int(jnp.sum(x)))
 for function in (jnp.exp, jnp.cos, jnp.expm1):  # one program, around different callbacks
     print(jax.jit(lambda x: function(x))(x[3]))

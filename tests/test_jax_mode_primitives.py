@@ -16,6 +16,8 @@ from jax_mode_tools import (
     on,
     run_in_mode,
 )
+from jax_move_cases import SCAN_BODY, moves
+from jax_sparse_cases import sparse_conversions, sparse_products
 from samples import edge_values, generator
 
 import samebits as sb
@@ -28,7 +30,7 @@ HARD_TIES = [-np.inf, -1e-39, -0.0, 0.0, 1e-39, 2e-39, np.inf, np.nan, -np.nan]
 ARRAY_GROUPS = {
     "reductions": lambda: [*arrays.reductions(), *arrays.convolutions(), *arrays.pooling()],
     "indexing": lambda: [*arrays.scatters(), *arrays.orderings(TIES)],
-    "sparse": lambda: [*arrays.sparse_products(), *arrays.sparse_conversions()],
+    "sparse": lambda: [*sparse_products(), *sparse_conversions()],
 }
 
 
@@ -122,15 +124,15 @@ def test_array_primitives(platform, group):
 @pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cuda", "float32")])
 def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
     cases = [
-        *arrays.moves(np.resize(edge_values(dtype), (13, 16))),
+        *moves(np.resize(edge_values(dtype), (13, 16))),
         *arrays.orderings(HARD_TIES, dtype),
     ]
-    assert_expected_bits(cases, run_in_mode(cases, platform))
+    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=True))
 
 
 def test_every_listed_primitive_has_a_case():
     x = np.ones((16, 16), np.float32)
-    cases = [case for group in ARRAY_GROUPS.values() for case in group()] + arrays.moves(x)
+    cases = [case for group in ARRAY_GROUPS.values() for case in group()] + moves(x)
     for group in (
         elementwise.arithmetic,
         elementwise.exact,
@@ -140,5 +142,5 @@ def test_every_listed_primitive_has_a_case():
         cases += group(x, x)
     untested = jax_mode.operators().keys() - {case.primitive for case in cases}
     absent = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
-    absent |= {"closed_call", "eval_jaxpr"} - {arrays.SCAN_BODY}
+    absent |= {"closed_call", "eval_jaxpr"} - {SCAN_BODY}
     assert untested == absent | {"random_gamma"}  # which test_jax_mode_programs.py has

@@ -10,7 +10,7 @@ import scipy.special
 from checks import assert_bits
 from jax import lax
 from jax.experimental.sparse import BCOO, BCSR
-from jax_mode_tools import mode, on
+from jax_mode_tools import mode, on, run
 
 import samebits as sb
 from samebits._demo.cg import _SEED, _reported_system
@@ -33,7 +33,6 @@ def test_the_division_case(platform):
 
 @everywhere
 def test_the_cg_case(platform):
-    @jax.jit
     def solve(a, b, diagonal):
         return jax.scipy.sparse.linalg.cg(lambda x: a @ x, b, tol=1e-13, M=lambda r: r / diagonal)[
             0
@@ -42,7 +41,7 @@ def test_the_cg_case(platform):
     with mode(platform, x64=True):
         system = _reported_system(Inputs(_SEED))
         a = BCSR.from_scipy_sparse(system.a.tocsr())
-        x = np.asarray(solve(a, system.b, system.a.diagonal()))
+        x = run(solve, a, system.b, system.a.diagonal())
     assert np.linalg.norm(system.a @ x - system.b) < 2e-13 * np.linalg.norm(system.b)
     assert sb.fingerprint(x)[:16] == "00c2e13cc64c3a9d"
 
@@ -62,15 +61,14 @@ def test_choice_never_draws_a_zero_weight(platform):
     count = 1 << 20
     weights = Inputs(3).uniform(count).astype(np.float32) * (Inputs(4).uniform(count) < 0.5)
 
-    @jax.jit
     def draw(weights):
         return jax.random.choice(jax.random.key(0), count, (200_000,), p=weights)
 
     if platform == "cpu":
         with on("cpu"):
-            assert not weights[np.asarray(draw(weights))].all()
+            assert not weights[run(draw, weights)].all()
     with mode(platform):
-        drawn = np.asarray(draw(weights))
+        drawn = run(draw, weights)
     assert weights[drawn].all()
     assert sb.fingerprint(drawn)[:16] == "9a7dddeb01716db0"
 
@@ -84,17 +82,17 @@ def test_training_gives_the_committed_weights(platform):
 
 
 def test_keys_keep_their_meaning():
-    @jax.jit
-    def draw(key):
+    def draw():
+        key = jax.random.key(7)
         uniform = jax.random.uniform(
             key, (999,), minval=np.nextafter(np.float32(-1), np.float32(0))
         )
         return jax.random.uniform(key, (999,)), uniform, jax.random.normal(key, (999,))
 
     with on("cpu"):
-        stock = draw(jax.random.key(7))
+        stock = run(draw)
     with mode():
-        unit, uniform, normal = jax.device_get(draw(jax.random.key(7)))
+        unit, uniform, normal = run(draw)
     assert_bits(unit, stock[0])
     np.testing.assert_allclose(normal, stock[2], rtol=1e-5)
     np.testing.assert_allclose(normal, 2**0.5 * scipy.special.erfinv(uniform.astype(float)), 3e-7)
@@ -102,7 +100,7 @@ def test_keys_keep_their_meaning():
 
 def test_gamma_variates_are_committed():
     with mode():
-        drawn = jax.device_get(jax.random.gamma(jax.random.key(0), np.float32([0.3, 1, 25])))
+        drawn = run(lambda a: jax.random.gamma(jax.random.key(0), a), np.float32([0.3, 1, 25]))
     assert sb.fingerprint(drawn)[:16] == "c435b0837f39975d"
 
 
