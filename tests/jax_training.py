@@ -81,8 +81,6 @@ def step(state, count, size):
 
 
 def train(steps, size):
-    state, losses = start(size), []
-    for count in range(1, steps + 1):
-        state, value = step(state, count, size)
-        losses.append(value)
-    return jax.device_get((state[0], losses))
+    counts = jnp.arange(1, steps + 1)
+    state, losses = jax.lax.scan(functools.partial(step, size=size), start(size), counts)
+    return state[0], losses

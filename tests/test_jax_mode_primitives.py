@@ -127,7 +127,7 @@ def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
         *moves(np.resize(edge_values(dtype), (13, 16))),
         *arrays.orderings(HARD_TIES, dtype),
     ]
-    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=True))
+    assert_expected_bits(cases, run_in_mode(cases, platform))
 
 
 def test_every_listed_primitive_has_a_case():

@@ -76,7 +76,7 @@ def test_choice_never_draws_a_zero_weight(platform):
 @everywhere
 def test_training_gives_the_committed_weights(platform):
     with mode(platform):
-        weights, losses = jax_training.train(20, jax_training.Size())
+        weights, losses = run(lambda: jax_training.train(20, jax_training.Size()))
     assert losses[0] > 2 > 0.5 > losses[-1]
     assert sb.fingerprint(weights)[:16] == "5805d42b08a27c07"
 
