@@ -31,7 +31,9 @@ def normal(*shape):
 
 def conv_loss(kernel, x):
     y = lax.conv_general_dilated(x, kernel, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
-    return lax.reduce_window(jax.nn.relu(y), -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID").sum()
+    return lax.reduce_window(
+        jax.nn.relu(y), -np.inf, lax.max, (1, 2, 2, 1), (1, 2, 2, 1), "VALID"
+    ).sum()
 
 
 def solve(a, b):
@@ -45,16 +47,39 @@ def workloads():
     yield f"sum, {n:,}", jnp.sum, x
     yield f"softmax, {side} x {side}", jax.nn.softmax, a
     yield f"matmul, {side}", jnp.matmul, a, a
-    yield f"random.normal, {n // 4:,}", lambda key: jax.random.normal(key, (n // 4,)), jax.random.key(0)
-    yield f"conv and pool gradient, {images} x 32 x 32 x 32", jax.grad(conv_loss), normal(3, 3, 32, 32), normal(images, 32, 32, 32)
+    yield (
+        f"random.normal, {n // 4:,}",
+        lambda key: jax.random.normal(key, (n // 4,)),
+        jax.random.key(0),
+    )
+    yield (
+        f"conv and pool gradient, {images} x 32 x 32 x 32",
+        jax.grad(conv_loss),
+        normal(3, 3, 32, 32),
+        normal(images, 32, 32, 32),
+    )
     r = scipy.sparse.random_array((5000, 5000), density=0.1, dtype=np.float32, rng=rng)
     matrix = ((r + r.T) / 2 + 25 * scipy.sparse.eye_array(5000, dtype=np.float32)).tocsr()
     for kind in (BCSR, BCOO):
-        yield f"10 steps of cg, {kind.__name__}", solve, kind.from_scipy_sparse(matrix), normal(5000)
-    yield "scan of 1,000 scalar steps", lambda c: lax.scan(lambda c, _: (c * 0.99 + 1, ()), c, length=1000)[0], x[0]
+        yield (
+            f"10 steps of cg, {kind.__name__}",
+            solve,
+            kind.from_scipy_sparse(matrix),
+            normal(5000),
+        )
+    yield (
+        "scan of 1,000 scalar steps",
+        lambda c: lax.scan(lambda c, _: (c * 0.99 + 1, ()), c, length=1000)[0],
+        x[0],
+    )
     size = jax_training.Size(*((2, 768, 12, 8192, 8, 512) if ON_GPU else (2, 256, 4, 1024, 4, 128)))
     name = f"training step, 2 layers of {size.width}, {size.batch} x {size.length} tokens"
-    yield name, lambda state, count: jax_training.step(state, count, size), jax_training.start(size), 1
+    yield (
+        name,
+        lambda state, count: jax_training.step(state, count, size),
+        jax_training.start(size),
+        1,
+    )
 
 
 def compiled(function, *arguments):

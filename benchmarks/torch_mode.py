@@ -37,7 +37,7 @@ def workloads(dtype, tokens):
     @torch.no_grad()
     def decode():
         model.eval()(tokens[:1, :1], past_key_values=cache)
-        cache.crop(tokens.shape[1])
+        cache.crop(-1)
 
     yield "forward", forward, 2 if ON_GPU else 4
     yield "one token after 512", decode, None

@@ -49,15 +49,37 @@ def reductions():
         Case("reduce_sum", lambda x: x.sum((0, 2)), (x,), lambda x: oracle.sum(x, (0, 2))),
         Case("reduce_sum of nothing", lambda x: x[:0].sum(0), (x,), lambda x: 0 * abs(x[0])),
         Case("cumsum", lambda x: x.cumsum(2), (x,), lambda x: oracle.cumsum(x, 2)),
-        Case("cumsum reversed", lambda x: lax.cumsum(x, reverse=True), (x,), lambda x: oracle.cumsum(x[::-1], 0)[::-1]),
-        Case("reduce_prod", lambda x: x.prod((0, 1)), (x,), lambda x: _pairwise(np.multiply, x.reshape(21, 5))),
-        Case("reduce", lambda x: lax.reduce(x, quarter, lambda a, b: a * b, [0]), (x,), lambda x: _pairwise(np.multiply, [*x, quarter])),
-        Case("cumprod", lambda x: lax.cumprod(x, reverse=True), (x,), lambda x: _prefixes(np.multiply, x[::-1])[::-1]),
+        Case(
+            "cumsum reversed",
+            lambda x: lax.cumsum(x, reverse=True),
+            (x,),
+            lambda x: oracle.cumsum(x[::-1], 0)[::-1],
+        ),
+        Case(
+            "reduce_prod",
+            lambda x: x.prod((0, 1)),
+            (x,),
+            lambda x: _pairwise(np.multiply, x.reshape(21, 5)),
+        ),
+        Case(
+            "reduce",
+            lambda x: lax.reduce(x, quarter, lambda a, b: a * b, [0]),
+            (x,),
+            lambda x: _pairwise(np.multiply, [*x, quarter]),
+        ),
+        Case(
+            "cumprod",
+            lambda x: lax.cumprod(x, reverse=True),
+            (x,),
+            lambda x: _prefixes(np.multiply, x[::-1])[::-1],
+        ),
         Case("cumlogsumexp", lax.cumlogsumexp, (x,), lambda x: _prefixes(_log_add_exp, x)),
         Case("dot_general", lambda x: x[0] @ x[1].T, (x,), lambda x: oracle.matmul(x[0], x[1].T)),
         Case(
             "dot_general with a batch, to float64",
-            lambda x: lax.dot_general(x, x[::-1], (([0], [0]), ([2], [2])), preferred_element_type=np.float64),
+            lambda x: lax.dot_general(
+                x, x[::-1], (([0], [0]), ([2], [2])), preferred_element_type=np.float64
+            ),
             (x,),
             lambda x: oracle.matmul(x.T, x[::-1].transpose(2, 0, 1), dtype=np.float64),
         ),
@@ -94,7 +116,12 @@ def orderings(values, dtype=np.float32):
         running = exactly(lambda x, pick=pick: np.array(list(itertools.accumulate(x.T, pick))).T)
         cases += [
             Case(f"cum{end}", functools.partial(getattr(lax, f"cum{end}"), axis=1), (x,), running),
-            Case(f"reduce_{end}", functools.partial(getattr(jnp, end), axis=1), (x,), lambda x, running=running: running(x)[:, -1]),
+            Case(
+                f"reduce_{end}",
+                functools.partial(getattr(jnp, end), axis=1),
+                (x,),
+                lambda x, running=running: running(x)[:, -1],
+            ),
         ]
     return cases
 
@@ -130,17 +157,39 @@ def pooling():
         return lax.reduce_window(x, -np.inf, lax.max, *pool)
 
     return [
-        Case("reduce_window_sum", lambda x: lax.reduce_window(x, 0.0, lax.add, *wide), (x,), lambda x: oracle.sum(terms(x, 0, wide), 2)),
+        Case(
+            "reduce_window_sum",
+            lambda x: lax.reduce_window(x, 0.0, lax.add, *wide),
+            (x,),
+            lambda x: oracle.sum(terms(x, 0, wide), 2),
+        ),
         Case("reduce_window_max", max_pool, (x,), lambda x: terms(x, -np.inf, pool).max(2)),
-        Case("reduce_window_min", lambda x: lax.reduce_window(x, np.inf, lax.min, *wide), (x,), lambda x: terms(x, np.inf, wide).min(2)),
-        Case("reduce_window", lambda x: lax.reduce_window(x, np.float32(1), lax.mul, *pool), (x,), lambda x: _pairwise(np.multiply, np.moveaxis(terms(x, 1, pool), 2, 0))),
+        Case(
+            "reduce_window_min",
+            lambda x: lax.reduce_window(x, np.inf, lax.min, *wide),
+            (x,),
+            lambda x: terms(x, np.inf, wide).min(2),
+        ),
+        Case(
+            "reduce_window",
+            lambda x: lax.reduce_window(x, np.float32(1), lax.mul, *pool),
+            (x,),
+            lambda x: _pairwise(np.multiply, np.moveaxis(terms(x, 1, pool), 2, 0)),
+        ),
         Case(
             "select_and_scatter_add",
             lambda x, t: jax.vjp(max_pool, x)[1](t[:4, :7]),
             (coarse, t),
-            lambda x, t: oracle.index_add(np.zeros(x.size, x.dtype), chosen(x).ravel(), t[:4, :7].ravel()).reshape(x.shape),
+            lambda x, t: oracle.index_add(
+                np.zeros(x.size, x.dtype), chosen(x).ravel(), t[:4, :7].ravel()
+            ).reshape(x.shape),
         ),
-        Case("select_and_gather_add", lambda x, t: jax.jvp(max_pool, (x,), (t,))[1], (x, t), lambda x, t: t.ravel()[chosen(x)]),
+        Case(
+            "select_and_gather_add",
+            lambda x, t: jax.jvp(max_pool, (x,), (t,))[1],
+            (x, t),
+            lambda x, t: t.ravel()[chosen(x)],
+        ),
     ]
 
 
@@ -157,7 +206,9 @@ def _convolution(name, x, kernel, strides, padding, base, spread, features=1, ba
 
     def convolve(x, kernel):
         order = ("NHWC", "HWIO", "NHWC")
-        return lax.conv_general_dilated(x, kernel, strides, padding, base, spread, order, features, batches)
+        return lax.conv_general_dilated(
+            x, kernel, strides, padding, base, spread, order, features, batches
+        )
 
     return Case(f"conv_general_dilated {name}", convolve, (x, kernel), expected)
 
@@ -200,16 +251,46 @@ def scatters():
     return [
         Case("scatter-add of rows", lambda x, i, v: x.at[i].add(v), many, added),
         Case("scatter-add of columns", lambda x, i, v: x.T.at[:, i].add(v.T).T, many, added),
-        Case("scatter-add in a batch", jax.vmap(lambda x, i, v: x.at[i].add(v), 1, 1), (x, np.tile(index[:, None], 3), values), lambda x, i, v: added(x, i[:, 0], v)),
-        Case("scatter-add of clipped windows", add_windows, many, lambda x, i, v: added(x[:, 0], (i.clip(0, 3)[:, None] + range(3)).ravel(), v.ravel())),
-        Case("scatter-add without duplicates", lambda x, i, v: x.at[i].add(v, unique_indices=True), few, added),
-        Case("scatter-sub", lambda x, i, v: x.at[i].subtract(v), many, lambda x, i, v: added(x, i, -v)),
+        Case(
+            "scatter-add in a batch",
+            jax.vmap(lambda x, i, v: x.at[i].add(v), 1, 1),
+            (x, np.tile(index[:, None], 3), values),
+            lambda x, i, v: added(x, i[:, 0], v),
+        ),
+        Case(
+            "scatter-add of clipped windows",
+            add_windows,
+            many,
+            lambda x, i, v: added(x[:, 0], (i.clip(0, 3)[:, None] + range(3)).ravel(), v.ravel()),
+        ),
+        Case(
+            "scatter-add without duplicates",
+            lambda x, i, v: x.at[i].add(v, unique_indices=True),
+            few,
+            added,
+        ),
+        Case(
+            "scatter-sub",
+            lambda x, i, v: x.at[i].subtract(v),
+            many,
+            lambda x, i, v: added(x, i, -v),
+        ),
         Case("scatter", lambda x, i, v: x.at[i].set(v), many, last),
         Case("scatter of integers", lambda x, i, v: x.at[i].set(v), whole, last),
-        Case("scatter of one row", lambda x, i, v: x.at[i[0]].set(v[0]), few, lambda x, i, v: last(x, i[:1], v[:1])),
+        Case(
+            "scatter of one row",
+            lambda x, i, v: x.at[i[0]].set(v[0]),
+            few,
+            lambda x, i, v: last(x, i[:1], v[:1]),
+        ),
         Case("scatter-max", lambda x, i, v: x.at[i].max(v), many, _one_by_one(np.maximum)),
         Case("scatter-min", lambda x, i, v: x.at[i].min(v), many, _one_by_one(np.minimum)),
-        Case("scatter-mul", lambda x, i, v: x.at[i].multiply(v, unique_indices=True), few, _one_by_one(np.multiply)),
+        Case(
+            "scatter-mul",
+            lambda x, i, v: x.at[i].multiply(v, unique_indices=True),
+            few,
+            _one_by_one(np.multiply),
+        ),
     ]
 
 
@@ -242,7 +323,12 @@ def sparse_products():
     blocks = normal(63, 6)
     return [
         Case("bcoo_dot_general", lambda d, b: coo(d) @ b, (data, b), product),
-        Case("bcoo_dot_general from the right", lambda d, b: (b[:5].T @ coo(d)).T, (data, b), transposed),
+        Case(
+            "bcoo_dot_general from the right",
+            lambda d, b: (b[:5].T @ coo(d)).T,
+            (data, b),
+            transposed,
+        ),
         Case("bcoo_dot_general in a batch", in_a_batch(coo), (data, b), twice),
         Case(
             "bcoo_dot_general of dense rows",
@@ -272,15 +358,39 @@ def sparse_conversions():
         Case("bcoo_fromdense", lambda x: sparse.BCOO.fromdense(x, nse=count).data, (x,), stored),
         Case("bcsr_fromdense", lambda x: sparse.BCSR.fromdense(x, nse=count).data, (x,), stored),
         Case("bcoo_todense", lambda x: coo(x, twice).todense(), (x,), lambda x: 2 * x),
-        Case("bcsr_todense", lambda x: sparse.BCSR((stored(x), indices[:, 1], pointers), shape=x.shape).todense(), (x,), lambda x: x),
-        Case("bcoo_extract", lambda x: sparse.bcoo_extract(coo(x), x, assume_unique=True).data, (x,), stored),
-        Case("bcsr_extract", lambda x: sparse.bcsr_extract(indices[:, 1], pointers, x), (x,), stored),
+        Case(
+            "bcsr_todense",
+            lambda x: sparse.BCSR((stored(x), indices[:, 1], pointers), shape=x.shape).todense(),
+            (x,),
+            lambda x: x,
+        ),
+        Case(
+            "bcoo_extract",
+            lambda x: sparse.bcoo_extract(coo(x), x, assume_unique=True).data,
+            (x,),
+            stored,
+        ),
+        Case(
+            "bcsr_extract", lambda x: sparse.bcsr_extract(indices[:, 1], pointers, x), (x,), stored
+        ),
         Case("bcoo_transpose", lambda x: coo(x).T.todense(), (x,), np.transpose),
-        Case("bcoo_sort_indices", lambda x: coo(x, slice(None, None, -1)).sort_indices().data, (x,), stored),
-        Case("bcoo_sum_duplicates", lambda x: coo(x, twice).sum_duplicates(count).data, (x,), lambda x: 2 * stored(x)),
+        Case(
+            "bcoo_sort_indices",
+            lambda x: coo(x, slice(None, None, -1)).sort_indices().data,
+            (x,),
+            stored,
+        ),
+        Case(
+            "bcoo_sum_duplicates",
+            lambda x: coo(x, twice).sum_duplicates(count).data,
+            (x,),
+            lambda x: 2 * stored(x),
+        ),
         Case(
             "bcoo_dot_general_sampled",
-            lambda x: sparse.bcoo_dot_general_sampled(x[:, :4], x, indices, dimension_numbers=product),
+            lambda x: sparse.bcoo_dot_general_sampled(
+                x[:, :4], x, indices, dimension_numbers=product
+            ),
             (x,),
             lambda x: stored(oracle.matmul(x[:, :4], x)),
         ),
@@ -328,15 +438,27 @@ def moves(x):
         case("slice", lambda x: x[1:5]),
         case("transpose", lambda x: x.T),
         case("gather", lambda x: x[index]),
-        case("gather that fills", lambda x: x.at[index + len(x)].get(mode="fill", fill_value=3), lambda x: np.full((4, 16), 3, x.dtype)),
+        case(
+            "gather that fills",
+            lambda x: x.at[index + len(x)].get(mode="fill", fill_value=3),
+            lambda x: np.full((4, 16), 3, x.dtype),
+        ),
         case("dynamic_slice", lambda x: lax.dynamic_slice_in_dim(x, 1, 4), lambda x: x[1:5]),
-        case("dynamic_update_slice", lambda x: lax.dynamic_update_slice(x, x[:-1], (1, 0)), lambda x: np.concatenate([x[:1], x[:-1]])),
+        case(
+            "dynamic_update_slice",
+            lambda x: lax.dynamic_update_slice(x, x[:-1], (1, 0)),
+            lambda x: np.concatenate([x[:1], x[:-1]]),
+        ),
         case("bitcast_convert_type", patterns),
         case("copy", jnp.copy, same),
         case("debug_callback", printed, same),
         case("debug_print", printed, same),
         case("device_put", jax.device_put, same),
-        case("empty", lambda x: lax.dynamic_update_slice(lax.empty(x.shape, x.dtype), x, (0, 0)), same),
+        case(
+            "empty",
+            lambda x: lax.dynamic_update_slice(lax.empty(x.shape, x.dtype), x, (0, 0)),
+            same,
+        ),
         case("name", lambda x: jax.ad_checkpoint.checkpoint_name(x, "x"), same),
         case("optimization_barrier", lax.optimization_barrier, same),
         case("sharding_constraint", lambda x: lax.with_sharding_constraint(x, one_device()), same),
@@ -345,8 +467,22 @@ def moves(x):
         case("custom_jvp_call", custom_jvp, np.flip),
         case("custom_vjp_call", custom_vjp, np.flip),
         case("custom_vmap_call", jax.custom_batching.sequential_vmap(jnp.flip), np.flip),
-        case("custom_linear_solve", lambda x: lax.custom_linear_solve(jnp.flip, x, lambda _, b: jnp.flip(b)), np.flip),
+        case(
+            "custom_linear_solve",
+            lambda x: lax.custom_linear_solve(jnp.flip, x, lambda _, b: jnp.flip(b)),
+            np.flip,
+        ),
         case("cond", lambda x: lax.cond(patterns(x)[0, 0] == 12345, same, jnp.flip, x), np.flip),
-        case("scan", lambda x: lax.scan(lambda held, row: (row, held), x[-1], x)[1], lambda x: np.roll(x, 1, 0)),
-        case("while", lambda x: lax.while_loop(lambda s: s[0] < 3, lambda s: (s[0] + 1, jnp.flip(s[1])), (0, x))[1], np.flip),
+        case(
+            "scan",
+            lambda x: lax.scan(lambda held, row: (row, held), x[-1], x)[1],
+            lambda x: np.roll(x, 1, 0),
+        ),
+        case(
+            "while",
+            lambda x: lax.while_loop(
+                lambda s: s[0] < 3, lambda s: (s[0] + 1, jnp.flip(s[1])), (0, x)
+            )[1],
+            np.flip,
+        ),
     ]

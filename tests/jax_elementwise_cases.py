@@ -101,8 +101,15 @@ def arithmetic(x, y):
         Case("sqrt", lax.sqrt, (x,), oracle.sqrt),
         Case("add of zero", lambda x: x + 0, (x,), lambda x: add(x, zero)),
         Case("div by a constant", lambda x: x / 6, (x,), lambda x: divide(x, six)),
-        Case("add to a product", lambda x, y: x * y + x, (x, y), lambda x, y: add(multiply(x, y), x)),
-        Case("square plus 1/3", lambda x: lax.square(x) + third, (x,), lambda x: add(multiply(x, x), third)),
+        Case(
+            "add to a product", lambda x, y: x * y + x, (x, y), lambda x, y: add(multiply(x, y), x)
+        ),
+        Case(
+            "square plus 1/3",
+            lambda x: lax.square(x) + third,
+            (x,),
+            lambda x: add(multiply(x, x), third),
+        ),
         Case("add twice", lambda x: x + 6 + third, (x,), lambda x: add(add(x, six), third)),
         *[
             Case(
@@ -134,15 +141,35 @@ def exact(x, y):
         Case("is_finite", lax.is_finite, (x,), exactly(np.isfinite)),
         Case("max", lax.max, (x, y), exactly(maximum)),
         Case("min", lax.min, (x, y), exactly(minimum)),
-        Case("clamp", lambda x, y: lax.clamp(y, x, one), (x, y), exactly(lambda x, y: minimum(maximum(y, x), 1.0))),
-        Case("reduce_precision", lambda x: lax.reduce_precision(x, 4, 2), (x,), exactly(_four_bit_exponent)),
+        Case(
+            "clamp",
+            lambda x, y: lax.clamp(y, x, one),
+            (x, y),
+            exactly(lambda x, y: minimum(maximum(y, x), 1.0)),
+        ),
+        Case(
+            "reduce_precision",
+            lambda x: lax.reduce_precision(x, 4, 2),
+            (x,),
+            exactly(_four_bit_exponent),
+        ),
         Case("integer_pow", lambda x: x**-5, (x,), lambda x: oracle.divide(one, _fifth_power(x))),
         Case("add_any", lambda x, y: jax.vjp(lambda z: (z, z), x)[1]((x, y)), (x, y), oracle.add),
         Case("iota", lambda: lax.iota(dtype, 2100), (), lambda: np.arange(2100).astype(dtype)),
-        Case("convert_element_type to bool", lambda x: x.astype(bool), (x,), exactly(lambda x: x != 0)),
+        Case(
+            "convert_element_type to bool",
+            lambda x: x.astype(bool),
+            (x,),
+            exactly(lambda x: x != 0),
+        ),
         Case("convert_element_type to int32", lambda x: x.astype(np.int32), (x,), _to_int32),
         *[
-            Case(f"convert_element_type of {n.dtype}", lambda n: n.astype(dtype), (n,), lambda n: converted(n, dtype))
+            Case(
+                f"convert_element_type of {n.dtype}",
+                lambda n: n.astype(dtype),
+                (n,),
+                lambda n: converted(n, dtype),
+            )
             for n in (whole, wide, whole.astype(np.int16), whole > 0)
         ],
         *[
@@ -150,13 +177,23 @@ def exact(x, y):
             for name in ("eq", "ne", "lt", "le", "gt", "ge")
         ],
         *[
-            Case(f"{name}_to", getattr(lax, f"{name}_to_p").bind, (x, y), partial(_total_order, getattr(operator, name)))
+            Case(
+                f"{name}_to",
+                getattr(lax, f"{name}_to_p").bind,
+                (x, y),
+                partial(_total_order, getattr(operator, name)),
+            )
             for name in ("eq", "lt", "le")
         ],
     ]
     if hasattr(lax, "one_minus_square"):
         cases.append(
-            Case("one_minus_square", lax.one_minus_square, (x,), lambda x: oracle.multiply(oracle.add(one, x), oracle.subtract(one, x)))
+            Case(
+                "one_minus_square",
+                lax.one_minus_square,
+                (x,),
+                lambda x: oracle.multiply(oracle.add(one, x), oracle.subtract(one, x)),
+            )
         )
     return cases
 

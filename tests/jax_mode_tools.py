@@ -24,9 +24,8 @@ def device(platform):
 
 @contextlib.contextmanager
 def mode(platform="cpu", *, strict=True, x64=False):
-    with jax.default_device(device(platform)), jax.enable_x64(x64):
-        with sb.reproducible(strict):
-            yield
+    with jax.default_device(device(platform)), jax.enable_x64(x64), sb.reproducible(strict):
+        yield
 
 
 class Case(NamedTuple):

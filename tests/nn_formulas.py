@@ -1,4 +1,4 @@
-"""The formulas of docs/nn.md, step by step on the independent oracles. Inputs are float32 or float64."""
+"""The formulas of docs/nn.md, step by step on the oracles, in float32 or float64."""
 
 import math
 

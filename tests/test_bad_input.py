@@ -205,6 +205,6 @@ def test_a_tensor_that_requires_grad_is_not_silently_detached():
     torch = pytest.importorskip("torch")
     x = torch.ones(3, requires_grad=True)
     with pytest.raises(sb.UnsupportedOperation, match="detach"):
-        sb.sum(x)
+        sb.Accumulator().add(x)
     assert sb.fingerprint(x) == sb.fingerprint(np.ones(3, np.float32))
     assert sb.diff(x, x.detach()).same

@@ -60,7 +60,9 @@ def test_a_refusal_names_the_primitive_and_the_line(transform):
 
 def test_without_strict_it_warns_once_and_replaces_the_rest():
     with mode(strict=False), pytest.warns(RuntimeWarning, match="bessel_i0e") as warnings:
-        results = [jax.jit(lambda x: lax.bessel_i0e(x - x) + x.sum())(x) for x in (CANCELS, ONES[:2])]
+        results = [
+            jax.jit(lambda x: lax.bessel_i0e(x - x) + x.sum())(x) for x in (CANCELS, ONES[:2])
+        ]
     assert len(warnings) == 1
     np.testing.assert_allclose(np.concatenate(results), [2, 2, 2, 3, 3], 1e-6)
 
@@ -149,7 +151,9 @@ def test_the_persistent_cache_and_several_devices(tmp_path):
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     command = [sys.executable, "-c", FRESH_PROCESS]
-    *values, refusal = subprocess.check_output(command, env=os.environ | settings, text=True).splitlines()
+    *values, refusal = subprocess.check_output(
+        command, env=os.environ | settings, text=True
+    ).splitlines()
     assert any(tmp_path.iterdir())
     assert values == ["0.0", "1.0", "1.0", "1.0", "0.0"]
     assert "spread over several devices" in refusal

@@ -43,7 +43,12 @@ def test_elementwise_bits(platform, dtype):
 
 def test_the_elementwise_answers_are_what_stock_jax_means():
     x, y = generator("jax tame").uniform(-3, 3, (2, 200)).astype(np.float32)
-    groups = (elementwise.arithmetic, elementwise.exact, elementwise.functions, elementwise.formulas)
+    groups = (
+        elementwise.arithmetic,
+        elementwise.exact,
+        elementwise.functions,
+        elementwise.formulas,
+    )
     # Stock JAX drops a conversion to a narrower type and back.
     cases = [case for group in groups for case in group(x, y) if "back" not in case.name]
     with np.errstate(all="ignore"):
@@ -105,16 +110,26 @@ def test_array_primitives(platform, group):
         assert_close_to_stock(cases, results)
 
 
-@pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cpu", "float32"), ("cuda", "float32")])
+@pytest.mark.parametrize(
+    ("platform", "dtype"), [("cpu", "bfloat16"), ("cpu", "float32"), ("cuda", "float32")]
+)
 def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
-    cases = [*arrays.moves(np.resize(edge_values(dtype), (13, 16))), *arrays.orderings(HARD_TIES, dtype)]
+    cases = [
+        *arrays.moves(np.resize(edge_values(dtype), (13, 16))),
+        *arrays.orderings(HARD_TIES, dtype),
+    ]
     assert_expected_bits(cases, run_in_mode(cases, platform))
 
 
 def test_every_listed_primitive_has_a_case():
     x = np.ones((16, 16), np.float32)
     cases = [case for group in ARRAY_GROUPS.values() for case in group()] + arrays.moves(x)
-    for group in (elementwise.arithmetic, elementwise.exact, elementwise.functions, elementwise.formulas):
+    for group in (
+        elementwise.arithmetic,
+        elementwise.exact,
+        elementwise.functions,
+        elementwise.formulas,
+    ):
         cases += group(x, x)
     untested = jax_mode.operators().keys() - {case.primitive for case in cases}
     newer = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}

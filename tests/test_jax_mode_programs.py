@@ -21,7 +21,9 @@ everywhere = pytest.mark.parametrize("platform", ["cpu", "cuda"])
 
 @everywhere
 def test_the_division_case(platform):
-    z = np.r_[np.float32([0.0526315718889236, 0.987654321, 1e-13]), Inputs(1).positive_float32(9999)]
+    z = np.r_[
+        np.float32([0.0526315718889236, 0.987654321, 1e-13]), Inputs(1).positive_float32(9999)
+    ]
     with mode(platform):
         x, y = jnp.asarray(z), jnp.asarray(z[::-1])
         assert_bits(x / x, np.ones_like(z))
@@ -33,7 +35,9 @@ def test_the_division_case(platform):
 def test_the_cg_case(platform):
     @jax.jit
     def solve(a, b, diagonal):
-        return jax.scipy.sparse.linalg.cg(lambda x: a @ x, b, tol=1e-13, M=lambda r: r / diagonal)[0]
+        return jax.scipy.sparse.linalg.cg(lambda x: a @ x, b, tol=1e-13, M=lambda r: r / diagonal)[
+            0
+        ]
 
     with mode(platform, x64=True):
         system = _reported_system(Inputs(_SEED))
@@ -81,7 +85,9 @@ def test_training_gives_the_committed_weights(platform):
 def test_keys_keep_their_meaning():
     @jax.jit
     def draw(key):
-        uniform = jax.random.uniform(key, (999,), minval=np.nextafter(np.float32(-1), np.float32(0)))
+        uniform = jax.random.uniform(
+            key, (999,), minval=np.nextafter(np.float32(-1), np.float32(0))
+        )
         return jax.random.uniform(key, (999,)), uniform, jax.random.normal(key, (999,))
 
     stock = draw(jax.random.key(7))

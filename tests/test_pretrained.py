@@ -1,4 +1,4 @@
-"""Published language models, unmodified. They are downloaded, so only `make test-models` runs this."""
+"""Published language models, unmodified. `make test-models` downloads and runs them."""
 
 import os
 
@@ -15,7 +15,7 @@ import transformers
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 PROMPTS = (
     "The sum of many small numbers depends on their order.",
-    "Nothing in this second prompt, which is a good deal longer than the first, should reach the first.",
+    "Nothing in this second prompt, which is a good deal longer than the first, should reach it.",
 )
 
 

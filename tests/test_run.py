@@ -47,7 +47,8 @@ def test_it_reaches_a_jax_script(tmp_path):
     pytest.importorskip("jax")
     done = run(
         tmp_path,
-        "import jax.numpy as jnp\nz = jnp.float32([2**30, 1, -2**30, 0.987654321])\nprint(z[:3].sum(), (z / z).min())",
+        "import jax.numpy as jnp\nz = jnp.float32([2**30, 1, -2**30, 0.987654321])\n"
+        "print(z[:3].sum(), (z / z).min())",
     )
     assert (done.returncode, done.stdout) == (0, "1.0 1.0\n"), done.stderr
     assert "replaced no operator" not in done.stderr

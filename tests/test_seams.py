@@ -86,7 +86,7 @@ def test_jit_and_vmap(place):
     with pytest.raises(sb.UnsupportedOperation, match="prepare"):
         jax.jit(sb.matmul)(a, place(np.ones(3)))
     with pytest.raises(sb.UnsupportedOperation, match="stop_gradient"):
-        jax.grad(sb.sum)(x)
+        jax.grad(lambda v: (prepared @ v).sum())(x[0])
 
 
 @pytest.mark.filterwarnings("ignore")  # PyTorch deprecates some of these

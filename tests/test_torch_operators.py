@@ -86,12 +86,16 @@ def recording_draws():
         random.Generator = real
 
 
+def fingerprint(x):
+    return sb.fingerprint(torch.view_as_real(x) if x.is_complex() else x.to_dense())
+
+
 def kinds(tensors):
     return [(x.shape, x.dtype) for x in tensors]
 
 
 def each_supported(shard, dtype, compare):
-    """Calls compare(op, sample, stock results) under the mode, and returns how many operators ran."""
+    """Calls compare(op, sample, stock results), and returns how many operators the mode allows."""
     failures, supported = [], 0
     for name, op in operators()[shard::SHARDS]:
         with warnings.catch_warnings(action="ignore"):
@@ -136,7 +140,7 @@ def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(shard, dtype):
             return
         with sb.reproducible():
             on_cpu, on_gpu = (
-                [sb.fingerprint(x.detach().to_dense()) for x in results(op, sample, device)[0]]
+                [fingerprint(x.detach()) for x in results(op, sample, device)[0]]
                 for device in ("cpu", "cuda")
             )
         assert on_gpu == on_cpu

@@ -39,7 +39,7 @@ def refuse_recording(tensor: Any) -> None:
     """PyTorch cannot see our kernels, so what it records around them would silently be wrong."""
     if tensor.requires_grad and torch.is_grad_enabled():
         raise UnsupportedOperation(
-            "This tensor requires gradients, and samebits would cut it out of the graph. "
+            "This tensor requires gradients, and this call of samebits has no derivative. "
             "Pass x.detach(), or call under torch.no_grad()."
         )
     if (
@@ -49,7 +49,7 @@ def refuse_recording(tensor: Any) -> None:
         or (forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None)
     ):
         raise UnsupportedOperation(
-            "samebits cannot be traced, vectorised by vmap or differentiated by PyTorch. "
+            "PyTorch cannot trace samebits, vmap it or differentiate it in forward mode. "
             "Call it on plain tensors, outside the transformation."
         )
 
@@ -74,6 +74,8 @@ class TorchLibrary(AllocatingLibrary):
             array = array.resolve_neg()
         address, size = array.data_ptr(), dtype.size
         if not address and array.numel():
+            if array._is_zerotensor():  # as autograd makes them
+                return self.describe(array.clone())
             raise TypeError("This tensor has no memory of its own. Pass a plain tensor.")
         strides = tuple([stride * size for stride in array.stride()])
         return View(array, address, (tuple(array.shape), strides, dtype), self, backend)
@@ -81,6 +83,7 @@ class TorchLibrary(AllocatingLibrary):
     def to_numpy(self, array: Any) -> HostArray:
         dtype = _dtype_of(array)
         host = array.detach().cpu().resolve_neg()
+        host = host.clone() if host._is_zerotensor() else host
         plain: HostArray = (host.view(torch.int16) if dtype is BFLOAT16 else host).numpy()
         return plain.view(dtype.numpy)
 

@@ -18,7 +18,9 @@ def is_recorded(tracer: Any) -> bool:
 
 def record(call: Call, arrays: list[Any]) -> Any:
     def forward(*primals: Any) -> tuple[Any, Any]:
-        values = [primal.value for primal in primals]
+        values = [
+            jnp.asarray(primal.value) for primal in primals
+        ]  # NumPy arrays get here as they are
         out = function(*values)
         # Residuals may hold only arrays, so which gradients are needed goes in their structure.
         return out, (call.to_keep(out, *values), [() if x.perturbed else None for x in primals])
@@ -29,6 +31,6 @@ def record(call: Call, arrays: list[Any]) -> Any:
             return (None,) * len(arrays)
         return tuple(call.gradients(g, kept, [mark is not None for mark in marks]))
 
-    function = jax.custom_vjp(lambda *values: call.run(*values))
+    function = jax.custom_vjp(lambda *values: call.run(*map(jnp.asarray, values)))
     function.defvjp(forward, backward, symbolic_zeros=True)
     return function(*arrays)

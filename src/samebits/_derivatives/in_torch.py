@@ -7,6 +7,9 @@ import torch
 from samebits._derivatives.attach import Call
 from samebits._errors import UnsupportedOperation
 
+# Our formulas use only PyTorch's exact operators, and a mode would slow each of them.
+unwatched = torch._C._DisableTorchDispatch
+
 
 def is_array(value: Any) -> bool:
     return isinstance(value, torch.Tensor)
@@ -19,7 +22,8 @@ def is_recorded(tensor: Any) -> bool:
 class Samebits(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(call: Call, *tensors: Any) -> Any:
-        out = call.run(*tensors)
+        with unwatched():
+            out = call.run(*tensors)
         return out.detach() if out._is_view() else out  # or it could not be changed in place
 
     @staticmethod
@@ -29,7 +33,8 @@ class Samebits(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, g: Any) -> tuple[Any, ...]:
-        return None, *ctx.call.gradients(g, ctx.saved_tensors, ctx.needs_input_grad[1:])
+        with unwatched():
+            return None, *ctx.call.gradients(g, ctx.saved_tensors, ctx.needs_input_grad[1:])
 
 
 def record(call: Call, tensors: list[Any]) -> Any:

@@ -54,6 +54,7 @@ class Attention:
             self.xp.where(finite.all(-1)[..., None], k, math.nan),
             self.xp.where(finite, v, 0),
         )
+        self._lost: tuple[Any, Any] = None, None  # a tile, and its dropped weights
         self.mask = mask
         if mask is not None:
             whole = (*self.joined_batch, self.queries, self.keys)
@@ -100,7 +101,7 @@ class Attention:
         return scores if seen is None else self.xp.where(seen, scores, -math.inf)
 
     def weights(self, rows: range) -> tuple[Any, Any, Any]:
-        """exp(score - shift), the shift, and their sum; the last two are 0 and 1 in an empty row."""
+        """exp(score - shift), the shift and their sum, which are 0 and 1 in an empty row."""
         scores = self.scores(rows, self.seen_by(rows))
         last = (scores.ndim - 1,)
         shift = largest(scores, last)
@@ -113,6 +114,11 @@ class Attention:
         """x with the dropped weights' places zero, and the others over 1 - p."""
         if self.dropout == 0 or not rows or not keys:
             return x
+        if self._lost[0] != (rows, keys):
+            self._lost = (rows, keys), self._draw_lost(rows, keys)
+        return self.xp.where(self._lost[1], 0, d.divide(x, 1 - self.dropout or 1))
+
+    def _draw_lost(self, rows: range, keys: range) -> Any:
         blocks, lines = (
             range(keys.start // BLOCK, ceil_div(keys.stop, BLOCK)),
             range(math.prod(self.batch)),
@@ -122,8 +128,7 @@ class Attention:
             -1
         )
         draws = Generator(self.seed).at(streams, 0).bernoulli(self.dropout, (len(streams), BLOCK))
-        lost = draws.reshape((*self.batch, len(rows), len(blocks) * BLOCK))[..., : len(keys)]
-        return self.xp.where(lost, 0, d.divide(x, 1 - self.dropout or 1))
+        return draws.reshape((*self.batch, len(rows), len(blocks) * BLOCK))[..., : len(keys)]
 
     def _numbers(self, span: range) -> Any:
         return self.moves.arange(span.start, span.stop, self.q)

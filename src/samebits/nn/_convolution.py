@@ -192,8 +192,8 @@ def conv2d(
     window = _window(weight, stride, padding, dilation)
     if min(window.places(x.shape[-2:])) < 1:
         raise ValueError(
-            f"conv2d()'s kernel spans {window.spans}, more than the padded input of {tuple(x.shape[-2:])}. "
-            "Add padding, or use a smaller kernel."
+            f"conv2d()'s kernel spans {window.spans}, more than the padded input of "
+            f"{tuple(x.shape[-2:])}. Add padding, or use a smaller kernel."
         )
     out = convolve(x[None] if x.ndim == 3 else x, weight, bias, window, groups)
     return out[0] if x.ndim == 3 else out

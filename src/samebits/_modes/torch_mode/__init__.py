@@ -20,7 +20,7 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     spatial,
 )
 from samebits._modes.torch_mode.composites import overriding_composites
-from samebits._modes.torch_mode.dispatch import FOREACH
+from samebits._modes.torch_mode.foreach import FOREACH
 from samebits._modes.torch_mode.portable import PORTABLE
 from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, SPARSE
 from samebits._modes.torch_mode.threads import cover_thread, start_covered
@@ -50,7 +50,7 @@ def operators() -> dict[str, list[str]]:
             {
                 *DENSE,
                 *(name.partition(".")[0] for name in COMPOSITES),
-                *(f"_foreach_{name}" for name in FOREACH),
+                *FOREACH,
             }
         ),
         "replaced, for sparse tensors": sorted(SPARSE),

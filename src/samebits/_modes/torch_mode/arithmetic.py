@@ -1,5 +1,6 @@
 """Arithmetic, and elementary functions."""
 
+import functools
 import math
 from typing import Any
 
@@ -35,14 +36,12 @@ for _name in (
 ):
     pointwise(_name, integers_too=True, widens=False)(getattr(sb, _name))
 
-for _name, _formula in {
-    "reciprocal": lambda x: sb.divide(1, x),
-    "exp2": lambda x: sb.pow(2.0, x),
-    "log10": lambda x: sb.divide(sb.log(x.double()), LN_10),
-    "tan": lambda x: sb.divide(sb.sin(x.double()), sb.cos(x.double())),
-    "xlogy": lambda x, y: torch.where((x == 0) & (y == y), 0, x * sb.log(_tensor(y, x))),
-}.items():
-    pointwise(_name, integers_too=True)(_formula)
+_real = functools.partial(pointwise, integers_too=True)
+_real("reciprocal")(lambda x: sb.divide(1, x))
+_real("exp2")(lambda x: sb.pow(2.0, x))
+_real("log10")(lambda x: sb.divide(sb.log(x.double()), LN_10))
+_real("tan")(lambda x: sb.divide(sb.sin(x.double()), sb.cos(x.double())))
+_real("xlogy")(lambda x, y: torch.where((x == 0) & (y == y), 0, x * sb.log(_tensor(y, x))))
 
 
 def _tensor(x: Any, like: Any) -> Any:
@@ -51,8 +50,9 @@ def _tensor(x: Any, like: Any) -> Any:
 
 def _is_ieee(x: Any, y: Any) -> bool:
     """Whether stock +, - and * round once. Beside 16-bit tensors, the CPU rounds a number first."""
-    dtype = result_type(x, y)
-    return dtype is working_type(dtype) or getattr(x, "dtype", None) is getattr(y, "dtype", None)
+    if getattr(x, "dtype", None) is getattr(y, "dtype", None):
+        return True
+    return (dtype := result_type(x, y)) is working_type(dtype)
 
 
 @replaces("add")

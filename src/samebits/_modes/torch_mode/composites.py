@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from samebits import nn
+from samebits._derivatives.in_torch import unwatched
 from samebits._modes.torch_mode.dispatch import active_mode, decomposed
 from samebits._modes.torch_mode.random import next_generator
 from samebits._modes.torch_mode.tables import COMPOSITES
@@ -47,9 +48,10 @@ def scaled_dot_product_attention(
     **options: Any,
 ) -> Any:
     generator = next_generator(None) if dropout_p else None
-    return nn.scaled_dot_product_attention(
-        q, k, v, mask, dropout_p, is_causal, generator=generator, **options
-    )
+    with unwatched():
+        return nn.scaled_dot_product_attention(
+            q, k, v, mask, dropout_p, is_causal, generator=generator, **options
+        )
 
 
 @_composite
@@ -65,13 +67,29 @@ def dropout_(x: Any, p: float, train: bool) -> Any:
 
 
 @_composite
-def batch_norm(*args: Any) -> Any:
-    return decomposed(aten.batch_norm.default, *args[:-1], False)  # without cuDNN
+def batch_norm(
+    x: Any,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    training: bool,
+    momentum: float,
+    eps: float,
+    _: bool,
+) -> Any:
+    """Never through cuDNN."""
+    if not x.numel() or (mean is None and not training):
+        return decomposed(
+            aten.batch_norm.default, x, weight, bias, mean, variance, training, momentum, eps, False
+        )
+    return torch.native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps)[0]
 
 
 @_composite
 def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Any:
-    return nn.rms_norm(x, normalized_shape, weight, eps)
+    with unwatched():
+        return nn.rms_norm(x, normalized_shape, weight, eps)
 
 
 def embedding_bag(

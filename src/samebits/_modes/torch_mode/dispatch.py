@@ -1,43 +1,16 @@
 """Sends each operator to its replacement, lets it pass if it is portable, or refuses it."""
 
 import functools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 from samebits._modes.session import Session
+from samebits._modes.torch_mode.foreach import FOREACH, for_each
 from samebits._modes.torch_mode.portable import PORTABLE
 from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, SPARSE, Stock
 
-FOREACH = (
-    "abs",
-    "add",
-    "addcdiv",
-    "addcmul",
-    "clamp_max",
-    "clamp_min",
-    "copy",
-    "div",
-    "exp",
-    "lerp",
-    "log",
-    "max",
-    "maximum",
-    "minimum",
-    "mul",
-    "neg",
-    "norm",
-    "pow",
-    "reciprocal",
-    "rsqrt",
-    "sign",
-    "sqrt",
-    "sub",
-    "zero",
-)
-_FOREACH_NAMES = frozenset(f"_foreach_{name}" for name in FOREACH)
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -78,20 +51,33 @@ def _form_of(operator: Any) -> _Form:
     )
 
 
-def _leaves(values: Any) -> Iterator[Any]:
+_REAL, _UNSERVED, _SPARSE, _META = 1, 2, 4, 8
+
+
+@functools.cache
+def _traits_of_type(dtype: Any) -> int:
+    """Complex numbers and 8-bit floats are not served."""
+    if dtype.is_complex or (dtype.is_floating_point and dtype.itemsize == 1):
+        return _REAL | _UNSERVED
+    return _REAL if dtype.is_floating_point else 0
+
+
+def _traits(values: Any) -> int:
+    traits = 0
     for value in values:
-        if isinstance(value, list | tuple):
-            yield from value
-        else:
-            yield value
-
-
-def _is_real(value: Any) -> bool:
-    if isinstance(value, torch.Tensor):
-        value = value.dtype
-    if isinstance(value, torch.dtype):
-        return bool(value.is_floating_point or value.is_complex)
-    return isinstance(value, float | complex)
+        kind = type(value)
+        if isinstance(value, torch.Tensor):
+            traits |= _traits_of_type(value.dtype) | _META * value.is_meta
+            traits |= _SPARSE * (value.layout is not torch.strided or value.is_nested)
+        elif kind is float or kind is complex:
+            traits |= _REAL | _UNSERVED * (kind is complex)
+        elif kind is list or kind is tuple:
+            traits |= _traits(value)
+        elif kind is torch.dtype:
+            traits |= _traits_of_type(value)
+        elif kind is torch.device:
+            traits |= _META * (value.type == "meta")
+    return traits
 
 
 class Mode(TorchDispatchMode):  # type: ignore[misc]
@@ -109,44 +95,36 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         form, kwargs = _form_of(operator), kwargs or {}
         if form.portable or not (innermost := self.sessions[-1:]):
             return operator(*args, **kwargs)
-        if any(kind not in _PLAIN for kind in types):
+        if types and any(kind not in _PLAIN for kind in types):
             return NotImplemented  # the subclass goes first, and its own operators come back here
-        values = list(_leaves((*args, *kwargs.values())))
-        tensors = [value for value in values if isinstance(value, torch.Tensor)]
-        if any(x.is_meta for x in tensors) or kwargs.get("device") == torch.device("meta"):
+        traits, session = _traits((*args, *kwargs.values())), innermost[0]
+        if traits & _META:
             return operator(*args, **kwargs)
-        # Autograd takes composites apart before we see them, except in inference mode.
-        if form.composite or form.name in _FOREACH_NAMES:
+        if form.composite:  # autograd takes these apart before we see them, but for inference mode
+            ours = COMPOSITES.get(operator.name().removeprefix("aten::"))
             with self:
-                return self._take_apart(operator, form, args, kwargs)
+                return ours(*args, **kwargs) if ours else decomposed(operator, *args, **kwargs)
+        if form.name in FOREACH:
+            with _NoGradients():
+                return for_each(self, form.name, form.in_place, args, kwargs)
 
-        real = any(map(_is_real, values))
-        dense = all(x.layout is torch.strided and not x.is_nested for x in tensors)
-        replacement = (DENSE if dense else SPARSE).get(form.name)
-        if replacement and (real or replacement.integers_too) and all(map(_is_served, values)):
+        replacement = (SPARSE if traits & _SPARSE else DENSE).get(form.name)
+        if replacement and (traits & _REAL or replacement.integers_too) and not traits & _UNSERVED:
             options = {name: value for name, value in kwargs.items() if name not in form.outs}
             with _NoGradients():
                 result = replacement.function(*args, **options)
-                if isinstance(result, Stock):
-                    innermost[0].note_replaced()
-                    return operator(*(result.arguments or args), **kwargs)
                 if result is not NotImplemented:
-                    innermost[0].note_replaced()
+                    session.note_replaced()
+                    if isinstance(result, Stock):
+                        return operator(*(result.arguments or args), **kwargs)
                     return _delivered(result, form, args, kwargs)
-        if real or form.draws:
-            innermost[0].unsupported(str(operator))
+        if traits & _REAL or form.draws:
+            session.unsupported(str(operator))
             return operator(*args, **kwargs)
         result = operator(*args, **kwargs)
-        if any(map(_is_real, _leaves([result]))):
-            innermost[0].unsupported(str(operator))
+        if _traits([result]) & _REAL:
+            session.unsupported(str(operator))
         return result
-
-    def _take_apart(self, operator: Any, form: _Form, args: Any, kwargs: Any) -> Any:
-        if form.composite:
-            if ours := COMPOSITES.get(operator.name().removeprefix("aten::")):
-                return ours(*args, **kwargs)
-            return decomposed(operator, *args, **kwargs)
-        return _for_each(form, args, kwargs)
 
 
 class _NoGradients:
@@ -158,15 +136,6 @@ class _NoGradients:
 
     def __exit__(self, *_: Any) -> None:
         torch._C._set_grad_enabled(self._before)
-
-
-def _is_served(value: Any) -> bool:
-    """Complex and 8-bit floats are not."""
-    if isinstance(value, torch.Tensor):
-        value = value.dtype
-    if isinstance(value, torch.dtype):
-        return not value.is_complex and not (value.is_floating_point and value.itemsize == 1)
-    return not isinstance(value, complex)
 
 
 def _delivered(result: Any, form: _Form, args: Any, kwargs: Any) -> Any:
@@ -189,34 +158,6 @@ def _delivered(result: Any, form: _Form, args: Any, kwargs: Any) -> Any:
             )
         target.copy_(value)
     return targets[0] if len(targets) == 1 else tuple(targets)
-
-
-def _for_each(form: _Form, args: Any, kwargs: Any) -> Any:
-    """One tensor at a time, as an optimiser does by default on the CPU."""
-    name = form.name.removeprefix("_foreach_")
-    name = {"maximum": "clamp_min", "minimum": "clamp_max"}.get(name, name)
-    count = next(len(x) for x in args if isinstance(x, list | tuple))
-    if name.startswith("addc") and len(args) == 4 and isinstance(args[3], torch.Tensor):
-        args = (*args[:3], args[3].tolist())
-    method = (
-        getattr(torch.Tensor, f"{name}_")
-        if form.in_place
-        else torch.linalg.vector_norm
-        if name == "norm"
-        else getattr(torch, name)
-    )
-    results = []
-    for k in range(count):
-        own, options = [x[k] if isinstance(x, list | tuple) else x for x in args], dict(kwargs)
-        if name.startswith("addc") and len(own) == 4:
-            options["value"] = own.pop()
-        if name == "norm" and len(own) == 3:
-            options["dtype"] = own.pop()
-        results.append(method(*own, **options))
-    if not form.in_place:
-        return results
-    torch.autograd.graph.increment_version([x for x in args[0] if not x.is_inference()])
-    return None
 
 
 def active_mode() -> Mode | None:

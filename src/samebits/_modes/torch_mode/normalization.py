@@ -1,5 +1,6 @@
 """Layer, group and batch normalisation, by the formulas of sb.nn.layer_norm."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -38,7 +39,7 @@ def _gradients(
     """Statistics are over `axes`, or fixed. Parameters have `shape`, and serve `shared` axes."""
     dtype = x.dtype if weight is None else weight.dtype
     g, standard = wide(g), standardized(wide(x), mean, gain)
-    formulas = (
+    formulas: tuple[Callable[[], Any], ...] = (
         lambda: (
             affine(g, weight, None) * gain
             if axes is None

@@ -12,7 +12,9 @@ from samebits._modes.torch_mode.tables import Function, replaces
 
 def result_type(*operands: Any) -> Any:
     """Tensors with axes outrank those without, and numbers count for nothing."""
-    floats = [x for x in operands if isinstance(x, torch.Tensor) and x.is_floating_point()]
+    floats = [x for x in operands if isinstance(x, torch.Tensor) and x.dtype.is_floating_point]
+    if len(floats) == 1:
+        return floats[0].dtype
     leading = [x.dtype for x in floats if x.ndim] or [x.dtype for x in floats]
     return functools.reduce(torch.promote_types, leading) if leading else torch.get_default_dtype()
 
@@ -30,12 +32,13 @@ def evaluate(formula: Callable[..., Any], *args: Any, widens: bool = True, **opt
 
     The result lies in memory as the first of its largest operands does.
     """
-    dtype = result_type(*args)
+    tensors = [x for x in args if isinstance(x, torch.Tensor)]
+    dtype = result_type(*tensors)
     working = working_type(dtype) if widens else dtype
-    lead = max(
-        (x for x in args if isinstance(x, torch.Tensor)),
-        key=lambda x: (x.ndim, x.numel(), not x.is_cpu),
-    )
+    if dtype is working and all(x.dtype is dtype and x.ndim and x.is_contiguous() for x in tensors):
+        out = formula(*args, **options)
+        return out if out.dtype is dtype else convert(out, dtype)
+    lead = max(tensors, key=lambda x: (x.ndim, x.numel(), not x.is_cpu))
     order = None
     if not lead.is_contiguous() and 0 not in lead.stride():
         order = sorted(range(lead.ndim), key=lambda k: -lead.stride(k))

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -80,7 +81,7 @@ def convolution_gradients(
                 (pad, (n - 1) * step + span - pad - own) for n, own, step, (pad, _), span in axes
             )
         )
-    formulas = (
+    formulas: tuple[Callable[[], Any], ...] = (
         lambda: (
             convolve(g, weight, None, window, groups)
             if is_transposed
