@@ -58,7 +58,8 @@ def workloads():
         normal(3, 3, 32, 32),
         normal(images, 32, 32, 32),
     )
-    r = scipy.sparse.random_array((5000, 5000), density=0.1, dtype=np.float32, rng=rng)
+    r = rng.random((5000, 5000), np.float32)
+    r = scipy.sparse.csr_array(np.where(r < 0.1, 10 * r, 0))
     matrix = ((r + r.T) / 2 + 25 * scipy.sparse.eye_array(5000, dtype=np.float32)).tocsr()
     for kind in (BCSR, BCOO):
         yield (

@@ -1,6 +1,7 @@
 """A small causal transformer with dropout, trained by Adam. It knows nothing of samebits."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import jax
@@ -25,7 +26,7 @@ def initial_weights(key, size):
         "up": (size.layers, width, 4 * width),
         "down": (size.layers, 4 * width, width),
     }
-    counts = [functools.reduce(int.__mul__, shape) for shape in shapes.values()]
+    counts = [math.prod(shape) for shape in shapes.values()]
     draws = 0.1 * jax.random.normal(key, (sum(counts),))
     parts = jax.lax.split(draws, counts)
     return {name: part.reshape(shapes[name]) for name, part in zip(shapes, parts, strict=True)}
@@ -45,7 +46,7 @@ def logits(weights, tokens, key, size):
         scores = jnp.einsum("bqhd,bkhd->bhqk", q, k) / q.shape[-1] ** 0.5
         shares = jax.nn.softmax(jnp.where(jnp.tri(tokens.shape[1], dtype=bool), scores, -jnp.inf))
         x = x + jnp.einsum("bhqk,bkhd->bqhd", shares, v).reshape(x.shape) @ weights["mix"][layer]
-        hidden = jax.nn.gelu(normalise(x) @ weights["up"][layer])
+        hidden = jax.nn.gelu(normalise(x) @ weights["up"][layer], approximate=False)
         x = x + jnp.where(kept[layer], hidden @ weights["down"][layer] / 0.9, 0)
     return normalise(x) @ weights["words"].T
 
@@ -79,7 +80,7 @@ def step(state, count, size):
     return (weights, first, second), value
 
 
-def train(steps, size=Size()):  # noqa: B008
+def train(steps, size):
     state, losses = start(size), []
     for count in range(1, steps + 1):
         state, value = step(state, count, size)

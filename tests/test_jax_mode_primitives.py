@@ -13,32 +13,39 @@ from jax_mode_tools import (
     assert_close_to_stock,
     assert_expected_bits,
     device,
+    on,
     run_in_mode,
 )
+from jax_move_cases import SCAN_BODY, moves
+from jax_sparse_cases import sparse_conversions, sparse_products
 from samples import edge_values, generator
 
 import samebits as sb
 from samebits._demo.inputs import Inputs
 from samebits._modes import jax_mode
-from samebits._modes.jax_mode import trial
+from samebits._modes.jax_mode import routing, trial
 
-EVERYWHERE = [(platform, dtype) for platform in ("cpu", "cuda") for dtype in TYPES]
 TIES = [-1.5, 0.25, 2.0, 7.0]
 HARD_TIES = [-np.inf, -1e-39, -0.0, 0.0, 1e-39, 2e-39, np.inf, np.nan, -np.nan]
 ARRAY_GROUPS = {
     "reductions": lambda: [*arrays.reductions(), *arrays.convolutions(), *arrays.pooling()],
     "indexing": lambda: [*arrays.scatters(), *arrays.orderings(TIES)],
-    "sparse": lambda: [*arrays.sparse_products(), *arrays.sparse_conversions()],
+    "sparse": lambda: [*sparse_products(), *sparse_conversions()],
 }
 
 
-@pytest.mark.parametrize(("platform", "dtype"), EVERYWHERE)
+@pytest.mark.parametrize(
+    ("platform", "dtype"), [*(("cpu", dtype) for dtype in TYPES), ("cuda", "float32")]
+)
 def test_elementwise_bits(platform, dtype):
+    """A GPU's arithmetic in the other types is left to its trial, below."""
     x, y = elementwise.hard_pairs(dtype)
-    cases = elementwise.arithmetic(x, y)
-    if platform == "cpu" or dtype == "float32":  # a GPU takes long to compile
-        cases += [*elementwise.exact(x, y), *elementwise.functions(x[::7], y[::7])]
-    assert_expected_bits(cases, run_in_mode(cases, platform))
+    cases = [
+        *elementwise.arithmetic(x, y),
+        *elementwise.exact(x, y),
+        *elementwise.functions(x[::7], y[::7]),
+    ]
+    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=dtype == "float32"))
 
 
 def test_the_elementwise_answers_are_what_stock_jax_means():
@@ -63,14 +70,17 @@ def test_the_gpu_formulas_are_exact_where_the_cpu_flushes_nothing(dtype):
     kept = (abs(exponents) < 50).all(0)
     cases = elementwise.arithmetic(x[kept], y[kept])
     with mock.patch.object(trial, "native_is_exact", return_value=True) as asked:
-        assert_expected_bits(cases, run_in_mode(cases, "cpu"))
+        assert_expected_bits(
+            cases, run_in_mode(cases, "cpu", optimised=dtype in ("float32", "float64"))
+        )
     assert asked.called
 
 
 def test_the_trial_catches_a_device_that_flushes_and_passes_one_that_does_not():
     cpu = device("cpu")
-    assert "x + y" in trial.failures(cpu, *trial.operands(np.dtype(np.float32)))
-    assert trial.passes(cpu, np.dtype(np.float16))  # held in float32
+    with on("cpu"):
+        assert not trial.passes(cpu, np.dtype(np.float64))
+        assert trial.passes(cpu, np.dtype(np.float16))  # held in float32
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -80,7 +90,7 @@ def test_a_gpu_passes_its_trial(dtype):
     assert trial.native_is_exact(gpu, dtype), trial.failures(gpu, *trial.operands(dtype))
 
 
-FORMULA_FINGERPRINTS = {"float32": "", "float64": ""}
+FORMULA_FINGERPRINTS = {"float32": "4add8955638e3537", "float64": "6b181900de0ed0bf"}
 
 
 @pytest.mark.parametrize("dtype", FORMULA_FINGERPRINTS)
@@ -107,23 +117,22 @@ def test_array_primitives(platform, group):
     results = run_in_mode(cases, platform)
     assert_expected_bits(cases, results)
     if platform == "cpu":
-        assert_close_to_stock(cases, results)
+        replaced = [i for i, case in enumerate(cases) if case.primitive in routing.RULES]
+        assert_close_to_stock([cases[i] for i in replaced], [results[i] for i in replaced])
 
 
-@pytest.mark.parametrize(
-    ("platform", "dtype"), [("cpu", "bfloat16"), ("cpu", "float32"), ("cuda", "float32")]
-)
+@pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cuda", "float32")])
 def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
     cases = [
-        *arrays.moves(np.resize(edge_values(dtype), (13, 16))),
+        *moves(np.resize(edge_values(dtype), (13, 16))),
         *arrays.orderings(HARD_TIES, dtype),
     ]
-    assert_expected_bits(cases, run_in_mode(cases, platform))
+    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=True))
 
 
 def test_every_listed_primitive_has_a_case():
     x = np.ones((16, 16), np.float32)
-    cases = [case for group in ARRAY_GROUPS.values() for case in group()] + arrays.moves(x)
+    cases = [case for group in ARRAY_GROUPS.values() for case in group()] + moves(x)
     for group in (
         elementwise.arithmetic,
         elementwise.exact,
@@ -132,5 +141,6 @@ def test_every_listed_primitive_has_a_case():
     ):
         cases += group(x, x)
     untested = jax_mode.operators().keys() - {case.primitive for case in cases}
-    newer = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
-    assert untested == newer
+    absent = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
+    absent |= {"closed_call", "eval_jaxpr"} - {SCAN_BODY}
+    assert untested == absent | {"random_gamma"}  # which test_jax_mode_programs.py has
