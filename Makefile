@@ -8,7 +8,7 @@ CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulat
 
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 
-.PHONY: demo test lint kernels format bench bench-gpu
+.PHONY: demo test test-models lint kernels format bench bench-gpu
 
 demo: .venv/.package
 	$(BIN)/samebits demo
@@ -16,7 +16,10 @@ demo: .venv/.package
 test: .venv/.package .venv/.test
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8
 
-lint: .venv/.package .venv/.lint
+test-models: .venv/.package .venv/.test .venv/.models
+	SAMEBITS_TEST_MODELS=1 $(BIN)/pytest -q -s tests/test_pretrained.py
+
+lint: .venv/.package .venv/.lint .venv/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -24,6 +27,7 @@ lint: .venv/.package .venv/.lint
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python tools/make_known_answers.py --check
 	$(BIN)/python tools/make_function_constants.py --check
+	$(BIN)/python tools/make_operator_table.py --check
 
 kernels: .venv/.package .venv/.kernels
 	$(BIN)/python tools/compile_kernels.py
@@ -37,17 +41,19 @@ bench: .venv/.package
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/matmul_cpu.py
 	$(BIN)/python benchmarks/functions_cpu.py
+	$(BIN)/python benchmarks/random_cpu.py
 
 bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/gpu.py
 	$(BIN)/python benchmarks/matmul_gpu.py
 	$(BIN)/python benchmarks/functions_gpu.py
+	$(BIN)/python benchmarks/random_gpu.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
 
-.venv/.build .venv/.test .venv/.lint .venv/.kernels: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.build .venv/.test .venv/.lint .venv/.kernels .venv/.models: .venv/.%: pyproject.toml | $(BIN)/python
 	$(PIP) --group $*
 	@touch $@
 
