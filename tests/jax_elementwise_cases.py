@@ -129,8 +129,13 @@ def exact(x, y):
     whole = np.array([0, -3, 2049, 2**24 + 1, 2**24 + 2**16 + 1, -(2**31), 2**31 - 1], np.int32)
     wide = np.array([2**63 + 2**39 + 1, 2**63 + 2**10 + 1, 2**64 - 1], np.uint64)
     cases = [
-        Case("neg", lax.neg, (x,), lambda x: (patterns(x) ^ sign).view(dtype)),
-        Case("abs", lax.abs, (x,), lambda x: (patterns(x) & ~sign).view(dtype)),
+        Case("neg", lax.neg, (x,), lambda x: oracle.multiply(x, -np.ones_like(x))),
+        Case(
+            "abs",
+            lax.abs,
+            (x,),
+            lambda x: oracle.multiply((patterns(x) & ~sign).view(dtype), np.ones_like(x)),
+        ),
         Case("sign", lax.sign, (x,), exactly(lambda x: np.copysign(np.sign(x), x))),
         Case("floor", lax.floor, (x,), exactly(np.floor)),
         Case("ceil", lax.ceil, (x,), exactly(np.ceil)),

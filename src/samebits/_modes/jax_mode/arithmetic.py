@@ -140,8 +140,11 @@ RULES: dict[str, Rule] = {
     "square": lambda x, **_: x * x,
     "one_minus_square": lambda x, **_: (1 + x) * (1 - x),
     "integer_pow": _integer_pow,
-    "neg": lambda x, **_: bits.to_float(bits.of(x) ^ bits.format_of(x.dtype).sign, x.dtype),
-    "abs": lambda x, **_: bits.to_float(bits.magnitude(x), x.dtype),
+    # A GPU's compiler turns these back into float instructions, which change a NaN's bits.
+    "neg": lambda x, **_: bits.canonical(
+        bits.to_float(bits.of(x) ^ bits.format_of(x.dtype).sign, x.dtype)
+    ),
+    "abs": lambda x, **_: bits.canonical(bits.to_float(bits.magnitude(x), x.dtype)),
     "sign": _sign,
     "floor": partial(_to_whole, "floor"),
     "ceil": partial(_to_whole, "ceil"),
