@@ -244,3 +244,26 @@ def test_a_stateful_draw_under_jit_is_refused():
         assert rng.state == Generator(0).state
         slope = jax.grad(lambda x, rng=rng: x * rng.random(dtype=np.float32))(1.0)
         assert_bits(slope, random_oracle.Draws(0).random(dtype=np.float32))
+
+
+def test_a_stateful_draw_under_vmap_is_refused():
+    jax, torch = pytest.importorskip("jax"), pytest.importorskip("torch")
+    for vmap, x in ((jax.vmap, jax.numpy.zeros(3)), (torch.vmap, torch.zeros(3))):
+        rng = sb.random.Generator(1, like=x)
+        with pytest.raises(sb.UnsupportedOperation, match="every lane"):
+            vmap(lambda lane, rng=rng: lane + rng.normal())(x)
+
+
+def test_labels_that_changed_shape_are_not_read():
+    ids = np.arange(4)
+    draws = sb.random.Generator(1).at(ids, 0)
+    ids.resize(2, refcheck=False)
+    with pytest.raises(ValueError, match="Call at"):
+        draws.random()
+
+
+def test_sizes_past_any_memory_are_named():
+    rng = sb.random.Generator(1)
+    for draw in (lambda: rng.random((2**32, 2**32)), lambda: rng.permutation(2**63)):
+        with pytest.raises(ValueError, match="no memory holds"):
+            draw()

@@ -41,6 +41,7 @@ def test_it_mends_the_reported_cases_and_passes_on_arguments_and_status(tmp_path
         7,
         ["division True", "matmul True", "sampling True", "['--strict', '-h'] __main__"],
     ), done.stderr
+    assert "Traceback" not in done.stderr
 
 
 def test_it_reaches_a_jax_script(tmp_path):

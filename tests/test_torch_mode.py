@@ -124,6 +124,66 @@ def test_in_place_out_views_and_layout(put):
         x @ x.double().t()
 
 
+def test_out_names_the_type_of_a_sum(put):
+    thousands, out = put(np.full(100, 1000, "f2")), put(np.zeros((), "f4"))
+    assert torch.sum(thousands, 0, out=out).item() == 100_000
+    assert_bits(torch.arange(0, 0.35, 0.1, out=put(np.zeros(0))), np.arange(4) * 0.1)
+
+
+def test_layout_and_batch_choose_no_formula(put):
+    a, b = normal(64, 70), normal(64, 70, seed=1)
+    right, x, y = oracle.vecdot(a, b), put(np.asfortranarray(a)), put(b)
+    assert_bits(torch.linalg.vecdot(x, y), right)
+    assert_bits(torch.stack([torch.inner(*rows) for rows in zip(x, y, strict=True)]), right)
+    factors = y.t(), y
+    for chain in (
+        lambda z: torch.einsum("bi,ij,jk->bk", z, *factors),
+        lambda z: torch.linalg.multi_dot([z, *factors]),
+    ):
+        assert torch.equal(chain(x.repeat(9, 1))[:1], chain(x[:1]))
+    image = put(np.arange(4.0 * 14 * 130, dtype="f4").reshape(1, 4, 14, 130))
+    grown = [
+        torch.nn.functional.interpolate(z, scale_factor=1.05)
+        for z in (image, image.contiguous(memory_format=torch.channels_last))
+    ]
+    assert torch.equal(*grown)
+
+
+def test_upsampling_sends_gradients_to_the_pixels_that_it_took(put):
+    x = put(np.float32([[[0, 1]]])).requires_grad_()
+    grown = torch.nn.functional.interpolate(x, size=82)
+    assert torch.autograd.grad(grown.sum(), x)[0].flatten().tolist() == [
+        82 - grown.sum(),
+        grown.sum(),
+    ]
+
+
+def test_sparse_duplicates_are_added_exactly(put):
+    index, values = (
+        put(np.zeros((2, 3), np.int64)),
+        CANCELLING.to(put.device, copy=True).requires_grad_(),
+    )
+    a = torch.sparse_coo_tensor(index, values, (1, 1), check_invariants=True)
+    one, plain = torch.ones(1, 1, device=put.device), a.detach()
+    assert [
+        x.to_dense().item()
+        for x in (plain.abs(), plain.coalesce(), plain.sum(), one - 1 + plain, plain @ one)
+    ] == [1] * 5
+    assert torch.autograd.grad(torch.sparse.mm(a, 3 * one).sum(), values)[0].tolist() == [3] * 3
+
+
+def test_foreach_sees_its_own_changes(put):
+    tensors = [put(np.ones(2)) for _ in range(3)]
+    torch._foreach_add_(tensors[1:], tensors[:-1])
+    assert [x[0].item() for x in tensors] == [1, 2, 3]
+
+
+def test_function_transformations(put):
+    x = put(normal(5))
+    assert torch.equal(torch.func.jvp(torch.exp, (x,), (torch.ones_like(x),))[1], x.exp())
+    assert len(set(torch.vmap(torch.randn_like, randomness="different")(x).tolist())) == 5
+
+
 def test_autocast(put):
     a, b = normal(3, 40), normal(5, 40)
     with torch.autocast(put.device, torch.bfloat16):
@@ -295,18 +355,30 @@ def test_it_covers_the_threads_that_it_starts_while_it_lasts():
         assert not later.submit(is_covered).result()
 
 
+def test_a_pool_follows_each_block_of_the_thread_that_started_it():
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(2):
+            with sb.reproducible():
+                assert pool.submit(is_covered).result()
+            assert not pool.submit(is_covered).result()
+
+
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_forked_data_loader_workers_are_covered():
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_data_loader_workers_are_covered(method):
+    batches = [CANCELLING]
     loader = torch.utils.data.DataLoader(
-        [0],
+        batches,
+        None,
         num_workers=1,
-        collate_fn=lambda _: is_covered(),
-        multiprocessing_context="fork",
-        timeout=60,
+        collate_fn=torch.sum,
+        multiprocessing_context=method,
+        timeout=120,
     )
     with sb.reproducible():
-        assert list(loader) == [True]
-    assert list(loader) == [False]
+        assert [x.item() for x in loader] == [1]
 
 
 def test_a_backward_pass_is_covered_where_it_runs():

@@ -85,6 +85,19 @@ def test_optimisers_give_the_same_bits_with_and_without_foreach(device, optimise
     assert weights(True) == weights(False)
 
 
+@pytest.mark.parametrize(
+    ("optimiser", "options"),
+    [(torch.optim.AdamW, {"fused": True}), (torch.optim.NAdam, {"foreach": True})],
+)
+def test_an_optimisers_default_is_the_same_on_every_device(device, optimiser, options):
+    def weights(**options):
+        torch.manual_seed(1)
+        trained(model := Gpt(20, 12, 8, 2, 1), counting, optimiser, 4, **options)
+        return fingerprint(*model.parameters())
+
+    assert weights() == weights(**options)
+
+
 def test_pytorchs_own_transformer_and_a_graph_layer(device):
     layer = torch.nn.TransformerEncoderLayer(16, 2, 32, batch_first=True).eval()
     padding = torch.arange(5) >= torch.tensor([[5], [3]])

@@ -10,10 +10,10 @@ TARGET = Path(__file__).resolve().parent.parent / "docs" / "operators.md"
 HEAD = """\
 # Supported operators
 
-`tools/make_operator_table.py` writes this page. Under [`reproducible`](modes.md), any other operator
-on floats is refused. PyTorch's names are ATen's, after composites such as `matmul`, `einsum` and
+`tools/make_operator_table.py` writes this page. Under [`reproducible`](modes.md), any other
+operator on floats is refused. PyTorch's names are ATen's, after composites such as `matmul` and
 `cross_entropy` are taken apart; each includes its in-place and `out=` forms, and views always pass.
-A few variants are refused all the same, such as a `div` with a rounding mode.
+A few variants are refused all the same, such as a `scatter_reduce` that multiplies.
 """
 
 

@@ -23,6 +23,7 @@ __all__ = [
     "gather",
     "is_array",
     "is_recording",
+    "is_vectorising",
     "like",
     "place",
     "reshape",
@@ -122,6 +123,14 @@ def is_recording(like: View) -> bool:
     if "jax" in sys.modules and like.library is not own_arrays.OWN and jax_tracing.is_staging():
         return True
     return like.backend is not CPU and like.library.is_recording(like)
+
+
+def is_vectorising() -> bool:
+    """Whether the calling code runs once for all the lanes of a vmap."""
+    if "jax" in sys.modules and jax_tracing.is_batching():
+        return True
+    layers = "torch" in sys.modules and sys.modules["torch"]._C._functorch.get_interpreter_stack()
+    return any(layer.key().name == "Vmap" for layer in layers or ())
 
 
 def reshape(array: Any, shape: Shape) -> Any:

@@ -17,3 +17,11 @@ def is_staging() -> bool:
     if not hasattr(core, "find_top_trace") or type(core.find_top_trace(())).__name__ == "EvalTrace":
         return False
     return isinstance(jax.lax.iota("int32", 1), jax.core.Tracer)
+
+
+def is_batching() -> bool:
+    """True under vmap."""
+    trace = getattr(_modules()[1], "find_top_trace", lambda _: None)(())
+    while trace is not None and type(trace).__name__ != "BatchTrace":
+        trace = getattr(trace, "parent_trace", None)
+    return trace is not None

@@ -46,7 +46,11 @@ def refuse_recording(tensor: Any) -> None:
         torch._C._is_tracing()
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
         or (torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_PROXY_MODE))
-        or (forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None)
+        or (
+            forward_ad._current_level >= 0
+            and torch._C._is_fwd_grad_enabled()
+            and forward_ad.unpack_dual(tensor).tangent is not None
+        )
     ):
         raise UnsupportedOperation(
             "PyTorch cannot trace samebits, vmap it or differentiate it in forward mode. "

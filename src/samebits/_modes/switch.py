@@ -1,12 +1,15 @@
 """Turns the frameworks' modes on and off."""
 
 import contextlib
+import functools
 import importlib
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 
 from samebits._modes.import_watch import watch_imports
+from samebits._modes.processes import cover_processes
 from samebits._modes.session import Session
 
 Undo = Callable[[], None]
@@ -29,6 +32,9 @@ class Block:
             if len(_blocks) == 1:
                 _jax_session.replaced_any = False
                 _undo["imports"] = watch_imports(("torch", "jax"), _follow_blocks)
+                _undo["processes"] = cover_processes(
+                    lambda: functools.partial(enable, _blocks[-1]._session.strict)
+                )
             try:
                 _follow_blocks()
             except BaseException:
@@ -63,8 +69,17 @@ def _follow_blocks() -> None:
             if "torch" not in _undo:
                 _undo["torch"] = mode.install()
             for block in _blocks:
-                if not block._leave_torch and block._thread == threading.get_ident():
+                if block._leave_torch:
+                    continue
+                if block._thread == threading.get_ident():
                     block._leave_torch = mode.cover_thread(block._session)
+                else:
+                    warnings.warn(
+                        "Another thread was the first to import PyTorch, so an open reproducible() "
+                        "block does not cover its own. Import torch before entering the block.",
+                        RuntimeWarning,
+                        stacklevel=2,
+                    )
         if _is_imported("jax"):
             strict = _blocks[-1]._session.strict
             if strict != _jax_session.strict and "jax" in _undo:
@@ -95,8 +110,10 @@ def reproducible(strict: bool = True) -> Iterator[None]:
 def enable(strict: bool = True) -> None:
     """Enter `reproducible` until `disable`. A second call only changes `strict`."""
     with _lock:
-        disable()
-        _enabled.append(Block(strict=strict))
+        earlier = _enabled[:]
+        _enabled[:] = [Block(strict=strict)]
+        for block in earlier:
+            block.close()
 
 
 def disable() -> None:

@@ -179,6 +179,7 @@ class _Backward:
     @functools.cached_property
     def of_keys_and_values(self) -> tuple[Any, Any]:
         a, of_keys, of_values = self.a, [], []
+        finite_queries = a.xp.where(a.xp.isfinite(a.q), a.q, 0)
         for keys in [range(a.keys)] if self._whole else a.tiles(a.keys, a.queries):
             rows = range(min(keys.start, a.queries) if a.causal else 0, a.queries)
             if self._whole:
@@ -188,7 +189,7 @@ class _Backward:
                 shares = d.divide(d.exp(d.subtract(a.scores(rows, keys), shift)), total)
                 of_scores = d.multiply(shares, d.subtract(self._pull(rows, keys), mean_pull))
             key_shape, value_shape = ((*s[:-2], len(keys), s[-1]) for s in a.shapes[1:])
-            of_keys.append(contract(of_scores.mT, _lines(a.q, rows), key_shape, None))
+            of_keys.append(contract(of_scores.mT, _lines(finite_queries, rows), key_shape, None))
             of_values.append(
                 contract(a.dropped(shares, rows, keys).mT, _lines(self.g, rows), value_shape, None)
             )

@@ -6,7 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._arrays import HostArray, View, describe, gather, is_array, is_recording, to_numpy
+from samebits._arrays import (
+    HostArray,
+    View,
+    describe,
+    gather,
+    is_array,
+    is_recording,
+    is_vectorising,
+    to_numpy,
+)
+from samebits._arrays.own_arrays import OWN
 from samebits._dtypes import BOOL, INT64, UINT64, DType
 from samebits._errors import UnsupportedOperation
 from samebits._jobs.codes import Method
@@ -39,6 +49,8 @@ def count_of(name: str, what: str, value: Any) -> int:
     count = value if type(value) is int else whole_number(name, what, value)
     if count < 0:
         raise ValueError(f"{name}() needs {what} to be 0 or more, not {count}.")
+    if count >= WORD // 16:
+        raise ValueError(f"{name}() got {count} for {what}, which no memory holds. Draw in parts.")
     return count
 
 
@@ -97,6 +109,11 @@ class Address(NamedTuple):
                 f"Under jit or CUDA graph capture, {name}() would repeat its numbers at every "
                 "replay. Draw from rng.at(streams=..., step=...), with the step in an array."
             )
+        if not self.addressed and lead.library is not OWN and is_vectorising():
+            raise UnsupportedOperation(
+                f"Under vmap, {name}() would give every lane the same numbers. Draw outside it, "
+                "or from rng.at(streams=..., step=...) with a stream for each lane."
+            )
         for k, view in zip(reversed(placed), reversed(views), strict=False):
             inputs[k] = view
         if self.forced is not None:
@@ -147,6 +164,12 @@ class AddressKey(NamedTuple):
     operands: tuple[Signature, ...]
 
     def source(self, method: Method) -> Source:
+        for (shape, _, dtype), _ in self.operands[1:]:
+            if dtype.is_float or shape not in ((), (self.rows,)):
+                raise ValueError(
+                    f"A label of at() has become {dtype} of shape {shape} since that call. "
+                    "Call at() again."
+                )
         operands = [
             Argument(dtype, immediate, strides[0] if shape else 0)
             for (shape, strides, dtype), immediate in self.operands

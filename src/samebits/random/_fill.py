@@ -1,6 +1,7 @@
 """Arrays of independent draws."""
 
 import functools
+import math
 from typing import Any
 
 from samebits._backends import Backend, BadStructure, Job
@@ -111,6 +112,7 @@ def _plan(
         size = broadcast_shape(name, *(layout[0] for layout in layouts))
         if key.rows is not None and size[:1] in ((), (1,)):
             size = (key.rows, *size[1:])
+    count_of(name, "the number of elements", math.prod(size))
     key.check_rows(name, "the shape of the result", size)
     for what, layout in zip(_parameters.NAMES[method], layouts, strict=True):
         check_broadcasts_to(name, what, layout[0], size)

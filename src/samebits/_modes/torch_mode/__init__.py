@@ -1,4 +1,4 @@
-"""PyTorch under `reproducible`; docs/pytorch.md says what holds."""
+"""PyTorch under `reproducible`; docs/modes.md says what holds."""
 
 import contextlib
 import threading
@@ -16,13 +16,15 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     products,
     random,
     reductions,
+    resampling,
     sparse,
     spatial,
 )
 from samebits._modes.torch_mode.composites import overriding_composites
 from samebits._modes.torch_mode.foreach import FOREACH
+from samebits._modes.torch_mode.optimizers import foreach_by_default
 from samebits._modes.torch_mode.portable import PORTABLE
-from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, SPARSE
+from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, FUSED, SPARSE
 from samebits._modes.torch_mode.threads import cover_thread, start_covered
 
 __all__ = ["cover_thread", "install", "operators"]
@@ -32,6 +34,9 @@ def install() -> Callable[[], None]:
     """The changes that hold for the whole process. Returns their undoing."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(overriding_composites())
+        stack.enter_context(foreach_by_default())
+        # Its order of products follows the shapes, and whether it is installed.
+        stack.enter_context(torch.backends.opt_einsum.flags(enabled=False))
         # Both would run whole layers in kernels that we never see.
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.callback(
@@ -51,6 +56,7 @@ def operators() -> dict[str, list[str]]:
                 *DENSE,
                 *(name.partition(".")[0] for name in COMPOSITES),
                 *FOREACH,
+                *FUSED,
             }
         ),
         "replaced, for sparse tensors": sorted(SPARSE),

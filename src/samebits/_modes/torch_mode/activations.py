@@ -8,11 +8,21 @@ from samebits import _derivatives as sb
 from samebits import nn
 from samebits._modes.torch_mode.arithmetic import clamp, minimum
 from samebits._modes.torch_mode.pointwise import evaluate, pointwise, wide
-from samebits._modes.torch_mode.tables import replaces
+from samebits._modes.torch_mode.tables import STOCK, replaces
 from samebits.nn._activations import gelu_gradient, silu_gradient
 from samebits.nn._softmax import axes_of, log_softmax_gradient, softmax_gradient
 
 replaces("relu")(lambda x: torch.threshold(x, 0, 0))
+pointwise("hardtanh_backward")(lambda g, x, low, high: torch.where((x <= low) | (x >= high), 0, g))
+pointwise("hardshrink")(lambda x, width=0.5: torch.where(x.abs() <= width, 0, x))
+pointwise("hardshrink_backward")(lambda g, x, width: torch.where(x.abs() <= width, 0, g))
+# Beside a 16-bit tensor, only CUDA rounds the threshold.
+replaces("threshold")(
+    lambda x, edge, value: evaluate(torch.threshold, x, edge, value) if edge else STOCK
+)
+replaces("threshold_backward")(
+    lambda g, x, edge: evaluate(torch.ops.aten.threshold_backward, g, x, edge) if edge else STOCK
+)
 pointwise("gelu")(nn.gelu)
 pointwise("gelu_backward")(lambda g, x, approximate="none": gelu_gradient(g, x, approximate))
 pointwise("silu")(nn.silu)

@@ -77,11 +77,46 @@ def multiply(x: Any, y: Any) -> Any:
 
 @replaces("div", integers_too=True)
 def divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
-    return NotImplemented if rounding_mode else evaluate(sb.divide, x, y)
+    if rounding_mode is None:
+        return evaluate(sb.divide, x, y)
+    if not torch.result_type(x, y).is_floating_point:
+        return STOCK
+    return evaluate(
+        floor_divide if rounding_mode == "floor" else lambda x, y: sb.divide(x, y).trunc(), x, y
+    )
+
+
+@pointwise("fmod")
+def fmod(x: Any, y: Any) -> Any:
+    """Exact. The CPU's gives up where x / y overflows, so large multiples of y go first."""
+    x, y = _tensor(x, y), _tensor(y, x)
+    rest, far = x.double(), y.double() * 2.0**700
+    for divisor in (far * 2.0**700, far, y.double()):
+        rest = rest.fmod(divisor)
+    return rest.to(x.dtype)
+
+
+@pointwise("remainder")
+def remainder(x: Any, y: Any) -> Any:
+    rest = fmod(x, y)
+    return torch.where((rest != 0) & ((rest < 0) != (_tensor(y, x) < 0)), rest + y, rest)
+
+
+@pointwise("floor_divide")
+def floor_divide(x: Any, y: Any) -> Any:
+    """As Python's //."""
+    rest, plain = fmod(x, y), sb.divide(x, y)
+    whole = sb.divide(x - rest, y) - ((rest != 0) & ((rest < 0) != (_tensor(y, x) < 0))).to(
+        rest.dtype
+    )
+    whole = torch.where(whole - whole.floor() > 0.5, whole.ceil(), whole.floor())
+    return torch.where(_tensor(y, x) == 0, plain, whole.copysign(plain))
 
 
 @pointwise("pow")
 def power(x: Any, y: Any) -> Any:
+    if isinstance(y, float) and abs(y) == 0.5:  # PyTorch's roots, which differ at -0 and -inf
+        return sb.sqrt(x) if y > 0 else sb.rsqrt(x)
     return sb.pow(x, y)
 
 
@@ -132,6 +167,10 @@ def maximum(x: Any, y: Any) -> Any:
 @pointwise("minimum", "clamp_max")
 def minimum(x: Any, y: Any) -> Any:
     return torch.where((x <= y) | x.isnan(), x, y)
+
+
+pointwise("fmax")(lambda x, y: torch.where((x >= y) | y.isnan(), x, y))
+pointwise("fmin")(lambda x, y: torch.where((x <= y) | y.isnan(), x, y))
 
 
 @pointwise("clamp")

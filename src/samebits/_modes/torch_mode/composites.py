@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import math
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -48,10 +49,50 @@ def scaled_dot_product_attention(
     **options: Any,
 ) -> Any:
     generator = next_generator(None) if dropout_p else None
+    if not q.dtype == k.dtype == v.dtype:
+        raise RuntimeError(
+            f"Query, key and value must have one dtype, not {q.dtype}, {k.dtype} and {v.dtype}."
+        )
     with unwatched():
-        return nn.scaled_dot_product_attention(
+        out = nn.scaled_dot_product_attention(
             q, k, v, mask, dropout_p, is_causal, generator=generator, **options
         )
+    # Like the stock kernels, it keeps the heads of one token together if the queries do.
+    return (
+        out.transpose(1, 2).contiguous().transpose(1, 2)
+        if q.ndim == 4 and q.stride(1) < q.stride(2)
+        else out
+    )
+
+
+@_composite
+def linalg_vecdot(x: Any, y: Any, dim: int = -1) -> Any:
+    if x.dtype is not y.dtype or x.is_complex():
+        return decomposed(aten.linalg_vecdot.default, x, y, dim=dim)
+    x, y = (z.movedim(dim, -1) for z in torch.broadcast_tensors(x, y))
+    return (x[..., None, :] @ y[..., None])[..., 0, 0]
+
+
+@_composite
+def tensordot(x: Any, y: Any, x_axes: Any, y_axes: Any) -> Any:
+    """Even a single result is a product of matrices, so it is made one of two."""
+    if not x_axes or len(x_axes) < x.ndim or len(y_axes) < y.ndim:
+        return decomposed(aten.tensordot.default, x, y, x_axes, y_axes)
+    shifted = [k + (k >= 0) for k in x_axes]
+    return decomposed(aten.tensordot.default, x.expand(2, *x.shape), y, shifted, y_axes)[0]
+
+
+@_composite
+def linalg_multi_dot(factors: Any) -> Any:
+    """From the left, whatever the shapes."""
+    if len(factors) < 3:
+        return decomposed(aten.linalg_multi_dot.default, factors)
+    return functools.reduce(torch.matmul, factors)
+
+
+@_composite
+def _weight_norm(v: Any, g: Any, dim: int = 0) -> Any:
+    return v * (g / torch.norm_except_dim(v, 2, dim))
 
 
 @_composite
@@ -121,12 +162,13 @@ COMPOSITES["embedding_bag.padding_idx"] = embedding_bag
 def overriding_composites() -> Iterator[None]:
     def call(name: str, *args: Any, **kwargs: Any) -> Any:
         mode = active_mode()
-        if mode is None or any(getattr(x, "is_meta", False) for x in args):
+        session = mode and mode.session
+        if not session or any(getattr(x, "is_meta", False) for x in args):
             packet, _, overload = name.partition(".")
             return decomposed(
                 getattr(getattr(aten, packet), overload or "default"), *args, **kwargs
             )
-        mode.sessions[-1].note_replaced()
+        session.note_replaced()
         return COMPOSITES[name](*args, **kwargs)
 
     library = torch.library.Library("aten", "IMPL")
@@ -136,4 +178,5 @@ def overriding_composites() -> Iterator[None]:
                 library.impl(name, functools.partial(call, name), key)
         yield
     finally:
-        library._destroy()
+        if not sys.is_finalizing():
+            library._destroy()

@@ -4,13 +4,19 @@ import functools
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import (
+    TorchDispatchMode,
+    _get_current_dispatch_mode_stack,
+    _pop_mode,
+    _push_mode,
+)
 
 from samebits._modes.session import Session
 from samebits._modes.torch_mode.foreach import FOREACH, for_each
-from samebits._modes.torch_mode.portable import PORTABLE
-from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, SPARSE, Stock
+from samebits._modes.torch_mode.portable import COALESCING, PORTABLE
+from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, FUSED, SPARSE, Stock
 
+_TYPED_BY_OUT = ("arange", "cumsum", "linspace", "mean", "nansum", "normal", "rand", "randn", "sum")
 _PLAIN = (torch.Tensor, torch.nn.Parameter)
 
 
@@ -19,6 +25,7 @@ class _Form(NamedTuple):
     in_place: bool
     outs: tuple[str, ...]
     portable: bool
+    coalesces: bool
     composite: bool
     draws: bool
 
@@ -46,6 +53,7 @@ def _form_of(operator: Any) -> _Form:
         in_place,
         outs,
         portable,
+        name in COALESCING and not in_place,
         composite,
         torch.Tag.nondeterministic_seeded in operator.tags,
     )
@@ -80,10 +88,28 @@ def _traits(values: Any) -> int:
     return traits
 
 
+def _has_duplicates(x: Any) -> bool:
+    return bool(getattr(x, "is_sparse", False) and x.is_floating_point() and not x.is_coalesced())
+
+
 class Mode(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, sessions: list[Session]) -> None:
+    def __init__(self, sessions: list[Session], inherited: list[Session] | None = None) -> None:
         super().__init__()
-        self.sessions = sessions  # of the blocks that are open, innermost last
+        self.sessions = sessions  # of this thread's open blocks, innermost last
+        self.inherited = [] if inherited is None else inherited  # of the thread that started it
+
+    @property
+    def session(self) -> Session | None:
+        return next(iter(self.sessions[-1:] or self.inherited[-1:]), None)
+
+    # The base class would also save and restore flags that all threads share.
+
+    def __enter__(self) -> "Mode":
+        _push_mode(self)
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        _pop_mode()
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -93,11 +119,15 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         form, kwargs = _form_of(operator), kwargs or {}
-        if form.portable or not (innermost := self.sessions[-1:]):
+        if (form.portable and not (form.coalesces and _has_duplicates(args[0]))) or not (
+            session := self.session
+        ):
             return operator(*args, **kwargs)
         if types and any(kind not in _PLAIN for kind in types):
             return NotImplemented  # the subclass goes first, and its own operators come back here
-        traits, session = _traits((*args, *kwargs.values())), innermost[0]
+        if form.portable:
+            return operator(SPARSE["_coalesce"].function(args[0]), *args[1:], **kwargs)
+        traits = _traits((*args, *kwargs.values()))
         if traits & _META:
             return operator(*args, **kwargs)
         if form.composite:  # autograd takes these apart before we see them, but for inference mode
@@ -108,9 +138,15 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
             with _NoGradients():
                 return for_each(self, form.name, form.in_place, args, kwargs)
 
+        if form.name in FUSED and form.in_place:
+            with _NoGradients(), self:
+                return FUSED[form.name](*args, **kwargs)
+
         replacement = (SPARSE if traits & _SPARSE else DENSE).get(form.name)
         if replacement and (traits & _REAL or replacement.integers_too) and not traits & _UNSERVED:
             options = {name: value for name, value in kwargs.items() if name not in form.outs}
+            if form.outs and form.name in _TYPED_BY_OUT:
+                options["dtype"] = options.get("dtype") or kwargs[form.outs[0]].dtype
             with _NoGradients():
                 result = replacement.function(*args, **options)
                 if result is not NotImplemented:
@@ -131,11 +167,13 @@ class _NoGradients:
     """Quicker than torch.no_grad."""
 
     def __enter__(self) -> None:
-        self._before = torch.is_grad_enabled()
+        self._before = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
         torch._C._set_grad_enabled(False)
+        torch._C._set_fwd_grad_enabled(False)
 
     def __exit__(self, *_: Any) -> None:
-        torch._C._set_grad_enabled(self._before)
+        torch._C._set_grad_enabled(self._before[0])
+        torch._C._set_fwd_grad_enabled(self._before[1])
 
 
 def _delivered(result: Any, form: _Form, args: Any, kwargs: Any) -> Any:
@@ -162,7 +200,7 @@ def _delivered(result: Any, form: _Form, args: Any, kwargs: Any) -> Any:
 
 def active_mode() -> Mode | None:
     modes = _get_current_dispatch_mode_stack()
-    return next((mode for mode in modes if isinstance(mode, Mode) and mode.sessions), None)
+    return next((mode for mode in modes if isinstance(mode, Mode) and mode.session), None)
 
 
 def decomposed(operator: Any, *args: Any, **kwargs: Any) -> Any:

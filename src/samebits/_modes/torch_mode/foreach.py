@@ -90,9 +90,15 @@ def for_each(mode: Any, name: str, in_place: bool, args: Any, kwargs: Any) -> An
     function, results = _on_one(name, in_place, kwargs), []
     lead = next(x for x in args if _is_list(x))
     # A tensor that appears twice must see its first change.
-    joins = name in POINTWISE and len(
-        {x.data_ptr() for x in lead if x.layout is torch.strided}
-    ) == len(lead)
+    places = {x.data_ptr() for x in lead if x.layout is torch.strided}
+    others = (
+        x for tensors in args if tensors is not lead and _is_tensors(tensors) for x in tensors
+    )
+    joins = (
+        name in POINTWISE
+        and len(places) == len(lead)
+        and not any(x.layout is not torch.strided or x.data_ptr() in places for x in others)
+    )
     for run in _runs(args, joins):
         if len(run) == 1:
             with mode:

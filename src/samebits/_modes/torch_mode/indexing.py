@@ -44,7 +44,11 @@ def _corner(values: Any, index: Any) -> Any:
 
 @replaces("index_add")
 def index_add(x: Any, dim: int, index: Any, values: Any, alpha: float = 1) -> Any:
-    if values.dtype is not x.dtype:
+    fits = values.ndim == x.ndim and all(
+        n == (index.numel() if k == dim % x.ndim else x.shape[k])
+        for k, n in enumerate(values.shape)
+    )
+    if values.dtype is not x.dtype or not fits:
         return STOCK
     _check_not_negative("index_add", index)
     values = values if alpha == 1 else (wide(values) * alpha).to(x.dtype)

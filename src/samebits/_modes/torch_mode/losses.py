@@ -9,7 +9,7 @@ from samebits import _derivatives as sb
 from samebits._modes.torch_mode.activations import log_sigmoid
 from samebits._modes.torch_mode.arithmetic import clamp, maximum
 from samebits._modes.torch_mode.pointwise import result_type, wide, working_type
-from samebits._modes.torch_mode.tables import replaces
+from samebits._modes.torch_mode.tables import STOCK, replaces
 
 NONE, MEAN, SUM = range(3)
 
@@ -98,6 +98,10 @@ def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, An
 
 @replaces("nll_loss_forward", "nll_loss2d_forward")
 def likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) -> Any:
+    if target.dtype not in (torch.int64, torch.uint8) or (
+        weight is not None and weight.shape != x.shape[:2][-1:]
+    ):
+        return STOCK
     axis, classes, counts, weights = _picks(x, target, weight, ignored)
     picked, total = torch.where(counts, -wide(x.gather(axis, classes)), 0), sb.sum(weights)
     if reduction == NONE:

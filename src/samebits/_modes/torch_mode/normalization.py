@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
 from samebits import _derivatives as sb
-from samebits._modes.torch_mode.pointwise import wide
+from samebits._modes.torch_mode.pointwise import laid_out_like, wide
 from samebits._modes.torch_mode.tables import replaces
 from samebits.nn._normalization import (
     Axes,
@@ -141,9 +139,7 @@ def batch(
         )
     gain = inverse_deviation(variance, eps)
     *statistics, weight, bias = _by_channel(x, mean, gain, weight, bias)
-    out = affine(standardized(widened, *statistics), weight, bias).to(x.dtype)
-    if x.ndim == 4 and not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last):
-        out = out.contiguous(memory_format=torch.channels_last)
+    out = laid_out_like(x, affine(standardized(widened, *statistics), weight, bias).to(x.dtype))
     return (out, mean, gain) if training else (out, x.new_empty(0), x.new_empty(0))
 
 

@@ -27,6 +27,14 @@ def wide(x: Any) -> Any:
     return x if x is None else x.to(working_type(x.dtype))
 
 
+def laid_out_like(x: Any, out: Any) -> Any:
+    """Images keep their channels last."""
+    last = (
+        x.ndim == 4 and not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last)
+    )
+    return out.contiguous(memory_format=torch.channels_last) if last else out
+
+
 def evaluate(formula: Callable[..., Any], *args: Any, widens: bool = True, **options: Any) -> Any:
     """The formula on tensors of the working type, rounded to the result's type.
 

@@ -14,7 +14,7 @@ _COPY = """
     repeat replication_pad1d replication_pad2d replication_pad3d roll rot90 select_backward
     select_scatter slice_backward slice_scatter split_with_sizes_copy squeeze_copy stack t_copy
     take transpose_copy tril triu unbind_copy unfold_copy unsafe_split unsafe_split_with_sizes
-    unsqueeze_copy upsample_nearest1d upsample_nearest2d upsample_nearest3d view_copy where
+    unsqueeze_copy view_copy where
 """
 _RESHAPE = """
     _has_same_storage_numel as_strided detach is_pinned is_same_size record_stream resize resize_as
@@ -22,17 +22,24 @@ _RESHAPE = """
 """
 _COMPARE = """
     _assert_async _assert_scalar _is_all_true _is_any_true adaptive_max_pool2d all any argmax
-    argmin bucketize count_nonzero eq equal ge gt isinf isnan isneginf isposinf le logical_and
+    argmin bucketize count_nonzero eq equal ge gt isin isinf isnan isneginf isposinf le logical_and
     logical_not logical_or logical_xor lt max_pool2d_with_indices max_pool3d_with_indices ne
     nonzero searchsorted signbit
 """
 _EXACT = """
-    abs ceil copysign floor frac hardshrink hardshrink_backward hardtanh_backward nan_to_num neg
-    sgn sign threshold threshold_backward trunc
+    abs ceil copysign floor frac nan_to_num neg sgn sign trunc
+"""
+_SCALING = """
+    _amp_foreach_non_finite_check_and_unscale _amp_update_scale
 """
 _SPARSE = """
     _coalesced _nnz _sparse_coo_tensor_with_dims _sparse_coo_tensor_with_dims_and_tensors dense_dim
     is_coalesced sparse_compressed_tensor sparse_dim
 """
 
-PORTABLE = frozenset(" ".join((_CREATE, _COPY, _RESHAPE, _COMPARE, _EXACT, _SPARSE)).split())
+PORTABLE = frozenset(
+    " ".join((_CREATE, _COPY, _RESHAPE, _COMPARE, _EXACT, _SCALING, _SPARSE)).split()
+)
+
+# Given a sparse tensor, these would first add up its duplicates in their own way.
+COALESCING = frozenset(f"{_COMPARE} {_EXACT}".split())

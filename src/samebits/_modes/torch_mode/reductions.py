@@ -76,6 +76,42 @@ def log_sum_exp(x: Any, dim: Any, keepdim: bool = False) -> Any:
     return nn.logsumexp(x.to(result_type(x)), axes(x, dim), keepdim)
 
 
+@replaces("prod")
+def product(x: Any, dim: int | None = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    """Neighbours are multiplied in pairs, level by level."""
+    if not (dtype := dtype or x.dtype).is_floating_point or not x.numel() or not x.ndim:
+        return STOCK
+    terms = wide(x.to(dtype)).reshape(-1) if dim is None else wide(x.to(dtype)).movedim(dim, 0)
+    while len(terms) > 1:
+        terms = torch.cat([terms[:-1:2] * terms[1::2], terms[len(terms) // 2 * 2 :]])
+    return (terms.movedim(0, dim) if keepdim else terms[0]).to(dtype, copy=True)
+
+
+@replaces("cumprod")
+def prefix_products(x: Any, dim: int, dtype: Any = None) -> Any:
+    """For d = 1, 2, 4, ...: x[i] becomes x[i - d] x[i]."""
+    if not (dtype := dtype or x.dtype).is_floating_point or not x.ndim:
+        return STOCK
+    terms, distance = wide(x.to(dtype)).movedim(dim, 0).clone(), 1
+    while distance < len(terms):
+        terms[distance:] = terms[:-distance] * terms[distance:]
+        distance *= 2
+    return terms.movedim(0, dim).to(dtype).contiguous()
+
+
+@replaces("histc")
+def histogram(x: Any, bins: int = 100, low: float = 0, high: float = 0) -> Any:
+    values = x.double().reshape(-1)
+    if low == high and x.numel():
+        low, high = values.min().item(), values.max().item()
+    low, high = (low - 1, high + 1) if low == high else (low, high)
+    if not (bins > 0 and -math.inf < low < high < math.inf):
+        return STOCK
+    values = values[(values >= low) & (values <= high)]
+    places = sb.divide((values - low) * bins, high - low).long().clamp_max(bins - 1)
+    return torch.bincount(places, minlength=bins).to(x.dtype)
+
+
 @replaces("cumsum")
 def prefix_sums(x: Any, dim: int, dtype: Any = None) -> Any:
     if not (dtype or x.dtype).is_floating_point:

@@ -30,9 +30,7 @@ def coalesced(a: Any) -> Any:
     sums = sb.index_add(values.new_zeros(len(distinct), *values.shape[1:]), slots, values)
     indices = a._indices().new_empty(a.sparse_dim(), len(distinct))
     indices[:, slots] = a._indices()
-    return torch.sparse_coo_tensor(
-        indices, sums, a.shape, is_coalesced=True, check_invariants=False
-    )
+    return _coo(indices, sums, a.shape, True)
 
 
 def _without_duplicates(a: Any) -> Any:
@@ -44,9 +42,43 @@ def converted(a: Any, *args: Any, **_: Any) -> Any:
     return STOCK._replace(arguments=(_without_duplicates(a), *args))
 
 
-@replaces("sparse_mask", "_sparse_mask_projection", table=SPARSE)
-def masked(x: Any, *_: Any, **__: Any) -> Any:
-    return STOCK if x.layout is torch.strided else NotImplemented
+@replaces("sparse_mask", table=SPARSE)
+def masked(x: Any, mask: Any) -> Any:
+    if x.layout is torch.strided:
+        return STOCK
+    if not (x.is_sparse and mask.is_sparse) or x.shape != mask.shape:
+        return NotImplemented
+    (places, values), (wanted, _) = _entries(_without_duplicates(x)), _entries(mask)
+    slots = torch.where(torch.isin(wanted, places), torch.searchsorted(places, wanted), len(places))
+    values = torch.cat([values, values.new_zeros(1, *values.shape[1:])])[slots]
+    return _coo(mask._indices().clone(), values, x.shape, mask.is_coalesced())
+
+
+def _coo(indices: Any, values: Any, shape: Any, is_coalesced: bool) -> Any:
+    return torch.sparse_coo_tensor(
+        indices, values, shape, is_coalesced=is_coalesced, check_invariants=False
+    )
+
+
+@replaces("add", table=SPARSE)
+def added(x: Any, a: Any, alpha: float = 1) -> Any:
+    if not getattr(a, "is_sparse", False) or x.shape != a.shape or x.dtype is not a.dtype:
+        return NotImplemented
+    places, values = _entries(a)
+    values = (wide(values) * alpha).to(a.dtype)
+    if x.is_sparse:
+        both = torch.cat([x._indices(), a._indices()], 1), torch.cat([x._values(), values])
+        return coalesced(_coo(*both, x.shape, False))
+    if x.layout is not torch.strided:
+        return NotImplemented
+    return sb.index_add(
+        x.reshape(math.prod(a.shape[: a.sparse_dim()]), *values.shape[1:]), places, values
+    ).view(x.shape)
+
+
+replaces("sum", table=SPARSE)(
+    lambda a, *dims, dtype=None: NotImplemented if dims else sb.sum(_entries(a)[1], dtype=dtype)
+)
 
 
 @replaces("_to_dense", table=SPARSE)

@@ -9,7 +9,7 @@ import torch
 
 from samebits import _derivatives as sb
 from samebits._modes.torch_mode.indexing import added_at, gathered_gradient, numbered
-from samebits._modes.torch_mode.pointwise import wide
+from samebits._modes.torch_mode.pointwise import laid_out_like, wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
 from samebits.nn._convolution import Window, convolve, transposed, weight_gradient
 
@@ -43,7 +43,9 @@ def convolution(
         return STOCK
     if not is_transposed:
         fits = min(window.places(x.shape[2:])) > 0
-        return convolve(x, weight, bias, window, groups, x.dtype) if fits else STOCK
+        if not fits:
+            return STOCK
+        return laid_out_like(x, convolve(x, weight, bias, window, groups, x.dtype))
     axes = zip(
         x.shape[2:],
         window.stride,
@@ -171,10 +173,6 @@ def _padding_gradient(name: str, g: Any, x: Any, padding: Any) -> Any:
     return gathered_gradient(g, x.shape, lambda z: getattr(aten, name)(z, padding))
 
 
-def _nearest_gradient(name: str, g: Any, size: Any, shape: Any, *scales: Any) -> Any:
-    return gathered_gradient(g, shape, lambda z: getattr(aten, name)(z, size, *scales))
-
-
 for _rank in (2, 3):
     for _name, _tabulate in (
         (f"avg_pool{_rank}d", _sliding),
@@ -186,8 +184,6 @@ for _rank in (2, 3):
 for _rank in (1, 2, 3):
     for _name in (f"reflection_pad{_rank}d", f"replication_pad{_rank}d"):
         replaces(f"{_name}_backward")(functools.partial(_padding_gradient, _name))
-    _name = f"upsample_nearest{_rank}d"
-    replaces(f"{_name}_backward")(functools.partial(_nearest_gradient, _name))
 
 
 @replaces("col2im")

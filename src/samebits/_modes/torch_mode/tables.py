@@ -25,6 +25,7 @@ class Stock(NamedTuple):
 STOCK = Stock()
 DENSE: dict[str, Replacement] = {}
 SPARSE: dict[str, Replacement] = {}
+FUSED: dict[str, Callable[..., Any]] = {}  # optimisers' steps, which run with the mode on
 COMPOSITES: dict[str, Callable[..., Any]] = {}  # these run above autograd, with the mode on
 
 

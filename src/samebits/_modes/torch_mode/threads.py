@@ -9,21 +9,30 @@ from samebits._modes.session import Session
 from samebits._modes.torch_mode.dispatch import Mode, active_mode
 
 
+class _Own(threading.local):
+    """One list for all of a thread's blocks, which the threads that it started go on watching."""
+
+    def __init__(self) -> None:
+        self.sessions: list[Session] = []
+        self.mode: Mode | None = None
+
+
+_own = _Own()
+
+
 def cover_thread(session: Session) -> Callable[[], None]:
     """Returns the function that ends it, here and in the threads started meanwhile."""
-    outer, thread = active_mode(), threading.get_ident()
-    mode = outer or Mode([]).__enter__()
+    if _own.mode is None:
+        _own.mode = Mode(_own.sessions).__enter__()
+    mode = _own.mode
     mode.sessions.append(session)
 
     def leave() -> None:
         mode.sessions.remove(session)
         # A mode that cannot be taken off has no session left, and passes everything on.
-        if (
-            not mode.sessions
-            and thread == threading.get_ident()
-            and _get_current_dispatch_mode() is mode
-        ):
-            mode.__exit__(None, None, None)
+        if not mode.sessions and _own.mode is mode and _get_current_dispatch_mode() is mode:
+            mode.__exit__()
+            _own.mode = None
 
     return leave
 
@@ -34,7 +43,7 @@ def start_covered(thread: threading.Thread, start: Callable[[threading.Thread], 
 
         def run_covered() -> None:
             del thread.run
-            with Mode(parent.sessions):
+            with Mode(_own.sessions, parent.sessions or parent.inherited) as _own.mode:
                 run()
 
         thread.run = run_covered  # type: ignore[method-assign]
