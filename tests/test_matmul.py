@@ -206,6 +206,14 @@ def test_everyday_data_seldom_needs_repair(engine, dtype):
             assert repairs <= 64 * 64 // 25, f"{name} by route {route}"
 
 
+def test_a_float64_matrix_times_its_inverse_seldom_needs_repair(hardware):
+    a = normal("float64", 256, 256) if hardware.device == "cpu" else normal("float64", 1400, 1400)
+    inverse = np.linalg.inv(a)
+    multiply = partial(sb.matmul, hardware(a), hardware(inverse))
+    assert_bits(to_numpy(multiply())[:2, :99], oracle.matmul(a[:2], inverse[:, :99]))
+    assert count_repairs(hardware, multiply) <= a.size // 25
+
+
 def count_repairs(place, call):
     counter = place(np.zeros(1, np.int64))
     with _settings.override(repair_counter=describe(counter).address):

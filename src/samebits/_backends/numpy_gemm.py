@@ -1,6 +1,7 @@
-"""GEMM from NumPy's BLAS, which brings its own threads. float64 holds the integer sums too."""
+"""GEMM from NumPy's BLAS, which brings its own threads."""
 
 import ctypes
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,6 +27,14 @@ def _matrices(
     )
 
 
+def _multiply_residues(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> None:
+    """float32 holds every partial sum of 1,024 terms, as each is at most 2^14."""
+    c[...] = 0
+    for plane, k in itertools.product(range(len(c)), range(0, a.shape[2], 1024)):
+        left, right = (x[plane, :, k : k + 1024].astype(np.float32) for x in (a, b))
+        c[plane] += (left @ right.T).astype(np.int32)
+
+
 class NumpyGemms(Step):
     def __init__(self, gemms: list[Gemm]) -> None:
         self._gemms = gemms
@@ -38,4 +47,7 @@ class NumpyGemms(Step):
                 a = _matrices(base + g.a_at, operand, g.batch, g.rows, g.depth, g.a_step)
                 b = _matrices(base + g.b_at, operand, g.batch, g.columns, g.depth, g.b_step)
                 c = _matrices(base + g.c_at, result, g.batch, g.rows, g.columns, g.columns)
-                np.matmul(a, b.mT, out=c, dtype=np.float64, casting="unsafe")
+                if g.integer:
+                    _multiply_residues(a, b, c)
+                else:
+                    np.matmul(a, b.mT, out=c)

@@ -40,6 +40,7 @@ ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
     "integer_5": lambda _: [Precision(Residues, 5)],
     "integer_12": lambda _: [Precision(Residues, 12)],
     "integer_20": lambda _: [Precision(Residues, 20)],
+    "deep": lambda _: [CUTS[-1], Precision(Residues, MAX_MODULI)],
 }
 
 
@@ -87,9 +88,10 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
         few, many = sorted(axis.extent for axis in work.kept[:2])
         return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
+    surveys = terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES
     if wide:
-        return "two_cuts"
-    return "surveyed" if terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES else "uncut"
+        return "deep" if surveys and work.length <= MAX_INTEGER_DEPTH else "two_cuts"
+    return "surveyed" if surveys else "uncut"
 
 
 def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | None:

@@ -73,11 +73,11 @@ def _groups(work: Reduction, lanes: int) -> tuple[int, int]:
     return tile, ceil_div(work.outputs, tile)
 
 
-def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Job:
+def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Launch:
     tasks, tile = split_evenly(lines, tasks_for(lines * cost), multiple=1)
     reduction = work.reduction.pack(Schedule(), _settings.current().force_exact)
     parameters = work.pack(reduction, tile, masks_by_word=False)
-    return CpuJob(work.reduction, [(kernel, parameters, tasks, threads_for(lines * cost))])
+    return kernel, parameters, tasks, threads_for(lines * cost)
 
 
 class CpuBackend(FunctionPlanner, RandomPlanner):
@@ -211,16 +211,21 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
 
     def fill_panels(self, work: Tile) -> Step:
         if isinstance(work, Residues):
-            return _on_lines(work.residue_kernel, work)
-        return _on_lines("cut_lines", work, work.fresh_lines, work.depth)
+            launches = [
+                _on_lines(work.residue_kernel, work, work.items, work.depth),
+                _on_lines("residue_facts", work),
+            ]
+        else:
+            launches = [_on_lines("cut_lines", work, work.fresh_lines, work.depth)]
+        return CpuJob(work.reduction, launches)
 
     def gemms(self, gemms: list[Gemm]) -> Step:
         return NumpyGemms(gemms)
 
     def finish_product(self, work: Tile) -> Job:
-        if isinstance(work, Residues):
-            return _on_lines(work.finish_kernel, work)
-        return _on_lines("finish_product", work, work.a_lines, 4 * work.extents[2])
+        kernel = work.finish_kernel if isinstance(work, Residues) else "finish_product"
+        return CpuJob(work.reduction, [_on_lines(kernel, work, work.a_lines, 4 * work.extents[2])])
 
     def survey_product(self, work: Tile) -> Job:
-        return _on_lines("survey_moduli" if isinstance(work, Residues) else "survey_product", work)
+        kernel = "survey_moduli" if isinstance(work, Residues) else "survey_product"
+        return CpuJob(work.reduction, [_on_lines(kernel, work)])

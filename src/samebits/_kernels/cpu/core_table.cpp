@@ -78,6 +78,7 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<survey_moduli>("survey_moduli"),
     kernel<take_all_residues<false>>("narrow_residues"),
     kernel<take_all_residues<true>>("wide_residues"),
+    kernel<residue_facts>("residue_facts"),
     kernel<finish_residues>("finish_residues"),
     kernel<finish_fours>("finish_fours"),
     kernel<scatter>("scatter"),

@@ -1,4 +1,5 @@
-// The INT8 route on the CPU. The planner never picks it there; it lets tests run the arithmetic.
+// The INT8 route on the CPU, for float64 products that cancel too much for slices, and for tests.
+// A task is p.product.tile items, lines or rows.
 #pragma once
 
 #include "cpu/exact.h"
@@ -20,16 +21,21 @@ inline void survey_moduli(const Buffers& b, const Residues& p, i64) {
 }
 
 template <bool Wide>
-void take_all_residues(const Buffers& b, const Residues& p, i64) {
-  const i64 items = p.product.fresh_lines * p.stretches * p.groups;
-  for (i64 item = 0; item < items; ++item) take_residues<Wide>(b, p, item);
+void take_all_residues(const Buffers& b, const Residues& p, i64 task) {
+  const Range items =
+      Range{0, p.product.fresh_lines * p.stretches * p.groups}.piece(task, p.product.tile);
+  for (i64 item = items.begin; item < items.end; ++item) take_residues<Wide>(b, p, item);
+}
+
+inline void residue_facts(const Buffers& b, const Residues& p, i64) {
   for (i64 line = 0; line < p.product.lines; ++line) gather_facts(b, p, line);
 }
 
-inline void finish_residues(const Buffers& b, const Residues& p, i64) {
+inline void finish_residues(const Buffers& b, const Residues& p, i64 task) {
   const Reduction& r = p.product.reduction;
+  const Range rows = Range{0, p.product.rows}.piece(task, p.product.tile);
   ExactQueue queue(b, r);
-  for (i64 line = 0; line < p.product.rows; ++line) {
+  for (i64 line = rows.begin; line < rows.end; ++line) {
     const ProductRow row(b, p.product, line);
     for (i64 column = 0; column < p.product.columns; ++column) {
       if (!store_exactly_rebuilt(b, p, row, column))
@@ -38,12 +44,13 @@ inline void finish_residues(const Buffers& b, const Residues& p, i64) {
   }
 }
 
-inline void finish_fours(const Buffers& b, const Residues& p, i64) {
+inline void finish_fours(const Buffers& b, const Residues& p, i64 task) {
+  const Range rows = Range{0, p.product.rows}.piece(task, p.product.tile);
   const Reduction& r = p.product.reduction;
   ExactQueue queue(b, r);
   for (i64 first = 0; first < p.product.columns; first += 4) {
     const FourColumns columns(b, p, first);
-    for (i64 line = 0; line < p.product.rows; ++line) {
+    for (i64 line = rows.begin; line < rows.end; ++line) {
       columns.store(b, p, line, [&](i64 column) {
         queue.push(r.locate_output(line * p.product.columns + column));
       });
