@@ -102,7 +102,7 @@ def worst(library, n):
     normal = partial(library.normal, (n, n))
 
     def cancelling():
-        a, b = (normal("float32") * xp.exp(2 * normal("float32")) for _ in range(2))
+        a, b = (normal("float32") * xp.exp(8 * normal("float32")) for _ in range(2))
         a[:, n // 2 :], b[n // 2 :] = -a[:, : n // 2], b[: n // 2]
         return a, b
 
@@ -115,7 +115,7 @@ def worst(library, n):
         "float64, normal": lambda: (normal("float64"), normal("float64")),
         "float64 A times its inverse": lambda: (a := normal("float64"), xp.linalg.inv(a)),
         "float32 with an infinity in every row": infinite,
-        "float32 with heavy tails, cancelling to zero": cancelling,
+        "float32 times exp(8 randn), cancelling to zero": cancelling,
     }.items():
         yield Row(f"{name}, n = {n}", deferred(sb.matmul, functools.cache(make)), None, None)
 

@@ -214,6 +214,13 @@ def test_a_float64_matrix_times_its_inverse_seldom_needs_repair(hardware):
     assert count_repairs(hardware, multiply) <= a.size // 25
 
 
+def test_a_precision_guessed_from_earlier_calls_changes_nothing(engine):
+    a, b = normal("float32", 9, 40), normal("float32", 40, 7)
+    whole = np.round(3 * a), np.round(3 * b)
+    for x, y in [whole] * 3 + [(a, b)] * 4 + [whole]:
+        check_routes(engine, x, y, routes=["integer"])
+
+
 def count_repairs(place, call):
     counter = place(np.zeros(1, np.int64))
     with _settings.override(repair_counter=describe(counter).address):

@@ -2,29 +2,11 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
-CASES = """
-import sys
-import torch
-
-device = "cuda" if torch.cuda.is_available() else "cpu"
-torch.manual_seed(0)
-z = torch.rand(100_000, device=device) + 0.01
-print("division", all(bool((x / x.item() == 1).all()) for x in z[:200].split(1)))
-
-a = torch.randn(11_111_111 if device == "cuda" else 50_000, 20, device=device)
-b = torch.randn(20, 2, device=device)
-whole = a @ b
-print("matmul", all(torch.equal(whole[-n:], a[-n:] @ b) for n in (1, 1000, len(a) // 5)))
-
-weights = torch.rand(2**16, device=device) * (torch.arange(2**16, device=device) % 2)
-drawn = weights[torch.multinomial(weights, 10**6, True)]
-print("sampling", bool((drawn > 0).all() and (weights.cumsum(0).diff() >= 0).all()))
-print(sys.argv[1:], __name__)
-sys.exit(7)
-"""
+EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
 def run(tmp_path, source, *options, arguments=()):
@@ -34,25 +16,20 @@ def run(tmp_path, source, *options, arguments=()):
     return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
-def test_it_mends_the_reported_cases_and_passes_on_arguments_and_status(tmp_path):
-    pytest.importorskip("torch")
-    done = run(tmp_path, CASES, arguments=["--strict", "-h"])
-    assert (done.returncode, done.stdout.splitlines()) == (
-        7,
-        ["division True", "matmul True", "sampling True", "['--strict', '-h'] __main__"],
-    ), done.stderr
+@pytest.mark.parametrize(("module", "name", "cases"), [("torch", "pytorch", 3), ("jax", "jax", 4)])
+def test_it_mends_the_reported_cases(tmp_path, module, name, cases):
+    pytest.importorskip(module)
+    done = run(tmp_path, (EXAMPLES / f"{name}_cases.py").read_text())
+    failures = [line.split()[-1] for line in done.stdout.splitlines()]
+    assert (done.returncode, failures) == (0, ["0"] * cases), done.stdout + done.stderr
     assert "Traceback" not in done.stderr
-
-
-def test_it_reaches_a_jax_script(tmp_path):
-    pytest.importorskip("jax")
-    done = run(
-        tmp_path,
-        "import jax.numpy as jnp\nz = jnp.float32([2**30, 1, -2**30, 0.987654321])\n"
-        "print(z[:3].sum(), (z / z).min())",
-    )
-    assert (done.returncode, done.stdout) == (0, "1.0 1.0\n"), done.stderr
     assert "replaced no operator" not in done.stderr
+
+
+def test_it_passes_on_arguments_and_status(tmp_path):
+    source = "import sys\nprint(sys.argv[1:], __name__)\nsys.exit(7)"
+    done = run(tmp_path, source, arguments=["--strict", "-h"])
+    assert (done.returncode, done.stdout) == (7, "['--strict', '-h'] __main__\n")
 
 
 def test_it_warns_if_it_replaced_nothing(tmp_path):

@@ -75,16 +75,16 @@ class _Tile:
         self.workspace = self._panels_at + work.regions.size + sample
 
     def begin(self, operands: Sequence[int], work: int, stream: int, keeps_b: bool = False) -> None:
+        """The steps before GEMM."""
+        panels = work + self._panels_at
         for (first, at), operand in zip(self._first[: 2 - keeps_b], operands, strict=False):
-            first.run(work + self._panels_at + at, (operand,), work, stream)
+            first.run(panels + at, (operand,), work, stream)
+        self._fill[keeps_b].run(0, [*operands, panels], work, stream)
 
-    def multiply(
-        self, operands: Sequence[int], work: int, stream: int, keeps_b: bool = False
-    ) -> list[int]:
-        """The steps between `begin` and `finish`. Returns the latter's inputs."""
+    def multiply(self, operands: Sequence[int], work: int, stream: int) -> list[int]:
+        """Runs GEMM, and returns the inputs of `finish`."""
         inputs = [*operands, work + self._panels_at]
-        for step in (self._fill[keeps_b], self._gemms):
-            step.run(0, inputs, work, stream)
+        self._gemms.run(0, inputs, work, stream)
         return inputs
 
 
@@ -118,10 +118,9 @@ class _Tiling:
                     at + first * step for at, step in zip(addresses, axis[1:], strict=True)
                 ]
             tile = self._tiles[tuple(shape[:3])]
-            keeps_b = before == (tile, addresses[1])
             if before or not begun:
-                tile.begin(addresses, work, stream, keeps_b)
-            inputs = tile.multiply(addresses[:3], work, stream, keeps_b)
+                tile.begin(addresses[:3], work, stream, before == (tile, addresses[1]))
+            inputs = tile.multiply(addresses[:3], work, stream)
             tile.finish.run(addresses[3], inputs, work, stream)
             before = tile, addresses[1]
 
@@ -184,7 +183,7 @@ class TiledProduct(Job):
         self._tilings = [_Tiling(backend, work, precision, cap) for precision in choices]
         kind = _ModuliSurvey if choices[0].method is Residues else _CutSurvey
         self._survey = kind(backend, work, choices) if len(choices) > 1 else None
-        self._last_choice = 0
+        self._last_choices = -1, -2
         if backend is not CPU:
             most = round_up(max(tiling.workspace for tiling in self._tilings), 256)
             self._survey_at = most if kind is _ModuliSurvey else 0
@@ -212,9 +211,11 @@ class TiledProduct(Job):
             return self._survey.unseen_choice, False
         if isinstance(self._survey, _CutSurvey):
             return self._survey.choose(operands, work, stream), False
-        # The last choice is likely again, and beginning with it keeps the GPU busy during the wait.
-        guess = self._last_choice
+        # A choice made twice is likely again, and beginning with it keeps the GPU busy in the wait.
+        earlier, last = self._last_choices
         with self.backend.forked(stream) as side:
-            self._tilings[guess].begin(operands, work, stream)
-            self._last_choice = choice = self._survey.choose(operands, work + self._survey_at, side)
-        return choice, choice == guess
+            if earlier == last:
+                self._tilings[last].begin(operands, work, stream)
+            choice = self._survey.choose(operands, work + self._survey_at, side)
+        self._last_choices = last, choice
+        return choice, earlier == last == choice
