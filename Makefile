@@ -2,7 +2,7 @@
 PYTHON ?= python3
 CUDA ?= cuda13
 BIN := .venv/bin
-PIP := $(BIN)/python -m pip install --quiet
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 NATIVE := CMakeLists.txt $(shell find $(addprefix src/samebits/_kernels/,arith jobs cpu) -type f)
 CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulator/*.h tests/*.cpp)
 
@@ -14,7 +14,7 @@ demo: .venv/.package
 	$(BIN)/samebits demo
 
 test: .venv/.package .venv/.test
-	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8
+	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test-models: .venv/.package .venv/.test .venv/.models
 	SAMEBITS_TEST_MODELS=1 $(BIN)/pytest -q -s tests/test_pretrained.py

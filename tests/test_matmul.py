@@ -189,6 +189,8 @@ def test_structured_data(engine, dtype):
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 def test_everyday_data_seldom_needs_repair(engine, dtype):
     """Repairs are what would make such data slow."""
+    if engine.slow and (dtype != "float32" or _settings.current().force_exact):
+        pytest.skip("the emulator would take long")
     pairs = structured(dtype, 64)
     a, b = pairs["heavy tails"]
     pairs["an infinity in each row"] = np.where(np.eye(64) == 1, np.inf, a).astype(a.dtype), b

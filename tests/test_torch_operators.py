@@ -87,7 +87,8 @@ def recording_draws():
 
 
 def fingerprint(x):
-    return sb.fingerprint(torch.view_as_real(x) if x.is_complex() else x.to_dense())
+    with torch._C._DisableTorchDispatch():
+        return sb.fingerprint(torch.view_as_real(x) if x.is_complex() else x.to_dense())
 
 
 def kinds(tensors):
@@ -95,22 +96,22 @@ def kinds(tensors):
 
 
 def each_supported(shard, dtype, compare):
-    """Calls compare(op, sample, stock results), and returns how many operators the mode allows."""
-    failures, supported = [], 0
-    for name, op in operators()[shard::SHARDS]:
-        with warnings.catch_warnings(action="ignore"):
-            try:
-                stock = [(sample, results(op, sample)[0]) for sample in samples(op, dtype)]
-            except RuntimeError:
-                continue  # stock PyTorch cannot run its own sample here
-            try:
-                for sample, wanted in stock:
-                    compare(op, sample, wanted)
-            except sb.UnsupportedOperation:
-                continue
-            except Exception as error:
-                failures.append(f"{name}: {' '.join(str(error).split())[:200]}")
-        supported += bool(stock)
+    """Calls compare(op, sample, stock results) under the mode, and counts the operators allowed."""
+    stock, failures, supported = [], [], 0
+    with warnings.catch_warnings(action="ignore"):
+        for name, op in operators()[shard::SHARDS]:
+            with contextlib.suppress(RuntimeError):  # stock PyTorch cannot run its own sample here
+                stock.append((name, op, [(x, results(op, x)[0]) for x in samples(op, dtype)]))
+        with sb.reproducible():
+            for name, op, cases in stock:
+                try:
+                    for sample, wanted in cases:
+                        compare(op, sample, wanted)
+                    supported += bool(cases)
+                except sb.UnsupportedOperation:
+                    pass
+                except Exception as error:
+                    failures.append(f"{name}: {' '.join(str(error).split())[:200]}")
     assert not failures, "\n".join(failures)
     return supported
 
@@ -120,11 +121,11 @@ def test_operators_agree_with_stock(shard):
     """In float64, because in float32 stock's own error often exceeds its default tolerances."""
 
     def compare(op, sample, wanted):
-        with sb.reproducible():
-            found, drew = results(op, sample)
+        found, drew = results(op, sample)
         assert kinds(found) == kinds(wanted)
         if not drew:
-            torch.testing.assert_close(found, wanted, equal_nan=True)
+            with torch._C._DisableTorchDispatch():
+                torch.testing.assert_close(found, wanted, equal_nan=True)
 
     assert each_supported(shard, torch.float64, compare) >= 85
 
@@ -138,11 +139,10 @@ def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(shard, dtype):
     def compare(op, sample, _):
         if op.name in ("tensor_split", "to"):  # their tensors must stay on the CPU
             return
-        with sb.reproducible():
-            on_cpu, on_gpu = (
-                [fingerprint(x.detach()) for x in results(op, sample, device)[0]]
-                for device in ("cpu", "cuda")
-            )
+        on_cpu, on_gpu = (
+            [fingerprint(x.detach()) for x in results(op, sample, device)[0]]
+            for device in ("cpu", "cuda")
+        )
         assert on_gpu == on_cpu
 
     assert each_supported(shard, dtype, compare) >= 75

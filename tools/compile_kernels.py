@@ -1,7 +1,7 @@
 """Compile the CUDA modules with NVRTC, which needs no GPU.
 
-Arguments are architectures, as in 90, for which to compile every module. By default that is sm_90,
-and each source file is compiled once more for one older and one newer GPU.
+Arguments are architectures, as in 90, for which to compile every module. Without any, each module
+is compiled once, and the modules of a source file take turns at old and new GPUs.
 """
 
 import concurrent.futures
@@ -11,14 +11,15 @@ import sys
 
 from samebits._backends.cuda.compiler import Module, all_modules, compile_module
 
-MAIN, OTHERS = 90, (75, 120)
+TURNS = (90, 75, 120)
 
 
 def main() -> None:
-    pairs = list(itertools.product(all_modules(), [int(n) for n in sys.argv[1:]] or [MAIN]))
-    if not sys.argv[1:]:
-        one_each = {module.source: module for module in reversed(all_modules())}.values()
-        pairs += [*itertools.product(one_each, OTHERS), (Module("fused", "float32"), 80)]
+    pairs = list(itertools.product(all_modules(), map(int, sys.argv[1:])))
+    if not pairs:
+        pairs = [(Module("fused", "float32"), 80)]  # which has tensor-core code of its own
+        for _, of_source in itertools.groupby(all_modules(), lambda module: module.source):
+            pairs += zip(of_source, itertools.cycle(TURNS))
     modules, targets = zip(*pairs, strict=True)
     with concurrent.futures.ProcessPoolExecutor(os.cpu_count()) as pool:
         images = list(pool.map(compile_module, modules, targets))

@@ -48,7 +48,7 @@ def log_softmax_gradient(g: Any, out: Any, axes: tuple[int, ...]) -> Any:
 def softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
     """e / sum(e) along `dim`, with e = exp(x - max x). As in PyTorch, x is first cast to `dtype`.
 
-    >>> softmax([0.0, 0.0, -math.inf]).tolist()
+    >>> softmax([0.0, 0.0, float("-inf")]).tolist()
     [0.5, 0.5, 0.0]
     """
     shifted, axes, result = _prepared("softmax", input, dim, dtype)
