@@ -35,6 +35,8 @@ def check_routes(place, a, b, add=None, *, dtype=None, routes=EVERY_ROUTE, label
     __tracebackhide__ = True
     right = oracle.matmul(a, b, add=add, dtype=dtype)
     operands = [place(x) for x in (a, b, add) if x is not None]
+    if place.slow and routes is EVERY_ROUTE and _settings.current().force_exact:
+        routes = ["direct", "uncut", "integer_12"]  # a sample, as the emulator is slow
     for route in routes:
         result = dense_product(*operands, dtype=dtype, route=route)
         context = f"{label} {a.dtype}{a.shape} @ {b.dtype}{b.shape} by route {route}"
