@@ -394,3 +394,12 @@ def test_a_backward_pass_is_covered_where_it_runs():
         0,
         1,
     ]
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+def test_a_product_of_sparse_matrices_rounds_once(put, layout):
+    a, b = normal(7, 30).clip(0), normal(30, 5).clip(0)
+    a[2], b[:, 1], b[4] = 0, 0, 0
+    product = put(a).to_sparse(layout=layout) @ put(b).to_sparse(layout=layout)
+    assert product.layout is layout
+    assert_bits(product.to_dense(), oracle.matmul(a, b))

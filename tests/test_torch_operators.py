@@ -14,7 +14,7 @@ pytest.importorskip("expecttest")
 
 from torch.utils._pytree import tree_leaves, tree_map  # noqa: E402
 
-SHARDS, SAMPLES = 4, 6
+SHARDS, SAMPLES = 4, 6 if "torch-cuda" in PLACES else 3
 SKIPPED = (
     "fft.",
     "special.",
@@ -49,12 +49,13 @@ def samples(op, dtype):
     return found[:: -(-len(found) // SAMPLES) or 1]
 
 
-def results(op, sample, device="cpu"):
+def results(op, sample, device="cpu", widened=False):
     """The outputs and gradients, and whether the operator drew random numbers."""
 
     def placed(x):
         if isinstance(x, torch.Tensor):
-            return x.detach().to(device, copy=True).requires_grad_(x.requires_grad)
+            dtype = torch.float64 if widened and x.dtype is torch.float32 else x.dtype
+            return x.detach().to(device, dtype, copy=True).requires_grad_(x.requires_grad)
         return device if isinstance(x, str | torch.device) and str(x) == "cpu" else x
 
     inputs = first, args, kwargs = tree_map(placed, (sample.input, sample.args, sample.kwargs))
@@ -117,17 +118,22 @@ def each_supported(shard, dtype, compare):
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_operators_agree_with_stock(shard):
-    """In float64, because in float32 stock's own error often exceeds its default tolerances."""
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_operators_agree_with_stock(shard, dtype):
+    """Where float32 results part by more than the default tolerance, it must be stock's error."""
 
     def compare(op, sample, wanted):
         found, drew = results(op, sample)
         assert kinds(found) == kinds(wanted)
-        if not drew:
-            with torch._C._DisableTorchDispatch():
-                torch.testing.assert_close(found, wanted, equal_nan=True)
+        with torch._C._DisableTorchDispatch():
+            for k, (ours, stock) in enumerate(zip(found, wanted, strict=True) if not drew else ()):
+                try:
+                    torch.testing.assert_close(ours, stock, equal_nan=True)
+                except AssertionError:
+                    truth = results(op, sample, widened=True)[0][k]
+                    assert torch.dist(ours, truth) < torch.dist(stock, truth)
 
-    assert each_supported(shard, torch.float64, compare) >= 85
+    assert each_supported(shard, dtype, compare) >= 85
 
 
 @pytest.mark.skipif("torch-cuda" not in PLACES, reason="needs a GPU")

@@ -10,14 +10,17 @@ import os
 import sys
 
 from samebits._backends.cuda.compiler import Module, all_modules, compile_module
+from samebits._derivatives.fusing import expression_of
+from samebits.nn._activations import _gelu_gradient
 
+FORMULA = Module("formula", formula=expression_of(_gelu_gradient, (True, True)))
 TURNS = (90, 75, 120)
 
 
 def main() -> None:
-    pairs = list(itertools.product(all_modules(), map(int, sys.argv[1:])))
+    pairs = list(itertools.product([*all_modules(), FORMULA], map(int, sys.argv[1:])))
     if not pairs:
-        pairs = [(Module("fused", "float32"), 80)]  # which has tensor-core code of its own
+        pairs = [(Module("fused", "float32"), 80), (FORMULA, 90)]  # sm_80 has its own tensor code
         for _, of_source in itertools.groupby(all_modules(), lambda module: module.source):
             pairs += zip(of_source, itertools.cycle(TURNS))
     modules, targets = zip(*pairs, strict=True)

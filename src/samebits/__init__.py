@@ -91,10 +91,14 @@ __all__ = [
 
 def _put_on_trial(modules: _cuda.Modules, module: _cuda.Module) -> None:
     from samebits._arrays.own_arrays import upload
+    from samebits._derivatives.fusing import check_fusion
     from samebits._selftest import check_module
 
-    backend = _cuda.CudaBackend(modules, on_trial=True)
-    check_module(module.family, module.element, _functools.partial(upload, backend=backend))
+    place = _functools.partial(upload, backend=_cuda.CudaBackend(modules, on_trial=True))
+    if module.formula:
+        check_fusion(module.formula, place)
+    else:
+        check_module(module.family, module.element, place)
 
 
 _cuda.Modules.trial = _put_on_trial

@@ -110,6 +110,11 @@ def _promote_pair(a: DType, b: DType) -> DType:
     return next((wide for wide in (*own, FLOAT32) if holds(wide, a) and holds(wide, b)), FLOAT64)
 
 
+def working_type(dtype: DType) -> DType:
+    """The type of a composite's steps."""
+    return FLOAT64 if dtype is FLOAT64 else FLOAT32
+
+
 def sum_type(dtype: DType) -> DType:
     if dtype.is_float:
         return dtype

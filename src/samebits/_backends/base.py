@@ -12,6 +12,7 @@ from samebits._jobs.codes import Fault
 from samebits._jobs.draw import Draw
 from samebits._jobs.elementwise import Elementwise
 from samebits._jobs.evaluation import Evaluation
+from samebits._jobs.fusion import Fusion
 from samebits._jobs.grouping import Grouping
 from samebits._jobs.layout import Shape
 from samebits._jobs.product import Gemm, Tile
@@ -91,6 +92,10 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def draw(self, work: Draw) -> Job: ...
+
+    def fuse(self, work: Fusion) -> Job | None:
+        """One kernel for a whole formula, where that pays."""
+        return None
 
     def multiply_fused(self, work: Reduction) -> Job:
         """A product of one narrow type, with kept axes as for a blocked one, in a single kernel."""

@@ -75,6 +75,10 @@ def _seam_of(kind: type) -> Any:
     return None
 
 
+def is_recorded(value: Any) -> bool:
+    return bool((seam := _seam_of(value.__class__)) and seam.is_recorded(value))
+
+
 def differentiable(rule: Rule) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         signature = inspect.signature(function)

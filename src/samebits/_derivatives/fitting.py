@@ -5,7 +5,7 @@ from typing import Any
 from samebits import _ops
 from samebits._arrays.moves import TorchMoves, moves_of
 from samebits._derivatives.attach import Gradients, differentiable
-from samebits._dtypes import FLOAT32, FLOAT64, resolve
+from samebits._dtypes import resolve, working_type
 from samebits._jobs.layout import Shape
 from samebits._ops import products
 from samebits._ops.shapes import as_axes, broadcast_shape, check_axes
@@ -48,14 +48,11 @@ def convert(x: Any, dtype: Any) -> Any:
 
 
 def widened(x: Any) -> Any:
-    """x in the working type of a formula: float64, or else float32. Numbers stay as they are."""
+    """x in the working type of a formula. Numbers and integers stay as they are."""
     if not hasattr(x, "dtype"):
         return x
-    return (
-        x
-        if (own := resolve(x.dtype)) in (FLOAT32, FLOAT64) or not own.is_float
-        else convert(x, FLOAT32)
-    )
+    own = resolve(x.dtype)
+    return convert(x, working_type(own)) if own.is_float else x
 
 
 def _spread_axes(shape: Shape, target: Shape) -> tuple[int, ...]:

@@ -1,9 +1,9 @@
 """One operation over broadcast operands: the Python side of _kernels/jobs/elementwise.h."""
 
 import dataclasses
+import enum
 
 from samebits._dtypes import DType
-from samebits._jobs.codes import Operation
 from samebits._jobs.layout import Axis, Shape, pack_axes, pack_words, size_of
 
 
@@ -11,7 +11,7 @@ from samebits._jobs.layout import Axis, Shape, pack_axes, pack_words, size_of
 class Elementwise:
     shape: Shape
     dtype: DType
-    operation: Operation
+    operation: enum.IntEnum
     operand_types: tuple[DType, ...]
     immediate: tuple[bool, ...]  # the operand's bits stand in place of its address
     axes: tuple[Axis, ...]

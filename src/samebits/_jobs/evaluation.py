@@ -3,8 +3,8 @@
 import dataclasses
 import enum
 
-from samebits._dtypes import DType
-from samebits._jobs.layout import Axis, Shape, pack_axes, pack_words, size_of
+from samebits._jobs.elementwise import Elementwise
+from samebits._jobs.layout import pack_words
 
 
 class Function(enum.IntEnum):
@@ -24,22 +24,8 @@ class Function(enum.IntEnum):
 
 
 @dataclasses.dataclass(frozen=True)
-class Evaluation:
-    shape: Shape
-    dtype: DType  # an integer type only for a power of integers
-    function: Function
-    operand_types: tuple[DType, ...]
-    immediate: tuple[bool, ...]  # the operand's bits stand in place of its address
-    axes: tuple[Axis, ...]
+class Evaluation(Elementwise):
+    """`operation` is a Function. The type is an integer only for a power of integers."""
 
-    @property
-    def count(self) -> int:
-        return size_of(self.axes)
-
-    def pack(self, forced: bool, tile: int = 0) -> bytes:
-        # Operands that the function lacks are immediate zeros.
-        types = (*self.operand_types, self.dtype, self.dtype)[:3]
-        immediates = sum(flag << k for k, flag in enumerate((*self.immediate, True, True)))
-        words = pack_words(self.function, self.dtype.code, *(t.code for t in types), immediates)
-        sizes = pack_words(self.count, tile, len(self.axes))
-        return words + sizes + pack_axes(self.axes) + pack_words(forced)
+    def pack(self, tile: int = 0, forced: bool = False) -> bytes:
+        return super().pack(tile) + pack_words(forced)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from samebits import _derivatives as d
+from samebits._derivatives.fusing import fused
 from samebits.nn._operands import as_arrays, float_type
 
 ROOT_HALF = float.fromhex("0x1.6a09e667f3bcdp-1")
@@ -17,22 +18,42 @@ def _uses_tanh(approximate: str) -> bool:
     return approximate == "tanh"
 
 
+def _gelu(f: Any, x: Any) -> Any:
+    return f.multiply(f.multiply(x, 0.5), f.erfc(f.multiply(x, -ROOT_HALF)))
+
+
+def _gelu_gradient(f: Any, g: Any, x: Any) -> Any:
+    below = f.multiply(f.erfc(f.multiply(x, -ROOT_HALF)), 0.5)
+    bell = f.exp(f.multiply(f.multiply(x, x), -0.5))
+    return f.multiply(g, f.fma(f.multiply(x, OVER_ROOT_TWO_PI), bell, below))
+
+
+def _tanh_gelu(f: Any, x: Any) -> Any:
+    return f.multiply(x, f.sigmoid(f.multiply(f.fma(f.multiply(x, x), CUBIC, LINEAR), x)))
+
+
+def _tanh_gelu_gradient(f: Any, g: Any, x: Any) -> Any:
+    square = f.multiply(x, x)
+    inner = f.multiply(f.fma(square, CUBIC, LINEAR), x)
+    growth = f.multiply(f.fma(square, 3 * CUBIC, LINEAR), x)
+    return f.multiply(g, f.multiply(f.sigmoid(inner), f.fma(growth, f.sigmoid(-inner), 1)))
+
+
+def _silu(f: Any, x: Any) -> Any:
+    return f.multiply(x, f.sigmoid(x))
+
+
+def _silu_gradient(f: Any, g: Any, x: Any) -> Any:
+    return f.multiply(g, f.multiply(f.sigmoid(x), f.fma(x, f.sigmoid(-x), 1)))
+
+
 def gelu_gradient(g: Any, input: Any, approximate: str) -> Any:
-    x = d.widened(input)
-    square = d.multiply(x, x)
-    if _uses_tanh(approximate):
-        inner = d.multiply(d.fma(square, CUBIC, LINEAR), x)
-        growth = d.multiply(d.fma(square, 3 * CUBIC, LINEAR), x)
-        slope = d.multiply(d.sigmoid(inner), d.fma(growth, d.sigmoid(-inner), 1))
-    else:
-        below = d.multiply(d.erfc(d.multiply(x, -ROOT_HALF)), 0.5)
-        slope = d.fma(d.multiply(x, OVER_ROOT_TWO_PI), d.exp(d.multiply(square, -0.5)), below)
-    return d.multiply(d.widened(g), slope)
+    formula = _tanh_gelu_gradient if _uses_tanh(approximate) else _gelu_gradient
+    return fused(formula, g, input, dtype=input.dtype)
 
 
 def silu_gradient(g: Any, input: Any) -> Any:
-    x = d.widened(input)
-    return d.multiply(d.widened(g), d.multiply(d.sigmoid(x), d.fma(x, d.sigmoid(-x), 1)))
+    return fused(_silu_gradient, g, input, dtype=input.dtype)
 
 
 @d.differentiable(
@@ -41,17 +62,11 @@ def silu_gradient(g: Any, input: Any) -> Any:
 def gelu(input: Any, approximate: str = "none") -> Any:
     """(x / 2) erfc(-x / sqrt 2); with "tanh", x sigmoid(2 sqrt(2 / pi) (x + 0.044715 x^3))."""
     (x,) = as_arrays("gelu", input)
-    result, x = float_type("gelu", x), d.widened(x)
-    if _uses_tanh(approximate):
-        out = d.multiply(x, d.sigmoid(d.multiply(d.fma(d.multiply(x, x), CUBIC, LINEAR), x)))
-    else:
-        out = d.multiply(d.multiply(x, 0.5), d.erfc(d.multiply(x, -ROOT_HALF)))
-    return d.convert(out, result)
+    return fused(_tanh_gelu if _uses_tanh(approximate) else _gelu, x, dtype=float_type("gelu", x))
 
 
 @d.differentiable(lambda g, input: {"input": lambda: silu_gradient(g, input)})
 def silu(input: Any) -> Any:
     """x sigmoid(x)."""
     (x,) = as_arrays("silu", input)
-    result, x = float_type("silu", x), d.widened(x)
-    return d.convert(d.multiply(x, d.sigmoid(x)), result)
+    return fused(_silu, x, dtype=float_type("silu", x))

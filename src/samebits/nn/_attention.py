@@ -8,17 +8,31 @@ from samebits import _derivatives as d
 from samebits._arrays import describe
 from samebits._arrays.moves import moves_of
 from samebits._derivatives.attach import Gradients
+from samebits._derivatives.fusing import fused
 from samebits._derivatives.products import contract
-from samebits._dtypes import BOOL, resolve
+from samebits._dtypes import BOOL, resolve, working_type
 from samebits._jobs.layout import ceil_div
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to
-from samebits.nn._operands import as_arrays, float_type, working_type
-from samebits.nn._softmax import largest
+from samebits.nn._operands import as_arrays, float_type
+from samebits.nn._softmax import centred_product, largest, quotient, shifted_exp
 from samebits.random import Generator
 
 NAME = "scaled_dot_product_attention"
 CPU_TILE_SCORES, GPU_TILE_SCORES = 1 << 22, 1 << 25
 BLOCK = 64  # keys that share a stream of dropout's draws; tiles are whole blocks
+
+
+def _scores(f: Any, products: Any, scale: Any, added: Any, seen: Any) -> Any:
+    scores = f.fma(products, scale, added)
+    return scores if seen is None else f.where(seen, scores, -math.inf)
+
+
+def _shares(f: Any, scores: Any, shift: Any, total: Any) -> Any:
+    return f.divide(shifted_exp(f, scores, shift), total)
+
+
+def _dropped(f: Any, x: Any, lost: Any, kept_share: Any) -> Any:
+    return f.where(lost, 0, f.divide(x, kept_share))
 
 
 class Attention:
@@ -97,8 +111,7 @@ class Attention:
         if self.causal:
             before = self._numbers(keys) <= self._numbers(rows)[:, None]
             seen = before if seen is None else seen & before
-        scores = d.fma(products, self.scale, added)
-        return scores if seen is None else self.xp.where(seen, scores, -math.inf)
+        return fused(_scores, products, self.scale, added, seen)
 
     def weights(self, rows: range) -> tuple[Any, Any, Any]:
         """exp(score - shift), the shift and their sum, which are 0 and 1 in an empty row."""
@@ -106,7 +119,7 @@ class Attention:
         last = (scores.ndim - 1,)
         shift = largest(scores, last)
         shift = self.xp.where(shift == -math.inf, 0, shift)
-        weights = d.exp(d.subtract(scores, shift))
+        weights = fused(shifted_exp, scores, shift)
         total = d.sum(weights, last, keepdims=True)
         return weights, shift, self.xp.where(total == 0, 1, total)
 
@@ -116,7 +129,7 @@ class Attention:
             return x
         if self._lost[0] != (rows, keys):
             self._lost = (rows, keys), self._draw_lost(rows, keys)
-        return self.xp.where(self._lost[1], 0, d.divide(x, 1 - self.dropout or 1))
+        return fused(_dropped, x, self._lost[1], 1 - self.dropout or 1)
 
     def _draw_lost(self, rows: range, keys: range) -> Any:
         blocks, lines = (
@@ -138,10 +151,9 @@ class Attention:
         for rows in self.tiles(self.queries, self.keys):
             weights, _, total = self.weights(rows)
             keys = self.seen_by(rows)
-            tiles.append(
-                d.divide(d.matmul(self.dropped(weights, rows, keys), _lines(self.v, keys)), total)
-            )
-        return d.convert(self.join_heads(self.joined(tiles)), self.dtype)
+            mixed = d.matmul(self.dropped(weights, rows, keys), _lines(self.v, keys))
+            tiles.append(fused(quotient, mixed, total, dtype=self.dtype))
+        return self.join_heads(self.joined(tiles))
 
 
 def _lines(x: Any, span: range) -> Any:
@@ -162,9 +174,9 @@ class _Backward:
         for rows in tiles:
             keys = a.seen_by(rows)
             weights, shift, total = a.weights(rows)
-            shares, pull = d.divide(weights, total), self._pull(rows, keys)
+            shares, pull = fused(quotient, weights, total), self._pull(rows, keys)
             mean_pull = d.sum_products(shares, pull, (shares.ndim - 1,))
-            of_scores = d.multiply(shares, d.subtract(pull, mean_pull))
+            of_scores = fused(centred_product, shares, pull, mean_pull)
             facts.append((shift, total, mean_pull))
             of_queries.append(d.matmul(of_scores, _lines(finite_keys, keys)))
             if keeps_scores:
@@ -186,8 +198,8 @@ class _Backward:
                 shares, of_scores = self._whole
             else:
                 shift, total, mean_pull = (_lines(fact, rows) for fact in self._facts)
-                shares = d.divide(d.exp(d.subtract(a.scores(rows, keys), shift)), total)
-                of_scores = d.multiply(shares, d.subtract(self._pull(rows, keys), mean_pull))
+                shares = fused(_shares, a.scores(rows, keys), shift, total)
+                of_scores = fused(centred_product, shares, self._pull(rows, keys), mean_pull)
             key_shape, value_shape = ((*s[:-2], len(keys), s[-1]) for s in a.shapes[1:])
             of_keys.append(contract(of_scores.mT, _lines(finite_queries, rows), key_shape, None))
             of_values.append(

@@ -9,40 +9,51 @@ import ml_dtypes
 from samebits import _derivatives as d
 from samebits._derivatives.attach import Gradients
 from samebits._derivatives.fitting import product_to
-from samebits._dtypes import resolve
+from samebits._derivatives.fusing import fused
+from samebits._dtypes import resolve, working_type
 from samebits.nn._operands import as_arrays, float_type
 
 Axes = tuple[int, ...]
 
 
 def moments(x: Any, axes: Axes) -> tuple[Any, Any]:
-    return d.mean(x, axes, keepdims=True), d.var(x, axes, keepdims=True)
+    dtype = working_type(resolve(x.dtype))
+    return d.mean(x, axes, dtype=dtype, keepdims=True), d.var(x, axes, dtype=dtype, keepdims=True)
 
 
 def inverse_deviation(variance: Any, eps: float) -> Any:
     return d.rsqrt(d.add(variance, eps))
 
 
-def standardized(x: Any, mean: Any, gain: Any) -> Any:
-    return d.multiply(x if mean is None else d.subtract(x, mean), gain)
-
-
-def affine(x: Any, weight: Any, bias: Any) -> Any:
-    weight, bias = d.widened(weight), d.widened(bias)
+def _normalized(f: Any, x: Any, mean: Any, gain: Any, weight: Any, bias: Any) -> Any:
+    x = f.multiply(x if mean is None else f.subtract(x, mean), gain)
     if weight is None:
-        return x if bias is None else d.add(x, bias)
-    return d.multiply(x, weight) if bias is None else d.fma(x, weight, bias)
+        return x if bias is None else f.add(x, bias)
+    return f.multiply(x, weight) if bias is None else f.fma(x, weight, bias)
+
+
+def normalized(
+    x: Any, mean: Any, gain: Any, weight: Any = None, bias: Any = None, dtype: Any = None
+) -> Any:
+    return fused(_normalized, x, mean, gain, weight, bias, dtype=dtype)
+
+
+def weighted(g: Any, weight: Any) -> Any:
+    return g if weight is None else d.multiply(g, d.widened(weight))
+
+
+def _input_gradient(f: Any, h: Any, standard: Any, along: Any, mean: Any, gain: Any) -> Any:
+    return _normalized(f, f.fma(standard, along, h), mean, gain, None, None)
 
 
 def input_gradient(
     g: Any, standard: Any, gain: Any, weight: Any, axes: Axes, *, centred: bool = True
 ) -> Any:
     """gain (h - mean(h) - standard mean(h standard)), with h = g weight."""
-    h = affine(g, weight, None)
+    h = weighted(g, weight)
     along = d.divide(d.sum_products(h, standard, axes), -math.prod(h.shape[k] for k in axes))
-    return standardized(
-        d.fma(standard, along, h), d.mean(h, axes, keepdims=True) if centred else None, gain
-    )
+    mean = d.mean(h, axes, keepdims=True) if centred else None
+    return fused(_input_gradient, h, standard, along, mean, gain)
 
 
 def trailing_axes(name: str, x: Any, normalized_shape: Any, *parameters: Any) -> Axes:
@@ -63,14 +74,15 @@ def _layer_statistics(x: Any, axes: Axes, eps: float) -> tuple[Any, Any]:
 
 
 def _rms_statistics(x: Any, axes: Axes, eps: float | None) -> tuple[None, Any]:
+    working = working_type(resolve(x.dtype))
     if eps is None:
-        eps = float(ml_dtypes.finfo(resolve(x.dtype).numpy).eps)
-    square = d.divide(d.sum_products(x, x, axes), math.prod(x.shape[k] for k in axes))
-    return None, inverse_deviation(square, eps)
+        eps = float(ml_dtypes.finfo(working.numpy).eps)
+    total = d.sum_products(x, x, axes, dtype=working)
+    return None, inverse_deviation(d.divide(total, math.prod(x.shape[k] for k in axes)), eps)
 
 
 def _gradients(g: Any, x: Any, mean: Any, gain: Any, weight: Any, axes: Axes) -> Gradients:
-    g, standard = d.widened(g), standardized(x, mean, gain)
+    g, standard = d.widened(g), normalized(x, mean, gain)
     return {
         "input": lambda: input_gradient(g, standard, gain, weight, axes, centred=mean is not None),
         "weight": lambda: product_to(g, standard, tuple(weight.shape), weight.dtype),
@@ -97,10 +109,8 @@ def layer_norm(
     """fma((x - mean) rsqrt(var + eps), weight, bias), with exact statistics of the last axes."""
     x, weight, bias = as_arrays("layer_norm", input, weight, bias)
     axes = trailing_axes("layer_norm", x, normalized_shape, weight, bias)
-    result, x = float_type("layer_norm", x), d.widened(x)
-    return d.convert(
-        affine(standardized(x, *_layer_statistics(x, axes, eps)), weight, bias), result
-    )
+    result = float_type("layer_norm", x)
+    return normalized(x, *_layer_statistics(x, axes, eps), weight, bias, result)
 
 
 @d.differentiable(_rms_rule)
@@ -110,5 +120,5 @@ def rms_norm(
     """(x rsqrt(sum(x^2) / n + eps)) weight. By default eps is the working type's epsilon."""
     x, weight = as_arrays("rms_norm", input, weight)
     axes = trailing_axes("rms_norm", x, normalized_shape, weight)
-    result, x = float_type("rms_norm", x), d.widened(x)
-    return d.convert(affine(standardized(x, *_rms_statistics(x, axes, eps)), weight, None), result)
+    result = float_type("rms_norm", x)
+    return normalized(x, *_rms_statistics(x, axes, eps), weight, None, result)

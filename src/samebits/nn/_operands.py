@@ -6,7 +6,7 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._arrays.moves import moves_of
-from samebits._dtypes import FLOAT32, FLOAT64, DType, promote, resolve
+from samebits._dtypes import DType, promote, resolve
 
 
 def as_arrays(name: str, *operands: Any) -> list[Any]:
@@ -34,7 +34,3 @@ def float_type(name: str, *arrays: Any) -> DType:
     if not dtype.is_float:
         raise TypeError(f"{name}() needs floats, not {dtype}. Convert its input first.")
     return dtype
-
-
-def working_type(dtype: DType) -> DType:
-    return FLOAT64 if dtype is FLOAT64 else FLOAT32

@@ -7,6 +7,7 @@ from samebits import _derivatives as d
 from samebits._arrays.moves import moves_of
 from samebits._derivatives.attach import Gradients
 from samebits._derivatives.fitting import unreduced
+from samebits._derivatives.fusing import fused
 from samebits._ops.shapes import AxisArgument, as_axes, as_axis, check_axes
 from samebits.nn._operands import as_arrays, float_type
 
@@ -28,18 +29,37 @@ def _prepared(name: str, input: Any, dim: int, dtype: Any) -> tuple[Any, tuple[i
     (x,) = as_arrays(name, input)
     x = x if dtype is None else d.convert(x, dtype)
     result = float_type(name, x)
-    x, axes = d.widened(x), axes_of(name, x, as_axis(name, dim))
-    return d.subtract(x, largest(x, axes)), axes, result
+    return d.widened(x), axes_of(name, x, as_axis(name, dim)), result
+
+
+def shifted_exp(f: Any, x: Any, shift: Any) -> Any:
+    return f.exp(f.subtract(x, shift))
+
+
+def quotient(f: Any, x: Any, y: Any) -> Any:
+    return f.divide(x, y)
+
+
+def centred_product(f: Any, x: Any, y: Any, centre: Any) -> Any:
+    return f.multiply(x, f.subtract(y, centre))
+
+
+def _twice_shifted(f: Any, x: Any, first: Any, second: Any) -> Any:
+    return f.subtract(f.subtract(x, first), second)
+
+
+def _log_softmax_gradient(f: Any, g: Any, out: Any, total: Any) -> Any:
+    return f.fma(f.exp(out), -total, g)
 
 
 def softmax_gradient(g: Any, out: Any, axes: tuple[int, ...]) -> Any:
     g, out = d.widened(g), d.widened(out)
-    return d.multiply(out, d.subtract(g, d.sum_products(g, out, axes)))
+    return fused(centred_product, out, g, d.sum_products(g, out, axes))
 
 
 def log_softmax_gradient(g: Any, out: Any, axes: tuple[int, ...]) -> Any:
     g = d.widened(g)
-    return d.fma(d.exp(d.widened(out)), -d.sum(g, axes, keepdims=True), g)
+    return fused(_log_softmax_gradient, g, out, d.sum(g, axes, keepdims=True))
 
 
 @d.differentiable(
@@ -51,10 +71,9 @@ def softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
     >>> softmax([0.0, 0.0, float("-inf")]).tolist()
     [0.5, 0.5, 0.0]
     """
-    shifted, axes, result = _prepared("softmax", input, dim, dtype)
-    weights = d.exp(shifted)
-    del shifted
-    return d.convert(d.divide(weights, d.sum(weights, axes, keepdims=True)), result)
+    x, axes, result = _prepared("softmax", input, dim, dtype)
+    weights = fused(shifted_exp, x, largest(x, axes))
+    return fused(quotient, weights, d.sum(weights, axes, keepdims=True), dtype=result)
 
 
 @d.differentiable(
@@ -62,14 +81,15 @@ def softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
 )
 def log_softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
     """s - log(sum(exp(s))) along `dim`, with s = x - max x."""
-    shifted, axes, result = _prepared("log_softmax", input, dim, dtype)
-    total = d.sum(d.exp(shifted), axes, keepdims=True)
-    return d.convert(d.subtract(shifted, d.log(total)), result)
+    x, axes, result = _prepared("log_softmax", input, dim, dtype)
+    shift = largest(x, axes)
+    total = d.sum(fused(shifted_exp, x, shift), axes, keepdims=True)
+    return fused(_twice_shifted, x, shift, d.log(total), dtype=result)
 
 
 def _logsumexp_rule(g: Any, input: Any, dim: Any) -> Gradients:
     x, axes = d.widened(input), axes_of("logsumexp", input, dim)
-    weights = d.exp(d.subtract(x, largest(x, axes)))
+    weights = fused(shifted_exp, x, largest(x, axes))
     share = d.divide(unreduced(d.widened(g), x.shape, axes), d.sum(weights, axes, keepdims=True))
     return {"input": lambda: d.multiply(weights, share)}
 
@@ -82,6 +102,6 @@ def logsumexp(input: Any, dim: AxisArgument = None, keepdim: bool = False) -> An
     axes, xp = axes_of("logsumexp", x, dim), moves_of(x).xp
     shift = largest(x, axes)
     shift = xp.where(xp.isfinite(shift), shift, 0)
-    total = d.sum(d.exp(d.subtract(x, shift)), axes, keepdims=True)
+    total = d.sum(fused(shifted_exp, x, shift), axes, keepdims=True)
     out = d.convert(d.add(d.log(total), shift), result)
     return out if keepdim else out.reshape([n for k, n in enumerate(x.shape) if k not in axes])

@@ -19,5 +19,5 @@ class FunctionPlanner(Backend):
         terms = work.count * TERMS_PER_ELEMENT
         tasks, tile = split_evenly(work.count, tasks_for(terms))
         kernel = "evaluate" if work.dtype.is_float else "integer_power"
-        parameters = work.pack(_settings.current().force_exact, tile)
+        parameters = work.pack(tile, _settings.current().force_exact)
         return CpuJob(work, [(kernel, parameters, tasks, threads_for(terms))])

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import re
 import tempfile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -35,6 +36,7 @@ class Module(NamedTuple):
 
     family: str
     element: str = "any"
+    formula: str = ""  # the expression that a module of that family computes
 
     @property
     def source(self) -> Path:
@@ -43,10 +45,13 @@ class Module(NamedTuple):
     @property
     def definitions(self) -> list[str]:
         element = BY_NAME.get(self.element)
-        macros = {
+        macros: dict[str, int | str] = {
             "SB_ELEMENT": element.code if element else NO_TYPE,
             **FAMILIES[self.family].macros(element),
         }
+        if self.formula:
+            operands = 1 + max(map(int, re.findall(r"x\[(\d)\]", self.formula)))
+            macros |= {"SB_FORMULA": self.formula, "SB_OPERANDS": operands}
         return [f"-D{name}={value}" for name, value in macros.items()]
 
 

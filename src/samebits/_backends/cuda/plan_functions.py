@@ -1,12 +1,17 @@
-"""Grids for elementary functions."""
+"""Grids for elementary functions, and for formulas of them."""
+
+import math
 
 from samebits._backends.base import Job
 from samebits._backends.cuda.compiler import Module
 from samebits._backends.cuda.families.functions import share_of
 from samebits._backends.cuda.job import Launch
-from samebits._backends.cuda.planner import BLOCK, Planner, element_of
+from samebits._backends.cuda.planner import BLOCK, WARP, Planner, element_of
 from samebits._jobs.evaluation import Evaluation
+from samebits._jobs.fusion import Fusion
 from samebits._jobs.layout import ceil_div
+
+FORMULA_SHARE = 8  # as in formula.cu
 
 
 class FunctionPlanner(Planner):
@@ -16,4 +21,13 @@ class FunctionPlanner(Planner):
         name = "evaluate_function" if work.dtype.is_float else "raise_integers"
         kernel = self.modules.function(Module("functions", element_of(work.dtype)), name)
         grid = ceil_div(work.count, share_of(work.dtype) * BLOCK)
-        return self._job(work, [Launch(kernel, grid, BLOCK, work.pack(self._forced))])
+        return self._job(work, [Launch(kernel, grid, BLOCK, work.pack(forced=self._forced))])
+
+    def fuse(self, work: Fusion) -> Job:
+        extent = work.lines[0].extent
+        lanes = min(1 << (ceil_div(extent, FORMULA_SHARE) - 1).bit_length(), WARP)
+        teams_per_line = ceil_div(extent, lanes * FORMULA_SHARE)
+        teams = teams_per_line * math.prod(line.extent for line in work.lines[1:])
+        kernel = self.modules.function(Module("formula", formula=work.expression), "formula")
+        parameters = work.pack(self._forced, lanes, teams_per_line, teams)
+        return self._job(work, [Launch(kernel, ceil_div(teams * lanes, BLOCK), BLOCK, parameters)])

@@ -3,6 +3,7 @@
 // A thread takes SB_ROUNDS packs of SB_PACK neighbouring elements, and loads each while it works on
 // the one before. It goes back for unsettled elements at the end, so the later stages compete with
 // the first for no registers.
+#include "cuda/float32_attempt.h"
 #include "cuda/grid.h"
 #include "jobs/evaluation.h"
 
@@ -123,11 +124,7 @@ struct Source {
 template <class F, class... Doubles>
 SB_INLINE Settled attempt_bits(Doubles... x) {
   if constexpr (SB_ELEMENT == kFloat32) {
-    // The conversion is the rounding, and takes fewer instructions than NarrowGrid.
-    const double rough = F::rough(x...);
-    const float inner = float(rough * (1 - kRoughRadius<F>));
-    const float outer = float(rough * (1 + kRoughRadius<F>));
-    return {bit_cast<u32>(outer), inner == outer};
+    return attempt_float32<F>(x...);
   } else {
     const Rounded<double> result = attempt<F>(SB_ELEMENT, x...);
     return {encode(SB_ELEMENT, result.value), result.settled};

@@ -17,6 +17,7 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     random,
     reductions,
     resampling,
+    segments,
     sparse,
     spatial,
 )

@@ -23,10 +23,12 @@ replaces("threshold")(
 replaces("threshold_backward")(
     lambda g, x, edge: evaluate(torch.ops.aten.threshold_backward, g, x, edge) if edge else STOCK
 )
-pointwise("gelu")(nn.gelu)
-pointwise("gelu_backward")(lambda g, x, approximate="none": gelu_gradient(g, x, approximate))
-pointwise("silu")(nn.silu)
-pointwise("silu_backward")(silu_gradient)
+pointwise("gelu", widens=False)(nn.gelu)
+pointwise("gelu_backward", widens=False)(
+    lambda g, x, approximate="none": gelu_gradient(g, x, approximate)
+)
+pointwise("silu", widens=False)(nn.silu)
+pointwise("silu_backward", widens=False)(silu_gradient)
 pointwise("sigmoid_backward")(lambda g, y: g * ((1 - y) * y))
 pointwise("tanh_backward")(lambda g, y: g * sb.fma(-y, y, 1))
 pointwise("hardtanh")(lambda x, low=-1, high=1: clamp(x, low, high))

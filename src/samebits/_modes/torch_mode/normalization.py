@@ -4,23 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from samebits import _derivatives as sb
-from samebits._modes.torch_mode.pointwise import laid_out_like, wide
+from samebits._modes.torch_mode.pointwise import laid_out_like, wide, working_type
 from samebits._modes.torch_mode.tables import replaces
 from samebits.nn._normalization import (
     Axes,
-    affine,
     input_gradient,
     inverse_deviation,
     moments,
-    standardized,
+    normalized,
     trailing_axes,
+    weighted,
 )
 
 
 def _normalized(x: Any, axes: Axes, weight: Any, bias: Any, eps: float) -> tuple[Any, Any, Any]:
-    mean, variance = moments(widened := wide(x), axes)
+    mean, variance = moments(x, axes)
     gain = inverse_deviation(variance, eps)
-    return affine(standardized(widened, mean, gain), weight, bias).to(x.dtype), mean, gain
+    return normalized(x, mean, gain, weight, bias, x.dtype), mean, gain
 
 
 def _gradients(
@@ -36,10 +36,10 @@ def _gradients(
 ) -> tuple[Any, ...]:
     """Statistics are over `axes`, or fixed. Parameters have `shape`, and serve `shared` axes."""
     dtype = x.dtype if weight is None else weight.dtype
-    g, standard = wide(g), standardized(wide(x), mean, gain)
+    g, standard = wide(g), normalized(x, mean, gain)
     formulas: tuple[Callable[[], Any], ...] = (
         lambda: (
-            affine(g, weight, None) * gain
+            weighted(g, weight) * gain
             if axes is None
             else input_gradient(g, standard, gain, weight, axes)
         ).to(x.dtype),
@@ -122,9 +122,9 @@ def batch(
     momentum: float,
     eps: float,
 ) -> Any:
-    widened, axes = wide(x), (0, *range(2, x.ndim))
+    working, axes = working_type(x.dtype), (0, *range(2, x.ndim))
     if training:
-        mean, variance = (z.view(-1) for z in moments(widened, axes))
+        mean, variance = (z.view(-1) for z in moments(x, axes))
         count = x.numel() // max(x.shape[1], 1)
         for running, now in (
             (running_mean, mean),
@@ -133,13 +133,10 @@ def batch(
             if running is not None:
                 running.copy_(sb.fma(now, momentum, running.to(now.dtype) * (1 - momentum)))
     else:
-        mean, variance = (
-            running_mean.to(widened.dtype),
-            running_variance.to(widened.dtype),
-        )
+        mean, variance = running_mean.to(working), running_variance.to(working)
     gain = inverse_deviation(variance, eps)
     *statistics, weight, bias = _by_channel(x, mean, gain, weight, bias)
-    out = laid_out_like(x, affine(standardized(widened, *statistics), weight, bias).to(x.dtype))
+    out = laid_out_like(x, normalized(x, statistics[0], statistics[1], weight, bias, x.dtype))
     return (out, mean, gain) if training else (out, x.new_empty(0), x.new_empty(0))
 
 

@@ -6,6 +6,7 @@ import torch
 
 from samebits import _derivatives as sb
 from samebits._modes.torch_mode.pointwise import wide, working_type
+from samebits._modes.torch_mode.sparse import sparse_product
 from samebits._modes.torch_mode.tables import SPARSE, STOCK, replaces
 
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
@@ -30,6 +31,12 @@ def _product(a: Any, b: Any, add: Any, dtype: Any) -> Any:
 def _register(plain: str, adding: tuple[str, ...]) -> None:
     def with_addend(add: Any, a: Any, b: Any, *others: Any, **factors: Any) -> Any:
         sparse = [x.layout is not torch.strided for x in (a, b)]
+        if plain == "mm" and add is None and all(sparse) and a.layout is b.layout:
+            return (
+                sparse_product(a, b)
+                if a.layout in (torch.sparse_coo, torch.sparse_csr)
+                else NotImplemented
+            )
         if (
             others
             or all(sparse)

@@ -96,6 +96,33 @@ def scaled(a: Any, factor: Any) -> Any:
     return STOCK if is_number and a.dtype.itemsize > 2 else NotImplemented
 
 
+@replaces("_sparse_sparse_matmul", table=SPARSE)
+def sparse_product(a: Any, b: Any) -> Any:
+    """Each stored result is the exact sum of its products. They are all listed first."""
+    if (a.ndim, b.ndim) != (2, 2) or a.shape[1] != b.shape[0] or a.dtype is not b.dtype:
+        return STOCK
+    if a.dense_dim() or b.dense_dim():
+        return NotImplemented
+    shape, (left, left_values), (right, right_values) = (len(a), b.shape[1]), *map(_entries, (a, b))
+    right, order = right.sort()
+    inner = left % max(len(b), 1)
+    first, last = (torch.searchsorted(right, (inner + k) * shape[1]) for k in (0, 1))
+    of_left = torch.repeat_interleave(last - first)
+    terms = torch.arange(len(of_left), device=a.device)
+    of_right = terms + (last - (last - first).cumsum(0))[of_left]
+    places = left[of_left] // len(b) * shape[1] + right[of_right] % shape[1]
+    distinct, slots = places.unique(return_inverse=True)
+    factors = _coo(
+        torch.stack([slots, order[of_right]]),
+        left_values[of_left],
+        (len(distinct), len(right)),
+        False,
+    )
+    indices = torch.stack([distinct // shape[1], distinct % shape[1]])
+    product = _coo(indices, sb.matmul(factors, right_values), shape, True)
+    return product if a.is_sparse else product.to_sparse_csr()
+
+
 @replaces("sparse_sampled_addmm", table=SPARSE)
 def sampled_product(pattern: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
     if pattern.layout is not torch.sparse_csr or pattern.ndim != 2:

@@ -19,4 +19,7 @@ def _macros(result: DType | None) -> dict[str, int]:
     return {"SB_PACK": _pack_of(result), "SB_ROUNDS": ROUNDS}
 
 
-FAMILIES = (Family("functions", "functions", (*FLOAT_ELEMENTS, "any"), _macros),)
+FAMILIES = (
+    Family("functions", "functions", (*FLOAT_ELEMENTS, "any"), _macros),
+    Family("formula", "formula", ()),  # compiled for each expression
+)
