@@ -48,6 +48,7 @@ bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/matmul_gpu.py
 	$(BIN)/python benchmarks/functions_gpu.py
 	$(BIN)/python benchmarks/random_gpu.py
+	$(BIN)/python benchmarks/layers.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
