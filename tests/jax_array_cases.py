@@ -85,6 +85,82 @@ def reductions():
     ]
 
 
+def _over_lanes(collective):
+    return jax.vmap(lambda row: collective(row, "lanes"), axis_name="lanes", out_axes=None)
+
+
+def general_reductions():
+    """Those that JAX does not see as sums, and those on integers that XLA's order would change."""
+    x, n = normal(40, 3), np.arange(100, dtype=np.int32)
+    padded, five = np.pad(x, ((4, 4), (0, 0))), np.int32(5)
+
+    def lopsided(a, b):
+        return 3 * a + b
+
+    return [
+        Case("psum", _over_lanes(lax.psum), (x,), lambda x: oracle.sum(x, 0)),
+        Case("pmax", _over_lanes(lax.pmax), (x,), lambda x: x.max(0)),
+        Case("pmin", _over_lanes(lax.pmin), (x,), lambda x: x.min(0)),
+        Case(
+            "reduce by adding to a traced zero",
+            lambda x, zero: lax.reduce(x, zero, lax.add, [0]),
+            (x, np.float32(0)),
+            lambda x, _: oracle.sum(x, 0),
+        ),
+        Case(
+            "reduce by adding to a weak value",
+            lambda x, start: lax.reduce(x, start, jnp.add, [0]),
+            (x.astype(float), 0.25),
+            lambda x, start: oracle.sum(np.r_[x, np.full((1, 3), start)], 0),
+        ),
+        Case(
+            "reduce_window by adding to a traced zero",
+            lambda x, zero: lax.reduce_window(x, zero, lambda a, b: b + a, (9, 1), (1, 1), "SAME"),
+            (x, np.float32(0)),
+            lambda x, _: np.stack([oracle.sum(padded[i : i + 9], 0) for i in range(40)]),
+        ),
+        Case(
+            "reduce of integers, from five",
+            lambda n: lax.reduce(n, five, lax.add, [0]),
+            (n,),
+            lambda n: n.sum(dtype=n.dtype) + five,
+        ),
+        Case(
+            "reduce of integers, by a function that is not associative",
+            lambda n: lax.reduce(n, five, lopsided, [0]),
+            (n,),
+            lambda n: _pairwise(lopsided, [*n, five]),
+        ),
+        Case(
+            "reduce_window of integers, from five",
+            lambda n: lax.reduce_window(n, five, lax.add, (50,), (50,), "VALID"),
+            (n,),
+            lambda n: n.reshape(2, 50).sum(1, n.dtype) + five,
+        ),
+    ]
+
+
+def integer_convolutions():
+    """Stock JAX on a GPU saturates the first, and cannot run the others."""
+
+    def case(source, target):
+        limits = np.iinfo(source)
+        x, kernel = generator("jax taps").integers(limits.min, limits.max, (2, 4, 4, 9), source)
+
+        def wrapped(x, kernel):
+            patches = np.lib.stride_tricks.sliding_window_view(x, 3, 2).astype(np.int64)
+            return np.einsum("ncpt,fct->nfp", patches, kernel.astype(np.int64)).astype(target)
+
+        return Case(
+            f"conv_general_dilated from {source} to {target}",
+            lambda x, kernel: lax.conv(x, kernel, (1,), "VALID", preferred_element_type=target),
+            (x, kernel[..., :3]),
+            wrapped,
+        )
+
+    return [case("int8", "int8"), case("int8", "int32"), case("uint32", "uint32")]
+
+
 def _ranked(row, key):
     return sorted(range(len(row)), key=lambda i: key(row[i]))
 

@@ -85,7 +85,7 @@ REFUSED = {
     "scatter with a function": lambda x: x.at[np.array([0, 0])].apply(jnp.exp),
     "pure_callback": lambda x: jax.pure_callback(np.exp, x, x),
     "rng_bit_generator": lambda _: jax.random.bits(jax.random.key(0, impl="rbg"), (4,)),
-    "cond on the platform": lambda x: lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos),
+    "platform_index": lambda x: lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos),
     "bessel_i0e": lambda x: lax.scan(lambda c, _: (lax.bessel_i0e(c), ()), x, length=2)[0],
 }
 
@@ -95,6 +95,13 @@ def test_forms_without_a_replacement_are_refused():
         for words, program in REFUSED.items():
             with pytest.raises(sb.UnsupportedOperation, match=f"JAX's {words}"):
                 jax.jit(program)(ONES)
+
+
+def test_a_branch_on_the_platform_is_refused_in_eager_code_too():
+    with mode():
+        with pytest.raises(sb.UnsupportedOperation, match=r"lax\.platform_dependent"):
+            REFUSED["platform_index"](ONES)
+        assert lax.platform_dependent(ONES, tpu=jnp.prod, default=jnp.sum) == 3
 
 
 def test_programs_built_ahead_of_time_outside_the_block_are_refused():

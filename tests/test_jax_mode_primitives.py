@@ -121,6 +121,12 @@ def test_array_primitives(platform, group):
         assert_close_to_stock([cases[i] for i in replaced], [results[i] for i in replaced])
 
 
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_forms_that_stock_jax_leaves_to_the_device(platform):
+    cases = [*arrays.general_reductions(), *arrays.integer_convolutions()]
+    assert_expected_bits(cases, run_in_mode(cases, platform))
+
+
 @pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cuda", "float32")])
 def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
     cases = [
@@ -132,7 +138,8 @@ def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
 
 def test_every_listed_primitive_has_a_case():
     x = np.ones((16, 16), np.float32)
-    cases = [case for group in ARRAY_GROUPS.values() for case in group()] + moves(x)
+    cases = [case for group in ARRAY_GROUPS.values() for case in group()]
+    cases += [*moves(x), *arrays.general_reductions()]
     for group in (
         elementwise.arithmetic,
         elementwise.exact,

@@ -69,6 +69,11 @@ class Equation:
         return mlir.lower_fun(function, multiple_results=True)(self._context, *self._operands)
 
 
+def enclosing_primitives() -> list[str]:
+    """The primitives whose lowering led to that of the current equation."""
+    return [equation.primitive.name for equation in _enclosing.equations[:-1]]
+
+
 def source_line() -> str | None:
     """The "file:line" at which the user's code traced the equation being lowered."""
     for equation in reversed(_enclosing.equations):

@@ -23,9 +23,11 @@ def other_axes(rank: int, *taken: Sequence[int]) -> list[int]:
 
 
 def _product(a: Array, b: Array, out: Any) -> Array:
-    if not is_float(out):
+    if is_float(out):
+        return matmul(a, b, dtype=out.dtype)
+    if is_float(a) or is_float(b):
         raise NoReplacement("of floats with an integer result")
-    return matmul(a, b, dtype=out.dtype)
+    return jnp.matmul(a.astype(out.dtype), b.astype(out.dtype))  # it wraps on every device
 
 
 def _dot_general(a: Array, b: Array, *, dimension_numbers: Any, out: Any, **_: Any) -> Array:

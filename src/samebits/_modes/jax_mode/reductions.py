@@ -10,11 +10,18 @@ import jax.numpy as jnp
 from jax import lax
 
 from samebits import _ops
-from samebits._modes.jax_mode.rules import Array, Rule
+from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule
 
 
 def _sum(x: Array, *, axes: Sequence[int], **_: Any) -> Array:
     return _ops.sum(x, tuple(axes))
+
+
+def _over_lanes(reduction: Callable[..., Array], x: Array, *, axes: Any, **_: Any) -> Array:
+    """A collective, once vmap has turned the names of its axes into positions."""
+    if not all(isinstance(axis, int) for axis in axes):
+        raise NoReplacement("over a mesh")
+    return reduction(x, axes)
 
 
 def _cumsum(x: Array, *, axis: int, reverse: bool, **_: Any) -> Array:
@@ -34,12 +41,23 @@ def in_pairs(combine: Callable[..., Sequence[Array]], terms: Sequence[Array]) ->
 
 def fold(jaxpr: Any, consts: Any, terms: Sequence[Array], starts: Sequence[Array]) -> list[Array]:
     """The user's own reduction along the first axis, with the initial values as last terms."""
-    shape = terms[0].shape[1:]
+    pairs = zip(terms, starts, strict=True)
+    terms = [jnp.concatenate([x, jnp.full((1, *x.shape[1:]), start)]) for x, start in pairs]
+    # JAX makes this a `reduce_sum` only if the initial value is not traced. jit must change no bit.
+    if _is_addition(jaxpr):
+        return [lax.reduce_sum(terms[0], (0,))]
     combine = partial(jax.core.eval_jaxpr, jaxpr, consts)
     for _axis in terms[0].shape:
         combine = jax.vmap(combine)
-    pairs = zip(terms, starts, strict=True)
-    return in_pairs(combine, [jnp.concatenate([x, jnp.full((1, *shape), s)]) for x, s in pairs])
+    return in_pairs(combine, terms)
+
+
+def _is_addition(jaxpr: Any) -> bool:
+    if [equation.primitive.name for equation in jaxpr.eqns] != ["add"]:
+        return False
+    (addition,) = jaxpr.eqns
+    has_both_terms = set(map(id, addition.invars)) == set(map(id, jaxpr.invars))
+    return has_both_terms and list(addition.outvars) == list(jaxpr.outvars)
 
 
 def _terms_first(x: Array, axes: Sequence[int], out: Any) -> Array:
@@ -79,6 +97,9 @@ def _log_add_exp(x: Array, y: Array) -> Array:
 
 RULES: dict[str, Rule] = {
     "reduce_sum": _sum,
+    "psum": partial(_over_lanes, lax.reduce_sum),
+    "pmax": partial(_over_lanes, lax.reduce_max),
+    "pmin": partial(_over_lanes, lax.reduce_min),
     "cumsum": _cumsum,
     "reduce_prod": _product,
     "reduce": _reduce,

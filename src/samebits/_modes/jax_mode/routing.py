@@ -19,7 +19,12 @@ from samebits._modes.jax_mode import (
     sparse,
     windows,
 )
-from samebits._modes.jax_mode.internals import INSTRUCTION, Equation, source_line
+from samebits._modes.jax_mode.internals import (
+    INSTRUCTION,
+    Equation,
+    enclosing_primitives,
+    source_line,
+)
 from samebits._modes.jax_mode.rules import FLOATS, Array, NoReplacement, PortableHere, Rule
 from samebits._modes.session import Session
 
@@ -29,8 +34,6 @@ RULES: dict[str, Rule] = {
     for name, rule in group.RULES.items()
 }
 
-# Ties and duplicates make these differ between devices on integers too.
-_ORDER_DEPENDENT = frozenset({"scatter", "sort", "top_k"})
 # These may do anything inside, or follow the platform, whatever types go in and out.
 _OPAQUE = frozenset(
     {"approx_top_k", "call_exported", "ffi_call", "pallas_call", "rng_bit_generator", "rng_uniform"}
@@ -58,8 +61,8 @@ def _rule_for(equation: Equation) -> Rule | None:
     name = equation.primitive.name
     if name in _OPAQUE:
         raise NoReplacement
-    if name == "cond" and _branches_on_platform(equation.params):
-        raise NoReplacement("on the platform (lax.platform_dependent)")
+    if name == "platform_index" and _parts_platforms(equation.params["platforms"]):
+        raise NoReplacement("(lax.platform_dependent)")  # eager code meets this and no `cond`
     if name in portable.MOVES and any(out.dtype == jnp.bfloat16 for out in equation.outputs):
         return partial(bits.moved, equation.primitive)  # XLA's CPU would convert it and back
     if name in portable.NAMES or _is_ours(equation):
@@ -68,7 +71,7 @@ def _rule_for(equation: Equation) -> Rule | None:
         return None
     types = [aval.dtype for aval in (*equation.inputs, *equation.outputs) if hasattr(aval, "dtype")]
     inexact = [dtype for dtype in types if jnp.issubdtype(dtype, jnp.inexact)]
-    if not inexact and name not in _ORDER_DEPENDENT:
+    if not inexact and not _differs_on_integers(name):
         return None
     if name not in RULES:
         raise NoReplacement
@@ -78,9 +81,17 @@ def _rule_for(equation: Equation) -> Rule | None:
     return RULES[name]
 
 
-def _branches_on_platform(params: dict[str, Any]) -> bool:
-    branches = params.get("branches_platforms") or ()
+def _parts_platforms(branches: Sequence[Sequence[str] | None]) -> bool:
     return any(("cpu" in names) != ("cuda" in names) for names in branches if names)
+
+
+def _differs_on_integers(name: str) -> bool:
+    if name in ("reduce", "reduce_window"):
+        # XLA takes the terms in any order, and the initial value any number of times. That is
+        # safe only where JAX chose the function, to write another primitive such as `argmax`.
+        return portable.CONTROL.issuperset(enclosing_primitives())
+    # Devices part at duplicates and ties, and a GPU's convolution saturates where the CPU's wraps.
+    return name in ("scatter", "sort", "top_k", "conv_general_dilated")
 
 
 def _is_ours(equation: Equation) -> bool:
