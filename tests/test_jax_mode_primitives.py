@@ -8,6 +8,7 @@ import jax_elementwise_cases as elementwise
 import numpy as np
 import oracle
 import pytest
+from jax import lax
 from jax_mode_tools import (
     TYPES,
     assert_close_to_stock,
@@ -21,6 +22,7 @@ from jax_sparse_cases import sparse_conversions, sparse_products
 from samples import edge_values, generator
 
 import samebits as sb
+from samebits._arrays import jax_arrays
 from samebits._demo.inputs import Inputs
 from samebits._modes import jax_mode
 from samebits._modes.jax_mode import routing, trial
@@ -74,6 +76,20 @@ def test_the_gpu_formulas_are_exact_where_the_cpu_flushes_nothing(dtype):
             cases, run_in_mode(cases, "cpu", optimised=dtype in ("float32", "float64"))
         )
     assert asked.called
+
+
+def test_a_short_loop_on_the_cpu_keeps_subnormals_without_a_callback():
+    def looped(case):
+        return case._replace(function=lambda *xs: lax.map(lambda row: case.function(*row), xs))
+
+    x, y = elementwise.hard_pairs("float32")
+    odd = np.arange(-99, 99, 2)
+    # Products and quotients that fall on ties between subnormals, or round up to a normal number.
+    x = np.r_[x, np.float32(np.ldexp([*odd, *(3 * odd), 2**24 - 1], -149))]
+    y = np.r_[y, np.float32([0.5] * len(odd) + [6] * len(odd) + [0.5])]
+    cases = [looped(c) for c in elementwise.arithmetic(x, y) if "convert" not in c.name]
+    with mock.patch.object(jax_arrays, "_program", side_effect=AssertionError("a callback")):
+        assert_expected_bits(cases, run_in_mode(cases, "cpu", optimised=True))
 
 
 def test_the_trial_catches_a_device_that_flushes_and_passes_one_that_does_not():

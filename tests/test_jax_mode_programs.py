@@ -125,6 +125,14 @@ def test_eager_code_and_every_transformation_agree():
         assert_bits(jax.jit(jax.vmap(jax.grad(cubes)))(rows), square + square + square)
 
 
+def test_a_traced_call_off_the_default_device_names_the_way_out():
+    x = jax.device_put(np.float32([1e30, 1, -1e30]), jax.devices("cpu")[0])
+    with on("cuda"), pytest.raises(Exception, match=r"jax\.default_device"):
+        run(sb.sum, x)
+    with on("cpu"):
+        assert run(sb.sum, x) == 1
+
+
 def test_direct_calls_work_inside_the_mode():
     x = np.float32([1e30, 1, -1e30])
     with mode():

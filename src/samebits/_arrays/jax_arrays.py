@@ -55,9 +55,16 @@ def _dense_layout(array: Any) -> Layout:
 
 
 def _address(buffer: Any, backend: Backend) -> int:
-    if backend is CPU:
-        return address_of(buffer.__array__())  # np.asarray would try slower protocols first
-    return int(buffer.__cuda_array_interface__["data"][0])
+    try:
+        if backend is CPU:
+            return address_of(buffer.__array__())  # np.asarray would try slower protocols first
+        return int(buffer.__cuda_array_interface__["data"][0])
+    except jax.errors.JaxRuntimeError as error:
+        # A traced array has no device, so the work was planned for the default one.
+        raise TypeError(
+            f"samebits planned this traced call for {backend.name}, but JAX runs it elsewhere. "
+            "Call it under `with jax.default_device(device):`, naming the arrays' device."
+        ) from error
 
 
 def _exportable(dtype: Any) -> Any:

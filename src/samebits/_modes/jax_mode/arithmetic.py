@@ -9,9 +9,12 @@ import numpy as np
 from jax import lax
 
 from samebits import _ops
-from samebits._modes.jax_mode import bits, native, trial
-from samebits._modes.jax_mode.internals import instruction
+from samebits._modes.jax_mode import bits, native, trial, unflushed
+from samebits._modes.jax_mode.internals import instruction, is_in_short_loop
 from samebits._modes.jax_mode.rules import Array, PortableHere, Rule, index_type, is_float
+
+# unflushed.py compiles slowly, so it is kept for where a callback's fixed cost is most of the time.
+MOST_ELEMENTS, MOST_EQUATIONS = 64, 64
 
 
 def _is_native(name: str, operands: tuple[Array, ...], target: Any) -> bool:
@@ -21,9 +24,20 @@ def _is_native(name: str, operands: tuple[Array, ...], target: Any) -> bool:
     ) and trial.native_is_exact(device, operands[0].dtype)
 
 
+def _is_unflushed(name: str, operands: tuple[Array, ...], out: Any) -> bool:
+    return (
+        out.size <= MOST_ELEMENTS
+        and is_in_short_loop(MOST_EQUATIONS)
+        and all(unflushed.covers(name, x.dtype, out.dtype) for x in operands)
+        and trial.passes(jax.config.jax_default_device, out.dtype, unflushed)
+    )
+
+
 def _ieee(name: str, *operands: Array, out: Any, **_: Any) -> Array:
     if _is_native(name, operands, out.dtype):
         return getattr(native, name)(*operands)
+    if _is_unflushed(name, operands, out):
+        return getattr(unflushed, name)(*operands)
     return getattr(_ops, name)(*operands, dtype=out.dtype)
 
 

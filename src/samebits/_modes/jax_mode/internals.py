@@ -1,13 +1,14 @@
 """Every use of JAX's private interface. It is tested with JAX 0.10 and 0.11."""
 
 import dataclasses
+import itertools
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
-from jax._src import source_info_util, stages
+from jax._src import core, source_info_util, stages
 from jax._src.interpreters import mlir
 from jax._src.lib.mlir.dialects import hlo
 from jax.extend.core import Primitive
@@ -72,6 +73,19 @@ class Equation:
 def enclosing_primitives() -> list[str]:
     """The primitives whose lowering led to that of the current equation."""
     return [equation.primitive.name for equation in _enclosing.equations[:-1]]
+
+
+def is_in_short_loop(most: int) -> bool:
+    """Whether the innermost loop around the current equation holds at most this many equations."""
+
+    def within(params: dict[str, Any]) -> Iterator[Any]:
+        for jaxpr in core.jaxprs_in_params(params):
+            for equation in jaxpr.eqns:
+                yield equation
+                yield from within(equation.params)
+
+    loops = [outer for outer in _enclosing.equations if outer.primitive.name in ("scan", "while")]
+    return bool(loops) and not any(itertools.islice(within(loops[-1].params), most, None))
 
 
 def source_line() -> str | None:

@@ -74,14 +74,18 @@ def _rounded(name: str, *operands: Array) -> Array:
 
 
 def _through_float64(name: str, *operands: Array) -> Array:
-    """A GPU's float32 division and root are approximate, and its float64 ones are not.
+    """A GPU's float32 division and root are approximate, and its float64 ones are not."""
+    narrow = astype(for_float32(name, *(astype(x, FLOAT64) for x in operands)), FLOAT32)
+    dtype = operands[0].dtype
+    return narrow if dtype == FLOAT32 else astype(narrow, dtype)
+
+
+def for_float32(name: str, *operands: Array) -> Array:
+    """A quotient or root of float32 values held in float64, which is still to be narrowed.
 
     The float64 result is rounded to a multiple of 4 ulps, on its bits. That keeps the compilers
     from narrowing the operation again, and undoes the error, under 1.5 ulps, of XLA's multiplying
     by the reciprocal of a constant. It moves nothing onto or over a midpoint of two float32
     numbers: a quotient that is not on one is over 8 ulps away, and a root over 4.
     """
-    wide = bits.of(_rounded(name, *(astype(x, FLOAT64) for x in operands)))
-    narrow = astype(bits.to_float(wide + 2 & ~3, FLOAT64), FLOAT32)
-    dtype = operands[0].dtype
-    return narrow if dtype == FLOAT32 else astype(narrow, dtype)
+    return bits.to_float(bits.of(_rounded(name, *operands)) + 2 & ~3, FLOAT64)

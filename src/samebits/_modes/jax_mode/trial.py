@@ -1,4 +1,4 @@
-"""Whether a device's compiler and flags leave the formulas of native.py exact.
+"""Whether a device's compiler and flags leave the formulas of native.py, or unflushed.py, exact.
 
 Each type is tried once, against our CPU kernels, on the inputs and expressions that XLA is known to
 get wrong. A device that fails gets our kernels instead: slower, with the same bits.
@@ -22,10 +22,10 @@ def native_is_exact(device: Any, dtype: Any) -> bool:
 
 
 @functools.cache
-def passes(device: Any, dtype: Any) -> bool:
+def passes(device: Any, dtype: Any, formulas: Any = native) -> bool:
     # The caller is in the middle of a lowering, whose state belongs to its thread.
     with ThreadPoolExecutor(1) as thread:
-        return not thread.submit(failures, device, *operands(dtype)).result()
+        return not thread.submit(failures, device, *operands(dtype), formulas).result()
 
 
 def operands(dtype: Any) -> tuple[Array, Array]:
@@ -45,22 +45,24 @@ def operands(dtype: Any) -> tuple[Array, Array]:
     return first, second
 
 
-def failures(device: Any, x: Array, y: Array) -> list[str]:
+def failures(device: Any, x: Array, y: Array, formulas: Any = native) -> list[str]:
     """The expressions that the device gets wrong."""
 
     def compute(*patterns: Array) -> dict[str, Array]:
         first, second = (bits.to_float(pattern, x.dtype) for pattern in patterns)
-        results = _expressions(native, jax.numpy.asarray, first, second)
+        results = _expressions(formulas, formulas.covers, jax.numpy.asarray, first, second)
         return {name: bits.of(result) for name, result in results.items()}
 
     patterns = [operand.view(bits.format_of(x.dtype).integer) for operand in (x, y)]
     with jax.enable_x64(True), jax.disable_jit(False), jax.transfer_guard("allow"):
         found = jax.device_get(jax.jit(compute)(*jax.device_put(patterns, device)))
-    wanted = _expressions(_ops, np.asarray, x, y)
+    wanted = _expressions(_ops, formulas.covers, np.asarray, x, y)
     return [name for name in wanted if wanted[name].tobytes() != found[name].tobytes()]
 
 
-def _expressions(ops: Any, array: Callable[..., Array], x: Array, y: Array) -> dict[str, Array]:
+def _expressions(
+    ops: Any, covers: Callable[..., bool], array: Callable[..., Array], x: Array, y: Array
+) -> dict[str, Array]:
     zero, third, six = (array(np.array(value, x.dtype)) for value in (0, 1 / 3, 6))
     results = {
         "x + y": ops.add(x, y),
@@ -71,9 +73,9 @@ def _expressions(ops: Any, array: Callable[..., Array], x: Array, y: Array) -> d
         "x * 6 * 1/3": ops.multiply(ops.multiply(x, six), third),
         "y + 6 + 1/3": ops.add(ops.add(y, six), third),
     }
-    if native.covers("divide", x.dtype, x.dtype):
+    if covers("divide", x.dtype, x.dtype):
         results |= {"x / y": ops.divide(x, y), "x / 6": ops.divide(x, six)}
     for other in FLOATS:
-        if other != x.dtype and native.covers("astype", x.dtype, other):
+        if other != x.dtype and covers("astype", x.dtype, other):
             results[f"to {other}"] = ops.astype(x, other)
     return results
