@@ -4,11 +4,12 @@ import itertools
 
 import function_oracle
 import jax
+import jax.numpy as jnp
 import numpy as np
 import oracle
 import pytest
 from checks import assert_bits
-from jax_mode_tools import on, run
+from jax_mode_tools import device, on, run
 from samples import generator
 
 import samebits as sb
@@ -74,6 +75,14 @@ def test_vmap_over_each_choice_of_operands(platform):
         assert not loops(together, inputs)
         for case in zip(run(together, inputs), wanted, names, strict=True):
             assert_bits(*case)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_eager_vmap_moves_numpy_lanes_to_the_device(platform):
+    x = lanes_of((5,), 0)
+    with on(platform):
+        assert jax.vmap(sb.sum)(x).devices() == {device(platform)}
+        assert_bits(jax.vmap(sb.dot, (0, None))(x, jnp.asarray(x[0])), oracle.matmul(x, x[0]))
 
 
 def test_vmap_nests_and_passes_through_jit_and_grad():

@@ -33,6 +33,8 @@ def call(operation: Operation, rule: Rule, arguments: dict[str, Any]) -> Any:
         return call(operation, rule, whole)  # there may be another vmap further out
 
     def batched(_count: int, varies: Any, arrays: dict[str, Any]) -> tuple[Any, bool]:
+        # Outside jit, vmap hands on NumPy arrays as it got them, and they are not on JAX's device.
+        arrays = {name: jnp.asarray(x) for name, x in arrays.items()}
         marked = {name: Lanes(x) if varies[0][name] else x for name, x in arrays.items()}
         return rule(again, **arguments | marked), True
 
