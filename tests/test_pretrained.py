@@ -70,3 +70,50 @@ def test_logits_depend_only_on_the_prompt_and_are_as_accurate_as_stock(name, dty
     errors = [(x - truth).square().mean().sqrt().item() for x in (ours, stock)]
     print(f"{name}, {dtype}: RMS error {errors[0]:.3g}, stock {errors[1]:.3g}")
     assert errors[0] <= errors[1]
+
+
+@pytest.mark.parametrize("name", ["openai-community/gpt2", "timm/resnet18.a1_in1k"])
+@pytest.mark.parametrize("training", [False, True])
+def test_the_checker_finds_nothing_wrong_forward_or_backward(name, training):
+    torch.manual_seed(0)
+    if "resnet" in name:
+        model, x = pretrained_resnet().to(DEVICE), torch.randn(2, 3, 224, 224)
+    else:
+        model = load(name, torch.float32)
+        x = transformers.AutoTokenizer.from_pretrained(name)(
+            " ".join(PROMPTS), return_tensors="pt"
+        ).input_ids
+
+    def step(x):
+        logits = model.train(training)(x)
+        logits = getattr(logits, "logits", logits).flatten(0, -2)
+        torch.nn.functional.cross_entropy(
+            logits, torch.arange(len(logits), device=DEVICE)
+        ).backward()
+
+    report = sb.check(step, x.to(DEVICE), allow="tf32")
+    print(f"{name}: {report.coverage}")
+    assert report.verdict == "rounding", str(report)
+
+
+def pretrained_resnet():
+    """timm's weights, in a ResNet-18 whose tensors come in the same order."""
+    import huggingface_hub
+    import safetensors.torch
+    import torch_models
+
+    path = huggingface_hub.hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    saved, model = safetensors.torch.load_file(path), torch_models.resnet()
+
+    def place(name):
+        *block, part, _ = name.replace("downsample.", "downsample").split(".")
+        parts = ["conv1", "bn1", "conv2", "bn2", "downsample0", "downsample1", "fc"]
+        return part == "fc", block, parts.index(part)
+
+    theirs = sorted(
+        {name.rpartition(".")[0] for name in saved}, key=lambda name: place(f"{name}.x")
+    )
+    ours = [module for module in model.modules() if hasattr(module, "weight")]
+    for module, prefix in zip(ours, theirs, strict=True):
+        module.load_state_dict({key: saved[f"{prefix}.{key}"] for key in module.state_dict()})
+    return model

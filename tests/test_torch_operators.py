@@ -15,6 +15,10 @@ pytest.importorskip("expecttest")
 from torch.utils._pytree import tree_leaves, tree_map  # noqa: E402
 
 SHARDS, SAMPLES = 4, 6 if "torch-cuda" in PLACES else 3
+CHECKED_TYPES = [
+    torch.float32,
+    *[torch.float64, torch.bfloat16, torch.float16] * ("torch-cuda" in PLACES),
+]
 SKIPPED = (
     "fft.",
     "special.",
@@ -163,3 +167,29 @@ def test_every_listed_operator_exists():
         for name in names
         if not (hasattr(torch.ops.aten, name) or hasattr(torch.ops.aten, f"{name}_"))
     ] == []
+
+
+@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize("dtype", CHECKED_TYPES, ids=str)
+def test_the_checker_raises_no_false_alarm(shard, dtype):
+    from samebits._checker.watching import watching
+    from samebits._checker.watching.observer import Observer
+
+    observer, device = (
+        Observer(frozenset(), varies=False),
+        "cuda" if "torch-cuda" in PLACES else "cpu",
+    )
+    with warnings.catch_warnings(action="ignore"):
+        for _, op in operators()[shard::SHARDS]:
+            # Stock PyTorch cannot run every sample here.
+            with contextlib.suppress(RuntimeError), watching(observer):
+                for sample in samples(op, dtype):
+                    results(op, sample, device)
+    alarms = [
+        str(finding)
+        for finding in observer.findings()
+        if finding.verdict == "wrong"
+        or (finding.verdict == "unchecked" and " rule " not in finding.explanation)
+    ]
+    assert not alarms, "\n".join(alarms)
+    assert observer.counts["exact"] + observer.counts["rounding"] > 500

@@ -4,6 +4,12 @@ import functools as _functools
 
 from samebits import linalg, nn, random, sparse, testing
 from samebits._backends import cuda as _cuda
+from samebits._checker.check import check
+from samebits._checker.judge import judge
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.report import Report
+from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.sampler import check_sampler
 from samebits._derivatives import (
     add,
     cos,
@@ -46,8 +52,13 @@ __version__ = "0.1.0"
 __all__ = [
     "Accumulator",
     "DeviceError",
+    "Finding",
+    "Report",
     "UnsupportedOperation",
+    "Verdict",
     "add",
+    "check",
+    "check_sampler",
     "cos",
     "cumsum",
     "diff",
@@ -62,6 +73,7 @@ __all__ = [
     "fingerprint",
     "fma",
     "index_add",
+    "judge",
     "linalg",
     "log",
     "log1p",

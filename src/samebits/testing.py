@@ -1,8 +1,11 @@
 """Assertions for test suites."""
 
+import typing as _typing
+
+from samebits._checker.judge import judge as _judge
 from samebits._ops.diff import diff as _diff
 
-__all__ = ["assert_same_bits"]
+__all__ = ["assert_rounding", "assert_same_bits"]
 
 
 def assert_same_bits(a: object, b: object, /) -> None:
@@ -15,3 +18,13 @@ def assert_same_bits(a: object, b: object, /) -> None:
     __tracebackhide__ = True  # pytest then points at the caller's line
     if difference := _diff(a, b):
         raise AssertionError(str(difference))
+
+
+def assert_rounding(result: object, op: object, /, *args: object, **options: _typing.Any) -> None:
+    """Raise AssertionError unless `result` is `op(*args)` up to rounding, as `samebits.judge` says.
+
+    A result that cannot be judged fails too. The message is the finding.
+    """
+    __tracebackhide__ = True
+    if not (finding := _judge(result, op, *args, **options)).ok:
+        raise AssertionError(str(finding))

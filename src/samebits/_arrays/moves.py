@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import _library_of
+from samebits._dtypes import resolve
 from samebits._jobs.layout import Shape
 
 
@@ -39,6 +40,10 @@ class Moves:
         """x without its derivative."""
         return x
 
+    def comparable(self, x: Any) -> Any:
+        """Something that has x's sign, and is equal in magnitude wherever x is. NaNs may be too."""
+        return self.constant(x)
+
     def largest(self, x: Any, axes: tuple[int, ...]) -> Any:
         """The maximum of float32 or float64, keeping the axes. Either sign of zero may come back,
         and a NaN may be overlooked.
@@ -46,8 +51,19 @@ class Moves:
         return self.xp.max(x, axes, keepdims=True)
 
 
+def is_zero(x: Any) -> Any:
+    return moves_of(x).comparable(x) == 0
+
+
 class FlushingMoves(Moves):
     """CuPy, and JAX on the CPU, compare subnormals as zeros. Integers are safe."""
+
+    def comparable(self, x: Any) -> Any:
+        if not resolve(x.dtype).is_float:
+            return x
+        bits = self.contiguous(self.constant(x)).view(f"i{x.dtype.itemsize}").reshape(x.shape)
+        size = bits & np.iinfo(bits.dtype).max
+        return self.xp.where(bits < 0, -size, size)
 
     def largest(self, x: Any, axes: tuple[int, ...]) -> Any:
         integer = np.dtype(f"i{x.dtype.itemsize}")

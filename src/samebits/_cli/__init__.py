@@ -5,9 +5,12 @@ from typing import Annotated
 import typer
 
 from samebits import __version__
+from samebits._cli.check import check
 from samebits._cli.demo import demo
 from samebits._cli.exits import reporting_bad_input
-from samebits._cli.run import SETTINGS, run
+from samebits._cli.judge import judge
+from samebits._cli.run import run
+from samebits._cli.script import SETTINGS
 from samebits._cli.selftest import selftest
 from samebits._cli.solve import solve
 
@@ -20,6 +23,8 @@ app = typer.Typer(
 app.command()(reporting_bad_input(demo))
 app.command()(reporting_bad_input(solve))
 app.command(context_settings=SETTINGS)(reporting_bad_input(run))
+app.command(context_settings=SETTINGS)(reporting_bad_input(check))
+app.command()(reporting_bad_input(judge))
 app.command()(reporting_bad_input(selftest))
 
 

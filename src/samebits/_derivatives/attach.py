@@ -11,9 +11,17 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
+from samebits import _arrays
+from samebits._arrays.moves import moves_of
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Gradients = Mapping[str, Callable[[], Any]]
 Rule = Callable[..., Gradients]
+
+SEAMS: dict[type, Any] = {}  # of array types that layers above define
+_OPERANDS = ("x", "y", "z", "a", "b", "add", "values")
 
 
 class Call:
@@ -46,6 +54,11 @@ class Call:
         from samebits._derivatives.fitting import fitted
 
         known = self._others | dict(zip(("out", *self.names), kept, strict=True))
+        known |= {
+            name: _arrays.like(moves_of(g).constant(g), np.asarray(known[name]))
+            for name in _OPERANDS
+            if isinstance(known.get(name), list | tuple)
+        }
         known |= {"g": g, "shapes": self.shapes, "dtypes": self.dtypes}
         formulas = self._rule(**{name: known[name] for name in _parameters(self._rule)})
         return [
@@ -64,6 +77,8 @@ def _parameters(rule: Rule) -> tuple[str, ...]:
 @functools.cache
 def _seam_of(kind: type) -> Any:
     """The module that records calls on arrays of this type, if any does."""
+    if kind in SEAMS:
+        return SEAMS[kind]
     if issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ())):
         from samebits._derivatives import in_torch
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from samebits import _ops
-from samebits._arrays.moves import moves_of
+from samebits._arrays.moves import is_zero, moves_of
 from samebits._derivatives.attach import Gradients, Rule, differentiable
 from samebits._derivatives.fitting import convert, multiply, product_to, widened
 from samebits._dtypes import resolve
@@ -43,11 +43,11 @@ def _pow_rule(g: Any, x: Any, y: Any) -> Gradients:
     def by_base() -> Any:
         if not hasattr(y, "dtype"):
             return multiply(g, multiply(pow(x, y - 1 if y else 0), y))
-        return multiply(g, multiply(pow(x, where(y == 0, 0, subtract(y, 1))), y))
+        return multiply(g, multiply(pow(x, where(is_zero(y), 0, subtract(y, 1))), y))
 
     def by_exponent() -> Any:
         base = add(moves_of(g).zeros((), g), x)
-        return multiply(g, multiply(pow(base, y), log(where(base == 0, 1, base))))
+        return multiply(g, multiply(pow(base, y), log(where(is_zero(base), 1, base))))
 
     return {"x": by_base, "y": by_exponent}
 

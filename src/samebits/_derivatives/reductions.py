@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from samebits import _ops
-from samebits._arrays.moves import moves_of
+from samebits._arrays.moves import is_zero, moves_of
 from samebits._derivatives.attach import Gradients, differentiable
 from samebits._derivatives.elementwise import divide, multiply, subtract
 from samebits._derivatives.fitting import sum, unreduced, widened
@@ -29,10 +29,8 @@ def _by_deviation(spread: Any, x: Any, axis: Any, ddof: float) -> Gradients:
 
 def _over(g: Any, out: Any, shape: Shape, axis: Any) -> Any:
     """g / out, and zero at the kink where out is zero."""
-    where = moves_of(g).xp.where
-    return unreduced(
-        where(out == 0, 0, divide(widened(g), where(out == 0, 1, widened(out)))), shape, axis
-    )
+    where, flat = moves_of(g).xp.where, is_zero(out)
+    return unreduced(where(flat, 0, divide(widened(g), where(flat, 1, widened(out)))), shape, axis)
 
 
 def _var_rule(g: Any, x: Any, axis: Any, ddof: float) -> Gradients:
@@ -48,13 +46,13 @@ def _norm_rule(g: Any, out: Any, x: Any, ord: float, axis: Any) -> Gradients:
     if ord == 2:
         return {"x": lambda: multiply(_over(g, out, x.shape, axis), x)}
     spread, fixed = unreduced(widened(g), x.shape, axis), moves.constant(x)
-    signs = moves.xp.sign(fixed)
+    ordered, where = moves.comparable(fixed), moves.xp.where
+    signs = where(ordered > 0, 1, where(ordered < 0, -1, moves.zeros(fixed.shape, fixed)))
     if ord == math.inf:  # equal maxima share it
-        signs = moves.xp.where(
-            abs(fixed) == norm(fixed, ord=ord, axis=axis, keepdims=True), signs, 0
-        )
+        largest = moves.comparable(norm(fixed, ord=ord, axis=axis, keepdims=True))
+        signs = where(abs(ordered) == largest, signs, 0)
         ties = sum(abs(signs), axis, keepdims=True)
-        spread = divide(spread, moves.xp.where(ties == 0, 1, ties))
+        spread = divide(spread, where(ties == 0, 1, ties))
     return {"x": lambda: multiply(spread, signs)}
 
 

@@ -53,7 +53,7 @@ class Block:
             _follow_blocks()
 
 
-def _is_imported(name: str) -> bool:
+def is_imported(name: str) -> bool:
     """Not while its own __init__ is still running: either may import the other half-way."""
     return hasattr(sys.modules.get(name), {"torch": "compiler", "jax": "numpy"}[name])
 
@@ -64,7 +64,7 @@ def _follow_blocks() -> None:
             while _undo:
                 _undo.popitem()[1]()
             return
-        if _is_imported("torch"):
+        if is_imported("torch"):
             mode = importlib.import_module("samebits._modes.torch_mode")
             if "torch" not in _undo:
                 _undo["torch"] = mode.install()
@@ -80,7 +80,7 @@ def _follow_blocks() -> None:
                         RuntimeWarning,
                         stacklevel=2,
                     )
-        if _is_imported("jax"):
+        if is_imported("jax"):
             strict = _blocks[-1]._session.strict
             if strict != _jax_session.strict and "jax" in _undo:
                 _undo.pop("jax")()

@@ -31,7 +31,7 @@ class _Form(NamedTuple):
 
 
 @functools.cache
-def _form_of(operator: Any) -> _Form:
+def form_of(operator: Any) -> _Form:
     space, _, name = operator._schema.name.partition("::")
     in_place = name.endswith("_") and not name.endswith("__")
     name = name.removesuffix("_") if in_place and name not in DENSE else name
@@ -118,7 +118,7 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        form, kwargs = _form_of(operator), kwargs or {}
+        form, kwargs = form_of(operator), kwargs or {}
         if (form.portable and not (form.coalesces and _has_duplicates(args[0]))) or not (
             session := self.session
         ):

@@ -52,6 +52,11 @@ def _on_one(name: str, in_place: bool, kwargs: Any) -> Callable[..., Any]:
     return lambda *args: function(*args, **kwargs)
 
 
+def _are_alike(tensors: Any) -> bool:
+    kinds = {(x.shape, x.dtype, x.device) for x in tensors}
+    return len(kinds) == 1 and all(x.layout is torch.strided and x.is_contiguous() for x in tensors)
+
+
 def _runs(args: Any, joins: bool) -> Iterator[range]:
     """Neighbours that can be taken as one long vector, which saves most of the calls."""
     lists = [x for x in args if _is_tensors(x)]
@@ -59,22 +64,9 @@ def _runs(args: Any, joins: bool) -> Iterator[range]:
     start, size, before = 0, 0, None
     for k, tensors in enumerate(zip(*lists, strict=True)):
         first = tensors[0]
-        alike = (
-            all(
-                x.shape == first.shape
-                and x.dtype is first.dtype
-                and x.device == first.device
-                and x.is_contiguous()
-                for x in tensors
-            )
-            if joins and first.layout is torch.strided
-            else False
-        )
-        kind = (
-            (first.dtype, first.device, first.ndim == 0, *(repr(x[k]) for x in numbers))
-            if alike
-            else k
-        )
+        kind: Any = k
+        if joins and _are_alike(tensors):
+            kind = first.dtype, first.device, first.ndim == 0, *(repr(x[k]) for x in numbers)
         size += first.numel()
         if k > start and (kind != before or size > MOST_JOINED):
             yield range(start, k)
@@ -83,10 +75,19 @@ def _runs(args: Any, joins: bool) -> Iterator[range]:
     yield range(start, len(lists[0]))
 
 
+def _with_listed_numbers(name: str, args: Any) -> Any:
+    packed = "addc" in name and len(args) == 4 and isinstance(args[3], torch.Tensor)
+    return (*args[:3], args[3].tolist()) if packed else args
+
+
+def arguments_of_each(name: str, args: Any) -> list[list[Any]]:
+    args = _with_listed_numbers(name, args)
+    count = len(next(x for x in args if _is_list(x)))
+    return [[x[k] if _is_list(x) else x for x in args] for k in range(count)]
+
+
 def for_each(mode: Any, name: str, in_place: bool, args: Any, kwargs: Any) -> Any:
-    name = name.removeprefix("_foreach_")
-    if name.startswith("addc") and len(args) == 4 and isinstance(args[3], torch.Tensor):
-        args = (*args[:3], args[3].tolist())
+    name, args = name.removeprefix("_foreach_"), _with_listed_numbers(name, args)
     function, results = _on_one(name, in_place, kwargs), []
     lead = next(x for x in args if _is_list(x))
     # A tensor that appears twice must see its first change.

@@ -1,0 +1,1 @@
+"""Is it rounding or a bug, and where? docs/checker.md describes the method."""

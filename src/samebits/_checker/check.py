@@ -1,0 +1,230 @@
+"""Checks a function, or a block of code, that need know nothing of samebits."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from samebits._backends.cuda.driver import device_count
+from samebits._checker import whole
+from samebits._checker.judge import judge, name_of
+from samebits._checker.judging.twin import Twins
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.report import Report
+from samebits._checker.reporting.reproducer import SavedResult
+from samebits._checker.reporting.verdict import Verdict, allowed_precisions
+from samebits._checker.reruns import Reruns
+from samebits._checker.sweep import Sweep, batch_axes, edges
+from samebits._checker.watching.observer import Observer
+from samebits._checker.watching.sites import Site, calling_site
+from samebits._errors import DeviceError
+
+
+def check(
+    fn: Callable[..., Any],
+    /,
+    *args: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    batch_axis: Any = None,
+    out_axis: int = 0,
+    batch_sizes: Iterable[int] | None = None,
+    devices: Iterable[Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    allow: Iterable[str] | str = (),
+    repeats: int = 1,
+) -> Report:
+    """Call `fn(*args, **kwargs)`, and judge each float operation on the inputs that it really got.
+
+    `batch_axis`, an int for the first argument or one int or None for each, sweeps the batch size;
+    results have their batch along `out_axis`. `reference` is a trusted function of the same
+    arguments, for code that cannot be seen into. `fn` is called `repeats` more times, to see if its
+    results repeat. Only the first call leaves a trace on tensors and random generators.
+
+    >>> import numpy as np
+    >>> report = check(lambda x: x.mean(axis=0), np.full((100_000, 2), 0.1, np.float32))
+    >>> report.ok, report.findings[0].inaccurate
+    (True, True)
+    """
+    for name, function in (("fn", fn), ("reference", reference or fn)):
+        if not callable(function):
+            raise TypeError(
+                f"check() needs a function for {name}, not {type(function).__name__}. To judge a "
+                "result, use sb.judge."
+            )
+    allowed, site = allowed_precisions(allow), calling_site()
+    sizes = None if batch_sizes is None else [operator.index(size) for size in batch_sizes]
+    if sizes is not None and (batch_axis is None or min(sizes, default=0) < 1):
+        raise ValueError(
+            "check() needs batch_sizes to be positive, and batch_axis to say which axis they are "
+            "of."
+        )
+    batch = None if batch_axis is None else batch_axes(batch_axis, args)
+
+    observer = Observer(allowed, named_devices(devices), batches=batch is not None)
+    reruns = Reruns(fn, args, dict(kwargs or {}))
+    results = reruns.first(observer)
+    against_reference = functools.partial(_against_reference, reruns, reference, allowed)
+    with reruns.harmless():
+        judged = against_reference(reruns.arguments, results, observer)
+        covered = bool(judged)
+        repeated = _repeated(reruns, results, observer, operator.index(repeats))
+        sweep = batch and Sweep(
+            reruns, *batch, operator.index(out_axis), allowed, against_reference
+        )
+        if batch and sweep and reruns.draws:
+            observer.note(
+                "The function draws random numbers, so its rows were not compared between batch "
+                "sizes."
+            )
+        if batch and sweep:
+            sweep.run(sizes or edges(batch[1]))
+
+    operations, varies = observer.findings(), {"run"} if repeated else set()
+    if sweep:
+        judged = _merged(operations, judged, sweep)
+        if not (sweep.compared or reruns.draws) and len(sweep.trials) > 1:
+            observer.note(
+                f"No result has the batch along axis {out_axis}, so no rows were compared. Set "
+                "out_axis."
+            )
+    whole_findings = [_placed(finding, fn, site) for finding in (*judged, *repeated)]
+    if repeated or any("run" in finding.varies_with for finding in operations):
+        for (
+            finding
+        ) in whole_findings:  # a difference between runs would pass for one between batches
+            finding.varies_with -= {"batch"} if finding.ok else set()
+    trials = sorted(sweep.trials.values()) if sweep else []
+    return report_of(
+        observer,
+        whole_findings,
+        operations,
+        covered=covered,
+        varies_with=varies,
+        batch_sweep=trials,
+    )
+
+
+def report_of(
+    observer: Observer, whole_findings: Any = (), operations: Any = None, **more: Any
+) -> Report:
+    notes = list(observer.notes)
+    if observer.passed_over:
+        notes.append(
+            f"{observer.passed_over:,} more only moved, compared or drew values, and were not "
+            "judged."
+        )
+    operations = observer.findings() if operations is None else operations
+    return Report.of(operations, observer.counts, list(whole_findings), notes=notes, **more)
+
+
+def named_devices(devices: Iterable[Any] | None) -> list[str] | None:
+    if devices is None:
+        return None
+    names = [
+        str(getattr(d, "platform", d)).partition(":")[0]
+        for d in ([devices] if isinstance(devices, str) else devices)
+    ]
+    names = ["cuda" if name == "gpu" else name for name in names]
+    if unknown := set(names) - {"cpu", "cuda"}:
+        raise ValueError(f"The devices to compare are cpu and cuda, not {min(unknown)!r}.")
+    if "cuda" in names and not device_count():
+        raise DeviceError("There is no GPU to compare with. Leave cuda out of the devices.")
+    return names
+
+
+def _placed(finding: Finding, fn: Any, site: Site) -> Finding:
+    """A whole function's place is where it is defined, if that is known."""
+    if finding.file is None:
+        code = getattr(fn, "__code__", None)
+        finding.file, finding.line = (code.co_filename, code.co_firstlineno) if code else site[:2]
+    return finding
+
+
+def _against_reference(
+    reruns: Reruns,
+    reference: Any,
+    allow: frozenset[str],
+    arguments: Any,
+    results: dict[str, Any],
+    observer: Observer,
+) -> list[Finding]:
+    if reference is None:
+        return []
+    if name_of(reference) and list(results) == [""]:
+        finding = judge(results[""], reference, *arguments[0], allow=allow, **arguments[1])
+        return [dataclasses.replace(finding, operation="the result", key="", file=None, via=None)]
+    twins = Twins(
+        lambda *arguments: reruns.again(arguments, function=reference),
+        arguments,
+        unit=observer.coarsest_unit,
+    )
+    findings = whole.compare(results, twins, allow, "the reference")
+    for finding in findings:
+        if finding.verdict is Verdict.WRONG and finding.worst:
+            finding._reproduce = SavedResult(arguments[0], arguments[1], results[finding.key or ""])
+    for key in twins.results.keys() - results.keys():
+        text = "The reference has this result, and the function does not."
+        findings.append(
+            Finding(
+                Verdict.WRONG,
+                f"the result{key}",
+                text,
+                "make the two return the same",
+                gist="the function has no such result",
+                key=key,
+            )
+        )
+    return findings
+
+
+def _repeated(
+    reruns: Reruns, results: dict[str, Any], observer: Observer, repeats: int
+) -> list[Finding]:
+    """Findings on the results that another run changes."""
+    for _ in range(repeats if results else 0):
+        twins = Twins(
+            lambda *arguments: reruns.again(arguments),
+            reruns.arguments,
+            unit=observer.coarsest_unit,
+        )
+        if not reruns.keeps_state:
+            _ = twins.results
+        if reruns.keeps_state:
+            observer.note(
+                "The function changes tensors that outlive it, so only its operations were "
+                "repeated, and not the whole."
+            )
+            break
+        changed = [
+            f
+            for f in whole.compare(results, twins, observer.allow, "another run")
+            if f.verdict is not Verdict.EXACT
+        ]
+        for finding in changed:
+            finding.varies_with = {"run"}
+            if not finding.ok:
+                finding.verdict, finding.gist = (
+                    Verdict.UNCHECKED,
+                    "another run differs by more than rounding",
+                )
+                finding.advice = (
+                    "look for a race, or for state or random numbers that the function keeps"
+                )
+        if changed:
+            return changed
+    return []
+
+
+def _merged(operations: list[Finding], judged: list[Finding], sweep: Sweep) -> list[Finding]:
+    """Findings of the first call learn their least batch size. The sweep's others are added."""
+    others = dict(sweep.findings)
+    for finding in (*operations, *judged):
+        place = finding.operation, finding.file, finding.line, finding.via
+        if place in others and others[place].verdict.rank >= finding.verdict.rank:
+            twin = others.pop(place)
+            finding.batch_size = twin.batch_size if twin.verdict is finding.verdict else None
+            finding.varies_with |= twin.varies_with
+            if finding.batch_size and finding.batch_size > 1:
+                finding.varies_with.add("batch")
+    return [*judged, *others.values()]

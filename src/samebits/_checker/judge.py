@@ -1,0 +1,186 @@
+"""One result from anywhere, against one of samebits' operations."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from samebits import _derivatives, nn
+from samebits._checker.judging import bench
+from samebits._checker.judging.evidence import finding_of, pattern_of
+from samebits._checker.judging.judgement import Judgement, judge_claim
+from samebits._checker.judging.primitives import CLAIMS
+from samebits._checker.nests import is_dense
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.reproducer import SavedResult
+from samebits._checker.reporting.verdict import Verdict, allowed_precisions
+from samebits._checker.watching.sites import calling_site
+from samebits._dtypes import BY_NAME, DType, resolve, working_type
+from samebits._ops.diff import diff
+from samebits.sparse._formats import is_sparse, parts_of
+from samebits.sparse._prepared import Prepared, from_parts
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    name: getattr(_derivatives, name, None) or getattr(nn, name) for name in sorted(CLAIMS)
+}
+_OPERANDS = {
+    "x",
+    "y",
+    "z",
+    "a",
+    "b",
+    "add",
+    "values",
+    "index",
+    "input",
+    "weight",
+    "bias",
+    "query",
+    "key",
+    "value",
+    "attn_mask",
+}
+_NUMBERS = (bool, int, float)
+
+
+def name_of(op: Any) -> str | None:
+    return next(
+        (
+            name
+            for name, own in OPERATIONS.items()
+            if op is own or (isinstance(op, str) and op == name)
+        ),
+        None,
+    )
+
+
+def judge(
+    result: Any,
+    op: Any,
+    /,
+    *args: Any,
+    accumulate: Any = None,
+    allow: Iterable[str] | str = (),
+    **op_kwargs: Any,
+) -> Finding:
+    """Say whether `result` is `op(*args)` up to rounding. There is no tolerance to choose.
+
+    `op` is a primitive or a function of `sb.nn`, or its name. `accumulate` is the type that the
+    kernel claims to sum in, by default at least float32. `allow` names reduced precisions, such as
+    "tf32", that are to count as rounding.
+
+    >>> x = np.array([1e8, 1, -1e8], np.float32)
+    >>> print(judge(x.sum(), "sum", x).verdict, judge(np.float32(100), "sum", x).verdict)
+    rounding wrong
+    """
+    name, allowed = name_of(op), allowed_precisions(allow)
+    if name is None:
+        raise TypeError(
+            f"judge() takes one of samebits' operations, not {getattr(op, '__name__', op)!r}: "
+            f"{', '.join(OPERATIONS)}. For any other function, use sb.check(..., reference=)."
+        )
+    working = None if accumulate is None else resolve(accumulate)
+    if working is not None and not working.is_float:
+        raise TypeError(f"judge() needs a float type for accumulate, not {working}.")
+    function = OPERATIONS[name]
+    try:
+        bound = inspect.signature(function).bind(*args, **op_kwargs).arguments
+    except TypeError as error:
+        raise TypeError(
+            f"judge() cannot call {name}{inspect.signature(function)}: {error}."
+        ) from None
+    like = next((x for x in (result, *bound.values()) if bench.is_tensor(x) and is_dense(x)), None)
+    arguments = {key: _on_bench(x, like) if key in _OPERANDS else x for key, x in bound.items()}
+
+    ours = _on_bench(
+        np.asarray(x) if isinstance(x := function(**arguments), np.generic) else x, like
+    )
+    found = _as_result(result, ours, like)
+    if tuple(found.shape) != tuple(ours.shape):
+        raise ValueError(
+            f"judge() got a result of shape {tuple(found.shape)}, but {name} of these arguments "
+            "has "
+            f"shape {tuple(ours.shape)}. Check the order of the arguments, and options such as "
+            "axis."
+        )
+    finding = _judged(name, found, ours, arguments, working, allowed)
+    finding.file, finding.line, finding.via = calling_site()
+    if finding.verdict is Verdict.WRONG and finding.worst:
+        finding._reproduce = SavedResult(args, op_kwargs, found)
+    return finding
+
+
+def _on_bench(x: Any, like: Any) -> Any:
+    if x is None or type(x) in _NUMBERS or isinstance(x, Prepared):
+        return x
+    if is_sparse(x):
+        format, shape, *arrays = parts_of(x.detach() if bench.is_tensor(x) else x)
+        return from_parts(format, shape, *(bench.beside(like, array) for array in arrays))
+    return bench.beside(like, x)
+
+
+def _as_result(result: Any, ours: Any, like: Any) -> Any:
+    """Plain numbers take the type of the right result, if it holds them."""
+    found, dtype = bench.beside(like, result), bench.type_of(ours)
+    if is_dense(result) and (bench.type_of(found).is_float or not dtype.is_float):
+        return found
+    with np.errstate(all="ignore"):
+        narrowed = bench.cast(found, dtype) if dtype.is_float else found
+    return narrowed if bench.same(bench.wide(narrowed), bench.wide(found)) else bench.wide(found)
+
+
+def _judged(
+    name: str,
+    found: Any,
+    ours: Any,
+    arguments: dict[str, Any],
+    working: DType | None,
+    allow: frozenset[str],
+) -> Finding:
+    natural, dtype = bench.type_of(ours), bench.type_of(found)
+    if not natural.is_float:
+        return judged_integers(name, found, ours)
+    if dtype is natural and bench.same(found, ours):
+        return finding_of(Judgement(Verdict.EXACT, "It has samebits' own bits."), name, found)
+    if not any(map(is_dense, arguments.values())):
+        arguments = {
+            key: np.asarray(float(x)) if type(x) in _NUMBERS and key in _OPERANDS else x
+            for key, x in arguments.items()
+        }
+    if name.endswith("softmax") and arguments.get("dtype") is not None:
+        arguments["input"] = bench.cast(arguments["input"], natural)
+    options = {
+        key: x for key, x in arguments.items() if key not in ("dtype", "keepdims", "generator")
+    }
+    claim = CLAIMS[name](**options)
+    if claim is None:
+        return Finding(
+            Verdict.UNCHECKED,
+            name,
+            "The weights that dropout kept are unknown.",
+            "judge it without dropout",
+        )
+    own = working_type(min(natural, dtype, key=lambda each: each.size))
+    if working is not None and working.precision < own.precision:
+        # A kernel that says it sums in a narrow type may do so, and is held to what that explains.
+        allow, working = allow | {working.name}, None
+    return finding_of(judge_claim(found, claim, working or own, allow), name, found)
+
+
+def judged_integers(name: str, found: Any, right: Any) -> Finding:
+    found, right = bench.host(found), bench.host(right)
+    finding = Finding(
+        Verdict.EXACT, name, "Every element is exact.", dtype=found.dtype.name, shape=found.shape
+    )
+    if (bad := np.asarray(found != right)).any():
+        if found.dtype.name in BY_NAME and found.dtype == right.dtype:
+            finding.max_ulps = diff(found, right).max_ulps
+        index = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
+        finding.verdict, finding.advice = Verdict.WRONG, "look for the bug in the code that made it"
+        finding.explanation = (
+            f"Integers are not rounded, but {f'element {list(index)}' if index else 'it'} is "
+            f"{found[index]} and not {right[index]}."
+        )
+        finding.pattern = pattern_of(bad, found[bad].astype(np.float64)) if bad.size > 1 else None
+    return finding

@@ -1,0 +1,1 @@
+"""One result against what its operation should give."""

@@ -1,0 +1,265 @@
+"""Running error analysis: a float64 value, and how far honest code may have strayed from it.
+
+Values come from samebits' own operations, and radii from the array library's.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samebits import _ops
+from samebits._checker.judging import bench
+from samebits._checker.judging.claim import Model, Orders, roundings
+from samebits._dtypes import FLOAT64, DType
+from samebits._matmul import matmul
+from samebits._ops import functions
+
+# The most ulps that CUDA, NumPy, PyTorch or XLA was documented or seen to lose, rounded up.
+ULPS = dict.fromkeys(("log", "log1p", "log2", "sin", "cos", "rsqrt"), 4)
+ULPS |= dict.fromkeys(("exp", "expm1", "tanh", "sigmoid", "erf", "erfc", "pow"), 8)
+ULPS |= {"divide": 2, "sqrt": 2}
+
+# These go through exp2 or a square, so their argument is rounded on the way.
+_SCALED_ARGUMENT = ("exp", "expm1", "sigmoid", "erfc")
+_LEAST = {"log": 0.0, "log2": 0.0, "log1p": -1.0, "sqrt": 0.0, "rsqrt": 0.0}
+
+
+def _is_zero(radius: Any) -> bool:
+    return isinstance(radius, float) and radius == 0
+
+
+def _plus(a: Any, b: Any) -> Any:
+    return b if _is_zero(a) else a if _is_zero(b) else a + b
+
+
+def _times(radius: Any, size: Callable[[], Any]) -> Any:
+    return 0.0 if _is_zero(radius) else radius * size()
+
+
+class Ball:
+    """`radius` leaves out the rounding of the step that made it, if one did; `error` has it."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, model: Model, value: Any, radius: Any = 0.0, rounds: bool = False) -> None:
+        self.model, self.value, self.radius, self.rounds = model, value, radius, rounds
+        self.xp = bench.xp_of(value)
+
+    @functools.cached_property
+    def size(self) -> Any:
+        """The magnitude, or zero for a value that is not finite, which no step rounds."""
+        return bench.finite_part(abs(self.value))
+
+    @functools.cached_property
+    def error(self) -> Any:
+        if not self.rounds:
+            return self.radius
+        error = _plus(self.radius, self.size * self.model.unit + self.model.underflow)
+        if self.model.orders is Orders.GOOD:
+            return error
+        overflows = self.size + error > bench.largest_finite(self.model.working)
+        return self.xp.where(overflows, math.inf, error)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.value.shape)
+
+    def _spread(self, radius: Any) -> Any:
+        full = bench.is_tensor(radius) or isinstance(radius, np.ndarray)
+        return self.xp.broadcast_to(radius, self.shape) if full else self.size * 0 + radius
+
+    def _step(self, value: Any, radius: Any) -> "Ball":
+        return Ball(self.model, value, radius, rounds=True)
+
+    def lift(self, other: Any) -> "Ball":
+        """A formula's constant, which the code has rounded unless it is short."""
+        if isinstance(other, Ball):
+            return other
+        exact = not math.isfinite(other) or (math.frexp(other)[0] * 256).is_integer()
+        value = self.value.new_full((), other) if bench.is_tensor(self.value) else np.float64(other)
+        return Ball(self.model, value, 0.0 if exact else abs(other) * self.model.unit)
+
+    def moved(self, move: Callable[[Any], Any]) -> "Ball":
+        """After a move of elements that takes no arithmetic."""
+        radius = self.radius if isinstance(self.radius, float) else move(self._spread(self.radius))
+        return Ball(self.model, move(self.value), radius, self.rounds)
+
+    def reshape(self, shape: Any) -> "Ball":
+        return self.moved(lambda x: x.reshape(tuple(shape)))
+
+    def widened(self, more: Any) -> "Ball":
+        return Ball(self.model, self.value, _plus(self.radius, more), self.rounds)
+
+    def stored(self, dtype: DType) -> "Ball":
+        """Kept in a narrower type on the way."""
+        if dtype.precision >= self.model.working.precision:
+            return self
+        return self.widened(self.size * bench.unit_of(dtype) + 2.0**dtype.low)
+
+    def where(self, chosen: Any, other: Any) -> "Ball":
+        other = self.lift(other)
+        value = self.xp.where(chosen, self.value, other.value)
+        errors = self.error, other.error
+        if all(map(_is_zero, errors)):
+            return Ball(self.model, value)
+        mine, theirs = (e if not isinstance(e, float) else self.lift(e).value for e in errors)
+        return Ball(self.model, value, self.xp.where(chosen, mine, theirs))
+
+    def clipped(self, low: float | None, high: float | None) -> "Ball":
+        return Ball(self.model, self.xp.clip(self.value, low, high), self.error)
+
+    def __neg__(self) -> "Ball":
+        return Ball(self.model, -self.value, self.radius, self.rounds)
+
+    def __abs__(self) -> "Ball":
+        return Ball(self.model, abs(self.value), self.radius, self.rounds)
+
+    def __add__(self, other: Any) -> "Ball":
+        other = self.lift(other)
+        return self._step(_ops.add(self.value, other.value), _plus(self.error, other.error))
+
+    def __sub__(self, other: Any) -> "Ball":
+        other = self.lift(other)
+        return self._step(_ops.subtract(self.value, other.value), _plus(self.error, other.error))
+
+    def __mul__(self, other: Any) -> "Ball":
+        other = self.lift(other)
+        radius = _plus(
+            _times(self.error, lambda: _plus(other.size, other.error)),
+            _times(other.error, lambda: self.size),
+        )
+        return self._step(_ops.multiply(self.value, other.value), radius)
+
+    def __truediv__(self, other: Any) -> "Ball":
+        other = self.lift(other)
+        out = self._step(_ops.divide(self.value, other.value), 0.0)
+        radius = _plus(self.error, _times(other.error, lambda: out.size))
+        radius = _times(radius, lambda: 1 / self.xp.clip(abs(other.value) - other.error, 0, None))
+        out.radius = _plus(radius, out._ulps("divide"))
+        return out
+
+    def __rsub__(self, other: Any) -> "Ball":
+        return self.lift(other) - self
+
+    def __rtruediv__(self, other: Any) -> "Ball":
+        return self.lift(other) / self
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def _ulps(self, name: str) -> Any:
+        ulps = 1 if self.model.is_narrowed else ULPS[name]
+        return self.size * (2 * ulps * self.model.unit) + ulps * self.model.underflow
+
+    def apply(self, name: str) -> "Ball":
+        """One of samebits' functions of one operand."""
+        function = _ops.sqrt if name == "sqrt" else getattr(functions, name)
+        out, error = self._step(function(self.value), 0.0), self.error
+        if name in _SCALED_ARGUMENT:
+            error = _plus(error, self.size * (2 * self.model.unit))
+        if name == "exp":
+            error = self.xp.exp(self.value + error) - out.value
+        elif not _is_zero(error) and name not in ("sin", "cos"):  # the others are monotonic
+            low = self.xp.clip(self.value - error, _LEAST.get(name, -math.inf), None)
+            error = self.xp.maximum(
+                *(abs(function(end) - out.value) for end in (low, self.value + error))
+            )
+        out.radius = _plus(error, out._ulps(name))
+        return out
+
+    def inverse_erf(self) -> "Ball":
+        """Only SciPy has it. XLA's polynomials lose digits as 1 - x^2 does."""
+        from scipy.special import erfinv
+
+        out, error = (
+            self._step(erfinv(self.value), 0.0),
+            self.error + 2 * self.model.unit * self.size,
+        )
+        steepness = np.exp(out.size**2)
+        out.radius = bench.finite_part(error * steepness) + 8 * out._ulps("erf")
+        return out
+
+    def __pow__(self, other: Any) -> "Ball":
+        other = self.lift(other)
+        out = self._step(functions.pow(self.value, other.value), 0.0)
+        # Whole powers may be repeated products, and others exp(y log x).
+        logarithm = bench.finite_part(abs(self.xp.log(self.size)))
+        drift = other.size * (logarithm + 1) * (2 * self.model.unit)
+        drift = _plus(drift, _times(other.error, lambda: logarithm))
+        drift = _plus(drift, _times(self.error, lambda: bench.finite_part(other.size / self.size)))
+        out.radius = out.size * self.xp.expm1(drift) + out._ulps("pow")
+        return out
+
+    def count(self, axes: tuple[int, ...]) -> int:
+        return math.prod(self.shape[k] for k in axes)
+
+    def roundings(self, count: int) -> float:
+        """The relative error of a sum of so many terms."""
+        if self.model.is_narrowed:
+            return float(min(count + 2, 4 + count**0.5) * self.model.unit)
+        return float(roundings(count, self.model.orders) * self.model.unit)
+
+    def _total(self, x: Any, axes: tuple[int, ...]) -> Any:
+        return x.sum(axes, keepdims=True) if axes else x
+
+    def sum(self, axes: tuple[int, ...]) -> "Ball":
+        """The axes are kept."""
+        value, count = _ops.sum(self.value, axes, keepdims=True), self.count(axes)
+        sizes = self._total(self.size, axes)
+        radius = sizes * self.roundings(count) + count * self.model.underflow
+        if not _is_zero(self.error):
+            radius = radius + self._total(self._spread(self.error), axes)
+        if self.model.orders is Orders.USUAL and count > 1 and bench.size_of(value):
+            radius = radius + 2 * bench.finite_part(abs(self._in_sequence(axes) - value))
+        if self.model.orders is not Orders.GOOD:
+            radius = self.xp.where(
+                sizes > bench.largest_finite(self.model.working), math.inf, radius
+            )
+        return self._step(value, radius)
+
+    def _in_sequence(self, axes: tuple[int, ...]) -> Any:
+        """The sum that a plain loop gives. Its errors can all lean one way."""
+        terms = bench.host(bench.cast(self.value, self.model.working))
+        kept = [1 if k in axes else extent for k, extent in enumerate(self.shape)]
+        terms = np.moveaxis(terms, axes, range(len(axes))).reshape(self.count(axes), -1)
+        total = np.add.accumulate(terms)[-1].reshape(kept).astype(np.float64)
+        return bench.beside(self.value, total)
+
+    def mean(self, axes: tuple[int, ...]) -> "Ball":
+        return self.sum(axes) / self.count(axes)
+
+    def largest(self, axes: tuple[int, ...]) -> "Ball":
+        """A shift for exponents. Any value would serve, so it has no error."""
+        if not axes or not bench.size_of(self.value):
+            return Ball(self.model, self._total(self.value, axes) if axes else self.value)
+        return Ball(self.model, bench.finite_part(self.xp.amax(self.value, axes, keepdims=True)))
+
+    def __matmul__(self, other: "Ball") -> "Ball":
+        count = self.shape[-1]
+        model = (
+            self.model._replace(orders=Orders.ANY)
+            if self.model.orders is Orders.USUAL
+            else self.model
+        )
+        relative = Ball(model, self.value).roundings(count)
+        radius = _plus(self.size * relative, self.error) @ other.size + count * model.underflow
+        if not _is_zero(other.error):
+            radius = radius + _plus(self.size, self.error) @ other._spread(other.error)
+        # The library's own float64 product is close enough to judge narrower types, and quicker.
+        product = matmul if model.working is FLOAT64 else operator.matmul
+        return self._step(product(self.value, other.value), radius)
+
+    @property
+    def transposed(self) -> "Ball":
+        return self.moved(lambda x: x.swapaxes(-1, -2))
+
+    def joined(self, others: list["Ball"], axis: int) -> "Ball":
+        if not others:
+            return self
+        balls = [self, *others]
+        values, radii = [b.value for b in balls], [b._spread(b.radius) for b in balls]
+        value, radius = (self.xp.concatenate(x, axis) for x in (values, radii))
+        return Ball(self.model, value, radius, self.rounds)

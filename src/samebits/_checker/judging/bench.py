@@ -1,0 +1,134 @@
+"""The arrays that judging works on: PyTorch's where they are, and everything else in NumPy."""
+
+import importlib
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from samebits import _arrays, _ops
+from samebits._dtypes import FLOAT32, FLOAT64, DType, resolve
+
+CPU_CHUNK, GPU_CHUNK = 1 << 18, 1 << 24
+
+
+def is_tensor(x: Any) -> bool:
+    return hasattr(x, "is_cuda")
+
+
+def xp_of(x: Any) -> Any:
+    return importlib.import_module("torch") if is_tensor(x) else np
+
+
+def on_gpu(x: Any) -> bool:
+    return bool(getattr(x, "is_cuda", False))
+
+
+def host(x: Any) -> Any:
+    return np.asarray(_arrays.to_numpy(x))
+
+
+def benched(x: Any) -> Any:
+    return x.detach() if is_tensor(x) else host(x)
+
+
+def beside(like: Any, x: Any) -> Any:
+    """x in the library of `like`, and on its device."""
+    if not is_tensor(like):
+        return host(x)
+    return x.detach().to(like.device) if is_tensor(x) else _arrays.like(like, host(x))
+
+
+def type_of(x: Any) -> DType:
+    return resolve(x.dtype)
+
+
+def size_of(x: Any) -> int:
+    return math.prod(x.shape)
+
+
+def cast(x: Any, dtype: DType) -> Any:
+    """Rounded once."""
+    if type_of(x) is dtype:
+        return x
+    if is_tensor(x):
+        twice = type_of(x) is FLOAT64 and dtype.size == 2
+        return _ops.astype(x, dtype) if twice else x.to(getattr(xp_of(x), dtype.name))
+    return np.asarray(x.astype(dtype.numpy) if dtype is FLOAT64 else _ops.astype(x, dtype))
+
+
+def wide(x: Any) -> Any:
+    return cast(x, FLOAT64)
+
+
+def flat(x: Any, shape: Any = None) -> Any:
+    x = x if is_tensor(x) else np.asarray(x)
+    return (x if shape is None else xp_of(x).broadcast_to(x, tuple(shape))).reshape(-1)
+
+
+def finite_part(x: Any) -> Any:
+    return xp_of(x).nan_to_num(x, nan=0.0, posinf=0.0, neginf=0.0)
+
+
+def bits_of(x: Any) -> Any:
+    return x.view(getattr(xp_of(x), f"int{8 * type_of(x).size}"))
+
+
+def chunks(x: Any) -> Iterator[slice]:
+    step = GPU_CHUNK if on_gpu(x) else CPU_CHUNK
+    return (slice(first, first + step) for first in range(0, len(x), step))
+
+
+def same(x: Any, y: Any) -> bool:
+    """Equal as numbers, or both NaN."""
+    if bool(x.equal(y) if is_tensor(x) else np.array_equal(x, y)):
+        return True
+    # Results that differ nearly always do so at the start.
+    x, y = flat(x), flat(y)
+    parts = (slice(4096), slice(None))
+    return all(((x[k] == y[k]) | ((x[k] != x[k]) & (y[k] != y[k]))).all() for k in parts)
+
+
+def ulps_between(x: Any, y: Any) -> Any:
+    """Steps on the number line of two flat arrays' type: infinite from a NaN to a number."""
+    xp, size = xp_of(x), type_of(x).size
+    a, b = (bits_of(z) if size > 2 else cast(bits_of(z), resolve("int32")) for z in (x, y))
+    largest = (1 << 8 * size - 1) - 1
+    apart, a, b = (a ^ b) < 0, a & largest, b & largest
+    kind = FLOAT64 if size == 8 else FLOAT32
+    steps = xp.where(apart, _as_float(a, kind) + _as_float(b, kind), _as_float(abs(a - b), kind))
+    of_x, of_y = x != x, y != y
+    return xp.where(of_x | of_y, xp.where(of_x & of_y, 0 * steps, math.inf), steps)
+
+
+def most_ulps(x: Any, y: Any) -> float:
+    """The largest of `ulps_between`, in fewer passes."""
+    x, y, xp, most = flat(x), flat(y), xp_of(x), 0.0
+    for part in chunks(x):
+        own, other = x[part], y[part]
+        a, b = bits_of(own), bits_of(other)
+        odd = xp.where(((a ^ b) < 0) | (own != own) | (other != other))[0]
+        steps = abs(a - b)
+        if len(odd):
+            steps[odd] = 0
+            most = max(most, float(ulps_between(own[odd], other[odd]).max()))
+        most = max(most, float(steps.max()))
+    return most
+
+
+def _as_float(x: Any, dtype: DType) -> Any:
+    return x.to(getattr(xp_of(x), dtype.name)) if is_tensor(x) else x.astype(dtype.numpy)
+
+
+def unit_of(dtype: DType) -> float:
+    """The largest relative error of one rounding."""
+    return 2.0**-dtype.precision
+
+
+def smallest_normal(dtype: DType) -> float:
+    return 2.0 ** (dtype.low + dtype.precision - 1)
+
+
+def largest_finite(dtype: DType) -> float:
+    return math.ldexp(1 - unit_of(dtype), dtype.high)

@@ -1,0 +1,149 @@
+"""A judgement written up as a finding: the worst element, and where the bad ones lie."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.judging import bench
+from samebits._checker.judging.judgement import Judgement, careful_arithmetic
+from samebits._checker.judging.measure import Measure
+from samebits._checker.reporting.finding import Element, Finding
+from samebits._checker.reporting.verdict import Verdict
+from samebits._dtypes import FLOAT32
+from samebits._ops.bit_patterns import spell
+
+HISTOGRAM_SAMPLE = 1 << 14
+MAP_ROWS, MAP_COLUMNS = 24, 48
+
+_ADVICE = {
+    Verdict.WRONG: "save its reproducer and report it to the makers of that kernel",
+    Verdict.UNCHECKED: "compute it with samebits, or run it under sb.check with reference=",
+}
+_SWITCHES = {
+    "tf32": "turn TF32 off (torch.backends.fp32_precision = 'ieee', or precision='highest' in JAX)",
+    "flushed_subnormals": "scale the values up or turn flush-to-zero off",
+}
+
+
+def finding_of(judgement: Judgement, operation: str, result: Any) -> Finding:
+    finding = Finding(
+        judgement.verdict,
+        operation,
+        judgement.explanation,
+        _advice(judgement),
+        dtype=bench.type_of(result).name,
+        shape=tuple(result.shape),
+        max_ulps=judgement.max_ulps,
+        inaccurate=judgement.inaccurate,
+        precision=judgement.precision,
+    )
+    if judgement.measure:
+        with careful_arithmetic():
+            measure, right = judgement.measure(), bench.flat(judgement.right)
+            finding.worst = _worst(measure, right)
+            finding.histogram = _histogram(measure.found, right)
+            measure = judgement.sharper or measure
+            finding.error_map = _error_map(measure)
+            if judgement.verdict in _ADVICE and not measure.holds and len(measure.found) > 1:
+                bad = measure.excess > 1
+                finding.pattern = pattern_of(
+                    bench.host(bad).reshape(measure.shape),
+                    bench.host(bench.wide(measure.found[bad])),
+                )
+    return finding
+
+
+def _advice(judgement: Judgement) -> str:
+    if judgement.verdict is Verdict.REDUCED_PRECISION:
+        cure = _SWITCHES.get(judgement.precision or "", "compute it in a wider type")
+        return f"{cure}, or allow {judgement.precision} if that is meant"
+    if judgement.inaccurate:
+        return "compute it with samebits or in a wider type"
+    return _ADVICE.get(judgement.verdict, "")
+
+
+def _worst(measure: Measure, right: Any) -> Element:
+    place = int(measure.excess.argmax())
+    if measure.most <= 0:  # every element is within its last rounding, or has no bound to use
+        place = int(bench.cast(measure.found != right, FLOAT32).argmax())
+    one = slice(place, place + 1)
+    found, wanted = bench.host(measure.found[one]), bench.host(right[one])
+    value = bench.wide(measure.value[one])
+    bound = measure.bound(one) + measure.last_rounding(abs(value))
+    error = float(abs(bench.wide(measure.found[one]) - value)[0])
+    return Element(
+        measure.index_of(place),
+        _spelled(found),
+        _spelled(wanted),
+        ulps=float(bench.ulps_between(found, wanted)[0]),
+        error=math.inf if math.isnan(error) else error,
+        bound=math.inf if math.isnan(float(bound[0])) else float(bound[0]),
+    )
+
+
+def _spelled(x: Any) -> str:
+    return spell(int(x.view(f"u{x.itemsize}")[0]), x.dtype)
+
+
+def _histogram(found: Any, right: Any) -> tuple[int, ...]:
+    step = len(found) // HISTOGRAM_SAMPLE | 1
+    ulps = bench.ulps_between(
+        *(np.ascontiguousarray(bench.host(x[::step])) for x in (found, right))
+    )
+    return tuple(np.bincount(np.frexp(np.minimum(ulps, 2.0**31))[1]).tolist())
+
+
+def _error_map(measure: Measure) -> tuple[tuple[float, ...], ...]:
+    """All axes but the last are the rows. Every element is in some block."""
+    grid = measure.excess.reshape(-1, measure.shape[-1] if measure.shape else 1)
+    for most in (MAP_ROWS, MAP_COLUMNS):
+        step = -(-len(grid) // most)
+        whole = len(grid) // step * step
+        blocks = measure.xp.amax(grid[:whole].reshape(-1, step, grid.shape[1]), 1)
+        rest = [measure.xp.amax(grid[whole:], 0)[None]] if whole < len(grid) else []
+        grid = measure.xp.concatenate([blocks, *rest]).T
+    cells = np.clip(bench.host(grid).astype(np.float64), 0, 1e9)
+    return tuple(map(tuple, np.round(cells, 3).tolist()))
+
+
+def pattern_of(bad: Any, values: Any) -> str:
+    """Such as "all rows from 2,097,152"."""
+    count = int(bad.sum())
+    nouns = {1: ["elements"], 2: ["rows", "columns"]}.get(bad.ndim) or [
+        f"axis {k} at indices" for k in range(bad.ndim)
+    ]
+    hit = [
+        np.flatnonzero(bad.any(axis=tuple(k for k in range(bad.ndim) if k != axis)))
+        for axis in range(bad.ndim)
+    ]
+    spans = [
+        _span(places, extent, noun)
+        for places, extent, noun in zip(hit, bad.shape, nouns, strict=True)
+    ]
+    filled = count / math.prod(size for _, size in spans)
+    where = ", ".join(text for text, _ in spans if text)
+    if count == 1:
+        text = f"only {[int(places[0]) for places in hit]}"
+    elif filled >= 0.9:
+        text = f"all {where or 'of them'}" + ("" if filled == 1 else f", but for {1 - filled:.2%}")
+    else:
+        first = [int(k) for k in np.unravel_index(int(bad.argmax()), bad.shape)]
+        text = f"scattered{f' within {where}' if where else ''}, the first at {first}"
+    kinds = {"zero": values == 0, "NaN": np.isnan(values), "infinite": np.isinf(values)}
+    alike = "".join(f", each {kind}" for kind, which in kinds.items() if which.all())
+    return f"{text} ({count:,} of {bad.size:,}{alike})"
+
+
+def _span(places: Any, extent: int, noun: str) -> tuple[str, int]:
+    """Words for some places along an axis, and how many places those words cover."""
+    first, last = int(places[0]), int(places[-1])
+    step = int(np.gcd.reduce(np.diff(places))) if len(places) > 2 else 1
+    size = (last - first) // step + 1
+    if step > 1:
+        return f"{noun} {first:,} to {last:,} in steps of {step:,}", size
+    if size == extent:
+        return "", size
+    if size == 1:
+        return f"of {noun.replace('indices', 'index').removesuffix('s')} {first:,}", size
+    return f"{noun} {f'from {first:,}' if last == extent - 1 else f'{first:,} to {last:,}'}", size

@@ -1,0 +1,197 @@
+"""The verdict on one result, from ever wider bounds and other explanations."""
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from samebits._backends import default_float_mode
+from samebits._checker.judging import bench, suspects
+from samebits._checker.judging.claim import Claim, Model, Orders
+from samebits._checker.judging.measure import Measure
+from samebits._checker.judging.orders import Opinion, opinions
+from samebits._checker.reporting.verdict import Verdict
+from samebits._dtypes import FLOAT64, DType, working_type
+
+NOISY = 0.25  # of the elements, for a reduced precision to be looked for inside the bound
+_PLAIN = "Rounding explains it."
+INACCURATE = 8  # times a good algorithm's bound
+
+
+@dataclasses.dataclass
+class Judgement:
+    verdict: Verdict
+    explanation: str
+    measure: Callable[[], Measure] | None = None  # against the bound that the verdict rests on
+    excess: float = 0.0  # the largest share of that bound
+    right: Any = None
+    max_ulps: float = 0
+    precision: str | None = None
+    inaccurate: bool = False
+    sharper: Measure | None = None  # which shows better where the bad elements lie
+
+    @classmethod
+    def by(cls, verdict: Verdict, explanation: str, measure: Measure, **more: Any) -> "Judgement":
+        return cls(verdict, explanation, lambda: measure, measure.most, **more)
+
+    def against(self, result: Any, right: Any) -> "Judgement":
+        self.right, self.max_ulps = right, bench.most_ulps(result, right)
+        return self
+
+
+@contextlib.contextmanager
+def careful_arithmetic() -> Iterator[None]:
+    """The program's flush-to-zero mode and error handlers are not ours."""
+    with default_float_mode(), np.errstate(all="ignore"):
+        yield
+
+
+def judge_claim(
+    result: Any,
+    claim: Claim,
+    working: DType | None = None,
+    allow: frozenset[str] = frozenset(),
+    *,
+    replayed: bool = False,
+) -> Judgement:
+    """`replayed` says that the operation has got every term right on integers."""
+    dtype = bench.type_of(result)
+    model = Model(dtype, working or working_type(dtype))
+    with careful_arithmetic():
+        right = claim.right(dtype)
+        if not bench.size_of(result) or (
+            right is not None and bench.same(result, right.reshape(result.shape))
+        ):
+            return Judgement(Verdict.EXACT, "Every element is exact.")
+        if right is not None and claim.ulps and dtype is model.working:
+            quick = Judgement(Verdict.ROUNDING, _PLAIN, lambda: Measure(result, claim, model))
+            if quick.against(result, right).max_ulps < claim.ulps:
+                quick.excess = quick.max_ulps / claim.ulps
+                return quick
+        good = Measure(result, claim, model)
+        if right is None or not claim.is_strict:
+            right = bench.cast(good.value, dtype)
+            if dtype is not FLOAT64 and bench.same(good.found, right):
+                return Judgement(Verdict.EXACT, "Every element is exact.")
+        judgement = _Inquiry(result, good, replayed).conclude().against(result, right)
+    if judgement.verdict is Verdict.REDUCED_PRECISION and judgement.precision in allow:
+        judgement.verdict = Verdict.ROUNDING
+        judgement.explanation += " That is allowed."
+    return judgement
+
+
+class _Inquiry:
+    def __init__(self, result: Any, good: Measure, replayed: bool) -> None:
+        self._result, self._good, self._replayed = result, good, replayed
+        self._claim = good.claim
+
+    def _against(self, orders: Orders) -> Measure:
+        sixteen = self._claim.has_products and any(
+            x.dtype.itemsize == 2 for x in self._claim.inputs()
+        )
+        return Measure(
+            self._result, self._claim, self._good.model._replace(orders=orders, truncates=sixteen)
+        )
+
+    @functools.cached_property
+    def _usual(self) -> Measure:
+        return self._good if self._good.holds else self._against(Orders.USUAL)
+
+    @functools.cached_property
+    def _worst(self) -> Measure:
+        return self._against(Orders.ANY)
+
+    @functools.cached_property
+    def _views(self) -> list[Opinion]:
+        measure = self._good if self._usual.holds else self._usual
+        return opinions(measure, measure.model.working)
+
+    def _by_an_order(self) -> Judgement | None:
+        if self._worst.holds and self._views and all(view.order for view in self._views):
+            return self._rounding(
+                self._worst, f" Adding the terms {self._views[0].order} gives such an error."
+            )
+        return None
+
+    def conclude(self) -> Judgement:
+        good, usual, claim, result = self._good, self._usual, self._claim, self._result
+        if (
+            not good.holds
+            and claim.is_long
+            and not claim.has_products
+            and (found := self._by_an_order())
+        ):
+            return found
+        if not usual.holds and (flushed := suspects.flushing(result, usual)):
+            return self._reduced(flushed, usual)
+        hidden = claim.hides_precision and good.noisy_share >= NOISY
+        if hidden and usual.holds and (sample := claim.sampled(result)):
+            hidden = bool(
+                suspects.narrow_inputs(sample[1], Measure(sample[1], sample[0], good.model))
+            )
+        doubtful = hidden or not (usual if claim.hides_precision else good).holds
+        if doubtful and (narrow := suspects.narrow_inputs(result, good)):
+            return self._reduced(narrow, usual)
+        if good.holds or (usual.holds and (self._replayed or not claim.is_long)):
+            return self._rounding(usual)
+        if found := self._by_an_order():
+            return found
+        if not usual.holds and (narrow := suspects.narrow_steps(result, good)):
+            return self._reduced(narrow, usual)
+        hint = next((view.hint for view in self._views if view.hint), "")
+        if not self._worst.holds:
+            sharper = usual if claim.hides_precision and not claim.is_long else None
+            return Judgement.by(
+                Verdict.WRONG, f"{claim.beyond_all}{hint}", self._worst, sharper=sharper
+            )
+        return self._between(usual, self._worst, self._views, hint)
+
+    def _between(
+        self, usual: Measure, worst: Measure, views: list[Opinion], hint: str
+    ) -> Judgement:
+        """Inside the worst-case bound, and outside what is usual."""
+        if not views and usual.holds:
+            return self._rounding(usual)
+        if any(view.beyond > 1 for view in views):
+            return Judgement.by(
+                Verdict.WRONG,
+                "The worst-case bound is too wide to say, but the error is many times what any "
+                f"usual order of addition makes on these terms.{hint}",
+                usual,
+            )
+        if (self._replayed or (views and not self._claim.is_long)) and all(
+            view.beyond <= 1 for view in views
+        ):
+            return self._rounding(worst)
+        return Judgement.by(
+            Verdict.UNCHECKED,
+            "The error is more than the usual ways of computing this make, but too little to "
+            f"rule out rounding.{hint}",
+            self._good if usual.holds else usual,
+        )
+
+    def _rounding(self, measure: Measure, reason: str = "") -> Judgement:
+        inaccurate = self._good.most > INACCURATE
+        text = _PLAIN
+        if inaccurate and not bool(
+            (
+                measure.xp.isfinite(bench.wide(measure.found)) | ~measure.xp.isfinite(measure.value)
+            ).all()
+        ):
+            text = "A step on the way can overflow, which explains it."
+        elif inaccurate:
+            text = (
+                "Rounding explains it, but it is inaccurate: far above what a good algorithm gives."
+            )
+        return Judgement.by(Verdict.ROUNDING, text + reason, measure, inaccurate=inaccurate)
+
+    def _reduced(self, cause: suspects.Explanation, measure: Measure) -> Judgement:
+        if cause.rest:
+            text = f"It seems that {cause.description}, but no rounding explains the rest."
+            return Judgement.by(Verdict.WRONG, text, cause.rest)
+        text = f"The result is what one gets if {cause.description}."
+        measure = self._good if measure.holds else measure
+        return Judgement.by(Verdict.REDUCED_PRECISION, text, measure, precision=cause.precision)

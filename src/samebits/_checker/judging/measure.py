@@ -1,0 +1,123 @@
+"""How far each element of a result lies from what is expected."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.judging import bench
+from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Expected, Model, Orders
+from samebits._dtypes import FLOAT32
+
+EXPONENT_BITS = 0x7FF << 52
+FAR = 2.0**100  # the excess of an element that is infinitely far out
+SAMPLE = 4096
+
+
+class Measure:
+    """`excess` is each element's error, less its last rounding, over its bound. Above 1 is bad."""
+
+    def __init__(self, result: Any, claim: Claim, model: Model) -> None:
+        self.claim, self.model, self.shape = claim, model, tuple(result.shape)
+        self.found, self.xp = bench.flat(result), bench.xp_of(result)
+        self._expected = expected = claim.expected(model)
+        self.value = bench.flat(expected.value)
+        if len(self.value) != len(self.found):
+            raise ValueError(
+                f"The result has shape {self.shape}, not {tuple(expected.value.shape)}."
+            )
+        self._radius, self._floor = self._spread(expected.radius), self._spread(expected.floor)
+        self._reach = expected.may_reach and tuple(map(self._spread, expected.may_reach))
+        parts = [self._excess(part) for part in bench.chunks(self.found)]
+        self.excess = parts[0] if len(parts) == 1 else self.xp.concatenate(parts)
+        self.most = float(self.excess.max())
+        if not self.most < FAR or model.flushes:
+            for part in bench.chunks(self.found):
+                self.excess[part] = self._excess_of_odd_values(part)
+            self.most = float(self.excess.max())
+
+    def _spread(self, x: Any) -> Any:
+        return float(x) if isinstance(x, float) else bench.flat(x, self._expected.value.shape)
+
+    def bound(self, part: Any) -> Any:
+        radius, floor = (
+            x if isinstance(x, float) else bench.wide(x[part]) for x in (self._radius, self._floor)
+        )
+        return radius * self._expected.scale + floor
+
+    def last_rounding(self, size: Any) -> Any:
+        """Half an ulp of the result's type, at this float64 magnitude."""
+        dtype = self.model.result
+        binade = (bench.bits_of(size) & EXPONENT_BITS).view(self.xp.float64)
+        return self.xp.clip(binade, bench.smallest_normal(dtype), None) * bench.unit_of(dtype)
+
+    def _excess(self, part: slice) -> Any:
+        """NaN wherever a value or its bound is not finite."""
+        value, bound = bench.wide(self.value[part]), self.bound(part)
+        error = abs(bench.wide(self.found[part]) - value)
+        error -= self.last_rounding(abs(value) + bound)
+        error /= bound + math.ulp(0.0)
+        return bench.cast(error, FLOAT32)
+
+    def _excess_of_odd_values(self, part: slice) -> Any:
+        xp, dtype = self.xp, self.model.result
+        found, value = bench.wide(self.found[part]), bench.wide(self.value[part])
+        bound = self.bound(part) + xp.zeros_like(value)
+        unbounded, bound = bound == math.inf, bench.finite_part(bound)
+        # The result's type ends at an infinity that stands for every larger number.
+        top = bench.largest_finite(dtype)
+        error = abs(xp.clip(found, -top, top) - xp.clip(value, -top, top))
+        error -= self.last_rounding(xp.clip(abs(value) + bound, None, top))
+        excess = xp.clip(error / (bound + math.ulp(0.0)), -1, FAR)
+        is_number = xp.isfinite(value) | (xp.isinf(value) & (abs(found) >= top / 2))
+        excess = xp.where(is_number & (found == found), excess, FAR)
+        fine = (found == value) | ((found != found) & (value != value))
+        if self.model.flushes:
+            fine |= (found == 0) & (abs(value) - bound < bench.smallest_normal(dtype))
+        if not self.claim.is_strict:
+            fine |= ~xp.isfinite(value)
+        if self._reach:
+            down, up = (x[part] for x in self._reach)
+            either = (down & up) | (up & (value == -math.inf)) | (down & (value == math.inf))
+            fine |= (found == math.inf) & up | (found == -math.inf) & down
+            fine |= (found != found) & either | unbounded
+        return bench.cast(xp.where(fine, 0.0, excess), FLOAT32)
+
+    @property
+    def holds(self) -> bool:
+        return self.most <= 1
+
+    def share_over(self, level: float) -> float:
+        return int((self.excess > level).sum()) / len(self.excess) if self.most > level else 0.0
+
+    @functools.cached_property
+    def noisy_share(self) -> float:
+        """Of the elements, those that are off by more than one rounding of their terms."""
+        assert self.model.orders is Orders.GOOD
+        return self.share_over(1 / GOOD_ROUNDINGS)
+
+    def places_over(self, level: float) -> Any:
+        """An even sample of the flat positions whose excess is above the level."""
+        places = self.xp.where(self.excess > level)[0]
+        return places[:: max(len(places) // SAMPLE, 1)]
+
+    def worst_places(self, count: int) -> list[int]:
+        """The worst position, and others spread over those that are bad."""
+        others = bench.host(self.places_over(1))
+        spread = (
+            others[np.linspace(0, len(others) - 1, count - 1, dtype=int)] if len(others) else []
+        )
+        return list(dict.fromkeys([int(self.excess.argmax()), *map(int, spread)]))
+
+    def index_of(self, place: int, shape: Any = None) -> tuple[int, ...]:
+        return tuple(map(int, np.unravel_index(place, self.shape if shape is None else shape)))
+
+    def terms_at(self, place: int) -> tuple[Any, float] | None:
+        return self.claim.terms(self.index_of(place, tuple(self._expected.value.shape)))
+
+    def at(self, places: Any, expected: Expected | None = None) -> tuple[Any, Any]:
+        """The result and the right value there, as float64 on the host."""
+        value = self.value if expected is None else bench.flat(expected.value)
+        found, right = (bench.host(bench.wide(x[places])) for x in (self.found, value))
+        return found, right

@@ -1,0 +1,123 @@
+"""Code that we cannot see into, against another computation of the same thing.
+
+No bound can be proved for it. The yardstick is how far that other result moves when every float
+argument moves by one ulp, which is what rounding does to them too.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from samebits import _arrays
+from samebits._checker.judging import bench
+from samebits._checker.judging.claim import Claim, Expected, Model, Orders
+from samebits._checker.nests import is_float_array, leaves_of, mapped_arrays
+from samebits._dtypes import DType
+
+# Multiples of the yardstick. A 16-bit kernel works in float32, so it has far less room.
+_ROOM = {Orders.GOOD: (16, 2), Orders.USUAL: (128, 8), Orders.ANY: (2048, 32)}
+_NARROW_ROOM = 8
+_DEEP = 4  # for a program of many 16-bit operations, and not one kernel
+NUDGES = 2
+
+
+def nudged(x: Any, rng: np.random.Generator) -> Any:
+    values = np.array(bench.host(x), order="C")
+    bits = bench.bits_of(values.reshape(-1))
+    size = abs(bench.wide(values.reshape(-1)))
+    movable = (size > 0) & (size < bench.largest_finite(bench.type_of(values)))
+    bits += rng.integers(-1, 2, len(bits), np.int8) * movable
+    return values
+
+
+class Twins:
+    """What `function(*arguments)` gives, arrays by their subscripts, on these and nearby inputs."""
+
+    def __init__(
+        self,
+        function: Callable[..., dict[str, Any]],
+        arguments: Any,
+        unit: float = 0.0,
+        jittered: Callable[[int], dict[str, Any]] | None = None,
+    ) -> None:
+        """`unit` is that of the narrowest type in which the code was seen to compute. `jittered`
+        gives a nearby result from a seed, where there is a better way than to move the arguments.
+        """
+        self._function, self.arguments, self.unit, self._jittered = (
+            function,
+            arguments,
+            unit,
+            jittered,
+        )
+        self._changed: dict[Any, Twins] = {}
+        self.has_floats = any(is_float_array(x) for _, x in leaves_of(arguments))
+
+    @functools.cached_property
+    def results(self) -> dict[str, Any]:
+        return {key: bench.benched(x) for key, x in self._function(*self.arguments).items()}
+
+    def changed(self, change: Callable[[Any], Any]) -> "Twins":
+        def each(x: Any) -> Any:
+            if not is_float_array(x):
+                return x
+            new = _arrays.like(x.detach() if bench.is_tensor(x) else x, change(bench.host(x)))
+            return new.requires_grad_(x.requires_grad) if bench.is_tensor(x) else new
+
+        if change not in self._changed:
+            self._changed[change] = Twins(
+                self._function, mapped_arrays(each, self.arguments), self.unit
+            )
+        return self._changed[change]
+
+    @functools.cached_property
+    def nearby(self) -> list[dict[str, Any]]:
+        if self._jittered:
+            return list(map(self._jittered, range(NUDGES)))
+        rngs = map(np.random.default_rng, range(NUDGES * self.has_floats))
+        return [self.changed(functools.partial(nudged, rng=rng)).results for rng in rngs]
+
+
+class Twin(Claim):
+    has_products = True
+    beyond_all = "They differ by far more than rounding the arguments would cause."
+
+    def __init__(self, twins: Twins, key: str, like: Any) -> None:
+        self._twins, self._key, self._like = twins, key, like
+
+    def _of(self, results: dict[str, Any]) -> Any:
+        return bench.beside(self._like, results[self._key])
+
+    def right(self, dtype: DType) -> Any:
+        return bench.cast(self._of(self._twins.results), dtype)
+
+    def inputs(self) -> Iterator[Any]:
+        return (bench.benched(x) for _, x in leaves_of(self._twins.arguments) if is_float_array(x))
+
+    def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Twin":
+        return Twin(self._twins.changed(change), self._key, self._like)
+
+    def expected(self, model: Model) -> Expected:
+        right = self._of(self._twins.results)
+        value, xp = bench.wide(right), bench.xp_of(right)
+        unit = max(
+            model.unit, self._twins.unit, *map(bench.unit_of, (model.result, bench.type_of(right)))
+        )
+        yardstick = _at_least_typical(abs(value)) * unit
+        if model.orders in (Orders.USUAL, Orders.ANY):
+            for results in self._twins.nearby:
+                if self._key in results and results[self._key].shape == right.shape:
+                    moved = _at_least_typical(abs(bench.wide(self._of(results)) - value))
+                    yardstick = xp.maximum(yardstick, moved)
+        room = _NARROW_ROOM if model.is_narrowed else _ROOM[model.orders][unit > 2.0**-16]
+        room *= _DEEP if self._twins.unit > 2.0**-16 else 1
+        return Expected(value, yardstick, float(room), model.underflow * model.flushes)
+
+
+def _at_least_typical(sizes: Any) -> Any:
+    """A small element may be the difference of large ones."""
+    sizes = bench.finite_part(sizes)
+    typical = float(sizes.mean()) if bench.size_of(sizes) else 0.0
+    return bench.xp_of(sizes).clip(sizes, typical if math.isfinite(typical) else 0.0, None)

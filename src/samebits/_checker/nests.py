@@ -1,0 +1,77 @@
+"""The arrays inside a function's arguments and results."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from samebits import _arrays
+from samebits._dtypes import BY_NAME
+from samebits.sparse._formats import is_sparse
+
+
+def is_dense(x: Any) -> bool:
+    return _arrays.is_array(x) and not is_sparse(x) and not getattr(x, "is_nested", False)
+
+
+def type_name(x: Any) -> str:
+    return str(getattr(x.dtype, "name", x.dtype)).removeprefix("torch.")
+
+
+def is_float_array(x: Any) -> bool:
+    return is_dense(x) and (dtype := BY_NAME.get(type_name(x))) is not None and dtype.is_float
+
+
+def is_inexact(x: Any) -> bool:
+    """Any array, dense or sparse, of real or complex floats."""
+    return (_arrays.is_array(x) or is_sparse(x)) and type_name(x).startswith(
+        ("float", "bfloat", "complex", "longd")
+    )
+
+
+def _children(node: Any) -> Mapping[Any, Any] | None:
+    if isinstance(node, Mapping):
+        return node
+    if isinstance(node, list | tuple):
+        return dict(enumerate(node))
+    if dataclasses.is_dataclass(node) and not isinstance(node, type) and not _arrays.is_array(node):
+        return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
+    return None
+
+
+def leaves_of(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if (children := _children(node)) is None:
+        yield key, node
+    for name, child in (children or {}).items():
+        yield from leaves_of(child, f"{key}[{name!r}]")
+
+
+def arrays_in(node: Any) -> Iterator[tuple[str, Any]]:
+    """Dense arrays of the types that we read, and Python floats, with their subscripts."""
+    for key, leaf in leaves_of(node):
+        if type(leaf) is float:
+            yield key, np.float64(leaf)
+        elif is_dense(leaf) and type_name(leaf) in BY_NAME:
+            yield key, leaf
+
+
+def mapped_arrays(change: Callable[[Any], Any], node: Any) -> Any:
+    """Changes each leaf. A container in which nothing changes is kept, not copied."""
+    if (children := _children(node)) is None:
+        return change(node)
+    new = {name: mapped_arrays(change, child) for name, child in children.items()}
+    if all(new[name] is child for name, child in children.items()):
+        return node
+    if isinstance(node, list | tuple):
+        return getattr(type(node), "_make", type(node))(new.values())
+    if isinstance(node, Mapping) and not hasattr(node, "__setitem__"):
+        return type(node)(new)  # type: ignore[call-arg]
+    twin = copy.copy(node)
+    for name, child in new.items():
+        if isinstance(node, Mapping):
+            twin[name] = child
+        else:
+            object.__setattr__(twin, name, child)
+    return twin

@@ -1,0 +1,92 @@
+"""The random generators that a function can reach, saved so that they can be put back."""
+
+import contextlib
+import inspect
+import random
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.nests import leaves_of
+from samebits.random import Generator
+
+_Access = tuple[Callable[[], Any], Callable[[Any], Any]]
+
+
+def _access_to(x: Any) -> _Access | None:
+    if isinstance(x, np.random.Generator):
+        x = x.bit_generator
+    if isinstance(x, np.random.BitGenerator):
+        return lambda: x.state, lambda state: setattr(x, "state", state)
+    if isinstance(x, random.Random) and not isinstance(x, random.SystemRandom):
+        return x.getstate, x.setstate
+    if isinstance(x, Generator):
+        return lambda: x._step, lambda step: setattr(x, "_step", step)
+    theirs: Any = np.random.RandomState, getattr(sys.modules.get("torch"), "Generator", ())
+    if isinstance(x, theirs):
+        return x.get_state, x.set_state
+    return None
+
+
+def _reachable(function: Any, arguments: Any) -> Iterator[Any]:
+    """Its arguments, the variables that it names, and its own attributes."""
+    yield from (leaf for _, leaf in leaves_of(arguments))
+    while hasattr(function, "func"):
+        yield from (*function.args, *function.keywords.values())
+        function = function.func
+    owner = getattr(function, "__self__", function)
+    yield from (owner, *getattr(owner, "__dict__", {}).values())
+    with contextlib.suppress(TypeError, ValueError):
+        named = inspect.getclosurevars(inspect.unwrap(function))
+        yield from (*named.nonlocals.values(), *named.globals.values())
+
+
+class RandomState:
+    """The global generators of Python, NumPy and PyTorch, and those that a function names."""
+
+    def __init__(self, function: Any, arguments: Any = ()) -> None:
+        self._accesses: list[_Access] = [
+            (random.getstate, random.setstate),
+            (np.random.get_state, np.random.set_state),
+        ]
+        if torch := sys.modules.get("torch"):
+            self._accesses.append((torch.get_rng_state, torch.set_rng_state))
+            if torch.cuda.is_initialized():
+                self._accesses.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
+        self._accesses += filter(None, map(_access_to, _reachable(function, arguments)))
+        self._states = [get() for get, _ in self._accesses]
+
+    def restore(self) -> None:
+        for (_, put), state in zip(self._accesses, self._states, strict=True):
+            put(state)
+
+    def has_moved(self) -> bool:
+        return _plain([get() for get, _ in self._accesses]) != _plain(self._states)
+
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        """Whatever the block draws, the generators end as they were saved."""
+        try:
+            with _spare_cupy_generator():
+                yield
+        finally:
+            self.restore()
+
+
+def _plain(states: Any) -> list[Any]:
+    return [leaf.tolist() if hasattr(leaf, "tolist") else leaf for _, leaf in leaves_of(states)]
+
+
+@contextlib.contextmanager
+def _spare_cupy_generator() -> Iterator[None]:
+    """CuPy's state cannot be read, so it is set aside."""
+    generators = getattr(sys.modules.get("cupy.random._generator"), "_random_states", {})
+    before = dict(generators)
+    generators.clear()
+    try:
+        yield
+    finally:
+        generators.clear()
+        generators.update(before)

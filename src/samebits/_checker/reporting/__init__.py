@@ -1,0 +1,1 @@
+"""Findings and reports, as data, text, a page and a reproducer."""

@@ -1,0 +1,204 @@
+"""A script that shows one wrong result, and needs nothing of samebits."""
+
+import dataclasses
+import itertools
+import math
+import platform
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.judging import bench
+from samebits._checker.nests import is_dense, is_inexact, mapped_arrays, type_name
+from samebits._checker.reporting.finding import Element, Finding
+from samebits.sparse._formats import is_sparse, parts_of
+
+_SCRIPT = '''\
+# {title}
+# Found on {machine}. The script exits with 1 if the result is still wrong.
+import sys
+from math import inf, nan
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+{imports}
+
+def typed(name):
+    return getattr(__import__("ml_dtypes"), name) if name == "bfloat16" else np.dtype(name)
+
+
+def saved(name, dtype):
+    return np.load(Path(__file__).with_name("inputs.npz"))[name].view(typed(dtype))
+
+
+def small_integers(count, dtype, salt, share):
+    """So small that every order of addition is exact."""
+    k = np.arange(min(count, 1_000_003)) + salt
+    k = (k * k % 1_000_003 * 7919 + k * 104729) % 1_000_003
+    return np.resize(((k % 3 + 1) * (k < share * 1_000_003)).astype(typed(dtype)), count)
+
+
+args, kwargs = {arguments}
+result = {source}
+found = float(result.reshape({shape!r})[{index!r}])
+right, bound = {right!r}, {bound!r}
+print(f"element {index} is {{found!r}}; it should be {{right!r}}, to within {{bound:.3g}}")
+sys.exit(not (found == right or abs(found - right) <= bound or (found != found and right != right)))
+'''
+
+# `dense` takes the memory of an array, from its lowest address, and strides in elements.
+NUMPY_IMPORTS = """
+
+def dense(memory, shape, strides, device):
+    first = sum(-step * (n - 1) for step, n in zip(strides, shape) if step < 0)
+    return as_strided(memory[first:], shape, [step * memory.itemsize for step in strides])
+
+
+def sparse(kind, format, shape, values, first, second):
+    import scipy.sparse
+
+    parts = (values, (first, second)) if format == "coo" else (values, second, first)
+    return getattr(scipy.sparse, f"{format}_{kind}")(parts, shape=shape)
+"""
+
+
+class _Code(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def span_of(shape: Any, strides: Any) -> tuple[int, int]:
+    """How many elements of memory an array reaches, and where among them it starts."""
+    reach = [step * (n - 1) for step, n in zip(strides, shape, strict=True)]
+    return (
+        (sum(map(abs, reach)) + 1, -sum(r for r in reach if r < 0)) if math.prod(shape) else (0, 0)
+    )
+
+
+def strided(memory: Any, shape: Any, strides: Any) -> Any:
+    first, size = span_of(shape, strides)[1], memory.itemsize
+    return np.ndarray(shape, memory.dtype, memory, first * size, [step * size for step in strides])
+
+
+@dataclasses.dataclass
+class Call:
+    imports: str
+    source: str | None
+    arguments: str = ""
+    saved: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @staticmethod
+    def bytes_of(arguments: Iterable[Any]) -> int:
+        arrays = [
+            a for x in arguments for a in (parts_of(x)[2:] if is_sparse(x) else [x]) if is_dense(a)
+        ]
+        return sum(math.prod(x.shape) * x.dtype.itemsize for x in arrays)
+
+    @classmethod
+    def of(
+        cls,
+        args: Any,
+        kwargs: Any,
+        imports: str,
+        source: str | None,
+        strides_of: Callable[[Any], Any] = lambda _: None,
+        device_of: Callable[[Any], str] = lambda _: "cpu",
+        recipe: tuple[int, float] | None = None,
+    ) -> "Call":
+        """With a recipe, float arrays are made by its formula and not saved."""
+        call, made = cls(imports, source), itertools.count()
+
+        def dense(x: Any, fresh: bool, strides: Any = None) -> _Code:
+            shape, dtype = tuple(x.shape), type_name(x)
+            strides = strides or tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
+            count = span_of(shape, strides)[0]
+            if recipe and fresh and is_inexact(x):
+                salt = recipe[0] + 1009 * next(made)
+                memory = f"small_integers({count}, {dtype!r}, {salt}, {recipe[1]!r})"
+            else:
+                values = bench.host(x)
+                kept = np.zeros(count, f"u{values.itemsize}")
+                strided(kept, shape, strides)[...] = values.view(kept.dtype)
+                call.saved[name := f"array{len(call.saved)}"] = kept
+                memory = f"saved({name!r}, {dtype!r})"
+            return _Code(f"dense({memory}, {shape}, {strides}, {device_of(x)!r})")
+
+        def code(x: Any) -> Any:
+            if is_sparse(x):
+                format, shape, *arrays = parts_of(x)
+                kind = "matrix" if "matrix" in type(x).__name__ else "array"
+                parts = ", ".join(dense(array, True) for array in arrays)
+                return _Code(f"sparse({kind!r}, {format!r}, {shape}, {parts})")
+            if isinstance(x, type) and issubclass(x, np.generic):
+                return _Code(f"np.{x.__name__}")
+            if isinstance(x, np.dtype):
+                return _Code(f"typed({x.name!r})")
+            if isinstance(x, np.generic):
+                return _Code(f"{dense(x, False)}[()]")
+            return dense(x, True, strides_of(x)) if is_dense(x) else x
+
+        call.arguments = repr(mapped_arrays(code, (list(args), dict(kwargs))))
+        return call
+
+
+@dataclasses.dataclass
+class Reproducer:
+    call: Call | None
+    worst: Element | None
+
+    def __call__(self, finding: Finding, folder: Path) -> Path:
+        if self.call is None or self.call.source is None or self.worst is None:
+            raise ValueError(
+                f"There is no reproducer for {finding.operation}: its inputs were too large to "
+                "keep, or its call cannot be written out. Save them yourself, at its line."
+            )
+        script, inputs = folder / "reproduce.py", folder / "inputs.npz"
+        if taken := next((path for path in (script, inputs) if path.exists()), None):
+            raise FileExistsError(
+                17, "It exists already. Name an empty folder for the reproducer", str(taken)
+            )
+        spelled = self.worst.right.partition(" ")[0]
+        text = _SCRIPT.format(
+            title=" ".join(
+                f"{finding.operation} gives a wrong result on {finding.device or 'cpu'}.".split()
+            ),
+            machine=f"{platform.system()} {platform.machine()}, Python {platform.python_version()}",
+            imports=self.call.imports,
+            arguments=self.call.arguments,
+            source=self.call.source,
+            shape=finding.shape,
+            index=self.worst.index,
+            right=float.fromhex(spelled),
+            bound=2 * self.worst.bound if math.isfinite(self.worst.bound) else 0.0,
+        )
+        folder.mkdir(parents=True, exist_ok=True)
+        if self.call.saved:
+            np.savez_compressed(inputs, **self.call.saved)
+        script.write_text(text, encoding="utf-8")
+        return script
+
+
+@dataclasses.dataclass
+class SavedResult:
+    """For a kernel that we did not call. The script holds its result, for the user to replace."""
+
+    args: Any
+    kwargs: Any
+    result: Any
+
+    def __call__(self, finding: Finding, folder: Path) -> Path:
+        def kept(x: Any) -> Any:
+            return x if is_dense(x) or is_sparse(x) or _is_literal(x) else None
+
+        args, kwargs = mapped_arrays(kept, (self.args, self.kwargs | {"saved result": self.result}))
+        source = 'kwargs.pop("saved result")  # put your own call on args and kwargs here'
+        return Reproducer(Call.of(args, kwargs, NUMPY_IMPORTS, source), finding.worst)(
+            finding, folder
+        )
+
+
+def _is_literal(x: Any) -> bool:
+    return x is None or type(x) in (bool, int, float, str)

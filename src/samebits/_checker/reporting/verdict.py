@@ -1,0 +1,41 @@
+"""The verdicts, and the names of the reduced precisions."""
+
+import enum
+from collections.abc import Iterable
+
+
+class Verdict(enum.StrEnum):
+    """Worst first."""
+
+    WRONG = "wrong"
+    REDUCED_PRECISION = "reduced_precision"
+    UNCHECKED = "unchecked"
+    ROUNDING = "rounding"
+    EXACT = "exact"
+
+    @property
+    def ok(self) -> bool:
+        return self in (Verdict.ROUNDING, Verdict.EXACT)
+
+    @property
+    def rank(self) -> int:
+        return _RANKS[self]
+
+    @property
+    def words(self) -> str:
+        return self.replace("_", " ")
+
+
+_RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
+
+PRECISIONS = ("tf32", "bfloat16", "float16", "float32", "flushed_subnormals")
+
+
+def allowed_precisions(allow: str | Iterable[str]) -> frozenset[str]:
+    names = frozenset(str(name).lower() for name in ([allow] if isinstance(allow, str) else allow))
+    if unknown := names.difference(PRECISIONS):
+        raise ValueError(
+            f"{min(unknown)!r} is not a reduced precision that can be allowed. "
+            f"Choose from {', '.join(PRECISIONS)}."
+        )
+    return names

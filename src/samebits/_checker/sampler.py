@@ -1,0 +1,220 @@
+"""Whether a sampler draws what its weights say, and afresh in each call."""
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from samebits import _ops
+from samebits._checker.judging import bench
+from samebits._checker.random_state import RandomState
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.report import Report
+from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.watching.sites import calling_site
+
+SHORT_CALLS, SHORT_DRAWS, LONG_DRAWS = 100, 10_000, 1_000_000
+GAPS = (1, 2, 0)  # between the calls that are compared
+FEWEST_EXPECTED = 1000  # in a cell, for the chi-square law to hold far into its tail
+
+_Fault = tuple[str, str]  # what is wrong, and what to do
+
+
+def check_sampler(
+    draw: Callable[[int], Any], weights: Any, *, draws: int = 10_000_000, alpha: float = 1e-6
+) -> Report:
+    """Test `draw(n)`, which gives n indices with replacement, against its weights.
+
+    It looks for forbidden draws, a poor fit, and numbers that come again in another call. A correct
+    sampler is called wrong with a probability of at most `alpha`.
+    """
+    shares = _shares(weights)
+    if operator.index(draws) < SHORT_CALLS or not 0 < alpha < 1:
+        raise ValueError(
+            f"check_sampler() needs at least {SHORT_CALLS} draws and 0 < alpha < 1, not {draws} "
+            f"and {alpha}."
+        )
+    short = min(SHORT_DRAWS, draws // SHORT_CALLS)
+    whole, rest = divmod(draws - SHORT_CALLS * short, LONG_DRAWS)
+    counts = np.zeros(len(shares) + 1, np.int64)
+    calls: list[Any] = []
+    with RandomState(draw).kept():
+        for size in [short] * SHORT_CALLS + [LONG_DRAWS] * whole + [rest] * (rest > 0):
+            indices = _drawn(draw, size, len(shares))
+            np.add.at(counts, indices, 1)
+            if len(calls) < SHORT_CALLS:
+                calls.append(np.minimum(indices, len(shares) - 1))
+
+    reuse = _reuse(np.stack(calls), shares, alpha / 2)
+    faults = [_forbidden(counts, shares), reuse]
+    if not reuse:  # the test of fit assumes independence
+        faults.append(_misfit(counts[:-1], shares, alpha / 2))
+    site = calling_site()
+    findings = [
+        Finding(
+            Verdict.WRONG, "the sampler", text, advice, *site, gist=text[0].lower() + text[1:-1]
+        )
+        for text, advice in filter(None, faults)
+    ]
+    if not findings:
+        gist = "no draw is forbidden, the counts fit the weights, and the calls are independent"
+        findings = [
+            Finding(
+                Verdict.ROUNDING,
+                "the sampler",
+                "It passes.",
+                "there is nothing to do",
+                *site,
+                gist=gist,
+            )
+        ]
+    note = (
+        f"{draws:,} draws were tested. A correct sampler fails with a probability of at most "
+        f"{alpha:g}."
+    )
+    return Report.of([], {}, findings, covered=True, notes=[note])
+
+
+def _shares(weights: Any) -> Any:
+    values = bench.wide(bench.host(weights))
+    if values.ndim != 1 or not (np.isfinite(values) & (values >= 0)).all() or not values.any():
+        raise ValueError(
+            "check_sampler() needs one row of finite weights, none negative and not all zero."
+        )
+    scaled = values / values.max()
+    return np.where(values > 0, np.maximum(scaled / _ops.sum(scaled), math.ulp(0.0)), 0)
+
+
+def _drawn(draw: Callable[[int], Any], size: int, choices: int) -> Any:
+    """An index that is out of range comes back as `choices`."""
+    indices = bench.host(draw(size))
+    if indices.dtype.kind not in "iu" or indices.size != size:
+        raise ValueError(
+            f"check_sampler() needs draw({size}) to give {size} integers, and got "
+            f"{indices.dtype}{list(indices.shape)}."
+        )
+    indices = indices.reshape(-1).astype(np.int64)
+    return np.where((indices < 0) | (indices >= choices), choices, indices)
+
+
+def _forbidden(counts: Any, shares: Any) -> _Fault | None:
+    total, advice = f"{counts.sum():,}", "draw with sb.random, whose prefix sums are exact"
+    if counts[-1]:
+        return (
+            f"{counts[-1]:,} of {total} draws are not indices of the {len(shares):,} weights.",
+            advice,
+        )
+    if len(drawn := np.flatnonzero(counts[:-1] * (shares == 0))):
+        return (
+            f"{counts[drawn].sum():,} of {total} draws have weight zero, such as index "
+            f"{drawn[0]:,}.",
+            advice,
+        )
+    return None
+
+
+def _groupings(shares: Any) -> Iterator[tuple[str, Any, Any]]:
+    """Ways to pool the indices: the order in which they are taken, and where each pool starts."""
+    orders = {"by index": np.arange(len(shares)), "by weight": np.argsort(shares, kind="stable")}
+    yield "by index", orders["by index"], orders["by index"]
+    for name, order in orders.items():
+        before = np.cumsum(shares[order]) - shares[order]
+        for pools in (2, 8, 64, 1024):
+            if pools < len(shares):
+                yield name, order, np.unique(np.floor(before * pools), return_index=True)[1]
+    if len(shares) > 8:  # a poor generator's low bits show here
+        order = np.argsort(orders["by index"] % 8, kind="stable")
+        yield "by index modulo 8", order, np.unique(order % 8, return_index=True)[1]
+
+
+def _misfit(counts: Any, shares: Any, alpha: float) -> _Fault | None:
+    """Each pool by the binomial law, and the large ones together by Pearson's statistic."""
+    from scipy import stats
+
+    total, groupings = int(counts.sum()), list(_groupings(shares))
+    level, advice = (
+        alpha / (2 * len(groupings)),
+        "look for the bias in how it maps numbers to indices",
+    )
+    for name, order, starts in groupings if total else ():
+        seen, chance = (np.add.reduceat(x[order], starts) for x in (counts, shares))
+        chance, wanted = np.minimum(chance, 1), total * chance
+        odd = np.flatnonzero(
+            (abs(seen - wanted) > 3 * np.sqrt(wanted * (1 - chance))) & (chance > 0)
+        )
+        tails = np.minimum(
+            stats.binom.cdf(seen[odd], total, chance[odd]),
+            stats.binom.sf(seen[odd] - 1, total, chance[odd]),
+        )
+        if len(odd) and 2 * tails.min() * len(starts) < level:
+            k = odd[tails.argmin()]
+            pool = order[starts[k] : (*starts[k + 1 : k + 2], None)[0]]
+            which = (
+                f"Index {pool[0]:,} was"
+                if len(pool) == 1
+                else f"{len(pool):,} indices from {pool[0]:,}, taken {name}, were"
+            )
+            return (
+                f"{which} drawn {seen[k]:,} times, where the weights give {wanted[k]:,.6g}.",
+                advice,
+            )
+        large = wanted >= FEWEST_EXPECTED
+        statistic = float(((seen - wanted)[large] ** 2 / wanted[large]).sum())
+        if large.sum() > 8 and stats.chi2.sf(statistic, large.sum()) < level:
+            return (
+                f"The counts of {large.sum():,} pools taken {name} have a chi-square of "
+                f"{statistic:,.0f}.",
+                advice,
+            )
+    return None
+
+
+def _reuse(calls: Any, shares: Any, alpha: float) -> _Fault | None:
+    """Given the draws before it, each draw of a correct sampler is fresh. So the sums below are
+    martingales, and Azuma's and Freedman's inequalities bound their tails.
+    """
+    advice = "advance or split its random state between calls"
+    count, size = calls.shape
+    # Signs that split the weight about evenly, and so have the most to say.
+    order, signs = np.argsort(-shares, kind="stable"), np.empty(len(shares))
+    flips = np.random.default_rng(0).choice([-1.0, 1.0], (len(shares) + 1) // 2)
+    signs[order] = np.column_stack([flips, -flips]).ravel()[: len(shares)]
+    marks = signs - signs @ shares
+    series = marks[calls]
+    spectra = np.fft.rfft(series, 2 * size)
+    for gap in GAPS:
+        sums = np.fft.irfft((spectra[: count - gap].conj() * spectra[gap:]).sum(0), 2 * size)
+        lags = np.fft.fftfreq(2 * size, 1 / (2 * size)).round().astype(int)
+        terms = np.maximum((count - gap) * (size - abs(lags)), 1)
+        # A term is an earlier mark times a fresh one, which has a range of 2.
+        scores = (
+            abs(sums)
+            / np.sqrt(terms)
+            / abs(marks[shares > 0]).max().clip(1e-9)
+            * ((lags > 0) | (gap > 0))
+        )
+        if 2 * math.exp(-(scores.max() ** 2) / 2) * 2 * size * len(GAPS) < alpha / 2:
+            lag = int(lags[scores.argmax()])
+            source = ("the same call", "the call before", "the last call but one")[gap]
+            shift = f", shifted by {abs(lag):,}" if lag else ""
+            return f"Draws repeat those of {source}{shift}.", advice
+
+    # The same numbers in another order show in which indices each call favours.
+    total = variance = step = 0.0
+    for before, after in itertools.pairwise(calls):
+        seen, times = np.unique(before, return_counts=True)
+        chance = shares[seen]
+        favour = np.clip((times - size * chance) / np.sqrt(size * chance + 1), -4, 4)
+        mean, place = favour @ chance, np.minimum(np.searchsorted(seen, after), len(seen) - 1)
+        total += float((favour[place] * (seen[place] == after)).sum() - size * mean)
+        variance += float(size * (favour**2 @ chance - mean**2))
+        step = max(step, float(abs(favour).max() + abs(mean)))
+    if total > 1e-6 and math.exp(-(total**2) / (2 * (variance + step * total / 3))) < alpha / 2:
+        return (
+            "Each call favours the same indices as the call before it, or the fit is poor.",
+            advice,
+        )
+    return None

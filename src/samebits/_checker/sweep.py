@@ -1,0 +1,189 @@
+"""Runs a function at many batch sizes, each against the same rows in smaller batches."""
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from samebits._checker import whole
+from samebits._checker.judging import bench
+from samebits._checker.judging.twin import Twins
+from samebits._checker.nests import is_dense, leaves_of, mapped_arrays
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.report import BatchTrial
+from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.reruns import Reruns
+from samebits._checker.watching.observer import Observer
+
+MOST_WINDOWS = 8  # smaller batches that one size is compared with
+_FAILED = (Verdict.WRONG, Verdict.REDUCED_PRECISION)
+
+Judge = Callable[[Any, dict[str, Any], Observer], list[Finding]]
+
+
+def edges(most: int) -> list[int]:
+    """Both sides of each power of two, and of the multiples of a warp that kernels favour."""
+    centres = [*(1 << k for k in range(most.bit_length() + 1)), 96, 192, 384, 768]
+    sizes = {n + side for n in centres for side in ((-1, 0, 1) if n <= 4096 else (0, 1))}
+    return sorted(n for n in sizes | {most} if 0 < n <= most)
+
+
+def batch_axes(batch_axis: Any, args: Sequence[Any]) -> tuple[list[int | None], int]:
+    """An axis or None for each argument, and the size of the batch."""
+    axes = (
+        list(batch_axis)
+        if isinstance(batch_axis, Iterable)
+        else [batch_axis, *[None] * (len(args) - 1)]
+    )
+    if len(axes) != len(args):
+        raise ValueError(
+            f"check() got {len(axes)} batch axes for {len(args)} positional arguments. Give one "
+            "int or None for each."
+        )
+    sizes = set()
+    for position, (axis, argument) in enumerate(zip(axes, args, strict=True)):
+        arrays = [x for _, x in leaves_of(argument) if is_dense(x)] if axis is not None else None
+        if axis is not None and not (
+            arrays and all(-x.ndim <= operator.index(axis) < x.ndim for x in arrays)
+        ):
+            raise ValueError(
+                f"check() needs argument {position} to hold dense arrays with an axis {axis}. "
+                "Give None for one that has no batch."
+            )
+        sizes |= {x.shape[axis] for x in arrays or ()}
+    if len(sizes) != 1 or 0 in sizes:
+        raise ValueError(
+            "check() needs one batch size above zero along batch_axis, and found "
+            f"{sorted(sizes) or 'none'}."
+        )
+    return axes, sizes.pop()
+
+
+class Sweep:
+    def __init__(
+        self,
+        reruns: Reruns,
+        axes: list[int | None],
+        size: int,
+        out_axis: int,
+        allow: frozenset[str],
+        against_reference: Judge,
+    ) -> None:
+        self._reruns, self._axes, self._size, self._out_axis = reruns, axes, size, out_axis
+        self._allow, self._against_reference = allow, against_reference
+        self.trials: dict[int, BatchTrial] = {}
+        self.findings: dict[Any, Finding] = {}  # the worst for each place, at its least size
+        self.compared = False
+
+    def run(self, sizes: Iterable[int]) -> None:
+        for size in sorted({1, *sizes}):
+            self._try(size)
+        failing = min(
+            (size for size, trial in self.trials.items() if trial.verdict in _FAILED), default=1
+        )
+        passing = max((size for size in self.trials if size < failing), default=0)
+        while failing - passing > 1:
+            middle = (passing + failing) // 2
+            passing, failing = (
+                (passing, middle) if self._try(middle) in _FAILED else (middle, failing)
+            )
+
+    def _rows(self, arguments: Any, first: int, count: int, size: int) -> Any:
+        """Past the end of a batch of this size, its rows come again."""
+        rows = (
+            slice(first, first + count)
+            if first + count <= size
+            else (np.arange(first, first + count) % size).tolist()
+        )
+
+        def cut(axis: int | None, argument: Any) -> Any:
+            if axis is None:
+                return argument
+            return mapped_arrays(lambda x: _along(x, axis, rows) if is_dense(x) else x, argument)
+
+        return tuple(map(cut, self._axes, arguments[0])), arguments[1]
+
+    def _batched(self, results: dict[str, Any], size: int) -> dict[str, Any]:
+        axis = self._out_axis
+        return {
+            key: x
+            for key, x in results.items()
+            if -x.ndim <= axis < x.ndim and x.shape[axis] == size
+        }
+
+    def _try(self, size: int) -> Verdict:
+        observer = Observer(self._allow, varies=False)
+        arguments = self._rows(self._reruns.arguments, 0, size, self._size)
+        results = self._reruns.again(arguments, observer)
+        findings = [f for f in observer.findings() if f.verdict is not Verdict.UNCHECKED]
+        findings += self._against_reference(arguments, results, observer)
+        smaller = max(
+            (n for n, trial in self.trials.items() if n < size and trial.verdict not in _FAILED),
+            default=1,
+        )
+        compared = (
+            self._against_smaller(arguments, results, size, smaller, observer)
+            if smaller < size and not self._reruns.draws
+            else []
+        )
+        differing = [f for f in compared if f.verdict is not Verdict.EXACT]
+
+        self.compared |= bool(compared)
+        for finding in differing:
+            finding.varies_with = {"batch"}
+        verdict = min(
+            (f.verdict for f in findings + compared), key=lambda v: v.rank, default=Verdict.EXACT
+        )
+        self.trials[size] = BatchTrial(
+            size, verdict, max((f.max_ulps for f in compared), default=0)
+        )
+        for finding in (*(f for f in findings if f.verdict in _FAILED), *differing):
+            finding.batch_size = size if finding.verdict in _FAILED else None
+            place = finding.operation, finding.file, finding.line, finding.via
+            known = self.findings.get(place)
+            if not known or (finding.verdict.rank, size) < (
+                known.verdict.rank,
+                known.batch_size or 0,
+            ):
+                self.findings[place] = finding
+        return verdict
+
+    def _against_smaller(
+        self, arguments: Any, results: dict[str, Any], size: int, smaller: int, observer: Observer
+    ) -> list[Finding]:
+        count = min(-(-size // smaller), MOST_WINDOWS)
+        starts = np.linspace(0, size - smaller, count).round().astype(int).tolist()
+        whole_batch = {key: bench.benched(x) for key, x in self._batched(results, size).items()}
+
+        def in_windows(*arguments: Any) -> dict[str, Any]:
+            """Rows that no window covers stay as the whole batch gave them."""
+            joined = {
+                key: x.clone() if bench.is_tensor(x) else x.copy() for key, x in whole_batch.items()
+            }
+            for first in reversed(starts):
+                part = self._batched(
+                    self._reruns.again(self._rows(arguments, first, smaller, size)), smaller
+                )
+                for key, x in list(joined.items()):
+                    place = _along(x, self._out_axis, slice(first, first + smaller))
+                    if key in part and part[key].shape == place.shape:
+                        place[...] = bench.cast(bench.beside(x, part[key]), bench.type_of(x))
+                    else:
+                        del joined[key]
+            return joined
+
+        twins = Twins(in_windows, arguments, unit=observer.coarsest_unit)
+        kept = {key: whole_batch[key] for key in twins.results}
+        findings = whole.compare(
+            kept, twins, self._allow, f"the same rows in batches of {smaller:,}"
+        )
+        for finding in findings:
+            if finding.verdict is Verdict.WRONG:
+                finding.advice += ", unless the function is meant to mix its rows"
+        return findings
+
+
+def _along(x: Any, axis: int, rows: Any) -> Any:
+    rows = np.array(rows) if isinstance(rows, list) and not bench.is_tensor(x) else rows
+    return x[(*[slice(None)] * (axis % x.ndim), rows)]

@@ -1,0 +1,86 @@
+"""Shows an observer what CuPy does to a function's arguments.
+
+CuPy's functions consult no subclass, so they are wrapped for as long as the check lasts.
+"""
+
+import contextlib
+import inspect
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import cupy
+
+from samebits._checker.nests import leaves_of
+from samebits._checker.watching import numpy_watch
+from samebits._checker.watching.numpy_rules import RULES, SELECTING
+from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown
+
+_OPERATORS = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "pow": "power",
+    "matmul": "matmul",
+}
+_KEPT = ("asarray", "asanyarray", "array", "asnumpy")
+
+
+class Marked(cupy.ndarray):  # type: ignore[misc]
+    plain_type = cupy.ndarray
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+
+def _define(special: str, name: str) -> None:
+    plain, in_place = getattr(operator, special), getattr(operator, f"i{special}")
+    setattr(Marked, f"__{special}__", lambda x, y: shown("cupy", name, plain, (x, y), {}))
+    setattr(Marked, f"__r{special}__", lambda x, y: shown("cupy", name, plain, (y, x), {}))
+    setattr(
+        Marked,
+        f"__i{special}__",
+        lambda x, y: shown("cupy", name, in_place, (x, y), {}, again=plain),
+    )
+
+
+for _special, _name in _OPERATORS.items():
+    _define(_special, _name)
+for _name in {*RULES, *SELECTING, "prod", "cumprod", "round"} - {"view"}:
+    if callable(getattr(cupy.ndarray, _name, None)):
+        setattr(Marked, _name, marked_method("cupy", cupy.ndarray, _name))
+numpy_watch.register(Marked)
+
+
+class _Wrapped:
+    """One of CuPy's functions or ufuncs."""
+
+    def __init__(self, name: str, function: Callable[..., Any]) -> None:
+        self._name, self._function = name, function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not any(is_marked(x) for _, x in leaves_of((args, kwargs))):
+            return self._function(*args, **kwargs)
+        return shown("cupy", self._name, self._function, args, kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._function, name)
+        return (
+            _Wrapped(f"{self._name}.{name}", found)
+            if name in ("at", "reduce", "accumulate")
+            else found
+        )
+
+
+@contextlib.contextmanager
+def watch() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for prefix, module in (("", cupy), ("linalg.", cupy.linalg), ("fft.", cupy.fft)):
+            for name, function in list(vars(module).items()):
+                is_function = callable(function) and not inspect.isclass(function)
+                if is_function and not name.startswith("_") and name not in _KEPT:
+                    stack.callback(setattr, module, name, function)
+                    setattr(module, name, _Wrapped(prefix + name, function))
+        yield

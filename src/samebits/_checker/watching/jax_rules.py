@@ -1,0 +1,116 @@
+"""Claims for JAX's primitives. A rule takes NumPy operands, and the primitive's parameters."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from samebits._checker.judging import bench, primitives
+from samebits._checker.judging.primitives import function_of
+from samebits._checker.judging.sums import Sum
+from samebits._checker.watching import elementwise_rules
+from samebits._dtypes import FLOAT32, promote
+from samebits._modes.jax_mode import portable
+from samebits._modes.jax_mode.routing import RULES as EXACT
+
+# These round nothing.
+_SELECTING_NAMES = """
+    abs bcoo_extract bcoo_fromdense bcoo_sort_indices bcoo_transpose bcsr_extract bcsr_fromdense
+    ceil clamp cummax cummin floor iota max min neg nextafter reduce_max reduce_min
+    reduce_window_max reduce_window_min rem round scatter scatter-max scatter-min
+    select_and_gather_add sign sort stage top_k
+"""
+SELECTING = portable.MOVES | portable.PLUMBING | frozenset(_SELECTING_NAMES.split())
+
+_OUR_NAMES = {
+    "add_any": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "logistic": "sigmoid",
+}
+
+
+def _elementwise(name: str, *operands: Any, **_: Any) -> Any:
+    return elementwise_rules.RULES[name](*operands)
+
+
+def _linear(
+    name: str,
+    factors: tuple[int, ...],
+    addend: int | None,
+    *args: Any,
+    out: Any,
+    count: Any = None,
+    **params: Any,
+) -> Sum:
+    """A primitive that `reproducible` computes exactly, and that is linear in these operands."""
+
+    def compute(*operands: Any) -> Any:
+        *arrays, dtype = operands
+        common = promote(dtype, *(bench.type_of(x) for x in arrays if x is not None))
+        given = dict(zip((*factors, addend), arrays, strict=True))
+        changed = [given.get(k, x) for k, x in enumerate(args)]
+        with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
+            placed = [
+                jax.device_put(bench.cast(x, common) if bench.type_of(x).is_float else x)
+                for x in changed
+            ]
+            shape = jax.ShapeDtypeStruct(out.shape, common.numpy)
+            return bench.cast(np.asarray(EXACT[name](*placed, out=shape, **params)), dtype)
+
+    arrays = [None if k is None else args[k] for k in (*factors, addend)]
+    if count is None:
+        count = compute(*(None if x is None else np.ones_like(x) for x in arrays), FLOAT32)
+    return Sum(compute, tuple(arrays[:-1]), count, arrays[-1], is_normwise=name.startswith("conv"))
+
+
+def _convolution(x: Any, kernel: Any, **params: Any) -> Any:
+    count = kernel.size // max(kernel.shape[params["dimension_numbers"].rhs_spec[0]], 1)
+    return _linear("conv_general_dilated", (0, 1), None, x, kernel, count=count, **params)
+
+
+def _dot_general(a: Any, b: Any, *, dimension_numbers: Any, **_: Any) -> Any:
+    return primitives.contraction(a, b, *dimension_numbers)
+
+
+def _cumsum(x: Any, *, axis: int, reverse: bool, **params: Any) -> Any:
+    if not reverse:
+        return primitives.cumsum(x, axis)
+    return _linear("cumsum", (0,), None, x, axis=axis, reverse=reverse, **params)
+
+
+RULES: dict[str, Callable[..., Any]] = {
+    **{name: functools.partial(_elementwise, name) for name in elementwise_rules.RULES},
+    **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
+    "integer_pow": lambda x, y, **_: primitives.elementwise("pow", x, y),
+    "one_minus_square": lambda x, **_: function_of(lambda x: 1 - x * x, x),
+    "erf_inv": lambda x, **_: function_of(lambda x: x.inverse_erf(), x),
+    "convert_element_type": lambda x, **_: primitives.conversion(x),
+    "reduce_sum": lambda x, axes, **_: primitives.total(x, tuple(axes)),
+    "cumsum": _cumsum,
+    "dot_general": _dot_general,
+    "conv_general_dilated": _convolution,
+    "scatter-add": functools.partial(_linear, "scatter-add", (2,), 0),
+    "reduce_window_sum": functools.partial(_linear, "reduce_window_sum", (0,), None),
+    "bcoo_dot_general": functools.partial(_linear, "bcoo_dot_general", (0, 2), None),
+    "bcsr_dot_general": functools.partial(_linear, "bcsr_dot_general", (0, 3), None),
+}
+
+
+def _pool_gradient(*args: Any, **params: Any) -> Any:
+    claim = _linear("select_and_scatter_add", (0,), None, *args, **params)
+    claim.replay_terms = 0  # integers would tie for the maximum
+    return claim
+
+
+RULES["select_and_scatter_add"] = _pool_gradient
+
+
+def rows_of(name: str, params: dict[str, Any]) -> tuple[int, ...]:
+    if name != "dot_general":
+        return ()
+    (summed, _), (batch, _) = params["dimension_numbers"]
+    return () if batch or 0 in summed else (0,)

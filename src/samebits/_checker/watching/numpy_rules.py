@@ -1,0 +1,167 @@
+"""Claims for NumPy's functions, and for CuPy's of the same names."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.judging import bench, primitives
+from samebits._checker.judging.sums import Sum
+from samebits._checker.nests import is_dense
+from samebits._checker.watching import elementwise_rules
+from samebits._dtypes import resolve
+from samebits._ops.products import sum_products
+from samebits.sparse._formats import is_sparse
+
+# These round nothing, so they are neither judged nor counted as unchecked.
+_SELECTING_NAMES = """
+    __abs__ __getitem__ __neg__ __pos__ abs absolute amax amin append array_split ascontiguousarray
+    asfortranarray atleast_1d atleast_2d atleast_3d block broadcast_arrays broadcast_to ceil choose
+    clip column_stack compress concat concatenate conj conjugate copy copysign copyto delete diag
+    diagflat diagonal dstack empty_like expand_dims extract fabs flatten flip fliplr flipud floor
+    fmax fmin fmod full_like hsplit hstack imag insert matrix_transpose max maximum meshgrid min
+    minimum moveaxis nan_to_num nanmax nanmin negative nextafter ones_like pad partition
+    permute_dims positive put put_along_axis putmask ravel real repeat reshape resize rint roll
+    rot90 select sign sliding_window_view sort split squeeze stack swapaxes take take_along_axis
+    tile transpose tril triu trunc unique unstack view vsplit vstack where zeros_like
+"""
+SELECTING = frozenset(_SELECTING_NAMES.split())
+_OUR_NAMES = {"true_divide": "divide", "power": "pow", "expit": "sigmoid"}
+
+
+def _array(x: Any) -> Any:
+    return x if is_dense(x) or is_sparse(x) or type(x) in (bool, int, float) else np.asarray(x)
+
+
+def _elementwise(
+    name: str, *operands: Any, dtype: Any = None, casting: Any = None, order: Any = None
+) -> Any:
+    return elementwise_rules.RULES[name](*map(_array, operands))
+
+
+def _typed(x: Any, dtype: Any) -> Any:
+    """With dtype=, NumPy converts first."""
+    return x if dtype is None else bench.cast(np.asarray(x), resolve(dtype))
+
+
+def _total(
+    a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, *, mean: bool = False
+) -> Any:
+    return primitives.total(_typed(a, dtype), axis, mean=mean)
+
+
+def _spread(
+    root: bool,
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: float = 0,
+    keepdims: bool = False,
+) -> Any:
+    return primitives.spread(_typed(a, dtype), axis, ddof, root=root)
+
+
+def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    of_matrix = x.ndim == 2 if axis is None else isinstance(axis, tuple) and len(axis) == 2
+    if ord in (None, "fro"):
+        return primitives.norm(x, 2, axis)
+    return None if of_matrix or isinstance(ord, str) or ord <= 0 else primitives.norm(x, ord, axis)
+
+
+def _matmul(a: Any, b: Any, dtype: Any = None) -> Any:
+    a, b = _array(a), _array(b)
+    if not is_sparse(b):
+        return primitives.matmul(a, b)
+    claim = primitives.matmul(b.T, a.T)  # of the transpose
+    count = claim.count.T if a.ndim > 1 else claim.count
+    return Sum(lambda *operands: claim.compute(*operands).T, claim.factors, count)
+
+
+def _dot(a: Any, b: Any) -> Any:
+    a, b = _array(a), _array(b)
+    if is_sparse(a) or is_sparse(b):
+        return _matmul(a, b)
+    if not (np.ndim(a) and np.ndim(b)):
+        return primitives.elementwise("multiply", a, b)
+    return primitives.contraction(a, b, ([a.ndim - 1], [max(b.ndim - 2, 0)]))
+
+
+def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    pairs: Any = (
+        (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
+    )
+    return primitives.contraction(
+        a, b, [[k % x.ndim for k in own] for x, own in zip((a, b), pairs, strict=True)]
+    )
+
+
+def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
+    """Of one or two operands, in which no index repeats."""
+    inputs, arrow, kept = subscripts.replace(" ", "").partition("->")
+    terms = inputs.split(",")
+    if len(terms) > 2 or any(len(set(term)) < len(term) for term in terms):
+        return None
+    letters = sorted(set(inputs) - {","})
+    kept = kept if arrow else "".join(k for k in letters if inputs.count(k) == 1)
+    order = [*kept, *(k for k in letters if k not in kept)]
+    aligned = [
+        np.asarray(x).transpose([term.index(k) for k in order if k in term])[
+            (*(slice(None) if k in term else None for k in order), ...)
+        ]
+        for x, term in zip(operands, terms, strict=True)
+    ]
+    axes = tuple(range(len(kept), len(order)))
+    if len(aligned) == 1:
+        return primitives.total(aligned[0], axes)
+    count = int(np.prod(np.broadcast_shapes(*(x.shape for x in aligned))[len(kept) :]))
+    return Sum(lambda x, y, _, dtype: sum_products(x, y, axes, dtype=dtype), tuple(aligned), count)
+
+
+def _add_at(a: Any, indices: Any, b: Any) -> Any:
+    places = np.arange(a.size).reshape(a.shape)[indices]
+    return primitives.index_add(
+        a.reshape(-1), places.reshape(-1), np.broadcast_to(b, places.shape).reshape(-1)
+    )
+
+
+def _bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
+    return primitives.index_add(
+        np.zeros(len(np.bincount(x, minlength=minlength or 0))), np.asarray(x), np.asarray(weights)
+    )
+
+
+def _converted(x: Any, *_: Any, **__: Any) -> Any:
+    return primitives.conversion(x)
+
+
+RULES: dict[str, Callable[..., Any]] = {
+    **{name: functools.partial(_elementwise, name) for name in elementwise_rules.RULES},
+    **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
+    "astype": _converted,
+    "sum": _total,
+    "add.reduce": lambda a, axis=0, **options: _total(a, axis, **options),
+    "mean": functools.partial(_total, mean=True),
+    "var": functools.partial(_spread, False),
+    "std": functools.partial(_spread, True),
+    "cumsum": lambda a, axis=None, dtype=None: primitives.cumsum(_typed(a, dtype), axis),
+    "add.accumulate": lambda a, axis=0, dtype=None: primitives.cumsum(_typed(a, dtype), axis),
+    "linalg.norm": _norm,
+    "linalg.vector_norm": lambda x, axis=None, keepdims=False, ord=2: (
+        primitives.norm(x, ord, axis) if ord > 0 else None
+    ),
+    "trace": lambda a, offset=0, axis1=0, axis2=1: primitives.total(
+        np.diagonal(a, offset, axis1, axis2), -1
+    ),
+    "matmul": _matmul,
+    "dot": _dot,
+    "vdot": lambda a, b: primitives.vecdot(np.ravel(a), np.ravel(b)),
+    "vecdot": lambda a, b, axis=-1: primitives.vecdot(a, b, axis),
+    "inner": lambda a, b: _tensordot(a, b, (-1, -1)),
+    "outer": lambda a, b: primitives.elementwise("multiply", np.ravel(a)[:, None], np.ravel(b)),
+    "tensordot": _tensordot,
+    "einsum": _einsum,
+    "add.at": _add_at,
+    "bincount": _bincount,
+}

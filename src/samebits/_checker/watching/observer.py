@@ -1,0 +1,271 @@
+"""Judges each operation that it is shown, and keeps one finding for each place."""
+
+import collections
+import dataclasses
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from samebits._checker.judging import bench
+from samebits._checker.judging.claim import Claim
+from samebits._checker.judging.evidence import finding_of
+from samebits._checker.judging.judgement import Judgement, judge_claim
+from samebits._checker.nests import is_dense, is_float_array, is_inexact, type_name
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.reproducer import Call, Reproducer
+from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.watching import probes
+from samebits._checker.watching.operation import Operation
+from samebits._checker.watching.sites import Site
+from samebits._dtypes import BY_NAME, DType, promote, resolve, working_type
+
+REPEATED_CALLS = 4  # of each place, for what varies with the run
+MOST_LAYOUTS = 4096
+KEPT_BYTES = 1 << 30  # of inputs, for all reproducers
+
+_UNITS = {"tf32": 2.0**-10, "bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-24}
+
+_Key = tuple[str, Site]
+
+
+@dataclasses.dataclass
+class _Place:
+    finding: Finding | None = None
+    excess: float = 0.0
+    calls: int = 0
+    max_ulps: float = 0
+    varies_with: set[str] = dataclasses.field(default_factory=set)
+    tried_elsewhere: bool = False
+
+
+class Observer:
+    def __init__(
+        self,
+        allow: frozenset[str],
+        devices: Sequence[str] | None = None,
+        *,
+        batches: bool = False,
+        varies: bool = True,
+    ) -> None:
+        """With `varies`, operations are run again to see what they vary with, and with `batches`
+        on fewer rows too. Named `devices` get every operation, and are judged as well.
+        """
+        self.allow, self._devices, self._batches, self._varies = allow, devices, batches, varies
+        self.counts: collections.Counter[Verdict] = collections.Counter()
+        self.passed_over = 0  # operations that only move, compare or draw values
+        self.notes: dict[str, None] = {}
+        self.coarsest_unit = 0.0  # of the types that the program was seen to compute in
+        self._places: dict[_Key, _Place] = collections.defaultdict(_Place)
+        self._replayed: dict[Any, bool] = {}  # by place and layout, whether it came out exact
+        self._room = KEPT_BYTES
+        self._lock = threading.RLock()
+
+    def findings(self) -> list[Finding]:
+        found = []
+        for (_, site), place in self._places.items():
+            if place.finding:
+                totals = {
+                    name: getattr(place, name) for name in ("calls", "max_ulps", "varies_with")
+                }
+                found.append(dataclasses.replace(place.finding, **site._asdict(), **totals))
+        return found
+
+    def note(self, sentence: str) -> None:
+        self.notes[sentence] = None
+
+    def ours(self) -> None:
+        self.counts[Verdict.EXACT] += 1
+
+    def unchecked(self, name: str, site: Site, reason: str, count: int = 1) -> None:
+        self.counts[Verdict.UNCHECKED] += count - 1
+        advice = "judge the function whole, with sb.check(..., reference=)"
+        self.record(Finding(Verdict.UNCHECKED, name, reason, advice), site)
+
+    def record(self, finding: Finding, site: Site) -> None:
+        with self._lock:
+            place = self._places[finding.operation, site]
+            place.calls += 1
+            place.max_ulps = max(place.max_ulps, finding.max_ulps)
+            self.counts[finding.verdict] += 1
+            if place.finding is None or finding.verdict.rank < place.finding.verdict.rank:
+                place.finding = finding
+
+    def see(self, operation: Operation, results: list[Any]) -> None:
+        with self._lock:
+            try:
+                reason = self._judge(operation, results)
+            except Exception as error:  # the program must go on, whatever became of us
+                reason = f"Judging it failed: {type(error).__name__}: {str(error).strip()[:200]}"
+            if reason:
+                self.unchecked(operation.name, operation.site, reason)
+
+    def _judge(self, operation: Operation, results: list[Any]) -> str | None:
+        """Or says why not."""
+        odd = {
+            type_name(x) for x in (*operation.arguments(), *results) if is_inexact(x)
+        } - BY_NAME.keys()
+        if odd:
+            return f"There is no rule for {min(odd)}."
+        with operation.library.unwatched():
+            pairs = [
+                (k, claim)
+                for k, (claim, result) in enumerate(zip(operation.claims(), results, strict=False))
+                if claim and is_float_array(result)
+            ]
+        if not pairs:
+            return (
+                "There is no rule for this operation."
+                if operation.rule is None
+                else "The rule does not cover this form."
+            )
+        place = self._places[operation.name, operation.site]
+        verdicts = [self._judge_one(place, operation, k, claim, results[k]) for k, claim in pairs]
+        place.calls += 1
+        self.counts[min(verdicts, key=lambda verdict: verdict.rank)] += 1
+        if self._varies and operation.function:
+            judged = [x if k in dict(pairs) else None for k, x in enumerate(results)]
+            self._probe(place, operation, judged, pairs[0][1])
+        return None
+
+    def _judge_one(
+        self, place: _Place, operation: Operation, output: int, claim: Claim, own: Any
+    ) -> Verdict:
+        library, recipe = operation.library, None
+        with library.unwatched():
+            result = bench.benched(own)
+        dtype = bench.type_of(result)
+
+        def judge(replayed: bool) -> Judgement:
+            with library.unwatched():
+                return judge_claim(
+                    result, claim, _working(dtype, claim), self.allow, replayed=replayed
+                )
+
+        # A replay says more of a long sum than simulating its orders does, and sooner.
+        judgement = None if claim.is_long else judge(False)
+        failed, passed = None, False
+        if judgement is None or (
+            judgement.verdict is not Verdict.WRONG and not judgement.precision
+        ):
+            failed, passed = self._replay(operation, output, claim, dtype)
+        if failed:
+            operation, result, judgement, recipe = failed
+        elif judgement is None or (passed and judgement.verdict is Verdict.UNCHECKED):
+            judgement = judge(passed)
+        if judgement.verdict is not Verdict.EXACT or dtype.size == 2:
+            reduced = _UNITS.get(judgement.precision or "", 0)
+            self.coarsest_unit = max(self.coarsest_unit, bench.unit_of(dtype), reduced)
+        with library.unwatched():
+            place.max_ulps = max(place.max_ulps, judgement.max_ulps)
+            if not self._is_worse(place, judgement):
+                return judgement.verdict
+            place.finding = finding_of(judgement, operation.name, result)
+        place.finding.device = library.device_of(own)
+        place.excess = judgement.excess
+        if judgement.verdict is Verdict.WRONG:
+            place.finding._reproduce = self._reproducer(
+                operation, output, claim, place.finding, recipe
+            )
+        return judgement.verdict
+
+    def _replay(
+        self, operation: Operation, output: int, claim: Claim, dtype: DType
+    ) -> tuple[probes.Replayed | None, bool]:
+        """A replay that has just failed, and whether this layout is known to pass."""
+        if not operation.function or claim.replay_terms < probes.FEWEST_REPLAYED:
+            return None, False
+        layout, failed = (operation.name, operation.site, output, self._layouts(operation)), None
+        if layout not in self._replayed and len(self._replayed) < MOST_LAYOUTS:
+            failed = probes.replay(operation, output, claim, dtype, self.allow)
+            self._replayed[layout] = failed is None
+        return failed, self._replayed.get(layout, False)
+
+    def _is_worse(self, place: _Place, judgement: Judgement) -> bool:
+        if place.finding is None or judgement.verdict is not place.finding.verdict:
+            return place.finding is None or judgement.verdict.rank < place.finding.verdict.rank
+        if judgement.inaccurate != place.finding.inaccurate:
+            return judgement.inaccurate
+        # The first wrong call is the one to look at: later ones may only inherit its damage.
+        return judgement.verdict is not Verdict.WRONG and judgement.excess > 2 * max(
+            place.excess, 0.01
+        )
+
+    def _layouts(self, operation: Operation) -> tuple[Any, ...]:
+        return tuple(
+            (tuple(x.shape), type_name(x), operation.library.strides_of(x) if is_dense(x) else None)
+            for x in operation.arguments()
+            if is_inexact(x)
+        )
+
+    def _reproducer(
+        self, operation: Operation, output: int, claim: Claim, finding: Finding, recipe: Any
+    ) -> Reproducer:
+        library, worst, kept = (
+            operation.library,
+            finding.worst,
+            Call.bytes_of(operation.arguments()),
+        )
+        if recipe is None and kept > probes.SMALL and operation.function and claim.replay_terms:
+            # Inputs that a formula makes keep the reproducer small, if they show the fault too.
+            failed = probes.replay(operation, output, claim, resolve(finding.dtype), self.allow)
+            if failed and failed.judgement.verdict is Verdict.WRONG:
+                operation, result, judgement, recipe = failed
+                with library.unwatched():
+                    worst = finding_of(judgement, operation.name, result).worst
+        if recipe is None and kept > self._room:
+            return Reproducer(None, None)
+        self._room -= 0 if recipe else kept
+        source = operation.source and f"{operation.source}[{output}]"
+        with library.unwatched():
+            call = Call.of(
+                operation.args,
+                operation.kwargs,
+                library.imports,
+                source,
+                library.strides_of,
+                library.device_of,
+                recipe,
+            )
+        return Reproducer(call, worst)
+
+    def _probe(self, place: _Place, operation: Operation, results: list[Any], claim: Claim) -> None:
+        varies, library = place.varies_with, operation.library
+        if "run" not in varies and not claim.is_elementwise and place.calls <= REPEATED_CALLS:
+            repeats = 2 if place.calls == 1 else 1
+            varies.update(["run"] * probes.varies_with_run(operation, results, repeats))
+        if self._batches and operation.rows and place.calls == 1 and "run" not in varies:
+            varies.update(["batch"] * probes.varies_with_batch(operation, results))
+        here = library.device_of(next(x for x in results if x is not None)).partition(":")[0]
+        for device in library.devices():
+            if device != here and (self._devices is None or device in self._devices):
+                try:
+                    self._try_on(device, place, operation, results, claim)
+                except (RuntimeError, NotImplementedError, TypeError, AttributeError):
+                    self.note(f"{operation.name} could not be run on {device}, to compare.")
+
+    def _try_on(
+        self, device: str, place: _Place, operation: Operation, results: list[Any], claim: Claim
+    ) -> None:
+        part: Any = operation, results
+        if self._devices is None:
+            if "device" in place.varies_with or place.calls > REPEATED_CALLS:
+                return
+            part = probes.small_part(operation, results, claim.is_elementwise)
+        if part is None:
+            self.note(f"Large sums were not rerun on {device}. Name the devices to include them.")
+            return
+        with operation.library.unwatched():
+            there = operation.library.moved(part[0], device)
+        theirs = there.run()
+        if probes.differ(operation, part[1], theirs):
+            place.varies_with.add("device")
+            if self._devices is not None:
+                name = f"{operation.name}, rerun on {device},"
+                self.see(dataclasses.replace(there, name=name, function=None), theirs)
+
+
+def _working(result: DType, claim: Claim) -> DType:
+    """A result may be stored in a wider type than it was computed in."""
+    types = [bench.type_of(x) for x in claim.inputs()]
+    narrower = min(result, promote(*types) if types else result, key=lambda dtype: dtype.size)
+    return working_type(narrower)

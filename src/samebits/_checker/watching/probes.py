@@ -1,0 +1,161 @@
+"""Calls an operation again: as it was, elsewhere, on fewer rows, and on small integers."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from samebits._checker.judging import bench
+from samebits._checker.judging.claim import Claim, Expected, Model
+from samebits._checker.judging.judgement import Judgement, careful_arithmetic, judge_claim
+from samebits._checker.judging.measure import Measure
+from samebits._checker.judging.suspects import may_be_narrow
+from samebits._checker.nests import is_dense, is_float_array, is_inexact
+from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.watching.operation import Operation
+from samebits._dtypes import DType
+
+REPLAYS = 2
+FEWEST_REPLAYED = 64  # terms; the bound on fewer is sharp enough
+PERIOD = 1_000_003
+SMALL = 1 << 20  # elements that are moved to another device unasked
+SAMPLED = 1 << 16
+
+
+def differ(operation: Operation, these: list[Any], those: list[Any]) -> bool:
+    with operation.library.unwatched():
+        for this, that in zip(these, those, strict=False):
+            if is_float_array(this) and is_float_array(that):
+                this = bench.benched(this)
+                if this.shape == that.shape and not bench.same(this, bench.beside(this, that)):
+                    return True
+    return False
+
+
+def varies_with_run(operation: Operation, results: list[Any], repeats: int) -> bool:
+    return any(differ(operation, results, operation.run()) for _ in range(repeats))
+
+
+def varies_with_batch(operation: Operation, results: list[Any]) -> bool:
+    count = len(operation.args[operation.rows[0]])
+    for kept in {1, min(1000, count // 2)} if count > 1 else ():
+        args = [x[-kept:] if k in operation.rows else x for k, x in enumerate(operation.args)]
+        if differ(operation, [results[0][-kept:]], dataclasses.replace(operation, args=args).run()):
+            return True
+    return False
+
+
+def small_part(
+    operation: Operation, results: list[Any], elementwise: bool
+) -> tuple[Operation, list[Any]] | None:
+    """The operation if it is small, or the start of an elementwise one."""
+    arrays = [x for x in (*operation.arguments(), *results) if is_inexact(x)]
+    if sum(math.prod(x.shape) if is_dense(x) else _stored(x) for x in arrays) <= 4 * SMALL:
+        return operation, results
+    shapes = {tuple(x.shape) for x in (*operation.arguments(), *results) if is_dense(x) and x.ndim}
+    if not elementwise or len(shapes) > 1:
+        return None
+
+    def start(x: Any) -> Any:
+        return x.reshape(-1)[:SAMPLED] if is_dense(x) and x.ndim else x
+
+    return operation.mapped(start), list(map(start, results))
+
+
+def _stored(matrix: Any) -> int:
+    return int(matrix._nnz() if bench.is_tensor(matrix) else matrix.nnz)
+
+
+def small_integers(xp: Any, count: int, salt: int, share: float, **where: Any) -> Any:
+    """0, or with this share 1, 2 or 3."""
+    k = xp.arange(min(count, PERIOD), **where) + salt
+    k = (k * k % PERIOD * 7919 + k * 104729) % PERIOD
+    return (k % 3 + 1) * (k < share * PERIOD)
+
+
+class Recipe(NamedTuple):
+    """How a replay filled its float arguments: the k-th has the salt `salt + 1009 k`."""
+
+    salt: int
+    share: float
+
+
+class Replayed(NamedTuple):
+    operation: Operation
+    result: Any
+    judgement: Judgement
+    recipe: Recipe
+
+
+class _Integers(Claim):
+    """A result that every order of addition gives exactly, but for a last factor."""
+
+    def __init__(self, value: Any, claim: Claim) -> None:
+        self._value, self._scaled_by = value, claim.replay_terms if claim.is_scaled else 0
+
+    def expected(self, model: Model) -> Expected:
+        size = abs(bench.wide(self._value))
+        too_large = size * max(self._scaled_by, 1) >= 2.0**model.result.precision / 2
+        slack = 4 * bench.unit_of(model.result) * bool(self._scaled_by)
+        return Expected(self._value, size * slack + size * too_large)
+
+    def inputs(self) -> Iterator[Any]:
+        return iter(())
+
+    def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> Claim:
+        return self
+
+
+def replay(
+    operation: Operation, output: int, claim: Claim, dtype: DType, allow: frozenset[str]
+) -> Replayed | None:
+    """The first replay that comes out other than exact."""
+    typical_term = 2.0**claim.degree
+    share = min(2.0**dtype.precision / 16 / typical_term / claim.replay_terms, 1) ** (
+        1 / claim.degree
+    )
+    for turn in range(REPLAYS):
+        recipe = Recipe(12_345 + 271_828 * turn, share)
+        with operation.library.unwatched():
+            twin = _refilled(operation, recipe)
+        result = twin.run()[output]
+        with operation.library.unwatched():
+            result, own = bench.benched(result), twin.claims()[output]
+            assert own is not None
+            with careful_arithmetic():
+                right = own.right(dtype)
+                if bench.same(result, right.reshape(result.shape)):
+                    continue
+                measure = Measure(result, _Integers(right, own), Model(dtype, dtype))
+            if measure.holds:
+                continue
+            judgement = judge_claim(result, own, allow=allow) if may_be_narrow(result) else None
+            if judgement is None or judgement.precision is None:
+                text = (
+                    "Called again on small integers, which every order adds exactly, it is wrong."
+                )
+                judgement = Judgement.by(Verdict.WRONG, text, measure).against(result, right)
+            return Replayed(twin, result, judgement, recipe)
+    return None
+
+
+def _refilled(operation: Operation, recipe: Recipe) -> Operation:
+    salts = itertools.count(recipe.salt, 1009)
+
+    def fill(count: int, like: Any) -> Any:
+        xp, where = bench.xp_of(like), {"device": like.device} if bench.is_tensor(like) else {}
+        period = small_integers(xp, count, next(salts), recipe.share, **where)
+        period = bench.cast(period, bench.type_of(like))
+        return xp.tile(period, (-(-count // PERIOD),))[:count] if count > PERIOD else period
+
+    def change(x: Any) -> Any:
+        return (
+            operation.library.refilled(x, fill)
+            if is_inexact(x) and not isinstance(x, np.generic)
+            else x
+        )
+
+    return operation.mapped(change)

@@ -1,0 +1,57 @@
+"""The user's line that led to an operation."""
+
+import os
+import sys
+from collections.abc import Iterable
+from types import FrameType
+from typing import NamedTuple
+
+_FRAMEWORKS = {"torch", "jax", "jaxlib", "numpy", "scipy", "cupy", "cupyx", "triton"}
+_FRAMEWORKS |= {"contextlib", "functools", "threading", "runpy"}
+_OUR_FOLDER = __file__.rpartition("_checker")[0]
+_OUR_PROGRAMS = tuple(_OUR_FOLDER + name for name in ("_demo", "_qmc"))  # users like any other
+_OUR_TOOLS = tuple(_OUR_FOLDER + name for name in ("_checker", "_cli", "testing", "__main__"))
+_INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
+
+
+class Site(NamedTuple):
+    file: str | None = None
+    line: int | None = None
+    via: str | None = None
+
+
+OURS = Site("samebits")
+
+
+def is_library_file(file: str) -> bool:
+    return file.startswith(_OUR_FOLDER) and not file.startswith(_OUR_PROGRAMS)
+
+
+def is_tool_file(file: str) -> bool:
+    return file.startswith(_OUR_TOOLS)
+
+
+def site_among(lines: Iterable[tuple[str, int]]) -> Site:
+    """Of some lines, innermost first, the first that is in no installed package."""
+    inner = None
+    for file, line in lines:
+        if not any(folder in file for folder in _INSTALLED):
+            return Site(file, line, inner and f"{inner.file}:{inner.line}")
+        inner = inner or Site(file, line)
+    return inner or Site()
+
+
+def calling_site() -> Site:
+    """OURS for what samebits itself calls."""
+    frame: FrameType | None = sys._getframe(1)
+    lines: list[tuple[str, int]] = []
+    while frame:
+        if is_library_file(file := frame.f_code.co_filename):
+            if not lines and not is_tool_file(file):
+                return OURS
+        elif str(frame.f_globals.get("__name__")).partition(".")[0] not in _FRAMEWORKS:
+            lines.append((file, frame.f_lineno))
+            if not any(folder in file for folder in _INSTALLED):
+                break
+        frame = frame.f_back
+    return site_among(lines)

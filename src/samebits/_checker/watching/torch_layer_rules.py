@@ -1,0 +1,333 @@
+"""Claims for PyTorch's softmax, normalisations, attention and losses."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from samebits._checker.judging import layers, primitives
+from samebits._checker.judging.balls import Ball
+from samebits._checker.judging.formula import Formula
+from samebits._checker.watching.torch_rules import axes_of, rule, typed
+
+NONE, MEAN, SUM = range(3)  # a loss's reductions
+
+
+def _along(layer: Callable[..., Ball], x: Any, dim: Any, _: Any = None) -> Any:
+    return Formula(lambda z: layer(z, axes_of(x, dim)), (x,))
+
+
+def _along_gradient(layer: Callable[..., Ball], g: Any, out: Any, dim: int, _: Any) -> Any:
+    return Formula(lambda g, z: layer(g, z, axes_of(out, dim)), (g, out))
+
+
+rule("_softmax")(functools.partial(_along, layers.softmax))
+rule("_safe_softmax")(lambda x, dim, dtype=None: _along(layers.softmax, typed(x, dtype), dim))
+rule("_log_softmax")(functools.partial(_along, layers.log_softmax))
+rule("logsumexp")(functools.partial(_along, layers.logsumexp))
+rule("_softmax_backward_data")(functools.partial(_along_gradient, layers.softmax_gradient))
+rule("_log_softmax_backward_data")(functools.partial(_along_gradient, layers.log_softmax_gradient))
+
+
+def _shaped(shape: Any, *tensors: Any) -> list[Any]:
+    return [x.reshape(shape) if x is not None and x.numel() else None for x in tensors]
+
+
+def _normalized(x: Any, weight: Any, bias: Any, axes: tuple[int, ...], eps: float) -> Any:
+    def steps(x: Ball, weight: Ball | None, bias: Ball | None) -> Any:
+        return layers.normalized(x, weight, bias, axes, eps)
+
+    return Formula(steps, (x, weight, bias)).outputs(3)
+
+
+def _gradients(
+    g: Any,
+    x: Any,
+    mean: Any,
+    gain: Any,
+    weight: Any,
+    axes: Any,
+    shared: Any,
+    eps: float | None = None,
+) -> Any:
+    """With `eps`, `gain` is a variance."""
+
+    def steps(g: Ball, x: Ball, mean: Ball | None, gain: Ball, weight: Ball | None) -> Any:
+        gain = gain if eps is None else layers.inverse_deviation(gain, eps)
+        return layers.normalized_gradients(g, x, mean, gain, weight, axes, shared)
+
+    return Formula(steps, (g, x, mean, gain, weight)).outputs(3)
+
+
+@rule("native_layer_norm")
+def _layer_norm(x: Any, shape: Any, weight: Any, bias: Any, eps: float) -> Any:
+    return _normalized(x, weight, bias, primitives.trailing(x, shape), eps)
+
+
+@rule("native_layer_norm_backward")
+def _layer_gradients(g: Any, x: Any, shape: Any, mean: Any, gain: Any, weight: Any, *_: Any) -> Any:
+    axes = primitives.trailing(x, shape)
+    kept = (*x.shape[: axes[0]], *[1] * len(axes))
+    mean = None if mean is None else mean.reshape(kept)
+    return _gradients(g, x, mean, gain.reshape(kept), weight, axes, tuple(range(axes[0])))
+
+
+@rule("_fused_rms_norm")
+def _rms_norm(x: Any, shape: Any, weight: Any, eps: float | None) -> Any:
+    axes, least = (
+        primitives.trailing(x, shape),
+        primitives.default_epsilon(x) if eps is None else eps,
+    )
+    return Formula(
+        lambda x, weight: layers.rms_normalized(x, weight, axes, least), (x, weight)
+    ).outputs(2)
+
+
+rule("_fused_rms_norm_backward")(
+    lambda g, x, shape, gain, weight, _: _layer_gradients(g, x, shape, None, gain, weight)
+)
+
+
+@rule("native_group_norm")
+def _group_norm(
+    x: Any, weight: Any, bias: Any, batch: int, channels: int, area: int, groups: int, eps: float
+) -> Any:
+    weight, bias = _shaped((groups, channels // groups, 1), weight, bias)
+    return _normalized(
+        x.reshape(batch, groups, channels // groups, area), weight, bias, (2, 3), eps
+    )
+
+
+@rule("native_group_norm_backward")
+def _group_gradients(
+    g: Any,
+    x: Any,
+    mean: Any,
+    gain: Any,
+    weight: Any,
+    batch: int,
+    channels: int,
+    area: int,
+    groups: int,
+    _: Any,
+) -> Any:
+    g, x = (z.reshape(batch, groups, channels // groups, area) for z in (g, x))
+    mean, gain = (z.reshape(batch, groups, 1, 1) for z in (mean, gain))
+    return _gradients(
+        g, x, mean, gain, _shaped((groups, channels // groups, 1), weight)[0], (2, 3), (0, 3)
+    )
+
+
+def _by_channel(x: Any, *vectors: Any) -> list[Any]:
+    return _shaped((x.shape[1], *[1] * (x.ndim - 2)), *vectors)
+
+
+@rule("native_batch_norm", "cudnn_batch_norm")
+def _batch_norm(
+    x: Any, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, _: float, eps: float
+) -> Any:
+    weight, bias, mean, variance = _by_channel(x, weight, bias, mean, variance)
+    if training:
+        return _normalized(x, weight, bias, (0, *range(2, x.ndim)), eps)
+
+    def steps(x: Ball, weight: Ball | None, bias: Ball | None, mean: Ball, variance: Ball) -> Ball:
+        return layers.affine(
+            layers.standardized(x, mean, layers.inverse_deviation(variance, eps)), weight, bias
+        )
+
+    return Formula(steps, (x, weight, bias, mean, variance))
+
+
+@rule("_native_batch_norm_legit")
+def _batch_norm_of_either_form(x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
+    padded: Any = (None, None, *rest)[-5:]
+    return _batch_norm(x, weight, bias, *padded)
+
+
+rule("_native_batch_norm_legit_no_training")(lambda *args: _batch_norm(*args[:5], False, *args[5:]))  # type: ignore[call-arg]
+rule("_batch_norm_with_update")(lambda *args: _batch_norm(*args[:5], True, *args[5:]))  # type: ignore[call-arg]
+
+
+@rule("native_batch_norm_backward", "batch_norm_backward")
+def _batch_gradients(
+    g: Any,
+    x: Any,
+    weight: Any,
+    running_mean: Any,
+    running_variance: Any,
+    mean: Any,
+    gain: Any,
+    training: bool,
+    eps: float,
+    *_: Any,
+) -> Any:
+    mean, gain, weight = _by_channel(
+        x, *((mean, gain) if training else (running_mean, running_variance)), weight
+    )
+    axes = (0, *range(2, x.ndim))
+    return _gradients(
+        g, x, mean, gain, weight, axes if training else None, axes, None if training else eps
+    )
+
+
+rule("cudnn_batch_norm_backward")(
+    lambda x, g, *args: _batch_gradients(g, x, *args[:5], True, args[5])
+)
+
+_PREFIX = "_scaled_dot_product_"
+
+
+def _attention(
+    g: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    mask: Any,
+    dropout: float = 0,
+    causal: bool = False,
+    *_: Any,
+    scale: Any = None,
+) -> Any:
+    claim = primitives.attention(q, k, v, mask, dropout, causal, scale, gradient=g)
+    return claim.outputs(3) if claim and g is not None else claim
+
+
+def _flash(
+    g: Any,
+    q: Any,
+    k: Any,
+    v: Any,
+    dropout: float = 0,
+    causal: bool = False,
+    *_: Any,
+    **options: Any,
+) -> Any:
+    """On CUDA, its causal mask meets the last key, and not the first."""
+    mask = options.pop("attn_mask", None)
+    if causal and q.is_cuda and q.shape[-2] != k.shape[-2]:
+        mask = q.new_ones(q.shape[-2], k.shape[-2], dtype=torch.bool).tril(
+            k.shape[-2] - q.shape[-2]
+        )
+        causal = False
+    return _attention(g, q, k, v, mask, dropout, causal, **options)
+
+
+rule(f"{_PREFIX}flash_attention", f"{_PREFIX}flash_attention_for_cpu")(
+    functools.partial(_flash, None)
+)
+rule(f"{_PREFIX}flash_attention_for_cpu_backward")(
+    lambda *a, **options: _flash(*a[:4], *a[6:], **options)
+)
+rule(f"{_PREFIX}flash_attention_backward")(
+    lambda *a, **options: _flash(*a[:4], *a[10:12], **options)
+)
+rule(f"{_PREFIX}efficient_attention", f"{_PREFIX}cudnn_attention")(
+    lambda *a, **options: _attention(None, *a[:4], *a[5:], **options)
+)
+rule(f"{_PREFIX}efficient_attention_backward")(
+    lambda *a, **options: _attention(*a[:5], a[9], *a[11:], **options)
+)
+rule(f"{_PREFIX}cudnn_attention_backward")(
+    lambda *a, **options: _attention(*a[:4], a[8], *a[13:], **options)
+)
+
+
+def _reduced(terms: Ball, reduction: int) -> Ball:
+    if reduction == NONE:
+        return terms
+    every = tuple(range(len(terms.shape)))
+    terms = terms.stored(terms.model.result)
+    return terms.mean(every) if reduction == MEAN else terms.sum(every)
+
+
+@rule("mse_loss")
+def _squared_error(x: Any, target: Any, reduction: int = MEAN) -> Any:
+    return Formula(lambda x, y: _reduced((x - y) * (x - y), reduction), (x, target), casts=True)
+
+
+@rule("mse_loss_backward")
+def _squared_error_gradient(g: Any, x: Any, target: Any, reduction: int) -> Any:
+    count = x.numel() if reduction == MEAN else 1
+    return Formula(lambda g, x, y: (x - y) * g * 2 / count, (g, x, target), casts=True)
+
+
+def _robust(is_huber: bool, x: Any, target: Any, reduction: int = MEAN, width: float = 1) -> Any:
+    def steps(x: Ball, y: Ball, width: Ball) -> Ball:
+        miss = abs(x - y)
+        terms = (miss * miss * 0.5 / width).where(miss.value < width.value, miss - width * 0.5)
+        return _reduced(terms * width if is_huber else terms, reduction)
+
+    return Formula(steps, (x, target, width), casts=True)
+
+
+def _robust_gradient(
+    is_huber: bool, g: Any, x: Any, target: Any, reduction: int, width: float
+) -> Any:
+    def steps(g: Ball, x: Ball, y: Ball, edge: Ball) -> Ball:
+        slope = ((x - y) / edge).clipped(-1, 1) * g / count
+        return slope * edge if is_huber else slope
+
+    count = x.numel() if reduction == MEAN else 1
+    return Formula(steps, (g, x, target, width), casts=True) if width else None
+
+
+for _name in ("smooth_l1_loss", "huber_loss"):
+    rule(_name)(functools.partial(_robust, _name == "huber_loss"))
+    rule(f"{_name}_backward")(functools.partial(_robust_gradient, _name == "huber_loss"))
+
+
+@rule("binary_cross_entropy_with_logits")
+def _logit_entropy(
+    x: Any, target: Any, weight: Any = None, positive: Any = None, reduction: int = MEAN
+) -> Any:
+    def steps(x: Ball, y: Ball, weight: Ball | None, positive: Ball | None) -> Ball:
+        likely = -layers.softplus(-x)
+        terms = (1 - y) * x - (likely if positive is None else likely * ((positive - 1) * y + 1))
+        return _reduced(layers.affine(terms, weight, None), reduction)
+
+    return Formula(steps, (x, target, weight, positive), casts=True)
+
+
+def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, Any]:
+    """The axis of the classes, each target's place along it, and its weight."""
+    axis, counted = min(x.ndim - 1, 1), target != ignored
+    places = (
+        torch.where(counted, target, 0).long().reshape(*x.shape[:axis], 1, *x.shape[axis + 1 :])
+    )
+    weights = x.new_ones(()) if weight is None else weight[places]
+    return axis, places, torch.where(counted.reshape(places.shape), weights, 0)
+
+
+@rule("nll_loss_forward", "nll_loss2d_forward")
+def _likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) -> Any:
+    axis, places, weights = _picks(x, target, weight, ignored)
+
+    def steps(picked: Ball, weights: Ball) -> Ball:
+        terms = -(picked * weights)
+        if reduction != MEAN:
+            return _reduced(terms, reduction)
+        return _reduced(terms, SUM) / _reduced(weights, SUM).stored(terms.model.result)
+
+    return Formula(
+        steps, (torch.where(weights != 0, x.gather(axis, places), 0), weights), casts=True
+    )
+
+
+@rule("nll_loss_backward", "nll_loss2d_backward")
+def _likelihood_gradient(
+    g: Any, x: Any, target: Any, weight: Any, reduction: int, ignored: int, total: Any
+) -> Any:
+    axis, places, weights = _picks(x, target, weight, ignored)
+
+    def steps(g: Ball, weights: Ball, total: Ball) -> Ball:
+        slopes = -(g * weights / total if reduction == MEAN else g * weights).where(
+            weights.value != 0, 0
+        )
+        return slopes.moved(
+            lambda z: z.new_zeros(x.shape).scatter_(axis, places, z.expand(places.shape))
+        )
+
+    return Formula(
+        steps, (g.reshape(places.shape) if g.numel() > 1 else g, weights, total), casts=True
+    )

@@ -1,0 +1,388 @@
+"""Claims for PyTorch's arithmetic, sums and products. A rule takes its operator's arguments."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from samebits._checker.judging import bench, layers, primitives
+from samebits._checker.judging.balls import Ball
+from samebits._checker.judging.formula import Formula
+from samebits._checker.judging.primitives import elementwise, function_of
+from samebits._checker.judging.sums import Sum
+from samebits._checker.watching import elementwise_rules
+from samebits._dtypes import promote, resolve
+from samebits._modes.torch_mode.tables import DENSE, Function
+
+RULES: dict[str, Callable[..., Any]] = {}
+
+# The arguments whose first axis numbers independent results.
+ROWS = {
+    "mm": (0,),
+    "addmm": (1,),
+    "mv": (0,),
+    "bmm": (0, 1),
+    "convolution": (0,),
+    "native_layer_norm": (0,),
+}
+
+
+def rule(*names: str) -> Callable[[Function], Function]:
+    def register(function: Function) -> Function:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def plain(x: Any) -> Any:
+    """A 0-d tensor on the CPU goes with tensors of any device and type, as a number does."""
+    return x.item() if isinstance(x, torch.Tensor) and x.ndim == 0 and x.is_cpu else x
+
+
+def _operands(*operands: Any) -> list[Any]:
+    first = next((x for x in operands if isinstance(plain(x), torch.Tensor)), None)
+    first = next(x for x in operands if isinstance(x, torch.Tensor)) if first is None else first
+    return [x if x is first else plain(x) for x in operands]
+
+
+def steps(*names: str) -> Callable[[Function], Function]:
+    """For a formula that takes every argument, tensor or number, as a Ball."""
+
+    def register(formula: Function) -> Function:
+        rule(*names)(
+            lambda *args, **options: function_of(formula, *_operands(*args, *options.values()))
+        )
+        return formula
+
+    return register
+
+
+def _same_name(ours: str, *operands: Any, rounding_mode: str | None = None) -> Any:
+    return None if rounding_mode else elementwise_rules.RULES[ours](*_operands(*operands))
+
+
+for _name in elementwise_rules.RULES:
+    rule({"multiply": "mul", "divide": "div"}.get(_name, _name))(
+        functools.partial(_same_name, _name)
+    )
+
+
+def _sum_of_two(name: str, x: Any, y: Any, alpha: Any = 1) -> Any:
+    if alpha == 1:
+        return elementwise(name, *_operands(x, y))
+    return function_of(
+        lambda x, y, alpha: x + y * alpha if name == "add" else x - y * alpha,
+        *_operands(x, y, alpha),
+    )
+
+
+rule("add")(functools.partial(_sum_of_two, "add"))
+rule("sub")(functools.partial(_sum_of_two, "subtract"))
+rule("rsub")(lambda x, y, alpha=1: _sum_of_two("subtract", y, x, alpha))
+steps("addcmul")(lambda x, a, b, value=1: x + a * b * value)
+steps("addcdiv")(lambda x, a, b, value=1: x + a / b * value)
+steps("tanh_backward")(lambda g, y: g * (1 - y * y))
+steps("sigmoid_backward")(lambda g, y: g * (1 - y) * y)
+steps("silu")(layers.silu)
+steps("silu_backward")(layers.silu_gradient)
+steps("leaky_relu")(lambda x, slope=0.01: x.where(x.value > 0, x * slope))
+steps("leaky_relu_backward")(lambda g, x, slope, _: g.where(x.value > 0, g * slope))
+steps("hardsigmoid")(lambda x: (x + 3).clipped(0, 6) / 6)
+steps("hardswish")(lambda x: x * (x + 3).clipped(0, 6) / 6)
+steps("hardsigmoid_backward")(lambda g, x: (g / 6).where(abs(x.value) < 3, 0))
+steps("hardswish_backward")(
+    lambda g, x: (g * (x / 3 + 0.5)).where(abs(x.value) < 3, g.where(x.value > 0, 0))
+)
+steps("mish")(lambda x: x * layers.softplus(x).apply("tanh"))
+steps("_prelu_kernel")(lambda x, slope: x.where(x.value > 0, x * slope))
+steps("log_sigmoid_forward")(lambda x: -layers.softplus(-x))
+rule("log_sigmoid_backward")(
+    lambda g, x, _: function_of(lambda g, x: g * (1 - x.apply("sigmoid")), g, x)
+)
+rule("glu")(lambda x, dim=-1: Formula(lambda a, b: a * b.apply("sigmoid"), x.chunk(2, dim)))
+rule("softplus")(
+    lambda x, beta=1, edge=20: function_of(
+        lambda x: x.where(x.value * beta > edge, layers.softplus(x * beta) / beta), x
+    )
+)
+rule("softplus_backward")(
+    lambda g, x, beta, edge: function_of(
+        lambda g, x: g.where(x.value * beta > edge, g * (x * beta).apply("sigmoid")), g, x
+    )
+)
+steps("native_dropout_backward")(lambda g, kept, scale: g * kept * scale)
+rule("gelu")(lambda x, approximate="none": function_of(lambda x: layers.gelu(x, approximate), x))
+rule("gelu_backward")(
+    lambda g, x, approximate="none": function_of(
+        lambda g, x: layers.gelu_gradient(g, x, approximate), g, x
+    )
+)
+rule("_to_copy")(lambda x, **_: primitives.conversion(x))
+
+
+@steps("lerp")
+def _lerp(start: Ball, end: Ball, weight: Ball) -> Ball:
+    """Kernels work from whichever end is nearer."""
+    other = end - (end - start) * (1 - weight)
+    return (start + (end - start) * weight).widened(other.error)
+
+
+@steps("elu")
+def _elu(x: Ball, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
+    return (x * scale).where(x.value > 0, ((x * input_scale).apply("exp") - 1) * alpha * scale)
+
+
+@rule("elu_backward")
+def _elu_gradient(
+    g: Any, alpha: float, scale: float, input_scale: float, is_result: bool, x: Any
+) -> Any:
+    def formula(g: Ball, x: Ball, alpha: Ball, scale: Ball, input_scale: Ball) -> Any:
+        slope = x + alpha * scale if is_result else (x * input_scale).apply("exp") * alpha * scale
+        return (g * scale).where(x.value > 0, g * slope * input_scale)
+
+    return function_of(formula, g, x, alpha, scale, input_scale)
+
+
+def axes_of(x: Any, dim: Any) -> tuple[int, ...]:
+    return primitives.axes_of(
+        x, None if dim in (None, [], ()) else tuple(dim) if isinstance(dim, list) else dim
+    )
+
+
+def typed(x: Any, dtype: Any) -> Any:
+    """With dtype=, PyTorch converts first."""
+    return (
+        x
+        if dtype is None or (dtype.itemsize > x.dtype.itemsize and x.is_floating_point())
+        else x.to(dtype)
+    )
+
+
+def _total(
+    x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None, mean: bool = False
+) -> Any:
+    return (
+        primitives.total(typed(x, dtype), axes_of(x, dim), mean=mean)
+        if x.layout is torch.strided
+        else None
+    )
+
+
+rule("sum")(_total)
+rule("mean")(functools.partial(_total, mean=True))
+rule("nansum")(lambda x, *args, **options: _total(torch.where(x.isnan(), 0, x), *args, **options))
+rule("cumsum")(lambda x, dim, dtype=None: primitives.cumsum(typed(x, dtype), dim))
+
+
+def _spread(
+    root: bool, x: Any, *args: Any, dim: Any = None, correction: Any = None, **_: Any
+) -> Any:
+    flags = [a for a in args if isinstance(a, bool)]
+    dim = next((a for a in args if not isinstance(a, bool)), dim)
+    ddof = flags[0] if flags else 1 if correction is None else correction
+    axes = axes_of(x, dim)
+    return [
+        primitives.spread(x, axes, float(ddof), root=root),
+        Formula(lambda x: x.mean(axes), (x,)),
+    ]
+
+
+rule("var", "var_mean")(functools.partial(_spread, False))
+rule("std", "std_mean")(functools.partial(_spread, True))
+
+
+@rule("linalg_vector_norm", "norm")
+def _norm(
+    x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    ord = 2 if ord is None else ord
+    return primitives.norm(typed(x, dtype), ord, axes_of(x, dim)) if ord > 0 and x.numel() else None
+
+
+def product(a: Any, b: Any, add: Any = None, *, beta: Any = 1, alpha: Any = 1) -> Any:
+    add = None if beta == 0 else add
+    if b.layout is not torch.strided or (add is not None and add.layout is not torch.strided):
+        return None
+    if alpha == 1 and (add is None or beta == 1):
+        return primitives.matmul(a, b, add)
+    if a.layout is not torch.strided:
+        return None
+
+    def formula(a: Ball, b: Ball, add: Ball | None, alpha: Ball, beta: Ball) -> Ball:
+        total = ((a * alpha) @ b).stored(a.model.result)
+        if add is None:
+            return total
+        add = (add * beta).stored(a.model.result)  # it may be where the sum starts
+        return total + add.widened(add.size * a.roundings(a.shape[-1]))
+
+    if b.ndim == 1:
+        b, add = b[:, None], None if add is None else add[..., None]
+    return Formula(formula, (a, b, add, alpha, beta), has_products=True, casts=True)
+
+
+rule("mm", "bmm", "mv")(lambda a, b, *_: product(a, b))
+rule("addmm", "baddbmm", "addmv", "_sparse_addmm")(
+    lambda add, a, b, *_, **factors: product(a, b, add, **factors)
+)
+rule("addr")(lambda add, x, y, **factors: product(x[:, None], y[None], add, **factors))
+rule("addbmm")(
+    lambda add, a, b, **factors: product(
+        a.transpose(0, 1).flatten(1), b.flatten(0, 1), add, **factors
+    )
+)
+rule("trace")(lambda x: primitives.total(x.diagonal()))
+rule("dot", "vdot")(primitives.vecdot)
+
+
+def linear(
+    name: str,
+    args: Any,
+    options: Any,
+    factors: tuple[int, ...],
+    addend: int | None,
+    count: Any = None,
+    **traits: Any,
+) -> Sum:
+    """An operator that `reproducible` computes exactly, and that is linear in these arguments.
+
+    Without a `count`, the operator itself counts its terms.
+    """
+    places = (*factors, addend)
+
+    def compute(*operands: Any) -> Any:
+        *arrays, dtype = operands
+        common = promote(dtype, *(bench.type_of(x) for x in arrays if x is not None))
+        given = dict(zip(places, arrays, strict=True))
+        changed = [given.get(k, x) for k, x in enumerate(args)]
+        changed = [bench.cast(x, common) if _is_float(x) else x for x in changed]
+        return bench.cast(_picked(DENSE[name].function(*changed, **options)), dtype)
+
+    arrays = [None if k is None or k >= len(args) else args[k] for k in places]
+    if count is None:
+        count = compute(
+            *(None if x is None else torch.ones_like(x) for x in arrays), resolve("float32")
+        )
+    return Sum(compute, tuple(arrays[:-1]), count, arrays[-1], **traits)
+
+
+def _is_float(x: Any) -> bool:
+    return isinstance(x, torch.Tensor) and x.is_floating_point()
+
+
+def _picked(result: Any) -> Any:
+    """Of several gradients, only one has been asked for."""
+    return (
+        next(x for x in result if x is not None)
+        if isinstance(result, tuple) and not hasattr(result, "arguments")
+        else result
+    )
+
+
+@rule("index_add")
+def _index_add(x: Any, dim: int, index: Any, values: Any, alpha: Any = 1) -> Any:
+    if alpha != 1 or not x.ndim or values.ndim != x.ndim:
+        return None
+    return primitives.index_add(x, index.reshape(-1), values, dim)
+
+
+def _added_at(x: Any, places: Any, values: Any) -> Any:
+    """`places` count x's elements in C order."""
+    return primitives.index_add(
+        x.reshape(-1), places.reshape(-1), values.expand(places.shape).reshape(-1)
+    )
+
+
+def _numbered(x: Any) -> Any:
+    return torch.arange(x.numel(), device=x.device).view(x.shape)
+
+
+@rule("scatter_add", "scatter_reduce")
+def _scatter_add(
+    x: Any, dim: int, index: Any, values: Any, reduce: str = "sum", include_self: bool = True
+) -> Any:
+    if reduce != "sum" or not index.numel():
+        return None
+    corner = values[tuple(map(slice, index.shape))] if values.ndim else values
+    start = x if include_self else x.scatter(dim, index, 0)
+    return _added_at(start, _numbered(x).gather(dim, index), corner.reshape(index.shape))
+
+
+@rule("index_put", "_index_put_impl", "_unsafe_index_put")
+def _index_put(x: Any, indices: Any, values: Any, *_: Any) -> Any:
+    places = torch.ops.aten.index.Tensor(_numbered(x), indices)
+    return _added_at(
+        x, places, values.to(x.device).reshape(values.shape[max(values.ndim - places.ndim, 0) :])
+    )
+
+
+@rule("embedding_dense_backward")
+def _embedding_gradient(g: Any, index: Any, rows: int, padding: int, by_frequency: bool) -> Any:
+    index, g = index.reshape(-1), g.reshape(index.numel(), g.shape[-1])
+    kept = index != padding
+    return (
+        None
+        if by_frequency
+        else primitives.index_add(g.new_zeros(()).expand(rows, g.shape[1]), index[kept], g[kept])
+    )
+
+
+@rule("bincount")
+def _weighted_counts(index: Any, weights: Any, minlength: int = 0) -> Any:
+    bins = len(torch.bincount(index, minlength=minlength))
+    return primitives.index_add(weights.new_zeros(bins), index, weights)
+
+
+@rule("convolution")
+def _convolution(*args: Any) -> Any:
+    weight, is_transposed = args[1], args[6]
+    count = math.prod(weight.shape[2:]) * weight.shape[not is_transposed] + 1
+    return (
+        linear("convolution", args, {}, (0, 1), 2, count, is_normwise=True)
+        if args[0].numel()
+        else None
+    )
+
+
+@rule("convolution_backward")
+def _convolution_gradients(*args: Any) -> Any:
+    g, x, weight, *_, wanted = args
+
+    def of(k: int, factors: tuple[int, ...], count: int) -> Sum:
+        only = (*args[:-1], [k == j for j in range(3)])
+        return linear("convolution_backward", only, {}, factors, None, count, is_normwise=True)
+
+    places = max(z.numel() // max(z.shape[1], 1) for z in (g, x))
+    claims: list[Callable[[], Sum]] = [
+        lambda: of(0, (0, 2), math.prod(weight.shape[2:]) * g.shape[1]),
+        lambda: of(1, (0, 1), places),
+        lambda: primitives.total(g, (0, *range(2, g.ndim))),
+    ]
+    return [
+        claim() if want and g.numel() else None for claim, want in zip(claims, wanted, strict=True)
+    ]
+
+
+def _gathered(name: str, *args: Any, **options: Any) -> Any:
+    """The gradient of an operator that copies elements."""
+    return linear(name, args, options, (0,), None, replays=False) if args[0].numel() else None
+
+
+def _pooled(name: str, x: Any, *args: Any) -> Any:
+    """The factor of each term is rounded too, and the window may be as large as the plane."""
+    rank = int(name.partition("pool")[2][0])
+    sliding = "adaptive" not in name and "backward" not in name
+    count = math.prod((list(args[0]) * rank)[:rank] if sliding else x.shape[-rank:]) + 2
+    return linear(name, (x, *args), {}, (0,), None, count, replays=False) if x.numel() else None
+
+
+for _name in DENSE:
+    if "avg_pool" in _name:
+        rule(_name)(functools.partial(_pooled, _name))
+    elif _name == "col2im" or (
+        _name.endswith("_backward")
+        and any(part in _name for part in ("max_pool", "nearest", "_pad", "unfold"))
+    ):
+        rule(_name)(functools.partial(_gathered, _name))

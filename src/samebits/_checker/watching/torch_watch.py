@@ -1,0 +1,396 @@
+"""Shows PyTorch's operators to an observer, forward and backward, and runs them as they are."""
+
+import contextlib
+import functools
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from samebits._checker.nests import is_inexact, leaves_of, mapped_arrays
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.reproducer import span_of
+from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.watching import torch_layer_rules  # noqa: F401 (it adds its rules)
+from samebits._checker.watching.observer import Observer
+from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits._checker.watching.sites import OURS, Site, calling_site
+from samebits._checker.watching.torch_rules import ROWS, RULES
+from samebits._derivatives.in_torch import unwatched
+from samebits._modes.import_watch import watch_imports
+from samebits._modes.torch_mode.dispatch import decomposed, form_of
+from samebits._modes.torch_mode.foreach import arguments_of_each
+
+MOST_NODES = 20_000  # of autograd, whose forward lines are remembered
+
+# With the portable operators, these round nothing.
+_SELECTING_NAMES = """
+    _assert_tensor_metadata _convert_indices_from_coo_to_csr _convert_indices_from_csr_to_coo
+    _to_sparse _to_sparse_csc _to_sparse_csr _unique2 _unsafe_masked_index _upsample_nearest_exact1d
+    _upsample_nearest_exact2d _upsample_nearest_exact3d adaptive_max_pool3d amax amin aminmax arange
+    clamp clamp_max clamp_min cummax cummin fmax fmin fmod fractional_max_pool2d frexp hardshrink
+    fractional_max_pool3d hardshrink_backward hardtanh hardtanh_backward heaviside index_copy
+    kthvalue lift_fresh max max_unpool2d max_unpool3d maximum median min minimum mode nanmedian
+    nextafter relu round softshrink_backward sort threshold threshold_backward topk unique_dim
+    unique_consecutive upsample_nearest1d upsample_nearest2d upsample_nearest3d
+"""
+_SELECTING = frozenset(_SELECTING_NAMES.split())
+_SCATTERS = (
+    "index_put",
+    "_index_put_impl",
+    "_unsafe_index_put",
+    "scatter",
+    "scatter_reduce",
+    "put",
+)
+_COMPILED = {
+    "torch._inductor.output_code": ("CompiledFxGraph", "__call__", "a graph from torch.compile"),
+    "triton.runtime.jit": ("JITFunction", "run", "a Triton kernel"),
+}
+_UNSEEN = "It is compiled, so the operations inside it cannot be seen."
+
+
+class _Torch(Library):
+    imports = """import torch
+from torch import device
+
+
+def dense(memory, shape, strides, device):
+    words = torch.from_numpy(memory.view(np.uint8).copy()).to(device)
+    return words.view(getattr(torch, memory.dtype.name)).as_strided(shape, strides)
+
+
+def sparse(kind, format, shape, values, first, second):
+    if format == "coo":
+        return torch.sparse_coo_tensor(torch.stack([first, second]), values, shape)
+    return getattr(torch, f"sparse_{format}_tensor")(first, second, values, shape)
+
+
+def listed(results):
+    return list(results) if isinstance(results, (tuple, list)) else [results]
+"""
+
+    def unwatched(self) -> Any:
+        return unwatched()
+
+    def benched(self, x: Any) -> Any:
+        return x.detach() if isinstance(x, torch.Tensor) else x
+
+    def device_of(self, x: Any) -> str:
+        return str(x.device)
+
+    def devices(self) -> Sequence[str]:
+        return ("cpu", "cuda") if _has_gpu() else ("cpu",)
+
+    def strides_of(self, x: Any) -> tuple[int, ...]:
+        return tuple(x.stride())
+
+    def moved(self, operation: Operation, device: str) -> Operation:
+        def move(x: Any) -> Any:
+            if isinstance(x, torch.device):
+                return torch.device(device)
+            stays = isinstance(x, torch.Tensor) and x.is_cpu and x.ndim == 0 and len(tensors) > 1
+            return x.detach().to(device) if isinstance(x, torch.Tensor) and not stays else x
+
+        tensors = [x for x in operation.arguments() if isinstance(x, torch.Tensor)]
+        return operation.mapped(move)
+
+    def refilled(self, x: Any, fill: Fill) -> Any:
+        if x.layout is torch.strided:
+            return fill(span_of(x.shape, x.stride())[0], x).as_strided(x.shape, x.stride())
+        twin = x.detach().clone()
+        values = twin._values() if twin.is_sparse else twin.values()
+        values.copy_(fill(values.numel(), values).view(values.shape))
+        return twin
+
+
+_TORCH = _Torch()
+_has_gpu = functools.cache(torch.cuda.is_available)
+
+
+class Signature(NamedTuple):
+    written: tuple[tuple[int, str], ...]  # each argument that it changes, by position and name
+    outs: tuple[str, ...]
+
+
+@functools.cache
+def signature_of(operator: Any) -> Signature:
+    # Batch normalisation does not declare that it updates its statistics.
+    updates = "batch_norm" in operator.name() and "backward" not in operator.name()
+    written = tuple(
+        (position, a.name)
+        for position, a in enumerate(operator._schema.arguments)
+        if (a.alias_info and a.alias_info.is_write) or (updates and a.name.startswith("running_"))
+    )
+    return Signature(written, form_of(operator).outs)
+
+
+def written_by(operator: Any, args: Any, kwargs: Any) -> list[Any]:
+    written = [
+        args[k] if k < len(args) else kwargs.get(name) for k, name in signature_of(operator).written
+    ]
+    if "batch_norm" in operator.name() and len(args) == 8 and args[5] is False:
+        return []
+    return [x for _, x in leaves_of(written) if isinstance(x, torch.Tensor)]
+
+
+def storage_of(x: Any) -> Any:
+    return (
+        x.untyped_storage()
+        if isinstance(x, torch.Tensor) and x.layout is torch.strided and not x.is_nested
+        else None
+    )
+
+
+def _with_copies(operator: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """The arguments, with copies of all that share memory with what the operator changes."""
+    if not (written := written_by(operator, args, kwargs)):
+        return args, kwargs
+    changed = {id(storage_of(x) if storage_of(x) is not None else x) for x in written}
+
+    def copied(x: Any) -> Any:
+        return x.detach().clone() if id(x) in changed or id(storage_of(x)) in changed else x
+
+    with unwatched():
+        copies: tuple[Any, Any] = mapped_arrays(copied, (args, kwargs))
+    return copies
+
+
+def _listed(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple | list) else [results]
+
+
+def _again(operator: Any, *args: Any, **kwargs: Any) -> list[Any]:
+    args, kwargs = _with_copies(operator, args, kwargs)
+    with torch.no_grad():
+        return _listed(operator(*args, **kwargs))
+
+
+def _rounds(name: str, args: Any, kwargs: Any) -> bool:
+    if name == "_to_copy":
+        wanted = kwargs.get("dtype") or args[0].dtype
+        return bool(
+            wanted.is_floating_point
+            and args[0].is_floating_point()
+            and wanted is not args[0].dtype
+            and wanted.itemsize <= args[0].dtype.itemsize
+        )
+    if name in _SCATTERS:
+        return any(
+            x is True or x in ("add", "multiply", "sum", "mean", "prod")
+            for x in (*args[3:5], kwargs.get("reduce"))
+            if isinstance(x, bool | str)
+        )
+    return name.removeprefix("_foreach_") not in _SELECTING
+
+
+class Watch(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    def __init__(self, observer: Observer) -> None:
+        super().__init__()
+        self._observer, self.saw_any = observer, False
+        self._blank: weakref.WeakSet[Any] = (
+            weakref.WeakSet()
+        )  # storages that no operator has filled
+        self._lines: dict[int, Site] = {}  # by the number of autograd's node
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True  # or compiled code would run eagerly, and give other results
+
+    def is_blank(self, x: Any) -> bool:
+        return (
+            bool(self._blank) and (storage := storage_of(x)) is not None and storage in self._blank
+        )
+
+    def compiled(self, name: str, arguments: Any) -> None:
+        self._observer.unchecked(name, self._site()[0], _UNSEEN)
+        for _, x in leaves_of(arguments):
+            if self.is_blank(x):
+                self._blank.discard(storage_of(x))
+
+    def _site(self) -> tuple[Site, str]:
+        site = calling_site()
+        if site is OURS:
+            return site, ""
+        if node := torch._C._current_autograd_node():
+            return self._lines.get(node._sequence_nr(), site), " in the backward pass"
+        return site, ""
+
+    def _remember_line(self, args: Any) -> None:
+        if (
+            any(getattr(x, "requires_grad", False) for x in args)
+            and (site := calling_site()) is not OURS
+        ):
+            self._lines.setdefault(torch.autograd._get_sequence_nr() - 1, site)
+            if len(self._lines) > MOST_NODES:
+                del self._lines[next(iter(self._lines))]
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        if not isinstance(operator, torch._ops.OpOverload):
+            self.compiled(str(operator), ())
+            return operator(*args, **kwargs)
+        if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
+            return NotImplemented  # the subclass goes first, and its own operators come back here
+        form = form_of(operator)
+        if form.composite and not form.portable:  # as in inference mode
+            with self:
+                return decomposed(operator, *args, **kwargs)
+        if torch.is_grad_enabled():
+            self._remember_line(args)
+        if operator.is_view:
+            return operator(*args, **kwargs)
+        site, when = self._site()
+        self.saw_any = True
+        if site is OURS:
+            return self._run_ours(operator, form.name, args, kwargs)
+        self._follow_blanks(operator, form.name, args, kwargs, site)
+        moves = (form.portable and form.name != "_to_copy") or form.name in (
+            "_foreach_copy",
+            "_foreach_zero",
+        )
+        draws = form.draws and form.name not in RULES and form.name != "native_dropout"
+        if moves or draws or not _rounds(form.name, args, kwargs):
+            result = operator(*args, **kwargs)
+            self._pass_over(form.name, args, result, site)
+            return result
+
+        before = _with_copies(operator, args, kwargs)
+        result = operator(*args, **kwargs)
+        results = _listed(args[0] if result is None and args else result)
+        floats = [x for _, x in leaves_of(results) if is_inexact(x)]
+        if floats and not floats[0].is_meta:
+            name = f"{operator.namespace}.{operator._schema.name.partition('::')[2]}{when}"
+            self._show(operator, name, site, *before, results)
+        return result
+
+    def _run_ours(self, operator: Any, name: str, args: Any, kwargs: Any) -> Any:
+        if name == "empty" and kwargs.get("dtype") is not torch.uint8:  # a kernel's result
+            self._observer.ours()
+        return operator(*args, **kwargs)
+
+    def _follow_blanks(self, operator: Any, name: str, args: Any, kwargs: Any, site: Site) -> None:
+        if (
+            not self._blank
+            or name.endswith("_like")
+            or name.startswith(("new_", "resize", "is_", "record_"))
+        ):
+            return
+        written = {id(storage_of(x)) for x in written_by(operator, args, kwargs)}
+        for _, x in leaves_of((args, kwargs)):
+            if self.is_blank(x):
+                self._blank.discard(storage := storage_of(x))
+                if id(storage) not in written:
+                    self._observer.unchecked(
+                        f"the kernel that filled an input of {name}",
+                        site,
+                        "It is not one of PyTorch's operators, so it cannot be seen.",
+                    )
+
+    def _pass_over(self, name: str, args: Any, result: Any, site: Site) -> None:
+        if (
+            "empty" in name
+            and is_inexact(result)
+            and result.numel()
+            and not result.is_meta
+            and storage_of(result) is not None
+        ):
+            self._blank.add(storage_of(result))
+        elif name == "multinomial":
+            with unwatched():
+                forbidden = int((args[0].gather(-1, result) == 0).sum())
+                # Without replacement, PyTorch goes on to zeros once the others have run out.
+                spare = int((result.shape[-1] - (args[0] > 0).sum(-1)).clamp_min(0).sum()) * (
+                    not any(args[2:3])
+                )
+            if forbidden > spare:
+                text = f"{forbidden:,} of its {result.numel():,} draws have weight zero."
+                self._observer.record(
+                    Finding(
+                        Verdict.WRONG,
+                        "aten.multinomial",
+                        text,
+                        "draw with sb.random",
+                        gist=text[:-1],
+                    ),
+                    site,
+                )
+        elif any(map(is_inexact, (*args, result))):
+            self._observer.passed_over += 1
+
+    def _show(
+        self, operator: Any, name: str, site: Site, args: Any, kwargs: Any, results: list[Any]
+    ) -> None:
+        form = form_of(operator)
+        options = {key: x for key, x in kwargs.items() if key not in form.outs}
+        if form.name.startswith("_foreach_"):
+            rule = RULES.get(form.name.removeprefix("_foreach_"))
+            for own, result in zip(arguments_of_each(form.name, args), results, strict=True):
+                self._observer.see(Operation(name, site, _TORCH, own, options, rule), [result])
+        elif form.name == "native_dropout":
+            scale = 1 if args[2] is False else 0 if args[1] == 1 else 1 / (1 - args[1])
+            operation = Operation(
+                name,
+                site,
+                _TORCH,
+                (args[0], results[1], scale),
+                {},
+                RULES["native_dropout_backward"],
+            )
+            self._observer.see(operation, results)
+        else:
+            whole = RULES.get(form.name)
+            rule = whole and (lambda *a, **k: whole(*a, **{key: k[key] for key in options}))
+            source = f"listed(torch.ops.{operator}(*args, **kwargs))"
+            function = (
+                None
+                if form.draws and form.name not in RULES
+                else functools.partial(_again, operator)
+            )
+            rows = (
+                ()
+                if form.outs or (form.name == "addmm" and args[0].ndim > 1)
+                else ROWS.get(form.name, ())
+            )
+            rows = (
+                rows
+                if all(args[k].layout is torch.strided and args[k].ndim > 1 for k in rows)
+                else ()
+            )
+            self._observer.see(
+                Operation(name, site, _TORCH, args, kwargs, rule, function, source, rows), results
+            )
+
+
+@contextlib.contextmanager
+def watch(observer: Observer) -> Iterator[Watch]:
+    mode, patched = Watch(observer), set()
+
+    def patch_compiled() -> None:
+        for module, (kind, method, name) in _COMPILED.items():
+            if module not in patched and (owner := getattr(sys.modules.get(module), kind, None)):
+                patched.add(module)
+                original = getattr(owner, method)
+                stack.callback(setattr, owner, method, original)
+                setattr(owner, method, _noting(original, functools.partial(mode.compiled, name)))
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(watch_imports(tuple(_COMPILED), patch_compiled))
+        patch_compiled()
+        yield stack.enter_context(mode)
+
+
+def _noting(method: Callable[..., Any], note: Callable[[Any], None]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def noted(self: Any, *args: Any, **kwargs: Any) -> Any:
+        note((args, kwargs))
+        return method(self, *args, **kwargs)
+
+    return noted

@@ -1,0 +1,61 @@
+"""A function's results, each against another computation of the same thing."""
+
+from typing import Any
+
+from samebits._checker.judge import judged_integers
+from samebits._checker.judging import bench
+from samebits._checker.judging.evidence import finding_of
+from samebits._checker.judging.judgement import judge_claim
+from samebits._checker.judging.twin import Twin, Twins
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.verdict import Verdict
+
+
+def compare(
+    results: dict[str, Any], twins: Twins, allow: frozenset[str], against: str
+) -> list[Finding]:
+    """One finding for each result. `against` names the other computation, as in "the reference"."""
+    findings = []
+    for key, found in results.items():
+        name, found = f"the result{key}", bench.benched(found)
+        right = twins.results.get(key)
+        if right is None or right.shape != found.shape:
+            has = "no such result" if right is None else f"the shape {tuple(right.shape)}"
+            text = f"It has the shape {tuple(found.shape)}, and {against} has {has}."
+            finding = Finding(Verdict.WRONG, name, text, gist=f"{against} has {has}")
+        elif bench.type_of(found).is_float:
+            finding = finding_of(
+                judge_claim(found, Twin(twins, key, found), allow=allow), name, found
+            )
+            finding.explanation = (
+                f"Against {against}: {finding.explanation[0].lower()}{finding.explanation[1:]}"
+            )
+        else:
+            finding = _integers(name, key, found, twins)
+        finding.key = key
+        if finding.verdict is Verdict.WRONG:
+            finding.advice = "look for the bug in the code that makes this result"
+        findings.append(finding)
+    return findings
+
+
+def _integers(name: str, key: str, found: Any, twins: Twins) -> Finding:
+    finding = judged_integers(name, found, twins.results[key])
+    if not finding.ok and twins.has_floats:
+        # A choice between near-equal floats can go either way, but only rarely.
+        right = bench.host(twins.results[key])
+        differing = int((bench.host(found) != right).sum())
+        moved = [
+            int((bench.host(r[key]) != right).sum())
+            for r in twins.nearby
+            if key in r and r[key].shape == right.shape
+        ]
+        if differing <= 64 * max(moved, default=0):
+            finding.verdict, finding.advice, finding.pattern = Verdict.ROUNDING, "", None
+            finding.explanation = (
+                "These integers differ, as they also do when the arguments move by an ulp."
+            )
+        elif differing * 1000 <= right.size:
+            finding.verdict = Verdict.UNCHECKED
+            finding.explanation += " So few could be choices between near-equal floats."
+    return finding

@@ -1,0 +1,413 @@
+"""What `check` sees in each library, what it finds to vary, and that it leaves no trace."""
+
+import functools
+import gc
+import random
+import tracemalloc
+
+import numpy as np
+import pytest
+from checks import assert_bits
+from places import PLACES
+from samples import generator
+from scipy import sparse
+from scipy.sparse.linalg import cg
+
+import samebits as sb
+from samebits._arrays import to_numpy
+from samebits._arrays.moves import moves_of
+
+
+def normal(*shape, seed=0, dtype="f4"):
+    return generator(shape, seed).standard_normal(shape).astype(dtype)
+
+
+def names(report):
+    return {finding.operation.split(".")[-1] for finding in report.findings}
+
+
+@pytest.fixture
+def library(place):
+    if place.name in ("cuda", "emulated"):
+        pytest.skip("samebits' own arrays are not for users")
+    return place
+
+
+def layer(x, w):
+    xp = moves_of(w).xp
+    h = xp.tanh(x @ w / 8 + 1)
+    h *= h[0].reshape(1, -1)
+    return {"sum": h.T.sum(0), "rest": [xp.sqrt(abs(h)).mean(), h.cumsum(1)]}
+
+
+def test_operations_are_seen_and_placed_and_results_do_not_change(library):
+    x, w, kept = library(normal(9, 70)), library(normal(70, 5)), []
+    report = sb.check(lambda *args: kept.append(layer(*args)) or kept[-1], x, w, allow="tf32")
+    assert report.verdict == "rounding"
+    assert report.unchecked_share == 0
+    assert sum(report.counts.values()) >= 9
+    (tanh,) = [finding for finding in report.findings if finding.operation.endswith("tanh")]
+    assert (tanh.file, tanh.line) == (__file__, layer.__code__.co_firstlineno + 2)
+    sb.testing.assert_same_bits(kept[0], layer(x, w))
+
+
+def test_samebits_own_operations_are_exact_at_every_batch_size(library):
+    def ours(x, w):
+        return sb.nn.softmax(sb.matmul(x, w))
+
+    report = sb.check(ours, library(normal(5, 70)), library(normal(70, 5)), batch_axis=0)
+    assert (report.verdict, report.varies_with) == ("exact", set())
+    assert [trial.size for trial in report.batch_sweep] == [1, 2, 3, 4, 5]
+
+
+def test_numpy_functions_methods_and_outputs():
+    def program(x, index):
+        bins = np.zeros_like(x[0])
+        np.add.at(bins, index, x[1])
+        np.multiply(bins, bins, out=bins)
+        x /= 3
+        parts = (
+            np.einsum("ij,kj->ik", x, x),
+            np.tensordot(x, x, 2),
+            np.linalg.norm(x, axis=0),
+            x.std(1),
+        )
+        return bins, parts, np.dot(x, x.T), np.bincount(index, x[0]), x.astype("f2")
+
+    x, index = normal(4, 80), np.arange(80) % 7
+    thirds = x / 3
+    report = sb.check(program, x, index)
+    assert (report.verdict, report.unchecked_share, report.varies_with) == ("rounding", 0, set())
+    assert names(report) == {
+        "at",
+        "multiply",
+        "divide",
+        "einsum",
+        "tensordot",
+        "norm",
+        "std",
+        "dot",
+        "bincount",
+        "astype",
+    }
+    assert_bits(x, thirds)
+
+
+def test_scipy_solvers_are_seen_through():
+    half = sparse.random_array((60, 60), density=0.2, rng=generator())
+    a, product = (half + half.T + 25 * sparse.eye_array(60)).tocsc(), sparse.csc_array.__matmul__
+    report = sb.check(lambda a, b: cg(a, b, rtol=1e-13)[0], a, generator().random(60))
+    assert report.verdict == "rounding"
+    assert any(f.operation == "scipy.sparse.matmul" and f.calls > 5 for f in report.findings)
+    assert sparse.csc_array.__matmul__ is product
+
+
+def opaque(x, bug=0.0):
+    x = np.asarray(x)
+    return {"mean": x.mean(1), "norm": np.sqrt((x * x).sum(1)) * np.float32(1 + bug)}
+
+
+def trusted(x):
+    return {"mean": sb.mean(x, 1), "norm": sb.norm(x, axis=1)}
+
+
+def test_what_cannot_be_seen_is_unchecked_until_a_reference_judges_it():
+    x = normal(40, 500)
+    for unseen in (opaque, np.linalg.pinv, lambda x: None, np.fft.fft):
+        report = sb.check(unseen, x)
+        assert (report.verdict, report.ok, report.unchecked_share) == ("unchecked", False, 1)
+    assert sb.check(opaque, x, reference=trusted).verdict == "rounding"
+    assert sb.check(opaque, x, reference=lambda x: trusted(x.astype("f8"))).verdict == "rounding"
+    spoiled = sb.check(functools.partial(opaque, bug=1e-3), x, reference=trusted)
+    assert [(f.verdict, f.key) for f in spoiled.findings if f.verdict == "wrong"] == [
+        ("wrong", "['norm']")
+    ]
+    assert (
+        sb.check(lambda x: opaque(x.astype("f2").astype("f4")), x, reference=trusted).verdict
+        == "reduced_precision"
+    )
+    assert sb.check(lambda x: {"mean": x.mean(1)}, x, reference=trusted).verdict == "wrong"
+    assert sb.check(lambda x: np.asarray(x)[:, 1:].sum(), x, reference=sb.sum).verdict == "wrong"
+
+
+def test_a_few_unchecked_operations_do_not_decide_the_verdict():
+    def program(x, steps):
+        for _ in range(steps):
+            x = x * 1
+        return np.arctan(x)
+
+    assert [sb.check(program, normal(5), n).verdict for n in (18, 19)] == ["unchecked", "exact"]
+
+
+def test_results_that_change_between_runs():
+    orders = iter([slice(None), slice(None, None, -1)])
+    report = sb.check(lambda x: x[next(orders)].cumsum()[-1:], normal(9999))
+    assert (report.verdict, report.varies_with) == ("rounding", {"run"})
+    lengths = iter([999, 998])
+    report = sb.check(lambda x: x[: next(lengths)].sum(), np.ones(999))
+    assert (report.verdict, report.varies_with) == ("unchecked", {"run"})
+
+
+def test_the_sweep_names_the_result_and_narrows_to_the_least_size():
+    def energies(weights, walkers):
+        terms = sb.vecdot(walkers, weights[:, None], axis=0)
+        return {"kinetic": terms[None], "local": terms[None] + 0.3 * (len(terms) > 300)}
+
+    report = sb.check(energies, normal(6), normal(6, 1000), batch_axis=(None, 1), out_axis=1)
+    assert (report.verdict, report.least_failing_batch, report.varies_with) == (
+        "wrong",
+        301,
+        {"batch"},
+    )
+    assert [finding.key for finding in report.findings if not finding.ok] == ["['local']"]
+
+
+def test_the_sweep_sees_late_rows_and_sizes_off_a_warp():
+    def late(x):
+        return np.asarray(x) + (np.arange(len(x)) >= 700)
+
+    def ragged(x):
+        return np.asarray(x) * (1 + (len(x) > 32 and len(x) % 32 > 0))
+
+    assert sb.check(late, normal(1000), batch_axis=0).least_failing_batch == 701
+    assert sb.check(ragged, normal(64), batch_axis=0).least_failing_batch == 33
+
+
+def test_random_state_ends_as_after_one_plain_call():
+    def noisy(x, given):
+        return (
+            x * own.random() * given.random() * np.random.rand() * random.random() * ours.random()
+        )
+
+    def next_draws(call):
+        nonlocal own, ours
+        own, given, ours = generator(1), generator(2), sb.random.Generator(3)
+        np.random.seed(4)
+        random.seed(5)
+        result = call(noisy, normal(40), given)
+        return result, noisy(normal(40), given)
+
+    own = ours = None
+    report, after = next_draws(functools.partial(sb.check, batch_axis=0))
+    assert (report.ok, report.varies_with) == (True, set())
+    assert_bits(after, next_draws(lambda f, *args: f(*args))[1])
+
+
+def test_memory_does_not_grow_with_the_number_of_operations():
+    def peak(steps):
+        def program(x):
+            for _ in range(steps):
+                x = np.tanh(x @ x)
+            return x
+
+        gc.collect()
+        tracemalloc.start()
+        sb.check(program, normal(24, 24))
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return most
+
+    assert peak(200) < 1.5 * peak(20)
+
+
+def test_an_exception_passes_through_and_the_watch_ends():
+    leaked = []
+
+    def failing(x):
+        leaked.append(x + 1)
+        raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine"):
+        sb.check(failing, normal(3))
+    assert type(leaked[0] * 2) is np.ndarray
+
+
+@pytest.mark.parametrize(
+    ("options", "kind", "message"),
+    [
+        ({"batch_axis": 2}, ValueError, "an axis 2"),
+        ({"batch_axis": (0,)}, ValueError, "for each"),
+        ({"batch_axis": (0, 1)}, ValueError, "one batch size"),
+        ({"batch_sizes": [4]}, ValueError, "batch_axis"),
+        ({"devices": ["tpu"]}, ValueError, "cpu and cuda"),
+        ({"reference": 3}, TypeError, "needs a function"),
+    ],
+)
+def test_bad_arguments(options, kind, message):
+    with pytest.raises(kind, match=message):
+        sb.check(np.add, normal(2, 3), normal(2, 3), **options)
+
+
+# PyTorch
+
+
+@pytest.fixture(params=sorted(PLACES.keys() & {"torch-cpu", "torch-cuda"}))
+def device(request):
+    return PLACES[request.param].device
+
+
+@pytest.mark.parametrize("kind", ["transformer", "resnet"])
+def test_a_training_step_is_healthy_and_happens_once(device, kind):
+    import torch
+    import torch_models
+
+    def trained(call):
+        torch.manual_seed(0)
+        if kind == "resnet":
+            model, x, y = (
+                torch_models.resnet((8, 8, 16), 5),
+                torch.randn(4, 3, 32, 32),
+                torch.arange(4),
+            )
+        else:
+            model, x = (
+                torch_models.Gpt(50, 16, 32, 2, 2, 0.1 * (device == "cpu")),
+                torch.randint(50, (4, 16)),
+            )
+            y = x
+        model, batch = model.to(device), (x.to(device), y.to(device))
+        result = call(
+            lambda *batch: torch_models.trained(model, lambda: batch, steps=1, foreach=True), *batch
+        )
+        return result, [
+            model.state_dict(),
+            [p.grad for p in model.parameters()],
+            torch.rand(3, device=device),
+        ]
+
+    report, state = trained(functools.partial(sb.check, allow="tf32"))
+    assert (report.verdict, report.unchecked_share) == ("rounding", 0)
+    backward = [f for f in report.findings if "backward pass" in f.operation]
+    assert len({f.line for f in backward if f.file == torch_models.__file__}) > 2
+    if device == "cpu":  # a GPU's gradients do not repeat
+        sb.testing.assert_same_bits(state, trained(lambda f, *args: f(*args))[1])
+
+
+def test_reruns_leave_gradients_and_statistics_alone(device):
+    import torch
+
+    def state(call):
+        torch.manual_seed(0)
+        model = torch.nn.Sequential(
+            torch.nn.Linear(3, 4), torch.nn.InstanceNorm1d(2, track_running_stats=True)
+        ).to(device)
+        x = torch.randn(5, 2, 3, device=device, requires_grad=True)
+        call(lambda x: (out := model(x), out.square().sum().backward())[0], x)
+        return model.state_dict(), model[0].weight.grad, x.grad
+
+    sb.testing.assert_same_bits(
+        state(functools.partial(sb.check, batch_axis=0)), state(lambda f, x: f(x))
+    )
+
+
+def test_a_kernel_outside_pytorch_is_reported(device):
+    import torch
+
+    def custom(x):
+        out = torch.empty_like(x)
+        with torch._C._DisableTorchDispatch():
+            out.copy_(x * 2)
+        return out
+
+    x = torch.randn(9, device=device)
+    for program in (custom, lambda x: custom(x) + 1):
+        assert sb.check(program, x).verdict == "unchecked"
+    assert sb.check(custom, x, reference=lambda x: x + x).ok
+    assert sb.check(lambda x: torch.empty_like(x).copy_(x) + 1, x).verdict == "exact"
+
+
+def test_inference_mode_autocast_and_reproducible(device):
+    import torch
+
+    model, x = torch.nn.Linear(70, 9, device=device), torch.randn(6, 70, device=device)
+    assert names(sb.check(torch.inference_mode()(model), x)) == {"addmm"}
+    report = sb.check(torch.autocast(device, torch.bfloat16)(model), x)
+    assert report.ok
+    assert {finding.dtype for finding in report.findings} == {"bfloat16"}
+    report = sb.check(sb.reproducible()(lambda x: model(x).tanh()), x, batch_axis=0)
+    assert (report.verdict, report.varies_with) == ("exact", set())
+
+
+@pytest.mark.skipif("torch-cuda" not in PLACES, reason="compiling for the CPU takes too long")
+def test_compiled_code_stays_compiled_and_is_reported():
+    import torch
+
+    def plain(x):
+        return (x * x + x).sin().sum(1)
+
+    compiled, x, kept = torch.compile(plain), torch.randn(8, 500, device="cuda"), []
+    report = sb.check(lambda x: kept.append(compiled(x)) or kept[-1], x)
+    assert report.verdict == "unchecked"
+    assert "torch.compile" in report.summary
+    assert_bits(kept[0], to_numpy(compiled(x)))
+    assert sb.check(compiled, x, reference=plain).ok
+
+
+# JAX
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax")
+
+
+def test_a_compiled_gradient_is_taken_apart_and_its_result_kept(jax):
+    def loss(kernel, x):
+        y = jax.lax.conv(x, kernel, (1, 1), "SAME")
+        y = jax.lax.reduce_window(y, -np.inf, jax.lax.max, (1, 1, 2, 2), (1, 1, 2, 2), "VALID")
+        total, _ = jax.lax.scan(lambda total, row: (total * 0.5 + row, None), y[0], y)
+        return jax.nn.logsumexp(jax.lax.cond(x[0, 0, 0, 0] > 0, jax.nn.relu, jax.lax.sin, total))
+
+    step, kept = jax.jit(jax.grad(loss), donate_argnums=0), []
+
+    def inputs():
+        return jax.numpy.array(normal(2, 3, 3, 3)), jax.numpy.array(normal(2, 3, 4, 4))
+
+    report = sb.check(
+        lambda *args: kept.append(step(*args)) or kept[-1], *inputs(), allow="tf32", devices=[]
+    )
+    assert (report.verdict, report.unchecked_share) == ("rounding", 0)
+    assert {"conv_general_dilated", "select_and_scatter_add", "exp"} <= names(report)
+    (exp,) = [finding for finding in report.findings if finding.operation == "jax.exp"]
+    assert exp.line == loss.__code__.co_firstlineno + 4
+    assert_bits(kept[0], to_numpy(step(*inputs())))
+
+
+def test_a_faulty_primitive_and_a_faulty_fusion(jax, monkeypatch, tmp_path):
+    from test_checker_faults import run
+
+    from samebits._checker.watching import jax_watch
+
+    def spoiling(name):
+        def spoiled(primitive, params, *args):
+            results = real(primitive, params, *args)
+            return [np.asarray(x) * 1.01 for x in results] if primitive.name == name else results
+
+        monkeypatch.setattr(jax_watch, "_run", lambda *args: list(map(placed, spoiled(*args))))
+        return sb.check(
+            jax.jit(lambda x: jax.lax.sin(jax.lax.dot(x, x, precision="highest"))),
+            x,
+            repeats=0,
+            devices=[],
+        )
+
+    def placed(x):
+        with jax_watch._plainly():
+            return jax.device_put(x)
+
+    real, x = jax_watch._run, jax.numpy.array(normal(9, 9))
+    (finding,) = [
+        f for f in spoiling("dot_general").findings if f.operation.startswith("jax") and not f.ok
+    ]
+    assert finding.operation == "jax.dot_general"
+    assert "it should be" in run(finding.save_reproducer(tmp_path)).stdout
+    assert [f.operation for f in spoiling("jit").findings if not f.ok] == ["the compiled <lambda>"]
+
+
+def test_the_rest_of_a_long_loop_is_unchecked(jax):
+    report = sb.check(
+        lambda x: jax.lax.fori_loop(0, 1024, lambda _, y: y * 0.5, x),
+        jax.numpy.full(3, 2.0**127),
+        allow="flushed_subnormals",
+    )
+    assert (report.verdict, report.unchecked_share) == ("unchecked", 0.75)

@@ -1,0 +1,225 @@
+"""One result against an operation: honest ways of computing it pass, and spoiled results fail."""
+
+import math
+
+import numpy as np
+import oracle
+import pytest
+from places import PLACES
+from samples import generator
+from scipy import sparse, special
+
+import samebits as sb
+from samebits._checker.judge import OPERATIONS
+
+BFLOAT16 = oracle.FORMATS["bfloat16"].dtype
+
+
+def normal(*shape, seed=0, dtype="f4"):
+    return generator(shape, seed).standard_normal(shape).astype(dtype)
+
+
+def attention(q, k, v):
+    return special.softmax(q @ k.T / math.sqrt(q.shape[1]), 1) @ v
+
+
+def conv2d(x, w):
+    return np.einsum(
+        "nchwij,ocij->nohw", np.lib.stride_tricks.sliding_window_view(x, (3, 3), (2, 3)), w
+    )
+
+
+def added_at(x, index, values):
+    np.add.at(x := x.copy(), index, values)
+    return x
+
+
+def stock_cases(dtype):
+    """Each operation as NumPy and SciPy compute it: the function, its operands and its options."""
+    x, y, z = (normal(7, 90, seed=k, dtype=dtype) for k in range(3))
+    plain = {name: (getattr(np, name), [x], {}) for name in ("exp", "expm1", "sin", "cos", "tanh")}
+    plain |= {name: (getattr(np, name), [abs(x)], {}) for name in ("log", "log1p", "log2", "sqrt")}
+    plain |= {
+        name: (getattr(np, name), [x, y], {})
+        for name in ("add", "subtract", "multiply", "divide", "vecdot")
+    }
+    plain |= {name: (getattr(np, name), [x], {"axis": 1}) for name in ("sum", "mean", "cumsum")}
+    plain |= {name: (getattr(np, name), [x], {"axis": 0, "ddof": 1}) for name in ("var", "std")}
+    return plain | {
+        "erf": (special.erf, [x], {}),
+        "erfc": (special.erfc, [x], {}),
+        "sigmoid": (special.expit, [x], {}),
+        "rsqrt": (lambda x: 1 / np.sqrt(x), [abs(x)], {}),
+        "pow": (np.power, [abs(x), y], {}),
+        "fma": (lambda x, y, z: x * y + z, [x, y, z], {}),
+        "norm": (np.linalg.norm, [x], {"axis": 1, "keepdims": True}),
+        "dot": (np.dot, [x[0], y[0]], {}),
+        "matmul": (lambda a, b, add: a @ b + add, [x, y.T], {"add": z[0, :7]}),
+        "index_add": (added_at, [x[:3], np.arange(7) % 3 - 1, y], {}),
+        "softmax": (lambda x, dim: special.softmax(x, dim), [x], {"dim": 0}),
+        "log_softmax": (lambda x: special.log_softmax(x, -1), [x], {}),
+        "logsumexp": (lambda x, dim: special.logsumexp(x, dim), [x], {"dim": 1}),
+        "gelu": (lambda x: x * (1 + special.erf(x / math.sqrt(2))) / 2, [x], {}),
+        "silu": (lambda x: x / (1 + np.exp(-x)), [x], {}),
+        "layer_norm": (
+            lambda x, _, w: (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + 1e-5) * w,
+            [x, 90, y[0]],
+            {},
+        ),
+        "rms_norm": (
+            lambda x, _, eps: x / np.sqrt((x * x).mean(1)[:, None] + eps),
+            [x, 90],
+            {"eps": 1e-6},
+        ),
+        "scaled_dot_product_attention": (attention, [x, y, z], {}),
+        "conv2d": (conv2d, [x.reshape(1, 7, 9, 10), y[:, :18].reshape(2, 7, 3, 3)], {}),
+    }
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_every_operation(name, dtype):
+    stock, operands, options = stock_cases(dtype)[name]
+    result, op = np.array(stock(*operands, **options)), OPERATIONS[name]
+    sb.testing.assert_rounding(result, op, *operands, **options)
+    assert sb.judge(op(*operands, **options), op, *operands, **options).verdict == "exact"
+    place = np.unravel_index(abs(result).argmax(), result.shape)
+    for spoiled in (result[place] * 1.0503, np.nan, np.inf):
+        result[place] = spoiled
+        finding = sb.judge(result, name, *operands, **options)
+        assert (finding.verdict, finding.worst.index) == ("wrong", place)
+    with pytest.raises(AssertionError, match=f"wrong: {name} at .*test_judge.py"):
+        sb.testing.assert_rounding(result, op, *operands, **options)
+
+
+def test_results_of_any_library(place):
+    if place.name in ("cuda", "emulated"):
+        pytest.skip("samebits' own arrays are not for users")
+    a, b = normal(9, 50), normal(50, 4)
+    for matrix in (place(a), place.sparse(sparse.csr_array(a))):
+        assert sb.judge(place(a @ b), sb.matmul, matrix, place(b)).verdict == "rounding"
+        assert sb.judge(-(a @ b), sb.matmul, matrix, place(b)).verdict == "wrong"
+
+
+def in_order(terms):
+    return np.add.accumulate(terms)[-1]
+
+
+def hard_sums():
+    rng = generator()
+    wide = (rng.standard_normal(3000) * 10.0 ** rng.uniform(-20, 20, 3000)).astype("f4")
+    yield rng.permutation(np.concatenate([wide, -wide, np.float32([1])]))
+    yield np.full(300_000, 0.1, "f4")
+    yield np.float32([1e8, *[1] * 5000, -1e8])
+    yield np.tile(np.float32([100.1, -100, 0.003]), 30_000)
+    yield np.float32([3e38, 3e38, -3e38, -3e38, 1])
+    yield np.float32([1, -np.inf, 5])
+    yield np.float32([1e-45, 1e-40, -3e-42])
+    yield np.array([1e308, 1e308, -1e308])
+
+
+@pytest.mark.parametrize("terms", hard_sums(), ids=len)
+@np.errstate(all="ignore")
+def test_no_order_of_an_ill_conditioned_sum_is_a_fault(terms):
+    shuffled, ordered = generator().permutation(terms), np.sort(terms)
+    thirds = in_order(np.array([in_order(terms[k::3]) for k in range(3)]))
+    for result in (
+        terms.sum(),
+        thirds,
+        *map(in_order, (terms, terms[::-1], shuffled, ordered, ordered[::-1])),
+    ):
+        assert sb.judge(result, sb.sum, terms).ok
+
+
+def test_an_overflow_counts_only_if_some_order_meets_it():
+    x = np.array([1e308, 1e308, -1e308])
+    assert [sb.judge(y, sb.sum, x).verdict for y in (np.inf, -np.inf, np.nan, 5.0)] == [
+        "rounding",
+        "wrong",
+        "wrong",
+        "wrong",
+    ]
+    assert sb.judge(np.inf, sb.sum, x[1:]).verdict == "wrong"
+
+
+def test_a_long_sum_that_nothing_explains_is_unchecked():
+    x = generator().random(2**23, "f4")
+    finding = sb.judge(x[:-128].sum(), sb.sum, x)
+    assert (finding.verdict, finding.ok) == ("unchecked", False)
+    assert "without its last 128 terms" in finding.explanation
+
+
+def test_ieee_operations_get_no_slack_and_zeros_no_sign():
+    x, y = normal(2, 99)
+    finding = sb.judge(np.nextafter(x + y, np.float32(9)), sb.add, x, y)
+    assert (finding.verdict, finding.max_ulps) == ("wrong", 1)
+    assert sb.judge(-0.0, sb.sum, [1.0, -1.0]).verdict == "exact"
+    assert sb.judge(-np.nan, sb.log, -1.0).verdict == "exact"
+    assert sb.judge(0.0, sb.log, -1.0).verdict == "wrong"
+
+
+def test_whole_numbers_do_not_pass_for_a_narrow_type():
+    for dtype in ("f2", "f4", "f8"):
+        assert sb.judge(np.array(999, dtype), sb.sum, np.ones(1000, dtype)).verdict == "wrong"
+    assert sb.judge(5, sb.sum, [1, 2, 3]).verdict == "wrong"
+    assert sb.judge(6, sb.sum, [1, 2, 3]).verdict == "exact"
+
+
+@pytest.mark.parametrize("dtype", [np.float16, BFLOAT16])
+def test_sixteen_bit_types_are_held_to_float32_sums(dtype):
+    x, name = normal(40, 3000, dtype=dtype), np.dtype(dtype).name
+    assert sb.judge(x.astype("f4").sum(1).astype(dtype), sb.sum, x, 1).ok
+    narrow = np.add.accumulate(x, 1)[:, -1]
+    finding = sb.judge(narrow, sb.sum, x, 1)
+    assert (finding.verdict, finding.precision) == ("reduced_precision", name)
+    assert sb.judge(narrow, sb.sum, x, 1, accumulate=name).verdict == "rounding"
+    assert sb.judge(narrow * 0, sb.sum, x, 1, accumulate=name).verdict == "wrong"
+
+
+def test_a_claim_to_sum_in_float64_is_held_to_that():
+    x = normal(40, 3000)
+    assert not sb.judge(np.add.accumulate(x, 1)[:, -1], sb.sum, x, 1, accumulate="float64").ok
+    assert sb.judge(x.sum(1, dtype="f8").astype("f4"), sb.sum, x, 1, accumulate="float64").ok
+
+
+@pytest.mark.parametrize("name", sorted(PLACES.keys() & {"torch-cpu", "torch-cuda"}))
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+def test_masks_of_minus_infinity_and_of_the_least_number(name, dtype):
+    import torch
+
+    q, k, v = (
+        PLACES[name](normal(2, 2, 40, 16, seed=k, dtype=oracle.FORMATS[dtype].dtype))
+        for k in range(3)
+    )
+    seen = PLACES[name](generator().random((40, 40)) < 0.5)
+    seen[3] = False
+    for fill in (-math.inf, torch.finfo(q.dtype).min, -1e4):
+        mask = torch.zeros_like(seen, dtype=q.dtype).masked_fill(~seen, fill)
+        out = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask)
+        assert sb.judge(out, sb.nn.scaled_dot_product_attention, q, k, v, mask).ok
+        assert (
+            sb.judge(out.roll(1, 2), sb.nn.scaled_dot_product_attention, q, k, v, mask).verdict
+            == "wrong"
+        )
+        scores = q @ k.mT + mask
+        assert sb.judge(scores.softmax(-1), sb.nn.softmax, scores).ok
+
+
+X = np.ones((2, 3))
+
+
+@pytest.mark.parametrize(
+    ("call", "kind", "message"),
+    [
+        (lambda: sb.judge(X, np.sum, X), TypeError, "reference="),
+        (lambda: sb.judge(X, sb.sum, X), ValueError, r"shape \(2, 3\)"),
+        (lambda: sb.judge(X, sb.add, X), TypeError, "cannot call add"),
+        (lambda: sb.judge(X, sb.exp, X, allow=["fp8"]), ValueError, "Choose from tf32"),
+        (lambda: sb.judge(X, sb.exp, X, accumulate="int8"), TypeError, "float type"),
+        (lambda: sb.judge(X * 1j, sb.exp, X), TypeError, "complex"),
+        (lambda: sb.judge(X, sb.sqrt, X).save_reproducer("."), ValueError, "Only a wrong"),
+    ],
+)
+def test_bad_arguments(call, kind, message):
+    with pytest.raises(kind, match=message):
+        call()
