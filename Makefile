@@ -42,12 +42,14 @@ bench: .venv/.package
 	$(BIN)/python benchmarks/matmul_cpu.py
 	$(BIN)/python benchmarks/functions_cpu.py
 	$(BIN)/python benchmarks/random_cpu.py
+	$(BIN)/python benchmarks/montecarlo.py
 
 bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/gpu.py
 	$(BIN)/python benchmarks/matmul_gpu.py
 	$(BIN)/python benchmarks/functions_gpu.py
 	$(BIN)/python benchmarks/random_gpu.py
+	$(BIN)/python benchmarks/montecarlo.py --gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -10,7 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from samebits._cli import app
-from samebits._demo import cg, division, matmul, sampling, stock
+from samebits._demo import cg, division, matmul, qmc, sampling, stock
 from samebits._demo.inputs import Inputs
 from samebits._demo.report import Comparison, Report, Row, percentage
 from samebits._demo.stock import Stock
@@ -25,6 +25,8 @@ def small_cases(monkeypatch):
     monkeypatch.setattr(matmul, "_LAYER_WIDTH", 64)
     for name, size in (("_DRAWS", 10_000), ("_MANY", 4096), ("_HEAD", 500), ("_TAIL", 200)):
         monkeypatch.setattr(sampling, name, size)
+    for name, size in (("_MANY", 64), ("_REPORTED", 12), ("_FAULT_ABOVE", 5), ("_DMC_BLOCKS", 2)):
+        monkeypatch.setattr(qmc, name, size)
 
 
 def invoke(*args):
@@ -39,7 +41,7 @@ def test_every_case_runs_with_every_installed_library():
     result = invoke("--json")
     report = json.loads(result.stdout)
     assert (result.exit_code, report["ok"]) == (0, True)
-    assert list(report["cases"]) == ["division", "matmul", "cg", "sampling"]
+    assert list(report["cases"]) == ["division", "matmul", "cg", "sampling", "qmc"]
     for case in report["cases"].values():
         for comparison in case["comparisons"]:
             rows = comparison["rows"]
@@ -128,6 +130,27 @@ def test_draws_of_weight_zero_are_counted():
     theirs, ours = (row.cells[:3] for row in report.comparisons[0].rows)
     assert (theirs, ours) == (("2", "2", "2"), ("none", "none", "none"))
     assert report.conclusion.startswith("Here, NumPy/SciPy on cpu drew an index of weight zero")
+
+
+def test_the_demo_names_the_faulty_term():
+    report = qmc.run(["cpu"], [])
+    assert report.comparisons[-1].rows[0].cells[:2] == ("identical", "differ, in LocalECP")
+    assert report.samebits_holds
+
+
+def test_energies_that_depend_on_the_walker_count_are_caught():
+    class Library(Stock):
+        def get(self, array):
+            return array + (len(array) == 1)
+
+    report = qmc.run(["cpu"], [numpy_stock(Library)])
+    assert report.comparisons[0].rows[0].cells[:2] == ("100%", "none")
+    assert report.conclusion.startswith("Here, NumPy/SciPy on cpu gave a walker different energies")
+
+
+def test_a_fault_that_goes_unnoticed_fails_the_demo(monkeypatch):
+    monkeypatch.setattr(qmc, "with_fault", lambda kernel, above: kernel)
+    assert not qmc.run(["cpu"], []).samebits_holds
 
 
 def test_our_product_depending_on_its_batch_fails_the_demo(monkeypatch):

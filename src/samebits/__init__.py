@@ -2,7 +2,7 @@
 
 import functools as _functools
 
-from samebits import linalg, nn, random, sparse, testing
+from samebits import linalg, montecarlo, nn, random, sparse, testing
 from samebits._backends import cuda as _cuda
 from samebits._derivatives import (
     add,
@@ -68,6 +68,7 @@ __all__ = [
     "log2",
     "matmul",
     "mean",
+    "montecarlo",
     "multiply",
     "nn",
     "norm",

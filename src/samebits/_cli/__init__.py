@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from samebits import __version__
+from samebits._cli.compare import compare
 from samebits._cli.demo import demo
 from samebits._cli.exits import reporting_bad_input
 from samebits._cli.run import SETTINGS, run
@@ -20,6 +21,7 @@ app = typer.Typer(
 app.command()(reporting_bad_input(demo))
 app.command()(reporting_bad_input(solve))
 app.command(context_settings=SETTINGS)(reporting_bad_input(run))
+app.command()(reporting_bad_input(compare))
 app.command()(reporting_bad_input(selftest))
 
 

@@ -11,6 +11,7 @@ from samebits._errors import DeviceError, UnsupportedOperation
 
 FINDING = 1
 BAD_INPUT = 2
+COULD_NOT_JUDGE = 3
 
 _Parameters = ParamSpec("_Parameters")
 

@@ -5,7 +5,7 @@ A case is a file with a function from the devices and the stock libraries to a r
 
 from collections.abc import Callable
 
-from samebits._demo import cg, division, matmul, sampling
+from samebits._demo import cg, division, matmul, qmc, sampling
 from samebits._demo.report import Report
 from samebits._demo.stock import Stock
 
@@ -14,4 +14,5 @@ CASES: dict[str, Callable[[list[str], list[Stock]], Report]] = {
     "matmul": matmul.run,
     "cg": cg.run,
     "sampling": sampling.run,
+    "qmc": qmc.run,
 }

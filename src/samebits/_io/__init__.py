@@ -1,6 +1,7 @@
-"""Reading matrices and vectors from files. The content decides the format, not the name."""
+"""Reading matrices, vectors and tables from files. The content decides the format, not the name."""
 
 from samebits._io._files import FileFormatError
 from samebits._io._read import read_matrix, read_vector
+from samebits._io._table import read_table
 
-__all__ = ["FileFormatError", "read_matrix", "read_vector"]
+__all__ = ["FileFormatError", "read_matrix", "read_table", "read_vector"]

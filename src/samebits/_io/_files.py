@@ -1,5 +1,6 @@
 """Opening a file, undoing its compression and telling what kind it is."""
 
+import codecs
 import gzip
 import zipfile
 import zlib
@@ -12,8 +13,11 @@ from typing import BinaryIO, cast
 
 FilePath = str | PathLike[str]
 
+UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+
 _HEAD_BYTES = 512
 _TAR_MAGIC_OFFSET = 257
+_MATRIX_FORMATS = "Matrix Market, .npy or .npz"
 
 
 class FileFormatError(ValueError):
@@ -35,14 +39,17 @@ class Kind(Enum):
 
 
 @contextmanager
-def opened(path: FilePath) -> Iterator[tuple[BinaryIO, Kind]]:
-    """The file's bytes, without gzip compression. Faults in the block become FileFormatError."""
+def opened(path: FilePath, formats: str = _MATRIX_FORMATS) -> Iterator[tuple[BinaryIO, Kind]]:
+    """The file's bytes, without gzip compression. Faults in the block become FileFormatError.
+
+    `formats` is what to advise for a file of another kind.
+    """
     with ExitStack() as stack:
         stream: BufferedReader | gzip.GzipFile = stack.enter_context(open(path, "rb"))
         try:
             if stream.peek(_HEAD_BYTES).startswith(b"\x1f\x8b"):
                 stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-            yield cast(BinaryIO, stream), _kind(stream.peek(_HEAD_BYTES)[:_HEAD_BYTES])
+            yield cast(BinaryIO, stream), _kind(stream.peek(_HEAD_BYTES)[:_HEAD_BYTES], formats)
         except Malformed as fault:
             place = f"{path}" if fault.line is None else f"{path}, line {fault.line}"
             raise FileFormatError(f"{place}: {fault}") from None
@@ -53,7 +60,7 @@ def opened(path: FilePath) -> Iterator[tuple[BinaryIO, Kind]]:
             ) from None
 
 
-def _kind(head: bytes) -> Kind:
+def _kind(head: bytes, formats: str) -> Kind:
     if not head:
         raise Malformed("the file is empty. Check the step that wrote it.")
     if head.startswith(b"\x93NUMPY"):
@@ -61,10 +68,10 @@ def _kind(head: bytes) -> Kind:
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return Kind.NPZ
     if head.startswith(b"ustar", _TAR_MAGIC_OFFSET):
-        raise Malformed("this is a tar archive. Unpack it, and name the .mtx file inside.")
-    if b"\0" in head:
+        raise Malformed("this is a tar archive. Unpack it, and name the file inside.")
+    if b"\0" in head and not head.startswith(UTF16_MARKS):
         raise Malformed(
-            "this is UTF-16 text or a binary format that samebits does not read. "
-            "Save it as Matrix Market in UTF-8, or as .npy or .npz."
+            "this is a binary format that samebits does not read, or UTF-16 text without a "
+            f"byte-order mark. Save it as {formats}, with any text in UTF-8."
         )
     return Kind.TEXT

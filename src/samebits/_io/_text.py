@@ -9,12 +9,12 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits._io._files import Malformed
+from samebits._io._files import UTF16_MARKS, Malformed
 
 _BLOCK_CHARACTERS = 1 << 20
 _MAX_LINE_CHARACTERS = 1 << 26
@@ -41,8 +41,9 @@ class TextReader:
     """A text file that knows its line number."""
 
     def __init__(self, stream: BinaryIO) -> None:
+        is_utf16 = cast(io.BufferedReader, stream).peek(2).startswith(UTF16_MARKS)
         # Comments come in any encoding. A replaced byte within a number is still an error.
-        self._text = io.TextIOWrapper(stream, encoding="utf-8-sig", errors="replace")
+        self._text = io.TextIOWrapper(stream, "utf-16" if is_utf16 else "utf-8-sig", "replace")
         self._unread = ""
         self.line_number = 0  # of the last line that was handed out
 
@@ -64,13 +65,18 @@ class TextReader:
         self.line_number -= bool(self._unread)
         return self._unread
 
-    def blocks(self, width: int, layout: str) -> Iterator[Block]:
-        """The rest of the file, `width` numbers to a line. `layout` describes one for errors."""
+    def chunks(self) -> Iterator[tuple[int, str]]:
+        """The rest of the file in runs of whole lines, each with the number of its first."""
         while text := self._unread + self._text.read(_BLOCK_CHARACTERS):
             self._unread = ""
-            text = (text + self._rest_of_line()).removesuffix("\n")
+            text += self._rest_of_line()
             first_line = self.line_number + 1
-            self.line_number += text.count("\n") + 1
+            self.line_number += text.count("\n") + (not text.endswith("\n"))
+            yield first_line, text
+
+    def blocks(self, width: int, layout: str) -> Iterator[Block]:
+        """The rest of the file, `width` numbers to a line. `layout` describes one for errors."""
+        for first_line, text in self.chunks():
             numbers = _parse(text, width)
             if numbers is None:
                 lines = text.split("\n")

@@ -1,0 +1,111 @@
+"""``samebits compare``: two Monte Carlo runs, column by column."""
+
+import math
+import sys
+import textwrap
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from samebits._cli.exits import COULD_NOT_JUDGE, FINDING
+from samebits._cli.output import JsonFlag, print_json
+from samebits._cli.progress import busy
+from samebits.montecarlo import Comparison, Estimate, Verdict, read
+from samebits.montecarlo._compare import compare_columns, paired
+
+_LINE_WIDTH = 100
+_STATUSES = {Verdict.DIFFER: FINDING, Verdict.INCONCLUSIVE: COULD_NOT_JUDGE}
+
+
+def compare(
+    a: Annotated[Path, typer.Argument(help="A run: scalar.dat, dmc.dat, CSV, TSV or .npy.")],
+    b: Annotated[Path, typer.Argument(help="The other run.")],
+    equilibration: Annotated[
+        int | None, typer.Option(min=0, help="Leading rows to leave out.", show_default="automatic")
+    ] = None,
+    alpha: Annotated[float, typer.Option(help="The chance of a false alarm.")] = 0.01,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Judge this column; may be repeated.", show_default="all but bookkeeping"
+        ),
+    ] = None,
+    ignore: Annotated[
+        list[str] | None, typer.Option(help="Do not judge this column; may be repeated.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw traces and sigmas in this .png, .svg or .pdf file.")
+    ] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Compare two Monte Carlo runs, and name the term that carries any difference.
+
+    The exit status is 0 if they agree, 1 if they differ, 2 for bad input and 3 if too short.
+    """
+    if plot is not None:
+        from samebits._cli.residual_plot import check_plot_format
+
+        check_plot_format(plot)
+    with busy("Comparing"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        runs, labels = (read(a), read(b)), (str(a), str(b))
+        result = compare_columns(runs, labels, equilibration, alpha, column or None, ignore or ())
+    if plot is not None:
+        from samebits._cli.trace_plot import draw_comparison
+
+        draw_comparison(result, paired(*runs), labels).savefig(plot)
+
+    remarks = list(dict.fromkeys(str(warning.message) for warning in caught))
+    for remark in remarks:
+        print(f"warning: {remark}", file=sys.stderr)
+    first = next(iter(result.columns.values()))
+    files = {"a": _about(a, first.a), "b": _about(b, first.b)}
+    if as_json:
+        fields = "verdict", "differing", "culprits", "suspects", "explanation", "notes", "alpha"
+        report = {name: getattr(result, name) for name in fields}
+        columns = {name: column.to_dict() for name, column in result.columns.items()}
+        print_json(report | files | {"warnings": remarks, "columns": columns})
+    else:
+        _print_report(result, files)
+    if result.verdict in _STATUSES:
+        raise typer.Exit(_STATUSES[result.verdict])
+
+
+def _about(path: Path, run: Estimate) -> dict[str, Any]:
+    return {"file": str(path), "rows": run.discarded + run.count, "discarded": run.discarded}
+
+
+def _print_report(result: Comparison, files: dict[str, dict[str, Any]]) -> None:
+    for side, about in files.items():
+        print(side.upper(), " {file}: {rows:,} rows, {discarded:,} left out".format(**about))
+    rows = [("column", "A", "B", "B - A", "sigmas", "")]
+    for name, column in result.columns.items():
+        if column.verdict is not None:
+            remark = column.verdict.value
+            if column.verdict is Verdict.DIFFER:
+                remark += ": CULPRIT" if name in result.culprits else ": a total"
+            figures = _with_error(column.a), _with_error(column.b), f"{column.difference:+.3g}"
+            rows.append((name, *figures, f"{column.sigma:.1f}", remark))
+    widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
+    print()
+    for name, *numbers, remark in rows:
+        cells = map(str.rjust, numbers, widths[1:])
+        print("  ".join([name.ljust(widths[0]), *cells, remark]).rstrip())
+    print()
+    lines = str(result).split("\n")
+    if skipped := [name for name, column in result.columns.items() if column.verdict is None]:
+        lines.append(f"Not judged: {', '.join(skipped)}.")
+    for line in lines:
+        print(textwrap.fill(line, _LINE_WIDTH, break_long_words=False, break_on_hyphens=False))
+
+
+def _with_error(run: Estimate) -> str:
+    """Two digits of the error bar, and the mean to the same place."""
+    if not 1e-13 * abs(run.mean) < run.error < math.inf:
+        return f"{run.mean:.11g}"
+    decimals = 1 - math.floor(math.log10(run.error))
+    if not 0 <= decimals <= 12:
+        return f"{run.mean:.8g} +- {run.error:.2g}"
+    return f"{run.mean:.{decimals}f} +- {run.error:.{decimals}f}"

@@ -1,0 +1,275 @@
+"""How a table of text is laid out: its delimiter, decimal mark, names and first row.
+
+The first rows of numbers decide, and the header must then fit them.
+"""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import NamedTuple
+
+from samebits._io._files import Malformed
+from samebits._io._text import quoted
+
+Warn = Callable[[str, int], None]  # a problem and its line
+
+_DELIMITERS = (";", "\t", ",", "|", None)  # None is any white space
+_NUMBER = re.compile(
+    r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)([ed][-+\u2212]?\d+)?|nan|inf(inity)?)", re.I
+)
+_LIKE_A_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,' \u00a0\u202f]*([ed][-+]?\d*)?|\*+", re.I)
+# With a unit, brackets or the like, but no date.
+_DRESSED_NUMBER = re.compile(
+    r"(?!\d\d?\.\d\d?\.\d)\W*\d[\d.,'\s]*([ed]?[-+]\d{3}|[ed][-+]?\d+)?\D*", re.I
+)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# A spreadsheet's failed cells start with # too, and such a row must not pass for a comment.
+_FAILED_CELL = r"#(N/?A|NV\b|[A-Z/0]+[!?]|#+[;,\t])"
+_COMMENT_MARK = re.compile(rf'\s*"?(?!{_FAILED_CELL})(#+|%+|!+|//)')
+_TRAILING_COMMENT = re.compile(rf"\s(?!{_FAILED_CELL})#.*")
+_BLANK = ' \t\r\n,;|"\x1a'
+_UNIT = re.compile(r"[(\[].*[)\]]|-?")
+_MISSING = ("na", "n/a", "null", "none", "-", "?")
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+
+
+class Cell(Enum):
+    NUMBER = auto()
+    EMPTY = auto()
+    TEXT = auto()
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str | None
+    decimal_comma: bool
+    names: list[str]
+    cells: tuple[Cell, ...]  # what each column holds
+    first_row: int  # a line number
+
+    def names_in(self, line: str) -> list[str] | None:
+        return _names(line, self.delimiter, self.cells)
+
+
+def has_cells(line: str) -> bool:
+    """Neither blank nor a comment."""
+    return bool(line.strip(_BLANK)) and not _COMMENT_MARK.match(line)
+
+
+def without_comment(line: str) -> str:
+    return _TRAILING_COMMENT.sub("", line) if "#" in line else line
+
+
+def split(line: str, delimiter: str | None) -> list[str]:
+    if '"' not in line:
+        return [cell.strip() for cell in line.rstrip("\n").split(delimiter)]
+    line = line.rstrip("\n") if delimiter else line.strip().replace("\t", " ")
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
+    except csv.Error:
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def kind_of(cell: str) -> Cell:
+    return Cell.NUMBER if _NUMBER.fullmatch(cell) else Cell.TEXT if cell else Cell.EMPTY
+
+
+def find_dialect(head: list[Line], warn: Warn) -> Dialect:
+    lines = [Line(n, without_comment(text)) for n, text in head if has_cells(text)]
+    shapes = [_shape(line.text) for line in lines]
+    votes = Counter[tuple[str | None, tuple[Cell, ...]]]()
+    for shape in shapes:
+        votes[shape] += shape[1].count(Cell.NUMBER)
+    if not votes.total():
+        raise Malformed(
+            "no row of numbers was found. Separate numbers with spaces, tabs, commas or "
+            "semicolons; if the job has only just started, wait for its first block."
+        )
+    delimiter, cells = votes.most_common(1)[0][0]
+    rows = [line for line in lines if _fits(split(line.text, delimiter), cells)]
+    above = [line for line in head if line.number < rows[0].number and line.text.strip(_BLANK)]
+    first_row = rows[0].number
+    while above and _is_spoilt_row(above[-1].text, delimiter, cells):
+        first_row = above.pop().number  # its fault is reported like any other row's
+
+    if len(cells) == 1:
+        delimiter = None
+        if all(re.fullmatch(r"\s*[-+]?\d+,[-+]?\d+\s*", row.text) for row in rows):
+            delimiter, cells = _one_column_or_two(above, rows[0])
+    names = _header(above, delimiter, cells, warn) or _default_names(above, rows[0], cells, warn)
+    table = [Line(row.number, cell) for row in rows for cell in _numbers(row, delimiter, cells)]
+    _check_text_columns(rows, delimiter, cells, names, warn)
+    return Dialect(delimiter, _has_decimal_comma(table, delimiter), names, cells, first_row)
+
+
+def _shape(line: str) -> tuple[str | None, tuple[Cell, ...]]:
+    """The delimiter that makes the greatest share of the line's cells numbers."""
+
+    def score(shape: tuple[str | None, tuple[Cell, ...]]) -> float:
+        numbers = shape[1].count(Cell.NUMBER)
+        return numbers / (numbers + shape[1].count(Cell.TEXT) or 1)
+
+    shapes = [(mark, tuple(map(kind_of, split(line, mark)))) for mark in _DELIMITERS]
+    if re.search(r"\d[\u00a0\u202f]\d", line):  # such spaces mark thousands, and part no cells
+        shapes.pop()
+    # Whatever its other cells hold, "1,5;x" has no comma for a delimiter.
+    return next((s for s in shapes[:1] if len(s[1]) > 1 and score(s)), max(shapes, key=score))
+
+
+def _fits(row: list[str], cells: tuple[Cell, ...]) -> bool:
+    return len(row) == len(cells) and all(
+        kind_of(cell) is kind for cell, kind in zip(row, cells, strict=True) if kind is Cell.NUMBER
+    )
+
+
+def _is_spoilt_row(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> bool:
+    kinds = [kind_of(cell) for cell in split(line, delimiter)]
+    return has_cells(line) and len(kinds) == len(cells) and Cell.NUMBER in kinds
+
+
+def _numbers(row: Line, delimiter: str | None, cells: tuple[Cell, ...]) -> list[str]:
+    pairs = zip(split(row.text, delimiter), cells, strict=False)
+    return [cell for cell, kind in pairs if kind is Cell.NUMBER]
+
+
+def _one_column_or_two(above: list[Line], row: Line) -> tuple[str | None, tuple[Cell, ...]]:
+    if not above or not has_cells(above[-1].text):
+        raise Malformed(
+            f"{quoted(row.text)} may be one number with a decimal comma, or two. Put a line of "
+            "column names right above it.",
+            row.number,
+        )
+    two = len(split(above[-1].text, ",")) == 2
+    return (",", (Cell.NUMBER,) * 2) if two else (None, (Cell.NUMBER,))
+
+
+def _names(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> list[str] | None:
+    """One name for each cell, if the line can be a header."""
+    mark = _COMMENT_MARK.match(line)
+    text = line[mark.end() :] if mark else line
+    ways = [split(text, delimiter)] if delimiter or len(cells) > 1 else [split(text, ";")]
+    if mark or delimiter in (None, "\t"):  # such headers are often typed in another way
+        ways += [re.split(r"\s*\t\s*|\s{2,}", text.strip()), split(text, ","), text.split()]
+    used = [k for k, kind in enumerate(cells) if kind is not Cell.EMPTY]
+    for names in ways:
+        if len(names) == len(used) and all(names):
+            names = [names[used.index(k)] if k in used else "" for k in range(len(cells))]
+        if len(names) == len(cells):
+            if cells[0] is not Cell.EMPTY and len(used) > 1 and not names[0]:
+                names[0] = "index"  # as pandas and R leave it
+            if all(_is_name(names[k]) for k in used):
+                return names
+    return None
+
+
+def _is_name(cell: str) -> bool:
+    is_other = _LIKE_A_NUMBER.fullmatch(cell) or _UNIT.fullmatch(cell) or cell.lower() in _MISSING
+    return kind_of(cell) is Cell.TEXT and not is_other and not re.match(_FAILED_CELL, cell)
+
+
+def _header(
+    above: list[Line], delimiter: str | None, cells: tuple[Cell, ...], warn: Warn
+) -> list[str] | None:
+    plain = [
+        line
+        for line in above
+        if has_cells(line.text) and not all(map(_UNIT.fullmatch, split(line.text, delimiter)))
+    ]
+    comments = [line for line in above if not has_cells(line.text)]
+    # A line that is no comment must be the header or lie above it, or a bad row would be lost.
+    below = [line for line in comments if not plain or line.number > plain[-1].number]
+    for group in (plain[::-1], below[::-1]):
+        found = [_names(line.text, delimiter, cells) for line in group]
+        fitting = [(line, names) for line, names in zip(group, found, strict=True) if names]
+        if fitting and (found[0] or not has_cells(group[0].text)):
+            (line, names), *others = fitting
+            _check_distinct(names, line)
+            if others and others[0][0].number == line.number - 1:
+                warn(
+                    f"took the names from here, though line {line.number - 1} fits too.",
+                    line.number,
+                )
+            return names
+    if plain:
+        count = len(cells) - cells.count(Cell.EMPTY)
+        raise Malformed(
+            f"expected {count} column names or a row like those below, but found "
+            f"{quoted(plain[-1].text)}. Correct the line, or start it with # if it is a title. "
+            "Decimal commas need semicolons or tabs between the numbers.",
+            plain[-1].number,
+        )
+    return None
+
+
+def _check_distinct(names: list[str], line: Line) -> None:
+    for name, count in Counter(name.casefold() for name in names if name).items():
+        if count > 1:
+            raise Malformed(
+                f"{count} columns are named {name!r}, ignoring case. Rename them, or start the "
+                "line with # if it gives units.",
+                line.number,
+            )
+
+
+def _default_names(above: list[Line], row: Line, cells: tuple[Cell, ...], warn: Warn) -> list[str]:
+    count = len(cells) - cells.count(Cell.EMPTY)
+    if count > 2 and re.split(r"[\s,;|]+", row.text.strip()) == [str(k) for k in range(count)]:
+        raise Malformed(
+            f"{quoted(row.text)} may be column numbers or data. Put column names on top.",
+            row.number,
+        )
+    if above and count > 1:
+        if re.match(r"\W*index\s", above[-1].text, re.I):
+            raise Malformed(
+                f"the header does not name the {count} columns below it. Correct it, with a space "
+                "between names.",
+                above[-1].number,
+            )
+        warn(f"no line names the {count} columns, so they are numbered.", above[-1].number)
+    numbers = iter(range(1, count + 1))
+    return ["" if kind is Cell.EMPTY else f"column{next(numbers)}" for kind in cells]
+
+
+def _check_text_columns(
+    rows: list[Line], delimiter: str | None, cells: tuple[Cell, ...], names: list[str], warn: Warn
+) -> None:
+    for k in (k for k, kind in enumerate(cells) if kind is not Cell.NUMBER and names[k]):
+        column = [Line(row.number, split(row.text, delimiter)[k]) for row in rows]
+        if any(_DRESSED_NUMBER.fullmatch(cell.text) for cell in column):
+            line, cell = next(cell for cell in column if kind_of(cell.text) is not Cell.NUMBER)
+            raise Malformed(not_a_number(cell, names[k]), line)
+        warn(f"left out column {names[k]!r}, which holds no numbers.", rows[0].number)
+
+
+def not_a_number(cell: str, name: str) -> str:
+    if not cell:
+        return f"the cell in column {name!r} is empty. Fill it in, or delete the row."
+    return (
+        f"{quoted(cell)} in column {name!r} is not a number. Write it without units or thousands "
+        "separators and with the file's one decimal mark, or delete the row."
+    )
+
+
+def _has_decimal_comma(numbers: list[Line], delimiter: str | None) -> bool:
+    commas, points = ([cell for cell in numbers if mark in cell.text] for mark in ",.")
+    if commas and points:
+        raise Malformed(
+            f"{quoted(commas[0].text)} has a comma, but {quoted(points[0].text)} on line "
+            f"{points[0].number} has a point. Use one decimal mark, and no thousands separators.",
+            commas[0].number,
+        )
+    if commas and delimiter != ";" and all(_THOUSANDS.fullmatch(cell.text) for cell in commas):
+        raise Malformed(
+            f"the comma in {quoted(commas[0].text)} may mark decimals or thousands. Save the file "
+            "with decimal points and no thousands separators, or with semicolons between cells.",
+            commas[0].number,
+        )
+    return bool(commas)

@@ -1,0 +1,93 @@
+"""What a comparison of two runs found."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from samebits.montecarlo._estimate import Estimate
+
+
+class Verdict(StrEnum):
+    IDENTICAL = "identical"
+    AGREE = "agree"
+    DIFFER = "differ"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class ColumnComparison:
+    a: Estimate
+    b: Estimate
+    verdict: Verdict | None  # None for a column that is not judged
+    p_value: float = math.nan  # before the correction for the number of columns
+    threshold: float = math.nan  # the least difference of means that would be flagged
+    terms: tuple[str, ...] = ()  # if it is a total
+
+    @property
+    def difference(self) -> float:
+        return self.b.mean - self.a.mean
+
+    @property
+    def error(self) -> float:
+        """Of the difference."""
+        return math.hypot(self.a.error, self.b.error)
+
+    @property
+    def sigma(self) -> float:
+        """The size of the difference, in error bars. Constants are 0 or infinitely far apart."""
+        size = abs(self.difference)
+        if size == 0 or (math.isnan(self.p_value) and size <= self.threshold):
+            return 0.0
+        return size / self.error if self.error else math.inf
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = "mean", "error", "autocorrelation_time"
+        runs = {"a": self.a, "b": self.b}
+        figures = {
+            f"{field}_{x}": getattr(run, field) for x, run in runs.items() for field in fields
+        }
+        rest = "difference", "sigma", "p_value", "threshold", "verdict", "terms"
+        return figures | {name: getattr(self, name) for name in rest}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: Verdict
+    differing: list[str]
+    culprits: list[str]  # the differing columns that do not merely contain another's difference
+    suspects: list[str]  # when a total differs and several of its terms could explain it
+    columns: dict[str, ColumnComparison]  # those in both runs, as the first spells them
+    alpha: float
+    notes: list[str]
+
+    @property
+    def explanation(self) -> str:
+        if self.verdict is Verdict.IDENTICAL:
+            return "Every judged column is bit-identical."
+        if self.verdict is Verdict.AGREE:
+            return f"No column differs beyond its noise, at a false-alarm rate of {self.alpha:g}."
+        if self.verdict is Verdict.INCONCLUSIVE:
+            unsure = [n for n, c in self.columns.items() if c.verdict is Verdict.INCONCLUSIVE]
+            return (
+                f"No difference stands out, but the runs are too short to judge {listed(unsure)}. "
+                "Run more blocks."
+            )
+        shifts = [f"{name} ({self.columns[name].difference:+.3g})" for name in self.culprits]
+        sentences = [f"The difference is in {listed(shifts)}."] if shifts else []
+        totals = [name for name in self.differing if name not in self.culprits]
+        ending = "s" if len(totals) == 1 else ""
+        if totals and shifts:
+            sentences.append(f"{listed(totals)} only contain{ending} it.")
+        elif totals:
+            sentences.append(f"{listed(totals)} differ{ending}, but no single term stands out.")
+        if self.suspects:
+            sentences.append(f"It may be in {listed(self.suspects, 'or')}; more blocks would tell.")
+        return " ".join(sentences)
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self.verdict}: {self.explanation}", *self.notes])
+
+
+def listed(names: list[str], conjunction: str = "and") -> str:
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]

@@ -1,0 +1,215 @@
+"""Monte Carlo output as programs write it and people save it. Nothing may be misread silently."""
+
+import gzip
+import io
+import re
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from samebits._io import _table, _text
+from samebits.montecarlo import compare, read
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+CSV = "step,Energy,Kinetic\n0,-17.25,1.50e+01\n1,-17.125,1.25e+01\n2,-16.5,1.75e+01\n"
+EXPECTED = {"step": [0, 1, 2], "Energy": [-17.25, -17.125, -16.5], "Kinetic": [15, 12.5, 17.5]}
+EUROPEAN = CSV.replace(",", ";").replace(".", ",")
+DAT = "#  " + CSV.replace(",", "   ")
+HEADER, BODY = CSV.split("\n", 1)
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(content):
+        path = tmp_path / "run"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture(params=["in the head", "in later chunks"])
+def _anywhere(request, monkeypatch):
+    if request.param == "in later chunks":
+        monkeypatch.setattr(_table, "_HEAD_ROWS", 4)
+        monkeypatch.setattr(_text, "_BLOCK_CHARACTERS", 1)
+
+
+def lists(path):
+    return {name: values.tolist() for name, values in read(path).items()}
+
+
+def npy(array):
+    np.save(buffer := io.BytesIO(), array)
+    return buffer.getvalue()
+
+
+def quote(text, delimiter):
+    return re.sub(rf"[^{delimiter}\n]+", r'"\g<0>"', text)
+
+
+SPELLINGS = {
+    "csv": CSV,
+    "qmcpack": DAT,
+    "tsv": CSV.replace(",", "\t"),
+    "aligned with tabs": CSV.replace(",", "\t").replace("5\t", "5\t\t").replace("y\t", "y\t\t"),
+    "spaces after commas": CSV.replace(",", ", "),
+    "semicolons": CSV.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "decimal commas and tabs": EUROPEAN.replace(";", "\t"),
+    "decimal commas and spaces": EUROPEAN.replace(";", " "),
+    "decimal commas in quotes": quote(EUROPEAN, ";").replace(";", ","),
+    "quoted": quote(CSV, ","),
+    "quoted names and spaces": quote(HEADER, ",").replace(",", " ") + "\n" + BODY.replace(",", " "),
+    "bom and crlf": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "cr": CSV.replace("\n", "\r"),
+    "utf-16": CSV.replace(",", "\t").encode("utf-16"),
+    "latin-1 title": ("8 Å cell\n" + CSV).encode("latin-1"),
+    "titles": "Water, run 2\nwalkers,320\n\n" + CSV,
+    "padded title": "sep=;\nWater;;\n;;\n" + EUROPEAN,
+    "comments": "# run 5\n" + CSV.replace("\n1,", "  # why\n% more\n1,") + "# end",
+    "comment under the header": DAT.replace("\n", "\n# all in Hartree units\n", 1),
+    "savetxt header": "# step Energy Kinetic\n" + BODY,
+    "units": f"{HEADER}\n,[Ha],(Ha)\n{BODY}",
+    "blank rows": "\n" + CSV.replace("\n", "\n\n,,\n \n"),
+    "trailing delimiters": EUROPEAN.replace("\n", ";\n"),
+    "empty first column": "".join(f",{line}\n" for line in CSV.splitlines()),
+    "fortran": DAT.replace("0e+", "0D+").replace("5e+", "5d+"),
+    "typographic minus": CSV.replace("-", "\u2212"),
+    "header again": CSV.replace("\n2,", f"\n{HEADER}\n2,"),
+    "no last newline": CSV.rstrip(),
+    "gzip": gzip.compress(DAT.encode()),
+    "npy with fields": npy(np.rec.fromarrays(list(EXPECTED.values()), names=list(EXPECTED))),
+}
+
+
+@pytest.mark.usefixtures("_anywhere")
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spellings(file, spelling):
+    assert lists(file(SPELLINGS[spelling])) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1.5\n2.5\n", {"column1": [1.5, 2.5]}),
+        ("1.5,2\n2.5,3\n", {"column1": [1.5, 2.5], "column2": [2, 3]}),
+        ("Total energy\n1,5\n-2,25\n", {"Total energy": [1.5, -2.25]}),
+        ("n,m\n1,5\n-2,25\n", {"n": [1, -2], "m": [5, 25]}),
+        (",E\n0,1.5\n1,2.5\n", {"index": [0, 1], "E": [1.5, 2.5]}),
+        ("MC step\tE (Ha)\n0\t1.5\n", {"MC step": [0], "E (Ha)": [1.5]}),
+        ("a;b\n1,234;2\n", {"a": [1.234], "b": [2]}),
+        ("a b\n1 -inf\n2 0.1\n", {"a": [1, 2], "b": [-np.inf, 0.1]}),
+        (npy(np.float32([1.5, 2])), {"column1": [1.5, 2]}),
+        (npy(np.array([[1, 2], [3, 4]], ">i4", order="F")), {"column1": [1, 3], "column2": [2, 4]}),
+    ],
+)
+def test_other_shapes(file, content, expected):
+    assert lists(file(content)) == expected
+
+
+def test_columns_match_in_any_order_and_case(file, tmp_path):
+    turned = "".join(",".join(line.split(",")[::-1]) + "\n" for line in CSV.upper().splitlines())
+    (tmp_path / "turned").write_text(turned)
+    assert compare(file(CSV), tmp_path / "turned").verdict == "identical"
+    assert read(file(CSV))["ENERGY"][0] == -17.25
+    with pytest.raises(KeyError, match="step, Energy, Kinetic"):
+        read(file(CSV))["Potential"]
+
+
+@pytest.mark.usefixtures("_anywhere")
+@pytest.mark.parametrize("text", [CSV, EUROPEAN, DAT])
+def test_a_last_line_cut_anywhere_is_dropped_with_a_warning(file, text):
+    for end in range(text.rindex("\n2") + 2, len(text) - 1):
+        with pytest.warns(UserWarning, match="run, line 4: dropped the last line"):
+            assert lists(file(text[:end])) == {name: x[:2] for name, x in EXPECTED.items()}
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "names"),
+    [
+        ("a,b\n1,0.5\n2,0.25\n3,0.1", "line 4: the last line has no end", ["a", "b"]),
+        ("when,E\n2024-01-02 10:00,1.5\n", "line 2: left out column 'when'", ["E"]),
+        ("# a b\n# in Hartree\n1 2\n", "line 2: took the names from here", ["in", "Hartree"]),
+        ("# made by hand\n1 2\n", "line 1: no line names the 2", ["column1", "column2"]),
+    ],
+)
+def test_doubts_are_warnings(file, content, message, names):
+    with pytest.warns(UserWarning, match=message):
+        assert list(read(file(content))) == names
+
+
+@pytest.mark.usefixtures("_anywhere")
+@pytest.mark.parametrize(
+    ("content", "line", "message"),
+    [
+        (CSV + "3,,1\n4,1,1\n", 5, "'Energy' is empty"),
+        (CSV + "\n3,1\n4,1,1\n", 6, "expected 3 numbers"),
+        (CSV + "3,1,1,1\n", 5, "expected 3 numbers"),
+        (CSV + "3,1 Ha,1\n", 5, "'1 Ha' in column 'Energy'"),
+        (CSV + "mean,-17,15\n", 5, "'mean' in column 'step'"),
+        (CSV + "#N/A,1,1\n", 5, "'#N/A' in column 'step'"),
+        (CSV + '3,"1,1\n4,1,1\n', 5, "expected 3 numbers"),
+        (DAT + "3 ****** 1\n", 5, "'******'"),
+        (DAT + "3 1.0-100 1\n", 5, "'1.0-100'"),
+        (DAT + "# step Kinetic Energy\n3 15 -17\n", 5, "change their order"),
+        (EUROPEAN + "3;1.234,5;1\n", 5, "thousands"),
+        (EUROPEAN + "3;1.234;1\n", None, "decimal mark"),
+        (f"{HEADER}\n0,oops,1\n{BODY}", 2, "'oops' in column 'Energy'"),
+        (f"0,oops,1\n{BODY}", 1, "'oops' in column 'column2'"),
+        (f"Water\n{BODY}", 1, "start it with # if it is a title"),
+        ("a,b\n1,(2.5)\n2,(3.5)\n", 2, "'(2.5)' in column 'b'"),
+        ("1.5\t1\u00a0564\n", 1, "thousands"),
+        (EUROPEAN.replace(";", ","), 1, "Decimal commas need semicolons"),
+        ("a,b,A\n1,2,3\n", 1, "2 columns are named 'a'"),
+        ("#index LocalEnergyKinetic\n0 1.5 2\n", 1, "does not name the 3 columns"),
+        ("a\tb\n1,234\t2\n", 2, "decimals or thousands"),
+        ("1,5\n2,5\n", 1, "one number with a decimal comma, or two"),
+        ("0,1,2\n1.5,2.5,3.5\n", 1, "column numbers or data"),
+        ("a,b\n1,\n2,\n3,1.5\n", None, ""),
+    ],
+)
+def test_faults_name_the_file_and_line(file, content, line, message):
+    path = file(content)
+    place = re.escape(f"{path}, line {line}: " if line else f"{path}, line ")
+    with pytest.raises(ValueError, match=f"^{place}.*{re.escape(message)}"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("# index LocalEnergy\n", "no row of numbers"),
+        (b"\x89HDF\r\n\x1a\n\0", "CSV or .npy"),
+        (b"PK\x03\x04", "zip archive"),
+        (npy(np.ones((2, 50))), "either axis"),
+        (npy(np.ones((2, 2, 2))), "shape (2, 2, 2)"),
+        (npy(np.ones(2) * 1j), "complex128"),
+        (npy(np.ones(9))[:-8], "only 64"),
+    ],
+)
+def test_files_of_other_kinds(file, content, message):
+    with pytest.raises(ValueError, match=f"run: .*{re.escape(message)}"):
+        read(file(content))
+
+
+def test_memory_follows_the_numbers_and_not_the_text(file, monkeypatch):
+    monkeypatch.setattr(_text, "_BLOCK_CHARACTERS", 1 << 15)
+    path = file("a b c d\n" + ("-1.2345678901234567e+01   " * 4 + "\n") * 30_000)
+    tracemalloc.start()
+    columns = read(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.7 * sum(values.nbytes for values in columns.values())
+
+
+def test_qmcpack_files(shared_data):
+    paths = sorted((shared_data / "qmcpack").glob("*.dat"))
+    assert len(paths) == 7
+    for path in paths:
+        header, *rows = map(str.split, path.read_text().splitlines())
+        expected = {name: [float(row[k]) for row in rows] for k, name in enumerate(header[1:])}
+        assert lists(path) == expected
