@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import re
 import tracemalloc
 
@@ -9,7 +10,9 @@ import numpy as np
 import pytest
 
 from samebits._io import _table, _text
+from samebits._io._aligned import parse_aligned
 from samebits.montecarlo import compare, read
+from samebits.testing import assert_same_bits
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -213,3 +216,27 @@ def test_qmcpack_files(shared_data):
         header, *rows = map(str.split, path.read_text().splitlines())
         expected = {name: [float(row[k]) for row in rows] for k, name in enumerate(header[1:])}
         assert lists(path) == expected
+
+
+@pytest.mark.parametrize("style", ["%19.10e", "%25.16e", "%26.18E", "%+.3e", "%11.6f"])
+def test_the_route_for_fixed_formats_rounds_as_python_does(style):
+    rng = np.random.default_rng(0)
+    exponents = rng.integers(-30, 30, (500, 3)) if "f" not in style else 0
+    values = rng.uniform(-9, 9, (500, 3)) * 10.0**exponents
+    values[1] = 0.0, -0.0, 1.0
+    text = "".join(
+        f"{k + 100} " + " ".join(style % x for x in row) + "\n" for k, row in enumerate(values)
+    )
+    expected = [[float(cell) for cell in line.split()] for line in text.splitlines()]
+    assert_same_bits(parse_aligned(text, 4, "."), np.array(expected))
+
+
+def test_the_route_for_fixed_formats_declines_or_is_right_after_any_change_of_a_character():
+    first, second = "  10 -1.50e+01  2.25e-01 7\n", "  11  9.75e-02 -1.00e+00 8\n"
+    taken = 0
+    for k, character in itertools.product(range(len(second)), "07 -+.,e#*\n"):
+        text = first + second[:k] + character + second[k + 1 :]
+        if (numbers := parse_aligned(text, 4, ".")) is not None:
+            assert numbers.tolist() == [list(map(float, x.split())) for x in text.splitlines()]
+            taken += 1
+    assert taken > 30

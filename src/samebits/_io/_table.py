@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from samebits._io._aligned import parse_aligned
 from samebits._io._dialect import (
     Cell,
     Dialect,
@@ -110,7 +111,7 @@ def _without_cut_line(
         is_cut = len(cells) < len(dialect.cells)
         if not is_cut and not chunk.endswith("\n"):
             shortened = _is_shortened(last, recent, dialect)
-            is_cut = bool(shortened) or _load([without_comment(last)], dialect) is None
+            is_cut = bool(shortened) or _load(without_comment(last), dialect) is None
             if shortened is None and not is_cut:
                 warn("the last line has no end, so check that its last number is whole.", number)
         if is_cut:
@@ -134,11 +135,10 @@ def _is_shortened(last: str, recent: list[str], dialect: Dialect) -> bool | None
 
 
 def _parse(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.float64]:
-    lines = chunk.split("\n")
-    if "#" not in chunk and (numbers := _load(lines, dialect)) is not None:
+    if "#" not in chunk and (numbers := _load_rows(chunk, dialect)) is not None:
         return numbers
     rows = []
-    for number, line in enumerate(lines, first_line):
+    for number, line in enumerate(chunk.split("\n"), first_line):
         is_row = has_cells(line)
         if not is_row or line.lstrip(' \t,;|"')[0] not in "+-.0123456789":
             names = dialect.names_in(line) if line.strip() else None
@@ -148,17 +148,28 @@ def _parse(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.float64]
                 continue  # a restarted job has written its header again
         if is_row:
             rows.append(Line(number, without_comment(line)))
-    numbers = _load([row.text for row in rows], dialect)
+    numbers = _load("\n".join(row.text for row in rows), dialect)
     if numbers is None:
-        bad = next((row for row in rows if _load([row.text], dialect) is None), rows[0])
+        bad = next((row for row in rows if _load(row.text, dialect) is None), rows[0])
         raise Malformed(_complaint(bad.text, dialect), bad.number)
     return numbers
 
 
-def _load(lines: list[str], dialect: Dialect) -> NDArray[np.float64] | None:
+def _load_rows(chunk: str, dialect: Dialect) -> NDArray[np.float64] | None:
+    first_row = _load(chunk[: chunk.find("\n") + 1], dialect)
+    if first_row is not None and len(first_row) and set(dialect.cells) == {Cell.NUMBER}:
+        numbers = parse_aligned(chunk, len(dialect.cells), "," if dialect.decimal_comma else ".")
+        # Equal first rows show that both routes see the same fields.
+        if numbers is not None and numbers[0].tobytes() == first_row.tobytes():
+            return numbers
+    return _load(chunk, dialect)
+
+
+def _load(text: str, dialect: Dialect) -> NDArray[np.float64] | None:
     """The numbers, or None unless every line is empty or a row of the table."""
-    text, delimiter = "\n".join(lines), dialect.delimiter
+    delimiter = dialect.delimiter
     if '"' in text:
+        lines = text.split("\n")
         text, delimiter = "\n".join("\x1f".join(split(x, delimiter)) for x in lines), "\x1f"
     if dialect.decimal_comma:
         text = text.replace(".", "?").replace(",", ".")  # here a point would mark thousands
@@ -189,7 +200,7 @@ def _complaint(line: str, dialect: Dialect) -> str:
     if len(cells) == len(dialect.cells):
         single = Dialect(";", dialect.decimal_comma, [""], (Cell.NUMBER,), 0)
         for cell, kind, name in zip(cells, dialect.cells, dialect.names, strict=True):
-            if kind is Cell.NUMBER and (not cell or _load([cell], single) is None):
+            if kind is Cell.NUMBER and (not cell or _load(cell, single) is None):
                 return not_a_number(cell, name)
     return (
         f"expected {dialect.cells.count(Cell.NUMBER)} numbers, placed as on line "
