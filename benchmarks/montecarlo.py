@@ -18,6 +18,11 @@ from samebits._demo.qmc import stock_operations
 from samebits._qmc import Water, WaterKernel, first_walkers
 
 TERMS = "Kinetic", "ElecElec", "LocalECP", "NonLocalECP"
+LAYOUTS = {
+    "scalar.dat": (" ", "%10d", "%19.10e"),
+    "CSV of 10 digits": (",", "%d", "%.10g"),
+    "CSV of 17 digits": (",", "%d", "%.17g"),
+}
 
 
 def kernel_rows(xp):
@@ -28,8 +33,8 @@ def kernel_rows(xp):
         yield Row(f"kernel, {count:,} walkers", partial(ours, some), partial(peer, some), target)
 
 
-def write_run(path, rows, seed):
-    """Twelve columns in QMCPACK's layout, with an autocorrelation time of 200 rows."""
+def write_run(path, rows, seed, delimiter, index_format, number_format):
+    """Twelve columns like QMCPACK's, with an autocorrelation time of 200 rows."""
     rng = np.random.default_rng(seed)
     noise = lfilter([0.01], [1, -0.99], rng.normal(size=(4, rows)))
     terms = noise + np.array([[14], [17], [-57], [2]])
@@ -39,18 +44,26 @@ def write_run(path, rows, seed):
     columns |= {"LocalPotential": potential, **dict(zip(TERMS, terms, strict=True))}
     columns |= {"IonIon": np.full(rows, 7.0), "BlockWeight": np.full(rows, 960.0)}
     columns |= {"BlockCPU": rng.random(rows), "AcceptRatio": rng.random(rows)}
-    formats = ["%10d"] + ["%19.10e"] * 11
-    np.savetxt(path, np.column_stack(list(columns.values())), formats, header=" ".join(columns))
+    table, header = np.column_stack(list(columns.values())), delimiter.join(columns)
+    np.savetxt(path, table, [index_format] + [number_format] * 11, delimiter, header=header)
 
 
-def compare_rows(folder):
-    for rows, target in ((250_000, None), (1_000_000, 10)):
-        paths = [Path(folder, f"{rows}.{seed}.scalar.dat") for seed in (1, 2)]
+def compare_rows(folder, only):
+    for layout, rows, target in (
+        ("scalar.dat", 250_000, None),
+        ("scalar.dat", 1_000_000, 10),
+        ("CSV of 10 digits", 1_000_000, 10),
+        ("CSV of 17 digits", 1_000_000, 10),
+    ):
+        name = f"compare, {layout}, {rows:,} rows"
+        if only and not any(word in name for word in only):
+            continue  # writing the files takes longer than comparing them
+        paths = [Path(folder, f"run{seed}") for seed in (1, 2)]
         for seed, path in enumerate(paths):
-            write_run(path, rows, seed)
+            write_run(path, rows, seed, *LAYOUTS[layout])
         command = [sys.executable, "-m", "samebits", "compare", *paths]
         call = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
-        yield Row(f"compare, two files of {rows:,} rows", call, None, target)
+        yield Row(name, call, None, target)
 
 
 if __name__ == "__main__":
@@ -61,6 +74,5 @@ if __name__ == "__main__":
         report(kernel_rows(cupy), only, wait=cupy.cuda.runtime.deviceSynchronize)
     else:
         report(kernel_rows(np), only)
-        if only != ["kernel"]:
-            with tempfile.TemporaryDirectory() as folder:
-                report(compare_rows(folder), only, rounds=3)
+        with tempfile.TemporaryDirectory() as folder:
+            report(compare_rows(folder, only), only, rounds=3)

@@ -34,9 +34,8 @@ class Blame:
         self._differing = {name for name, c in columns.items() if c.verdict is Verdict.DIFFER}
         self._constants = {n for n, c in columns.items() if is_constant(c.a) and is_constant(c.b)}
         finite = [name for name, column in columns.items() if math.isfinite(column.error)]
-        with np.errstate(all="ignore"):
-            usable = [{name: run[name] for name in finite} for run in runs]
-            self.totals = find_totals(usable, self._constants)
+        usable = [{name: run[name] for name in finite} for run in runs]
+        self.totals = find_totals(usable, self._constants)
         self.notes: list[str] = []
         self.suspects: list[str] = []
         self.unexplained: list[str] = []  # totals whose terms add up to different values

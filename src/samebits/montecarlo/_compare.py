@@ -51,6 +51,7 @@ def compare(
     return compare_columns(runs, labels, equilibration, alpha, columns, ignore)
 
 
+@np.errstate(all="ignore")  # a run that blew up gets a verdict and a note instead
 def compare_columns(
     runs: tuple[Columns, Columns],
     labels: tuple[str, str],

@@ -108,6 +108,7 @@ def _autocorrelation_time(z: Series) -> float:
         z = _ops.mean(z[: count * _BLOCK].reshape(count, _BLOCK), axis=1)
 
 
+@np.errstate(over="ignore")
 def warm_up(values: Series) -> int:
     """How many leading rows to leave out: at most half, and none unless they stand out."""
     if len(values) < _MIN_ROWS_TO_CUT or not np.isfinite(values).all():

@@ -59,9 +59,8 @@ def find_totals(runs: Sequence[Run], constants: Collection[str]) -> dict[str, li
 
 
 def adds_up(run: Run, total: str, terms: Sequence[str]) -> bool:
-    with np.errstate(all="ignore"):
-        mismatch = abs(run[total] - sum(run[term] for term in terms)).mean()
-        return bool(mismatch <= _MISMATCH * run[total].std())
+    mismatch = abs(run[total] - sum(run[term] for term in terms)).mean()
+    return bool(mismatch <= _MISMATCH * run[total].std())
 
 
 def _terms_of(name: str, others: list[str], fixed: list[str], runs: Sequence[Run]) -> list[str]:
