@@ -76,6 +76,7 @@ SPELLINGS = {
     "comment under the header": DAT.replace("\n", "\n# all in Hartree units\n", 1),
     "savetxt header": "# step Energy Kinetic\n" + BODY,
     "units": f"{HEADER}\n,[Ha],(Ha)\n{BODY}",
+    "bare units and a rule": f"{HEADER}\n-,Ha,eV\n--------\n{BODY}",
     "blank rows": "\n" + CSV.replace("\n", "\n\n,,\n \n"),
     "trailing delimiters": EUROPEAN.replace("\n", ";\n"),
     "empty first column": "".join(f",{line}\n" for line in CSV.splitlines()),
@@ -135,7 +136,8 @@ def test_a_last_line_cut_anywhere_is_dropped_with_a_warning(file, text):
     [
         ("a,b\n1,0.5\n2,0.25\n3,0.1", "line 4: the last line has no end", ["a", "b"]),
         ("when,E\n2024-01-02 10:00,1.5\n", "line 2: left out column 'when'", ["E"]),
-        ("# a b\n# in Hartree\n1 2\n", "line 2: took the names from here", ["in", "Hartree"]),
+        ("# a b\n# by hand\n1 2\n", "line 2: took the names from here", ["by", "hand"]),
+        ("Water run\n# a b\n1 2\n", "line 1: took .* line 2 fits too", ["Water", "run"]),
         ("# made by hand\n1 2\n", "line 1: no line names the 2", ["column1", "column2"]),
     ],
 )

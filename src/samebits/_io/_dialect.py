@@ -31,7 +31,7 @@ _FAILED_CELL = r"#(N/?A|NV\b|[A-Z/0]+[!?]|#+[;,\t])"
 _COMMENT_MARK = re.compile(rf'\s*"?(?!{_FAILED_CELL})(#+|%+|!+|//)')
 _TRAILING_COMMENT = re.compile(rf"\s(?!{_FAILED_CELL})#.*")
 _BLANK = ' \t\r\n,;|"\x1a'
-_UNIT = re.compile(r"[(\[].*[)\]]|-?")
+_UNIT_OR_RULE = re.compile(r"[(\[].*[)\]]|[-=_ ]*|hartrees?|a\.u\.|(?-i:Ha|eV|Ry)", re.I)
 _MISSING = ("na", "n/a", "null", "none", "-", "?")
 
 
@@ -171,8 +171,13 @@ def _names(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> list[st
 
 
 def _is_name(cell: str) -> bool:
-    is_other = _LIKE_A_NUMBER.fullmatch(cell) or _UNIT.fullmatch(cell) or cell.lower() in _MISSING
-    return kind_of(cell) is Cell.TEXT and not is_other and not re.match(_FAILED_CELL, cell)
+    if (
+        _LIKE_A_NUMBER.fullmatch(cell)
+        or _UNIT_OR_RULE.fullmatch(cell)
+        or re.match(_FAILED_CELL, cell)
+    ):
+        return False
+    return kind_of(cell) is Cell.TEXT and cell.lower() not in _MISSING
 
 
 def _header(
@@ -181,23 +186,21 @@ def _header(
     plain = [
         line
         for line in above
-        if has_cells(line.text) and not all(map(_UNIT.fullmatch, split(line.text, delimiter)))
+        if has_cells(line.text)
+        and not all(map(_UNIT_OR_RULE.fullmatch, split(line.text, delimiter)))
     ]
     comments = [line for line in above if not has_cells(line.text)]
-    # A line that is no comment must be the header or lie above it, or a bad row would be lost.
+    # The last line that is no comment must be the header or lie above it, or a row would be lost.
     below = [line for line in comments if not plain or line.number > plain[-1].number]
-    for group in (plain[::-1], below[::-1]):
-        found = [_names(line.text, delimiter, cells) for line in group]
-        fitting = [(line, names) for line, names in zip(group, found, strict=True) if names]
-        if fitting and (found[0] or not has_cells(group[0].text)):
-            (line, names), *others = fitting
-            _check_distinct(names, line)
-            if others and others[0][0].number == line.number - 1:
-                warn(
-                    f"took the names from here, though line {line.number - 1} fits too.",
-                    line.number,
-                )
-            return names
+    fitting = {line: names for line in above if (names := _names(line.text, delimiter, cells))}
+    candidates = [line for line in plain[-1:] + below[::-1] if line in fitting]
+    if candidates:
+        line = candidates[0]
+        _check_distinct(fitting[line], line)
+        rivals = [other for other in fitting if abs(other.number - line.number) == 1]
+        if rivals := [other for other in rivals if has_cells(other.text) or other in below]:
+            warn(f"took the names from here, though line {rivals[0].number} fits too.", line.number)
+        return fitting[line]
     if plain:
         count = len(cells) - cells.count(Cell.EMPTY)
         raise Malformed(

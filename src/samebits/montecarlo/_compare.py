@@ -80,11 +80,7 @@ def compare_columns(
     equal_rows = {name: _equal_rows(*pairs[name]) for name in judged}
     same = [name for name in judged if equal_rows[name] == runs[0].rows == runs[1].rows]
     witnesses = [name for name in same if _is_noisy(estimates[name][0])]  # of a shared path
-    tests = {name: test for name in judged if (test := welch(*estimates[name]))}
-    for name in tests if witnesses else ():
-        differences = summarize(pairs[name][1] - pairs[name][0], max(cuts))
-        sharper = row_by_row(differences, estimates[name][0])
-        tests[name] = min(tests[name], sharper, key=lambda test: test.scale)
+    tests = {n: test for n in judged if (test := _test(pairs[n], *estimates[n], bool(witnesses)))}
     levels = holm_levels(tests, alpha)
     results = {name: ColumnComparison(*estimates[name], None) for name in pairs}
     for name in judged:
@@ -165,6 +161,14 @@ def _equal_rows(x: Series, y: Series) -> int:
     x, y = x[: len(y)], y[: len(x)]
     equal = (x.view(np.uint64) == y.view(np.uint64)) | (np.isnan(x) & np.isnan(y))
     return len(equal) if equal.all() else int(equal.argmin())
+
+
+def _test(pair: tuple[Series, Series], a: Estimate, b: Estimate, one_path: bool) -> Test | None:
+    apart = welch(a, b)
+    if apart is None or not one_path:
+        return apart
+    differences = summarize(pair[1] - pair[0], max(a.discarded, b.discarded))
+    return min(apart, row_by_row(differences, a), key=lambda test: test.scale)
 
 
 def _judge(
