@@ -1,6 +1,6 @@
 """DMC energies of helium and H2, extrapolated to a time step of zero, beside the exact ones.
 
-It takes about ten minutes of one core, spread over all cores, and prints the same figures on any
+It takes about six minutes of one core, spread over all cores, and prints the same figures on any
 machine. The exit status is 1 unless both agree within three error bars of at most 1 mHa.
 """
 

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from places import PLACES
 from typer.testing import CliRunner
 
 from samebits._cli import app
@@ -42,11 +43,12 @@ def test_every_case_runs_with_every_installed_library():
     report = json.loads(result.stdout)
     assert (result.exit_code, report["ok"]) == (0, True)
     assert list(report["cases"]) == ["division", "matmul", "cg", "sampling", "qmc"]
-    for case in report["cases"].values():
+    for name, case in report["cases"].items():
+        devices = ["cpu"] if name == "qmc" and "cupy" not in PLACES else report["devices"]
         for comparison in case["comparisons"]:
             rows = comparison["rows"]
             assert [row["error"] for row in rows if row["error"]] == []
-            assert [r["device"] for r in rows if r["library"] == "samebits"] == report["devices"]
+            assert [r["device"] for r in rows if r["library"] == "samebits"] == devices
             assert all(len(row["cells"]) == len(comparison["columns"]) for row in rows)
     exact_sum = float(sum(Fraction(1 / k) for k in range(1, 10_001)))
     assert report["cases"]["cg"]["comparisons"][1]["rows"][-1]["cells"][1] == repr(exact_sum)

@@ -106,7 +106,7 @@ def test_dmc_goes_from_the_variational_energy_to_the_exact_one(make, exact):
     assert abs(len(dmc.walkers.ids) - 2000) < 200
 
 
-@pytest.mark.skipif("SAMEBITS_TEST_PHYSICS" not in os.environ, reason="takes ten minutes of a core")
+@pytest.mark.skipif("SAMEBITS_TEST_PHYSICS" not in os.environ, reason="takes six minutes of a core")
 def test_extrapolated_dmc_energies_to_a_millihartree():
     subprocess.run([sys.executable, EXAMPLES / "qmc_exact_energies.py"], check=True)
 
