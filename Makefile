@@ -40,16 +40,16 @@ format: .venv/.lint
 bench: .venv/.package
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/matmul_cpu.py
+	$(BIN)/python benchmarks/montecarlo.py
 	$(BIN)/python benchmarks/functions_cpu.py
 	$(BIN)/python benchmarks/random_cpu.py
-	$(BIN)/python benchmarks/montecarlo.py
 
 bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/gpu.py
 	$(BIN)/python benchmarks/matmul_gpu.py
+	$(BIN)/python benchmarks/montecarlo.py --gpu
 	$(BIN)/python benchmarks/functions_gpu.py
 	$(BIN)/python benchmarks/random_gpu.py
-	$(BIN)/python benchmarks/montecarlo.py --gpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
