@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-aten = torch.ops.aten
+attend = functional.scaled_dot_product_attention
 
 
 class Fault(NamedTuple):
@@ -180,13 +180,13 @@ def batch_norm(x): return functional.batch_norm(x, None, None, training=True)  #
 def convolution(x, w): return functional.conv2d(x, w, padding=1)  # fmt: skip
 
 
-def attention(x): return functional.scaled_dot_product_attention(x, x, x, is_causal=True)  # fmt: skip
+def attention(x): return attend(x, x, x, is_causal=True)  # fmt: skip
 
 
 def sparse_product(a, x): return a.relu().to_sparse_csr() @ x  # fmt: skip
 
 
-def filter_gradient(x, w): return gradient_of(lambda x, w: functional.conv2d(x, w), x, w)  # fmt: skip
+def filter_gradient(x, w): return gradient_of(functional.conv2d, x, w)  # fmt: skip
 
 
 def norm_gradient(x): return gradient_of(lambda x: functional.layer_norm(x, (64,)), x)  # fmt: skip

@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 from places import PLACES
-from samebits._qmc import Water, WaterKernel, first_walkers, with_fault
 from samples import generator
 from scipy import sparse
 
 import samebits as sb
 from samebits._demo import cg as cg_case
 from samebits._demo.inputs import Inputs
+from samebits._qmc import Water, WaterKernel, first_walkers, with_fault
 
 on_gpu = pytest.mark.skipif("torch-cuda" not in PLACES, reason="needs a GPU")
 
@@ -104,7 +104,7 @@ def test_the_reported_weights(shared_data):
 @pytest.mark.parametrize("name", sorted(PLACES.keys() & {"numpy", "cupy"}))
 def test_qmc(name):
     positions = PLACES[name](first_walkers(Water(), 12, 0, warm_up=0).positions)
-    kernel = WaterKernel(like=positions)
+    kernel = WaterKernel(PLACES[name])
     healthy = sb.check(kernel, positions, batch_axis=0, batch_sizes=[2, 12], devices=[])
     assert (healthy.ok, healthy.varies_with) == (True, set()), str(healthy)
     report = sb.check(

@@ -43,8 +43,8 @@ def test_the_wording():
         "    right 0x1.2000000000000p+3 (9)",
     ]
     assert re.fullmatch(
-        r"Wrong: the result\['.*'\] at .*test_checker_reports.py:\d+ gives a result that no rounding "
-        r"explains from a batch size of 41 \(only \[40\]\); look for the bug .*\.",
+        r"Wrong: the result\['.*'\] at .*test_checker_reports.py:\d+ gives a result that no "
+        r"rounding explains from a batch size of 41 \(only \[40\]\); look for the bug .*\.",
         str(swept()).partition("\n")[0],
     )
 

@@ -6,6 +6,7 @@ import typer
 
 from samebits import __version__
 from samebits._cli.check import check
+from samebits._cli.compare import compare
 from samebits._cli.demo import demo
 from samebits._cli.exits import reporting_bad_input
 from samebits._cli.judge import judge
@@ -25,6 +26,7 @@ app.command()(reporting_bad_input(solve))
 app.command(context_settings=SETTINGS)(reporting_bad_input(run))
 app.command(context_settings=SETTINGS)(reporting_bad_input(check))
 app.command()(reporting_bad_input(judge))
+app.command()(reporting_bad_input(compare))
 app.command()(reporting_bad_input(selftest))
 
 

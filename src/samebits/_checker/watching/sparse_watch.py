@@ -22,11 +22,9 @@ def _shown(package: str, name: str, original: Callable[..., Any]) -> Callable[..
             return original(matrix, other)
         source = "[args[0] @ args[1]]" if package == "scipy.sparse" else None
         if name in _LEFT:
-            return shown(
-                package.replace(".", "_"), "matmul", original, (matrix, other), {}, source=source
-            )
+            return shown(package, "matmul", original, (matrix, other), {}, source=source)
         return shown(
-            package.replace(".", "_"),
+            package,
             "matmul",
             lambda x, a: original(a, x),
             (other, matrix),
