@@ -39,7 +39,7 @@ def measure(row, wait, rounds, pause):
     return [statistics.median(series) for series in times]
 
 
-def report(rows, only, wait=lambda: None, rounds=7, pause=0.0):
+def report(rows, only, wait=lambda: None, rounds=7, pause=0.0, measure=measure):
     print("| Work | samebits | Peer | Ratio | Target |\n|---|--:|--:|--:|--:|")
     for row in rows:
         if only and not any(word in row.name for word in only):

@@ -2,7 +2,7 @@
 
 import functools as _functools
 
-from samebits import linalg, nn, random, sparse, testing
+from samebits import distributed, linalg, nn, random, sparse, testing
 from samebits._backends import cuda as _cuda
 from samebits._derivatives import (
     add,
@@ -52,6 +52,7 @@ __all__ = [
     "cumsum",
     "diff",
     "disable",
+    "distributed",
     "divide",
     "dot",
     "enable",

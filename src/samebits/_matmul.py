@@ -51,15 +51,15 @@ def dense_product(
 
 
 @cached_plan
-def _plan(
-    backend: Backend,
-    route: str | None,
-    dtype: DType | None,
-    x64: bool,
-    a: Layout,
-    b: Layout,
-    add: Layout | None = None,
-) -> Job:
+def _plan(backend: Backend, route: str | None, *description: Any) -> Job:
+    direct, matrices = product_work(*description)
+    return (matrices and plan_product(backend, matrices, route)) or backend.reduce(direct)
+
+
+def product_work(
+    dtype: DType | None, x64: bool, a: Layout, b: Layout, add: Layout | None = None
+) -> tuple[Reduction, Reduction | None]:
+    """The product as a plain reduction, and if it is one of matrices, as their routes take it."""
     a_shape, b_shape = a[0], b[0]
     if not a_shape or not b_shape or a_shape[-1] != b_shape[-2:][0]:
         raise ValueError(
@@ -82,8 +82,7 @@ def _plan(
     shape = (*batch, *rows, a_shape[-1], *columns)
     direct = dense_reduction(Terms.PRODUCTS, shape, [len(batch + rows)], dtype, a, b, add)
     matrices = has_rows and has_columns and direct.outputs > 0
-    job = plan_product(backend, _as_matrices(direct, shape, a, b, add), route) if matrices else None
-    return job or backend.reduce(direct)
+    return direct, _as_matrices(direct, shape, a, b, add) if matrices else None
 
 
 def _as_matrices(

@@ -81,6 +81,10 @@ class Backend(abc.ABC):
         """One step on every entry of an Accumulator."""
 
     @abc.abstractmethod
+    def settle(self, work: Reduction) -> Job:
+        """Merges and rounds the estimates of several ranks; see _kernels/jobs/estimates.h."""
+
+    @abc.abstractmethod
     def elementwise(self, work: Elementwise) -> Job: ...
 
     @abc.abstractmethod

@@ -8,6 +8,7 @@ from samebits._backends.base import Backend, Job
 from samebits._backends.cpu import CPU
 from samebits._backends.tiled_product import SURVEY_LINES, Precision, TiledProduct, tile_extents
 from samebits._dtypes import FLOAT32, FLOAT64, DType
+from samebits._jobs.codes import Finish
 from samebits._jobs.product import MAX_CUTS, MAX_DEPTH, Slices
 from samebits._jobs.reduction import Reduction
 from samebits._jobs.residues import CHOICES, MAX_INTEGER_DEPTH, MAX_MODULI, Residues
@@ -52,7 +53,7 @@ def _sums_plainly(work: Reduction) -> bool:
 
 def _fuses(work: Reduction) -> bool:
     usual_types = work.dtype in (work.x_type, FLOAT32) and work.addend_type in (None, work.dtype)
-    return usual_types and _sums_plainly(work)
+    return usual_types and _sums_plainly(work) and work.finish is Finish.SUM
 
 
 def _fills_tiles(work: Reduction) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from samebits._backends.base import Backend, Job
 from samebits._backends.cpu import CPU
 from samebits._backends.cpu.workspace import host_workspace
+from samebits._jobs.codes import Finish
 from samebits._jobs.layout import Axis, ceil_div, round_up
 from samebits._jobs.product import WORKLIST_BYTES, Slices, Tile
 from samebits._jobs.reduction import Reduction
@@ -133,7 +134,7 @@ def _sample(work: Reduction) -> Reduction:
         step = axis.extent // count
         packed = 8 * (kept[0].extent if kept else 1)
         kept.append(Axis(count, step * axis.x, step * axis.y, step * axis.z, packed))
-    return dataclasses.replace(work, kept=tuple(kept))
+    return dataclasses.replace(work, kept=tuple(kept), finish=Finish.SUM)
 
 
 class _CutSurvey:

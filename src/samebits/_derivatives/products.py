@@ -43,7 +43,7 @@ def contract(left: Any, right: Any, shape: Shape, dtype: Any) -> Any:
     return matmul(left, right, dtype=dtype).reshape(shape)
 
 
-def _matmul_rule(g: Any, a: Any, b: Any, dtypes: Any) -> Gradients:
+def matmul_rule(g: Any, a: Any, b: Any, dtypes: Any) -> Gradients:
     if is_sparse(a):
         return {"b": lambda: matmul(prepare(a).T, g, dtype=dtypes["b"]), "add": lambda: g}
     rows, columns, whole = a, b, g
@@ -60,4 +60,4 @@ def _matmul_rule(g: Any, a: Any, b: Any, dtypes: Any) -> Gradients:
 
 vecdot = differentiable(_vecdot_rule)(_ops.vecdot)
 dot = differentiable(lambda g, x, y, dtypes: _vecdot_rule(g, x, y, 0, dtypes))(_ops.dot)
-matmul = differentiable(_matmul_rule)(_matmul.matmul)
+matmul = differentiable(matmul_rule)(_matmul.matmul)

@@ -22,6 +22,7 @@ class Finish(enum.IntEnum):
     VARIANCE = 3
     DEVIATION = 4
     WORDS = 5
+    ESTIMATE = 6
 
 
 class Grade(enum.IntEnum):

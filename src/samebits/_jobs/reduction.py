@@ -7,7 +7,7 @@ from samebits import _settings
 from samebits._dtypes import FLOAT32, FLOAT64, DType
 from samebits._jobs.codes import NO_TYPE, Finish, Grade, Terms
 from samebits._jobs.layout import Axis, Shape, ceil_div, pack_axes, pack_words, size_of
-from samebits._jobs.window import MAX_TERMS, NO_WINDOW, STATE_WINDOW, Window, squared, window_of
+from samebits._jobs.window import MAX_TERMS, NO_WINDOW, Window, squared, window_of
 
 # Short sums land on exact ties often, and only the careful grade settles those.
 CAREFUL_LENGTH = 256
@@ -59,7 +59,7 @@ class Reduction:
     entries: int | None = None  # of a sparse matrix
     keeps_empty: bool = False  # an output with no term is a copy of its addend
     validates: bool = False  # the indices have not been checked yet
-    in_state_window: bool = False
+    fixed_window: Window | None = None  # in place of the one that the element types need
     blocked: bool = False  # a skinny product; see _kernels/jobs/blocked.h
 
     def __post_init__(self) -> None:
@@ -83,8 +83,8 @@ class Reduction:
 
     @property
     def window(self) -> Window:
-        if self.in_state_window:
-            return STATE_WINDOW
+        if self.fixed_window:
+            return self.fixed_window
         two_factors = self.terms in (Terms.SQUARES, Terms.PRODUCTS)
         term = (self.x_type, self.y_type) if two_factors else (self.x_type,)
         return window_of(term, (self.addend_type,)) if self.addend_type else window_of(term)

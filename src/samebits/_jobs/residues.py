@@ -121,7 +121,7 @@ class Residues(Tile):
     def finish_kernel(self) -> str:
         work = self.reduction
         in_fours = work.dtype is not FLOAT64 and work.addend_type in (None, work.dtype)
-        return "finish_fours" if in_fours else "finish_residues"
+        return "finish_fours" if in_fours and work.finish is Finish.SUM else "finish_residues"
 
     @functools.cached_property
     def regions(self) -> Regions:

@@ -11,7 +11,7 @@ import numpy as np
 
 from samebits._arrays import HostArray, View, describe, gather, to_numpy
 from samebits._backends import Backend, Job
-from samebits._dtypes import FLOAT64, INT32, DType, resolve, result_type
+from samebits._dtypes import FLOAT64, INT32, DType, default_type, resolve, result_type
 from samebits._jobs.codes import Finish, Terms
 from samebits._jobs.layout import Axis, Layout, Shape
 from samebits._jobs.reduction import Reduction
@@ -52,6 +52,17 @@ class Accumulator:
     def shape(self) -> Shape:
         return self._shape
 
+    # Dask asks these of whatever a reduction makes of a chunk.
+
+    @property
+    def ndim(self) -> int:
+        return len(self._shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type that `result` rounds to by default."""
+        return default_type(FLOAT64, describe(self._state).library.x64).numpy
+
     def add(self, x: Any) -> Self:
         """Add x, summed over its axes ahead of `shape`. Returns this accumulator."""
         return self._absorb("add", (x,))
@@ -71,6 +82,12 @@ class Accumulator:
         total = Accumulator(self._shape)
         total._state = _merge(self._shape, states[0], describe(states[1]))
         return total
+
+    def __radd__(self, other: int) -> "Accumulator":
+        """Lets Python's `sum`, which starts from 0, merge accumulators."""
+        if type(other) is not int or other != 0:
+            return NotImplemented
+        return Accumulator(self._shape) + self
 
     def result(self, dtype: Any = None) -> Any:
         """The sums rounded once to a float type, float64 by default. The state stays exact."""
@@ -106,6 +123,17 @@ class Accumulator:
         return self
 
 
+def state_of(accumulator: Accumulator) -> Any:
+    """One row of words an element. Those of up to 2^30 accumulators add as plain int64s."""
+    return accumulator._state
+
+
+def from_state(shape: Shape, state: Any) -> Accumulator:
+    accumulator = Accumulator(shape)
+    accumulator._state = _merge(shape, accumulator._state, describe(state))  # which carries
+    return accumulator
+
+
 def _state_shape(shape: Shape) -> Shape:
     return math.prod(shape), ENTRY_BYTES // INT32.size
 
@@ -139,7 +167,7 @@ def _plan_terms(backend: Backend, name: str, shape: Shape, *operands: Layout) ->
         *operands,
         item_size=ENTRY_BYTES,
         finish=Finish.WORDS,
-        in_state_window=True,
+        fixed_window=STATE_WINDOW,
     )
     return backend.reduce(dataclasses.replace(work, shape=_state_shape(shape)))
 
@@ -154,6 +182,6 @@ def _plan_step(backend: Backend, kernel: str, shape: Shape, rounded: DType | Non
         terms=Terms.VALUES,
         x_type=FLOAT64,
         y_type=FLOAT64,
-        in_state_window=True,
+        fixed_window=STATE_WINDOW,
     )
     return backend.each_state(kernel, work)

@@ -8,6 +8,7 @@ from samebits._backends import Backend, Job
 from samebits._dtypes import DType, promote, resolve, result_type
 from samebits._jobs.codes import Terms
 from samebits._jobs.layout import Layout
+from samebits._jobs.reduction import Reduction
 from samebits._ops.shapes import as_axis, broadcast_shape, check_axis, dense_reduction
 from samebits._settings import cached_plan
 
@@ -27,13 +28,17 @@ def dot(x: Any, y: Any, *, dtype: Any = None) -> Any:
     >>> float(dot([1e200, 1.0, 1e200], [1e200, 3.0, -1e200]))  # numpy.dot overflows
     3.0
     """
+    return _run("dot", *two_vectors(x, y), 0, dtype)
+
+
+def two_vectors(x: Any, y: Any) -> tuple[View, list[View]]:
     lead, views = gather("dot", (x, y))
     if len(views[0].layout[0]) != 1 or len(views[1].layout[0]) != 1:
         raise ValueError(
             f"dot() takes two 1-D arrays, not shapes {views[0].shape} and {views[1].shape}. "
             "Use vecdot for batches of vectors, or matmul for matrices."
         )
-    return _run("dot", lead, views, 0, dtype)
+    return lead, views
 
 
 def _run(name: str, lead: View, views: list[View], axis: int, dtype: Any) -> Any:
@@ -54,15 +59,19 @@ def _axis_last(name: str, layout: Layout, axis: int) -> Layout:
 
 
 @cached_plan
-def plan_vecdot(
-    backend: Backend, name: str, x: Layout, y: Layout, axis: int, dtype: DType | None, x64: bool
-) -> Job:
+def plan_vecdot(backend: Backend, *description: Any) -> Job:
+    return backend.reduce(vecdot_work(*description))
+
+
+def vecdot_work(
+    name: str, x: Layout, y: Layout, axis: int, dtype: DType | None, x64: bool
+) -> Reduction:
     x, y = _axis_last(name, x, axis), _axis_last(name, y, axis)
     if x[0][-1] != y[0][-1]:
         raise ValueError(f"{name}() needs vectors of one length, not {x[0][-1]} and {y[0][-1]}.")
     shape = (*broadcast_shape(name, x[0][:-1], y[0][:-1]), x[0][-1])
     dtype = result_type(name, promote(x[2], y[2]), dtype, x64)
-    return backend.reduce(dense_reduction(Terms.PRODUCTS, shape, [len(shape) - 1], dtype, x, y))
+    return dense_reduction(Terms.PRODUCTS, shape, [len(shape) - 1], dtype, x, y)
 
 
 def sum_products(x: Any, y: Any, axes: tuple[int, ...], *, dtype: Any = None) -> Any:

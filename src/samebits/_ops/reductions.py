@@ -11,6 +11,7 @@ from samebits._backends import Backend, Job, default_float_mode
 from samebits._dtypes import FLOAT64, DType, holds, quotient_type, resolve, result_type, sum_type
 from samebits._jobs.codes import Finish, Terms
 from samebits._jobs.layout import Layout
+from samebits._jobs.reduction import Reduction
 from samebits._ops.arithmetic import astype
 from samebits._ops.shapes import AxisArgument, as_axes, check_axes, dense_reduction
 from samebits._settings import cached_plan
@@ -68,6 +69,11 @@ def norm(
 
     No square overflows or underflows on the way. A matrix counts as one long vector.
     """
+    return _reduce(*norm_operand(x, ord, dtype), axis, dtype, keepdims)
+
+
+def norm_operand(x: Any, ord: float, dtype: Any) -> tuple[str, View]:
+    """The formula of a norm, and the array to apply it to."""
     formula = _NORMS.get(ord) if isinstance(ord, numbers.Real) else None
     if formula is None:
         raise ValueError(f"norm() is a vector norm, with ord 1, 2 or inf, not {ord!r}.")
@@ -76,7 +82,7 @@ def norm(
         # The maximum is taken in float64. Rounding is monotonic, so long integers can round first.
         requested = None if dtype is None else resolve(dtype)
         view = describe(astype(x, result_type("norm", FLOAT64, requested, view.library.x64)))
-    return _reduce(formula, view, axis, dtype, keepdims)
+    return formula, view
 
 
 def _check_ddof(name: str, ddof: Any) -> float:
@@ -106,8 +112,11 @@ def _reduce(
 
 
 @cached_plan
-def plan_reduction(
-    backend: Backend,
+def plan_reduction(backend: Backend, *description: Any) -> Job:
+    return backend.reduce(reduction_work(*description))
+
+
+def reduction_work(
     formula: str,
     x: Layout,
     axis: int | tuple[int, ...] | None,
@@ -115,7 +124,7 @@ def plan_reduction(
     x64: bool,
     keepdims: bool = False,
     ddof: float = 0,
-) -> Job:
+) -> Reduction:
     name = formula.split()[0]
     terms, finish = _FORMULAS[formula]
     shape = x[0]
@@ -127,7 +136,7 @@ def plan_reduction(
     if keepdims:
         kept_shape = tuple(1 if k in summed else extent for k, extent in enumerate(shape))
         work = dataclasses.replace(work, shape=kept_shape)
-    return backend.reduce(work)
+    return work
 
 
 def _divisor(name: str, count: int, ddof: float) -> float:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from samebits._ops import fma
-from samebits._ops.scalars import dot
 from samebits.linalg._method import Method, Step, divisor
 from samebits.linalg._options import check_callback
 from samebits.linalg._restarts import Callbacks, solve
@@ -51,12 +50,12 @@ def cg(
     check_callback(callback)
     callbacks = Callbacks(x_each_iteration=callback)
     return solve(
-        _CG, System(A, b, x0, M), rtol=rtol, atol=atol, maxiter=maxiter, callbacks=callbacks
+        CG, System(A, b, x0, M), rtol=rtol, atol=atol, maxiter=maxiter, callbacks=callbacks
     )
 
 
 def _steps(system: System, r: Any) -> Iterator[Step]:
-    d = system.zeros()
+    d, dot = system.zeros(), system.dot
     p = system.precondition(r)
     rho = divisor(dot(r, p))
     while True:
@@ -76,4 +75,4 @@ _NEEDS_SPD = (
     "cg needs a symmetric positive definite matrix and preconditioner; "
     "for any other use gmres or bicgstab."
 )
-_CG = Method(_steps, when_slow=_NEEDS_SPD, when_broken=_NEEDS_SPD)
+CG = Method(_steps, when_slow=_NEEDS_SPD, when_broken=_NEEDS_SPD)

@@ -95,6 +95,8 @@ class Jacobi:
 
 
 def as_operator(name: str, operand: Any, size: int) -> Matrix | Function:
+    if isinstance(operand, Matrix):
+        return operand
     if is_sparse(operand):
         _check_shape(name, operand.shape, size)
         return Matrix(prepare(operand))

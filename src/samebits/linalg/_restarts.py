@@ -13,7 +13,6 @@ import ml_dtypes
 
 from samebits._backends import default_float_mode
 from samebits._ops import fma, multiply
-from samebits._ops.scalars import norm
 from samebits.linalg._method import Halt, Method, Step
 from samebits.linalg._monitor import current_monitor
 from samebits.linalg._options import count_option, tolerance_option
@@ -45,7 +44,7 @@ def solve(
     maxiter: int | None,
     callbacks: Callbacks,
 ) -> SolveResult:
-    maxiter = count_option("maxiter", max(10 * system.size, 1) if maxiter is None else maxiter)
+    maxiter = count_option("maxiter", max(10 * system.unknowns, 1) if maxiter is None else maxiter)
     with default_float_mode():
         rtol, atol = tolerance_option("rtol", rtol), tolerance_option("atol", atol)
         return _Solve(method, system, rtol, atol, maxiter, callbacks).run()
@@ -70,7 +69,7 @@ class _Solve:
         self.maxiter = maxiter
         self.iteration_limit = maxiter * method.iterations_per_count
         self.float_info = ml_dtypes.finfo(system.dtype.numpy)
-        self.b_norm = norm(system.b)
+        self.b_norm = system.norm(system.b)
         self.tolerance = max(rtol * self.b_norm, atol)
         self.tolerance_underflows = 0 < self.tolerance < system.least_residual
         self.residuals: list[float] = []
@@ -85,7 +84,7 @@ class _Solve:
     def move_to(self, x: Any) -> None:
         self.x = x
         self.r = self.system.residual(x)
-        self.r_norm = norm(self.r)
+        self.r_norm = self.system.norm(self.r)
 
     def run(self) -> SolveResult:
         best_x, best_norm = self.x, self.r_norm

@@ -3,9 +3,9 @@
 import math
 from typing import Any
 
-from samebits._arrays import describe, like, reshape, to_numpy
+from samebits._arrays import View, describe, like, reshape, to_numpy
 from samebits._dtypes import FLOAT32, default_type, promote, quotient_type
-from samebits._ops import astype, subtract
+from samebits._ops import astype, scalars, subtract
 from samebits.linalg._operators import Function, Jacobi, Matrix, as_operator, as_vector
 from samebits.sparse._formats import is_sparse
 
@@ -14,16 +14,10 @@ class System:
     """A, b, x0 and M. Vectors are one-dimensional, of type `dtype`, and never modified."""
 
     def __init__(self, A: Any, b: Any, x0: Any, M: Any) -> None:
-        if is_sparse(b):
-            raise TypeError("b must be a dense vector, but it is sparse. Convert it first.")
-        given = describe(b)
-        self._b_shape = tuple(given.shape)
-        if not self._b_shape or self._b_shape[1:] not in ((), (1,)):
-            raise ValueError(
-                f"b must have shape (n,) or (n, 1), but has shape {self._b_shape}. "
-                "Solve for one right-hand side at a time."
-            )
+        given = right_side(b)
+        self._b_shape = given.shape
         self.size: int = self._b_shape[0]
+        self.unknowns = self.size  # more, where other ranks hold the rest of each vector
         b = as_vector("b", given.array, self.size)
         self._a = as_operator("A", A, self.size)
         widest = quotient_type(promote(self._a.element_type(b), given.dtype))
@@ -38,7 +32,13 @@ class System:
     @property
     def least_residual(self) -> float:
         """A residual below this norm may have lost most of itself to underflow."""
-        return math.ldexp(math.isqrt(self.size) + 1, self._residual_type.low)
+        return math.ldexp(math.isqrt(self.unknowns) + 1, self._residual_type.low)
+
+    def dot(self, u: Any, v: Any) -> float:
+        return scalars.dot(u, v)
+
+    def norm(self, v: Any) -> float:
+        return scalars.norm(v)
 
     def multiply(self, v: Any) -> Any:
         return self._a.apply(v, self.dtype)
@@ -64,6 +64,18 @@ class System:
 
     def shaped_like_b(self, x: Any) -> Any:
         return x if len(self._b_shape) == 1 else reshape(x, self._b_shape)
+
+
+def right_side(b: Any) -> View:
+    if is_sparse(b):
+        raise TypeError("b must be a dense vector, but it is sparse. Convert it first.")
+    given = describe(b)
+    if not given.shape or given.shape[1:] not in ((), (1,)):
+        raise ValueError(
+            f"b must have shape (n,) or (n, 1), but has shape {given.shape}. "
+            "Solve for one right-hand side at a time."
+        )
+    return given
 
 
 def _preconditioner(M: Any, a: Matrix | Function, size: int) -> Matrix | Function | Jacobi | None:

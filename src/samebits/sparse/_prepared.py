@@ -86,6 +86,10 @@ def prepare(a: Any) -> Prepared:
     return a if isinstance(a, Prepared) else from_parts(*parts_of(a))
 
 
+def csr_of(a: Any) -> Csr:
+    return prepare(a)._csr
+
+
 def prepare_on(a: Any, device: str) -> Prepared:
     format, shape, *arrays = parts_of(a)
     return from_parts(format, shape, *(place(to_numpy(array), device) for array in arrays))

@@ -7,6 +7,7 @@ from samebits._backends import Backend, Job
 from samebits._dtypes import DType, promote, resolve, result_type
 from samebits._jobs.codes import Terms
 from samebits._jobs.layout import Layout, Shape
+from samebits._jobs.reduction import Reduction
 from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._ops.rows import row_sums
 from samebits._ops.shapes import check_broadcasts_to
@@ -45,8 +46,11 @@ def multiply(matrix: Csr, dense: Any, add: Any, dtype: Any, *, checked: bool) ->
 
 
 @cached_plan
-def _plan(
-    backend: Backend,
+def _plan(backend: Backend, *description: Any) -> Job:
+    return backend.multiply_rows(rows_work(*description))
+
+
+def rows_work(
     shape: Shape,
     values: Layout,
     index_type: DType,
@@ -55,7 +59,7 @@ def _plan(
     dtype: DType | None,
     x64: bool,
     checked: bool,
-) -> Job:
+) -> Reduction:
     dense_shape = dense[0]
     axis = max(len(dense_shape) - 2, 0)
     if not dense_shape or dense_shape[axis] != shape[1]:
@@ -68,7 +72,7 @@ def _plan(
     if addend:
         check_broadcasts_to("matmul", "add=", addend[0], result)
         types.append(addend[2])
-    work = row_sums(
+    return row_sums(
         result,
         result_type("matmul", promote(*types), dtype, x64),
         axis,
@@ -80,4 +84,3 @@ def _plan(
         entries=values[0][0],
         validates=not checked,
     )
-    return backend.multiply_rows(work)

@@ -194,6 +194,12 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
             return CpuJob(work, [])
         return CpuJob(work, [_each(kernel, work, Schedule(), work.outputs, work.exact_bytes)])
 
+    def settle(self, work: Reduction) -> Job:
+        if work.outputs == 0:
+            return CpuJob(work, [])
+        cost = work.length * work.tally_bytes
+        return CpuJob(work, [_each("settle_estimates", work, Schedule(), work.outputs, cost)])
+
     def elementwise(self, work: Elementwise) -> Job:
         if work.count == 0:
             return CpuJob(work, [])

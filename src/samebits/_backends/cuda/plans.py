@@ -52,6 +52,12 @@ class CudaBackend(
             work, [self._with_scratch(Module("tables"), kernel, work, schedule, work.outputs)]
         )
 
+    def settle(self, work: Reduction) -> Job:
+        if work.outputs == 0:
+            return self._job(work, [])
+        kernel = self.modules.function(Module("tables"), "settle_estimates")
+        return self._job(work, [self._teams(kernel, work, Schedule(), work.outputs)])
+
     def elementwise(self, work: Elementwise) -> Job:
         if work.count == 0:
             return self._job(work, [])

@@ -178,4 +178,15 @@ SB_INLINE Estimate<double> estimate_of(const FixedPoint& x) {
   return estimate;
 }
 
+// The same for any sum. hi is an infinity or NaN only if a term is; a finite sum whose leading
+// digits float64 cannot hold gets infinite slack.
+SB_INLINE Estimate<double> estimate_of_any(FixedPoint& x) {
+  if (x.has_special()) return {real_of(i64(round_sum(kFloat64, x))), 0, 0};
+  x.carry();
+  if (x.is_zero()) return {};
+  const bool fits =
+      x.exponent_of(greater(x.low, x.high - 4)) >= -1056 && x.exponent_of(x.high) <= 960;
+  return fits ? estimate_of(x) : Estimate<double>{0, 0, real_of(kExponentBits)};
+}
+
 }  // namespace sb

@@ -14,6 +14,7 @@ enum Finish : int {
   kVariance,   // spread / (count divisor)
   kDeviation,  // its root
   kWords,      // not rounded: the exact accumulator itself
+  kEstimate,   // not rounded: hi, lo and slack, to be merged with other ranks'
 };
 
 struct Formula {
@@ -93,7 +94,7 @@ struct Tally {
     if constexpr (T == kValues) {
       if (formula.finish == kMean) result = quotient(result, formula.divisor);
     } else if constexpr (T == kSquares) {
-      result = square_root(result);
+      if (formula.finish == kRoot) result = square_root(result);
     } else if constexpr (T == kMoments) {
       const double n = double(formula.count);
       result = quotient(quotient(spread(sum[0], sum[1], n), n), formula.divisor);

@@ -163,7 +163,7 @@ class BlockedProduct {
   }
 
   SB_COLD void store(i64 terms) {
-    const bool usual = p_.splits == 1 && p_.addend_type == kAny && !p_.skips_fast_pass;
+    const bool usual = p_.splits == 1 && p_.addend_type == kAny && p_.rounds_fast_pass();
     const Offsets& across = p_.axes[0].stride;
     for (int r = 0; r < few_; ++r) {
       const Offsets at = advanced(at_, p_.axes[1].stride, r);

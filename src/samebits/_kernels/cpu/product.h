@@ -118,7 +118,7 @@ inline void finish_product(const Buffers& b, const Product& p, i64 task) {
   // Narrow operands never leave the range of float64, and are never flushed.
   const bool usual = p.planes == 1 && !is_wide(int(r.x_type)) && !is_wide(int(r.y_type)) &&
                      !is_wide(int(r.formula.type)) && across.out == size_of(int(r.formula.type)) &&
-                     !r.skips_fast_pass;
+                     r.rounds_fast_pass();
   with_type(r.formula.type, [&](auto fixed) {
     const int type = type_or<decltype(fixed)::value>(r.formula.type);
     for (i64 line = lines.begin; line < lines.end; ++line) {
@@ -132,7 +132,7 @@ inline void finish_product(const Buffers& b, const Product& p, i64 task) {
         const int count = int(lesser<i64>(p.columns - column, kLanes));
         const Offsets at = advanced(row.at, across, column);
         u32 left = kAllLanes >> (kLanes - count);
-        if (count == kLanes && !r.skips_fast_pass) {
+        if (count == kLanes && r.rounds_fast_pass()) {
           Estimate<Reals> sum =
               row.estimate<Reals>(b, p, column,
                                   [](const double* x) { return VectorTeam{}.load(x); })

@@ -56,6 +56,11 @@ SB_COLD void store_one_by_one(const Buffers& b, const Reduction& p, const Offset
                               ExactQueue& queue) {
   const int type = int(p.formula.type);
   for (int i = 0; i < count; ++i) {
+    if (p.formula.finish == kEstimate) {
+      const Offsets own = advanced(at, stride, i);
+      if (p.skips_fast_pass || !store_unrounded(b, own, {hi[i], lo[i], slack[i]})) queue.push(own);
+      continue;
+    }
     const Settled one = settle_result<T>(type, {hi[i], lo[i], slack[i]});
     if (one.settled && !p.skips_fast_pass) {
       store_bits(type, b.out + at.out + i * stride.out, one.bits);
@@ -75,7 +80,7 @@ SB_INLINE void store_estimates(const Buffers& b, const Reduction& p, const Offse
     tally.sum[0].add(load_lanes(int(p.addend_type), b.in[kAddend] + at.z, stride.z, count));
   }
   const Estimate<Reals> result = tally.conclude(p.formula);
-  if (T != kLargest && !p.skips_fast_pass) {
+  if (T != kLargest && p.rounds_fast_pass()) {
     const Rounded<Reals> quick = settle_quickly(type, result);
     if ((lanes_of(quick.settled) | kAllLanes >> count << count) == kAllLanes) {
       return store_lanes(type, b.out + at.out, stride.out, quick.value, count);

@@ -1,5 +1,6 @@
 // Tables of exact accumulators; jobs/tables.h has the steps.
 #include "cuda/worklist.h"
+#include "jobs/estimates.h"
 #include "jobs/tables.h"
 
 using namespace sb;
@@ -40,6 +41,10 @@ SB_KERNEL(round_states, Reduction, kSmallBlock) {
 SB_KERNEL(merge_states, Reduction, kSmallBlock) {
   for_each_with_scratch(p, p.outputs,
                         [&](i64 i, Scratch scratch) { merge_state(b, p, i, scratch); });
+}
+
+SB_KERNEL(settle_estimates, Reduction, kBlock) {
+  if (thread_index() < p.outputs) settle_estimates(b, p, thread_index());
 }
 
 // Stands in for the fast pass when the exact sums themselves are wanted.

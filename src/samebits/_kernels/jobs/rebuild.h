@@ -65,7 +65,7 @@ SB_INLINE bool store_rebuilt(const Buffers& b, const Residues& p, const ProductR
   x.slack += 0.7 * (row.facts[kLoss] * largest +
                     row.facts[kLargestEntry] * loss);  // slack counts 1.5 times
   const Tally<double, kProducts> tally = row.unscaled(x, scale, 0.0);
-  if (Type != kAny && r.addend_type == kAny && !r.skips_fast_pass) {
+  if (Type != kAny && r.addend_type == kAny && r.rounds_fast_pass()) {
     const Rounded<double> quick = settle_quickly(Type, tally.sum[0]);
     store_bits(Type, b.out + row.at.out + column * size_of(Type), encode(Type, quick.value));
     if (quick.settled) return true;

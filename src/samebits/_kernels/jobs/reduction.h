@@ -26,6 +26,9 @@ struct Reduction {
   Axis axes[kMaxAxes];  // the kept axes (at least one), then the other summed ones
 
   SB_INLINE bool is_sparse() const { return index_type != kAny; }
+  SB_INLINE bool rounds_fast_pass() const {
+    return !skips_fast_pass && formula.finish != kEstimate;
+  }
   SB_INLINE i64 element() const { return x_type == y_type ? x_type : i64(kAny); }
   SB_INLINE Offsets locate_output(i64 output) const { return locate(axes, kept_rank, output); }
   SB_INLINE Range split(i64 index) const { return Range{0, length}.piece(index, split_length); }
@@ -202,6 +205,14 @@ SB_INLINE void copy_addend(const Buffers& b, const Reduction& p, const Offsets& 
   store_bits(to, b.out + at.out, bits);
 }
 
+// Gives out an estimate as it is, unless it is not finite or does not even know its own sign.
+SB_INLINE bool store_unrounded(const Buffers& b, const Offsets& at, const Estimate<double>& x) {
+  const double size = magnitude(x.hi + x.lo);
+  if (!(is_finite(size) && 2 * x.slack <= size)) return false;
+  write(b.out + at.out, x);
+  return true;
+}
+
 // Finishes one output from the fast pass. False means that it needs the exact route.
 template <int T>
 SB_INLINE bool store_estimate(const Buffers& b, const Reduction& p, const Offsets& at,
@@ -210,6 +221,7 @@ SB_INLINE bool store_estimate(const Buffers& b, const Reduction& p, const Offset
   if ((T == kProducts || T == kValues) && p.addend_type != kAny) {
     tally.sum[0].add(load_double(int(p.addend_type), b.in[kAddend] + at.z));
   }
+  if (p.formula.finish == kEstimate) return store_unrounded(b, at, tally.sum[0]);
   const Settled result = settle_result<T>(int(p.formula.type), tally.conclude(p.formula));
   if (result.settled) store_bits(int(p.formula.type), b.out + at.out, result.bits);
   return result.settled;
@@ -225,6 +237,8 @@ SB_INLINE bool store_if_not_finite(const Buffers& b, const Reduction& p, const O
     if (!is_finite(addend)) sum += addend;
   }
   if (is_finite(sum)) return false;
+  if (p.formula.finish == kEstimate)
+    return write(b.out + at.out, Estimate<double>{sum, 0, 0}), true;
   const FloatFormat format(int(p.formula.type));
   store_bits(int(p.formula.type), b.out + at.out,
              sum != sum ? format.nan() : format.infinity() | format.sign(sum < 0));
@@ -272,14 +286,18 @@ struct ExactTally {
 
 // Finishes one output from its exact tally, and leaves the words zero.
 SB_COLD void store_exact(const Buffers& b, const Reduction& p, Offsets at, ExactTally tally) {
-  if (p.formula.finish == kWords) return tally.move_to(reinterpret_cast<i64*>(b.out + at.out));
-  count_repair(p);
   const int addend_type = int(p.addend_type);
   if (addend_type != kAny) {
     deposit(tally.sum, decode(addend_type, load_bits(addend_type, b.in[kAddend] + at.z)));
   }
-  store_bits(int(p.formula.type), b.out + at.out,
-             round_result(p.formula, tally.sum, tally.squares));
+  if (p.formula.finish == kWords) return tally.move_to(reinterpret_cast<i64*>(b.out + at.out));
+  count_repair(p);
+  if (p.formula.finish == kEstimate) {
+    write(b.out + at.out, estimate_of_any(tally.sum));
+  } else {
+    store_bits(int(p.formula.type), b.out + at.out,
+               round_result(p.formula, tally.sum, tally.squares));
+  }
   tally.clear();
 }
 

@@ -1,0 +1,170 @@
+"""Conjugate gradients with the rows cut over the ranks: linalg's own solver on a shared system."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from samebits._arrays import View, describe, gather, is_array
+from samebits._dtypes import FLOAT64
+from samebits.distributed._groups import link_of
+from samebits.distributed._ladder import scalar_total
+from samebits.distributed._link import Link
+from samebits.distributed._meeting import COUNT, Meeting
+from samebits.distributed._reductions import dot_share, norm_share
+from samebits.distributed._rows import DenseRows, Halo, SparseRows
+from samebits.distributed._share import Share, refuse_recording
+from samebits.linalg._cg import CG
+from samebits.linalg._operators import ZeroDiagonalError
+from samebits.linalg._options import check_callback, count_option, tolerance_option
+from samebits.linalg._restarts import Callbacks, solve
+from samebits.linalg._result import SolveResult
+from samebits.linalg._system import System, right_side
+from samebits.sparse._formats import is_sparse
+from samebits.sparse._prepared import csr_of
+from samebits.sparse._product import Csr
+
+
+def cg(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    group: Any,
+    rtol: float = 1e-5,
+    atol: float = 0.0,
+    maxiter: int | None = None,
+    M: Any = None,
+    callback: Callable[[Any], object] | None = None,
+) -> SolveResult:
+    """`samebits.linalg.cg` with the rows cut over the ranks, and its bits however they are cut.
+
+    Each rank holds m consecutive rows of the n, in rank order; m may be zero.
+
+    Args:
+        A: This rank's rows, sparse or dense, of shape (m, n) with the whole matrix's column
+            numbers. Or an operator from its part of a vector to its part of the product.
+        b: This rank's part of the right-hand side, of shape (m,) or (m, 1).
+        x0: Its part of the first guess; zeros by default.
+        group: The ranks, which must agree on `rtol`, `atol` and `maxiter`.
+        M: An approximate inverse of A in any form that A may take, or "jacobi".
+        callback: Called with this rank's part of x after each iteration.
+
+    Returns:
+        The result of `samebits.linalg.cg`, the same on every rank, except that `x` is its own part.
+    """
+    link = link_of(group)
+    with Meeting(link, "cg") as meeting:
+        check_callback(callback)
+        given = right_side(b)
+        refuse_recording("cg", given)
+        carrier = link.near(given)
+        operands = {"A": _rows_of("A", A, given), "M": _rows_of("M", M, given)}
+        meeting.header[COUNT] = given.shape[0]
+        meeting.facts |= {
+            "b's dtype": given.dtype,
+            **_facts("A", operands["A"]),
+            **_facts("M", operands["M"]),
+            "rtol": tolerance_option("rtol", rtol) + 0.0,
+            "atol": tolerance_option("atol", atol) + 0.0,
+            "maxiter": None if maxiter is None else count_option("maxiter", maxiter),
+            "the engine for their device": carrier.engine,
+        }
+    counts = meeting.counts
+    for name, rows in operands.items():
+        if isinstance(rows, Csr | View) and rows.shape[1] != sum(counts):
+            raise ValueError(
+                f"{name} has {rows.shape[1]} columns, but the ranks hold {sum(counts)} rows in "
+                "all. Give each rank its rows of a square matrix, with all of their columns."
+            )
+    halos = {
+        name: Halo(carrier, rows, counts)
+        for name, rows in operands.items()
+        if isinstance(rows, Csr)
+    }
+
+    with Meeting(link, "cg") as meeting:
+        for name, rows in operands.items():
+            if isinstance(rows, Csr):
+                operands[name] = SparseRows(carrier, rows, halos.pop(name))
+            elif isinstance(rows, View):
+                operands[name] = DenseRows(carrier, rows, counts)
+        system = _SharedSystem(link, counts, operands["A"], b, x0, operands["M"])
+        meeting.facts["the working dtype"] = system.dtype
+    callbacks = Callbacks(x_each_iteration=callback and partial(system.attempt, callback))
+    return solve(CG, system, rtol=rtol, atol=atol, maxiter=maxiter, callbacks=callbacks)
+
+
+def _rows_of(name: str, operand: Any, b: View) -> Any:
+    """A matrix as checked arrays. Anything else is left for System to judge."""
+    rows: Csr | View
+    if is_sparse(operand):
+        rows = csr_of(operand)
+    elif is_array(operand) or isinstance(operand, list | tuple):
+        rows = describe(operand)
+    else:
+        return operand
+    if len(rows.shape) != 2 or rows.shape[0] != b.shape[0]:
+        raise ValueError(
+            f"{name} has shape {rows.shape} here, but b has {b.shape[0]} elements. Give each rank "
+            f"the same rows of {name} as of b."
+        )
+    gather("cg", (rows.values if isinstance(rows, Csr) else rows, b))  # refuses mixed devices
+    return rows
+
+
+def _facts(name: str, operand: Any) -> dict[str, Any]:
+    form = f"the form of {name}"
+    if not isinstance(operand, Csr | View):
+        return {form: repr(operand) if isinstance(operand, str | None) else "an operator"}
+    return {
+        form: "a sparse matrix" if isinstance(operand, Csr) else "a dense matrix",
+        f"{name}'s dtype": (operand.values if isinstance(operand, Csr) else operand).dtype,
+        f"the number of {name}'s columns": operand.shape[1],
+    }
+
+
+class _SharedSystem(System):
+    """Vectors are this rank's parts, and scalars are those of the whole vectors.
+
+    A rank whose step fails goes on with a stand-in, so that it still sends its halo. An inner
+    product follows every step, and there all ranks raise.
+    """
+
+    def __init__(self, link: Link, counts: list[int], A: Any, b: Any, x0: Any, M: Any) -> None:
+        try:
+            super().__init__(A, b, x0, M)
+        except ZeroDiagonalError as error:
+            raise ZeroDiagonalError(sum(counts[: link.rank]) + error.row) from None
+        self.unknowns = sum(counts)
+        self._link = link
+        self._failure: Exception | None = None
+
+    def attempt(self, step: Callable[[Any], Any], v: Any) -> Any:
+        try:
+            return step(v)
+        except Exception as error:
+            self._failure = self._failure or error
+            return self.b  # not v, which the solver takes to mean that there is no preconditioner
+
+    def multiply(self, v: Any) -> Any:
+        return self.attempt(super().multiply, v)
+
+    def precondition(self, v: Any) -> Any:
+        return self.attempt(super().precondition, v)
+
+    def residual(self, x: Any) -> Any:
+        return self.attempt(super().residual, x)
+
+    def dot(self, u: Any, v: Any) -> float:
+        return self._total(partial(dot_share, u, v, FLOAT64, x64=True))
+
+    def norm(self, v: Any) -> float:
+        return self._total(partial(norm_share, v, FLOAT64))
+
+    def _total(self, share_of: Callable[[], Share]) -> float:
+        def unless_failed() -> Share:
+            if self._failure is not None:
+                raise self._failure
+            return share_of()
+
+        return scalar_total(self._link, "cg", unless_failed)

@@ -1,0 +1,142 @@
+"""A matrix product whose inner dimension is cut over the ranks, as in tensor parallelism."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from samebits._arrays import HostArray, View, gather, to_numpy
+from samebits._backends import CPU, Backend, Job
+from samebits._backends.product_routes import plan_product
+from samebits._derivatives import differentiable
+from samebits._derivatives.products import matmul_rule
+from samebits._dtypes import resolve
+from samebits._jobs.reduction import Reduction
+from samebits._matmul import product_work
+from samebits._ops.operands import PYTHON_NUMBERS, addend_array
+from samebits._settings import cached_plan
+from samebits.distributed._copies import handed_to, take
+from samebits.distributed._groups import link_of
+from samebits.distributed._ladder import total
+from samebits.distributed._link import Link
+from samebits.distributed._share import Picked, Share, plan_first_pass
+from samebits.sparse._formats import is_sparse
+from samebits.sparse._prepared import csr_of
+from samebits.sparse._product import rows_work
+
+
+def matmul(a: Any, b: Any, *, group: Any, add: Any = None, dtype: Any = None) -> Any:
+    """a @ b + add, where each rank holds some columns of a and the matching rows of b.
+
+    Every element is exact and rounded once, as by `samebits.matmul`; `a` may be sparse. Every rank
+    passes the same `add`, and rank 0's is added, once. Given the same gradient of the result on
+    every rank, each gets its part of the one-process gradients, without any message.
+    """
+    # Recording would refuse such a matrix too, but before the other ranks could be told.
+    is_refused = is_sparse(a) and getattr(a, "requires_grad", False)
+    return (_product if is_refused else _recorded_product)(link_of(group), a, b, add, dtype)
+
+
+def _product(link: Link, a: Any, b: Any, add: Any, dtype: Any) -> Any:
+    return total(link, "matmul", lambda: _share(a, b, add, dtype, adds=link.rank == 0))
+
+
+_recorded_product = differentiable(matmul_rule)(_product)
+
+
+def _share(a: Any, b: Any, add: Any, dtype: Any, adds: bool) -> Share:
+    if is_sparse(b):
+        raise TypeError("matmul() takes a sparse matrix only on the left. Use matmul(b.T, a.T).T.")
+    csr = csr_of(a) if is_sparse(a) else None
+    is_number = type(add) in PYTHON_NUMBERS
+    operands = [csr.values if csr else a, b, *([] if add is None or is_number else [add])]
+    lead, views = gather("matmul", operands)
+    if is_number:
+        views.append(addend_array(add, views, lead))
+    left, right = views[:2]
+    addend = None if add is None else views[2]
+    types = None if dtype is None else resolve(dtype), lead.library.x64
+    layouts = right.layout, addend and addend.layout
+    facts = {"add's dtype": addend and addend.dtype, "add's shape": addend and addend.shape}
+    if csr:
+        description = csr.shape, left.layout, csr.indices.dtype, *layouts, *types, True
+        work, job = _plan_sparse(lead.backend, adds, *description)
+        views = gather("matmul", (left, right, addend or left, csr.indices, csr.pointers))[1]
+    else:
+        work, job = _plan_dense(lead.backend, adds, *types, left.layout, *layouts)
+
+    @functools.cache
+    def entries() -> list[HostArray]:
+        return [to_numpy(view.array) for view in (views[0], *views[3:])]
+
+    def terms_at(places: HostArray) -> Picked:
+        index = np.unravel_index(places, work.shape) if work.shape else ()
+        split = len(index) - (len(right.shape) > 1)
+        column, row = index[split:], index[:split]
+        if csr:
+            factors = _sparse_terms(entries(), right, row, column, lead)
+        else:
+            batch = row[: len(row) - (len(left.shape) > 1)]
+            factors = [_lines(left, row, -1, lead), _lines(right, batch + column, -2, lead)]
+        return Picked(factors, 1, _lines(addend, index, None, lead) if addend and adds else None)
+
+    length = int(np.diff(to_numpy(csr.pointers.array)).max(initial=0)) if csr else work.length
+    return Share(work, job, lead, views, facts, length, terms_at)
+
+
+def _lines(x: View, index: Sequence[HostArray], along: int | None, lead: View) -> Any:
+    """The lines along one axis that these results use. The other axes broadcast to `index`."""
+    rank = len(x.shape)
+    others = tuple(k for k in range(rank) if along is None or k != max(rank + along, 0))
+    if not others:
+        return x
+    own = zip(others, index[len(index) - len(others) :], strict=True)
+    return _beside(lead, take(x.array, tuple(at % x.shape[k] for k, at in own), others))
+
+
+def _sparse_terms(
+    entries: list[HostArray],
+    dense: View,
+    row: Sequence[HostArray],
+    column: Sequence[HostArray],
+    lead: View,
+) -> list[Any]:
+    """Rows are padded to one length with products of two zeros."""
+    values, indices, pointers = entries
+    *batch, rows = row
+    starts, lengths = pointers[rows], pointers[rows + 1] - pointers[rows]
+    is_stored = np.arange(lengths.max()) < lengths[:, None]
+    result, term = np.nonzero(is_stored)
+    entry = starts[result] + term
+    index = (*(at[result] for at in batch), indices[entry], *(at[result] for at in column))
+    factors = []
+    for stored in (values[entry], to_numpy(take(dense.array, index))):
+        padded = np.zeros(is_stored.shape, stored.dtype)
+        padded[is_stored] = stored
+        factors.append(_beside(lead, padded))
+    return factors
+
+
+def _beside(lead: View, array: Any) -> Any:
+    is_apart = isinstance(array, np.ndarray) and lead.backend is not CPU
+    return handed_to(lead, array) if is_apart else array
+
+
+def _counted_once(work: Reduction, adds: bool) -> Reduction:
+    return work if adds else dataclasses.replace(work, addend_type=None)
+
+
+@cached_plan
+def _plan_dense(backend: Backend, adds: bool, *description: Any) -> tuple[Reduction, Job]:
+    direct, matrices = product_work(*description)
+    route = functools.partial(plan_product, backend, route=None)
+    job = matrices and plan_first_pass(route, _counted_once(matrices, adds))
+    return direct, job or plan_first_pass(backend.reduce, _counted_once(direct, adds))
+
+
+@cached_plan
+def _plan_sparse(backend: Backend, adds: bool, *description: Any) -> tuple[Reduction, Job]:
+    work = rows_work(*description)
+    return work, plan_first_pass(backend.multiply_rows, _counted_once(work, adds))

@@ -1,0 +1,105 @@
+"""The first message of every call: whether each rank succeeded, and whether they all agree.
+
+Its size is fixed, so it completes whatever the ranks were given. Sizes of later messages depend
+only on what it has shown to be equal.
+"""
+
+import hashlib
+import json
+from types import TracebackType
+from typing import Any, Self
+
+import numpy as np
+
+from samebits._arrays import HostArray, to_numpy
+from samebits._dtypes import INT64, UINT8, DType
+from samebits._errors import DeviceError, UnsupportedOperation
+from samebits.distributed._link import Link
+
+# The int64 words of a header.
+DIGEST, COUNT, ESTIMATE, WORDS = 0, 1, slice(2, 5), 5
+FAILED = 0  # in place of a digest
+
+# The other ranks raise the first of these that the error is, or else a RuntimeError.
+_KINDS = (UnsupportedOperation, DeviceError, TypeError, ValueError, OverflowError, MemoryError)
+
+
+class Meeting:
+    """A block of local work. On leaving it, either every rank goes on or every rank raises.
+
+    Inside, fill `facts` with what must be equal on all ranks, by name, and `header` with what they
+    should learn. Afterwards `headers` has a row for each rank.
+    """
+
+    headers: HostArray
+
+    def __init__(self, link: Link, name: str) -> None:
+        self.link, self.name = link, name
+        self.facts: dict[str, Any] = {"the function": name}
+        self.header = np.zeros(WORDS, np.int64)
+
+    @property
+    def counts(self) -> list[int]:
+        counts: list[int] = self.headers[:, COUNT].tolist()
+        return counts
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if error is not None and not isinstance(error, Exception):
+            return  # this process is on its way out, which the engine will report
+        facts = {name: str(fact) for name, fact in self.facts.items()}
+        self.header[DIGEST] = FAILED if error is not None else _digest(facts)
+        self.headers = self._gathered(self.header, INT64).reshape(-1, WORDS)
+        if error is None and len(set(self.headers[:, DIGEST].tolist())) == 1:
+            return
+        reports = self._reports(facts, error)
+        if error is not None:
+            error.add_note(f"Raised on rank {self.link.rank} of {self.link.size}.")
+            return
+        raise self._failure(reports) or self._disagreement(reports)
+
+    def _gathered(self, own: HostArray, dtype: DType, counts: list[int] | None = None) -> HostArray:
+        counts = counts or [len(own)] * self.link.size
+        out = self.link.empty((sum(counts),), dtype)
+        self.link.all_gather(self.link.load(own), out, counts)
+        return to_numpy(out)
+
+    def _reports(self, facts: dict[str, str], error: Exception | None) -> list[dict[str, Any]]:
+        report: dict[str, Any] = {"facts": facts}
+        if error is not None:
+            kind = next((kind for kind in _KINDS if isinstance(error, kind)), RuntimeError)
+            report = {"kind": kind.__name__, "error": f"{type(error).__name__}: {error}"}
+        text = np.frombuffer(json.dumps(report).encode(), np.uint8)
+        lengths = self._gathered(np.array([len(text)], np.int64), INT64)
+        texts = np.split(self._gathered(text, UINT8, lengths.tolist()), np.cumsum(lengths)[:-1])
+        return [json.loads(text.tobytes()) for text in texts]
+
+    def _failure(self, reports: list[dict[str, Any]]) -> Exception | None:
+        for rank, report in enumerate(reports):
+            if "error" in report:
+                kind = next((k for k in _KINDS if k.__name__ == report["kind"]), RuntimeError)
+                return kind(f"{self.name}() failed on rank {rank} with {report['error']}")
+        return None
+
+    def _disagreement(self, reports: list[dict[str, Any]]) -> Exception:
+        first = reports[0]["facts"]
+        name, rank, other = next(
+            (name, rank, report["facts"].get(name))
+            for name in first
+            for rank, report in enumerate(reports)
+            if report["facts"].get(name) != first[name]
+        )
+        return (TypeError if "dtype" in name else ValueError)(
+            f"{self.name}() needs all ranks to agree on {name}, but rank 0 has {first[name]} and "
+            f"rank {rank} has {other}. Make the same call on every rank, with an empty shard "
+            "where a rank has no data."
+        )
+
+
+def _digest(facts: dict[str, str]) -> int:
+    digest = hashlib.blake2b(repr(facts).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little", signed=True) | 1

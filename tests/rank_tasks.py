@@ -1,0 +1,174 @@
+"""What the processes of `ranks.Pool` run. Arrays travel to and from them as NumPy's."""
+
+import contextlib
+import dataclasses
+from unittest import mock
+
+import numpy as np
+import scipy.sparse
+from checks import assert_bits
+from places import PLACES
+from samples import restrided
+
+import samebits as sb
+from samebits import _settings
+from samebits._arrays import to_numpy
+from samebits.distributed import _columns, _ladder
+
+
+def _placed(place, value):
+    if isinstance(value, np.ndarray) and value.dtype.kind != "c":
+        return place(value)
+    return place.sparse(value) if scipy.sparse.issparse(value) else value
+
+
+@contextlib.contextmanager
+def _tuned(force_exact=False, batch=None, layout=None):
+    with contextlib.ExitStack() as stack:
+        if force_exact:
+            stack.enter_context(_settings.override(force_exact=True))
+        if batch:
+            stack.enter_context(mock.patch.object(_columns, "BATCH", batch))
+            stack.enter_context(mock.patch.object(_ladder, "EXACT_BATCH", batch))
+            stack.enter_context(mock.patch.object(_ladder, "PICKED_TERMS", batch))
+        yield lambda x: restrided(x)[layout] if layout else x
+
+
+def call(group, name, operands, options, where="numpy", tuning=None):
+    """One function of sb.distributed. It must answer in the same place, and change no input."""
+    place = PLACES[where]
+    with place.activated(), _tuned(**tuning or {}) as laid_out:
+        placed = [_placed(place, laid_out(operand)) for operand in operands]
+        options = {key: _placed(place, value) for key, value in options.items()}
+        result = getattr(sb.distributed, name)(*placed, group=group, **options)
+        array = result.x if name == "cg" else result
+        assert place.holds(array), f"{name} returned a {type(array)}"
+        for before, after in zip(operands, placed, strict=True):
+            if isinstance(before, np.ndarray):
+                assert_bits(after, before, f"an input of {name}")
+        array = to_numpy(array)
+    return dataclasses.replace(result, x=array) if name == "cg" else array
+
+
+def counted(group, *arguments):
+    """`call`, and the kind and the bytes for each peer of each collective that the engine got."""
+    import torch.distributed as dist
+    from mpi4py import MPI
+
+    log = []
+
+    def note(kind, sizes):
+        rank = group.rank if isinstance(group, MPI.Comm) else dist.get_rank(group)
+        log.append((kind, [size for peer, size in enumerate(sizes) if peer != rank]))
+
+    class Counting(MPI.Intracomm):
+        def Alltoallv(self, sent, received):
+            note("data", sent[1])
+            super().Alltoallv(sent, received)
+
+        def Allgather(self, sent, received):
+            note("data", [sent[0].nbytes] * self.size)
+            super().Allgather(sent, received)
+
+        def Allgatherv(self, sent, received):
+            note("data", [sent[0].nbytes] * self.size)
+            super().Allgatherv(sent, received)
+
+        def Allreduce(self, sent, received, op):
+            log.append(("words", received[0].nbytes))
+            super().Allreduce(sent, received, op)
+
+    swap, add = dist.all_to_all_single, dist.all_reduce
+
+    def counting_swap(out, data, received, sent, group):
+        note("data", sent)
+        swap(out, data, received, sent, group=group)
+
+    def counting_add(words, group):
+        log.append(("words", words.nbytes))
+        add(words, group=group)
+
+    with mock.patch.multiple(dist, all_to_all_single=counting_swap, all_reduce=counting_add):
+        return call(Counting(group) if isinstance(group, MPI.Comm) else group, *arguments), log
+
+
+def merge_accumulators(group, x, where):
+    place = PLACES[where]
+    with place.activated():
+        own = sb.Accumulator(x.shape[1:]).add(place(x))
+        before = own.to_bytes()
+        total = sb.distributed.all_reduce(own, group=group)
+        assert own.to_bytes() == before
+        assert place.holds(total.result())
+        return total.to_bytes()
+
+
+def on_another_group(group, kind):
+    """A sum on something that is not this rank's group."""
+    import torch.distributed as dist
+    from mpi4py import MPI
+
+    other = {
+        "default": None,
+        "null": MPI.COMM_NULL,
+        "outsider": dist.GroupMember.NON_GROUP_MEMBER,
+        "text": "world",
+    }[kind]
+    return sb.distributed.sum(np.ones(3), group=other)
+
+
+def layer_gradients(group, a, b, bias, g, where):
+    with PLACES[where].activated():
+        leaves = [PLACES[where](x).requires_grad_() for x in (a, b, bias)]
+        with sb.reproducible():
+            out = sb.distributed.matmul(*leaves[:2], add=leaves[2], group=group)
+            out.backward(PLACES[where](g))
+    return [to_numpy(x) for x in (out, *(leaf.grad for leaf in leaves))]
+
+
+def with_gradient(group, name, wants_it):
+    import torch
+
+    x = torch.eye(2)
+    if name == "sum":
+        return sb.distributed.sum(x.requires_grad_(wants_it), group=group)
+    return sb.distributed.matmul(x.to_sparse().requires_grad_(wants_it), x, group=group)
+
+
+def in_jax(group, x, jit):
+    """A norm and a solve while JAX has no 64-bit types."""
+    import jax
+
+    x = jax.numpy.asarray(x)
+    if jit:
+        return jax.jit(lambda x: sb.distributed.sum(x, group=group))(x)
+    solved = sb.distributed.cg(lambda v: sb.multiply(v, x), x * 0 + 1, group=group)
+    return np.asarray(sb.distributed.norm(x, group=group)), np.asarray(solved.x)
+
+
+def train(group, device, plain):
+    import data_parallel
+
+    model, loss = data_parallel.train(group, device, steps=3, plain=plain)
+    return sb.fingerprint(model.state_dict()), loss
+
+
+@dataclasses.dataclass
+class Scaling:
+    """An operator that needs no other rank, and may fail at a given call."""
+
+    factors: np.ndarray
+    fails_at: int | None = None
+
+    def __call__(self, v):
+        if self.fails_at is not None:
+            self.fails_at -= 1
+            if self.fails_at == 0:
+                raise KeyError("the user's own mistake")
+        return sb.multiply(v, self.factors.tolist(), dtype=v.dtype)
+
+
+def cg_iterates(group, a, b):
+    iterates = []
+    sb.distributed.cg(a, b, group=group, maxiter=3, callback=iterates.append)
+    return np.array(iterates)
