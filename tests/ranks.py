@@ -112,6 +112,7 @@ atexit.register(POOL.close)
 
 def _serve(folder):
     faulthandler.dump_traceback_later(PATIENCE, exit=True)
+    import rank_tasks  # noqa: F401 (now, while all four can do it at once)
     import torch.distributed as dist
     from mpi4py import MPI
 

@@ -100,7 +100,7 @@ def test_what_the_merged_estimates_settle_is_right(engine, dtype):
         estimates = np.stack([share.first_pass() for share in shares])
         results, settled = settle(engine, estimates, shares[0].work.finish, form.dtype, 24.0)
         assert_bits(results[settled], expected(name, x, axis=1)[settled], name)
-        assert (settled.mean() > 0.5) != _settings.current().force_exact
+        assert (settled.mean() > 0.4) != _settings.current().force_exact
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

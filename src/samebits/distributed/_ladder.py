@@ -111,7 +111,7 @@ def _window(share: Share) -> Window:
 def _exact_shares(carrier: Link, share: Share, places: HostArray, window: Window) -> Any:
     """A buffer of this rank's exact sums. The digits are carried, so those of 2^30 ranks add."""
     words = carrier.empty((len(places), 2 * window.words), INT32)
-    step = max(PICKED_TERMS // max(share.length, 1), 1)
+    step = max(PICKED_TERMS // max(share.length(), 1), 1)
     for first in range(0, len(places), step):
         factors, term_axes, addend = share.terms_at(places[first : first + step])
         lead, views = gather("add", [*factors] if addend is None else [*factors, addend])

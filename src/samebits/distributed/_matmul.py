@@ -2,13 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from samebits._arrays import HostArray, View, gather, to_numpy
-from samebits._backends import CPU, Backend, Job
+from samebits._arrays import HostArray, gather
+from samebits._backends import Backend, Job
 from samebits._backends.product_routes import plan_product
 from samebits._derivatives import differentiable
 from samebits._derivatives.products import matmul_rule
@@ -17,10 +16,10 @@ from samebits._jobs.reduction import Reduction
 from samebits._matmul import product_work
 from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._settings import cached_plan
-from samebits.distributed._copies import handed_to, take
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import total
 from samebits.distributed._link import Link
+from samebits.distributed._product_terms import DenseTerms, SparseTerms, lines_of
 from samebits.distributed._share import Picked, Share, plan_first_pass
 from samebits.sparse._formats import is_sparse
 from samebits.sparse._prepared import csr_of
@@ -67,61 +66,15 @@ def _share(a: Any, b: Any, add: Any, dtype: Any, adds: bool) -> Share:
     else:
         work, job = _plan_dense(lead.backend, adds, *types, left.layout, *layouts)
 
-    @functools.cache
-    def entries() -> list[HostArray]:
-        return [to_numpy(view.array) for view in (views[0], *views[3:])]
+    picker = SparseTerms(csr, right, lead) if csr else DenseTerms(left, right, lead)
 
     def terms_at(places: HostArray) -> Picked:
         index = np.unravel_index(places, work.shape) if work.shape else ()
         split = len(index) - (len(right.shape) > 1)
-        column, row = index[split:], index[:split]
-        if csr:
-            factors = _sparse_terms(entries(), right, row, column, lead)
-        else:
-            batch = row[: len(row) - (len(left.shape) > 1)]
-            factors = [_lines(left, row, -1, lead), _lines(right, batch + column, -2, lead)]
-        return Picked(factors, 1, _lines(addend, index, None, lead) if addend and adds else None)
+        factors = picker.at(index[:split], index[split:])
+        return Picked(factors, 1, lines_of(addend, index, None, lead) if addend and adds else None)
 
-    length = int(np.diff(to_numpy(csr.pointers.array)).max(initial=0)) if csr else work.length
-    return Share(work, job, lead, views, facts, length, terms_at)
-
-
-def _lines(x: View, index: Sequence[HostArray], along: int | None, lead: View) -> Any:
-    """The lines along one axis that these results use. The other axes broadcast to `index`."""
-    rank = len(x.shape)
-    others = tuple(k for k in range(rank) if along is None or k != max(rank + along, 0))
-    if not others:
-        return x
-    own = zip(others, index[len(index) - len(others) :], strict=True)
-    return _beside(lead, take(x.array, tuple(at % x.shape[k] for k, at in own), others))
-
-
-def _sparse_terms(
-    entries: list[HostArray],
-    dense: View,
-    row: Sequence[HostArray],
-    column: Sequence[HostArray],
-    lead: View,
-) -> list[Any]:
-    """Rows are padded to one length with products of two zeros."""
-    values, indices, pointers = entries
-    *batch, rows = row
-    starts, lengths = pointers[rows], pointers[rows + 1] - pointers[rows]
-    is_stored = np.arange(lengths.max()) < lengths[:, None]
-    result, term = np.nonzero(is_stored)
-    entry = starts[result] + term
-    index = (*(at[result] for at in batch), indices[entry], *(at[result] for at in column))
-    factors = []
-    for stored in (values[entry], to_numpy(take(dense.array, index))):
-        padded = np.zeros(is_stored.shape, stored.dtype)
-        padded[is_stored] = stored
-        factors.append(_beside(lead, padded))
-    return factors
-
-
-def _beside(lead: View, array: Any) -> Any:
-    is_apart = isinstance(array, np.ndarray) and lead.backend is not CPU
-    return handed_to(lead, array) if is_apart else array
+    return Share(work, job, lead, views, facts, picker.length, terms_at)
 
 
 def _counted_once(work: Reduction, adds: bool) -> Reduction:

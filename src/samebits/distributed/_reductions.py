@@ -1,6 +1,5 @@
 """Sums of an array that is cut over the ranks along the axes being summed."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -75,7 +74,7 @@ def _share(
         return Picked([take(x.array, index, kept)], len(summed))
 
     facts = {"the formula": formula, "the summed axes": tuple(summed) if kept else "all"}
-    return Share(work, job, x, [x], facts, math.prod(x.shape[k] for k in summed), terms_at)
+    return Share(work, job, x, [x], facts, lambda: work.length, terms_at)
 
 
 def norm_share(x: Any, dtype: Any) -> Share:
@@ -88,7 +87,7 @@ def dot_share(x: Any, y: Any, dtype: Any, x64: bool = False) -> Share:
     requested = None if dtype is None else resolve(dtype)
     description = "dot", views[0].layout, views[1].layout, 0, requested, x64 or lead.library.x64
     work, job = _plan(lead.backend, vecdot_work, *description)
-    return Share(work, job, lead, views, {}, work.length, lambda _: Picked(views, 1))
+    return Share(work, job, lead, views, {}, lambda: work.length, lambda _: Picked(views, 1))
 
 
 @cached_plan

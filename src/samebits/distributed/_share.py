@@ -23,7 +23,7 @@ class Share(NamedTuple):
     lead: View
     inputs: list[View]
     facts: dict[str, Any]  # more that the ranks must agree on
-    length: int  # no sum has more terms here
+    length: Callable[[], int]  # no sum has more terms here
     # For some places in the flat result: factors that broadcast to (places, *terms), and addends.
     terms_at: Callable[[HostArray], "Picked"]
 

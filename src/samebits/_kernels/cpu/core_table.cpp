@@ -7,13 +7,13 @@ namespace {
 
 #include "cpu/blocked.h"
 #include "cpu/elementwise.h"
+#include "cpu/estimates.h"
 #include "cpu/product.h"
 #include "cpu/reduce.h"
 #include "cpu/residues.h"
 #include "cpu/rows.h"
 #include "cpu/scan.h"
 #include "cpu/scatter.h"
-#include "jobs/estimates.h"
 #include "jobs/grouping.h"
 
 using namespace sb;
@@ -86,7 +86,7 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<each_exact<round_bin>>("round_bins"),
     kernel<each_exact<round_state>>("round_states"),
     kernel<each_exact<merge_state>>("merge_states"),
-    kernel<each_output<settle_estimates>>("settle_estimates"),
+    kernel<settle_all_estimates>("settle_estimates"),
     kernel<each_index<count_key<PlainCounter>>>("count_keys"),
     kernel<each_index<place_key<PlainCounter>>>("place_keys"),
     kernel<each_index<take_entry>>("take_entries"),

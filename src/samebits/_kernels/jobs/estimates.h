@@ -9,20 +9,27 @@ namespace sb {
 // A NaN that no operation returns, in any float type.
 constexpr u64 kUnsettledMark = ~u64(0);
 
-// x holds what store_unrounded and store_exact wrote; the summed axis runs over the ranks. Merging
-// keeps |exact - (hi + lo)| <= 1.5 slack, and an overflow in it fails the rounding test.
+// The estimate of the result, from load(offset) of each rank's. Merging keeps
+// |exact - (hi + lo)| <= 1.5 slack, and an overflow in it fails the rounding test.
+template <class Real, class Load>
+SB_INLINE Estimate<Real> merge_shares(const Reduction& p, Load load) {
+  Estimate<Real> total = {Real{}, Real{}, Real{}};
+  for (i64 rank = 0; rank < p.length; ++rank) total.merge(load(rank * p.run.stride.x));
+  if (p.formula.finish == kMean) return quotient(total, p.formula.divisor);
+  return p.formula.finish == kRoot ? square_root(total) : total;
+}
+
+// x holds what kEstimate gave, whose hi is finite unless a term is not. There is one kept axis, and
+// the summed one runs over the ranks.
 SB_INLINE void settle_estimates(const Buffers& b, const Reduction& p, i64 output) {
   const Offsets at = p.locate_output(output);
-  Estimate<double> total{};
   double special = 0;
-  for (i64 rank = 0; rank < p.length; ++rank) {
-    const auto share = read<Estimate<double>>(b.in[kX] + at.x + rank * p.run.stride.x);
+  const Estimate<double> total = merge_shares<double>(p, [&](i64 offset) {
+    const auto share = read<Estimate<double>>(b.in[kX] + at.x + offset);
     if (!is_finite(share.hi)) special += share.hi;
-    total.merge(share);
-  }
-  if (p.formula.finish == kMean) total = quotient(total, p.formula.divisor);
-  if (p.formula.finish == kRoot) total = square_root(total);
-  if (!is_finite(special) && store_if_not_finite(b, p, at, special)) return;
+    return share;
+  });
+  if (store_if_not_finite(b, p, at, special)) return;
   const int type = int(p.formula.type);
   const Settled result = settle(type, total);
   store_bits(type, b.out + at.out,
