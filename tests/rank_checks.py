@@ -65,6 +65,13 @@ def on_ranks(*sizes, engines=("mpi", "gloo")):
     return pytest.mark.parametrize("ranks", groups, ids=repr)
 
 
+ON_ONE_GPU = [
+    *(Ranks(engine, size) for engine in ("mpi", "gloo") for size in SIZES),
+    *(Ranks("cuda:gloo", size) for size in SIZES[1:]),
+    *(Ranks(engine, 1) for engine in ("nccl", "gloo+nccl")),
+]
+
+
 def _piece(x, axis, part):
     if isinstance(x, np.ndarray):
         return x[(slice(None),) * (axis % x.ndim) + (part,)]

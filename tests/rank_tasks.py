@@ -51,45 +51,59 @@ def call(group, name, operands, options, where="numpy", tuning=None):
 
 
 def counted(group, *arguments):
-    """`call`, and the kind and the bytes for each peer of each collective that the engine got."""
+    """`call`, the size of each message that it gave the engine, and of each sum of words."""
     import torch.distributed as dist
     from mpi4py import MPI
 
-    log = []
+    messages, sums = [], []
 
-    def note(kind, sizes):
-        rank = group.rank if isinstance(group, MPI.Comm) else dist.get_rank(group)
-        log.append((kind, [size for peer, size in enumerate(sizes) if peer != rank]))
+    def note(sizes):
+        messages.extend(size for peer, size in enumerate(sizes) if size and peer != group.rank)
 
     class Counting(MPI.Intracomm):
         def Alltoallv(self, sent, received):
-            note("data", sent[1])
+            note(sent[1])
             super().Alltoallv(sent, received)
 
         def Allgather(self, sent, received):
-            note("data", [sent[0].nbytes] * self.size)
+            note([sent[0].nbytes] * self.size)
             super().Allgather(sent, received)
 
         def Allgatherv(self, sent, received):
-            note("data", [sent[0].nbytes] * self.size)
+            note([sent[0].nbytes] * self.size)
             super().Allgatherv(sent, received)
 
         def Allreduce(self, sent, received, op):
-            log.append(("words", received[0].nbytes))
+            sums.append(received[0].nbytes)
             super().Allreduce(sent, received, op)
 
-    swap, add = dist.all_to_all_single, dist.all_reduce
+    def noting(function, log):
+        def noted(tensor, *others, **options):
+            log.append(tensor.nbytes)
+            return function(tensor, *others, **options)
 
-    def counting_swap(out, data, received, sent, group):
-        note("data", sent)
-        swap(out, data, received, sent, group=group)
+        return noted
 
-    def counting_add(words, group):
-        log.append(("words", words.nbytes))
-        add(words, group=group)
+    isend, all_reduce = noting(dist.isend, messages), noting(dist.all_reduce, sums)
+    with mock.patch.multiple(dist, isend=isend, all_reduce=all_reduce):
+        call(Counting(group) if isinstance(group, MPI.Comm) else group, *arguments)
+    return len(messages), sum(messages), sums
 
-    with mock.patch.multiple(dist, all_to_all_single=counting_swap, all_reduce=counting_add):
-        return call(Counting(group) if isinstance(group, MPI.Comm) else group, *arguments), log
+
+def amid_own_messages(group):
+    """A sum while each of two ranks waits for a message of the caller's."""
+    import torch
+    import torch.distributed as dist
+    from mpi4py import MPI
+
+    letter, box = torch.full((5,), 7), torch.zeros(5, dtype=torch.int64)
+    is_mpi = isinstance(group, MPI.Comm)
+    peer = 1 - (group.rank if is_mpi else group.rank())
+    request = group.Irecv(box.numpy()) if is_mpi else dist.irecv(box, peer, group)
+    total = sb.distributed.sum([1.0], group=group)
+    group.Send(letter.numpy(), peer) if is_mpi else dist.send(letter, peer, group)
+    request.Wait() if is_mpi else request.wait()
+    return total, box.tolist()
 
 
 def merge_accumulators(group, x, where):

@@ -126,6 +126,9 @@ def _serve(folder):
         # NCCL takes one rank a GPU.
         groups["nccl", 1] = dist.new_group([0], backend="nccl")
         groups["gloo+nccl", 1] = dist.new_group([0], backend="cpu:gloo,cuda:nccl")
+        # So these stand in for more: groups that serve only CUDA tensors take NCCL's code in ours.
+        for size in SIZES[1:]:
+            groups["cuda:gloo", size] = dist.new_group(list(range(size)), backend="cuda:gloo")
 
     with socket.socket(socket.AF_UNIX) as door:
         door.connect(f"{folder}/door")

@@ -11,7 +11,7 @@ import rank_tasks
 import scipy.io
 from checks import assert_bits, expected
 from places import PLACES
-from rank_checks import Ranks, on_ranks
+from rank_checks import ON_ONE_GPU, Ranks, on_ranks
 from samples import (
     FLOATS,
     KINDS,
@@ -27,6 +27,7 @@ from samples import (
 import samebits as sb
 
 needs_gpu = pytest.mark.skipif("torch-cuda" not in PLACES, reason="needs a GPU")
+TENSORS = "torch-cuda" if "torch-cuda" in PLACES else "torch-cpu"
 
 
 def check_all_reduce(ranks, x, where="numpy", tuning=None, op="sum", **options):
@@ -198,13 +199,11 @@ def test_public_matrices(ranks, shared_data):
 def test_accumulators_merge_over_ranks(ranks):
     x = every_kind("float64", 1, 30).T
     arguments = [
-        (x[part], where) for part, where in zip(ranks.parts(30, 1), ANY_THREE, strict=True)
+        (x[part], where)
+        for part, where in zip(ranks.parts(30, 1), ["numpy", "torch-cpu", TENSORS], strict=True)
     ]
     whole = sb.Accumulator(x.shape[1:]).add(x)
     assert ranks.run(rank_tasks.merge_accumulators, arguments) == [whole.to_bytes()] * 3
-
-
-ANY_THREE = ["numpy", "torch-cpu", "torch-cuda" if "torch-cuda" in PLACES else "numpy"]
 
 
 @on_ranks(2)
@@ -218,15 +217,7 @@ def test_each_library_beside_another(ranks, where):
 
 
 @needs_gpu
-@pytest.mark.parametrize(
-    "ranks",
-    [
-        *(Ranks(e, n) for e in ("mpi", "gloo") for n in (1, 2, 3, 4)),
-        Ranks("nccl", 1),
-        Ranks("gloo+nccl", 1),
-    ],
-    ids=repr,
-)
+@pytest.mark.parametrize("ranks", ON_ONE_GPU, ids=repr)
 def test_cuda_tensors(ranks):
     for dtype in FLOATS:
         check_everything(ranks, dtype, where="torch-cuda")
@@ -237,6 +228,10 @@ def test_cuda_tensors(ranks):
     ranks.check("sum", np.arange(9), where="torch-cuda")
     ranks.check("norm", every_kind("float32", 1, 9), axis=1, ord=math.inf, where="torch-cuda")
     check_all_reduce(ranks, np.ones((0, ranks.size)), where="torch-cuda")
+    with pytest.raises(ValueError, match="axis 3"):
+        ranks.call("sum", [[np.ones(2)]] * ranks.size, "torch-cuda", axis=3)
+    merged = ranks.run(rank_tasks.merge_accumulators, [(np.ones(2), "torch-cuda")] * ranks.size)
+    assert sb.Accumulator.from_bytes(merged[0]).result() == 2 * ranks.size
 
 
 @needs_gpu
@@ -249,7 +244,7 @@ def test_nccl_carries_other_arrays_too(ranks, where):
 
 
 @needs_gpu
-@on_ranks(2)
+@on_ranks(2, engines=["mpi", "cuda:gloo"])
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
 def test_large_products_on_a_gpu(ranks, dtype):
     form = oracle.FORMATS[dtype]
@@ -265,7 +260,7 @@ def test_large_products_on_a_gpu(ranks, dtype):
 @on_ranks(3)
 def test_a_tensor_parallel_layer_has_the_gradients_of_one_process(ranks):
     a, b, g = (sample("plain", "float32", shape) for shape in [(4, 11), (11, 5), (4, 5)])
-    parts, where = ranks.parts(11, 1), ANY_THREE[2].replace("numpy", "torch-cpu")
+    parts, where = ranks.parts(11, 1), TENSORS
     arguments = [(a[:, part], b[part], b[0], g, where) for part in parts]
     outcomes = ranks.run(rank_tasks.layer_gradients, arguments)
     for part, (out, of_a, of_b, of_bias) in zip(parts, outcomes, strict=True):
@@ -284,6 +279,12 @@ def test_the_example_trains_the_same_weights_on_any_number_of_ranks():
     assert outcomes(2, plain=True) != outcomes(4, plain=True)
     if "torch-cuda" in PLACES:
         assert outcomes(1, device="cuda", engine="nccl") == outcomes(4, device="cuda") == {alone}
+        assert outcomes(2, device="cuda", engine="cuda:gloo") == {alone}
+
+
+@on_ranks(2)
+def test_the_callers_own_messages_are_left_alone(ranks):
+    assert ranks.run(rank_tasks.amid_own_messages, [()] * 2) == [(2, [7] * 5)] * 2
 
 
 def test_importing_samebits_imports_no_engine():

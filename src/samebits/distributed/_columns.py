@@ -14,15 +14,17 @@ from samebits._ops.shapes import dense_reduction
 from samebits._settings import cached_plan
 from samebits.distributed._link import Link
 
-BATCH = 1 << 22  # elements exchanged at once, which bounds the buffers and MPI's 32-bit counts
+PART = 1 << 19  # elements that a rank finishes at once: few enough to stay in its cache
+BATCH = 1 << 24  # and all ranks together, which bounds the buffers and MPI's 32-bit counts
 
 
 def combine(link: Link, rows: Any, finish: Callable[[Any], Any], dtype: DType) -> Any:
     """One result for each row of a buffer. `finish` gets some rows of every rank, stacked."""
     out, row_shape = link.empty((len(rows),), dtype), tuple(rows.shape[1:])
     row_type = describe(rows).dtype
-    for first in range(0, len(rows), BATCH):
-        batch = slice(first, first + BATCH)
+    step = min(PART * link.size, BATCH)
+    for first in range(0, len(rows), step):
+        batch = slice(first, first + step)
         even, extra = divmod(len(rows[batch]), link.size)
         counts = [even + (rank < extra) for rank in range(link.size)]
         own = counts[link.rank]
