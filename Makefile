@@ -37,11 +37,12 @@ format: .venv/.lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 
-bench: .venv/.package
+bench: .venv/.package .venv/.test
 	$(BIN)/python benchmarks/cpu.py
 	$(BIN)/python benchmarks/matmul_cpu.py
 	$(BIN)/python benchmarks/functions_cpu.py
 	$(BIN)/python benchmarks/random_cpu.py
+	$(BIN)/mpiexec -n 2 $(BIN)/python -m mpi4py benchmarks/distributed.py
 
 bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/gpu.py

@@ -61,11 +61,8 @@ def _total(link: Link, name: str, share_of: Callable[[], Share]) -> tuple[Share,
     if not needs_estimates(work):
         terms = Terms.LARGEST if work.terms is Terms.LARGEST else Terms.VALUES
         return share, carrier, reduce_values(carrier, partials, terms, Finish.SUM, work.dtype)
-    formula = (
-        work.finish,
-        work.dtype,
-        float(sum(meeting.counts) if work.finish is Finish.MEAN else 1),
-    )
+    divisor = sum(meeting.counts) if work.finish is Finish.MEAN else 1
+    formula = work.finish, work.dtype, float(divisor)
 
     def settle(estimates: Any) -> Any:
         view = describe(estimates)
