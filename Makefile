@@ -42,7 +42,7 @@ bench: .venv/.package .venv/.test
 	$(BIN)/python benchmarks/matmul_cpu.py
 	$(BIN)/python benchmarks/functions_cpu.py
 	$(BIN)/python benchmarks/random_cpu.py
-	$(BIN)/mpiexec -n 2 $(BIN)/python -m mpi4py benchmarks/distributed.py
+	$(BIN)/mpiexec.gforker -n 2 $(BIN)/python -m mpi4py benchmarks/distributed.py
 
 bench-gpu: .venv/.package
 	$(BIN)/python benchmarks/gpu.py

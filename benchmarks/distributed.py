@@ -1,11 +1,12 @@
-"""sb.distributed beside the engines' own collectives, with one thread a rank.
+"""sb.distributed beside the engines' own collectives, on one machine and with one thread a rank.
 
-    mpiexec -n 2 python -m mpi4py benchmarks/distributed.py [words that pick rows]
-    mpiexec -n 4 python -m mpi4py benchmarks/distributed.py matrices A.mtx [B.mtx ...]
+    mpiexec.gforker -n 2 python -m mpi4py benchmarks/distributed.py [words that pick rows]
+    mpiexec.gforker -n 4 python -m mpi4py benchmarks/distributed.py matrices A.mtx [B.mtx ...]
 
 The second form solves each matrix over the ranks and in one process, and compares the bits.
 """
 
+import codecs
 import os
 import statistics
 import sys
@@ -14,7 +15,9 @@ import time
 
 for variable in ("SAMEBITS_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ[variable] = "1"
-os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+os.environ |= {"GLOO_SOCKET_IFNAME": LOOPBACK, "FI_TCP_IFACE": LOOPBACK}
+os.environ |= {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "tcp"}
 
 import numpy as np  # noqa: E402
 import scipy.io  # noqa: E402
@@ -141,6 +144,8 @@ def compare_solutions(groups, paths):
 
 
 def main(words):
+    codecs.register_error("micro", lambda error: ("u", error.end))
+    sys.stdout.reconfigure(encoding="ascii", errors="micro")  # the launcher forwards only ASCII
     with tempfile.TemporaryDirectory() as folder:
         store = f"file://{WORLD.bcast(folder)}/store"
         dist.init_process_group("gloo", store, rank=WORLD.rank, world_size=WORLD.size)

@@ -35,6 +35,7 @@ ENVIRONMENT = {
     # There may be more ranks than cores, so a waiting one must sleep.
     "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",
     "MPIR_CVAR_POLLS_BEFORE_YIELD": "1",
+    "PYTHONIOENCODING": "ascii:backslashreplace",  # the launcher forwards nothing else
     "SAMEBITS_NUM_THREADS": "1",
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
