@@ -2,7 +2,7 @@
 
 import functools as _functools
 
-from samebits import linalg, montecarlo, nn, random, sparse, testing
+from samebits import distributed, linalg, montecarlo, nn, random, sparse, testing
 from samebits._backends import cuda as _cuda
 from samebits._checker.check import check
 from samebits._checker.judge import judge
@@ -63,6 +63,7 @@ __all__ = [
     "cumsum",
     "diff",
     "disable",
+    "distributed",
     "divide",
     "dot",
     "enable",

@@ -7,6 +7,7 @@ namespace {
 
 #include "cpu/blocked.h"
 #include "cpu/elementwise.h"
+#include "cpu/estimates.h"
 #include "cpu/product.h"
 #include "cpu/reduce.h"
 #include "cpu/residues.h"
@@ -85,6 +86,7 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<each_exact<round_bin>>("round_bins"),
     kernel<each_exact<round_state>>("round_states"),
     kernel<each_exact<merge_state>>("merge_states"),
+    kernel<settle_all_estimates>("settle_estimates"),
     kernel<each_index<count_key<PlainCounter>>>("count_keys"),
     kernel<each_index<place_key<PlainCounter>>>("place_keys"),
     kernel<each_index<take_entry>>("take_entries"),
