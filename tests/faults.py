@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 from torch.utils._python_dispatch import TorchDispatchMode
 
-attend = functional.scaled_dot_product_attention
+attend, conv2d = functional.scaled_dot_product_attention, functional.conv2d
 
 
 class Fault(NamedTuple):
@@ -186,7 +186,7 @@ def attention(x): return attend(x, x, x, is_causal=True)  # fmt: skip
 def sparse_product(a, x): return a.relu().to_sparse_csr() @ x  # fmt: skip
 
 
-def filter_gradient(x, w): return gradient_of(functional.conv2d, x, w)  # fmt: skip
+def filter_gradient(x, w): return gradient_of(lambda *xw: conv2d(*xw), x, w)  # fmt: skip
 
 
 def norm_gradient(x): return gradient_of(lambda x: functional.layer_norm(x, (64,)), x)  # fmt: skip

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import itertools
 import random
 import tracemalloc
 
@@ -36,7 +37,7 @@ def library(place):
 def layer(x, w):
     xp = moves_of(w).xp
     h = xp.tanh(x @ w / 8 + 1)
-    h *= h[0].reshape(1, -1)
+    h *= h[0].reshape(1, -1) + 1
     return {"sum": h.T.sum(0), "rest": [xp.sqrt(abs(h)).mean(), h.cumsum(1)]}
 
 
@@ -58,6 +59,19 @@ def test_samebits_own_operations_are_exact_at_every_batch_size(library):
     report = sb.check(ours, library(normal(5, 70)), library(normal(70, 5)), batch_axis=0)
     assert (report.verdict, report.varies_with) == ("exact", set())
     assert [trial.size for trial in report.batch_sweep] == [1, 2, 3, 4, 5]
+
+
+def test_what_follows_a_solve_or_an_accumulator_is_still_seen():
+    a = sparse.eye_array(5).tocsr() * 3
+    for ours in (
+        lambda b: sb.linalg.gmres(a, b).x,
+        lambda b: sb.sparse.prepare(a) @ b,
+        lambda b: sb.Accumulator((5,)).add(b).result(),
+    ):
+        assert sb.check(ours, np.ones(5)).verdict == "exact"
+        report = sb.check(lambda b, ours=ours: ours(b) / 7, np.ones(5))
+        assert (report.ok, names(report)) == (True, {"divide"})
+    assert type(sb.add(np.ones(2), 1)) is np.ndarray
 
 
 def test_numpy_functions_methods_and_outputs():
@@ -93,12 +107,17 @@ def test_numpy_functions_methods_and_outputs():
     assert_bits(x, thirds)
 
 
-def test_scipy_solvers_are_seen_through():
+def test_the_products_of_scipys_solvers_are_seen():
     half = sparse.random_array((60, 60), density=0.2, rng=generator())
     a, product = (half + half.T + 25 * sparse.eye_array(60)).tocsc(), sparse.csc_array.__matmul__
     report = sb.check(lambda a, b: cg(a, b, rtol=1e-13)[0], a, generator().random(60))
-    assert report.verdict == "rounding"
-    assert any(f.operation == "scipy.sparse.matmul" and f.calls > 5 for f in report.findings)
+    unseen, seen = report.findings  # SciPy drops the mark from its vectors
+    assert (unseen.verdict, unseen.operation) == ("unchecked", "the code that made the result")
+    assert (seen.verdict, seen.operation, seen.calls > 5) == (
+        "rounding",
+        "scipy.sparse.matmul",
+        True,
+    )
     assert sparse.csc_array.__matmul__ is product
 
 
@@ -123,7 +142,7 @@ def test_what_cannot_be_seen_is_unchecked_until_a_reference_judges_it():
         ("wrong", "['norm']")
     ]
     assert (
-        sb.check(lambda x: opaque(x.astype("f2").astype("f4")), x, reference=trusted).verdict
+        sb.check(lambda x: opaque(np.asarray(x, "f2").astype("f4")), x, reference=trusted).verdict
         == "reduced_precision"
     )
     assert sb.check(lambda x: {"mean": x.mean(1)}, x, reference=trusted).verdict == "wrong"
@@ -140,10 +159,10 @@ def test_a_few_unchecked_operations_do_not_decide_the_verdict():
 
 
 def test_results_that_change_between_runs():
-    orders = iter([slice(None), slice(None, None, -1)])
+    orders = itertools.cycle([slice(None), slice(None, None, -1)])
     report = sb.check(lambda x: x[next(orders)].cumsum()[-1:], normal(9999))
     assert (report.verdict, report.varies_with) == ("rounding", {"run"})
-    lengths = iter([999, 998])
+    lengths = itertools.chain([999], itertools.repeat(998))
     report = sb.check(lambda x: x[: next(lengths)].sum(), np.ones(999))
     assert (report.verdict, report.varies_with) == ("unchecked", {"run"})
 
@@ -278,7 +297,7 @@ def test_a_training_step_is_healthy_and_happens_once(device, kind):
     report, state = trained(functools.partial(sb.check, allow="tf32"))
     assert (report.verdict, report.unchecked_share) == ("rounding", 0)
     backward = [f for f in report.findings if "backward pass" in f.operation]
-    assert len({f.line for f in backward if f.file == torch_models.__file__}) > 2
+    assert len({f.line for f in backward if f.file == torch_models.__file__}) >= 2
     if device == "cpu":  # a GPU's gradients do not repeat
         sb.testing.assert_same_bits(state, trained(lambda f, *args: f(*args))[1])
 

@@ -1,5 +1,6 @@
 """Injected faults are caught, and placed at the right operation and line."""
 
+import functools
 import subprocess
 import sys
 
@@ -105,7 +106,7 @@ def test_a_reproducer_keeps_the_inputs_of_a_sparse_product(tmp_path):
 WEIGHTS = np.array([0, 5, 1, 0, 2, 2, 0.01, 0])
 
 
-def sampler(shares=WEIGHTS / WEIGHTS.sum(), uniforms=None):
+def sampler(shares=WEIGHTS, uniforms=None):
     rng, edges = generator(), np.cumsum(shares)
     return lambda n: np.searchsorted(edges, (uniforms or rng.random)(n) * edges[-1], "right")
 
@@ -122,7 +123,7 @@ SAMPLERS = {
     "a zero weight drawn rarely": (sampler(WEIGHTS + 5e-5 * np.eye(8)[3]), WEIGHTS, "weight zero"),
     "an index past the end": (sampler(np.append(WEIGHTS, 1e-4)), WEIGHTS, "not indices"),
     "modulo bias": (
-        lambda n, rng=generator(): rng.integers(2**16, size=n) % 10_000,
+        functools.partial(lambda rng, n: rng.integers(2**16, size=n) % 10_000, generator()),
         EQUAL,
         "weights give",
     ),
@@ -155,7 +156,7 @@ def test_a_correct_sampler_fails_no_more_often_than_stated(weights):
     seeds, shares = range(25), np.asarray(weights) / np.sum(weights)
     alarms = [
         not sb.check_sampler(
-            lambda n, rng=generator(seed): rng.choice(len(shares), n, p=shares),
+            functools.partial(generator(seed).choice, len(shares), p=shares),
             weights,
             draws=20_000,
             alpha=0.1,

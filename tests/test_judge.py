@@ -118,7 +118,7 @@ def hard_sums():
     yield np.array([1e308, 1e308, -1e308])
 
 
-@pytest.mark.parametrize("terms", hard_sums(), ids=len)
+@pytest.mark.parametrize("terms", list(hard_sums()), ids=len)
 @np.errstate(all="ignore")
 def test_no_order_of_an_ill_conditioned_sum_is_a_fault(terms):
     shuffled, ordered = generator().permutation(terms), np.sort(terms)

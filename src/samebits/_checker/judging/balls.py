@@ -61,8 +61,9 @@ class Ball:
         error = _plus(self.radius, self.size * self.model.unit + self.model.underflow)
         if self.model.orders is Orders.GOOD:
             return error
-        overflows = self.size + error > bench.largest_finite(self.model.working)
-        return self.xp.where(overflows, math.inf, error)
+        # The largest number still takes all that lies within half an ulp of it.
+        past = self.size - bench.largest_finite(self.model.working) + self.radius
+        return self.xp.where(past > self.size * (self.model.unit / 2), math.inf, error)
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -78,5 +78,7 @@ class Formula(Claim):
         floor = model.underflow if model.flushes else 0.0
         if model.orders is Orders.GOOD or isinstance(radius, float):
             return Expected(ball.value, radius, floor=floor)
+        lost = (radius != radius) & ball.xp.isfinite(ball.value)  # as infinity times zero
+        radius = ball.xp.where(lost, math.inf, radius)
         unbounded = radius == math.inf
         return Expected(ball.value, radius, floor=floor, may_reach=(unbounded, unbounded))

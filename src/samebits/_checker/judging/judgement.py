@@ -133,7 +133,7 @@ class _Inquiry:
                 suspects.narrow_inputs(sample[1], Measure(sample[1], sample[0], good.model))
             )
         doubtful = hidden or not (usual if claim.hides_precision else good).holds
-        if doubtful and (narrow := suspects.narrow_inputs(result, good)):
+        if doubtful and (narrow := suspects.narrow_inputs(result, good, singly=not usual.holds)):
             return self._reduced(narrow, usual)
         if good.holds or (usual.holds and (self._replayed or not claim.is_long)):
             return self._rounding(usual)
@@ -174,6 +174,9 @@ class _Inquiry:
         )
 
     def _rounding(self, measure: Measure, reason: str = "") -> Judgement:
+        if measure.is_vacuous:
+            text = "A step on the way can overflow, so no bound holds, and the error is large."
+            return Judgement.by(Verdict.UNCHECKED, text, self._good)
         inaccurate = self._good.most > INACCURATE
         text = _PLAIN
         if inaccurate and not bool(

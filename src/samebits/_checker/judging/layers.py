@@ -17,6 +17,7 @@ from samebits._dtypes import DType
 Axes = tuple[int, ...]
 
 CPU_TILE_SCORES, GPU_TILE_SCORES = 1 << 20, 1 << 25
+VANISHING_EXPONENT = 800  # exp of minus this is zero in every type
 ROOT_TWO_OVER_PI = math.sqrt(2 / math.pi)
 
 
@@ -57,6 +58,8 @@ def softplus(x: Ball) -> Ball:
 
 def _exponentials(x: Ball, axes: Axes) -> tuple[Ball, Ball]:
     shift = x.largest(axes)
+    if x.model.orders is not Orders.GOOD:  # under a mask of the least number, overflow does no harm
+        x = x.where(~(x.value + x.error < shift.value - VANISHING_EXPONENT), -math.inf)
     # Fast kernels scale x and the shift by log2(e) before they subtract.
     return (x - shift).widened(shift.size * (2 * x.model.unit)).apply("exp"), shift
 

@@ -13,6 +13,7 @@ from samebits._dtypes import FLOAT32
 EXPONENT_BITS = 0x7FF << 52
 FAR = 2.0**100  # the excess of an element that is infinitely far out
 SAMPLE = 4096
+PLAIN_ERROR = 2.0**-6  # of the largest value
 
 
 class Measure:
@@ -32,6 +33,7 @@ class Measure:
         parts = [self._excess(part) for part in bench.chunks(self.found)]
         self.excess = parts[0] if len(parts) == 1 else self.xp.concatenate(parts)
         self.most = float(self.excess.max())
+        self.is_vacuous = False  # a plain error passes only because nothing bounds it
         if not self.most < FAR or model.flushes:
             for part in bench.chunks(self.found):
                 self.excess[part] = self._excess_of_odd_values(part)
@@ -82,6 +84,9 @@ class Measure:
             either = (down & up) | (up & (value == -math.inf)) | (down & (value == math.inf))
             fine |= (found == math.inf) & up | (found == -math.inf) & down
             fine |= (found != found) & either | unbounded
+            numbers = xp.isfinite(found) & xp.isfinite(value)
+            plain = error > float(abs(bench.finite_part(value)).max()) * PLAIN_ERROR
+            self.is_vacuous |= bool((unbounded & numbers & plain & (found != 0)).any())
         return bench.cast(xp.where(fine, 0.0, excess), FLOAT32)
 
     @property

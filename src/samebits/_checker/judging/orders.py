@@ -76,7 +76,7 @@ def _opinion(
     exact, unit = float(_ops.sum(terms)), bench.unit_of(dtype)
     found, slack = found / factor, slack / abs(factor) + math.ulp(exact)
     error, worst, near = abs(found - exact), 0.0, slack + 4 * unit * abs(exact)
-    hint = _missing_end(found - exact, terms, near)
+    hint = _missing_end(found - exact, terms, near) if found else ""
     for trial in trials(terms, dtype):
         own, apart = abs(trial.total - exact), abs(found - trial.total)
         alike = apart <= own / 256 + near or (trial.is_short and error <= 4 * own + 2 * near)

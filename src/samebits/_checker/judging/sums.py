@@ -99,9 +99,7 @@ class Sum(Claim):
         return self._of_magnitudes(1, FLOAT64, SHRINK)
 
     def expected(self, model: Model) -> Expected:
-        dtype = working_type(model.result)
-        if model.result.size == 2 and model.working is FLOAT64:
-            dtype = FLOAT64
+        dtype = FLOAT64 if model.working is FLOAT64 else working_type(model.result)
         value, sizes = self.right(dtype), self._cached(1, dtype)
         xp, count, unit = bench.xp_of(value), self.count, model.unit
         floor = (count + 2) * model.underflow

@@ -1,7 +1,7 @@
 """Whether a narrower type explains a result better than its own does."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from samebits._dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, holds
 TF32 = DType("tf32", -1, FLOAT32.numpy, 4, True, 11, FLOAT32.low + 13, FLOAT32.high)
 
 SPREAD = 0.1  # of the elements: a narrow type spoils many, and a bug often few
+FEW = 16  # elements, which can match a suspect by chance unless all the others do too
 MANY = 256  # elements, for a partial explanation to be more than chance
 
 
@@ -84,17 +85,34 @@ def flushing(result: Any, failed: Measure) -> Explanation | None:
     return None
 
 
-def narrow_inputs(result: Any, good: Measure) -> Explanation | None:
+def _suspects_of(claim: Claim, singly: bool) -> Iterator[Suspect]:
+    inputs = list(claim.inputs())
+    types = {bench.type_of(x) for x in inputs}
+    fitting = [
+        suspect
+        for suspect in _SUSPECTS
+        if any(not holds(suspect.dtype, own) for own in types)
+        and (suspect.dtype is not TF32 or claim.has_products)
+    ]
+    yield from fitting
+    if singly and claim.hides_precision and len(inputs) == 2:
+        for which, chosen in zip(("first", "second"), inputs, strict=True):
+            for dtype in dict.fromkeys(s.dtype for s in fitting if s.dtype is not TF32):
+                change = functools.partial(_through_if, chosen, dtype)
+                yield Suspect(dtype, f"its {which} factor was rounded to {dtype}", change)
+
+
+def _through_if(chosen: Any, dtype: DType, x: Any) -> Any:
+    return _through(dtype, x) if x is chosen else x
+
+
+def narrow_inputs(result: Any, good: Measure, *, singly: bool = False) -> Explanation | None:
     """Round the inputs each way, and see how much of the error that accounts for."""
     claim, model = good.claim, good.model
-    types = {bench.type_of(x) for x in claim.inputs()}
     places = good.places_over(1 / GOOD_ROUNDINGS if claim.hides_precision else 1)
     found, right = good.at(places)
     scored: list[tuple[float, float, Suspect, Claim]] = []
-    for suspect in _SUSPECTS:
-        narrower = any(not holds(suspect.dtype, own) for own in types)
-        if not narrower or (suspect.dtype is TF32 and not claim.has_products) or not len(found):
-            continue
+    for suspect in _suspects_of(claim, singly) if len(found) else ():
         twin = claim.mapped(suspect.change)
         theirs = good.at(places, twin.expected(model))[1]
         left, size = (
@@ -108,10 +126,12 @@ def narrow_inputs(result: Any, good: Measure) -> Explanation | None:
         return None
     left, _, suspect, twin = min(scored, key=lambda score: score[0])
     rest = None
-    if left <= (1 / 2 if len(found) >= 16 else 1 / 8):
+    if left <= (1 / 2 if len(found) >= FEW else 1 / 8):
         rest = Measure(result, twin, model._replace(orders=Orders.USUAL, truncates=True))
         if not rest.holds and claim.hides_precision:
             rest = Measure(result, twin, model._replace(orders=Orders.ANY, truncates=True))
+        if not rest.holds and len(found) < FEW:
+            return None
     elif left > 0.8 or len(found) < MANY:
         # A transform rounds other numbers than the inputs, so only the error's size can agree.
         alike = [score[2] for score in scored if 1 / 16 <= score[1] <= 4]

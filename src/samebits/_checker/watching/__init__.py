@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from samebits._arrays.numpy_arrays import NUMPY
 from samebits._checker.nests import arrays_in, is_float_array, mapped_arrays
 from samebits._checker.watching import numpy_watch, sparse_watch
 from samebits._checker.watching.observer import Observer
@@ -32,6 +33,7 @@ class Watch:
 
     def arguments(self, arguments: Any) -> Any:
         self._stack.enter_context(numpy_watch.watch(self._observer))
+        self._stack.enter_context(numpy_watch.marking_results(NUMPY))
         self._stack.enter_context(sparse_watch.watch())
         if "cupy" in sys.modules:
             self._stack.enter_context(importlib.import_module(f"{__name__}.cupy_watch").watch())

@@ -11,6 +11,7 @@ from typing import Any
 
 import cupy
 
+from samebits._arrays.cupy_arrays import CUPY
 from samebits._checker.nests import leaves_of
 from samebits._checker.watching import numpy_watch
 from samebits._checker.watching.numpy_rules import RULES, SELECTING
@@ -77,6 +78,7 @@ class _Wrapped:
 @contextlib.contextmanager
 def watch() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
+        stack.enter_context(numpy_watch.marking_results(CUPY))
         for prefix, module in (("", cupy), ("linalg.", cupy.linalg), ("fft.", cupy.fft)):
             for name, function in list(vars(module).items()):
                 is_function = callable(function) and not inspect.isclass(function)

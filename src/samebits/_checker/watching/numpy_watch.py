@@ -17,7 +17,7 @@ from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strid
 from samebits._checker.watching.numpy_rules import RULES, SELECTING
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Fill, Library, Operation
-from samebits._checker.watching.sites import OURS, calling_site
+from samebits._checker.watching.sites import OURS, calling_site, is_called_by_program
 from samebits._derivatives import attach
 from samebits.sparse._formats import is_sparse
 
@@ -282,11 +282,31 @@ class _Seam:
 
     @staticmethod
     def record(call: attach.Call, arrays: list[Any]) -> Any:
-        result = call.run(*map(unmarked, arrays))
-        if not _state.observer:
-            return result
-        _state.observer.ours()
-        return marked(result)
+        with _observing(None):
+            result = call.run(*map(unmarked, arrays))
+        return _as_ours(result)
+
+
+def _as_ours(result: Any) -> Any:
+    if not _state.observer:
+        return result
+    _state.observer.ours()
+    return marked(result)
+
+
+@contextlib.contextmanager
+def marking_results(adapter: Any) -> Iterator[None]:
+    """For what has no seam, such as the solvers: each array that our kernels fill gets the mark."""
+
+    def run(*args: Any) -> Any:
+        result = type(adapter).run(adapter, *args)
+        return _as_ours(result) if _state.observer and is_called_by_program() else result
+
+    adapter.run = run
+    try:
+        yield
+    finally:
+        vars(adapter).pop("run", None)
 
 
 def register(kind: Any) -> None:

@@ -31,6 +31,16 @@ def is_tool_file(file: str) -> bool:
     return file.startswith(_OUR_TOOLS)
 
 
+def is_called_by_program() -> bool:
+    """Whether the samebits code that is running works for the program, and not for the checker."""
+    frame: FrameType | None = sys._getframe(2)
+    while frame and is_library_file(file := frame.f_code.co_filename):
+        if is_tool_file(file):
+            return file.endswith("reruns.py")
+        frame = frame.f_back
+    return True
+
+
 def site_among(lines: Iterable[tuple[str, int]]) -> Site:
     """Of some lines, innermost first, the first that is in no installed package."""
     inner = None

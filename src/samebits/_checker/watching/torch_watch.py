@@ -21,7 +21,7 @@ from samebits._checker.watching.sites import OURS, Site, calling_site
 from samebits._checker.watching.torch_rules import ROWS, RULES
 from samebits._derivatives.in_torch import unwatched
 from samebits._modes.import_watch import watch_imports
-from samebits._modes.torch_mode.dispatch import decomposed, form_of
+from samebits._modes.torch_mode.dispatch import form_of
 from samebits._modes.torch_mode.foreach import arguments_of_each
 
 MOST_NODES = 20_000  # of autograd, whose forward lines are remembered
@@ -50,6 +50,7 @@ _COMPILED = {
     "torch._inductor.output_code": ("CompiledFxGraph", "__call__", "a graph from torch.compile"),
     "triton.runtime.jit": ("JITFunction", "run", "a Triton kernel"),
 }
+_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _UNSEEN = "It is compiled, so the operations inside it cannot be seen."
 
 
@@ -242,7 +243,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         form = form_of(operator)
         if form.composite and not form.portable:  # as in inference mode
             with self:
-                return decomposed(operator, *args, **kwargs)
+                return operator._op_dk(_COMPOSITE, *args, **kwargs)
         if torch.is_grad_enabled():
             self._remember_line(args)
         if operator.is_view:
