@@ -136,7 +136,8 @@ def test_draws_of_weight_zero_are_counted():
 
 def test_the_demo_names_the_faulty_term():
     report = qmc.run(["cpu"], [])
-    assert report.comparisons[-1].rows[0].cells[:2] == ("identical", "differ, in LocalECP")
+    assert report.comparisons[-2].rows[0].cells[:2] == ("identical", "differ, in LocalECP")
+    assert report.comparisons[-1].rows[0].cells == ("wrong", "LocalECP", "6")
     assert report.samebits_holds
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from samebits import montecarlo
 from samebits._arrays import to_numpy
+from samebits._checker.check import check
 from samebits._demo.report import Comparison, Measurement, Report, Row, measure_all, percentage
 from samebits._demo.stock import Stock
 from samebits._ops.fingerprint import fingerprint
@@ -65,7 +66,7 @@ def run(devices: list[str], libraries: list[Stock]) -> Report:
         title="an energy that depends on the walker count",
         story="Reported in QMCPACK/qmcpack#1440: for a water molecule, a GPU's local "
         "pseudopotential energy was off by 0.3 Ha with 320 walkers but not with 1, and no run "
-        "could be repeated. A compiler was to blame, so the last table injects the fault."
+        "could be repeated. A compiler was to blame, so the last tables inject the fault."
         + ("" if usable == devices else " To run this case on a GPU, install CuPy."),
         comparisons=[
             Comparison(
@@ -83,6 +84,11 @@ def run(devices: list[str], libraries: list[Stock]) -> Report:
                 f"without a fault above {_FAULT_ABOVE} walkers:",
                 ("1 walker", f"{_REPORTED} walkers", "fingerprint"),
                 ours_alone(_find_the_fault),
+            ),
+            Comparison(
+                "What sb.check says of the faulty kernel alone:",
+                ("verdict", "term", "least failing walker count"),
+                ours_alone(lambda xp: _find_the_count(xp, positions[:_REPORTED])),
             ),
         ],
         failure="gave a walker different energies at different walker counts",
@@ -145,3 +151,11 @@ def _find_the_fault(xp: Any) -> Measurement:
         "LocalECP"
     ]
     return Measurement((*cells, digest[:8]), not found, digest)
+
+
+def _find_the_count(xp: Any, positions: NDArray[Any]) -> Measurement:
+    faulty = with_fault(WaterKernel(xp.asarray), above=_FAULT_ABOVE)
+    report = check(faulty, xp.asarray(positions), batch_axis=0, batch_sizes=[_REPORTED], devices=[])
+    terms = [str(finding.key).strip("[']") for finding in report.findings if not finding.ok]
+    cells = str(report.verdict), ", ".join(terms), str(report.least_failing_batch)
+    return Measurement(cells, cells != ("wrong", "LocalECP", str(_FAULT_ABOVE + 1)), repr(cells))
