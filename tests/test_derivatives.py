@@ -174,3 +174,32 @@ def test_what_a_rule_does_not_need_may_change_in_place():
     z = sb.matmul(x, x).mul_(2)
     z.sum().backward()
     assert_bits(x.grad, np.full((2, 2), 8, np.float32))
+
+
+TINY = np.float32([3, -4]) * np.float32(2.0**-140)
+
+
+@pytest.mark.parametrize(
+    ("function", "right"),
+    [
+        (partial(sb.norm, ord=1), [1, -1]),
+        (sb.norm, [0.6, -0.8]),
+        (partial(sb.norm, ord=np.inf), [0, -1]),
+        (sb.std, [0.5, -0.5]),
+    ],
+)
+def test_a_subnormal_operand_is_not_taken_for_zero(function, right):
+    """XLA's own comparisons flush it."""
+    jax, x = pytest.importorskip("jax"), torch.tensor(TINY, requires_grad=True)
+    assert_bits(jax.grad(function)(jax.numpy.asarray(TINY)), np.float32(right))
+    assert_bits(torch.autograd.grad(function(x), x)[0], np.float32(right))
+
+
+def test_the_other_operand_may_be_a_list():
+    jax, x = pytest.importorskip("jax"), torch.ones(2, requires_grad=True)
+
+    def function(x):
+        return sb.dot(sb.multiply(x, [2.0, 3.0]), [5.0, 7.0])
+
+    assert_bits(jax.grad(function)(jax.numpy.ones(2)), np.float32([10, 21]))
+    assert_bits(torch.autograd.grad(function(x), x)[0], np.float32([10, 21]))

@@ -20,31 +20,38 @@ def _mean_rule(g: Any, shapes: Any, axis: Any) -> Gradients:
     return {"x": lambda: divide(spread, _count(shapes["x"], spread))}
 
 
-def _by_deviation(spread: Any, x: Any, axis: Any, ddof: float) -> Gradients:
-    """spread (x - mean) / (n - ddof)"""
+def _deviations(x: Any, axis: Any) -> Any:
     x = widened(x)
-    weight = divide(spread, max(_count(x.shape, spread) - ddof, 0))
-    return {"x": lambda: multiply(weight, subtract(x, mean(x, axis, keepdims=True)))}
+    return subtract(x, mean(x, axis, keepdims=True))
 
 
-def _over(g: Any, out: Any, shape: Shape, axis: Any) -> Any:
-    """g / out, and zero at the kink where out is zero."""
+def _per_freedom(spread: Any, shape: Shape, ddof: float) -> Any:
+    return divide(spread, max(_count(shape, spread) - ddof, 0))
+
+
+def _past_kink(g: Any, out: Any, shape: Shape, axis: Any) -> tuple[Any, Any]:
+    """g and out, or 0 and 1 where out is zero. Their quotient could overflow, so none is taken."""
     where, flat = moves_of(g).xp.where, is_zero(out)
-    return unreduced(where(flat, 0, divide(widened(g), where(flat, 1, widened(out)))), shape, axis)
+    pair = where(flat, 0, widened(g)), where(flat, 1, widened(out))
+    return unreduced(pair[0], shape, axis), unreduced(pair[1], shape, axis)
 
 
 def _var_rule(g: Any, x: Any, axis: Any, ddof: float) -> Gradients:
-    return _by_deviation(unreduced(multiply(widened(g), 2), x.shape, axis), x, axis, ddof)
+    weight = _per_freedom(unreduced(multiply(widened(g), 2), x.shape, axis), x.shape, ddof)
+    return {"x": lambda: multiply(weight, _deviations(x, axis))}
 
 
 def _std_rule(g: Any, out: Any, x: Any, axis: Any, ddof: float) -> Gradients:
-    return _by_deviation(_over(g, out, x.shape, axis), x, axis, ddof)
+    spread, size = _past_kink(g, out, x.shape, axis)
+    weight = _per_freedom(spread, x.shape, ddof)
+    return {"x": lambda: multiply(weight, divide(_deviations(x, axis), size))}
 
 
 def _norm_rule(g: Any, out: Any, x: Any, ord: float, axis: Any) -> Gradients:
     moves, x = moves_of(g), widened(x)
     if ord == 2:
-        return {"x": lambda: multiply(_over(g, out, x.shape, axis), x)}
+        spread, size = _past_kink(g, out, x.shape, axis)
+        return {"x": lambda: multiply(spread, divide(x, size))}
     spread, fixed = unreduced(widened(g), x.shape, axis), moves.constant(x)
     ordered, where = moves.comparable(fixed), moves.xp.where
     signs = where(ordered > 0, 1, where(ordered < 0, -1, moves.zeros(fixed.shape, fixed)))
