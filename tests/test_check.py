@@ -90,7 +90,7 @@ def test_numpy_functions_methods_and_outputs():
 
     x, index = normal(4, 80), np.arange(80) % 7
     thirds = x / 3
-    report = sb.check(program, x, index)
+    report = sb.check(program, x, index, devices=[])
     assert (report.verdict, report.unchecked_share, report.varies_with) == ("rounding", 0, set())
     assert names(report) == {
         "at",
@@ -111,13 +111,10 @@ def test_the_products_of_scipys_solvers_are_seen():
     half = sparse.random_array((60, 60), density=0.2, rng=generator())
     a, product = (half + half.T + 25 * sparse.eye_array(60)).tocsc(), sparse.csc_array.__matmul__
     report = sb.check(lambda a, b: cg(a, b, rtol=1e-13)[0], a, generator().random(60))
-    unseen, seen = report.findings  # SciPy drops the mark from its vectors
-    assert (unseen.verdict, unseen.operation) == ("unchecked", "the code that made the result")
-    assert (seen.verdict, seen.operation, seen.calls > 5) == (
-        "rounding",
-        "scipy.sparse.matmul",
-        True,
-    )
+    (seen,) = [f for f in report.findings if f.operation == "scipy.sparse.matmul"]
+    assert (seen.verdict, seen.calls > 5) == ("rounding", True)
+    # Before SciPy 1.18 its vectors lose the mark, and the report must then say so.
+    assert "add" in names(report) or "the code that made the result" in names(report)
     assert sparse.csc_array.__matmul__ is product
 
 
@@ -158,9 +155,21 @@ def test_a_few_unchecked_operations_do_not_decide_the_verdict():
     assert [sb.check(program, normal(5), n).verdict for n in (18, 19)] == ["unchecked", "exact"]
 
 
+def test_only_rounding_to_integers_is_passed_over():
+    assert sb.check(lambda x: np.round(x) + 1, normal(5)).verdict == "exact"
+    assert sb.check(lambda x: np.round(x, 2) + 1, normal(5)).verdict == "unchecked"
+
+
+def test_a_comparison_of_results_calls_neither_inaccurate():
+    factors = itertools.cycle([1, 1 + 2.0**-46])
+    report = sb.check(lambda x: x * next(factors), normal(99, dtype="f8"), devices=[])
+    assert (report.verdict, report.varies_with) == ("rounding", {"run"})
+    assert "varies with the run" in report.summary
+
+
 def test_results_that_change_between_runs():
     orders = itertools.cycle([slice(None), slice(None, None, -1)])
-    report = sb.check(lambda x: x[next(orders)].cumsum()[-1:], normal(9999))
+    report = sb.check(lambda x: x[next(orders)].cumsum()[-1:], normal(9999), devices=[])
     assert (report.verdict, report.varies_with) == ("rounding", {"run"})
     lengths = itertools.chain([999], itertools.repeat(998))
     report = sb.check(lambda x: x[: next(lengths)].sum(), np.ones(999))
@@ -226,6 +235,7 @@ def test_memory_does_not_grow_with_the_number_of_operations():
         tracemalloc.stop()
         return most
 
+    peak(5)  # fills the caches
     assert peak(200) < 1.5 * peak(20)
 
 

@@ -178,3 +178,16 @@ def test_a_correct_sampler_fails_no_more_often_than_stated(weights):
 def test_bad_sampler_arguments(draw, weights, message):
     with pytest.raises(ValueError, match=message):
         sb.check_sampler(draw, weights)
+
+
+@pytest.mark.parametrize(("dtype", "verdict"), [("f4", "rounding"), ("f8", "reduced_precision")])
+def test_a_bias_from_float32_prefix_sums_is_no_bug(dtype, verdict):
+    weights, rng = np.tile(np.float32([1, 1e-3]), 2**16), generator()
+    sums = np.cumsum(weights)
+
+    def draw(n):
+        return np.searchsorted(sums, rng.random(n) * sums[-1])
+
+    (finding,) = sb.check_sampler(draw, weights.astype(dtype), draws=10**6).findings
+    assert (finding.verdict, finding.inaccurate) == (verdict, dtype == "f4")
+    assert "prefix sums in float32" in finding.explanation

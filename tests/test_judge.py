@@ -205,6 +205,18 @@ def test_masks_of_minus_infinity_and_of_the_least_number(name, dtype):
         assert sb.judge(scores.softmax(-1), sb.nn.softmax, scores).ok
 
 
+def test_a_mask_that_overflows_inside_a_kernel_is_no_reduced_precision():
+    """CUDA's kernels scale scores by log2(e), so the least number masks as -inf does."""
+    q, k, v = (normal(2, 40, 16, seed=k) for k in range(3))
+    seen = generator().random((40, 40)) < 0.5
+    seen[3] = False
+    attention = sb.nn.scaled_dot_product_attention
+    mask = np.where(seen, 0, np.finfo("f4").min).astype("f4")
+    finding = sb.judge(attention(q, k, v, seen), attention, q, k, v, mask)
+    assert (finding.verdict, finding.inaccurate) == ("rounding", True)
+    assert "overflow" in finding.explanation
+
+
 X = np.ones((2, 3))
 
 

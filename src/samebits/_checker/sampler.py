@@ -15,10 +15,13 @@ from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching.sites import calling_site
+from samebits._dtypes import FLOAT32, FLOAT64, DType, working_type
 
 SHORT_CALLS, SHORT_DRAWS, LONG_DRAWS = 100, 10_000, 1_000_000
 GAPS = (1, 2, 0)  # between the calls that are compared
 FEWEST_EXPECTED = 1000  # in a cell, for the chi-square law to hold far into its tail
+
+_EXACT_SUMS = "draw with sb.random, whose prefix sums are exact"
 
 _Fault = tuple[str, str]  # what is wrong, and what to do
 
@@ -29,7 +32,8 @@ def check_sampler(
     """Test `draw(n)`, which gives n indices with replacement, against its weights.
 
     It looks for forbidden draws, a poor fit, and numbers that come again in another call. A correct
-    sampler is called wrong with a probability of at most `alpha`.
+    sampler is called wrong with a probability of at most `alpha`. A poor fit is rounding if prefix
+    sums in the weights' type explain it.
     """
     shares = _shares(weights)
     if operator.index(draws) < SHORT_CALLS or not 0 < alpha < 1:
@@ -49,33 +53,22 @@ def check_sampler(
                 calls.append(np.minimum(indices, len(shares) - 1))
 
     reuse = _reuse(np.stack(calls), shares, alpha / 2)
-    faults = [_forbidden(counts, shares), reuse]
+    findings = [_finding(Verdict.WRONG, *f) for f in (_forbidden(counts, shares), reuse) if f]
     if not reuse:  # the test of fit assumes independence
-        faults.append(_misfit(counts[:-1], shares, alpha / 2))
-    site = calling_site()
-    findings = [
-        Finding(
-            Verdict.WRONG, "the sampler", text, advice, *site, gist=text[0].lower() + text[1:-1]
-        )
-        for text, advice in filter(None, faults)
-    ]
+        findings += _judged_fit(counts[:-1], shares, alpha / 2, bench.type_of(bench.host(weights)))
     if not findings:
         gist = "no draw is forbidden, the counts fit the weights, and the calls are independent"
-        findings = [
-            Finding(
-                Verdict.ROUNDING,
-                "the sampler",
-                "It passes.",
-                "there is nothing to do",
-                *site,
-                gist=gist,
-            )
-        ]
+        findings = [_finding(Verdict.ROUNDING, "It passes.", "there is nothing to do", gist)]
     note = (
         f"{draws:,} draws were tested. A correct sampler fails with a probability of at most "
         f"{alpha:g}."
     )
     return Report.of([], {}, findings, covered=True, notes=[note])
+
+
+def _finding(verdict: Verdict, text: str, advice: str, gist: str = "") -> Finding:
+    gist = gist or text[0].lower() + text[1:-1]
+    return Finding(verdict, "the sampler", text, advice, *calling_site(), gist=gist)
 
 
 def _shares(weights: Any) -> Any:
@@ -101,7 +94,7 @@ def _drawn(draw: Callable[[int], Any], size: int, choices: int) -> Any:
 
 
 def _forbidden(counts: Any, shares: Any) -> _Fault | None:
-    total, advice = f"{counts.sum():,}", "draw with sb.random, whose prefix sums are exact"
+    total, advice = f"{counts.sum():,}", _EXACT_SUMS
     if counts[-1]:
         return (
             f"{counts[-1]:,} of {total} draws are not indices of the {len(shares):,} weights.",
@@ -130,18 +123,40 @@ def _groupings(shares: Any) -> Iterator[tuple[str, Any, Any]]:
         yield "by index modulo 8", order, np.unique(order % 8, return_index=True)[1]
 
 
-def _misfit(counts: Any, shares: Any, alpha: float) -> _Fault | None:
-    """Each pool by the binomial law, and the large ones together by Pearson's statistic."""
+def _judged_fit(counts: Any, shares: Any, alpha: float, dtype: DType) -> list[Finding]:
+    """A share is the difference of two prefix sums, and rounding moves each by up to a unit."""
+    if (misfit := _misfit(counts, shares, alpha, 0.0)) is None:
+        return []
+    own = working_type(dtype) if dtype.is_float else FLOAT64
+    for kind in dict.fromkeys((own, FLOAT32)):
+        slack = 2 * bench.unit_of(kind)
+        if _misfit(counts, shares, alpha, slack) is None:
+            verdict = Verdict.ROUNDING if kind is own else Verdict.REDUCED_PRECISION
+            if slack * np.count_nonzero(shares) >= 1:  # any counts at all would pass
+                verdict = Verdict.UNCHECKED
+            text = f"{misfit[:-1]}, which prefix sums in {kind} can cause."
+            finding = _finding(verdict, text, _EXACT_SUMS)
+            finding.inaccurate = finding.ok
+            finding.precision = None if kind is own else kind.name
+            return [finding]
+    return [_finding(Verdict.WRONG, misfit, "look for the bias in how it maps numbers to indices")]
+
+
+def _misfit(counts: Any, shares: Any, alpha: float, slack: float) -> str | None:
+    """Each pool by the binomial law, and the large ones together by Pearson's statistic.
+
+    Each share that is not zero may be off by `slack`.
+    """
     from scipy import stats
 
     total, groupings = int(counts.sum()), list(_groupings(shares))
-    level, advice = (
-        alpha / (2 * len(groupings)),
-        "look for the bias in how it maps numbers to indices",
-    )
+    level = alpha / (2 * len(groupings))
     for name, order, starts in groupings if total else ():
-        seen, chance = (np.add.reduceat(x[order], starts) for x in (counts, shares))
-        chance, wanted = np.minimum(chance, 1), total * chance
+        seen, given, room = (
+            np.add.reduceat(x[order], starts) for x in (counts, shares, slack * (shares > 0))
+        )
+        chance = np.minimum(np.clip(seen / total, given - room, given + room), 1)
+        wanted = total * chance
         odd = np.flatnonzero(
             (abs(seen - wanted) > 3 * np.sqrt(wanted * (1 - chance))) & (chance > 0)
         )
@@ -158,16 +173,14 @@ def _misfit(counts: Any, shares: Any, alpha: float) -> _Fault | None:
                 else f"{len(pool):,} indices from {pool[0]:,}, taken {name}, were"
             )
             return (
-                f"{which} drawn {seen[k]:,} times, where the weights give {wanted[k]:,.6g}.",
-                advice,
+                f"{which} drawn {seen[k]:,} times, where the weights give {total * given[k]:,.6g}."
             )
         large = wanted >= FEWEST_EXPECTED
         statistic = float(((seen - wanted)[large] ** 2 / wanted[large]).sum())
         if large.sum() > 8 and stats.chi2.sf(statistic, large.sum()) < level:
             return (
                 f"The counts of {large.sum():,} pools taken {name} have a chi-square of "
-                f"{statistic:,.0f}.",
-                advice,
+                f"{statistic:,.0f}."
             )
     return None
 

@@ -63,6 +63,7 @@ class Claim(abc.ABC):
     is_elementwise = False
     is_scaled = False  # the sum is divided by its number of terms
     is_strict = True  # a NaN or infinity of the exact result must come out as such
+    is_comparison = False  # the expected value is only another computation's
     is_long = False  # so many terms that even the usual bound says little
     replay_terms = 0  # the most terms of a result, if integers would come out exact
     ulps = 0  # a result that is nearer than this to the right one needs no closer look

@@ -127,6 +127,8 @@ class _Inquiry:
             return found
         if not usual.holds and (flushed := suspects.flushing(result, usual)):
             return self._reduced(flushed, usual)
+        if not good.holds and usual.holds and usual.is_unbounded_at(good.places_over(1)):
+            return self._rounding(usual, overflows=True)  # a narrower type would overflow there too
         hidden = claim.hides_precision and good.noisy_share >= NOISY
         if hidden and usual.holds and (sample := claim.sampled(result)):
             hidden = bool(
@@ -173,17 +175,13 @@ class _Inquiry:
             self._good if usual.holds else usual,
         )
 
-    def _rounding(self, measure: Measure, reason: str = "") -> Judgement:
+    def _rounding(self, measure: Measure, reason: str = "", overflows: bool = False) -> Judgement:
         if measure.is_vacuous:
             text = "A step on the way can overflow, so no bound holds, and the error is large."
             return Judgement.by(Verdict.UNCHECKED, text, self._good)
-        inaccurate = self._good.most > INACCURATE
+        inaccurate = self._good.most > INACCURATE and not self._claim.is_comparison
         text = _PLAIN
-        if inaccurate and not bool(
-            (
-                measure.xp.isfinite(bench.wide(measure.found)) | ~measure.xp.isfinite(measure.value)
-            ).all()
-        ):
+        if inaccurate and (overflows or measure.has_lost_numbers):
             text = "A step on the way can overflow, which explains it."
         elif inaccurate:
             text = (

@@ -93,6 +93,14 @@ class Measure:
     def holds(self) -> bool:
         return self.most <= 1
 
+    @property
+    def has_lost_numbers(self) -> bool:
+        finite = self.xp.isfinite
+        return bool((finite(self.value) & ~finite(bench.wide(self.found))).any())
+
+    def is_unbounded_at(self, places: Any) -> bool:
+        return bool(np.all(bench.host(self.bound(places)) == math.inf))
+
     def share_over(self, level: float) -> float:
         return int((self.excess > level).sum()) / len(self.excess) if self.most > level else 0.0
 

@@ -81,7 +81,7 @@ class Twins:
 
 
 class Twin(Claim):
-    has_products = True
+    has_products = is_comparison = True
     beyond_all = "They differ by far more than rounding the arguments would cause."
 
     def __init__(self, twins: Twins, key: str, like: Any) -> None:

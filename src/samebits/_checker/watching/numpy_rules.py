@@ -30,6 +30,12 @@ SELECTING = frozenset(_SELECTING_NAMES.split())
 _OUR_NAMES = {"true_divide": "divide", "power": "pow", "expit": "sigmoid"}
 
 
+def rounds(name: str, args: Any, kwargs: Any) -> bool:
+    if name in ("round", "around"):
+        return any((*args[1:2], kwargs.get("decimals")))
+    return name.partition(".")[0] not in SELECTING and name.rpartition(".")[2] not in SELECTING
+
+
 def _array(x: Any) -> Any:
     return x if is_dense(x) or is_sparse(x) or type(x) in (bool, int, float) else np.asarray(x)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strided
-from samebits._checker.watching.numpy_rules import RULES, SELECTING
+from samebits._checker.watching.numpy_rules import RULES, rounds
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Fill, Library, Operation
 from samebits._checker.watching.sites import OURS, calling_site, is_called_by_program
@@ -163,11 +163,7 @@ def shown(
     plain = {key: unmarked(x) for key, x in given.items()}
     args, kwargs = mapped_arrays(lambda x: plain.get(id(x), x), (args, kwargs))
     site = calling_site() if observer else OURS
-    judged = (
-        site is not OURS
-        and name.partition(".")[0] not in SELECTING
-        and name.rpartition(".")[2] not in SELECTING
-    )
+    judged = site is not OURS and rounds(name, args, kwargs)
     options = {
         key: x for key, x in kwargs.items() if key != "out" and not (key == "where" and x is True)
     }
