@@ -235,3 +235,8 @@ X = np.ones((2, 3))
 def test_bad_arguments(call, kind, message):
     with pytest.raises(kind, match=message):
         call()
+
+
+def test_a_wrong_sum_next_to_the_largest_number():
+    x = np.float32([[np.finfo("f4").max, 0], [1, 2]])
+    assert sb.judge(np.float32([5, 3]), sb.sum, x, 1).verdict == "wrong"

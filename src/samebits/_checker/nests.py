@@ -11,6 +11,8 @@ from samebits import _arrays
 from samebits._dtypes import BY_NAME
 from samebits.sparse._formats import is_sparse
 
+_PLAIN = frozenset((type(None), bool, int, float, str))
+
 
 def is_dense(x: Any) -> bool:
     return _arrays.is_array(x) and not is_sparse(x) and not getattr(x, "is_nested", False)
@@ -32,10 +34,12 @@ def is_inexact(x: Any) -> bool:
 
 
 def _children(node: Any) -> Mapping[Any, Any] | None:
-    if isinstance(node, Mapping):
-        return node
+    if type(node) in _PLAIN or hasattr(type(node), "__dlpack__"):
+        return None
     if isinstance(node, list | tuple):
         return dict(enumerate(node))
+    if isinstance(node, Mapping):
+        return node
     if dataclasses.is_dataclass(node) and not isinstance(node, type) and not _arrays.is_array(node):
         return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
     return None

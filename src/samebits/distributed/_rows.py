@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays import HostArray, View, describe, like, reshape, to_numpy
+from samebits._arrays import HostArray, View, describe, like, to_numpy
 from samebits._dtypes import INT64, DType
 from samebits.distributed._copies import join, take
 from samebits.distributed._link import Link
-from samebits.linalg._operators import Matrix
+from samebits.linalg._operators import Matrix, diagonal_of
 from samebits.sparse._prepared import from_parts
 from samebits.sparse._product import Csr
 
@@ -35,7 +35,7 @@ class DenseRows(Rows):
 
     def diagonal(self) -> Any:
         first = sum(self._counts[: self._link.rank])
-        return reshape(self._matrix[:, first:].diagonal(), (self._matrix.shape[0],))
+        return diagonal_of(self._matrix[:, first:])
 
     def _extended(self, v: Any) -> Any:
         view = describe(v)

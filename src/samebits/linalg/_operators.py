@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays import describe, is_array, reshape, to_numpy
+from samebits._arrays import describe, is_array, like, reshape, to_numpy
 from samebits._dtypes import DType, resolve
 from samebits._matmul import matmul
 from samebits._ops import astype, divide, multiply, subtract
@@ -44,7 +44,14 @@ class Matrix:
         return matmul(self._matrix, multiply(x, -1.0), add=b, dtype=dtype)
 
     def diagonal(self) -> Any:
-        return reshape(self._matrix.diagonal(), (self._matrix.shape[0],))
+        return diagonal_of(self._matrix)
+
+
+def diagonal_of(matrix: Any) -> Any:
+    rows = matrix.shape[0]
+    if not rows and is_array(matrix):  # JAX would put an empty diagonal on its default device
+        return like(matrix, np.empty(0, resolve(matrix.dtype).numpy))
+    return reshape(matrix.diagonal(), (rows,))
 
 
 class Function:

@@ -1,7 +1,7 @@
 """The arrays that judging works on: PyTorch's where they are, and everything else in NumPy."""
 
-import importlib
 import math
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,7 +18,7 @@ def is_tensor(x: Any) -> bool:
 
 
 def xp_of(x: Any) -> Any:
-    return importlib.import_module("torch") if is_tensor(x) else np
+    return sys.modules["torch"] if is_tensor(x) else np
 
 
 def on_gpu(x: Any) -> bool:

@@ -8,9 +8,9 @@ import numpy as np
 
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Expected, Model, Orders
-from samebits._dtypes import FLOAT32
+from samebits._dtypes import FLOAT32, FLOAT64, DType
 
-EXPONENT_BITS = 0x7FF << 52
+EXPONENT_BITS = {FLOAT64: 0x7FF << 52, FLOAT32: 0xFF << 23}
 FAR = 2.0**100  # the excess of an element that is infinitely far out
 SAMPLE = 4096
 PLAIN_ERROR = 2.0**-6  # of the largest value
@@ -34,7 +34,7 @@ class Measure:
         self.excess = parts[0] if len(parts) == 1 else self.xp.concatenate(parts)
         self.most = float(self.excess.max())
         self.is_vacuous = False  # a plain error passes only because nothing bounds it
-        if not self.most < FAR or model.flushes:
+        if model.flushes or not self.most < FAR or self._has_overflowed():
             for part in bench.chunks(self.found):
                 self.excess[part] = self._excess_of_odd_values(part)
             self.most = float(self.excess.max())
@@ -42,25 +42,38 @@ class Measure:
     def _spread(self, x: Any) -> Any:
         return float(x) if isinstance(x, float) else bench.flat(x, self._expected.value.shape)
 
-    def bound(self, part: Any) -> Any:
+    def bound(self, part: Any, kind: DType = FLOAT64) -> Any:
         radius, floor = (
-            x if isinstance(x, float) else bench.wide(x[part]) for x in (self._radius, self._floor)
+            x if isinstance(x, float) else bench.cast(x[part], kind)
+            for x in (self._radius, self._floor)
         )
-        return radius * self._expected.scale + floor
+        scale = self._expected.scale
+        return (radius if scale == 1 else radius * scale) + floor
 
     def last_rounding(self, size: Any) -> Any:
-        """Half an ulp of the result's type, at this float64 magnitude."""
+        """Half an ulp of the result's type, at this magnitude."""
         dtype = self.model.result
-        binade = (bench.bits_of(size) & EXPONENT_BITS).view(self.xp.float64)
+        binade = (bench.bits_of(size) & EXPONENT_BITS[bench.type_of(size)]).view(size.dtype)
         return self.xp.clip(binade, bench.smallest_normal(dtype), None) * bench.unit_of(dtype)
 
+    @functools.cached_property
+    def _kind(self) -> DType:
+        """float32 where all that is known is in that type, which halves the work."""
+        parts = self.value, self._radius
+        single = all(not isinstance(x, float) and bench.type_of(x) is FLOAT32 for x in parts)
+        return FLOAT32 if single and self.model.result is not FLOAT64 else FLOAT64
+
     def _excess(self, part: slice) -> Any:
-        """NaN wherever a value or its bound is not finite."""
-        value, bound = bench.wide(self.value[part]), self.bound(part)
-        error = abs(bench.wide(self.found[part]) - value)
+        """NaN or -inf wherever a value or its bound is not finite."""
+        kind = self._kind
+        value, bound = bench.cast(self.value[part], kind), self.bound(part, kind)
+        error = abs(bench.cast(self.found[part], kind) - value)
         error -= self.last_rounding(abs(value) + bound)
-        error /= bound + math.ulp(0.0)
+        error /= bound + 2.0**kind.low
         return bench.cast(error, FLOAT32)
+
+    def _has_overflowed(self) -> bool:
+        return self._kind is FLOAT32 and bool(self.excess.min() == -math.inf)
 
     def _excess_of_odd_values(self, part: slice) -> Any:
         xp, dtype = self.xp, self.model.result
