@@ -74,7 +74,8 @@ def run(script, preamble=""):
 
 def test_a_reproducer_is_small_and_fails_only_with_the_fault(tmp_path):
     name = "rows wrong past 2^21"
-    script = checked(faults.FAULTS[name]).findings[0].save_reproducer(tmp_path)
+    fault = faults.FAULTS[name]._replace(shapes=((2**21 + 9, 2), (2, 1)))
+    script = checked(fault).findings[0].save_reproducer(tmp_path)
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 4000
     assert "samebits" not in script.read_text()
     inject = (

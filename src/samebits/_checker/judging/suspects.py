@@ -71,11 +71,15 @@ def _flushed(x: Any) -> Any:
     )
 
 
+def _has_subnormals(x: Any) -> bool:
+    return bool(((abs(x) < bench.smallest_normal(bench.type_of(x))) & (x != 0)).any())
+
+
 def flushing(result: Any, failed: Measure) -> Explanation | None:
     """Subnormals may be flushed on the way in, on the way out, or both."""
     claim, model = failed.claim, failed.model._replace(flushes=True)
     if (kept := Measure(result, claim, model)).holds or (
-        not all(bench.same(_flushed(x), x) for x in claim.inputs())
+        any(map(_has_subnormals, claim.inputs()))
         and not (
             (Measure(result, claim.mapped(_flushed, addend_too=True), model).excess > 1)
             & (kept.excess > 1)

@@ -207,7 +207,9 @@ class Observer:
         )
         if recipe is None and kept > probes.SMALL and operation.function and claim.replay_terms:
             # Inputs that a formula makes keep the reproducer small, if they show the fault too.
-            failed = probes.replay(operation, output, claim, resolve(finding.dtype), self.allow)
+            failed = probes.replay(
+                operation, output, claim, resolve(finding.dtype), self.allow or None
+            )
             if failed and failed.judgement.verdict is Verdict.WRONG:
                 operation, result, judgement, recipe = failed
                 with library.unwatched():

@@ -110,9 +110,12 @@ class _Integers(Claim):
 
 
 def replay(
-    operation: Operation, output: int, claim: Claim, dtype: DType, allow: frozenset[str]
+    operation: Operation, output: int, claim: Claim, dtype: DType, allow: frozenset[str] | None
 ) -> Replayed | None:
-    """The first replay that comes out other than exact."""
+    """The first replay that comes out other than exact.
+
+    Without `allow` the operation is known to be wrong, and no reduced precision is looked for.
+    """
     typical_term = 2.0**claim.degree
     share = min(2.0**dtype.precision / 16 / typical_term / claim.replay_terms, 1) ** (
         1 / claim.degree
@@ -132,7 +135,9 @@ def replay(
                 measure = Measure(result, _Integers(right, own), Model(dtype, dtype))
             if measure.holds:
                 continue
-            judgement = judge_claim(result, own, allow=allow) if may_be_narrow(result) else None
+            judgement = None
+            if allow is not None and may_be_narrow(result):
+                judgement = judge_claim(result, own, allow=allow)
             if judgement is None or judgement.precision is None:
                 text = (
                     "Called again on small integers, which every order adds exactly, it is wrong."
