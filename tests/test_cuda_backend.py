@@ -1,6 +1,7 @@
 """The CUDA back end's cache, trials, waits and workspace, on the emulator."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import emulator
 import numpy as np
@@ -48,6 +49,39 @@ def test_the_cache_is_reused_and_a_damaged_entry_is_replaced(cache):
 def test_an_unusable_cache_only_costs_a_compile(cache):
     cache.write_text("a file where the folder should be")
     assert third_on_a_new_device() == 1
+
+
+def test_an_entry_is_whole_while_others_write_it(cache):
+    entry = compiler.CacheEntry(next(iter(compiler.all_modules())), "any")
+    images = [bytes([k]) * 300_000 for k in range(4)]
+    entry.write(images[0])
+
+    def rewrite_and_read(image):
+        entry.write(image)
+        return entry.read()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(rewrite_and_read, images * 50)) <= set(images)
+    assert list(cache.iterdir()) == [entry.path]
+
+
+def test_spare_blocks_make_way_when_memory_runs_out():
+    class Small(emulator.EmulatedDevice):
+        def allocate(self, size):
+            if sum(held.values()) + size > 1 << 20:
+                raise sb.DeviceError("full")
+            held[address := super().allocate(size)] = size
+            return address
+
+        def free(self, address):
+            del held[address]
+            super().free(address)
+
+    held, backend = {}, CudaBackend(Modules(Small()))
+    upload(np.ones(100_000), backend)
+    with pytest.raises(sb.DeviceError, match="full"):
+        upload(np.ones(200_000), backend)
+    assert_bits(upload(np.ones(50_000), backend), np.ones(50_000))
 
 
 def test_a_miscompiled_module_is_refused_and_not_cached(cache, monkeypatch):

@@ -1,4 +1,4 @@
-"""What only a real GPU can show: streams, graph capture and more than 2^32 elements."""
+"""What only a real GPU can show: streams, graph capture, full memory and over 2^32 elements."""
 
 import numpy as np
 import pytest
@@ -44,6 +44,28 @@ def test_a_captured_cuda_graph_takes_either_route(torch, operation):
         x.copy_(torch.from_numpy(data))
         graph.replay()
         assert_bits(result, expected(operation, data, axis=1), kind)
+
+
+def test_exhausted_memory_is_the_librarys_own_error_and_the_next_call_works(torch):
+    a = torch.ones(4096, 4096, device="cuda")
+    sb.matmul(a, a)
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + a.nbytes * 2  # for the result, and not the workspace
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.mem_get_info()[1])
+    try:
+        with pytest.raises(torch.OutOfMemoryError):
+            sb.matmul(a, a)
+        assert sb.sum(a).item() == 4096**2
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert sb.matmul(a, a).eq(4096).all()
+
+
+def test_our_own_arrays_say_when_memory_is_exhausted():
+    x = PLACES["cuda"](np.ones(1 << 20))
+    with pytest.raises(sb.DeviceError, match="Free some GPU memory"):
+        sb.add(x, PLACES["cuda"](np.ones((1 << 20, 1))))
+    assert_bits(sb.sum(x), np.float64(1 << 20))
 
 
 def test_more_than_2_to_the_32_elements_on_cuda(torch):

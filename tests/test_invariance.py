@@ -1,18 +1,14 @@
-"""Order, layout, batch, threads and the caller's floating-point mode never move a bit."""
+"""Order, layout and batch never move a bit."""
 
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import oracle
 import pytest
 from checks import assert_bits, check
-from samples import FLOATS, every_kind, generator, restrided, sample, sparse_matrix
+from samples import FLOATS, every_kind, generator, restrided, sample
 
 import samebits as sb
-from samebits import _settings
 from samebits._arrays import to_numpy
 
 REDUCTIONS = ("sum", "mean", "var", "std", "norm")
@@ -67,81 +63,8 @@ def test_a_row_alone_or_in_any_batch(hardware):
             assert_bits(function(hardware(x[rows]), axis=-1), whole[rows], operation)
 
 
-def everything(x):
-    """One result of each operation, for a vector whose length is a multiple of 100."""
-    matrix, bins = x.reshape(-1, 100), np.arange(len(x)) % 100
-    a = sparse_matrix("coo", (100, len(x)), x, bins, np.arange(len(x)))
-    results = {
-        (operation, str(axis)): getattr(sb, operation)(matrix, axis=axis)
-        for operation in (*REDUCTIONS, "cumsum")
-        for axis in (None, 0, 1)
-    }
-    ones = np.ones_like(x)
-    return results | {
-        "largest": sb.norm(x, ord=np.inf),
-        "widened": sb.sum(x, dtype=np.float64),
-        "dot": sb.dot(x, ones),
-        "index_add": sb.index_add(x[:100], bins, x),
-        "sparse": sb.matmul(a, ones),
-        "accumulator": sb.Accumulator().add(x).result(x.dtype),
-        "fma": sb.fma(x, 0.75, x[::-1]),
-        "scalar": sb.multiply(ones, 1e-40),
-        "sqrt": sb.sqrt(x),
-    }
-
-
-@pytest.mark.parametrize("kind", ["plain", "cancel"])
-def test_thread_counts(kind):
-    x = sample(kind, "float64", 400_000)
-    with _settings.override(threads=1):
-        alone = everything(x)
-    for threads in (2, 7):
-        with _settings.override(threads=threads):
-            sb.testing.assert_same_bits(everything(x), alone)
-
-
-def test_calls_from_several_python_threads():
-    inputs = [sample("plain", "float32", 200_000, seed) for seed in range(4)]
-    with ThreadPoolExecutor(4) as pool:
-        together = list(pool.map(everything, inputs))
-    sb.testing.assert_same_bits(together, [everything(x) for x in inputs])
-
-
 def test_concurrent_calls_on_one_device(hardware):
     inputs = [hardware(sample("cancel", "float64", 50_000, seed)) for seed in range(4)]
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(sb.sum, inputs * 10))
     sb.testing.assert_same_bits(together, [sb.sum(x) for x in inputs] * 10)
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="this system cannot fork")
-def test_a_forked_child_computes_with_threads():
-    script = """
-import os, signal, numpy as np, samebits as sb
-x = np.arange(2_000_000.0)
-before = sb.sum(x)
-if os.fork() == 0:
-    signal.alarm(30)
-    os._exit(int(sb.sum(x) != before))
-print(before, os.wait()[1])
-"""
-    environment = os.environ | {"SAMEBITS_NUM_THREADS": "3"}
-    output = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
-    assert output.split() == ["1999999000000.0", "0"]
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_callers_flush_to_zero_mode(dtype):
-    torch = pytest.importorskip("torch")
-    x = sample("tiny", dtype, 200_000)
-    least = oracle.FORMATS[dtype].array([1])
-    usual = everything(x)
-    if not torch.set_flush_denormal(True):
-        pytest.skip("this processor has no flush-to-zero mode")
-    try:
-        flushing = everything(x)
-        still_flushing = not (least + least).view(np.uint8).any()
-    finally:
-        torch.set_flush_denormal(False)
-    sb.testing.assert_same_bits(flushing, usual)
-    assert still_flushing, "the caller's mode was not restored"

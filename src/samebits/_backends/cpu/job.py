@@ -12,6 +12,7 @@ from samebits._jobs.layout import (
 from samebits._native import Job as NativeJob
 
 TASK_TERMS = 1 << 15  # less than this is not worth another thread
+MOST_TASK_TERMS = 1 << 25  # Ctrl-C is seen between tasks
 TASKS_PER_THREAD = 8  # evens out threads that run at different speeds
 
 Launch = tuple[str, bytes, int, int]  # kernel, parameters, tasks, threads
@@ -43,7 +44,8 @@ def threads_for(terms: int) -> int:
 
 def tasks_for(terms: int) -> int:
     threads = threads_for(terms)
-    return 1 if threads == 1 else min(threads * TASKS_PER_THREAD, terms // TASK_TERMS)
+    even = 1 if threads == 1 else min(threads * TASKS_PER_THREAD, terms // TASK_TERMS)
+    return max(even, terms // MOST_TASK_TERMS)
 
 
 def split_evenly(length: int, wanted: int, multiple: int = 64) -> tuple[int, int]:

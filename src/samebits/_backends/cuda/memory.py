@@ -4,6 +4,7 @@ import collections
 
 from samebits._backends.cuda.driver import Device
 from samebits._backends.cuda.once import made_once
+from samebits._errors import DeviceError
 
 SPARE_BYTES = 1 << 30
 
@@ -31,7 +32,11 @@ class MemoryPool:
             with self._device.housekeeping():
                 if self._spare_bytes > SPARE_BYTES:
                     self._release()
-                return self._device.allocate(size)
+                try:
+                    return self._device.allocate(size)
+                except DeviceError:
+                    self._release()  # our spare blocks may be what fills the device
+                    return self._device.allocate(size)
         self._spare_bytes -= size
         return address
 

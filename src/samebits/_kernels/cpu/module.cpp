@@ -14,6 +14,7 @@
 #include "cpu/float_mode.h"
 #include "cpu/kernels.h"
 #include "cpu/pool.h"
+#include "cpu/signals.h"
 #include "jobs/layout.h"
 
 namespace nb = nanobind;
@@ -92,13 +93,7 @@ class Job {
     i64 fault = 0;
     const sb::Buffers buffers = {
         {at(in0), at(in1), at(in2), at(in3), at(in4)}, at(out), work.get(), &fault};
-    const nb::gil_scoped_release release;
-    std::memset(work.get(), 0, zeroed_);
-    if (zeroed_output_ != 0) std::memset(at(out), 0, zeroed_output_);
-    for (const Launch& launch : launches_) {
-      run_tasks(launch.tasks, launch.threads,
-                [&](i64 task) { launch.kernel.run(&buffers, launch.parameters.data(), task); });
-    }
+    if (!run_launches(buffers)) throw nb::python_error();
     return fault;
   }
 
@@ -109,6 +104,20 @@ class Job {
     i64 tasks;
     int threads;
   };
+
+  bool run_launches(const sb::Buffers& buffers) const {
+    const nb::gil_scoped_release release;
+    std::memset(buffers.work, 0, zeroed_);
+    if (zeroed_output_ != 0) std::memset(buffers.out, 0, zeroed_output_);
+    SignalWatch signals;
+    for (const Launch& launch : launches_) {
+      const auto task = [&](i64 k) { launch.kernel.run(&buffers, launch.parameters.data(), k); };
+      if (!run_tasks(launch.tasks, launch.threads, task, [&] { return signals.has_raised(); })) {
+        return false;
+      }
+    }
+    return true;
+  }
 
   std::vector<Launch> launches_;
   size_t workspace_, zeroed_, zeroed_output_;
@@ -135,6 +144,7 @@ u64 round_double(int type, double value) {
 
 NB_MODULE(_native, m) {
   nb::set_leak_warnings(false);  // cached jobs live until the process ends
+  SignalWatch::find_main_thread();
   nb::class_<Job>(m, "Job")
       .def(nb::init<const std::string&, const std::vector<Job::Planned>&, size_t, size_t, size_t>())
       .def("run", &Job::run, nb::arg("out"), nb::arg("in0") = 0, nb::arg("in1") = 0,

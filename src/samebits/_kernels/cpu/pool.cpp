@@ -15,6 +15,7 @@
 namespace {
 
 using Task = std::function<void(long long)>;
+using Stop = std::function<bool()>;
 
 // Solvers call again within microseconds, and waking a sleeping thread takes tens of them.
 template <class Ready>
@@ -29,16 +30,21 @@ bool spin_until(Ready ready) {
 
 class Pool {
  public:
-  bool try_run(long long count, int helpers, const Task& task) {
-    const std::unique_lock<std::mutex> owner(owner_, std::try_to_lock);
-    if (!owner) return false;
+  // Not a mutex, since a signal handler may call again from the thread that owns the pool.
+  bool try_to_own() { return !owned_.exchange(true, std::memory_order_acquire); }
+
+  bool run_and_release(long long count, int helpers, const Task& task, const Stop& must_stop) {
     grow(helpers);
     {
       const std::lock_guard<std::mutex> lock(state_);
       task_ = &task, count_ = count, next_ = 0, openings_ = helpers;
     }
     for (int i = 0; i < helpers; ++i) wake_.notify_one();
-    drain();
+    bool stopped = false;
+    for (long long i = next_++; i < count; i = next_++) {
+      task(i);
+      if ((stopped = must_stop())) next_ = count;
+    }
     std::unique_lock<std::mutex> lock(state_);
     openings_ = 0;  // a worker that has not started yet is not waited for
     lock.unlock();
@@ -47,7 +53,8 @@ class Pool {
       lock.lock();
       done_.wait(lock, finished);
     }
-    return true;
+    owned_.store(false, std::memory_order_release);
+    return !stopped;
   }
 
  private:
@@ -59,10 +66,6 @@ class Pool {
     }
   }
 
-  void drain() {
-    for (long long i = next_++; i < count_; i = next_++) (*task_)(i);
-  }
-
   void work() {
     const ScopedFloatMode mode;
     const auto wanted = [&] { return openings_ > 0; };
@@ -72,13 +75,14 @@ class Pool {
       wake_.wait(lock, wanted);
       --openings_, ++working_;
       lock.unlock();
-      drain();
+      for (long long i = next_++; i < count_; i = next_++) (*task_)(i);
       lock.lock();
       if (--working_ == 0) done_.notify_one();
     }
   }
 
-  std::mutex owner_, state_;
+  std::atomic<bool> owned_{false};
+  std::mutex state_;
   std::condition_variable wake_, done_;
   const Task* task_ = nullptr;
   long long count_ = 0;
@@ -92,9 +96,15 @@ Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Poo
 
 }  // namespace
 
-void run_tasks(long long count, int threads, const Task& task) {
+bool run_tasks(long long count, int threads, const Task& task, const Stop& must_stop) {
   const ScopedFloatMode mode;
   const int helpers = static_cast<int>(std::min<long long>(threads, count)) - 1;
-  if (helpers > 0 && pool->try_run(count, helpers, task)) return;
-  for (long long i = 0; i < count; ++i) task(i);
+  if (Pool* const own = pool; helpers > 0 && own->try_to_own()) {
+    return own->run_and_release(count, helpers, task, must_stop);
+  }
+  for (long long i = 0; i < count; ++i) {
+    task(i);
+    if (i + 1 < count && must_stop()) return false;
+  }
+  return true;
 }
