@@ -140,13 +140,17 @@ def layer_gradients(group, a, b, bias, g, where):
     return [to_numpy(x) for x in (out, *(leaf.grad for leaf in leaves))]
 
 
-def with_gradient(group, name, wants_it):
+def with_gradient(group, of):
+    """A call that asks for a gradient that it cannot have, or with None a plain product."""
     import torch
 
     x = torch.eye(2)
-    if name == "sum":
-        return sb.distributed.sum(x.requires_grad_(wants_it), group=group)
-    return sb.distributed.matmul(x.to_sparse().requires_grad_(wants_it), x, group=group)
+    if of == "sum":
+        return sb.distributed.sum(x.requires_grad_(), group=group)
+    if of == "functional":
+        return torch.func.grad(lambda a: sb.distributed.matmul(a, x, group=group).sum())(x)
+    sparse = {of: x.to_sparse().requires_grad_()} if of else {}
+    return sb.distributed.matmul(**{"a": x, "b": x, "add": x} | sparse, group=group)
 
 
 def in_jax(group, x, jit):
@@ -182,7 +186,51 @@ class Scaling:
         return sb.multiply(v, self.factors.tolist(), dtype=v.dtype)
 
 
-def cg_iterates(group, a, b):
+class Unprintable(Exception):
+    def __str__(self):
+        return self.missing
+
+
+class Talker:
+    """An operator or callback that calls the group itself."""
+
+    def __init__(self, group, mistake):
+        self.group, self.mistake, self.calls = group, mistake, 0
+
+    def __bool__(self):
+        return False  # as an empty log would be
+
+    def __call__(self, v):
+        self.calls += 1
+        when, what = self.mistake
+        if self.calls == when and what == "before":
+            raise Unprintable
+        try:
+            total = sb.distributed.sum(
+                "v" if (self.calls, "inside") == self.mistake else v, group=self.group
+            )
+        except Exception as error:
+            raise LookupError(f"wrapped: {error}") from error
+        if self.calls == when:
+            raise Unprintable
+        return sb.fma(v, np.arange(2.0, 2 + len(v)), total)
+
+
+def cg_with_talker(group, a, b, argument, mistake):
+    return sb.distributed.cg(**{"A": a, "b": b, argument: Talker(group, mistake)}, group=group).x
+
+
+def cg_with_engines_own_messages(group, a):
+    """With `a` in place of the operator, if it is given."""
+
+    def operator(v):
+        group.Barrier() if hasattr(group, "Barrier") else group.barrier().wait()
+        return v
+
+    return sb.distributed.cg(operator if a is None else a, np.ones(2), group=group)
+
+
+def cg_iterates(group, a, b, watches=True):
     iterates = []
-    sb.distributed.cg(a, b, group=group, maxiter=3, callback=iterates.append)
+    sb.distributed.cg(a, b, group=group, maxiter=3, callback=iterates.append if watches else None)
     return np.array(iterates)

@@ -96,6 +96,8 @@ def test_the_callback_gets_this_ranks_part(ranks):
     parts = ranks.parts(len(b))
     seen = ranks.run(rank_tasks.cg_iterates, [(a[part], b[part]) for part in parts])
     assert_bits(np.concatenate(seen, axis=1), np.array(iterates))
+    one_watches = [(a[part], b[part], rank == 1) for rank, part in enumerate(parts)]
+    assert_bits(ranks.run(rank_tasks.cg_iterates, one_watches)[1], seen[1])
 
 
 @on_ranks(2)

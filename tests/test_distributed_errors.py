@@ -1,6 +1,7 @@
 """A mistake on one rank raises a clear error on all, and leaves the group usable."""
 
 import re
+import types
 
 import numpy as np
 import pytest
@@ -75,8 +76,9 @@ def test_bad_input_on_one_rank(ranks):
 
 @on_ranks(2)
 def test_what_cannot_be_recorded_is_refused_by_all(ranks):
-    for name, words in [("sum", "detach"), ("matmul", "detach")]:
-        outcomes = ranks.outcomes(rank_tasks.with_gradient, [(name, False), (name, True)])
+    for of in ("sum", "a", "b", "add", "functional"):
+        outcomes = ranks.outcomes(rank_tasks.with_gradient, [(None,), (of,)])
+        words = "torch.func" if of == "functional" else "detach"
         assert_all_raise(ranks, outcomes, sb.UnsupportedOperation, words)
     outcomes = ranks.outcomes(rank_tasks.in_jax, [(np.float32([1]), True)] * 2)
     assert_all_raise(ranks, outcomes, sb.UnsupportedOperation, "under jit")
@@ -118,6 +120,32 @@ def test_an_error_in_the_users_code_during_a_solve(ranks, argument):
     *others, own = solve_with(ranks, usual=usual, **odd)
     assert isinstance(own, KeyError)
     assert_all_raise(ranks, others, RuntimeError, "rank 2 with KeyError.*own mistake")
+
+
+@on_ranks(3)
+@pytest.mark.parametrize("argument", ["A", "M", "callback"])
+def test_an_error_in_code_that_calls_the_group_itself(ranks, argument):
+    def solve(mistake):
+        own = [(ROWS[k : k + 2], X[0, :2] + k, argument, (0, None)) for k in (0, 2, 4)]
+        return ranks.outcomes(rank_tasks.cg_with_talker, [*own[:2], (*own[2][:3], mistake)])
+
+    for call in (1, 2, 3):  # A's are to find its type, for a residual, and in an iteration
+        for what, kind in [("before", LookupError), ("after", RuntimeError)]:
+            *others, own = solve((call, what))
+            assert isinstance(own, rank_tasks.Unprintable)
+            assert_all_raise(ranks, others, kind, "failed on rank 2 with Unprintable")
+        assert_all_raise(ranks, solve((call, "inside")), LookupError, "wrapped.*samebits works on")
+    assert all(isinstance(x, np.ndarray) for x in solve((0, None)))
+
+
+@on_ranks(2)
+def test_a_bad_operator_is_refused_before_the_others_call_theirs(ranks):
+    for odd, kind, words in [
+        (object(), TypeError, "A must be a dense or sparse matrix"),
+        (types.SimpleNamespace(shape=(2, 4)), ValueError, r"shape \(2, 4\).*2 x 2"),
+    ]:
+        outcomes = ranks.outcomes(rank_tasks.cg_with_engines_own_messages, [(None,), (odd,)])
+        assert_all_raise(ranks, outcomes, kind, words)
 
 
 @on_ranks(4, engines=["gloo"])

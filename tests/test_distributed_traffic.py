@@ -59,16 +59,17 @@ def test_only_unsettled_results_send_accumulators(ranks, dtype, sums, products):
 
 
 @on_ranks(2, 4)
-@pytest.mark.parametrize(("m", "dots"), [(None, 2), ("jacobi", 3)])
-def test_cg_sends_only_the_halo(ranks, m, dots):
+@pytest.mark.parametrize(("m", "dots", "callback"), [(None, 2, None), ("jacobi", 3, len)])
+def test_cg_sends_only_the_halo(ranks, m, dots, callback):
     p, side = ranks.size, 12
     line = scipy.sparse.diags_array([-1.0, 2.1, -1.0], offsets=[-1, 0, 1], shape=(side, side))
     a, b = scipy.sparse.kronsum(line, line, "csr"), generator().standard_normal(side * side)
     shards = [[a[rows], b[rows]] for rows in np.split(np.arange(side * side), p)]
     for k in (1, 6):
-        for rank, counts in enumerate(traffic(ranks, "cg", shards, M=m, maxiter=k)):
+        counted = traffic(ranks, "cg", shards, M=m, maxiter=k, callback=callback)
+        for rank, counts in enumerate(counted):
             neighbours = 1 if rank in (0, p - 1) else 2
-            headers, halos = dots * k + 8 - dots, k + 2
+            headers, halos = (dots + bool(callback)) * k + 8 - dots, k + 2
             messages = (p - 1) * (headers + 1) + neighbours * (halos + 1)
             size = (p - 1) * (HEADER * headers + 8) + neighbours * side * 8 * (halos + 1)
             assert counts == (messages, size, [])

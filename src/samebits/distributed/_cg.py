@@ -12,9 +12,9 @@ from samebits.distributed._link import Link
 from samebits.distributed._meeting import COUNT, Meeting
 from samebits.distributed._reductions import dot_share, norm_share
 from samebits.distributed._rows import DenseRows, Halo, SparseRows
-from samebits.distributed._share import Share, refuse_recording
+from samebits.distributed._share import refuse_recording
 from samebits.linalg._cg import CG
-from samebits.linalg._operators import ZeroDiagonalError
+from samebits.linalg._operators import ZeroDiagonalError, as_operator
 from samebits.linalg._options import check_callback, count_option, tolerance_option
 from samebits.linalg._restarts import Callbacks, solve
 from samebits.linalg._result import SolveResult
@@ -47,7 +47,7 @@ def cg(
         x0: Its part of the first guess; zeros by default.
         group: The ranks, which must agree on `rtol`, `atol` and `maxiter`.
         M: An approximate inverse of A in any form that A may take, or "jacobi".
-        callback: Called with this rank's part of x after each iteration.
+        callback: Called with this rank's part of x after each iteration. Some ranks may omit it.
 
     Returns:
         The result of `samebits.linalg.cg`, the same on every rank, except that `x` is its own part.
@@ -90,18 +90,28 @@ def cg(
                 operands[name] = DenseRows(carrier, rows, counts)
         system = _SharedSystem(link, counts, operands["A"], b, x0, operands["M"])
         meeting.facts["the working dtype"] = system.dtype
-    callbacks = Callbacks(x_each_iteration=callback and partial(system.attempt, callback))
+        meeting.header[COUNT] = callback is not None
+    callbacks = Callbacks(partial(_call_back, link, callback) if any(meeting.counts) else None)
     return solve(CG, system, rtol=rtol, atol=atol, maxiter=maxiter, callbacks=callbacks)
 
 
+def _call_back(link: Link, callback: Callable[[Any], object] | None, x: Any) -> None:
+    """A halo may come next, which a failure cannot stand in for, so all ranks meet here."""
+    with Meeting(link, "cg"):
+        if callback is not None:
+            callback(x)
+
+
 def _rows_of(name: str, operand: Any, b: View) -> Any:
-    """A matrix as checked arrays. Anything else is left for System to judge."""
+    """A matrix as checked arrays, and anything else as it is."""
     rows: Csr | View
     if is_sparse(operand):
         rows = csr_of(operand)
     elif is_array(operand) or isinstance(operand, list | tuple):
         rows = describe(operand)
     else:
+        if not (name == "M" and isinstance(operand, str | None)):
+            _check_operator(name, operand, b.shape[0])
         return operand
     if len(rows.shape) != 2 or rows.shape[0] != b.shape[0]:
         raise ValueError(
@@ -110,6 +120,16 @@ def _rows_of(name: str, operand: Any, b: View) -> Any:
         )
     gather("cg", (rows.values if isinstance(rows, Csr) else rows, b))  # refuses mixed devices
     return rows
+
+
+def _check_operator(name: str, operand: Any, size: int) -> None:
+    """Before any rank calls its own, which may wait for the others."""
+    if tuple(getattr(operand, "shape", (size, size))) != (size, size):
+        raise ValueError(
+            f"{name} is an operator of shape {tuple(operand.shape)}, but b has {size} elements "
+            f"here. An operator takes and gives only this rank's part, so it is {size} x {size}."
+        )
+    as_operator(name, operand, size)
 
 
 def _facts(name: str, operand: Any) -> dict[str, Any]:
@@ -126,8 +146,7 @@ def _facts(name: str, operand: Any) -> dict[str, Any]:
 class _SharedSystem(System):
     """Vectors are this rank's parts, and scalars are those of the whole vectors.
 
-    A rank whose step fails goes on with a stand-in, so that it still sends its halo. An inner
-    product follows every step, and there all ranks raise.
+    An inner product follows every step, so a rank whose step fails can tell the others there.
     """
 
     def __init__(self, link: Link, counts: list[int], A: Any, b: Any, x0: Any, M: Any) -> None:
@@ -137,34 +156,21 @@ class _SharedSystem(System):
             raise ZeroDiagonalError(sum(counts[: link.rank]) + error.row) from None
         self.unknowns = sum(counts)
         self._link = link
-        self._failure: Exception | None = None
-
-    def attempt(self, step: Callable[[Any], Any], v: Any) -> Any:
-        try:
-            return step(v)
-        except Exception as error:
-            self._failure = self._failure or error
-            return self.b  # not v, which the solver takes to mean that there is no preconditioner
 
     def multiply(self, v: Any) -> Any:
-        return self.attempt(super().multiply, v)
+        with Meeting(self._link, "cg", quiet=True):
+            return super().multiply(v)
 
     def precondition(self, v: Any) -> Any:
-        return self.attempt(super().precondition, v)
+        with Meeting(self._link, "cg", quiet=True):
+            return super().precondition(v)
 
     def residual(self, x: Any) -> Any:
-        return self.attempt(super().residual, x)
+        with Meeting(self._link, "cg", quiet=True):
+            return super().residual(x)
 
     def dot(self, u: Any, v: Any) -> float:
-        return self._total(partial(dot_share, u, v, FLOAT64, x64=True))
+        return scalar_total(self._link, "cg", partial(dot_share, u, v, FLOAT64, x64=True))
 
     def norm(self, v: Any) -> float:
-        return self._total(partial(norm_share, v, FLOAT64))
-
-    def _total(self, share_of: Callable[[], Share]) -> float:
-        def unless_failed() -> Share:
-            if self._failure is not None:
-                raise self._failure
-            return share_of()
-
-        return scalar_total(self._link, "cg", unless_failed)
+        return scalar_total(self._link, "cg", partial(norm_share, v, FLOAT64))

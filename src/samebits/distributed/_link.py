@@ -19,8 +19,10 @@ class Link(abc.ABC):
     """
 
     engine: str
+    key: int  # tells this group from the process's others
     rank: int
     size: int
+    has_met: bool = False  # a link serves one call, and this says whether that has sent a header
 
     @abc.abstractmethod
     def all_to_all(self, rows: Any, sent: Sequence[int], out: Any, received: Sequence[int]) -> None:

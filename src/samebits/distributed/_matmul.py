@@ -19,6 +19,7 @@ from samebits._settings import cached_plan
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import total
 from samebits.distributed._link import Link
+from samebits.distributed._meeting import Meeting
 from samebits.distributed._product_terms import DenseTerms, SparseTerms, lines_of
 from samebits.distributed._share import Picked, Share, plan_first_pass
 from samebits.sparse._formats import is_sparse
@@ -33,9 +34,14 @@ def matmul(a: Any, b: Any, *, group: Any, add: Any = None, dtype: Any = None) ->
     passes the same `add`, and rank 0's is added, once. Given the same gradient of the result on
     every rank, each gets its part of the one-process gradients, without any message.
     """
-    # Recording would refuse such a matrix too, but before the other ranks could be told.
-    is_refused = is_sparse(a) and getattr(a, "requires_grad", False)
-    return (_product if is_refused else _recorded_product)(link_of(group), a, b, add, dtype)
+    link = link_of(group)
+    try:
+        return _recorded_product(link, a, b, add, dtype)
+    except Exception:
+        if link.has_met:
+            raise
+        with Meeting(link, "matmul"):  # recording refused an operand, and the others are waiting
+            raise
 
 
 def _product(link: Link, a: Any, b: Any, add: Any, dtype: Any) -> Any:

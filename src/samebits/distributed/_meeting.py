@@ -23,18 +23,24 @@ FAILED = 0  # in place of a digest
 # The other ranks raise the first of these that the error is, or else a RuntimeError.
 _KINDS = (UnsupportedOperation, DeviceError, TypeError, ValueError, OverflowError, MemoryError)
 
+# The keys of groups whose latest meeting made every rank raise. A block may hold other meetings, as
+# an operator's own calls do, and an error from one of those must not wait for ranks that have left.
+_dispersed: set[int] = set()
+
 
 class Meeting:
     """A block of local work. On leaving it, either every rank goes on or every rank raises.
 
     Inside, fill `facts` with what must be equal on all ranks, by name, and `header` with what they
     should learn. Afterwards `headers` has a row for each rank.
+
+    A `quiet` one sends only a failure. It needs the other ranks' next message to be a header.
     """
 
     headers: HostArray
 
-    def __init__(self, link: Link, name: str) -> None:
-        self.link, self.name = link, name
+    def __init__(self, link: Link, name: str, *, quiet: bool = False) -> None:
+        self.link, self.name, self._quiet = link, name, quiet
         self.facts: dict[str, Any] = {"the function": name}
         self.header = np.zeros(WORDS, np.int64)
 
@@ -44,6 +50,7 @@ class Meeting:
         return counts
 
     def __enter__(self) -> Self:
+        _dispersed.discard(self.link.key)
         return self
 
     def __exit__(
@@ -51,12 +58,18 @@ class Meeting:
     ) -> None:
         if error is not None and not isinstance(error, Exception):
             return  # this process is on its way out, which the engine will report
+        if error is None and self._quiet:
+            return
+        if error is not None and self.link.key in _dispersed:
+            return
+        self.link.has_met = True
         facts = {name: str(fact) for name, fact in self.facts.items()}
         self.header[DIGEST] = FAILED if error is not None else _digest(facts)
         self.headers = self._gathered(self.header, INT64).reshape(-1, WORDS)
         if error is None and len(set(self.headers[:, DIGEST].tolist())) == 1:
             return
         reports = self._reports(facts, error)
+        _dispersed.add(self.link.key)
         if error is not None:
             error.add_note(f"Raised on rank {self.link.rank} of {self.link.size}.")
             return
@@ -72,7 +85,7 @@ class Meeting:
         report: dict[str, Any] = {"facts": facts}
         if error is not None:
             kind = next((kind for kind in _KINDS if isinstance(error, kind)), RuntimeError)
-            report = {"kind": kind.__name__, "error": f"{type(error).__name__}: {error}"}
+            report = {"kind": kind.__name__, "error": _described(error)}
         text = np.frombuffer(json.dumps(report).encode(), np.uint8)
         lengths = self._gathered(np.array([len(text)], np.int64), INT64)
         texts = np.split(self._gathered(text, UINT8, lengths.tolist()), np.cumsum(lengths)[:-1])
@@ -98,6 +111,13 @@ class Meeting:
             f"rank {rank} has {other}. Make the same call on every rank, with an empty shard "
             "where a rank has no data."
         )
+
+
+def _described(error: Exception) -> str:
+    try:
+        return f"{type(error).__name__}: {error}"
+    except Exception:  # the others are waiting for some text
+        return type(error).__name__
 
 
 def _digest(facts: dict[str, str]) -> int:

@@ -22,7 +22,7 @@ class MpiLink(Link):
             )
         if communicator.Is_inter():
             raise TypeError("group is an intercommunicator. Pass group.Merge() instead.")
-        self._communicator = communicator
+        self._communicator, self.key = communicator, communicator.py2f()
         self.rank, self.size = communicator.Get_rank(), communicator.Get_size()
 
     def all_to_all(self, rows: Any, sent: Sequence[int], out: Any, received: Sequence[int]) -> None:

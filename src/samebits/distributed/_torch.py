@@ -37,7 +37,7 @@ class HostLink(Link):
 
     def __init__(self, group: Any, engines: dict[str, str]) -> None:
         self._group, self._has_nccl = group, engines.get("cuda") == "nccl"
-        self.engine = engines["cpu"]
+        self.engine, self.key = engines["cpu"], id(group)
         self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
 
     def near(self, data: View) -> Link:
@@ -81,7 +81,7 @@ class CudaLink(Link):
     """Its buffers are CUDA tensors, and the steps between its collectives run on their GPU."""
 
     def __init__(self, group: Any, engine: str) -> None:
-        self._group, self.engine = group, engine
+        self._group, self.engine, self.key = group, engine, id(group)
         self.rank, self.size = dist.get_rank(group), dist.get_world_size(group)
         # NCCL ties each rank to one GPU, whatever it is given in this call.
         self._device = group.bound_device_id or torch.device("cuda", torch.cuda.current_device())
