@@ -50,6 +50,20 @@ def call(group, name, operands, options, where="numpy", tuning=None):
     return dataclasses.replace(result, x=array) if name == "cg" else array
 
 
+def in_subgroup(world, members, calls):
+    """Some calls in a new group, whose ranks are not the world's. Outsiders get None."""
+    import torch.distributed as dist
+    from mpi4py import MPI
+
+    if not isinstance(world, MPI.Comm):
+        group = dist.new_group(members)
+    elif world.rank in members:
+        group = world.Split(0, members.index(world.rank))
+    else:
+        group = world.Split(MPI.UNDEFINED)
+    return calls and [call(group, *arguments) for arguments in calls]
+
+
 def counted(group, *arguments):
     """`call`, the size of each message that it gave the engine, and of each sum of words."""
     import torch.distributed as dist

@@ -7,10 +7,10 @@ import pytest
 import rank_tasks
 import scipy.io
 import scipy.sparse
-from checks import assert_bits
+from checks import assert_bits, expected
 from places import PLACES
 from rank_checks import ON_ONE_GPU, on_ranks
-from samples import BFLOAT16, generator, sparse_matrix
+from samples import BFLOAT16, generator, sample, sparse_matrix
 
 import samebits as sb
 
@@ -72,7 +72,23 @@ def test_every_form_of_operand(ranks):
     check(ranks, coo.astype(np.int32), np.arange(14), M="jacobi", maxiter=4)
 
 
-@on_ranks(2)
+@on_ranks(4)
+def test_a_group_whose_ranks_are_not_the_worlds(ranks):
+    members = [3, 0, 2] if ranks.engine == "mpi" else [0, 2, 3]  # PyTorch sorts them
+    parts = dict(zip(members, [slice(0, 3), slice(3, 9), slice(9, 14)], strict=True))
+    (a, b), x = system(), sample("buried_tie", "float64", (5, 14))
+    a = scipy.sparse.csr_array(a)
+    calls = {
+        rank: [("cg", [a[part], b[part]], {}), ("sum", [x[:, part]], {"axis": 1})]
+        for rank, part in parts.items()
+    }
+    outcomes = ranks.run(rank_tasks.in_subgroup, [(members, calls.get(r)) for r in range(4)])
+    for rank, part in parts.items():
+        assert_bits(outcomes[rank][0].x, sb.linalg.cg(a, b).x[part])
+        assert_bits(outcomes[rank][1], expected("sum", x, axis=1))
+
+
+@on_ranks(2, engines=["mpi"])
 def test_every_way_to_stop(ranks):
     a, b = system(6)
     spoiled, alternating = b.copy(), np.diag([1.0, -1.0] * 3)

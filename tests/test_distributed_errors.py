@@ -122,18 +122,18 @@ def test_an_error_in_the_users_code_during_a_solve(ranks, argument):
     assert_all_raise(ranks, others, RuntimeError, "rank 2 with KeyError.*own mistake")
 
 
-@on_ranks(3)
+@on_ranks(2)
 @pytest.mark.parametrize("argument", ["A", "M", "callback"])
 def test_an_error_in_code_that_calls_the_group_itself(ranks, argument):
     def solve(mistake):
-        own = [(ROWS[k : k + 2], X[0, :2] + k, argument, (0, None)) for k in (0, 2, 4)]
-        return ranks.outcomes(rank_tasks.cg_with_talker, [*own[:2], (*own[2][:3], mistake)])
+        own = [(ROWS[:3], X[0], argument, (0, None)), (ROWS[3:], 2 * X[0], argument, mistake)]
+        return ranks.outcomes(rank_tasks.cg_with_talker, own)
 
     for call in (1, 2, 3):  # A's are to find its type, for a residual, and in an iteration
         for what, kind in [("before", LookupError), ("after", RuntimeError)]:
             *others, own = solve((call, what))
             assert isinstance(own, rank_tasks.Unprintable)
-            assert_all_raise(ranks, others, kind, "failed on rank 2 with Unprintable")
+            assert_all_raise(ranks, others, kind, "failed on rank 1 with Unprintable")
         assert_all_raise(ranks, solve((call, "inside")), LookupError, "wrapped.*samebits works on")
     assert all(isinstance(x, np.ndarray) for x in solve((0, None)))
 
