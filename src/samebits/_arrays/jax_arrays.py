@@ -77,7 +77,9 @@ def _view_as(array: Any, dtype: Any) -> Any:
 
 
 def _refuse_derivatives(*_: Any) -> Any:
-    raise UnsupportedOperation("samebits has no derivatives. Pass jax.lax.stop_gradient(x).")
+    raise UnsupportedOperation(
+        "This operation of samebits has no derivative. Pass jax.lax.stop_gradient(x)."
+    )
 
 
 @functools.lru_cache(maxsize=512)
@@ -132,7 +134,9 @@ class JaxLibrary(Library):
 
     def to_numpy(self, array: Any) -> HostArray:
         if isinstance(array, jax.core.Tracer):
-            raise UnsupportedOperation("This needs the array's values, so call it outside jit.")
+            raise UnsupportedOperation(
+                "This needs the array's values, so call it outside jit and vmap."
+            )
         return NUMPY.to_numpy(np.asarray(array))
 
     def upload(self, array: HostArray, like: View) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from samebits import _derivatives as d
 from samebits._arrays import describe
 from samebits._arrays.moves import moves_of
+from samebits._backends import default_float_mode
 from samebits._derivatives.attach import Gradients
 from samebits._derivatives.fusing import fused
 from samebits._derivatives.products import contract
@@ -129,7 +130,9 @@ class Attention:
             return x
         if self._lost[0] != (rows, keys):
             self._lost = (rows, keys), self._draw_lost(rows, keys)
-        return fused(_dropped, x, self._lost[1], 1 - self.dropout or 1)
+        with default_float_mode():
+            kept = 1 - self.dropout
+        return fused(_dropped, x, self._lost[1], kept or 1)
 
     def _draw_lost(self, rows: range, keys: range) -> Any:
         blocks, lines = (
@@ -278,7 +281,8 @@ def scaled_dot_product_attention(
             raise ValueError(f"{NAME}() needs generator=sb.random.Generator(seed) for dropout.")
         low, high = generator.integers(2**31, size=2).tolist()  # JAX may have only 32 bits
         seed = high << 31 | low
-    scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else float(scale)
+    with default_float_mode():
+        scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else float(scale)
     return _attend(
         q, k, v, mask, ((float(dropout_p), seed), bool(is_causal), scale, bool(enable_gqa))
     )

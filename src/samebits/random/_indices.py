@@ -10,6 +10,7 @@ from samebits._dtypes import INT64, DType, default_type
 from samebits._jobs.codes import Method
 from samebits._jobs.draw import DistinctSample, Sample, Shuffle
 from samebits._jobs.layout import Axis, Layout, broadcast_strides, coalesce
+from samebits._jobs.window import MAX_TERMS
 from samebits._settings import cached_plan
 from samebits.random._address import Address, AddressKey, count_of
 
@@ -62,6 +63,11 @@ def _plan_sample(
             f"sample() needs at least one weight along the last axis, and got shape {shape}."
         )
     batch, length = shape[:-1], shape[-1]
+    if length > MAX_TERMS:
+        raise ValueError(
+            f"sample() got rows of {length} weights, and handles 2^40. Draw a part first, by the "
+            "parts' sums."
+        )
     if key.rows is not None and batch[:1] in ((), (1,)):
         batch = (key.rows, *batch[1:])
     key.check_rows("sample", "the shape of the weights", (*batch, length))

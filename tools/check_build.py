@@ -1,0 +1,131 @@
+"""Build samebits afresh in a clean environment outside the checkout, and run it there.
+
+python tools/check_build.py WAY...
+
+wheel, sdist, git   install that way, then run the self-test and the demo
+clang               the same with Clang
+asan, tsan          the self-test and the tests of native code under the sanitizers; asan has UBSan
+aarch64             cross-compile, and run the self-test under qemu-user. It needs Debian's
+                    g++-aarch64-linux-gnu and qemu-user, and micromamba for an Arm Python
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
+NATIVE_TESTS = ("hard_use", "bad_input", "invariance", "sparse", "tables", "random_sample")
+# The sanitizers keep freed memory, and TSan cannot start threads in a forked child.
+UNSUITED = "not emulated and not grow and not forked"
+
+
+class Environment:
+    def __init__(self, folder):
+        self.folder = folder
+        self.run(sys.executable, "-m", "venv", "env")
+
+    def run(self, *command, **variables):
+        subprocess.run(command, cwd=self.folder, env=os.environ | variables, check=True)
+
+    def module(self, *arguments, **variables):
+        self.run(self.folder / "env/bin/python", "-m", *arguments, **variables)
+
+    def install(self, *arguments, **variables):
+        self.module("pip", "install", "--quiet", *arguments, **variables)
+
+    def build(self, *settings, **variables):
+        self.install(CHECKOUT, f"-Cbuild-dir={self.folder}/build", *settings, **variables)
+
+    def use(self):
+        self.module("samebits", "selftest")
+        self.run(self.folder / "env/bin/samebits", "demo")
+        if not list(self.folder.glob("env/lib/*/site-packages/samebits/py.typed")):
+            sys.exit("py.typed was not installed.")
+
+
+def packaged(env, kind, pattern):
+    env.install("build")
+    env.module("build", kind, f"-Cbuild-dir={env.folder}/build", "--outdir", "dist", CHECKOUT)
+    env.install(*env.folder.glob(f"dist/{pattern}"))
+    env.use()
+
+
+def git(env):
+    env.install(f"git+{CHECKOUT.as_uri()}")
+    env.use()
+
+
+def clang(env):
+    env.build(CXX="clang++")
+    env.use()
+
+
+def sanitized(env, library, sanitizers):
+    flags = f"-g1 -fsanitize={sanitizers} -fno-sanitize-recover=all"
+    env.build(
+        "-Cinstall.strip=false", "-Ccmake.build-type=None", CXX="g++", CXXFLAGS=f"-O1 {flags}"
+    )
+    env.install("pytest", "hypothesis", "gmpy2")
+    # Python itself is not instrumented, so the run times must be loaded ahead of it.
+    paths = (
+        subprocess.check_output(["g++", f"-print-file-name={name}.so"], text=True).strip()
+        for name in (library, "libstdc++")
+    )
+    variables = {
+        "LD_PRELOAD": " ".join(paths),
+        "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
+        "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1",
+        "PYTHONMALLOC": "malloc",
+        "SAMEBITS_NUM_THREADS": "3",
+        "OPENBLAS_NUM_THREADS": "1",  # its own threads would look like races
+    }
+    env.module("samebits", "selftest", **variables)
+    tests = (CHECKOUT / f"tests/test_{name}.py" for name in NATIVE_TESTS)
+    env.module("pytest", "-q", "--capture=sys", "-k", UNSUITED, *tests, **variables)
+
+
+def aarch64(env):
+    version, arm = "{}.{}".format(*sys.version_info), env.folder / "arm"
+    packages = arm / f"lib/python{version}/site-packages"
+    channel = "--override-channels", "--channel=conda-forge", "--platform=linux-aarch64"
+    env.run("micromamba", "create", "-qy", "--prefix", arm, *channel, f"python={version}")
+    tags = [f"--platform=manylinux_2_{minor}_aarch64" for minor in (17, 27, 28)]
+    binary = "--only-binary=:all:", "--no-compile", f"--target={packages}"
+    env.install(*binary, *tags, *PROJECT["project"]["dependencies"])
+    settings = {"CMAKE_SYSTEM_NAME": "Linux", "CMAKE_SYSTEM_PROCESSOR": "aarch64"}
+    settings["Python_INCLUDE_DIR"] = arm / f"include/python{version}"
+    env.build(
+        "--no-deps",
+        "-Cinstall.strip=false",
+        *(f"-Ccmake.define.{name}={value}" for name, value in settings.items()),
+        CXX="aarch64-linux-gnu-g++",
+    )
+    (built,) = env.folder.glob("env/lib/*/site-packages/samebits")
+    (native,) = Path(shutil.copytree(built, packages / "samebits")).glob("_native*.so")
+    native.rename(native.with_name("_native.so"))
+    python = "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", arm / "bin/python"
+    env.run(*python, "-m", "samebits", "selftest")
+
+
+WAYS = {
+    "wheel": lambda env: packaged(env, "--wheel", "*.whl"),
+    "sdist": lambda env: packaged(env, "--sdist", "*.tar.gz"),
+    "git": git,
+    "clang": clang,
+    "asan": lambda env: sanitized(env, "libasan", "address,undefined"),
+    "tsan": lambda env: sanitized(env, "libtsan", "thread"),
+    "aarch64": aarch64,
+}
+
+if __name__ == "__main__":
+    if not sys.argv[1:] or set(sys.argv[1:]) - WAYS.keys():
+        sys.exit(__doc__)
+    for way in sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as folder:
+            WAYS[way](Environment(Path(folder)))
+        print(f"{way}: passed", flush=True)
