@@ -200,6 +200,16 @@ def exact(x, y):
                 lambda x: oracle.multiply(oracle.add(one, x), oracle.subtract(one, x)),
             )
         )
+    if hasattr(lax, "fmuladd"):
+        cases += [
+            *(Case(f.__name__, f, (x, y, x[::-1]), oracle.fma) for f in (lax.fma, lax.fmuladd)),
+            Case(
+                "polynomial",
+                lambda x, y: lax.polynomial(x, [y, 1, y]),
+                (x, y),
+                lambda x, y: oracle.fma(oracle.fma(y, x, one), x, y),
+            ),
+        ]
     return cases
 
 

@@ -164,6 +164,7 @@ def test_every_listed_primitive_has_a_case():
     ):
         cases += group(x, x)
     untested = jax_mode.operators().keys() - {case.primitive for case in cases}
-    absent = {name for name in ("log2", "one_minus_square") if not hasattr(jax.lax, name)}
+    newer = "log2", "one_minus_square", "fma", "fmuladd", "polynomial"
+    absent = {name for name in newer if not hasattr(jax.lax, name)}
     absent |= {"closed_call", "eval_jaxpr"} - {SCAN_BODY}
     assert untested == absent | {"random_gamma"}  # which test_jax_mode_programs.py has

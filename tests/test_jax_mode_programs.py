@@ -78,7 +78,8 @@ def test_training_gives_the_committed_weights(platform):
     with mode(platform):
         weights, losses = run(lambda: jax_training.train(20, jax_training.Size()))
     assert losses[0] > 2 > 0.5 > losses[-1]
-    assert sb.fingerprint(weights)[:16] == "5805d42b08a27c07"
+    newer = jax.__version_info__ >= (0, 12)  # its derivative of erfc is another formula
+    assert sb.fingerprint(weights)[:16] == ("53e9ab1e93f51ced" if newer else "5805d42b08a27c07")
 
 
 def test_keys_keep_their_meaning():

@@ -23,6 +23,13 @@ def _rounded_once(function: Callable[..., Array]) -> Rule:
     return lambda *operands, out, **_: function(*operands, dtype=out.dtype)
 
 
+def _polynomial(x: Array, *coefficients: Array, out: Any, **_: Any) -> Array:
+    *others, total = coefficients
+    for coefficient in reversed(others):
+        total = _ops.fma(total, x, coefficient, dtype=out.dtype)
+    return jnp.broadcast_to(total, out.shape)
+
+
 def _in_float64(formula: Callable[..., Array]) -> Rule:
     def rule(*operands: Array, out: Any, **_: Any) -> Array:
         return formula(*(x.astype(np.float64) for x in operands)).astype(out.dtype)
@@ -112,6 +119,8 @@ RULES: dict[str, Rule] = {
     **{name: _rounded_once(getattr(_ops, name)) for name in (*_SAME_NAMES, "pow")},
     "logistic": _rounded_once(_ops.sigmoid),
     "exp2": _rounded_once(partial(_ops.pow, 2.0)),
+    **dict.fromkeys(("fma", "fmuladd"), _rounded_once(_ops.fma)),
+    "polynomial": _polynomial,
     "erf_inv": _erf_inv,
     "tan": _in_float64(lambda x: lax.sin(x) / lax.cos(x)),
     "sinh": _in_float64(_odd(_sinh)),

@@ -1,4 +1,4 @@
-"""Every use of JAX's private interface. It is tested with JAX 0.10 and 0.11."""
+"""Every use of JAX's private interface. It is tested with JAX 0.10 to 0.12."""
 
 import dataclasses
 import itertools
@@ -103,7 +103,7 @@ def intercept(
     """Send every primitive, even one defined later, through `lower`. Returns the undo."""
     if not all(hasattr(mlir, name) for name in ("_get_lowering_rules", "_platforms_for_eqn")):
         raise UnsupportedOperation(
-            f"reproducible() cannot reach into JAX {jax.__version__}. Install JAX 0.10 or 0.11."
+            f"reproducible() cannot reach into JAX {jax.__version__}. Install JAX 0.10 to 0.12."
         )
     patches = [_routing_lowerings(lower), *_refusing_older_executables(unsupported)]
     originals = [(owner, name, getattr(owner, name)) for owner, name, _wrapper in patches]
