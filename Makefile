@@ -8,7 +8,7 @@ CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulat
 
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 
-.PHONY: demo test test-models lint kernels format bench bench-gpu
+.PHONY: demo test test-models lint kernels format bench
 
 demo: .venv/.package
 	$(BIN)/samebits demo
@@ -37,27 +37,14 @@ format: .venv/.lint
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(CXX_FILES)
 
-bench: .venv/.package .venv/.test
-	$(BIN)/python benchmarks/cpu.py
-	$(BIN)/python benchmarks/matmul_cpu.py
-	$(BIN)/python benchmarks/montecarlo.py
-	$(BIN)/python benchmarks/functions_cpu.py
-	$(BIN)/python benchmarks/random_cpu.py
-	$(BIN)/mpiexec.gforker -n 2 $(BIN)/python -m mpi4py benchmarks/distributed.py
-
-bench-gpu: .venv/.package
-	$(BIN)/python benchmarks/gpu.py
-	$(BIN)/python benchmarks/matmul_gpu.py
-	$(BIN)/python benchmarks/montecarlo.py --gpu
-	$(BIN)/python benchmarks/functions_gpu.py
-	$(BIN)/python benchmarks/random_gpu.py
-	$(BIN)/python benchmarks/layers.py
+bench: .venv/.package .venv/.test .venv/.bench
+	$(BIN)/python benchmarks/run.py cpu
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 	$(PIP) "pip>=25.1"
 
-.venv/.build .venv/.test .venv/.lint .venv/.kernels .venv/.models: .venv/.%: pyproject.toml | $(BIN)/python
+.venv/.build .venv/.test .venv/.lint .venv/.kernels .venv/.models .venv/.bench: .venv/.%: pyproject.toml | $(BIN)/python
 	$(PIP) --group $*
 	@touch $@
 

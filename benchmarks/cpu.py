@@ -1,5 +1,6 @@
-"""samebits beside NumPy and SciPy on two threads. Arguments keep only rows that contain them."""
+"""samebits beside NumPy, SciPy and exact sums. Arguments keep only rows that contain them."""
 
+import math
 import os
 import sys
 from functools import partial
@@ -12,6 +13,7 @@ import numpy as np
 import scipy.sparse
 import scipy.sparse.linalg
 import workloads
+import xsum
 from timing import Row, report
 
 import samebits as sb
@@ -39,14 +41,39 @@ def reductions(threads, target):
                 yield Row(name, partial(sb.sum, matrix, axis), partial(matrix.sum, axis), None)
 
 
+def with_xsum(add, *arrays):
+    add(total := xsum.xsum_large_accumulator(), *arrays)
+    return xsum.xsum_round(total)
+
+
+def exact_peers():
+    """Both run on one thread, as we do here. xsum rounds each product of a dot."""
+    x, y = np.random.default_rng(0).standard_normal((2, SIZE))
+    ours, floats = partial(sb.sum, x), x.tolist()
+    assert ours() == math.fsum(floats) == with_xsum(xsum.xsum_add, x)
+    yield Row("sum, one thread, over math.fsum of a list", ours, partial(math.fsum, floats), None)
+    yield Row("sum, one thread, over xsum", ours, partial(with_xsum, xsum.xsum_add, x), None)
+    peer = partial(with_xsum, xsum.xsum_add_dot, x, y)
+    yield Row("dot, one thread, over xsum", partial(sb.dot, x, y), peer, None)
+    hard = inputs.cancelling(np, (SIZE,), np.float64)
+    peer = partial(with_xsum, xsum.xsum_add, hard)
+    yield Row("exact route: sum, one thread, over xsum", partial(sb.sum, hard), peer, None)
+
+
 def rows():
     yield from reductions("two threads", 1.0)
     with _settings.override(threads=1):
         yield from reductions("one thread", 1.5)
+        yield from exact_peers()
     rng = np.random.default_rng(0)
     index, values = rng.integers(0, 2**16, 2**26), rng.standard_normal(2**26, np.float32)
     ours = partial(sb.index_add, np.zeros(2**16, np.float32), index, values)
-    yield Row("index_add", ours, partial(np.bincount, index, values), 3)
+    yield Row(
+        "index_add, 2^26 into 2^16 bins, over bincount",
+        ours,
+        partial(np.bincount, index, values),
+        3,
+    )
     yield from workloads.sparse_products(np, scipy.sparse, 100, 10**6, 2)
     a = workloads.csr(scipy.sparse, inputs.stencil(np, 100, 7))
     yield workloads.cg_iterations(np, scipy.sparse.linalg.cg, a, "n = 1,000,000", 20, 2)

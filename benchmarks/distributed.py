@@ -26,7 +26,7 @@ import torch  # noqa: E402
 import torch.distributed as dist  # noqa: E402
 from inputs import stencil  # noqa: E402
 from mpi4py import MPI  # noqa: E402
-from timing import Row, report  # noqa: E402
+from timing import ROWS_FILE, Row, report  # noqa: E402
 
 import samebits as sb  # noqa: E402
 
@@ -152,6 +152,7 @@ def main(words):
         groups, passed = {"MPI": WORLD, "gloo": dist.group.WORLD}, True
         if WORLD.rank > 0:
             sys.stdout = open(os.devnull, "w")  # noqa: SIM115
+            os.environ.pop(ROWS_FILE, None)
         if words[:1] == ["matrices"]:
             passed = compare_solutions(groups, words[1:])
         else:

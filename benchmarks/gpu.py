@@ -54,12 +54,24 @@ def reductions():
     yield Row("sum, bfloat16", partial(sb.sum, half), half.sum, None)
 
 
-def deterministic_index_add(*arguments):
+def deterministically(function, *arguments):
     torch.use_deterministic_algorithms(True)
     try:
-        return torch.index_add(*arguments)
+        return function(*arguments)
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+def repeatable_peers():
+    """PyTorch's deterministic mode repeats on one GPU, but is not exact."""
+    bins, values = torch.zeros(2**16, device="cuda"), torch.randn(2**26, device="cuda")
+    index = torch.randint(2**16, (2**26,), device="cuda")
+    name, ours = "index_add, 2^26 into 2^16 bins", partial(sb.index_add, bins, index, values)
+    stock, mode = partial(torch.index_add, bins, 0, index, values), "PyTorch's deterministic mode"
+    yield Row(name, ours, stock, None)
+    yield Row(f"{name}, over {mode}", ours, partial(deterministically, stock), 0.25)
+    peer = partial(deterministically, torch.cumsum, values, 0)
+    yield Row(f"cumsum of 2^26, over {mode}", partial(sb.cumsum, values), peer, None)
 
 
 def solvers():
@@ -74,10 +86,7 @@ def solvers():
 
 def rows():
     yield from reductions()
-    bins, values = torch.zeros(2**16, device="cuda"), torch.randn(2**26, device="cuda")
-    index = torch.randint(2**16, (2**26,), device="cuda")
-    peer = partial(deterministic_index_add, bins, 0, index, values)
-    yield Row("index_add", partial(sb.index_add, bins, index, values), peer, 0.25)
+    yield from repeatable_peers()
     yield from workloads.sparse_products(cupy, cupyx.scipy.sparse, 200, 4 * 10**6, 1.0)
     yield from solvers()
     yield from workloads.small_calls(torch.randn(100, device="cuda"), "PyTorch", 40e-6)

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 from jax import lax
 from jax.experimental.sparse import BCOO, BCSR
-from timing import Row, report
+from timing import Row, record, report
 
 from samebits._modes import jax_mode
 from samebits._modes.session import Session
@@ -45,6 +45,12 @@ def workloads():
     x, a = normal(n), normal(side, side)
     yield f"x * y + 1, {n:,}", lambda x, y: x * y + 1, x, x + 1
     yield f"sum, {n:,}", jnp.sum, x
+    yield (
+        "segment_sum, 2^17 into 2^10 bins",
+        lambda values, index: jax.ops.segment_sum(values, index, 1 << 10),
+        x[: 1 << 17],
+        jnp.asarray(rng.integers(1 << 10, size=1 << 17)),
+    )
     yield f"softmax, {side} x {side}", jax.nn.softmax, a
     yield f"matmul, {side}", jnp.matmul, a, a
     yield (
@@ -90,7 +96,7 @@ def compiled(function, *arguments, options=None):
     return lambda: jax.block_until_ready(program(*arguments)), time.perf_counter() - started
 
 
-def rows(only, compile_times):
+def rows(only):
     for name, *work in workloads():
         if only and not any(word in name for word in only):
             continue
@@ -100,13 +106,15 @@ def rows(only, compile_times):
         undo = jax_mode.install(Session(strict=True))
         ours, seconds = compiled(*work)
         undo()
-        compile_times.append(f"| {name} | {seconds:.2f} s | {stock_seconds:.2f} s |")
         yield Row(name, ours, stock, None)
+        if "training" in name:
+            record("compiling that step", seconds, stock_seconds)
+        if ON_GPU and name.startswith(("segment_sum", "conv")):  # these change between runs
+            repeatable, _ = compiled(*work, options={"xla_gpu_deterministic_ops": True})
+            yield Row(f"{name}, over XLA's deterministic mode", ours, repeatable, None)
 
 
 if __name__ == "__main__":
     jax.config.update("jax_default_matmul_precision", "highest")  # no TF32
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, float32\n")
-    compile_times = []
-    report(rows(sys.argv[1:], compile_times), (), rounds=3)
-    print("\n| Compilation | samebits | Peer |\n|---|--:|--:|", *compile_times, sep="\n")
+    report(rows(sys.argv[1:]), (), rounds=3)

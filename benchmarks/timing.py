@@ -1,9 +1,13 @@
 """Times two callables in turn, in one process, and prints their ratio."""
 
+import json
+import os
 import statistics
 import time
 from collections.abc import Callable
 from typing import NamedTuple
+
+ROWS_FILE = "SAMEBITS_BENCHMARK_ROWS"  # the variable by which run.py collects the figures
 
 
 class Row(NamedTuple):
@@ -45,15 +49,24 @@ def report(rows, only, wait=lambda: None, rounds=7, pause=0.0, measure=measure):
         if only and not any(word in row.name for word in only):
             continue
         ours, *peer = measure(row, wait, rounds, pause)
-        figure = ours / peer[0] if peer else ours
-        cells = [_time(peer[0]), f"{figure:.2f}"] if peer else ["", ""]
-        target = "" if row.target is None else f"{row.target:g}" if peer else _time(row.target)
-        missed = " **missed**" if row.target is not None and figure > row.target else ""
-        print(
-            f"| {row.name} | {_time(ours)} | {' | '.join(cells)} | {target}{missed} |", flush=True
-        )
+        record(row.name, ours, peer[0] if peer else None, row.target)
 
 
-def _time(value):
+def record(name, ours, peer, target=None, unit="s"):
+    def spelled(value):
+        return time_in_words(value) if unit == "s" else f"{value:,.0f} {unit}"
+
+    figure = ours / peer if peer else ours
+    cells = [spelled(peer), f"{figure:.2f}"] if peer else ["", ""]
+    limit = "" if target is None else f"{target:g}" if peer else spelled(target)
+    missed = " **missed**" if target is not None and figure > target else ""
+    print(f"| {name} | {spelled(ours)} | {' | '.join(cells)} | {limit}{missed} |", flush=True)
+    if path := os.environ.get(ROWS_FILE):
+        with open(path, "a") as rows:
+            short = [x and float(f"{x:.4g}") for x in (ours, peer)]
+            print(json.dumps([name, *short, target, unit]), file=rows)
+
+
+def time_in_words(value):
     scale, unit = next((s, u) for s, u in ((1e6, "µs"), (1e3, "ms"), (1, "s")) if value * s < 999.5)
     return f"{value * scale:.3g} {unit}"

@@ -3,14 +3,16 @@
 It runs on a GPU if there is one. Arguments keep only rows that contain them.
 """
 
+import functools
 import os
 import sys
 
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
+os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # the deterministic mode needs it
 
 import torch
 import transformers
-from timing import Row, report
+from timing import Row, record, report
 
 import samebits as sb
 
@@ -51,20 +53,31 @@ def peak_mib(call):
     return torch.cuda.max_memory_allocated() / 2**20
 
 
-def rows(peaks):
+def deterministically(call):
+    torch.use_deterministic_algorithms(True)
+    try:
+        call()
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def rows(only):
     tokens = torch.randint(50257, (8 if ON_GPU else 2, 512), device="cuda" if ON_GPU else "cpu")
     for dtype in (torch.float32, torch.bfloat16)[: 1 + ON_GPU]:
         for what, stock, target in workloads(dtype, tokens):
             name, ours = f"{str(dtype)[6:]}, {what}", sb.reproducible()(stock)
-            yield Row(name, ours, stock, target if dtype is torch.float32 else None)
+            target = target if dtype is torch.float32 else None
+            if only and not any(word in name for word in only):
+                continue
+            yield Row(name, ours, stock, target)
             if ON_GPU:
-                peaks[name] = peak_mib(ours), peak_mib(stock)
+                record(f"{name}: peak memory", *map(peak_mib, (ours, stock)), target and 1.5, "MiB")
+            if ON_GPU and "training" in name:
+                peer = functools.partial(deterministically, stock)
+                yield Row(f"{name}, over PyTorch's deterministic mode", ours, peer, None)
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("highest")
-    peaks = {}
-    report(rows(peaks), sys.argv[1:], torch.cuda.synchronize if ON_GPU else lambda: None, rounds=3)
-    for name, (ours, stock) in peaks.items():
-        print(f"Peak memory, {name}: {ours:.0f} MiB, {ours / stock:.2f} of stock's")
+    report(rows(sys.argv[1:]), (), torch.cuda.synchronize if ON_GPU else lambda: None, rounds=3)
