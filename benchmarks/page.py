@@ -13,6 +13,7 @@ from timing import time_in_words
 HERE = Path(__file__).resolve().parent
 RESULTS, PAGE = HERE / "results", HERE.parent / "docs" / "performance.md"
 DEVICES = {"gpu": "GPU", "cpu": "CPU"}
+SCALING = "Ten times the size"
 AREAS = {
     "Sums, sparse products and solvers": "{}",
     "Dense products": "matmul_{}",
@@ -24,6 +25,7 @@ AREAS = {
     "The checker": "checker",
     "Monte Carlo": "montecarlo",
     "Many ranks": "distributed",
+    SCALING: "scaling",
 }
 TYPE = re.compile(r", (b?float\d\d)(?=$|, \w+ threads?$)")
 VARIANT = re.compile(r", (axis \d|[NT][NT])\b")  # rows that differ only in this become a range
@@ -135,10 +137,11 @@ def draw_chart():
     import matplotlib
     from matplotlib.figure import Figure as Chart
 
+    areas = [area for area in AREAS if area != SCALING]
     chart = Chart(figsize=(9, 4.2), layout="constrained")
     panels = chart.subplots(1, 2, sharex=True, sharey=True)
     for panel, (device, title) in zip(panels, DEVICES.items(), strict=True):
-        for line, area in enumerate(AREAS):
+        for line, area in enumerate(areas):
             figures = figures_of(area).get(device, [])
             shown = [f for f in figures if f.peer and f.unit == "s"]
             shown = [f for f in shown if not OURSELVES.search(f.name)]
@@ -150,7 +153,7 @@ def draw_chart():
         panel.xaxis.set_major_formatter("{x:g}")
         panel.grid(color="#e4e7ec")
         panel.set_axisbelow(True)
-    panels[0].set_yticks(range(len(AREAS)), AREAS)
+    panels[0].set_yticks(range(len(areas)), areas)
     panels[0].invert_yaxis()
     with matplotlib.rc_context({"svg.hashsalt": "", "svg.fonttype": "none"}):
         chart.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None})

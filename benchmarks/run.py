@@ -22,7 +22,7 @@ from timing import ROWS_FILE
 HERE = Path(__file__).resolve().parent
 EVERYWHERE = ("torch_mode", "checker", "jax_mode", "montecarlo", "distributed")
 SCRIPTS = {
-    "cpu": ("cpu", "matmul_cpu", "functions_cpu", "random_cpu", *EVERYWHERE),
+    "cpu": ("cpu", "matmul_cpu", "functions_cpu", "random_cpu", "scaling", *EVERYWHERE),
     "gpu": ("gpu", "matmul_gpu", "functions_gpu", "random_gpu", "layers", *EVERYWHERE),
 }
 PEERS = {"numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch", "jax": "JAX", "cupy": "CuPy"}

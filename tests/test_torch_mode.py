@@ -403,3 +403,12 @@ def test_a_product_of_sparse_matrices_rounds_once(put, layout):
     product = put(a).to_sparse(layout=layout) @ put(b).to_sparse(layout=layout)
     assert product.layout is layout
     assert_bits(product.to_dense(), oracle.matmul(a, b))
+
+
+def test_a_gpus_generator_gives_the_cpus_seeds_in_any_order():
+    from samebits._modes.torch_mode.random import _seed_after
+
+    source = torch.Generator().manual_seed(5)
+    seeds = [torch.empty(1, dtype=torch.int64).random_(generator=source).item() for _ in range(40)]
+    order = [0, 1, 2, 2, 30, 31, 3, 0, 39]
+    assert [_seed_after(5, calls) for calls in order] == [seeds[calls] for calls in order]

@@ -89,5 +89,9 @@ def page_of(report: Report) -> str:
         sweep=_sweep(report.batch_sweep) if report.batch_sweep else None,
         bars=_bars,
         cells=_cells,
-        **{name: globals()[name] for name in ("WIDTH", "HEIGHT", "SWEEP_WIDTH", "OPEN", "CHARTED")},
+        WIDTH=WIDTH,
+        HEIGHT=HEIGHT,
+        SWEEP_WIDTH=SWEEP_WIDTH,
+        OPEN=OPEN,
+        CHARTED=CHARTED,
     )

@@ -15,21 +15,35 @@ from samebits.random import Generator
 draws = functools.partial(replaces, integers_too=True)
 
 CUDA_STEP = 4  # a CUDA generator's offset moves in fours
+MOST_TWINS = 64
+
+_twins: dict[tuple[int, int], Any] = {}  # CPU generators, by their seed and their calls so far
+
+
+def _seed_from(source: Any) -> int:
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=source))
+
+
+def _seed_after(seed: int, calls: int) -> int:
+    """What a CPU generator gives after so many calls. Keeping it saves drawing them all again."""
+    if (twin := _twins.pop((seed, calls), None)) is None:
+        twin = torch.Generator().manual_seed(seed)
+        torch.empty(calls, dtype=torch.int64, device="cpu").random_(generator=twin)
+    drawn = _seed_from(twin)
+    if len(_twins) >= MOST_TWINS:
+        _twins.clear()
+    _twins[seed, calls + 1] = twin
+    return drawn
 
 
 def next_generator(source: Any, device: Any = None) -> Generator:
     with torch._C._DisableTorchDispatch():
-        count = 1
-        if source is not None and source.device.type != "cpu":
-            # The seed that a CPU generator would give after as many calls.
-            count += source.get_offset() // CUDA_STEP
-            source.set_offset(count * CUDA_STEP)
-            source = torch.Generator().manual_seed(source.initial_seed())
-        seed = (
-            torch.empty(count, dtype=torch.int64, device="cpu")
-            .random_(generator=source)
-            .tolist()[-1]
-        )
+        if source is None or source.device.type == "cpu":
+            seed = _seed_from(source)
+        else:
+            calls = source.get_offset() // CUDA_STEP
+            source.set_offset((calls + 1) * CUDA_STEP)
+            seed = _seed_after(source.initial_seed(), calls)
         return Generator(seed, like=torch.empty(0, device=device or "cpu"))
 
 
