@@ -9,8 +9,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from samebits._io import _table, _text
-from samebits._io._aligned import parse_aligned
+from samebits._io import _rows, _table, _text
+from samebits._io._dialect import Cell, Dialect, has_cells
+from samebits._io._files import Malformed
 from samebits.montecarlo import compare, read
 from samebits.testing import assert_same_bits
 
@@ -220,25 +221,46 @@ def test_qmcpack_files(shared_data):
         assert lists(path) == expected
 
 
-@pytest.mark.parametrize("style", ["%19.10e", "%25.16e", "%26.18E", "%+.3e", "%11.6f"])
-def test_the_route_for_fixed_formats_rounds_as_python_does(style):
+HARD_DECIMALS = [
+    "9007199254740993.0",  # a tie
+    "9007199254740993.00000000000000000000000001",
+    "9007199254740993." + "0" * 800 + "1",
+    "2.2250738585072011e-308",
+    "2.4703282292062327e-324",
+    "2.4703282292062328e-324",
+    "1.7976931348623158e308",
+    "1.7976931348623159e308",
+    "-1.0e-999",
+    "-0.0",
+    "+.5",
+    "5.",
+]
+
+
+@pytest.mark.parametrize("style", ["%19.10e", "%.17g", "%26.18E", "%+.3e", "%11.6f", "%.40e"])
+@pytest.mark.parametrize("change", [("", ""), (".", ","), ("e", "D")])
+def test_every_decimal_is_correctly_rounded(file, style, change):
     rng = np.random.default_rng(0)
-    exponents = rng.integers(-30, 30, (500, 3)) if "f" not in style else 0
-    values = rng.uniform(-9, 9, (500, 3)) * 10.0**exponents
-    values[1] = 0.0, -0.0, 1.0
-    text = "".join(
-        f"{k + 100} " + " ".join(style % x for x in row) + "\n" for k, row in enumerate(values)
-    )
-    expected = [[float(cell) for cell in line.split()] for line in text.splitlines()]
-    assert_same_bits(parse_aligned(text, 4, "."), np.array(expected))
+    exponents = rng.integers(-320, 307, 1000) if "f" not in style else 0
+    cells = [style % x for x in rng.uniform(-9, 9, 1000) * 10.0**exponents]
+    cells[300:300] = HARD_DECIMALS
+    path = file("x;y\n" + "".join(f"{cell};1\n" for cell in cells).replace(*change))
+    assert_same_bits(read(path)["x"], np.array([float(cell) for cell in cells]))
 
 
-def test_the_route_for_fixed_formats_declines_or_is_right_after_any_change_of_a_character():
-    first, second = "  10 -1.50e+01  2.25e-01 7\n", "  11  9.75e-02 -1.00e+00 8\n"
-    taken = 0
-    for k, character in itertools.product(range(len(second)), "07 -+.,e#*\n"):
-        text = first + second[:k] + character + second[k + 1 :]
-        if (numbers := parse_aligned(text, 4, ".")) is not None:
-            assert numbers.tolist() == [list(map(float, x.split())) for x in text.splitlines()]
-            taken += 1
-    assert taken > 30
+@pytest.mark.parametrize("delimiter", [None, ",", ";", "\t"])
+def test_the_native_loop_agrees_with_python_after_any_change_of_a_character(delimiter):
+    cells = Cell.TEXT, *[Cell.NUMBER] * 4
+    dialect = Dialect(delimiter, delimiter == ";", list("abcde"), cells, 1)
+    row = (delimiter or " ").join(["vmc", ' "11"', "9.75D-02 ", "+1.5", "nan"])
+    row = row.replace(".", ",") if dialect.decimal_comma else row
+    for k, character in itertools.product(range(len(row)), ["", *'07 \t-+.,;ex#%*"(\0']):
+        line = row[:k] + character + row[k + 1 :]
+        outcomes = []
+        for parse in (_rows.parse_rows, _rows.parse_row):
+            try:
+                skipped = parse is _rows.parse_row and not has_cells(line)
+                outcomes.append(b"" if skipped else np.array(parse(line, 1, dialect)).tobytes())
+            except Malformed as fault:
+                outcomes.append(str(fault))
+        assert outcomes[0] == outcomes[1], line

@@ -18,7 +18,8 @@ Warn = Callable[[str, int], None]  # a problem and its line
 
 _DELIMITERS = (";", "\t", ",", "|", None)  # None is any white space
 _NUMBER = re.compile(
-    r"[-+\u2212]?((\d+[.,]?\d*|[.,]\d+)([ed][-+\u2212]?\d+)?|nan|inf(inity)?)", re.I
+    r"[-+\u2212]?((\d+([.,]\d*)?|[.,]\d+)([ed][-+\u2212]?\d+)?|nan(\(\w*\))?|inf(inity)?)",
+    re.I | re.ASCII,
 )
 _LIKE_A_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,' \u00a0\u202f]*([ed][-+]?\d*)?|\*+", re.I)
 # With a unit, brackets or the like, but no date.
@@ -70,7 +71,7 @@ def without_comment(line: str) -> str:
 def split(line: str, delimiter: str | None) -> list[str]:
     if '"' not in line:
         return [cell.strip() for cell in line.rstrip("\n").split(delimiter)]
-    line = line.rstrip("\n") if delimiter else line.strip().replace("\t", " ")
+    line = line.rstrip("\n") if delimiter == "\t" else line.strip().replace("\t", " ")
     try:
         cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
     except csv.Error:

@@ -1,6 +1,5 @@
 """Named columns of numbers, from delimited text or .npy, in linear time and memory."""
 
-import csv
 import itertools
 import re
 import warnings
@@ -11,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits._io._aligned import parse_aligned
 from samebits._io._dialect import (
     Cell,
     Dialect,
@@ -19,12 +17,12 @@ from samebits._io._dialect import (
     Warn,
     find_dialect,
     has_cells,
-    not_a_number,
     split,
     without_comment,
 )
 from samebits._io._files import FilePath, Kind, Malformed, opened
 from samebits._io._npy import read_npy
+from samebits._io._rows import parse_row, parse_rows
 from samebits._io._text import TextReader, quoted
 
 Table = dict[str, NDArray[np.float64]]
@@ -87,9 +85,8 @@ def _read_text(text: TextReader, warn: Warn) -> Table:
     used = [k for k, kind in enumerate(dialect.cells) if kind is Cell.NUMBER]
     pieces: list[list[NDArray[np.float64]]] = [[] for _ in used]
     for first_line, chunk in _without_cut_line(chunks, dialect, warn):
-        numbers = _parse(chunk, first_line, dialect)
-        for column, k in zip(pieces, used, strict=True):
-            column.append(numbers[:, k].copy())
+        for column, values in zip(pieces, parse_rows(chunk, first_line, dialect).T, strict=True):
+            column.append(values.copy())
     # Each column's pieces are freed as it is joined, so the table is never held twice.
     return {dialect.names[k]: np.concatenate(pieces.pop(0)) for k in used}
 
@@ -111,7 +108,7 @@ def _without_cut_line(
         is_cut = len(cells) < len(dialect.cells)
         if not is_cut and not chunk.endswith("\n"):
             shortened = _is_shortened(last, recent, dialect)
-            is_cut = bool(shortened) or _load(without_comment(last), dialect) is None
+            is_cut = bool(shortened) or not _is_row(last, dialect)
             if shortened is None and not is_cut:
                 warn("the last line has no end, so check that its last number is whole.", number)
         if is_cut:
@@ -134,76 +131,8 @@ def _is_shortened(last: str, recent: list[str], dialect: Dialect) -> bool | None
     return None
 
 
-def _parse(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.float64]:
-    if "#" not in chunk and (numbers := _load_rows(chunk, dialect)) is not None:
-        return numbers
-    rows = []
-    for number, line in enumerate(chunk.split("\n"), first_line):
-        is_row = has_cells(line)
-        if not is_row or line.lstrip(' \t,;|"')[0] not in "+-.0123456789":
-            names = dialect.names_in(line) if line.strip() else None
-            if names and sorted(names) == sorted(dialect.names):
-                if names != dialect.names:
-                    raise Malformed("the columns change their order here. Split the file.", number)
-                continue  # a restarted job has written its header again
-        if is_row:
-            rows.append(Line(number, without_comment(line)))
-    numbers = _load("\n".join(row.text for row in rows), dialect)
-    if numbers is None:
-        bad = next((row for row in rows if _load(row.text, dialect) is None), rows[0])
-        raise Malformed(_complaint(bad.text, dialect), bad.number)
-    return numbers
-
-
-def _load_rows(chunk: str, dialect: Dialect) -> NDArray[np.float64] | None:
-    first_row = _load(chunk[: chunk.find("\n") + 1], dialect)
-    if first_row is not None and len(first_row) and set(dialect.cells) == {Cell.NUMBER}:
-        numbers = parse_aligned(chunk, len(dialect.cells), "," if dialect.decimal_comma else ".")
-        # Equal first rows show that both routes see the same fields.
-        if numbers is not None and numbers[0].tobytes() == first_row.tobytes():
-            return numbers
-    return _load(chunk, dialect)
-
-
-def _load(text: str, dialect: Dialect) -> NDArray[np.float64] | None:
-    """The numbers, or None unless every line is empty or a row of the table."""
-    delimiter = dialect.delimiter
-    if '"' in text:
-        lines = text.split("\n")
-        text, delimiter = "\n".join("\x1f".join(split(x, delimiter)) for x in lines), "\x1f"
-    if dialect.decimal_comma:
-        text = text.replace(".", "?").replace(",", ".")  # here a point would mark thousands
-    text = text.replace("D", "e").replace("d", "e").replace("\u2212", "-")
-    others: Any = {k: _SKIPPERS[kind] for k, kind in enumerate(dialect.cells) if kind in _SKIPPERS}
-    if not text.strip():
-        return np.empty((0, len(dialect.cells)))
+def _is_row(line: str, dialect: Dialect) -> bool:
     try:
-        numbers = np.loadtxt(
-            text.split("\n"), delimiter=delimiter, comments=None, converters=others or None, ndmin=2
-        )
-    except (ValueError, csv.Error):
-        return None
-    return numbers if numbers.shape[1] == len(dialect.cells) else None
-
-
-def _nothing(cell: str) -> float:
-    if cell.strip():
-        raise ValueError(cell)
-    return 0.0
-
-
-_SKIPPERS = {Cell.EMPTY: _nothing, Cell.TEXT: lambda cell: 0.0}
-
-
-def _complaint(line: str, dialect: Dialect) -> str:
-    cells = split(line, dialect.delimiter)
-    if len(cells) == len(dialect.cells):
-        single = Dialect(";", dialect.decimal_comma, [""], (Cell.NUMBER,), 0)
-        for cell, kind, name in zip(cells, dialect.cells, dialect.names, strict=True):
-            if kind is Cell.NUMBER and (not cell or _load(cell, single) is None):
-                return not_a_number(cell, name)
-    return (
-        f"expected {dialect.cells.count(Cell.NUMBER)} numbers, placed as on line "
-        f"{dialect.first_row}, but found {quoted(line)}. Correct the line, or start it with # if "
-        "it is a comment."
-    )
+        return bool(parse_row(line, 0, dialect))
+    except Malformed:
+        return False

@@ -1,6 +1,8 @@
 // samebits._native: runs the launches that Python planned, with the GIL released.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -14,6 +16,7 @@
 #include "cpu/float_mode.h"
 #include "cpu/kernels.h"
 #include "cpu/pool.h"
+#include "cpu/text_rows.h"
 #include "jobs/layout.h"
 
 namespace nb = nanobind;
@@ -131,6 +134,12 @@ u64 round_double(int type, double value) {
   return bits;
 }
 
+nb::tuple text_rows(std::string_view text, char delimiter, char mark, std::string_view cells) {
+  const TextRows rows(text, delimiter, mark, cells);
+  const nb::bytes numbers(rows.numbers.data(), rows.numbers.size() * sizeof(double));
+  return nb::make_tuple(numbers, rows.declined);
+}
+
 }  // namespace
 
 NB_MODULE(_native, m) {
@@ -150,4 +159,5 @@ NB_MODULE(_native, m) {
   });
   m.def("address_of", address_of);
   m.def("round_double", round_double);
+  m.def("text_rows", text_rows);
 }

@@ -1,0 +1,73 @@
+"""The rows of a table of text. A native loop takes the plain ones, and leaves the rest to this."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from samebits import _native
+from samebits._io._dialect import (
+    Cell,
+    Dialect,
+    has_cells,
+    kind_of,
+    not_a_number,
+    split,
+    without_comment,
+)
+from samebits._io._files import Malformed
+from samebits._io._text import quoted
+
+
+def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.float64]:
+    """A row for each line of the table, and a column for each of its cells that is a number."""
+    letters = "".join(kind.name[0] for kind in dialect.cells)
+    width, mark = dialect.cells.count(Cell.NUMBER), "," if dialect.decimal_comma else "."
+    data, declined = _native.text_rows(
+        chunk.replace("\u2212", "-"), dialect.delimiter or " ", mark, letters
+    )
+    numbers = np.frombuffer(data).reshape(-1, width)
+    lines = chunk.split("\n") if declined else []
+    places, rows = [], []
+    for offset, ahead in declined:
+        line, number = lines[offset], first_line + offset
+        if not _repeats_header(line, number, dialect) and has_cells(line):
+            rows.append(parse_row(line, number, dialect))
+            places.append(ahead // width)
+    return np.insert(numbers, places, rows, axis=0) if rows else numbers
+
+
+def parse_row(line: str, number: int, dialect: Dialect) -> list[float]:
+    cells = split(without_comment(line), dialect.delimiter)
+    if len(cells) != len(dialect.cells):
+        raise _misplaced(line, number, dialect)
+    row = []
+    for cell, kind, name in zip(cells, dialect.cells, dialect.names, strict=True):
+        if kind is Cell.NUMBER:
+            if kind_of(cell) is not kind or ("." if dialect.decimal_comma else ",") in cell:
+                raise Malformed(not_a_number(cell, name), number)
+            row.append(cell.lower().partition("(")[0].translate(_TO_PYTHON))
+        elif kind is Cell.EMPTY and cell:
+            raise _misplaced(line, number, dialect)
+    with _native.FloatMode():
+        return list(map(float, row))
+
+
+_TO_PYTHON = str.maketrans("d,\u2212", "e.-")
+
+
+def _repeats_header(line: str, number: int, dialect: Dialect) -> bool:
+    """A restarted job writes its header again."""
+    names = dialect.names_in(line)
+    if not names or sorted(names) != sorted(dialect.names):
+        return False
+    if names != dialect.names:
+        raise Malformed("the columns change their order here. Split the file.", number)
+    return True
+
+
+def _misplaced(line: str, number: int, dialect: Dialect) -> Malformed:
+    return Malformed(
+        f"expected {dialect.cells.count(Cell.NUMBER)} numbers, placed as on line "
+        f"{dialect.first_row}, but found {quoted(line)}. Correct the line, or start it with # if "
+        "it is a comment.",
+        number,
+    )
