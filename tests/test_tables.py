@@ -84,6 +84,12 @@ SPELLINGS = {
     "fortran": DAT.replace("0e+", "0D+").replace("5e+", "5d+"),
     "typographic minus": CSV.replace("-", "\u2212"),
     "header again": CSV.replace("\n2,", f"\n{HEADER}\n2,"),
+    "joined with marks": "\ufeff" + CSV.replace("\n2,", f"\n\ufeff{HEADER.upper()}\n2,"),
+    "ragged trailing delimiters": CSV.replace("1.25e+01", "1.25e+01,,"),
+    "plumed": "#! FIELDS " + CSV.replace(",", " "),
+    "markdown": "".join(
+        f"|{x}|\n" for x in CSV.replace("c\n", "c\n:-,--,-:\n").replace(",", "|").split()
+    ),
     "no last newline": CSV.rstrip(),
     "gzip": gzip.compress(DAT.encode()),
     "npy with fields": npy(np.rec.fromarrays(list(EXPECTED.values()), names=list(EXPECTED))),
@@ -105,6 +111,10 @@ def test_spellings(file, spelling):
         ("n,m\n1,5\n-2,25\n", {"n": [1, -2], "m": [5, 25]}),
         (",E\n0,1.5\n1,2.5\n", {"index": [0, 1], "E": [1.5, 2.5]}),
         ("MC step\tE (Ha)\n0\t1.5\n", {"MC step": [0], "E (Ha)": [1.5]}),
+        (",0,1\n0,1.5,2\n", {"index": [0], "column1": [1.5], "column2": [2]}),
+        ("# t (s) E (Ha)\n0 1.5\n", {"t (s)": [0], "E (Ha)": [1.5]}),
+        ("Kinetic,Hartree\n1,1.5\n", {"Kinetic": [1], "Hartree": [1.5]}),
+        ('n,"Local\nenergy"\n1,1.5\n', {"n": [1], "Local energy": [1.5]}),
         ("a;b\n1,234;2\n", {"a": [1.234], "b": [2]}),
         ("a b\n1 -inf\n2 0.1\n", {"a": [1, 2], "b": [-np.inf, 0.1]}),
         (npy(np.float32([1.5, 2])), {"column1": [1.5, 2]}),
@@ -113,6 +123,12 @@ def test_spellings(file, spelling):
 )
 def test_other_shapes(file, content, expected):
     assert lists(file(content)) == expected
+
+
+def test_names_of_fields_may_be_any_text(file):
+    with pytest.warns(UserWarning, match="format 3.0"):
+        path = file(npy(np.zeros(2, [("\u0394E", "f8")])))
+    assert list(read(path)) == ["\u0394E"]
 
 
 def test_columns_match_in_any_order_and_case(file, tmp_path):
@@ -139,7 +155,14 @@ def test_a_last_line_cut_anywhere_is_dropped_with_a_warning(file, text):
         ("when,E\n2024-01-02 10:00,1.5\n", "line 2: left out column 'when'", ["E"]),
         ("# a b\n# by hand\n1 2\n", "line 2: took the names from here", ["by", "hand"]),
         ("Water run\n# a b\n1 2\n", "line 1: took .* line 2 fits too", ["Water", "run"]),
-        ("# made by hand\n1 2\n", "line 1: no line names the 2", ["column1", "column2"]),
+        ("# made by hand\n1 2\n3 4\n", "line 1: no line names the 2", ["column1", "column2"]),
+        ('"a" "b"\n"1" 1.5 2\n"2" 2.5 3\n', "line 1: .* one name short", ["index", "a", "b"]),
+        ("0,1\n1.5,2.5\n", "line 1: '0,1' may be column numbers", ["column1", "column2"]),
+        ("1 2 3\na b\n1 2\n3 4\n", "line 1: left out the numbers", ["a", "b"]),
+        ("a;b\n1.234;2\n", "line 2: took the point in '1.234'", ["a", "b"]),
+        ("a,note\n1.5\n2.5,\n3.5,\n4.5,restart\n", "left out column 'note'", ["a"]),
+        ("1.5 2.5\n", "line 1: .* along either axis", ["column1", "column2"]),
+        (npy(np.ones((1, 2))), "run: .* along either axis", ["column1", "column2"]),
     ],
 )
 def test_doubts_are_warnings(file, content, message, names):
@@ -161,6 +184,8 @@ def test_doubts_are_warnings(file, content, message, names):
         (DAT + "3 ****** 1\n", 5, "'******'"),
         (DAT + "3 1.0-100 1\n", 5, "'1.0-100'"),
         (DAT + "# step Kinetic Energy\n3 15 -17\n", 5, "change their order"),
+        (DAT + "# step Energy MPC\n3 -17 15\n", 5, "change their names"),
+        ("1.5 " * 50 + "\n", 1, "either axis"),
         (EUROPEAN + "3;1.234,5;1\n", 5, "thousands"),
         (EUROPEAN + "3;1.234;1\n", None, "decimal mark"),
         (f"{HEADER}\n0,oops,1\n{BODY}", 2, "'oops' in column 'Energy'"),
@@ -192,6 +217,8 @@ def test_faults_name_the_file_and_line(file, content, line, message):
         (b"\x89HDF\r\n\x1a\n\0", "CSV or .npy"),
         (b"PK\x03\x04", "zip archive"),
         (npy(np.ones((2, 50))), "either axis"),
+        (npy(np.zeros(2, [("e", "f8"), ("E", "f8")])), "2 columns are named 'e'"),
+        (b"\x93NUMPY\2\0\xff\xff\xff\xff{", "header is damaged"),
         (npy(np.ones((2, 2, 2))), "shape (2, 2, 2)"),
         (npy(np.ones(2) * 1j), "complex128"),
         (npy(np.ones(9))[:-8], "only 64"),

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from samebits._io._files import Malformed
 from samebits._io._text import quoted
 
-Warn = Callable[[str, int], None]  # a problem and its line
+Warn = Callable[[str, int | None], None]  # a problem and its line
 
 _DELIMITERS = (";", "\t", ",", "|", None)  # None is any white space
 _NUMBER = re.compile(
@@ -24,16 +24,23 @@ _NUMBER = re.compile(
 _LIKE_A_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,' \u00a0\u202f]*([ed][-+]?\d*)?|\*+", re.I)
 # With a unit, brackets or the like, but no date.
 _DRESSED_NUMBER = re.compile(
-    r"(?!\d\d?\.\d\d?\.\d)\W*\d[\d.,'\s]*([ed]?[-+]\d{3}|[ed][-+]?\d+)?\D*", re.I
+    r"(?!\d\d?\.\d\d?\.\d)\W*\d[\d.,'\s]*+([ed]?[-+]\d{3}|[ed][-+]?\d+)?\D*", re.I
 )
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # A spreadsheet's failed cells start with # too, and such a row must not pass for a comment.
 _FAILED_CELL = r"#(N/?A|NV\b|[A-Z/0]+[!?]|#+[;,\t])"
-_COMMENT_MARK = re.compile(rf'\s*"?(?!{_FAILED_CELL})(#+|%+|!+|//)')
+_COMMENT_MARK = re.compile(rf'[\s\ufeff]*"?(?!{_FAILED_CELL})(#+|%+|!+|//)')
 _TRAILING_COMMENT = re.compile(rf"\s(?!{_FAILED_CELL})#.*")
-_BLANK = ' \t\r\n,;|"\x1a'
-_UNIT_OR_RULE = re.compile(r"[(\[].*[)\]]|[-=_ ]*|hartrees?|a\.u\.|(?-i:Ha|eV|Ry)", re.I)
+_BLANK = ' \t\r\n,;|"\x1a\ufeff'
+_UNIT_OR_RULE = re.compile(
+    r"[(\[](?![-+]?[\d.,]++[)\]e]).*[)\]]|[-=_: ]*|hartrees?|a\.?u\.?|bohr|seconds?|k(cal|J)/mol"
+    r"|(?-i:m?(Ha|Eh|eV|Ry)|[mnpf]?s|sec)",
+    re.I,
+)
+_STARTS_WITH_A_DECIMAL = re.compile(r"\W{0,2}\d*[.,]\d")
+_CAPTION = re.compile(r"\s*((columns|fields)\s*:|(?-i:! *FIELDS)\s)", re.I)  # the last is PLUMED's
 _MISSING = ("na", "n/a", "null", "none", "-", "?")
+_INDEX = re.compile(r"\W*index\s", re.I)  # as QMCPACK's headers start
 
 
 class Line(NamedTuple):
@@ -58,6 +65,9 @@ class Dialect:
     def names_in(self, line: str) -> list[str] | None:
         return _names(line, self.delimiter, self.cells)
 
+    def lacks_numbers(self, row: list[str]) -> bool:
+        return Cell.NUMBER in self.cells[len(row) :]
+
 
 def has_cells(line: str) -> bool:
     """Neither blank nor a comment."""
@@ -79,6 +89,11 @@ def split(line: str, delimiter: str | None) -> list[str]:
     return [cell.strip() for cell in cells]
 
 
+def fitted(row: list[str], count: int) -> list[str]:
+    """With `count` cells, if adding or dropping empty ones at its end can do that."""
+    return row if any(row[count:]) else row[:count] + [""] * (count - len(row))
+
+
 def kind_of(cell: str) -> Cell:
     return Cell.NUMBER if _NUMBER.fullmatch(cell) else Cell.TEXT if cell else Cell.EMPTY
 
@@ -98,6 +113,9 @@ def find_dialect(head: list[Line], warn: Warn) -> Dialect:
     rows = [line for line in lines if _fits(split(line.text, delimiter), cells)]
     above = [line for line in head if line.number < rows[0].number and line.text.strip(_BLANK)]
     first_row = rows[0].number
+    if above and _is_pandas_header(split(above[-1].text, delimiter), cells):
+        names = ["index", *(f"column{k}" for k in range(1, len(cells)))]
+        above[-1] = Line(above[-1].number, (delimiter or " ").join(names))
     while above and _is_spoilt_row(above[-1].text, delimiter, cells):
         first_row = above.pop().number  # its fault is reported like any other row's
 
@@ -105,10 +123,11 @@ def find_dialect(head: list[Line], warn: Warn) -> Dialect:
         delimiter = None
         if all(re.fullmatch(r"\s*[-+]?\d+,[-+]?\d+\s*", row.text) for row in rows):
             delimiter, cells = _one_column_or_two(above, rows[0])
-    names = _header(above, delimiter, cells, warn) or _default_names(above, rows[0], cells, warn)
+    names = _header(above, rows, delimiter, cells, warn) or _default_names(above, rows, cells, warn)
+    _check_no_rows_are_lost(above, warn)
     table = [Line(row.number, cell) for row in rows for cell in _numbers(row, delimiter, cells)]
-    _check_text_columns(rows, delimiter, cells, names, warn)
-    return Dialect(delimiter, _has_decimal_comma(table, delimiter), names, cells, first_row)
+    cells = _with_text_columns(rows, delimiter, cells, names, warn)
+    return Dialect(delimiter, _has_decimal_comma(table, delimiter, warn), names, cells, first_row)
 
 
 def _shape(line: str) -> tuple[str | None, tuple[Cell, ...]]:
@@ -126,9 +145,23 @@ def _shape(line: str) -> tuple[str | None, tuple[Cell, ...]]:
 
 
 def _fits(row: list[str], cells: tuple[Cell, ...]) -> bool:
+    row = fitted(row, len(cells))
     return len(row) == len(cells) and all(
         kind_of(cell) is kind for cell, kind in zip(row, cells, strict=True) if kind is Cell.NUMBER
     )
+
+
+def _is_pandas_header(row: list[str], cells: tuple[Cell, ...]) -> bool:
+    """Of a data frame whose columns have no names."""
+    return cells[0] is Cell.NUMBER and row == ["", *map(str, range(len(cells) - 1))]
+
+
+def _check_no_rows_are_lost(above: list[Line], warn: Warn) -> None:
+    for line in (line for line in above if has_cells(line.text)):
+        kinds = _shape(line.text)[1]
+        if Cell.NUMBER in kinds and Cell.TEXT not in kinds:
+            warn("left out the numbers from here to the header of the table below.", line.number)
+            return
 
 
 def _is_spoilt_row(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> bool:
@@ -154,84 +187,103 @@ def _one_column_or_two(above: list[Line], row: Line) -> tuple[str | None, tuple[
 
 def _names(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> list[str] | None:
     """One name for each cell, if the line can be a header."""
+    line = line.lstrip("\ufeff")  # files that were joined keep their byte-order marks
     mark = _COMMENT_MARK.match(line)
     text = line[mark.end() :] if mark else line
+    if caption := _CAPTION.match(text):
+        text = text[caption.end() :]
     ways = [split(text, delimiter)] if delimiter or len(cells) > 1 else [split(text, ";")]
     if mark or delimiter in (None, "\t"):  # such headers are often typed in another way
-        ways += [re.split(r"\s*\t\s*|\s{2,}", text.strip()), split(text, ","), text.split()]
+        with_units = re.findall(r"\S+(?: [(\[]\S*[)\]])?", text)
+        ways += [re.split(r"\s{2,}|\t", text.strip()), split(text, ","), with_units]
     used = [k for k, kind in enumerate(cells) if kind is not Cell.EMPTY]
     for names in ways:
         if len(names) == len(used) and all(names):
-            names = [names[used.index(k)] if k in used else "" for k in range(len(cells))]
-        if len(names) == len(cells):
+            placed = dict(zip(used, names, strict=True))
+            names = [placed.get(k, "") for k in range(len(cells))]
+        names = fitted(names, len(cells))
+        if len(names) == len(cells) and not _gives_units(names):
             if cells[0] is not Cell.EMPTY and len(used) > 1 and not names[0]:
                 names[0] = "index"  # as pandas and R leave it
             if all(_is_name(names[k]) for k in used):
-                return names
+                return None if all(names[k].lower() in _MISSING for k in used) else names
     return None
 
 
 def _is_name(cell: str) -> bool:
-    if (
-        _LIKE_A_NUMBER.fullmatch(cell)
-        or _UNIT_OR_RULE.fullmatch(cell)
-        or re.match(_FAILED_CELL, cell)
-    ):
+    if _LIKE_A_NUMBER.fullmatch(cell) or _STARTS_WITH_A_DECIMAL.match(cell):
         return False
-    return kind_of(cell) is Cell.TEXT and cell.lower() not in _MISSING
+    return kind_of(cell) is Cell.TEXT and not re.match(_FAILED_CELL, cell)
+
+
+def _gives_units(row: list[str]) -> bool:
+    """Or is a rule. One such cell among others may be a name, like that of the Hartree term."""
+    units = [bool(_UNIT_OR_RULE.fullmatch(cell)) for cell in row if cell]
+    return 2 * sum(units) > len(units) and not any(kind_of(cell) is Cell.NUMBER for cell in row)
 
 
 def _header(
-    above: list[Line], delimiter: str | None, cells: tuple[Cell, ...], warn: Warn
+    above: list[Line], rows: list[Line], delimiter: str | None, cells: tuple[Cell, ...], warn: Warn
 ) -> list[str] | None:
     plain = [
         line
         for line in above
-        if has_cells(line.text)
-        and not all(map(_UNIT_OR_RULE.fullmatch, split(line.text, delimiter)))
+        if has_cells(line.text) and not _gives_units(split(line.text, delimiter))
     ]
-    comments = [line for line in above if not has_cells(line.text)]
     # The last line that is no comment must be the header or lie above it, or a row would be lost.
-    below = [line for line in comments if not plain or line.number > plain[-1].number]
+    start = plain[-1].number if plain else 0
+    below = [line for line in above if line.number > start and not has_cells(line.text)]
     fitting = {line: names for line in above if (names := _names(line.text, delimiter, cells))}
-    candidates = [line for line in plain[-1:] + below[::-1] if line in fitting]
-    if candidates:
-        line = candidates[0]
-        _check_distinct(fitting[line], line)
-        rivals = [other for other in fitting if abs(other.number - line.number) == 1]
-        if rivals := [other for other in rivals if has_cells(other.text) or other in below]:
+    if candidates := [line for line in plain[-1:] + below[::-1] if line in fitting]:
+        line = next((line for line in candidates if _INDEX.match(line.text)), candidates[0])
+        names = fitting[line]
+        check_distinct(names, line.number)
+        rivals = [other for other in candidates + plain[-2:] if fitting.get(other, names) != names]
+        if rivals and not _INDEX.match(line.text):
             warn(f"took the names from here, though line {rivals[0].number} fits too.", line.number)
-        return fitting[line]
-    if plain:
-        count = len(cells) - cells.count(Cell.EMPTY)
-        raise Malformed(
-            f"expected {count} column names or a row like those below, but found "
-            f"{quoted(plain[-1].text)}. Correct the line, or start it with # if it is a title. "
-            "Decimal commas need semicolons or tabs between the numbers.",
-            plain[-1].number,
-        )
-    return None
+        return names
+    if not plain:
+        return None
+    line, count = plain[-1], len(cells) - cells.count(Cell.EMPTY)
+    if _is_numbered(rows, delimiter) and (names := _names(line.text, delimiter, cells[1:])):
+        warn("this line is one name short, so the first column is taken as an index.", line.number)
+        check_distinct(["index", *names], line.number)
+        return ["index", *names]
+    raise Malformed(
+        f"expected {count} column names or a row like those below, but found "
+        f"{quoted(line.text)}. Correct the line, or start it with # if it is a title. "
+        "Decimal commas need semicolons or tabs between the numbers.",
+        line.number,
+    )
 
 
-def _check_distinct(names: list[str], line: Line) -> None:
+def _is_numbered(rows: list[Line], delimiter: str | None) -> bool:
+    """As R's write.table and a printed data frame are, with no name above the numbers."""
+    cells = [split(row.text, delimiter) for row in rows]
+    counts = ([str(k + start) for k in range(len(rows))] for start in (0, 1))
+    return len(rows) > 1 and any(cells[0][1:]) and [row[0] for row in cells] in counts
+
+
+def check_distinct(names: list[str], line: int | None) -> None:
     for name, count in Counter(name.casefold() for name in names if name).items():
         if count > 1:
+            otherwise = ", or start the line with # if it gives units" if line else ""
             raise Malformed(
-                f"{count} columns are named {name!r}, ignoring case. Rename them, or start the "
-                "line with # if it gives units.",
-                line.number,
+                f"{count} columns are named {name!r}, ignoring case. Rename them{otherwise}.", line
             )
 
 
-def _default_names(above: list[Line], row: Line, cells: tuple[Cell, ...], warn: Warn) -> list[str]:
-    count = len(cells) - cells.count(Cell.EMPTY)
-    if count > 2 and re.split(r"[\s,;|]+", row.text.strip()) == [str(k) for k in range(count)]:
-        raise Malformed(
-            f"{quoted(row.text)} may be column numbers or data. Put column names on top.",
-            row.number,
-        )
+def _default_names(
+    above: list[Line], rows: list[Line], cells: tuple[Cell, ...], warn: Warn
+) -> list[str]:
+    count, row = len(cells) - cells.count(Cell.EMPTY), rows[0]
+    if re.split(r"[\s,;|]+", row.text.strip()) == [str(k) for k in range(count)]:
+        doubt = f"{quoted(row.text)} may be column numbers or data."
+        if count > 2:
+            raise Malformed(f"{doubt} Put column names on top.", row.number)
+        warn(f"{doubt} It was taken as data.", row.number)
     if above and count > 1:
-        if re.match(r"\W*index\s", above[-1].text, re.I):
+        if _INDEX.match(above[-1].text):
             raise Malformed(
                 f"the header does not name the {count} columns below it. Correct it, with a space "
                 "between names.",
@@ -242,15 +294,21 @@ def _default_names(above: list[Line], row: Line, cells: tuple[Cell, ...], warn: 
     return ["" if kind is Cell.EMPTY else f"column{next(numbers)}" for kind in cells]
 
 
-def _check_text_columns(
+def _with_text_columns(
     rows: list[Line], delimiter: str | None, cells: tuple[Cell, ...], names: list[str], warn: Warn
-) -> None:
-    for k in (k for k, kind in enumerate(cells) if kind is not Cell.NUMBER and names[k]):
-        column = [Line(row.number, split(row.text, delimiter)[k]) for row in rows]
+) -> tuple[Cell, ...]:
+    """The cells, where a named column that is mostly empty may hold remarks."""
+    others = [k for k, kind in enumerate(cells) if kind is not Cell.NUMBER and names[k]]
+    table = [fitted(split(row.text, delimiter), len(cells)) for row in rows] if others else []
+    kinds = list(cells)
+    for k in others:
+        column = [Line(row.number, found[k]) for row, found in zip(rows, table, strict=True)]
         if any(_DRESSED_NUMBER.fullmatch(cell.text) for cell in column):
             line, cell = next(cell for cell in column if kind_of(cell.text) is not Cell.NUMBER)
             raise Malformed(not_a_number(cell, names[k]), line)
         warn(f"left out column {names[k]!r}, which holds no numbers.", rows[0].number)
+        kinds[k] = Cell.TEXT
+    return tuple(kinds)
 
 
 def not_a_number(cell: str, name: str) -> str:
@@ -262,7 +320,7 @@ def not_a_number(cell: str, name: str) -> str:
     )
 
 
-def _has_decimal_comma(numbers: list[Line], delimiter: str | None) -> bool:
+def _has_decimal_comma(numbers: list[Line], delimiter: str | None, warn: Warn) -> bool:
     commas, points = ([cell for cell in numbers if mark in cell.text] for mark in ",.")
     if commas and points:
         raise Malformed(
@@ -276,4 +334,6 @@ def _has_decimal_comma(numbers: list[Line], delimiter: str | None) -> bool:
             "with decimal points and no thousands separators, or with semicolons between cells.",
             commas[0].number,
         )
+    if points and delimiter == ";" and all(_THOUSANDS.fullmatch(cell.text) for cell in points):
+        warn(f"took the point in {quoted(points[0].text)} for a decimal mark.", points[0].number)
     return bool(commas)

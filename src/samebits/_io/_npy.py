@@ -1,5 +1,6 @@
 """NumPy's .npy format. numpy.load would allocate whatever size the header claims."""
 
+import io
 import math
 from tokenize import TokenError
 from typing import IO, Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from samebits._io._files import Malformed
 
 _CHUNK_BYTES = 1 << 24
+_MAX_HEADER_BYTES = 1 << 16
 _SAVE_AGAIN = "Copy the file or save it again."
 
 
@@ -38,9 +40,16 @@ def read_npy(stream: IO[bytes]) -> NDArray[Any]:
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
-        if npy_format.read_magic(stream) == (1, 0):
+        version = npy_format.read_magic(stream)
+        if version == (1, 0):
             return npy_format.read_array_header_1_0(stream)
-        return npy_format.read_array_header_2_0(stream)
+        # NumPy would allocate the length that the header claims for itself, up to 4 GB.
+        length = stream.read(4)
+        header = length + stream.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
+        shape, fortran_order, dtype = npy_format.read_array_header_2_0(io.BytesIO(header))
+        if version == (3, 0) and dtype.names:  # which is 2.0 with names in UTF-8
+            dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        return shape, fortran_order, dtype
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise _bad_header(error) from None
 

@@ -7,6 +7,7 @@ from samebits import _native
 from samebits._io._dialect import (
     Cell,
     Dialect,
+    fitted,
     has_cells,
     kind_of,
     not_a_number,
@@ -15,6 +16,8 @@ from samebits._io._dialect import (
 )
 from samebits._io._files import Malformed
 from samebits._io._text import quoted
+
+_TO_PYTHON = str.maketrans("d,\u2212", "e.-")
 
 
 def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.float64]:
@@ -37,10 +40,10 @@ def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.floa
 
 def parse_row(line: str, number: int, dialect: Dialect) -> list[float]:
     cells = split(without_comment(line), dialect.delimiter)
-    if len(cells) != len(dialect.cells):
+    if len(fitted(cells, len(dialect.cells))) > len(dialect.cells) or dialect.lacks_numbers(cells):
         raise _misplaced(line, number, dialect)
     row = []
-    for cell, kind, name in zip(cells, dialect.cells, dialect.names, strict=True):
+    for cell, kind, name in zip(cells, dialect.cells, dialect.names, strict=False):
         if kind is Cell.NUMBER:
             if kind_of(cell) is not kind or ("." if dialect.decimal_comma else ",") in cell:
                 raise Malformed(not_a_number(cell, name), number)
@@ -51,17 +54,16 @@ def parse_row(line: str, number: int, dialect: Dialect) -> list[float]:
         return list(map(float, row))
 
 
-_TO_PYTHON = str.maketrans("d,\u2212", "e.-")
-
-
 def _repeats_header(line: str, number: int, dialect: Dialect) -> bool:
-    """A restarted job writes its header again."""
+    """A restarted job writes its header again, and may have other columns by then."""
     names = dialect.names_in(line)
-    if not names or sorted(names) != sorted(dialect.names):
+    if not names:
         return False
-    if names != dialect.names:
-        raise Malformed("the columns change their order here. Split the file.", number)
-    return True
+    old, new = ([name.casefold() for name in header] for header in (dialect.names, names))
+    if old != new and 2 * len(set(old) & set(new) - {""}) >= len(old):
+        change = "order" if sorted(old) == sorted(new) else "names"
+        raise Malformed(f"the columns change their {change} here. Split the file.", number)
+    return old == new
 
 
 def _misplaced(line: str, number: int, dialect: Dialect) -> Malformed:

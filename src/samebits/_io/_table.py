@@ -15,6 +15,7 @@ from samebits._io._dialect import (
     Dialect,
     Line,
     Warn,
+    check_distinct,
     find_dialect,
     has_cells,
     split,
@@ -27,25 +28,25 @@ from samebits._io._text import TextReader, quoted
 
 Table = dict[str, NDArray[np.float64]]
 
+MAX_UNNAMED_COLUMNS = 32  # in a table of fewer rows
 _HEAD_ROWS = 200
 _RECENT_ROWS = 50
 _ROWS_FOR_A_FORMAT = 8  # fewer may share their count of decimals by chance
 _FORMATS = "CSV or .npy"
-_TO_MANTISSA = re.compile(r"^[-+]?\d*")
 
 
 def read_table(path: FilePath) -> Table:
     """Read QMCPACK's .dat files, CSV, TSV or .npy. Whatever is left out gets a warning."""
     remarks = []
 
-    def warn(problem: str, line: int) -> None:
-        remarks.append(f"{path}, line {line}: {problem}")
+    def warn(problem: str, line: int | None) -> None:
+        remarks.append(f"{path}, line {line}: {problem}" if line else f"{path}: {problem}")
 
     with opened(path, _FORMATS) as (stream, kind):
         if kind is Kind.NPZ:
             raise Malformed(f"this is a zip archive, like .npz or .xlsx. Save it as {_FORMATS}.")
         if kind is Kind.NPY:
-            table = _columns_of(read_npy(stream))
+            table = _columns_of(read_npy(stream), warn)
         else:
             with closing(TextReader(stream)) as text:
                 table = _read_text(text, warn)
@@ -54,15 +55,13 @@ def read_table(path: FilePath) -> Table:
     return table
 
 
-def _columns_of(array: NDArray[Any]) -> Table:
+def _columns_of(array: NDArray[Any], warn: Warn) -> Table:
     if array.size == 0 or not 1 <= array.ndim <= (1 if array.dtype.names else 2):
         raise Malformed(f"the array has shape {array.shape}. Save a row for each block.")
-    if array.ndim == 2 and array.shape[1] > len(array):
-        raise Malformed(
-            f"the array has shape {array.shape}, so its blocks may lie along either axis. Save a "
-            "row for each block, with names for the columns if they outnumber the rows."
-        )
+    if array.ndim == 2:
+        _check_not_transposed(len(array), array.shape[1], None, warn)
     if array.dtype.names:
+        check_distinct(list(array.dtype.names), None)
         columns = {name: array[name] for name in array.dtype.names}
     else:
         columns = {f"column{k}": x for k, x in enumerate(array.reshape(len(array), -1).T, 1)}
@@ -72,9 +71,20 @@ def _columns_of(array: NDArray[Any]) -> Table:
     return {name: values.astype(np.float64) for name, values in columns.items()}
 
 
+def _check_not_transposed(rows: int, columns: int, line: int | None, warn: Warn) -> None:
+    """For a table without names. A short run may well have fewer blocks than columns."""
+    if columns > rows:
+        doubt = f"the shape is ({rows}, {columns}), so the blocks may lie along either axis."
+        if columns > MAX_UNNAMED_COLUMNS:
+            raise Malformed(f"{doubt} Save a row for each block, and name the columns.", line)
+        warn(f"{doubt} Each row was taken as a block.", line)
+
+
 def _read_text(text: TextReader, warn: Warn) -> Table:
     head, rows = [], 0
     while rows < _HEAD_ROWS and (line := text.next_line()):
+        if head and _continues_a_name(head[-1].text, line):
+            line = f"{head.pop().text.rstrip()} {line}"
         head.append(Line(text.line_number, line))
         rows += has_cells(line)
     dialect = find_dialect(head, warn)
@@ -87,8 +97,17 @@ def _read_text(text: TextReader, warn: Warn) -> Table:
     for first_line, chunk in _without_cut_line(chunks, dialect, warn):
         for column, values in zip(pieces, parse_rows(chunk, first_line, dialect).T, strict=True):
             column.append(values.copy())
+    if f"column{len(used)}" in dialect.names:
+        _check_not_transposed(sum(map(len, pieces[0])), len(used), dialect.first_row, warn)
     # Each column's pieces are freed as it is joined, so the table is never held twice.
     return {dialect.names[k]: np.concatenate(pieces.pop(0)) for k in used}
+
+
+def _continues_a_name(first: str, second: str) -> bool:
+    """A spreadsheet's cell may hold a line break, within quotes."""
+    if first.count('"') % 2 == 0 or '"' not in second or not has_cells(first):
+        return False
+    return first.rpartition('"')[2][:1].isalpha()
 
 
 def _without_cut_line(
@@ -105,7 +124,7 @@ def _without_cut_line(
     recent = list(filter(has_cells, f"{before}{whole}".split("\n")[-_RECENT_ROWS:]))
     if number > dialect.first_row and has_cells(last):
         cells = split(without_comment(last), dialect.delimiter)
-        is_cut = len(cells) < len(dialect.cells)
+        is_cut = dialect.lacks_numbers(cells)
         if not is_cut and not chunk.endswith("\n"):
             shortened = _is_shortened(last, recent, dialect)
             is_cut = bool(shortened) or not _is_row(last, dialect)
@@ -119,15 +138,17 @@ def _without_cut_line(
 
 def _is_shortened(last: str, recent: list[str], dialect: Dialect) -> bool | None:
     """Whether the line's last number has lost digits, or None if their count varies anyway."""
-    if dialect.cells[-1] is not Cell.NUMBER or last[-1] in ' "' or last != without_comment(last):
+    final = max(k for k, kind in enumerate(dialect.cells) if kind is Cell.NUMBER)
+    rows = [split(without_comment(line), dialect.delimiter) for line in (*recent, last)]
+    if len(rows[-1]) > final + 1 or last[-1] in ' \t"' or last != without_comment(last):
         return False
-    *tails, tail = (
-        re.sub(r"[-+\d]", "0", _TO_MANTISSA.sub("", split(line, dialect.delimiter)[-1]))
-        for line in (*map(without_comment, recent), last)
-    )
+    *cells, cell = (row[final].lstrip("+-") for row in rows if len(row) > final)
+    *tails, tail = (re.sub(r"[-+\d]", "0", x.lstrip("0123456789")) for x in (*cells, cell))
     is_fixed = len(set(tails)) == 1 and tails[0]
     if is_fixed and (len(tails) >= _ROWS_FOR_A_FORMAT or tails[0].strip(".,0") or tail == tails[0]):
         return len(tail) < len(tails[0])
+    if len(cells) >= _ROWS_FOR_A_FORMAT and len(cell) < min(map(len, cells)):
+        return True
     return None
 
 
