@@ -1,15 +1,17 @@
 """Monte Carlo output as programs write it and people save it. Nothing may be misread silently."""
 
+import ctypes
 import gzip
 import io
 import itertools
+import platform
 import re
 import tracemalloc
 
 import numpy as np
 import pytest
 
-from samebits._io import _rows, _table, _text
+from samebits._io import _rows, _table, _text, read_vector
 from samebits._io._dialect import Cell, Dialect, has_cells
 from samebits._io._files import Malformed
 from samebits.montecarlo import compare, read
@@ -273,6 +275,18 @@ def test_every_decimal_is_correctly_rounded(file, style, change):
     cells[300:300] = HARD_DECIMALS
     path = file("x;y\n" + "".join(f"{cell};1\n" for cell in cells).replace(*change))
     assert_same_bits(read(path)["x"], np.array([float(cell) for cell in cells]))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the constant is this processor's")
+def test_the_callers_rounding_mode_moves_no_number(file):
+    path, expected = file("0.1\n0.3\n0.7\n0.3 # declined\n"), np.array([0.1, 0.3, 0.7, 0.3])
+    set_rounding, upward = ctypes.CDLL(None).fesetround, 0x800
+    set_rounding(upward)
+    try:
+        found = read(path)["column1"], read_vector(path, 4)
+    finally:
+        set_rounding(0)
+    assert_same_bits(found, (expected, expected))
 
 
 @pytest.mark.parametrize("delimiter", [None, ",", ";", "\t"])

@@ -11,6 +11,8 @@ from io import BufferedReader
 from os import PathLike
 from typing import BinaryIO, cast
 
+from samebits._backends import default_float_mode
+
 FilePath = str | PathLike[str]
 
 UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
@@ -44,7 +46,8 @@ def opened(path: FilePath, formats: str = _MATRIX_FORMATS) -> Iterator[tuple[Bin
 
     `formats` is what to advise for a file of another kind.
     """
-    with ExitStack() as stack:
+    # Python's and NumPy's parsers of decimals follow the thread's rounding mode.
+    with default_float_mode(), ExitStack() as stack:
         stream: BufferedReader | gzip.GzipFile = stack.enter_context(open(path, "rb"))
         try:
             if stream.peek(_HEAD_BYTES).startswith(b"\x1f\x8b"):

@@ -50,8 +50,7 @@ def parse_row(line: str, number: int, dialect: Dialect) -> list[float]:
             row.append(cell.lower().partition("(")[0].translate(_TO_PYTHON))
         elif kind is Cell.EMPTY and cell:
             raise _misplaced(line, number, dialect)
-    with _native.FloatMode():
-        return list(map(float, row))
+    return list(map(float, row))
 
 
 def _repeats_header(line: str, number: int, dialect: Dialect) -> bool:

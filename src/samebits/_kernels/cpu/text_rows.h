@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cfenv>
 #include <charconv>
 #include <cstdlib>
 #include <string_view>
@@ -82,6 +83,8 @@ class TextRows {
     if (error != std::errc() || stop != cell.data() + cell.size()) return false;
 #else
     // For libc++, and libstdc++ before 11. Under a locale with decimal commas this only declines.
+    // glibc's strtod follows the x87 unit's rounding mode, which ScopedFloatMode leaves alone.
+    if (std::fegetround() != FE_TONEAREST) return false;
     if (cell.find_first_not_of("0123456789+-.eE") != cell.npos) return false;
     char copy[kMaxNumber] = {}, *stop;
     cell.copy(copy, cell.size());
