@@ -295,7 +295,7 @@ def test_the_native_loop_agrees_with_python_after_any_change_of_a_character(deli
     dialect = Dialect(delimiter, delimiter == ";", list("abcde"), cells, 1)
     row = (delimiter or " ").join(["vmc", ' "11"', "9.75D-02 ", "+1.5", "nan"])
     row = row.replace(".", ",") if dialect.decimal_comma else row
-    for k, character in itertools.product(range(len(row)), ["", *'07 \t-+.,;ex#%*"(\0']):
+    for k, character in itertools.product(range(len(row)), ["", *'07 \t-+.,;ex#%*"(\0\x1f\xa0']):
         line = row[:k] + character + row[k + 1 :]
         outcomes = []
         for parse in (_rows.parse_rows, _rows.parse_row):

@@ -2,6 +2,7 @@
 
 import io
 import math
+import warnings
 from tokenize import TokenError
 from typing import IO, Any
 
@@ -17,7 +18,8 @@ _SAVE_AGAIN = "Copy the file or save it again."
 
 
 def read_npy(stream: IO[bytes]) -> NDArray[Any]:
-    shape, fortran_order, dtype = _read_header(stream)
+    with warnings.catch_warnings(action="ignore"):  # of old spellings that are read all the same
+        shape, fortran_order, dtype = _read_header(stream)
     if dtype.hasobject:
         raise Malformed(
             "the array holds pickled Python objects, which are unsafe to load. Save numbers with "
