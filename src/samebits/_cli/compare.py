@@ -13,7 +13,8 @@ from samebits._cli.exits import COULD_NOT_JUDGE, FINDING
 from samebits._cli.output import JsonFlag, print_json
 from samebits._cli.progress import busy
 from samebits.montecarlo import Comparison, Estimate, Verdict, read
-from samebits.montecarlo._compare import compare_columns, paired
+from samebits.montecarlo._compare import compare_columns
+from samebits.montecarlo._pairs import paired, partners
 
 _LINE_WIDTH = 100
 _STATUSES = {Verdict.DIFFER: FINDING, Verdict.INCONCLUSIVE: COULD_NOT_JUDGE}
@@ -55,7 +56,7 @@ def compare(
     if plot is not None:
         from samebits._cli.trace_plot import draw_comparison
 
-        draw_comparison(result, paired(*runs), labels).savefig(plot)
+        draw_comparison(result, paired(runs, partners(runs, labels)), labels).savefig(plot)
 
     remarks = list(dict.fromkeys(str(warning.message) for warning in caught))
     for remark in remarks:

@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from samebits.montecarlo import ColumnComparison, Comparison, Verdict
 from samebits.montecarlo._columns import Series
-from samebits.montecarlo._compare import Pairs
+from samebits.montecarlo._pairs import Pairs
 from samebits.montecarlo._significance import is_constant
 
 _MAX_TRACES, _MAX_BARS, _MAX_POINTS = 12, 30, 1000

@@ -3,6 +3,13 @@
 from samebits._io._arrays import read_array
 from samebits._io._files import FileFormatError
 from samebits._io._read import read_matrix, read_vector
-from samebits._io._table import read_table
+from samebits._io._table import MAX_UNNAMED_COLUMNS, read_table
 
-__all__ = ["FileFormatError", "read_array", "read_matrix", "read_table", "read_vector"]
+__all__ = [
+    "MAX_UNNAMED_COLUMNS",
+    "FileFormatError",
+    "read_array",
+    "read_matrix",
+    "read_table",
+    "read_vector",
+]

@@ -211,7 +211,7 @@ def _names(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> list[st
 
 
 def _is_name(cell: str) -> bool:
-    if _LIKE_A_NUMBER.fullmatch(cell) or _STARTS_WITH_A_DECIMAL.match(cell):
+    if _LIKE_A_NUMBER.fullmatch(cell) or _STARTS_WITH_A_DECIMAL.match(cell) or "\x1b" in cell:
         return False
     return kind_of(cell) is Cell.TEXT and not re.match(_FAILED_CELL, cell)
 

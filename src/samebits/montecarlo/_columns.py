@@ -1,5 +1,6 @@
 """A run as named columns, whatever it arrives in, and which of them are only bookkeeping."""
 
+import math
 import os
 import re
 from collections.abc import Iterable
@@ -12,15 +13,19 @@ from samebits import _arrays
 
 Series = NDArray[np.float64]
 
+_MIN_ROWS_TO_COUNT, _MIN_EVEN_SHARE, _STEP_TOLERANCE = 5, 0.9, 1e-3
+
 # Whole names, in lower case and without units or punctuation, so that BlockEnergy is no match.
-_COUNTED = "(block|step|iter|iteration|sweep|sample|walker|config|move|cycle|frame|epoch|row)s?"
+_COUNTED = "(block|step|iter|iteration|sweep|sample|walk(er)?|config|move|cycle|frame|epoch|row)s?"
 _BOOKKEEPING = re.compile(
-    rf"(mc|vmc|dmc|n|no|num|numof|number|numberof)?{_COUNTED}(id|index|no|num|number|count)?"
+    rf"((mc|vmc|dmc|n|no|num|numof|number|numberof|total)?{_COUNTED}(id|index|no|num|number|count)?"
     r"|index|idx|id|counts?|population|seed|rank|unnamed\d+"
     r"|(block|step|total|walker|sum|sumof)?(weights?|wt)"
     r"|(block|step|total|run|imaginary)?(cpu|gpu|wall|wallclock|elapsed)?"
-    r"(cpu|time|timing|elapsed|clock|duration|seconds)(s|sec|seconds|ms)?|timestamp|timestep|date"
-    r"|accept(ed|ance)?(ratio|rate)?|avgsentwalkers|trialenergy|diffeff|livingfraction"
+    r"(cpu|wall|time|timing|elapsed|clock|duration|secs?|seconds)(s|sec|seconds|ms)?"
+    r"|t(block|step|cpu|wall)|timestamp|timestep|date"
+    r"|n?(accept|reject)(ed|ance)?(ratio|rate)?|avgsentwalkers|trialenergy|diffeff|livingfraction)"
+    rf"(per({_COUNTED}|sec|second))?"
 )
 
 
@@ -53,6 +58,8 @@ def read(path: str | os.PathLike[str]) -> Columns:
 
 
 def as_columns(run: Any, label: str) -> Columns:
+    from samebits._io import MAX_UNNAMED_COLUMNS
+
     if isinstance(run, str | os.PathLike):
         return read(run)
     pairs: Iterable[tuple[Any, Any]]
@@ -62,6 +69,11 @@ def as_columns(run: Any, label: str) -> Columns:
         pairs = ((name, run[name]) for name in names)
     else:
         table = _on_host(run, label)
+        if table.ndim == 2 and table.shape[1] > max(len(table), MAX_UNNAMED_COLUMNS):
+            raise ValueError(
+                f"{label} has shape {table.shape}, so its blocks may lie along either axis. Pass "
+                "a row for each block, or series by name."
+            )
         pairs = ((f"column{k}", x) for k, x in enumerate(table.T if table.ndim > 1 else [table], 1))
     columns = Columns()
     for name, values in pairs:
@@ -101,11 +113,18 @@ def plain_name(name: str) -> str:
 
 def is_bookkeeping(name: str, *series: Series) -> bool:
     """An index, timing, weight or count, or a setting of the sampler."""
-    return bool(_BOOKKEEPING.fullmatch(plain_name(name))) or all(map(_counts_up, series))
+    if _BOOKKEEPING.fullmatch(plain_name(name)):
+        return True
+    steps = [_even_step(values) for values in series]
+    is_shared_axis = len(steps) > 1 and math.isclose(*steps, rel_tol=_STEP_TOLERANCE)
+    return is_shared_axis or all(step.is_integer() for step in steps)
 
 
-def _counts_up(values: Series) -> bool:
-    if len(values) < 5 or not np.isfinite(values).all():
-        return False
-    step = float(values[1] - values[0])
-    return step > 0 and step.is_integer() and bool((np.diff(values) == step).all())
+@np.errstate(all="ignore")
+def _even_step(values: Series) -> float:
+    """By how much the values rise from row to row, but for restarts. NaN if that varies."""
+    step = float(values[1] - values[0]) if len(values) >= _MIN_ROWS_TO_COUNT else 0
+    if not 0 < step < math.inf:
+        return math.nan
+    is_even = abs(np.diff(values) - step) <= _STEP_TOLERANCE * step
+    return step if is_even.mean() >= _MIN_EVEN_SHARE else math.nan

@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from samebits.montecarlo._blame import Blame
-from samebits.montecarlo._columns import Columns, Series, as_columns, is_bookkeeping
+from samebits.montecarlo._columns import Columns, Series, as_columns
 from samebits.montecarlo._estimate import Estimate, checked_equilibration, summarize, warm_up
+from samebits.montecarlo._excursions import find_excursion, on_excursions
+from samebits.montecarlo._pairs import Pairs, on_unpaired, paired, partners, spelled, to_judge
 from samebits.montecarlo._result import ColumnComparison, Comparison, Verdict, listed
 from samebits.montecarlo._significance import (
     Test,
@@ -20,8 +22,6 @@ from samebits.montecarlo._significance import (
     row_by_row,
     welch,
 )
-
-Pairs = dict[str, tuple[Series, Series]]
 
 
 def compare(
@@ -62,13 +62,10 @@ def compare_columns(
 ) -> Comparison:
     if not 0 < alpha < 1:
         raise ValueError(f"alpha is {alpha}, but must lie between 0 and 1. The default is 0.01.")
-    pairs = paired(*runs)
-    if not pairs:
-        have = (f"{label} has {', '.join(run)}" for label, run in zip(labels, runs, strict=True))
-        raise ValueError(f"the runs share no column: {'; '.join(have)}. Give them the same names.")
-    ignored = _spelled(ignore, runs)
-    judged = _judged(pairs, None if chosen is None else _spelled(chosen, runs), ignored)
-    unpaired = [] if chosen is not None else _unpaired(runs, labels, pairs, ignored)
+    names = partners(runs, labels)
+    pairs, ignored = paired(runs, names), spelled(ignore, runs, names)
+    judged = to_judge(pairs, None if chosen is None else spelled(chosen, runs, names), ignored)
+    unpaired = [] if chosen is not None else on_unpaired(runs, labels, names, ignored)
 
     cuts = [
         max(warm_up(pairs[name][side]) for name in judged)
@@ -83,10 +80,23 @@ def compare_columns(
     tests = {n: test for n in judged if (test := _test(pairs[n], *estimates[n], bool(witnesses)))}
     levels = holm_levels(tests, alpha)
     results = {name: ColumnComparison(*estimates[name], None) for name in pairs}
-    for name in judged:
-        results[name] = _judge(*estimates[name], tests.get(name), levels.get(name, 0), name in same)
-
     kept = [{name: pairs[name][side][cuts[side] :] for name in judged} for side in (0, 1)]
+    noisy = [[kept[side][n] for n in judged if _is_noisy(estimates[n][side])] for side in (0, 1)]
+    for name in judged:
+        test, level = tests.get(name), levels.get(name, 0)
+        results[name] = _judge(*estimates[name], test, level, name in same, noisy)
+
+    # Along one path the warm-up is shared too, so only the caller's cut counts.
+    path_start = (0 if equilibration is None else cuts[0]) if witnesses else None
+    undecided = [n for n in judged if results[n].verdict in (Verdict.AGREE, Verdict.INCONCLUSIVE)]
+    excursions = {
+        name: found
+        for name in undecided
+        if (found := find_excursion(pairs[name], estimates[name], labels, path_start))
+    }
+    for name, excursion in excursions.items():
+        results[name] = dataclasses.replace(results[name], verdict=excursion.verdict)
+
     blame = Blame(kept, labels, {name: results[name] for name in judged}, alpha)
     for name in blame.culprits + blame.unexplained:
         results[name] = dataclasses.replace(results[name], verdict=Verdict.DIFFER)
@@ -105,55 +115,12 @@ def compare_columns(
         suspects=blame.suspects,
         columns=results,
         alpha=alpha,
-        notes=blame.notes + notes + unpaired,
+        notes=on_excursions(excursions) + blame.notes + notes + unpaired,
     )
-
-
-def paired(a: Columns, b: Columns) -> Pairs:
-    """The columns of both runs, as the first spells them."""
-    if len(a) == len(b) == 1 and "column1" in (*a, *b):  # a bare series pairs with any other
-        return {name: (x, y) for name, x in a.items() for y in b.values()}
-    return {name: (values, b[name]) for name, values in a.items() if b.spelling(name) is not None}
 
 
 def _label(run: Any, otherwise: str) -> str:
     return str(run) if isinstance(run, str | os.PathLike) else otherwise
-
-
-def _spelled(names: Iterable[str], runs: tuple[Columns, Columns]) -> list[str]:
-    found = []
-    for name in [names] if isinstance(names, str) else names:
-        spelling = runs[0].spelling(name) or runs[1].spelling(name)
-        if spelling is None:
-            raise ValueError(f"there is no column {name!r}. Choose from: {', '.join(runs[0])}.")
-        found.append(spelling)
-    return found
-
-
-def _judged(pairs: Pairs, chosen: list[str] | None, ignored: list[str]) -> list[str]:
-    if chosen is None:
-        chosen = [name for name, pair in pairs.items() if not is_bookkeeping(name, *pair)]
-    if missing := [name for name in chosen if name not in pairs]:
-        raise ValueError(f"only one run has {listed(missing)}. Choose from: {', '.join(pairs)}.")
-    judged = [name for name in pairs if name in chosen and name not in ignored]
-    if not judged:
-        raise ValueError(
-            f"nothing is left to judge: the shared columns, {', '.join(pairs)}, are bookkeeping "
-            "or ignored. Name the ones to judge with columns= or --column."
-        )
-    return judged
-
-
-def _unpaired(
-    runs: tuple[Columns, Columns], labels: tuple[str, str], pairs: Pairs, ignored: list[str]
-) -> list[str]:
-    notes = []
-    for run, label in zip(runs, labels, strict=True):
-        known = {name.casefold() for name in (*pairs, *ignored)}
-        alone = [n for n in run if n.casefold() not in known and not is_bookkeeping(n, run[n])]
-        if alone and len(run) > 1:
-            notes.append(f"Not compared, being only in {label}: {listed(alone)}.")
-    return notes
 
 
 def _equal_rows(x: Series, y: Series) -> int:
@@ -172,14 +139,14 @@ def _test(pair: tuple[Series, Series], a: Estimate, b: Estimate, one_path: bool)
 
 
 def _judge(
-    a: Estimate, b: Estimate, test: Test | None, level: float, same: bool
+    a: Estimate, b: Estimate, test: Test | None, level: float, same: bool, noisy: list[list[Series]]
 ) -> ColumnComparison:
     p_value = threshold = math.nan
     if test:
         p_value, threshold = test.p_value, test.least_difference(level)
         differs, sure = p_value < level, a.reliable and b.reliable
     elif is_constant(a) and is_constant(b):
-        threshold = rounding_of(a.mean) + rounding_of(b.mean)
+        threshold = rounding_of(a.mean, noisy[0]) + rounding_of(b.mean, noisy[1])
         differs, sure = abs(b.mean - a.mean) > threshold, True
     else:
         differs, sure = math.isfinite(a.mean) != math.isfinite(b.mean), False

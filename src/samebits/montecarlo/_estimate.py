@@ -13,7 +13,7 @@ import numpy as np
 from samebits import _ops
 from samebits.montecarlo._columns import Series, as_series
 
-_MIN_ROWS = 16
+MIN_ROWS = 16
 _FEW_SAMPLES, _ENOUGH_SAMPLES = 4, 12
 
 # Past this much work the series is averaged in blocks instead, which keeps the time linear.
@@ -43,7 +43,7 @@ class Estimate:
         """Whether the series is long enough for its error bar to be trusted."""
         # The longer the time that a short series shows, the likelier it is that it hides more.
         needed = min(_FEW_SAMPLES + self.autocorrelation_time, _ENOUGH_SAMPLES)
-        return self.count >= _MIN_ROWS and self.independent_rows >= needed
+        return self.count >= MIN_ROWS and self.independent_rows >= needed
 
 
 def estimate(series: Any, *, equilibration: int | None = None) -> Estimate:

@@ -7,6 +7,8 @@ from typing import Any
 
 from samebits.montecarlo._estimate import Estimate
 
+_MAX_LISTED = 16
+
 
 class Verdict(StrEnum):
     IDENTICAL = "identical"
@@ -68,12 +70,11 @@ class Comparison:
         if self.verdict is Verdict.AGREE:
             return f"No column differs beyond its noise, at a false-alarm rate of {self.alpha:g}."
         if self.verdict is Verdict.INCONCLUSIVE:
-            unsure = [n for n, c in self.columns.items() if c.verdict is Verdict.INCONCLUSIVE]
-            return (
-                f"No difference stands out, but the runs are too short to judge {listed(unsure)}. "
-                "Run more blocks."
-            )
-        shifts = [f"{name} ({self.columns[name].difference:+.3g})" for name in self.culprits]
+            return self._why_inconclusive()
+        shifts = [
+            f"{name} ({shift:+.3g})" if math.isfinite(shift) else name
+            for name, shift in ((name, self.columns[name].difference) for name in self.culprits)
+        ]
         sentences = [f"The difference is in {listed(shifts)}."] if shifts else []
         totals = [name for name in self.differing if name not in self.culprits]
         ending = "s" if len(totals) == 1 else ""
@@ -85,9 +86,22 @@ class Comparison:
             sentences.append(f"It may be in {listed(self.suspects, 'or')}; more blocks would tell.")
         return " ".join(sentences)
 
+    def _why_inconclusive(self) -> str:
+        unsure = {n: c for n, c in self.columns.items() if c.verdict is Verdict.INCONCLUSIVE}
+        if broken := [n for n, c in unsure.items() if not math.isfinite(c.a.mean)]:
+            return (
+                f"Both runs hold NaN or infinity in {listed(broken)}. Compare the rows before it."
+            )
+        return (
+            f"No difference stands out, but the runs are too short to judge {listed(list(unsure))}. "
+            "Run more blocks."
+        )
+
     def __str__(self) -> str:
         return "\n".join([f"{self.verdict}: {self.explanation}", *self.notes])
 
 
 def listed(names: list[str], conjunction: str = "and") -> str:
+    if len(names) > _MAX_LISTED:
+        names = [*names[: _MAX_LISTED - 1], f"{len(names) - _MAX_LISTED + 1:,} more"]
     return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]

@@ -9,6 +9,8 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from samebits.montecarlo._columns import Series, plain_name
+from samebits.montecarlo._estimate import MIN_ROWS
+from samebits.montecarlo._excursions import FAR, usual_spread
 
 Run = Mapping[str, Series]
 
@@ -52,7 +54,7 @@ def find_totals(runs: Sequence[Run], constants: Collection[str]) -> dict[str, li
                 if others and (terms := _terms_of(name, others, fixed, chosen)):
                     for above in (above for above in totals.values() if name in above):
                         above.remove(name)
-                        above += terms
+                        above += [term for term in terms if term not in above]
                     totals[name], found = terms, True
                     break
     return {name: sorted(terms, key=names.index) for name, terms in totals.items()}
@@ -111,7 +113,13 @@ def likeliest_terms(
 
 
 def _sample(run: Run) -> Run:
-    return {name: values[:: -(-len(values) // _SAMPLE_ROWS)] for name, values in run.items()}
+    """Evenly spaced rows, less those so far out that they would drown the others."""
+    sample = {name: values[:: -(-len(values) // _SAMPLE_ROWS)] for name, values in run.items()}
+    near = [abs(x - np.median(x)) <= FAR * (usual_spread(x) or np.inf) for x in sample.values()]
+    usual = np.all(near, axis=0)
+    if np.sum(usual) < max(np.size(usual) / 2, MIN_ROWS):
+        return sample
+    return {name: values[usual] for name, values in sample.items()}
 
 
 def _fluctuations(runs: Sequence[Run], names: list[str]) -> Series:
