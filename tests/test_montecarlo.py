@@ -18,6 +18,7 @@ from samebits._cli.trace_plot import draw_comparison
 from samebits.montecarlo import compare, estimate, read
 
 TERMS = "Kinetic", "ElecElec", "LocalECP", "NonLocalECP"
+ROW = np.arange(400)
 
 
 def correlated(rng, rows, phi=0.5):
@@ -141,6 +142,8 @@ def test_degenerate_series():
         (lambda: estimate([1, 2], equilibration=-1), ValueError, "from 0 to 1"),
         (lambda: estimate([1, 2], equilibration=0.5), TypeError, "number of rows"),
         (lambda: compare([1], [1], alpha=5), ValueError, "between 0 and 1"),
+        (lambda: compare(np.ones((2, 50)), [1]), ValueError, "either axis"),
+        (lambda: compare(np.ones((9, 2)), np.ones((9, 3))), ValueError, "have no names"),
         (lambda: compare({}, [1]), ValueError, "no columns"),
         (lambda: compare({"x": [1]}, {"y": [1]}), ValueError, "run a has x; run b has y"),
         (lambda: compare({"x": [1], "y": [1, 2]}, [1]), ValueError, "differ in length"),
@@ -275,6 +278,10 @@ def test_short_or_drifting_runs_are_inconclusive():
         "n_samples",
         "AcceptRatio",
         "Step",
+        "nwalk",
+        "t_block",
+        "wall_s",
+        "samples per block",
     ],
 )
 def test_bookkeeping_does_not_decide(name):
@@ -313,7 +320,74 @@ def test_a_run_that_blew_up_differs():
     result = compare(simulated(1), broken)
     assert result.culprits == ["LocalECP"]
     assert "of run b, from row 301" in result.notes[0]
+    assert "nan" not in result.explanation
     assert compare(broken, broken).verdict == "identical"
+    assert "Both runs hold NaN" in compare(broken, rows_of(broken, 0, 350)).explanation
+
+
+@pytest.mark.parametrize("seed", [1, 2], ids=["one path", "two paths"])
+@pytest.mark.parametrize(
+    "fault",
+    [0.3 * (ROW >= 250), 3.0 * (ROW >= 390), -np.exp(ROW / 2 - 150)],
+    ids=["midway", "at the end", "blowing up"],
+)
+def test_a_fault_cannot_hide_in_its_own_error_bar(seed, fault):
+    result = compare(simulated(1), shifted(simulated(seed), "LocalECP", fault))
+    assert (result.verdict, result.culprits) == ("differ", ["LocalECP"])
+
+
+def test_a_spike_is_a_fault_only_along_one_path():
+    a, spike = simulated(1), 1e6 * (ROW == 300)
+    assert compare(a, shifted(a, "LocalECP", spike)).culprits == ["LocalECP"]
+    result = compare(a, shifted(simulated(2), "LocalECP", spike))
+    assert result.verdict == "inconclusive"
+    assert [note.partition(":")[0] for note in result.notes] == [
+        "Spikes make most of the noise in run b, first in row 301"
+    ]
+
+
+def test_a_fault_along_one_path_is_no_warm_up():
+    a = simulated(1)
+    early = shifted(a, "LocalECP", 0.3 * (ROW < 150))
+    assert compare(a, early).culprits == ["LocalECP"]
+    assert compare(a, early, equilibration=150).verdict == "agree"
+
+
+def test_fewer_walkers_or_heavy_tails_are_no_fault():
+    rng = np.random.default_rng(7)
+    assert compare(correlated(rng, 400), 64 * correlated(rng, 400)).verdict == "agree"
+    assert compare(*rng.standard_t(3, (2, 400, 30))).verdict == "agree"
+
+
+def test_names_match_without_spaces_and_underscores():
+    bad = shifted(simulated(2), "LocalECP", 0.3)
+    renamed = {name.replace("Local", "local_"): values for name, values in bad.items()}
+    result = compare(simulated(1), renamed, ignore="Nonlocal_ECP")
+    assert (result.culprits, result.notes) == (["LocalECP"], [])
+    assert result.columns["NonLocalECP"].verdict is None
+
+
+@pytest.mark.parametrize("axis", [ROW * 0.01, ROW % 150], ids=["time", "restarted index"])
+def test_an_axis_without_a_name_does_not_decide(axis):
+    x, y = simulated(1)["Kinetic"], simulated(2)["Kinetic"]
+    assert compare(np.c_[axis, x], np.c_[axis, y][:300]).verdict == "agree"
+    assert compare(x, {"step": axis, "E": x}).verdict == "identical"
+
+
+@pytest.mark.parametrize("style", ["%.3f", "%.5g"])
+def test_a_constant_is_rounded_like_the_columns_beside_it(style):
+    def saved(run):
+        return {name: [float(style % x) for x in values] for name, values in run.items()}
+
+    assert compare(simulated(1), saved(simulated(2))).verdict == "agree"
+    moved = compare(simulated(1), saved(shifted(simulated(2), "IonIon", 0.002)))
+    assert moved.columns["IonIon"].verdict == "differ"
+
+
+def test_a_total_is_no_culprit_in_a_run_of_fewer_rows_than_terms():
+    result = compare(simulated(1, 2), shifted(simulated(2, 2), "LocalECP", 0.3))
+    assert result.verdict == "differ"
+    assert set(result.culprits) <= {"LocalECP"}
 
 
 def test_each_run_loses_its_own_warm_up():

@@ -93,8 +93,8 @@ class Comparison:
                 f"Both runs hold NaN or infinity in {listed(broken)}. Compare the rows before it."
             )
         return (
-            f"No difference stands out, but the runs are too short to judge {listed(list(unsure))}. "
-            "Run more blocks."
+            f"No difference stands out, but the runs are too short to judge "
+            f"{listed(list(unsure))}. Run more blocks."
         )
 
     def __str__(self) -> str:

@@ -21,6 +21,7 @@ _MISMATCH = 0.05  # of the total's own spread; files of few digits come near it
 _CLEAR_LEAD = 9.0  # in chi-squared, over the runner-up: three sigmas
 _MISFIT_LEVEL = 1e-3
 _USUAL_TOTALS = ("localenergy", "total", "totalenergy", "etotal", "etot")
+_NO_TERMS = ("variance", "mpc", "kecorr")  # the last two are QMCPACK's finite-size corrections
 
 
 def squared_column(name: str, names: Collection[str]) -> str | None:
@@ -30,7 +31,7 @@ def squared_column(name: str, names: Collection[str]) -> str | None:
 
 def presumed_terms(name: str, names: Collection[str]) -> list[str]:
     """What a column contains by its name alone."""
-    outside = {*_USUAL_TOTALS, "variance"}
+    outside = {*_USUAL_TOTALS, *_NO_TERMS}
     if plain_name(name) == "localpotential":
         outside |= {"localpotential", "kinetic"}
     elif plain_name(name) not in _USUAL_TOTALS:
@@ -45,6 +46,10 @@ def find_totals(runs: Sequence[Run], constants: Collection[str]) -> dict[str, li
     varying = [name for name in names if name not in constants]
     fixed = [name for name in names if name in constants][:_MAX_CONSTANTS]
     totals: dict[str, list[str]] = {}
+    for name in varying:  # first by name, which needs no more rows than there are terms
+        terms = [n for n in presumed_terms(name, names) if plain_name(n) != "localpotential"]
+        if len(terms) > 1 and any(adds_up(sample, name, terms) for sample in samples):
+            totals[name] = terms
     found = len(varying) <= _MAX_COLUMNS
     while found:  # a subtotal and its own terms can hide the total above them, until it is known
         found = False
@@ -109,7 +114,9 @@ def likeliest_terms(
     best = min(misfits.values(), default=0.0)
     if fdtrc(len(names) - 1, free, best / (len(names) - 1)) < _MISFIT_LEVEL:
         return []  # several terms have moved
-    return sorted((n for n in misfits if misfits[n] < best + _CLEAR_LEAD), key=misfits.__getitem__)
+    # If even the best fits poorly, the error bars are too small, and every lead looks too large.
+    lead = _CLEAR_LEAD * max(best / (len(names) - 1), 1)
+    return sorted((n for n in misfits if misfits[n] < best + lead), key=misfits.__getitem__)
 
 
 def _sample(run: Run) -> Run:
