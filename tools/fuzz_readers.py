@@ -33,11 +33,11 @@ with atheris.instrument_imports(include=["samebits"]):
 DEFAULT_FLAGS = ["-seed=1", "-max_total_time=60", "-timeout=5", "-max_len=4096"]
 SPARE_BYTES = 1 << 29
 MEMBER_MARK = b"\n--\n"
-WORDS = [
-    *"nan inf -0 1e999 1D-320 -1 99999999999 18446744073709551616 1,234 1.234 #N/A index".split(),
-    *"symmetric skew-symmetric array pattern True |O |V0 <U9 >f2 <c16 <M8 |b1 <f16 BF16".split(),
-    *"\ufeff \u2212 \u0663 \u00b2 (2,) (0,9999999999999) [('a','<f8',2)] ()".split(),
-]
+WORDS = """
+nan inf -0 1e999 1D-320 -1 99999999999 18446744073709551616 1,234 1.234 #N/A index
+symmetric skew-symmetric array pattern True |O |V0 <U9 >f2 <c16 <M8 |b1 <f16 BF16
+\ufeff \u2212 \u0663 \u00b2 (2,) (0,9999999999999) [('a','<f8',2)] ()
+"""
 CSV = "step,Energy,Kinetic\n0,-17.25,1.50e+01\n1,-17.125,1.25e+01\n2,-16.5,1.75e+01\n"
 BANNER = "%%MatrixMarket matrix "
 MATRIX = np.array([[2.0, 0.0], [-1.5, 4.0]])
@@ -57,7 +57,8 @@ def read_file(readers, data, path):
             try:
                 reader(str(path))
             except _io.FileFormatError as refusal:
-                assert str(refusal).startswith(str(path)), refusal
+                if not str(refusal).startswith(str(path)):
+                    raise
 
 
 def members(matrix):
@@ -93,7 +94,8 @@ def read_accumulator(data, _):
     try:
         accumulator = sb.Accumulator.from_bytes(data + struct.pack("<I", zlib.crc32(data)))
     except ValueError as refusal:
-        assert "Accumulator" in str(refusal), refusal
+        if "Accumulator" not in str(refusal):
+            raise
         return
     stored = accumulator.to_bytes()
     assert sb.Accumulator.from_bytes(stored).to_bytes() == stored
@@ -107,7 +109,8 @@ def read_state(data, _):
     try:
         assert sb.random.Generator.from_state(state).state == state
     except (ValueError, TypeError) as refusal:
-        assert "state" in str(refusal), refusal
+        if "state" not in str(refusal):
+            raise
 
 
 READERS = _io.read_table, _io.read_array, _io.read_matrix, partial(_io.read_vector, length=2)
@@ -168,7 +171,7 @@ def main():
         corpus.mkdir()
         for k, sample in enumerate(samples):
             (corpus / str(k)).write_bytes(sample.encode() if isinstance(sample, str) else sample)
-        escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in WORDS)
+        escaped = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in WORDS.split())
         words.write_text("".join(f'"{word}"\n' for word in escaped))
         if all(flag.startswith("-") for flag in flags):
             flags = [*flags, f"-dict={words}", str(corpus)]

@@ -24,7 +24,7 @@ _NUMBER = re.compile(
 _LIKE_A_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,' \u00a0\u202f]*([ed][-+]?\d*)?|\*+", re.I)
 # With a unit, brackets or the like, but no date.
 _DRESSED_NUMBER = re.compile(
-    r"(?!\d\d?\.\d\d?\.\d)\W*\d[\d.,'\s]*+([ed]?[-+]\d{3}|[ed][-+]?\d+)?\D*", re.I
+    r"(?!\d\d?\.\d\d?\.\d)\W*\d[\d.,'\s]*+([ed]?[-+]\d{3}|[ed][-+]?\d+|\(\d+\))?\D*", re.I
 )
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 # A spreadsheet's failed cells start with # too, and such a row must not pass for a comment.
@@ -123,7 +123,10 @@ def find_dialect(head: list[Line], warn: Warn) -> Dialect:
         delimiter = None
         if all(re.fullmatch(r"\s*[-+]?\d+,[-+]?\d+\s*", row.text) for row in rows):
             delimiter, cells = _one_column_or_two(above, rows[0])
-    names = _header(above, rows, delimiter, cells, warn) or _default_names(above, rows, cells, warn)
+    header = _header(above, rows, delimiter, cells, warn)
+    names = header or _default_names(above, rows, cells, warn)
+    if delimiter == "," and _may_be_split_decimals(rows, has_header=bool(header)):
+        warn("took each comma for the end of a cell, though some may mark decimals.", first_row)
     _check_no_rows_are_lost(above, warn)
     table = [Line(row.number, cell) for row in rows for cell in _numbers(row, delimiter, cells)]
     cells = _with_text_columns(rows, delimiter, cells, names, warn)
@@ -183,6 +186,13 @@ def _one_column_or_two(above: list[Line], row: Line) -> tuple[str | None, tuple[
         )
     two = len(split(above[-1].text, ",")) == 2
     return (",", (Cell.NUMBER,) * 2) if two else (None, (Cell.NUMBER,))
+
+
+def _may_be_split_decimals(rows: list[Line], has_header: bool) -> bool:
+    """Whole numbers in pairs. A header that fits settles it, unless one is like the 05 of 1,05."""
+    if not all(re.fullmatch(r"([-+]?\d++,\d++,?)++", row.text.strip()) for row in rows):
+        return False
+    return not has_header or any(re.search(r",0\d", row.text) for row in rows)
 
 
 def _names(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> list[str] | None:

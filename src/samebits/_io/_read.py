@@ -1,5 +1,6 @@
 """Choosing a reader for a file, and shaping what it finds as a matrix or a vector."""
 
+import re
 from contextlib import closing
 from typing import BinaryIO
 
@@ -62,7 +63,8 @@ def _read_any(stream: BinaryIO, kind: Kind) -> Entries | NDArray[np.float64]:
 def _read_table(text: TextReader) -> NDArray[np.float64]:
     while (line := text.peek_line()) and not fields(line):
         text.next_line()
-    width = max(len(fields(line)), 1)
+    is_title = re.match(r"\s*(?!nan|inf)[a-z]", line, re.I)
+    width = 1 if is_title else max(len(fields(line)), 1)
     layout = "one number" if width == 1 else f"{width:,} numbers"
     parts = [block.numbers for block in text.blocks(width, layout)]
     return np.concatenate([np.empty((0, width)), *parts])

@@ -32,9 +32,15 @@ def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.floa
     places, rows = [], []
     for offset, ahead in declined:
         line, number = lines[offset], first_line + offset
-        if not _repeats_header(line, number, dialect) and has_cells(line):
+        if not has_cells(line):
+            _repeats_header(line, number, dialect)  # which refuses a header that has changed
+            continue
+        try:
             rows.append(parse_row(line, number, dialect))
             places.append(ahead // width)
+        except Malformed:
+            if not _repeats_header(line, number, dialect):
+                raise
     return np.insert(numbers, places, rows, axis=0) if rows else numbers
 
 
@@ -50,6 +56,12 @@ def parse_row(line: str, number: int, dialect: Dialect) -> list[float]:
             row.append(cell.lower().partition("(")[0].translate(_TO_PYTHON))
         elif kind is Cell.EMPTY and cell:
             raise _misplaced(line, number, dialect)
+        elif kind_of(cell) is Cell.NUMBER and any(map(str.isdigit, cell)):
+            raise Malformed(
+                f"column {name!r} has the number {quoted(cell)} here, but none in its first rows. "
+                "Fill those in, or delete them or the column.",
+                number,
+            )
     return list(map(float, row))
 
 

@@ -130,6 +130,8 @@ def _without_cut_line(
             is_cut = bool(shortened) or not _is_row(last, dialect)
             if shortened is None and not is_cut:
                 warn("the last line has no end, so check that its last number is whole.", number)
+        elif not is_cut and _lacks_its_exponent(last, recent):  # an editor adds the line's end
+            warn("the last line ends unlike the others, so check that it is whole.", number)
         if is_cut:
             warn(f"dropped the last line, which was cut off: {quoted(last)}.", number)
             chunk = whole
@@ -150,6 +152,11 @@ def _is_shortened(last: str, recent: list[str], dialect: Dialect) -> bool | None
     if len(cells) >= _ROWS_FOR_A_FORMAT and len(cell) < min(map(len, cells)):
         return True
     return None
+
+
+def _lacks_its_exponent(last: str, recent: list[str]) -> bool:
+    *others, own = (bool(re.search(r"\d[ed][-+]\d\d+$", x, re.I)) for x in (*recent, last))
+    return len(others) >= _ROWS_FOR_A_FORMAT and all(others) and not own and last[-1].isdigit()
 
 
 def _is_row(line: str, dialect: Dialect) -> bool:

@@ -61,10 +61,10 @@ class TextRows {
 
   bool read_cell(char kind, std::string_view cell) {
     if (kind == 'E') return cell.empty();
-    if (kind == 'T') {  // which must hide no comment, and nothing that Python takes for a space
+    if (kind == 'T') {  // which must hide no number, no comment and no space that Python knows
       const auto is_printable = [](char c) { return c >= ' ' && c <= '~'; };
       return !cell.empty() && cell.find_first_of("#%!\"") == cell.npos && cell[0] != '/' &&
-             std::all_of(cell.begin(), cell.end(), is_printable);
+             std::all_of(cell.begin(), cell.end(), is_printable) && !read_cell('N', cell);
     }
     if (cell.size() > 1 && cell[0] == '+' && cell[1] != '-') cell.remove_prefix(1);
     if (cell.empty() || cell[0] == '+' || cell.size() >= kMaxNumber) return false;
