@@ -56,7 +56,7 @@ def parse_row(line: str, number: int, dialect: Dialect) -> list[float]:
             row.append(cell.lower().partition("(")[0].translate(_TO_PYTHON))
         elif kind is Cell.EMPTY and cell:
             raise _misplaced(line, number, dialect)
-        elif kind_of(cell) is Cell.NUMBER and any(map(str.isdigit, cell)):
+        elif kind_of(cell) is Cell.NUMBER and "n" not in cell.lower():  # not nan or inf
             raise Malformed(
                 f"column {name!r} has the number {quoted(cell)} here, but none in its first rows. "
                 "Fill those in, or delete them or the column.",

@@ -81,7 +81,8 @@ def _check_not_transposed(rows: int, columns: int, line: int | None, warn: Warn)
 
 
 def _read_text(text: TextReader, warn: Warn) -> Table:
-    head, rows = [], 0
+    head: list[Line] = []
+    rows = 0
     while rows < _HEAD_ROWS and (line := text.next_line()):
         if head and _continues_a_name(head[-1].text, line):
             line = f"{head.pop().text.rstrip()} {line}"

@@ -59,13 +59,18 @@ class TextRows {
     return at == end;
   }
 
+  // Text that hides no comment, no number, and nothing that Python takes for a space.
+  static bool is_plain_text(std::string_view cell) {
+    if (cell.empty() || cell.find_first_of("#%!\"") != cell.npos || cell[0] == '/') return false;
+    const auto first = cell.begin(), last = cell.end();
+    if (std::any_of(first, last, [](char c) { return c < ' ' || c > '~'; })) return false;
+    const bool is_date = std::count(first + 1, last, '-') > 1 || std::count(first, last, '.') > 1;
+    return is_date || cell.find_first_not_of("0123456789+-.,eEdD") != cell.npos;
+  }
+
   bool read_cell(char kind, std::string_view cell) {
     if (kind == 'E') return cell.empty();
-    if (kind == 'T') {  // which must hide no number, no comment and no space that Python knows
-      const auto is_printable = [](char c) { return c >= ' ' && c <= '~'; };
-      return !cell.empty() && cell.find_first_of("#%!\"") == cell.npos && cell[0] != '/' &&
-             std::all_of(cell.begin(), cell.end(), is_printable) && !read_cell('N', cell);
-    }
+    if (kind == 'T') return is_plain_text(cell);
     if (cell.size() > 1 && cell[0] == '+' && cell[1] != '-') cell.remove_prefix(1);
     if (cell.empty() || cell[0] == '+' || cell.size() >= kMaxNumber) return false;
     if (decimal_mark_ == '.' && read_number(cell)) return true;
