@@ -227,6 +227,7 @@ def test_faults_name_the_file_and_line(file, content, line, message):
         (npy(np.ones((2, 50))), "either axis"),
         (npy(np.zeros(2, [("e", "f8"), ("E", "f8")])), "2 columns are named 'e'"),
         (b"\x93NUMPY\2\0\xff\xff\xff\xff{", "header is damaged"),
+        (npy(np.ones(1)).replace(b"(1,), }   ", b"(True,), }"), "header is damaged"),
         (npy(np.ones((2, 2, 2))), "shape (2, 2, 2)"),
         (npy(np.ones(2) * 1j), "complex128"),
         (npy(np.ones(9))[:-8], "only 64"),

@@ -69,4 +69,7 @@ def _read_safetensors(path: str, wanted: str) -> Any:
             f"{path}: the tensor has the type {tensor['dtype']}, which we do not read. Save it in "
             "16 bits or more."
         )
-    return np.frombuffer(tensor["data"], dtype.numpy).reshape(tensor["shape"])
+    try:
+        return np.frombuffer(tensor["data"], dtype.numpy).reshape(tensor["shape"])
+    except ValueError as error:
+        raise FileFormatError(f"{path}: no array has its shape ({error}). Save it again.") from None

@@ -36,7 +36,7 @@ def read_npy(stream: IO[bytes]) -> NDArray[Any]:
         )
     try:
         return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran_order else "C")
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise _bad_header(error) from None
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits import _native
 from samebits._io._dialect import (
     Cell,
     Dialect,
@@ -16,6 +15,7 @@ from samebits._io._dialect import (
 )
 from samebits._io._files import Malformed
 from samebits._io._text import quoted
+from samebits._native import text_rows
 
 _TO_PYTHON = str.maketrans("d,\u2212", "e.-")
 
@@ -24,7 +24,7 @@ def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.floa
     """A row for each line of the table, and a column for each of its cells that is a number."""
     letters = "".join(kind.name[0] for kind in dialect.cells)
     width, mark = dialect.cells.count(Cell.NUMBER), "," if dialect.decimal_comma else "."
-    data, declined = _native.text_rows(
+    data, declined = text_rows(
         chunk.replace("\u2212", "-"), dialect.delimiter or " ", mark, letters
     )
     numbers = np.frombuffer(data).reshape(-1, width)
