@@ -1,6 +1,8 @@
 """NumPy's .npy format. numpy.load would allocate whatever size the header claims."""
 
+import io
 import math
+import warnings
 from tokenize import TokenError
 from typing import IO, Any
 
@@ -11,11 +13,13 @@ from numpy.typing import NDArray
 from samebits._io._files import Malformed
 
 _CHUNK_BYTES = 1 << 24
+_MAX_HEADER_BYTES = 1 << 16
 _SAVE_AGAIN = "Copy the file or save it again."
 
 
 def read_npy(stream: IO[bytes]) -> NDArray[Any]:
-    shape, fortran_order, dtype = _read_header(stream)
+    with warnings.catch_warnings(action="ignore"):  # of old spellings that are read all the same
+        shape, fortran_order, dtype = _read_header(stream)
     if dtype.hasobject:
         raise Malformed(
             "the array holds pickled Python objects, which are unsafe to load. Save numbers with "
@@ -32,15 +36,22 @@ def read_npy(stream: IO[bytes]) -> NDArray[Any]:
         )
     try:
         return np.frombuffer(data, dtype).reshape(shape, order="F" if fortran_order else "C")
-    except ValueError as error:
+    except (ValueError, TypeError) as error:
         raise _bad_header(error) from None
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     try:
-        if npy_format.read_magic(stream) == (1, 0):
+        version = npy_format.read_magic(stream)
+        if version == (1, 0):
             return npy_format.read_array_header_1_0(stream)
-        return npy_format.read_array_header_2_0(stream)
+        # NumPy would allocate the length that the header claims for itself, up to 4 GB.
+        length = stream.read(4)
+        header = length + stream.read(min(int.from_bytes(length, "little"), _MAX_HEADER_BYTES))
+        shape, fortran_order, dtype = npy_format.read_array_header_2_0(io.BytesIO(header))
+        if version == (3, 0) and dtype.names:  # which is 2.0 with names in UTF-8
+            dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
+        return shape, fortran_order, dtype
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise _bad_header(error) from None
 

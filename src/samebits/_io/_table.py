@@ -1,6 +1,5 @@
 """Named columns of numbers, from delimited text or .npy, in linear time and memory."""
 
-import csv
 import itertools
 import re
 import warnings
@@ -11,43 +10,43 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits._io._aligned import parse_aligned
 from samebits._io._dialect import (
     Cell,
     Dialect,
     Line,
     Warn,
+    check_distinct,
     find_dialect,
     has_cells,
-    not_a_number,
     split,
     without_comment,
 )
 from samebits._io._files import FilePath, Kind, Malformed, opened
 from samebits._io._npy import read_npy
+from samebits._io._rows import parse_row, parse_rows
 from samebits._io._text import TextReader, quoted
 
 Table = dict[str, NDArray[np.float64]]
 
+MAX_UNNAMED_COLUMNS = 32  # in a table of fewer rows
 _HEAD_ROWS = 200
 _RECENT_ROWS = 50
 _ROWS_FOR_A_FORMAT = 8  # fewer may share their count of decimals by chance
 _FORMATS = "CSV or .npy"
-_TO_MANTISSA = re.compile(r"^[-+]?\d*")
 
 
 def read_table(path: FilePath) -> Table:
     """Read QMCPACK's .dat files, CSV, TSV or .npy. Whatever is left out gets a warning."""
     remarks = []
 
-    def warn(problem: str, line: int) -> None:
-        remarks.append(f"{path}, line {line}: {problem}")
+    def warn(problem: str, line: int | None) -> None:
+        remarks.append(f"{path}, line {line}: {problem}" if line else f"{path}: {problem}")
 
     with opened(path, _FORMATS) as (stream, kind):
         if kind is Kind.NPZ:
             raise Malformed(f"this is a zip archive, like .npz or .xlsx. Save it as {_FORMATS}.")
         if kind is Kind.NPY:
-            table = _columns_of(read_npy(stream))
+            table = _columns_of(read_npy(stream), warn)
         else:
             with closing(TextReader(stream)) as text:
                 table = _read_text(text, warn)
@@ -56,15 +55,13 @@ def read_table(path: FilePath) -> Table:
     return table
 
 
-def _columns_of(array: NDArray[Any]) -> Table:
+def _columns_of(array: NDArray[Any], warn: Warn) -> Table:
     if array.size == 0 or not 1 <= array.ndim <= (1 if array.dtype.names else 2):
         raise Malformed(f"the array has shape {array.shape}. Save a row for each block.")
-    if array.ndim == 2 and array.shape[1] > len(array):
-        raise Malformed(
-            f"the array has shape {array.shape}, so its blocks may lie along either axis. Save a "
-            "row for each block, with names for the columns if they outnumber the rows."
-        )
+    if array.ndim == 2:
+        _check_not_transposed(len(array), array.shape[1], None, warn)
     if array.dtype.names:
+        check_distinct(list(array.dtype.names), None)
         columns = {name: array[name] for name in array.dtype.names}
     else:
         columns = {f"column{k}": x for k, x in enumerate(array.reshape(len(array), -1).T, 1)}
@@ -74,9 +71,21 @@ def _columns_of(array: NDArray[Any]) -> Table:
     return {name: values.astype(np.float64) for name, values in columns.items()}
 
 
+def _check_not_transposed(rows: int, columns: int, line: int | None, warn: Warn) -> None:
+    """For a table without names. A short run may well have fewer blocks than columns."""
+    if columns > rows:
+        doubt = f"the shape is ({rows}, {columns}), so the blocks may lie along either axis."
+        if columns > MAX_UNNAMED_COLUMNS:
+            raise Malformed(f"{doubt} Save a row for each block, and name the columns.", line)
+        warn(f"{doubt} Each row was taken as a block.", line)
+
+
 def _read_text(text: TextReader, warn: Warn) -> Table:
-    head, rows = [], 0
+    head: list[Line] = []
+    rows = 0
     while rows < _HEAD_ROWS and (line := text.next_line()):
+        if head and _continues_a_name(head[-1].text, line):
+            line = f"{head.pop().text.rstrip()} {line}"
         head.append(Line(text.line_number, line))
         rows += has_cells(line)
     dialect = find_dialect(head, warn)
@@ -87,11 +96,19 @@ def _read_text(text: TextReader, warn: Warn) -> Table:
     used = [k for k, kind in enumerate(dialect.cells) if kind is Cell.NUMBER]
     pieces: list[list[NDArray[np.float64]]] = [[] for _ in used]
     for first_line, chunk in _without_cut_line(chunks, dialect, warn):
-        numbers = _parse(chunk, first_line, dialect)
-        for column, k in zip(pieces, used, strict=True):
-            column.append(numbers[:, k].copy())
+        for column, values in zip(pieces, parse_rows(chunk, first_line, dialect).T, strict=True):
+            column.append(values.copy())
+    if f"column{len(used)}" in dialect.names:
+        _check_not_transposed(sum(map(len, pieces[0])), len(used), dialect.first_row, warn)
     # Each column's pieces are freed as it is joined, so the table is never held twice.
     return {dialect.names[k]: np.concatenate(pieces.pop(0)) for k in used}
+
+
+def _continues_a_name(first: str, second: str) -> bool:
+    """A spreadsheet's cell may hold a line break, within quotes."""
+    if first.count('"') % 2 == 0 or '"' not in second or not has_cells(first):
+        return False
+    return first.rpartition('"')[2][:1].isalpha()
 
 
 def _without_cut_line(
@@ -108,12 +125,14 @@ def _without_cut_line(
     recent = list(filter(has_cells, f"{before}{whole}".split("\n")[-_RECENT_ROWS:]))
     if number > dialect.first_row and has_cells(last):
         cells = split(without_comment(last), dialect.delimiter)
-        is_cut = len(cells) < len(dialect.cells)
+        is_cut = dialect.lacks_numbers(cells)
         if not is_cut and not chunk.endswith("\n"):
             shortened = _is_shortened(last, recent, dialect)
-            is_cut = bool(shortened) or _load(without_comment(last), dialect) is None
+            is_cut = bool(shortened) or not _is_row(last, dialect)
             if shortened is None and not is_cut:
                 warn("the last line has no end, so check that its last number is whole.", number)
+        elif not is_cut and _lacks_its_exponent(last, recent):  # an editor adds the line's end
+            warn("the last line ends unlike the others, so check that it is whole.", number)
         if is_cut:
             warn(f"dropped the last line, which was cut off: {quoted(last)}.", number)
             chunk = whole
@@ -122,88 +141,27 @@ def _without_cut_line(
 
 def _is_shortened(last: str, recent: list[str], dialect: Dialect) -> bool | None:
     """Whether the line's last number has lost digits, or None if their count varies anyway."""
-    if dialect.cells[-1] is not Cell.NUMBER or last[-1] in ' "' or last != without_comment(last):
+    final = max(k for k, kind in enumerate(dialect.cells) if kind is Cell.NUMBER)
+    rows = [split(without_comment(line), dialect.delimiter) for line in (*recent, last)]
+    if len(rows[-1]) > final + 1 or last[-1] in ' \t"' or last != without_comment(last):
         return False
-    *tails, tail = (
-        re.sub(r"[-+\d]", "0", _TO_MANTISSA.sub("", split(line, dialect.delimiter)[-1]))
-        for line in (*map(without_comment, recent), last)
-    )
+    *cells, cell = (row[final].lstrip("+-") for row in rows if len(row) > final)
+    *tails, tail = (re.sub(r"[-+\d]", "0", x.lstrip("0123456789")) for x in (*cells, cell))
     is_fixed = len(set(tails)) == 1 and tails[0]
     if is_fixed and (len(tails) >= _ROWS_FOR_A_FORMAT or tails[0].strip(".,0") or tail == tails[0]):
         return len(tail) < len(tails[0])
+    if len(cells) >= _ROWS_FOR_A_FORMAT and len(cell) < min(map(len, cells)):
+        return True
     return None
 
 
-def _parse(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.float64]:
-    if "#" not in chunk and (numbers := _load_rows(chunk, dialect)) is not None:
-        return numbers
-    rows = []
-    for number, line in enumerate(chunk.split("\n"), first_line):
-        is_row = has_cells(line)
-        if not is_row or line.lstrip(' \t,;|"')[0] not in "+-.0123456789":
-            names = dialect.names_in(line) if line.strip() else None
-            if names and sorted(names) == sorted(dialect.names):
-                if names != dialect.names:
-                    raise Malformed("the columns change their order here. Split the file.", number)
-                continue  # a restarted job has written its header again
-        if is_row:
-            rows.append(Line(number, without_comment(line)))
-    numbers = _load("\n".join(row.text for row in rows), dialect)
-    if numbers is None:
-        bad = next((row for row in rows if _load(row.text, dialect) is None), rows[0])
-        raise Malformed(_complaint(bad.text, dialect), bad.number)
-    return numbers
+def _lacks_its_exponent(last: str, recent: list[str]) -> bool:
+    *others, own = (bool(re.search(r"\d[ed][-+]\d\d+$", x, re.I)) for x in (*recent, last))
+    return len(others) >= _ROWS_FOR_A_FORMAT and all(others) and not own and last[-1].isdigit()
 
 
-def _load_rows(chunk: str, dialect: Dialect) -> NDArray[np.float64] | None:
-    first_row = _load(chunk[: chunk.find("\n") + 1], dialect)
-    if first_row is not None and len(first_row) and set(dialect.cells) == {Cell.NUMBER}:
-        numbers = parse_aligned(chunk, len(dialect.cells), "," if dialect.decimal_comma else ".")
-        # Equal first rows show that both routes see the same fields.
-        if numbers is not None and numbers[0].tobytes() == first_row.tobytes():
-            return numbers
-    return _load(chunk, dialect)
-
-
-def _load(text: str, dialect: Dialect) -> NDArray[np.float64] | None:
-    """The numbers, or None unless every line is empty or a row of the table."""
-    delimiter = dialect.delimiter
-    if '"' in text:
-        lines = text.split("\n")
-        text, delimiter = "\n".join("\x1f".join(split(x, delimiter)) for x in lines), "\x1f"
-    if dialect.decimal_comma:
-        text = text.replace(".", "?").replace(",", ".")  # here a point would mark thousands
-    text = text.replace("D", "e").replace("d", "e").replace("\u2212", "-")
-    others: Any = {k: _SKIPPERS[kind] for k, kind in enumerate(dialect.cells) if kind in _SKIPPERS}
-    if not text.strip():
-        return np.empty((0, len(dialect.cells)))
+def _is_row(line: str, dialect: Dialect) -> bool:
     try:
-        numbers = np.loadtxt(
-            text.split("\n"), delimiter=delimiter, comments=None, converters=others or None, ndmin=2
-        )
-    except (ValueError, csv.Error):
-        return None
-    return numbers if numbers.shape[1] == len(dialect.cells) else None
-
-
-def _nothing(cell: str) -> float:
-    if cell.strip():
-        raise ValueError(cell)
-    return 0.0
-
-
-_SKIPPERS = {Cell.EMPTY: _nothing, Cell.TEXT: lambda cell: 0.0}
-
-
-def _complaint(line: str, dialect: Dialect) -> str:
-    cells = split(line, dialect.delimiter)
-    if len(cells) == len(dialect.cells):
-        single = Dialect(";", dialect.decimal_comma, [""], (Cell.NUMBER,), 0)
-        for cell, kind, name in zip(cells, dialect.cells, dialect.names, strict=True):
-            if kind is Cell.NUMBER and (not cell or _load(cell, single) is None):
-                return not_a_number(cell, name)
-    return (
-        f"expected {dialect.cells.count(Cell.NUMBER)} numbers, placed as on line "
-        f"{dialect.first_row}, but found {quoted(line)}. Correct the line, or start it with # if "
-        "it is a comment."
-    )
+        return bool(parse_row(line, 0, dialect))
+    except Malformed:
+        return False
