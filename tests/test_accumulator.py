@@ -131,3 +131,9 @@ def test_format_version_1_as_the_manual_specifies_it():
     values = np.array([-5.5, 0, np.inf])
     assert_bits(sb.Accumulator.from_bytes(stored).result(), values)
     assert sb.Accumulator(3).add(values).to_bytes() == stored
+
+
+def test_an_empty_shape_that_no_array_can_have_is_refused():
+    body = b"SBACC" + struct.pack("<BH2Q", 1, 2, 0, 2**61)
+    with pytest.raises(ValueError, match="no array has"):
+        sb.Accumulator.from_bytes(body + struct.pack("<I", zlib.crc32(body)))

@@ -171,6 +171,12 @@ def test_a_long_dmc_run_is_the_same_on_the_gpu():
     sb.testing.assert_same_bits(*runs)
 
 
+def test_a_stored_checkpoint_of_version_1_resumes():
+    stored = Path(__file__).with_name("checkpoint_version_1.json")
+    resumed, whole = qmc.Diffusion.resume(qmc.helium(), stored), start_dmc(qmc.helium(), count=4)
+    sb.testing.assert_same_bits(finish(resumed, blocks=3), finish(whole, blocks=3))
+
+
 def test_bad_checkpoints_are_refused(tmp_path):
     path = tmp_path / "checkpoint"
     start_dmc(qmc.helium(), count=3).save(path)

@@ -8,7 +8,7 @@ import numpy as np
 
 from samebits._arrays import HostArray
 from samebits._jobs.layout import Shape
-from samebits._jobs.window import COUNTERS, STATE_WINDOW
+from samebits._jobs.window import COUNTERS, MAX_TERMS, STATE_WINDOW
 
 MAGIC = b"SBACC"
 VERSION = 1
@@ -71,6 +71,8 @@ def decode(data: bytes) -> tuple[Shape, HostArray]:
         raise _damaged("its shape is cut short")
     shape = struct.unpack_from(f"<{rank}Q", body, _HEADER.size)
     size = math.prod(shape)
+    if math.prod(filter(None, shape)) > MAX_TERMS:  # even an empty array cannot have that shape
+        raise _damaged(f"no array has the shape {shape}")
     digits_at = entries_at + 3 * size
     if len(body) < digits_at:
         raise _damaged(f"it is too short for shape {shape}")
