@@ -121,7 +121,6 @@ RULES: dict[str, Rule] = {
     "exp2": _rounded_once(partial(_ops.pow, 2.0)),
     "fma": _rounded_once(_ops.fma),
     "fmuladd": _rounded_once(_ops.fma),
-    "polynomial": _polynomial,
     "erf_inv": _erf_inv,
     "tan": _in_float64(lambda x: lax.sin(x) / lax.cos(x)),
     "sinh": _in_float64(_odd(_sinh)),
@@ -135,3 +134,4 @@ RULES: dict[str, Rule] = {
     "asin": _in_float64(lambda x: _atan2(x, _other_leg(x))),
     "acos": _in_float64(lambda x: _atan2(_other_leg(x), x)),
 }
+RULES["polynomial"] = _polynomial
