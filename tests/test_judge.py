@@ -240,3 +240,44 @@ def test_bad_arguments(call, kind, message):
 def test_a_wrong_sum_next_to_the_largest_number():
     x = np.float32([[np.finfo("f4").max, 0], [1, 2]])
     assert sb.judge(np.float32([5, 3]), sb.sum, x, 1).verdict == "wrong"
+
+
+def in_sequence(x):
+    return np.add.accumulate(x)[-1]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 7])
+def test_a_plain_loop_is_not_taken_for_a_narrow_type_that_errs_alike(seed):
+    rng = np.random.default_rng(seed)
+    x, y = abs(rng.normal(size=200_000)).astype("f4"), rng.random(200_000, "f4")
+    assert sb.judge(in_sequence(x), sb.sum, x).ok
+    assert sb.judge(in_sequence(x * y), sb.dot, x, y).ok
+    assert sb.judge(np.cumsum(x), sb.cumsum, x).ok
+    assert sb.judge(in_sequence((x - x.mean()) ** 2) / np.float32(len(x)), sb.var, x).ok
+
+
+def test_a_lost_term_does_not_pass_among_many_that_cancel():
+    x = normal(100_000, 4)
+    assert sb.judge(in_sequence(x), sb.sum, x, 0).ok
+    assert sb.judge(np.delete(x, 77, 0).sum(0), sb.sum, x, 0).verdict == "unchecked"
+    finding = sb.judge(x[:-1].T.copy().sum(1), sb.sum, x, 0)
+    assert (finding.verdict, "without its last term" in finding.explanation) == ("wrong", True)
+
+
+@np.errstate(all="ignore")
+def test_a_step_may_overflow_where_the_result_does_not():
+    x = np.float32([3e38, 2e38, 1e38])
+    assert sb.judge(x.mean(), sb.mean, x).inaccurate
+    assert sb.judge(np.float32(np.inf), sb.mean, x / 4).verdict == "wrong"
+    x = np.linspace(-100, 0, 99, dtype="f4")
+    assert sb.judge(1 / (1 + np.exp(-x)), sb.sigmoid, x).ok
+    x = np.linspace(1e19, 3e19, 99, dtype="f4")
+    assert sb.judge(1 / (x * x), sb.pow, x, -2).ok
+    x = np.float32([-np.inf, -0.0, 2])
+    assert sb.judge(1 / np.sqrt(x), sb.pow, x, -0.5).ok
+
+
+def test_unstable_formulas_are_not_called_faults():
+    x = normal(5000, 16) + 1000
+    assert sb.judge((x * x).mean(0) - x.mean(0) ** 2, sb.var, x, 0).verdict == "unchecked"
+    assert sb.judge(np.logaddexp.reduce(x), sb.nn.logsumexp, x, 0).verdict == "unchecked"

@@ -169,7 +169,14 @@ class Ball:
                 *(abs(function(end) - out.value) for end in (low, self.value + error))
             )
         out.radius = _plus(error, out._ulps(name))
-        return out
+        return out._cut_off() if name in ("sigmoid", "erfc") else out
+
+    def _cut_off(self, where: Any = True) -> "Ball":
+        """One over a step that overflows is zero, where the result would be subnormal."""
+        if self.model.orders is Orders.GOOD:
+            return self
+        tiny = self.size < bench.smallest_normal(self.model.working)
+        return self.widened(self.size * (tiny & where))
 
     def inverse_erf(self) -> "Ball":
         """Only SciPy has it. XLA's polynomials lose digits as 1 - x^2 does."""
@@ -192,7 +199,11 @@ class Ball:
         drift = _plus(drift, _times(other.error, lambda: logarithm))
         drift = _plus(drift, _times(self.error, lambda: bench.finite_part(other.size / self.size)))
         out.radius = out.size * self.xp.expm1(drift) + out._ulps("pow")
-        return out
+        if self.model.orders is not Orders.GOOD:
+            # Libraries take a square root for a half, which differs at -0 and -inf.
+            at_ends = (self.size == 0) & self.xp.signbit(self.value)
+            out.radius = self.xp.where(at_ends & (other.size == 0.5), math.inf, out.radius)
+        return out._cut_off(other.value < 0)
 
     def count(self, axes: tuple[int, ...]) -> int:
         return math.prod(self.shape[k] for k in axes)

@@ -1,5 +1,6 @@
 """The verdict on one result, from ever wider bounds and other explanations."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -11,7 +12,7 @@ import numpy as np
 from samebits._backends import default_float_mode
 from samebits._checker.judging import bench, suspects
 from samebits._checker.judging.claim import Claim, Model, Orders
-from samebits._checker.judging.measure import Measure
+from samebits._checker.judging.measure import FAR, Measure
 from samebits._checker.judging.orders import Opinion, opinions
 from samebits._checker.reporting.verdict import Verdict
 from samebits._dtypes import FLOAT64, DType, working_type
@@ -31,6 +32,7 @@ class Judgement:
     max_ulps: float = 0
     precision: str | None = None
     inaccurate: bool = False
+    coarseness: float = 1.0  # if it is inaccurate, how many times a good algorithm's bound it lost
     sharper: Measure | None = None  # which shows better where the bad elements lie
 
     @classmethod
@@ -127,7 +129,7 @@ class _Inquiry:
             return found
         if not usual.holds and (flushed := suspects.flushing(result, usual)):
             return self._reduced(flushed, usual)
-        if not good.holds and usual.holds and usual.is_unbounded_at(good.places_over(1)):
+        if not good.holds and usual.holds and usual.is_out_of_range_at(good.places_over(1)):
             return self._rounding(usual, overflows=True)  # a narrower type would overflow there too
         hidden = claim.hides_precision and good.noisy_share >= NOISY
         if hidden and usual.holds and (sample := claim.sampled(result)):
@@ -136,12 +138,19 @@ class _Inquiry:
             )
         doubtful = hidden or not (usual if claim.hides_precision else good).holds
         if doubtful and (narrow := suspects.narrow_inputs(result, good, singly=not usual.holds)):
-            return self._reduced(narrow, usual)
+            # The errors of a few results, or of one scan, can match a narrow type's by chance.
+            few = len(good.found) < suspects.FEW
+            if few and usual.holds and not claim.hides_precision:
+                return self._rounding(usual)
+            by_chance = few or not claim.has_products
+            return (by_chance and self._by_an_order()) or self._reduced(narrow, usual)
         if good.holds or (usual.holds and (self._replayed or not claim.is_long)):
-            return self._rounding(usual)
+            return self._lost_terms() or self._rounding(usual)
         if found := self._by_an_order():
             return found
-        if not usual.holds and (narrow := suspects.narrow_steps(result, good)):
+        # What cancels in a wide type has few digits left, just as if a narrow one had made it.
+        cancels = not claim.hides_precision and self._worst.holds and self._all_wide
+        if not (usual.holds or cancels) and (narrow := suspects.narrow_steps(result, good)):
             return self._reduced(narrow, usual)
         hint = next((view.hint for view in self._views if view.hint), "")
         if not self._worst.holds:
@@ -150,6 +159,24 @@ class _Inquiry:
                 Verdict.WRONG, f"{claim.beyond_all}{hint}", self._worst, sharper=sharper
             )
         return self._between(usual, self._worst, self._views, hint)
+
+    @property
+    def _all_wide(self) -> bool:
+        return all(x.dtype.itemsize > 2 for x in (self._result, *self._claim.inputs()))
+
+    def _lost_terms(self) -> Judgement | None:
+        """Where the terms cancel, the usual bound has room for whole terms to go missing."""
+        if self._replayed or self._good.most <= INACCURATE or self._usual.has_lost_numbers:
+            return None
+        odd = [view for view in self._views if view.beyond_unsorted > 1]
+        if not odd:
+            return None
+        text = "The error is many times what the usual orders of addition make on these terms"
+        hint, count = collections.Counter(view.hint for view in odd).most_common(1)[0]
+        if hint and count > 1:  # one element can match by chance
+            return Judgement.by(Verdict.WRONG, f"{text}.{hint}", self._good)
+        text += f", but too little to rule out rounding.{hint}"
+        return Judgement.by(Verdict.UNCHECKED, text, self._good)
 
     def _between(
         self, usual: Measure, worst: Measure, views: list[Opinion], hint: str
@@ -187,7 +214,10 @@ class _Inquiry:
             text = (
                 "Rounding explains it, but it is inaccurate: far above what a good algorithm gives."
             )
-        return Judgement.by(Verdict.ROUNDING, text + reason, measure, inaccurate=inaccurate)
+        judgement = Judgement.by(Verdict.ROUNDING, text + reason, measure, inaccurate=inaccurate)
+        if inaccurate and self._good.most < FAR:
+            judgement.coarseness = self._good.most
+        return judgement
 
     def _reduced(self, cause: suspects.Explanation, measure: Measure) -> Judgement:
         if cause.rest:

@@ -11,7 +11,7 @@ import numpy as np
 
 from samebits._checker.judging import bench
 from samebits._checker.judging.balls import Ball
-from samebits._checker.judging.claim import Orders
+from samebits._checker.judging.claim import USUAL_DEVIATIONS, Orders
 from samebits._dtypes import DType
 
 Axes = tuple[int, ...]
@@ -27,7 +27,8 @@ def _gelu_parts(x: Ball, approximate: str) -> tuple[Ball, Ball]:
         inner = (x * x * x * 0.044715 + x) * ROOT_TWO_OVER_PI
         return inner, inner.apply("tanh")
     inner = x * math.sqrt(0.5)
-    return inner, inner.apply("erf")
+    # oneDNN forms erf as 1 minus a product, so its error does not shrink with it.
+    return inner, inner.apply("erf").widened(0.0 if x.model.is_narrowed else 16 * x.model.unit)
 
 
 def gelu(x: Ball, approximate: str = "none") -> Ball:
@@ -71,11 +72,15 @@ def softmax(x: Ball, axes: Axes) -> Ball:
 
 def logsumexp(x: Ball, axes: Axes) -> Ball:
     weights, shift = _exponentials(x, axes)
-    return weights.sum(axes).apply("log") + shift
+    total = weights.sum(axes).apply("log") + shift
+    if x.model.orders is Orders.ANY:  # a chain of logaddexp rounds the whole result at each term
+        total = total.widened(total.size * (x.count(axes) ** 0.5 * USUAL_DEVIATIONS * x.model.unit))
+    return total
 
 
 def log_softmax(x: Ball, axes: Axes) -> Ball:
-    return x - logsumexp(x, axes)
+    weights, shift = _exponentials(x, axes)
+    return x - (weights.sum(axes).apply("log") + shift)
 
 
 def softmax_gradient(g: Ball, out: Ball, axes: Axes) -> Ball:

@@ -111,8 +111,11 @@ class Measure:
         finite = self.xp.isfinite
         return bool((finite(self.value) & ~finite(bench.wide(self.found))).any())
 
-    def is_unbounded_at(self, places: Any) -> bool:
-        return bool(np.all(bench.host(self.bound(places)) == math.inf))
+    def is_out_of_range_at(self, places: Any) -> bool:
+        """A step may overflow there, or the value is subnormal."""
+        tiny = abs(self.at(places)[1]) < bench.smallest_normal(self.model.working)
+        tiny &= self.claim.is_elementwise
+        return bool(np.all(tiny | (bench.host(self.bound(places)) == math.inf)))
 
     def share_over(self, level: float) -> float:
         return int((self.excess > level).sum()) / len(self.excess) if self.most > level else 0.0

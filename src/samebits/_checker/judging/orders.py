@@ -16,6 +16,7 @@ ELEMENTS, MOST_TERMS = 8, 1 << 26
 MOST_SORTED = 1 << 22
 SHORT_CHAIN = 2048
 MARGIN = 8  # over the worst order tried, for the orders that were not
+_SORTED, _UNTRIED = "in sorted order", "in an order that was not tried"
 
 
 class Trial(NamedTuple):
@@ -52,12 +53,12 @@ def trials(terms: Any, dtype: DType) -> Iterator[Trial]:
             yield Trial(name, float(_down(blocks)), max(table.shape) <= SHORT_CHAIN)
     yield Trial("from the last", float(_down(x[::-1])), False)
     if len(x) > MOST_SORTED:
-        yield Trial("in an order that was not tried", math.inf, False)
+        yield Trial(_UNTRIED, math.inf, False)
         return
     ordered = np.sort(terms)
     by_size = ordered[np.argsort(abs(ordered), kind="stable")]
     for some in (ordered, ordered[::-1], by_size, by_size[::-1]):
-        yield Trial("in sorted order", float(_down(bench.cast(some, dtype))), False)
+        yield Trial(_SORTED, float(_down(bench.cast(some, dtype))), False)
 
 
 class Opinion(NamedTuple):
@@ -67,6 +68,7 @@ class Opinion(NamedTuple):
     beyond: float = 0.0  # over what any order that was tried, or chance, would give
     beyond_trials: float = 0.0
     hint: str = ""
+    beyond_unsorted: float = 0.0  # nothing sorts its terms by chance
 
 
 def _opinion(
@@ -76,17 +78,22 @@ def _opinion(
     exact, unit = float(_ops.sum(terms)), bench.unit_of(dtype)
     found, slack = found / factor, slack / abs(factor) + math.ulp(exact)
     error, worst, near = abs(found - exact), 0.0, slack + 4 * unit * abs(exact)
-    hint = _missing_end(found - exact, terms, near) if found else ""
+    hint = _missing_end(found - exact, terms, near) if found and math.isfinite(found) else ""
+    unsorted = 0.0
     for trial in trials(terms, dtype):
         own, apart = abs(trial.total - exact), abs(found - trial.total)
         alike = apart <= own / 256 + near or (trial.is_short and error <= 4 * own + 2 * near)
         if apart <= slack or (alike and not hint and math.isfinite(own)):
             return Opinion(trial.name)
         worst = max(worst, own)
+        unsorted = unsorted if trial.name in (_SORTED, _UNTRIED) else worst
     chance = float(roundings(len(terms), Orders.USUAL) * unit * abs(terms).sum())
     # An adder that truncates loses a share of each partial sum, always the same way.
-    tried = MARGIN * worst + slack + truncates * 2 * unit * float(abs(np.cumsum(terms)).sum())
-    return Opinion(None, error / (tried + chance), error / tried, hint)
+    slack += truncates * 2 * unit * float(abs(np.cumsum(terms)).sum())
+    tried = MARGIN * worst + slack
+    return Opinion(
+        None, error / (tried + chance), error / tried, hint, error / (MARGIN * unsorted + slack)
+    )
 
 
 def _missing_end(error: float, terms: Any, slack: float) -> str:

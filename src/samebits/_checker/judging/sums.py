@@ -125,7 +125,8 @@ class Sum(Claim):
             return Expected(value, radius, floor=floor)
         # Some order adds all the terms of one sign first.
         lean = bench.finite_part(bench.wide(value)) * unit
-        edge = 2 * unit * (bench.largest_finite(model.working) - radius)
+        top = bench.largest_finite(model.working) / (max(count, 1) if self.is_scaled else 1)
+        edge = 2 * unit * (top - radius)
         infinite = ~xp.isfinite(value)
         reach = tuple(
             (step + sign * lean >= edge) | (infinite & (2 * step >= edge)) for sign in (-1, 1)

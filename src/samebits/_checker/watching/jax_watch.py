@@ -311,6 +311,12 @@ def _source(name: str, params: dict[str, Any]) -> str | None:
     )
 
 
+def _alike_past_overflow(fused: Any, stepwise: Any) -> Any:
+    """Whether a sum that overflows ends as an infinity or as NaN depends on its order."""
+    lost = ~np.isfinite(fused)
+    return np.where(lost & ~np.isfinite(stepwise), stepwise, fused) if lost.any() else fused
+
+
 class Watch(_Stepping):
     """The program's own trace. What it returns is always what JAX would have."""
 
@@ -366,12 +372,13 @@ class Watch(_Stepping):
 
         observer = self._observer
         stepwise = floats(run(_Judging(observer, site)))
+        compiled = {
+            key: _alike_past_overflow(x, stepwise[key]) for key, x in floats(results).items()
+        }
         twins = Twins(
             lambda: stepwise, (), observer.coarsest_unit, lambda seed: floats(run(_Jittering(seed)))
         )
-        findings = whole.compare(
-            floats(results), twins, observer.allow, "its steps, run one at a time"
-        )
+        findings = whole.compare(compiled, twins, observer.allow, "its steps, run one at a time")
         worst = min(findings, key=lambda finding: finding.verdict.rank, default=None)
         if worst and worst.verdict is not Verdict.EXACT:
             worst.operation, worst.key = name, None

@@ -27,6 +27,9 @@ _SELECTING_NAMES = """
     tile transpose tril triu trunc unique unstack view vsplit vstack where zeros_like
 """
 SELECTING = frozenset(_SELECTING_NAMES.split())
+# Where a function that has a rule takes `out` by position. A rerun must not write there.
+OUT_POSITIONS = dict.fromkeys(("sum", "mean", "var", "std", "cumsum"), 3)
+OUT_POSITIONS |= {"dot": 2, "outer": 2, "trace": 5}
 _OUR_NAMES = {"true_divide": "divide", "power": "pow", "expit": "sigmoid"}
 
 
@@ -52,7 +55,13 @@ def _typed(x: Any, dtype: Any) -> Any:
 
 
 def _total(
-    a: Any, axis: Any = None, dtype: Any = None, keepdims: bool = False, *, mean: bool = False
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    keepdims: bool = False,
+    *,
+    mean: bool = False,
 ) -> Any:
     return primitives.total(_typed(a, dtype), axis, mean=mean)
 
@@ -85,7 +94,7 @@ def _matmul(a: Any, b: Any, dtype: Any = None) -> Any:
     return Sum(lambda *operands: claim.compute(*operands).T, claim.factors, count)
 
 
-def _dot(a: Any, b: Any) -> Any:
+def _dot(a: Any, b: Any, out: None = None) -> Any:
     a, b = _array(a), _array(b)
     if is_sparse(a) or is_sparse(b):
         return _matmul(a, b)
@@ -151,7 +160,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "mean": functools.partial(_total, mean=True),
     "var": functools.partial(_spread, False),
     "std": functools.partial(_spread, True),
-    "cumsum": lambda a, axis=None, dtype=None: primitives.cumsum(_typed(a, dtype), axis),
+    "cumsum": lambda a, axis=None, dtype=None, out=None: primitives.cumsum(_typed(a, dtype), axis),
     "add.accumulate": lambda a, axis=0, dtype=None: primitives.cumsum(_typed(a, dtype), axis),
     "linalg.norm": _norm,
     "linalg.vector_norm": lambda x, axis=None, keepdims=False, ord=2: (

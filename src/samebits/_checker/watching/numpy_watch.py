@@ -14,7 +14,7 @@ import numpy as np
 
 from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strided
-from samebits._checker.watching.numpy_rules import RULES, rounds
+from samebits._checker.watching.numpy_rules import OUT_POSITIONS, RULES, rounds
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Fill, Library, Operation
 from samebits._checker.watching.sites import OURS, calling_site, is_called_by_program
@@ -167,13 +167,14 @@ def shown(
     options = {
         key: x for key, x in kwargs.items() if key != "out" and not (key == "where" and x is True)
     }
-    overwrites = again is not None or name.endswith(".at") or kwargs.get("out") is not None
+    place = OUT_POSITIONS.get(name, len(args))
+    out = args[place] if place < len(args) else kwargs.get("out")
+    before = tuple(None if k == place else x for k, x in enumerate(args))
     with _observing(None):
-        before = (
-            mapped_arrays(lambda x: x.copy(order="K") if is_dense(x) else x, args)
-            if judged and overwrites
-            else args
-        )
+        if judged and (again is not None or name.endswith(".at") or out is not None):
+            before, options = mapped_arrays(
+                lambda x: x.copy(order="K") if is_dense(x) else x, (before, options)
+            )
         result = call(*args, **kwargs)
         found = args[0] if name.endswith(".at") else result
         if observer and site is not OURS and any(is_inexact(x) for _, x in leaves_of(found)):

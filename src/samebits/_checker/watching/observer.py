@@ -54,7 +54,7 @@ class Observer:
         self.counts: collections.Counter[Verdict] = collections.Counter()
         self.passed_over = 0  # operations that only move, compare or draw values
         self.notes: dict[str, None] = {}
-        self.coarsest_unit = 0.0  # of the types that the program was seen to compute in
+        self.coarsest_unit = 0.0  # of the arithmetic that the program was seen to do
         self._places: dict[_Key, _Place] = collections.defaultdict(_Place)
         self._replayed: dict[Any, bool] = {}  # by place and layout, whether it came out exact
         self._room = KEPT_BYTES
@@ -154,7 +154,8 @@ class Observer:
             judgement = judge(passed)
         if judgement.verdict is not Verdict.EXACT or dtype.size == 2:
             reduced = _UNITS.get(judgement.precision or "", 0)
-            self.coarsest_unit = max(self.coarsest_unit, bench.unit_of(dtype), reduced)
+            lost = min(bench.unit_of(dtype) * judgement.coarseness, _UNITS["float16"])
+            self.coarsest_unit = max(self.coarsest_unit, bench.unit_of(dtype), reduced, lost)
         with library.unwatched():
             place.max_ulps = max(place.max_ulps, judgement.max_ulps)
             if not self._is_worse(place, judgement):

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 
 from samebits._checker.judging import bench, layers, primitives
 from samebits._checker.judging.balls import Ball
+from samebits._checker.judging.claim import Orders
 from samebits._checker.judging.formula import Formula
 from samebits._checker.judging.primitives import elementwise, function_of
 from samebits._checker.judging.sums import Sum
@@ -79,11 +81,17 @@ def _sum_of_two(name: str, x: Any, y: Any, alpha: Any = 1) -> Any:
     )
 
 
+def _scaled(join: Callable[[Ball, Ball], Ball], a: Ball, b: Ball, factor: Any) -> Ball:
+    """The factor may be applied first or last, which matters near underflow and overflow."""
+    last = join(a, b) * factor
+    return last if a.model.orders is Orders.GOOD else last.widened(join(a * factor, b).error)
+
+
 rule("add")(functools.partial(_sum_of_two, "add"))
 rule("sub")(functools.partial(_sum_of_two, "subtract"))
 rule("rsub")(lambda x, y, alpha=1: _sum_of_two("subtract", y, x, alpha))
-steps("addcmul")(lambda x, a, b, value=1: x + a * b * value)
-steps("addcdiv")(lambda x, a, b, value=1: x + a / b * value)
+steps("addcmul")(lambda x, a, b, value=1: x + _scaled(operator.mul, a, b, value))
+steps("addcdiv")(lambda x, a, b, value=1: x + _scaled(operator.truediv, a, b, value))
 steps("tanh_backward")(lambda g, y: g * (1 - y * y))
 steps("sigmoid_backward")(lambda g, y: g * (1 - y) * y)
 steps("silu")(layers.silu)

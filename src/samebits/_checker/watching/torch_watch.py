@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits._checker.nests import is_inexact, leaves_of, mapped_arrays
@@ -54,6 +55,13 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _UNSEEN = "It is compiled, so the operations inside it cannot be seen."
 
 
+@contextlib.contextmanager
+def _without_tangents() -> Iterator[None]:
+    """Beneath autograd, a tensor cannot even be asked whether it has one."""
+    with unwatched(), forward_ad._set_fwd_grad_enabled(False):
+        yield
+
+
 class _Torch(Library):
     imports = """import torch
 from torch import device
@@ -75,7 +83,7 @@ def listed(results):
 """
 
     def unwatched(self) -> Any:
-        return unwatched()
+        return unwatched() if forward_ad._current_level < 0 else _without_tangents()
 
     def benched(self, x: Any) -> Any:
         return x.detach() if isinstance(x, torch.Tensor) else x
