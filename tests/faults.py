@@ -183,6 +183,9 @@ def convolution(x, w): return functional.conv2d(x, w, padding=1)  # fmt: skip
 def attention(x): return attend(x, x, x, is_causal=True)  # fmt: skip
 
 
+def row_maxima(x): return x.amax(1)  # fmt: skip
+
+
 def sparse_product(a, x): return a.relu().to_sparse_csr() @ x  # fmt: skip
 
 
@@ -203,7 +206,7 @@ FAULTS = {
         "mm",
         changed(lambda c: c[2**21 :].add_(27)),
         product,
-        ((2**21 + 999, 20), (20, 2)),
+        ((2**21 + 999, 4), (4, 2)),
         said="all rows from 2,097,152",
     ),
     "a dropped last block in 10^8 terms": Fault(
@@ -338,6 +341,9 @@ FAULTS = {
         ((30, 100),),
         REDUCED,
         "float16",
+    ),
+    "a maximum without the last column": Fault(
+        "amax", lambda op, x, *a: op(x[:, :32], *a), row_maxima, ((99, 33),)
     ),
     "the other GELU": Fault("gelu", lambda op, x: op(x, approximate="tanh"), gelu, ((999,),)),
     "a layer norm with n - 1": Fault(

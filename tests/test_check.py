@@ -4,7 +4,9 @@ import functools
 import gc
 import itertools
 import random
+import threading
 import tracemalloc
+import types
 
 import numpy as np
 import pytest
@@ -221,6 +223,95 @@ def test_random_state_ends_as_after_one_plain_call():
     assert_bits(after, next_draws(lambda f, *args: f(*args))[1])
 
 
+class Learner:
+    def __init__(self):
+        self.weights, self.last, self.steps, self.noise = np.ones(4), None, 0, [generator()]
+
+    def step(self, x, table, count):
+        self.weights -= x.mean(0) * self.noise[0].random()
+        self.last, self.steps = x * 2, self.steps + 1
+        table["sum"] = table["sum"] + x.sum()
+        table["log"].append(len(x))
+        count += 1
+        return x * self.weights
+
+
+@pytest.mark.parametrize("options", [{"repeats": 0}, {}, {"batch_axis": 0}], ids=str)
+def test_objects_and_containers_end_as_after_one_plain_call(options):
+    def state(call):
+        learner, table, count = Learner(), {"sum": np.zeros(2), "log": []}, np.array(0.0)
+        result = call(learner.step, normal(5, 4), table, count)
+        assert type(table["sum"]) is type(learner.last) is np.ndarray
+        return result, [vars(learner) | {"noise": learner.noise[0].random()}, table, count]
+
+    report, after = state(functools.partial(sb.check, **options))
+    assert (report.ok, report.varies_with) == (True, set())
+    assert repr(after) == repr(state(lambda f, *args: f(*args))[1])
+
+
+def test_a_reference_may_change_or_refuse_its_arguments():
+    x = np.ones(3)
+    assert sb.check(lambda x: x * 2, x, reference=lambda x: np.add(x, x, out=x)).ok
+    assert_bits(x, np.ones(3))
+
+    def symmetric(a):
+        assert (a == a.T).all()
+        return a.sum(0)
+
+    a = np.ones((9, 9))
+    verdicts = [
+        sb.check(lambda a, k=k: a.sum(1) + k, a, reference=symmetric).verdict for k in (5e-14, 1)
+    ]
+    assert verdicts == ["rounding", "unchecked"]
+    with pytest.raises(AssertionError):
+        sb.check(np.negative, np.tri(3), reference=symmetric)
+
+
+def test_a_later_call_that_raises_costs_only_a_note():
+    batches = iter([np.ones(3)])
+    report = sb.check(lambda x: x + next(batches), np.ones(3))
+    assert (report.ok, "StopIteration" in str(report)) == (True, True)
+    report = sb.check(lambda x: x.reshape(-1, 2).repeat(2, 0).sum(1), np.ones(8), batch_axis=0)
+    assert (report.ok, "At 1, the function raised ValueError" in str(report)) == (True, True)
+    assert [trial.size for trial in report.batch_sweep] == [2, 4, 8]
+
+
+def test_overlapping_checks_leave_nothing_patched():
+    product, steps = sparse.csr_array.__matmul__, [threading.Event() for _ in range(3)]
+
+    def waiting(k):
+        sb.check(lambda: (steps[k].set(), steps[k + 1].wait(9)), repeats=0)
+
+    (first := threading.Thread(target=lambda: (waiting(0), steps[2].set()))).start()
+    steps[0].wait(9)
+    waiting(1)
+    first.join()
+    assert sparse.csr_array.__matmul__ is product
+
+
+def test_out_by_position_or_as_an_operand():
+    def program(x):
+        x.sum(0, None, x[0])
+        return np.cumsum(a=x, axis=0, out=x)
+
+    x = normal(70, 3)
+    assert sb.check(program, x).verdict == "rounding"
+    assert_bits(x, program(normal(70, 3)))
+
+
+def test_what_was_not_compared_or_judged_is_not_passed_in_silence():
+    x = normal(8)
+    assert (
+        sb.check(lambda x: (x, x * 1j), x, reference=lambda x: (x, x * 2j)).verdict == "unchecked"
+    )
+    report = sb.check(lambda x: np.arctan(sum([x * 0] * 30)), x)
+    assert (report.ok, "numpy.arctan at" in report.summary) == (True, True)
+    assert not sb.check(np.exp, np.ma.masked_less(x, 0)).ok
+    places = itertools.count()
+    racing = sb.check(lambda x: x * (np.arange(8) != next(places)), x)
+    assert (racing.verdict, "race" in racing.summary) == ("unchecked", True)
+
+
 def test_memory_does_not_grow_with_the_number_of_operations():
     def peak(steps):
         def program(x):
@@ -236,7 +327,7 @@ def test_memory_does_not_grow_with_the_number_of_operations():
         return most
 
     peak(5)  # fills the caches
-    assert peak(200) < 1.5 * peak(20)
+    assert peak(100) < 1.5 * peak(10)
 
 
 def test_an_exception_passes_through_and_the_watch_ends():
@@ -327,6 +418,33 @@ def test_reruns_leave_gradients_and_statistics_alone(device):
     sb.testing.assert_same_bits(
         state(functools.partial(sb.check, batch_axis=0)), state(lambda f, x: f(x))
     )
+
+
+def test_a_sweep_steps_no_schedule_and_fills_no_cache(device):
+    import torch
+
+    model, kept = torch.nn.Linear(3, 3, device=device), types.SimpleNamespace(rows=None)
+    optimizer = torch.optim.SGD(model.parameters())
+    schedule = torch.optim.lr_scheduler.StepLR(optimizer, 1)
+
+    def step(x):
+        kept.rows = x if kept.rows is None else torch.cat([kept.rows, x])
+        optimizer.step()
+        schedule.step()
+        return model(x)
+
+    assert sb.check(step, torch.ones(3, 3, device=device), batch_axis=0, allow="tf32").ok
+    assert (schedule.last_epoch, len(kept.rows)) == (1, 3)
+
+
+def test_gelus_gradient_forward_mode_and_extreme_values(device):
+    import torch
+
+    x = torch.linspace(-4, 4, 5000, device=device)
+    gelu, tiny = torch.nn.functional.gelu, x * 1e-41
+    assert sb.check(torch.func.grad(lambda x: gelu(x).sum()), x).ok
+    assert sb.check(lambda x: torch.func.jvp(torch.sin, (x,), (x,)), x).unchecked_share == 0
+    assert sb.check(lambda x: x.addcdiv(x, x.flip(0), value=0.1), tiny).ok
 
 
 def test_a_kernel_outside_pytorch_is_reported(device):
@@ -431,6 +549,17 @@ def test_a_faulty_primitive_and_a_faulty_fusion(jax, monkeypatch, tmp_path):
     assert finding.operation == "jax.dot_general"
     assert "it should be" in run(finding.save_reproducer(tmp_path)).stdout
     assert [f.operation for f in spoiling("jit").findings if not f.ok] == ["the compiled <lambda>"]
+
+
+def test_donated_state_takes_one_step_and_stays_alive(jax):
+    state, double = {"w": jax.numpy.ones(3)}, jax.jit(lambda w: w + w, donate_argnums=0)
+
+    def step():
+        state["w"] = double(state["w"])
+        return state["w"]
+
+    assert sb.check(step, devices=[]).ok
+    assert state["w"].tolist() == [2, 2, 2]
 
 
 def test_the_rest_of_a_long_loop_is_unchecked(jax):

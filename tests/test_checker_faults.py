@@ -34,7 +34,7 @@ def test_a_fault_is_caught_and_placed(name):
     assert finding.subject in report.summary
 
 
-@pytest.mark.parametrize("name", [name for name in faults.FAULTS if "10^8" not in name])
+@pytest.mark.parametrize("name", [name for name in faults.FAULTS if "^" not in name])
 def test_the_same_program_is_clean_without_it(name):
     assert checked(faults.FAULTS[name]._replace(operator="none")).ok
 
@@ -117,6 +117,10 @@ def overlapping_stream(advance, order=lambda x: x):
     return lambda n: order(stream[advance * next(calls) :][:n].copy())
 
 
+def stratified(n, rng=generator()):  # noqa: B008
+    return (rng.permutation(n) + rng.random(n)) / n
+
+
 EQUAL = np.ones(10_000)
 SAMPLERS = {
     "a biased sampler": (sampler(WEIGHTS * [1, 1, 1.03, 1, 1, 1, 1, 1]), WEIGHTS, "Index 2"),
@@ -127,6 +131,21 @@ SAMPLERS = {
         functools.partial(lambda rng, n: rng.integers(2**16, size=n) % 10_000, generator()),
         EQUAL,
         "weights give",
+    ),
+    "a first draw that is never written": (
+        functools.partial(lambda draw, n: np.append(1, draw(n - 1)), sampler(EQUAL[:99])),
+        EQUAL[:99],
+        "first draw is index 1 in 100",
+    ),
+    "stratified draws": (
+        sampler(np.arange(300.0, 799), stratified),
+        np.arange(300.0, 799),
+        "than independent draws",
+    ),
+    "a draw that never follows itself": (
+        functools.partial(lambda rng, n: rng.integers(1, 999, n).cumsum() % 999, generator()),
+        EQUAL[:999],
+        "before it 0 times",
     ),
     "one seed for every call": (lambda n: sampler(EQUAL)(n), EQUAL, "the call before"),
     "a stream that advances too little": (

@@ -229,12 +229,14 @@ def check(folder, source, *options):
 
 def test_check_shows_the_traceback_and_the_findings_so_far(tmp_path):
     source = (
-        "import os, sys, torch\nos.write(1, sys.argv[2].encode())\ntorch.full((9,), "
+        "import atexit, os, sys, torch; atexit.register(print, 'late')\n"
+        "os.write(1, sys.argv[2].encode())\ntorch.full((9,), "
         "0.1).half().cumsum(0).log_softmax(0)\ntorch.randn(9, 99).sum(1)\n[][0]"
     )
     done = check(tmp_path, source, "--json", "--allow", "float16", "--html", tmp_path / "page.html")
     report = json.loads(done.stdout)
-    assert (done.returncode, report["verdict"]) == (3, "rounding")
+    assert (done.returncode, report["verdict"]) == (3, "unchecked")
+    assert report["summary"].startswith("Unchecked: for the script, it raised an exception")
     assert {(f["operation"], f["line"]) for f in report["findings"]} >= {
         ("aten.sum", 4),
         ("aten.cumsum", 3),

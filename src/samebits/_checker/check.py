@@ -9,7 +9,9 @@ from typing import Any
 from samebits._backends.cuda.driver import device_count
 from samebits._checker import whole
 from samebits._checker.judge import judge, name_of
-from samebits._checker.judging.twin import Twins
+from samebits._checker.judging import bench
+from samebits._checker.judging.measure import PLAIN_ERROR
+from samebits._checker.judging.twin import RerunError, Twins
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report
 from samebits._checker.reporting.reproducer import SavedResult
@@ -66,7 +68,10 @@ def check(
     results = reruns.first(observer)
     against_reference = functools.partial(_against_reference, reruns, reference, allowed)
     with reruns.harmless():
-        judged = against_reference(reruns.arguments, results, observer)
+        try:
+            judged = against_reference(reruns.arguments, results, observer)
+        except RerunError as error:  # the reference's own, on the arguments as they were given
+            raise error.__cause__ or error from None
         covered = bool(judged)
         repeated = _repeated(reruns, results, observer, operator.index(repeats))
         sweep = batch and Sweep(
@@ -83,6 +88,12 @@ def check(
     operations, varies = observer.findings(), {"run"} if repeated else set()
     if sweep:
         judged = _merged(operations, judged, sweep)
+        if sweep.refused:
+            sizes = sorted(sweep.refused)
+            observer.note(
+                f"The sweep left out {len(sizes)} of its batch sizes. At {sizes[0]:,}, the "
+                f"function raised {sweep.refused[sizes[0]]}"
+            )
         if not (sweep.compared or reruns.draws) and len(sweep.trials) > 1:
             observer.note(
                 f"No result has the batch along axis {out_axis}, so no rows were compared. Set "
@@ -90,9 +101,8 @@ def check(
             )
     whole_findings = [_placed(finding, fn, site) for finding in (*judged, *repeated)]
     if repeated or any("run" in finding.varies_with for finding in operations):
-        for (
-            finding
-        ) in whole_findings:  # a difference between runs would pass for one between batches
+        # A difference between runs would pass for one between batches.
+        for finding in whole_findings:
             finding.varies_with -= {"batch"} if finding.ok else set()
     trials = sorted(sweep.trials.values()) if sweep else []
     return report_of(
@@ -163,7 +173,20 @@ def _against_reference(
     for finding in findings:
         if finding.verdict is Verdict.WRONG and finding.worst:
             finding._reproduce = SavedResult(arguments[0], arguments[1], results[finding.key or ""])
-    for key in twins.results.keys() - results.keys():
+    for key in reruns.unread:
+        gist = "complex, sparse and masked arrays are not compared with the reference"
+        advice = "return it as plain arrays of real numbers"
+        findings.append(
+            Finding(
+                Verdict.UNCHECKED,
+                f"the result{key}",
+                f"{gist.capitalize()}.",
+                advice,
+                gist=gist,
+                key=key,
+            )
+        )
+    for key in twins.results.keys() - {*results, *reruns.unread}:
         text = "The reference has this result, and the function does not."
         findings.append(
             Finding(
@@ -188,11 +211,14 @@ def _repeated(
             reruns.arguments,
             unit=observer.coarsest_unit,
         )
-        if not reruns.keeps_state:
-            _ = twins.results
-        if reruns.keeps_state:
+        try:
+            _ = reruns.keeps_state or twins.results
+        except RerunError as error:
+            observer.note(f"The function was not repeated, since a second call raised {error}")
+            break
+        if reruns.keeps_state or (reruns.moves_state and _differ(results, twins.results)):
             observer.note(
-                "The function changes tensors that outlive it, so only its operations were "
+                "The function changes arrays that outlive it, so only its operations were "
                 "repeated, and not the whole."
             )
             break
@@ -203,7 +229,7 @@ def _repeated(
         ]
         for finding in changed:
             finding.varies_with = {"run"}
-            if not finding.ok:
+            if not finding.ok or _is_unexplained(finding, results, observer):
                 finding.verdict, finding.gist = (
                     Verdict.UNCHECKED,
                     "another run differs by more than rounding",
@@ -214,6 +240,23 @@ def _repeated(
         if changed:
             return changed
     return []
+
+
+def _differ(these: dict[str, Any], those: dict[str, Any]) -> bool:
+    return these.keys() != those.keys() or not all(
+        x.shape == those[key].shape and bench.same(bench.benched(x), those[key])
+        for key, x in these.items()
+    )
+
+
+def _is_unexplained(finding: Finding, results: dict[str, Any], observer: Observer) -> bool:
+    """A race widens its own yardstick, so a plain difference needs a cause that was seen."""
+    if not finding.worst or any("run" in f.varies_with for f in observer.findings()):
+        return False
+    result = bench.benched(results[finding.key or ""])
+    unit = max(observer.coarsest_unit, bench.unit_of(bench.type_of(result)))
+    largest = float(abs(bench.finite_part(bench.wide(result))).max())
+    return finding.worst.error > largest * max(PLAIN_ERROR, 128 * unit)
 
 
 def _merged(operations: list[Finding], judged: list[Finding], sweep: Sweep) -> list[Finding]:

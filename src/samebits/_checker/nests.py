@@ -1,9 +1,10 @@
 """The arrays inside a function's arguments and results."""
 
+import collections
 import copy
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,11 +12,16 @@ from samebits import _arrays
 from samebits._dtypes import BY_NAME
 from samebits.sparse._formats import is_sparse
 
+MUTABLE = (list, dict, collections.OrderedDict, collections.defaultdict, collections.deque)
 _PLAIN = frozenset((type(None), bool, int, float, str))
 
 
 def is_dense(x: Any) -> bool:
-    return _arrays.is_array(x) and not is_sparse(x) and not getattr(x, "is_nested", False)
+    return (
+        _arrays.is_array(x)
+        and not (is_sparse(x) or getattr(x, "is_nested", False))
+        and not isinstance(x, np.ma.MaskedArray)
+    )
 
 
 def type_name(x: Any) -> str:
@@ -61,21 +67,34 @@ def arrays_in(node: Any) -> Iterator[tuple[str, Any]]:
             yield key, leaf
 
 
-def mapped_arrays(change: Callable[[Any], Any], node: Any) -> Any:
-    """Changes each leaf. A container in which nothing changes is kept, not copied."""
+def mapped_arrays(
+    change: Callable[[Any], Any], node: Any, mutable: Literal["copy", "write", None] = None
+) -> Any:
+    """Changes each leaf. A container in which nothing changes is kept, and any other is copied.
+
+    Containers that are `mutable` may instead always be copied, or be written to.
+    """
     if (children := _children(node)) is None:
         return change(node)
-    new = {name: mapped_arrays(change, child) for name, child in children.items()}
-    if all(new[name] is child for name, child in children.items()):
+    new = {name: mapped_arrays(change, child, mutable) for name, child in children.items()}
+    how = mutable and _is_mutable(node) and mutable
+    if how != "copy" and all(new[name] is child for name, child in children.items()):
         return node
-    if isinstance(node, list | tuple):
+    if isinstance(node, list | tuple) and not how:
         return getattr(type(node), "_make", type(node))(new.values())
     if isinstance(node, Mapping) and not hasattr(node, "__setitem__"):
         return type(node)(new)  # type: ignore[call-arg]
-    twin = copy.copy(node)
-    for name, child in new.items():
-        if isinstance(node, Mapping):
-            twin[name] = child
+    twin = node if how == "write" else copy.copy(node)
+    for name in [name for name, child in children.items() if new[name] is not child]:
+        if isinstance(node, Mapping | list):
+            twin[name] = new[name]
         else:
-            object.__setattr__(twin, name, child)
+            object.__setattr__(twin, name, new[name])
     return twin
+
+
+def _is_mutable(node: Any) -> bool:
+    """A subclass may refuse writes and copies."""
+    if isinstance(node, list | tuple | Mapping):
+        return type(node) in MUTABLE
+    return not node.__dataclass_params__.frozen

@@ -1,7 +1,6 @@
 """The random generators that a function can reach, saved so that they can be put back."""
 
 import contextlib
-import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._checker.belongings import Belongings
 from samebits._checker.nests import leaves_of
 from samebits.random import Generator
 
@@ -30,23 +30,10 @@ def _access_to(x: Any) -> _Access | None:
     return None
 
 
-def _reachable(function: Any, arguments: Any) -> Iterator[Any]:
-    """Its arguments, the variables that it names, and its own attributes."""
-    yield from (leaf for _, leaf in leaves_of(arguments))
-    while hasattr(function, "func"):
-        yield from (*function.args, *function.keywords.values())
-        function = function.func
-    owner = getattr(function, "__self__", function)
-    yield from (owner, *getattr(owner, "__dict__", {}).values())
-    with contextlib.suppress(TypeError, ValueError):
-        named = inspect.getclosurevars(inspect.unwrap(function))
-        yield from (*named.nonlocals.values(), *named.globals.values())
-
-
 class RandomState:
-    """The global generators of Python, NumPy and PyTorch, and those that a function names."""
+    """The global generators of Python, NumPy and PyTorch, and a function's own."""
 
-    def __init__(self, function: Any, arguments: Any = ()) -> None:
+    def __init__(self, belongings: Belongings) -> None:
         self._accesses: list[_Access] = [
             (random.getstate, random.setstate),
             (np.random.get_state, np.random.set_state),
@@ -55,7 +42,7 @@ class RandomState:
             self._accesses.append((torch.get_rng_state, torch.set_rng_state))
             if torch.cuda.is_initialized():
                 self._accesses.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
-        self._accesses += filter(None, map(_access_to, _reachable(function, arguments)))
+        self._accesses += filter(None, map(_access_to, belongings.others))
         self._states = [get() for get, _ in self._accesses]
 
     def restore(self) -> None:

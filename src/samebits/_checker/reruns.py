@@ -5,10 +5,22 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
+from samebits._checker.belongings import Belongings
 from samebits._checker.judging import bench
-from samebits._checker.nests import arrays_in, is_dense, mapped_arrays
+from samebits._checker.judging.twin import RerunError
+from samebits._checker.nests import (
+    arrays_in,
+    is_dense,
+    is_float_array,
+    is_inexact,
+    leaves_of,
+    mapped_arrays,
+)
 from samebits._checker.random_state import RandomState
 from samebits._checker.watching import watching
+from samebits._checker.watching.numpy_watch import is_marked, unmarked
 from samebits._checker.watching.observer import Observer
 
 
@@ -20,14 +32,24 @@ def _copied(x: Any) -> Any:
     return x.copy(order="K") if hasattr(x, "flags") else x.copy()
 
 
+def _is_donated(x: Any) -> bool:
+    return hasattr(type(x), "is_deleted") and is_dense(x) and x.is_deleted()
+
+
+def _spare(x: Any) -> Any:
+    return _copied(x) if hasattr(type(x), "is_deleted") and not _is_donated(x) else x
+
+
 def _has_changed(x: Any, before: Any) -> bool:
-    if getattr(x, "is_deleted", lambda: False)():
+    if _is_donated(x):
         return True
     if bench.is_tensor(x):
         return x.shape != before.shape or not bench.same(x.detach(), before)
-    return hasattr(x, "flags") and (
-        x.dtype.hasobject or bench.host(x).tobytes() != bench.host(before).tobytes()
-    )
+    return hasattr(x, "flags") and (x.dtype.hasobject or x.tobytes() != before.tobytes())
+
+
+def _is_unread(x: Any) -> bool:
+    return is_inexact(x) and not is_float_array(x)
 
 
 class _NoJournal(contextlib.AbstractContextManager["_NoJournal"]):
@@ -51,7 +73,7 @@ def _journal(arguments: Any, *, saves: bool) -> Any:
 
 class Reruns:
     """The first call is the real one. Later ones start from its random state, get copies of the
-    arguments that it changed, and have their writes to other tensors undone.
+    arguments that it changed, and have their writes to tensors and to its belongings undone.
     """
 
     def __init__(
@@ -59,23 +81,32 @@ class Reruns:
     ) -> None:
         self._function = function
         self.arguments = args, kwargs
-        self._random = RandomState(function, self.arguments)
-        self.keeps_state = self.draws = False
+        self._belongings = self._reach()
+        self._random = RandomState(self._belongings)
+        self.moves_state = False  # arrays outside its arguments, which may be only scratch
+        self.unread: list[str] = []  # the subscripts of results that cannot be compared
+        self.keeps_state = self.draws = self._donates = False
         self._changed: dict[int, Any] = {}
         self._first = _NoJournal()
+
+    def _reach(self) -> Belongings:
+        args, kwargs = self.arguments
+        return Belongings(self._function, *args, *kwargs.values())
 
     def first(self, observer: Observer) -> dict[str, Any]:
         before = {
             id(x): (x, _copied(x))
-            for _, x in arrays_in(self.arguments)
-            if x.ndim or bench.is_tensor(x)
+            for _, x in leaves_of(self.arguments)
+            if is_dense(x) and not isinstance(x, np.generic)
         }
+        as_given = mapped_arrays(lambda x: x, self.arguments, "copy")
         with watching(observer) as watch, _journal(self.arguments, saves=False) as self._first:
             args, kwargs = watch.arguments(self.arguments)
-            results = watch.results(self._function(*args, **kwargs))
+            results = watch.results(returned := self._function(*args, **kwargs))
+            self.unread = [key for key, x in leaves_of(returned) if _is_unread(x)]
         self.keeps_state, self.draws = self._first.wrote, self._random.has_moved()
         self._changed = {key: kept for key, (x, kept) in before.items() if _has_changed(x, kept)}
-        self.arguments = mapped_arrays(self._as_before, self.arguments)
+        self.arguments = mapped_arrays(self._as_before, as_given)
         # A later call may hand out the same buffer again.
         return {key: _copied(x) for key, x in results.items()}
 
@@ -91,29 +122,50 @@ class Reruns:
 
     @contextlib.contextmanager
     def harmless(self) -> Iterator[None]:
-        with RandomState(self._function, self.arguments).kept(), self._first.gradients_kept():
+        """For all the later calls."""
+        self._donates = any(map(_is_donated, self._belongings.others))
+        self._belongings = self._reach()
+        if any(map(is_marked, self._belongings.others)):
+            self._belongings.replace(unmarked)
+            self._belongings = self._reach()
+        self._belongings.save({id(x) for _, x in leaves_of(self.arguments)})
+        with RandomState(self._belongings).kept(), self._first.gradients_kept():
             yield
+
+    def _put_back(self) -> None:
+        self.moves_state |= self._belongings.restore()
 
     def again(
         self, arguments: Any, observer: Observer | None = None, function: Any = None
     ) -> dict[str, Any]:
-        def fresh(x: Any) -> Any:
-            if not is_dense(x):
-                return x
-            own = _copied(x) if self._changed else x
-            return own.detach().requires_grad_(x.requires_grad) if bench.is_tensor(x) else own
+        """Of the function, or of another that may change any of the arguments."""
+        made: dict[int, Any] = {}
+        copies = bool(self._changed or function)
 
-        args, kwargs = arguments = mapped_arrays(fresh, arguments)
+        def fresh(x: Any) -> Any:
+            if is_dense(x) and id(x) not in made:
+                own = _copied(x) if copies else x
+                tensor = bench.is_tensor(x)
+                made[id(x)] = own.detach().requires_grad_(x.requires_grad) if tensor else own
+            return made.get(id(x), x)
+
+        args, kwargs = arguments = mapped_arrays(fresh, arguments, "copy")
         function = function or self._function
         self._random.restore()
         with contextlib.ExitStack() as stack:
+            stack.callback(self._put_back)
+            if self._donates:  # JAX would consume the arrays that are to be put back
+                self._belongings.replace(_spare)
             watch = stack.enter_context(watching(observer)) if observer else None
             journal = _journal(arguments, saves=True)
             stack.callback(journal.undo)
             with journal:
                 if watch:
                     args, kwargs = watch.arguments(arguments)
-                returned = function(*args, **kwargs)
+                try:
+                    returned = function(*args, **kwargs)
+                except Exception as error:
+                    raise RerunError(f"{type(error).__name__}: {error}"[:200].strip()) from error
             results = watch.results(returned) if watch else dict(arrays_in(returned))
             self.keeps_state |= journal.wrote
             return {key: _copied(x) for key, x in results.items()}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _ops
+from samebits._checker.belongings import Belongings
 from samebits._checker.judging import bench
 from samebits._checker.random_state import RandomState
 from samebits._checker.reporting.finding import Finding
@@ -45,17 +46,20 @@ def check_sampler(
     whole, rest = divmod(draws - SHORT_CALLS * short, LONG_DRAWS)
     counts = np.zeros(len(shares) + 1, np.int64)
     calls: list[Any] = []
-    with RandomState(draw).kept():
+    with RandomState(Belongings(draw)).kept():
         for size in [short] * SHORT_CALLS + [LONG_DRAWS] * whole + [rest] * (rest > 0):
             indices = _drawn(draw, size, len(shares))
             np.add.at(counts, indices, 1)
             if len(calls) < SHORT_CALLS:
                 calls.append(np.minimum(indices, len(shares) - 1))
 
-    reuse = _reuse(np.stack(calls), shares, alpha / 2)
+    short_calls = np.stack(calls)
+    reuse = _reuse(short_calls, shares, alpha / 3)
     findings = [_finding(Verdict.WRONG, *f) for f in (_forbidden(counts, shares), reuse) if f]
     if not reuse:  # the test of fit assumes independence
-        findings += _judged_fit(counts[:-1], shares, alpha / 2, bench.type_of(bench.host(weights)))
+        findings += _judged_fit(counts[:-1], shares, alpha / 3, bench.type_of(bench.host(weights)))
+    if not findings and (order := _too_orderly(short_calls, counts[:-1], shares, alpha / 3)):
+        findings = [_finding(Verdict.WRONG, order, "draw each index afresh, with replacement")]
     if not findings:
         gist = "no draw is forbidden, the counts fit the weights, and the calls are independent"
         findings = [_finding(Verdict.ROUNDING, "It passes.", "there is nothing to do", gist)]
@@ -182,6 +186,35 @@ def _misfit(counts: Any, shares: Any, alpha: float, slack: float) -> str | None:
                 f"The counts of {large.sum():,} pools taken {name} have a chi-square of "
                 f"{statistic:,.0f}."
             )
+    return None
+
+
+def _too_orderly(calls: Any, counts: Any, shares: Any, alpha: float) -> str | None:
+    """Draws that have the right shares, and are not independent."""
+    from scipy import stats
+
+    level = alpha / 4
+    for end, draws in (("first", calls[:, 0]), ("last", calls[:, -1])):
+        indices, times = np.unique(draws, return_counts=True)
+        # Each index gets a part of the level in proportion to its share.
+        odd = stats.binom.sf(times - 1, len(draws), shares[indices]) < level * shares[indices]
+        if odd.any():
+            k = (times * odd).argmax()
+            return f"The {end} draw is index {indices[k]:,} in {times[k]} of {len(draws)} calls."
+
+    # Freedman's inequality, on how often a draw equals the one before it.
+    chances = shares[calls[:, :-1]]
+    seen, wanted = int((calls[:, 1:] == calls[:, :-1]).sum()), float(chances.sum())
+    miss, variance = abs(seen - wanted), float((chances * (1 - chances)).sum())
+    if miss > 1 and 2 * math.exp(-(miss**2) / (2 * (variance + miss / 3))) < level:
+        return f"A draw equals the one before it {seen:,} times, where chance gives {wanted:,.0f}."
+
+    expected = counts.sum() * shares
+    large = expected >= FEWEST_EXPECTED
+    # Whole numbers make a perfect fit likelier than the law says, so it is taken as one off.
+    statistic = float(((abs(counts - expected)[large] + 1) ** 2 / expected[large]).sum())
+    if large.sum() > 8 and stats.chi2.cdf(statistic, large.sum() - 1) < level:
+        return "The counts fit the weights more closely than independent draws can."
     return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from samebits._checker import whole
 from samebits._checker.judging import bench
-from samebits._checker.judging.twin import Twins
+from samebits._checker.judging.twin import RerunError, Twins
 from samebits._checker.nests import is_dense, leaves_of, mapped_arrays
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import BatchTrial
@@ -74,6 +74,7 @@ class Sweep:
         self._allow, self._against_reference = allow, against_reference
         self.trials: dict[int, BatchTrial] = {}
         self.findings: dict[Any, Finding] = {}  # the worst for each place, at its least size
+        self.refused: dict[int, str] = {}  # what the function raised, by size
         self.compared = False
 
     def run(self, sizes: Iterable[int]) -> None:
@@ -113,6 +114,13 @@ class Sweep:
         }
 
     def _try(self, size: int) -> Verdict:
+        try:
+            return self._judge(size)
+        except RerunError as error:  # as batch normalisation does on one row
+            self.refused[size] = str(error)
+            return Verdict.UNCHECKED
+
+    def _judge(self, size: int) -> Verdict:
         observer = Observer(self._allow, varies=False)
         arguments = self._rows(self._reruns.arguments, 0, size, self._size)
         results = self._reruns.again(arguments, observer)
@@ -120,7 +128,7 @@ class Sweep:
         findings += self._against_reference(arguments, results, observer)
         smaller = max(
             (n for n, trial in self.trials.items() if n < size and trial.verdict not in _FAILED),
-            default=1,
+            default=size if 1 in self.refused else 1,
         )
         compared = (
             self._against_smaller(arguments, results, size, smaller, observer)

@@ -27,6 +27,12 @@ def compare(
             finding = finding_of(
                 judge_claim(found, Twin(twins, key, found), allow=allow), name, found
             )
+            if finding.verdict is Verdict.WRONG and twins.was_refused and not any(twins.nearby):
+                finding.verdict, finding.advice = Verdict.UNCHECKED, "compare the two yourself"
+                finding.explanation = (
+                    "They differ, but arguments moved by an ulp are refused, so there is no "
+                    "yardstick."
+                )
             finding.explanation = (
                 f"Against {against}: {finding.explanation[0].lower()}{finding.explanation[1:]}"
             )

@@ -4,15 +4,16 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, TextIO
 
 import typer
 
 from samebits._checker.check import named_devices, report_of
-from samebits._checker.reporting.verdict import allowed_precisions
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.watching import watching
 from samebits._checker.watching.observer import Observer
-from samebits._cli.exits import COULD_NOT_JUDGE
 from samebits._cli.findings import Allow, Html, ReproducerFolder, check_writable, give_out
 from samebits._cli.output import JsonFlag
 from samebits._cli.script import Arguments, Script, run_script
@@ -38,29 +39,44 @@ def check(
     observer = Observer(
         allowed_precisions(allow or ()), named_devices(device or None), batches=True
     )
-    with _output_to_standard_error(), watching(observer):
-        try:
-            ending = None if run_script(script, arguments) else "raised an exception"
-        except SystemExit as leaving:
-            ending = f"exited with {leaving.code!r}" if leaving.code else None
-        except KeyboardInterrupt:
-            ending = "was interrupted"
-    if ending:
-        observer.note(f"The script {ending}. These are the findings up to then.")
-    status = give_out(report_of(observer), as_json, html, reproducer)
-    raise typer.Exit(status or (COULD_NOT_JUDGE if ending else 0))
+    with _output_to_standard_error() as output:
+        with watching(observer):
+            ending = _run(script, arguments)
+        unfinished = []
+        if ending:
+            text, advice = f"It {ending}.", "mend that, since only what ran before was judged"
+            unfinished = [
+                Finding(Verdict.UNCHECKED, "the script", text, advice, gist=f"it {ending}")
+            ]
+            observer.note(f"The script {ending}. These are the findings up to then.")
+        with contextlib.redirect_stdout(output):
+            status = give_out(report_of(observer, unfinished), as_json, html, reproducer)
+    raise typer.Exit(status)
+
+
+def _run(script: Path, arguments: list[str] | None) -> str | None:
+    """How it ended, unless that was well."""
+    try:
+        return None if run_script(script, arguments) else "raised an exception"
+    except SystemExit as leaving:
+        return f"exited with {leaving.code!r}" if leaving.code else None
+    except KeyboardInterrupt:
+        return "was interrupted"
 
 
 @contextlib.contextmanager
-def _output_to_standard_error() -> Iterator[None]:
-    """That of native code and child processes too."""
-    sys.stdout.flush()
-    kept = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(kept, 1)
-        os.close(kept)
+def _output_to_standard_error() -> Iterator[TextIO]:
+    """That of native code and child processes too. Gives the stream for the report.
+
+    The process's own output stays diverted, for the script's threads and exit handlers.
+    """
+    given = sys.stdout
+    given.flush()
+    with open(os.dup(1), "w", encoding=given.encoding, errors="backslashreplace") as kept:
+        os.dup2(2, 1)
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                yield kept if given is sys.__stdout__ else given
+        finally:
+            if given is not sys.__stdout__:
+                os.dup2(kept.fileno(), 1)

@@ -248,6 +248,26 @@ def norm(x: Any, ord: float = 2, axis: Any = None) -> Formula:
     return Formula(steps, (x,), exact if ord in (1, 2, math.inf) else None)
 
 
+def extreme(name: str, x: Any, axes: tuple[int, ...]) -> Formula:
+    """The "maximum" or "minimum", by halving, which shares no code with the library's reduction."""
+
+    def value(x: Any) -> Any:
+        xp = bench.xp_of(x)
+        for axis in axes:
+            x = x.swapaxes(0, axis)
+            while (half := (len(x) + 1) // 2) < len(x):
+                x = getattr(xp, name)(x[:half], x[-half:])
+            x = x.swapaxes(0, axis)
+        return x
+
+    return Formula(
+        lambda x: Ball(x.model, value(x.value)),
+        (x,),
+        lambda dtype: bench.cast(value(x), dtype),
+        is_strict=True,
+    )
+
+
 def _along(layer: Callable[..., Ball], default: Any = -1) -> Callable[..., Formula]:
     def claim(input: Any, dim: Any = default, keepdim: bool = False) -> Formula:
         return Formula(lambda x: layer(x, axes_of(input, dim)), (input,))

@@ -24,6 +24,10 @@ _DEEP = 4  # for a program of many 16-bit operations, and not one kernel
 NUDGES = 2
 
 
+class RerunError(Exception):
+    """A later call of the function raised, which says nothing of the first."""
+
+
 def nudged(x: Any, rng: np.random.Generator) -> Any:
     values = np.array(bench.host(x), order="C")
     bits = bench.bits_of(values.reshape(-1))
@@ -52,6 +56,7 @@ class Twins:
             unit,
             jittered,
         )
+        self.was_refused = False
         self._changed: dict[Any, Twins] = {}
         self.has_floats = any(is_float_array(x) for _, x in leaves_of(arguments))
 
@@ -68,16 +73,25 @@ class Twins:
 
         if change not in self._changed:
             self._changed[change] = Twins(
-                self._function, mapped_arrays(each, self.arguments), self.unit
+                self._unless_refused, mapped_arrays(each, self.arguments), self.unit
             )
         return self._changed[change]
+
+    def _unless_refused(self, *arguments: Any) -> dict[str, Any]:
+        """A changed matrix may no longer be symmetric, say. That leaves nothing to learn."""
+        try:
+            return self._function(*arguments)
+        except RerunError:
+            self.was_refused = True
+            return {}
 
     @functools.cached_property
     def nearby(self) -> list[dict[str, Any]]:
         if self._jittered:
             return list(map(self._jittered, range(NUDGES)))
         rngs = map(np.random.default_rng, range(NUDGES * self.has_floats))
-        return [self.changed(functools.partial(nudged, rng=rng)).results for rng in rngs]
+        twins = [self.changed(functools.partial(nudged, rng=rng)) for rng in rngs]
+        return [twin.results for twin in twins]
 
 
 class Twin(Claim):
@@ -97,7 +111,10 @@ class Twin(Claim):
         return (bench.benched(x) for _, x in leaves_of(self._twins.arguments) if is_float_array(x))
 
     def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Twin":
-        return Twin(self._twins.changed(change), self._key, self._like)
+        changed = self._twins.changed(change)
+        result = changed.results.get(self._key)
+        fits = result is not None and result.shape == self._like.shape
+        return Twin(changed, self._key, self._like) if fits else self
 
     def expected(self, model: Model) -> Expected:
         right = self._of(self._twins.results)

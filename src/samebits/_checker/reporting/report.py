@@ -87,7 +87,8 @@ class Report:
         if self.verdict is Verdict.EXACT and not (
             lead and (lead.varies_with or lead.key is not None)
         ):
-            return "Exact: every judged operation gave the exact result; there is nothing to do."
+            said = "Exact: every judged operation gave the exact result"
+            return f"{said}; {self._left_out or 'there is nothing to do'}."
         if lead is None:
             return (
                 "Unchecked: no float operation could be seen; pass reference= to sb.check, which "
@@ -98,7 +99,18 @@ class Report:
             if lead.gist
             else f"{lead.subject} {_predicate(lead)}"
         )
-        return f"{head}: {said}; {lead.advice or _plain_advice(lead)}."
+        advice = lead.advice or _plain_advice(lead)
+        if self.ok and self._left_out:
+            advice += f", but {self._left_out}"
+        return f"{head}: {said}; {advice}."
+
+    @property
+    def _left_out(self) -> str | None:
+        unchecked = [f for f in self.findings if f.verdict is Verdict.UNCHECKED]
+        if not unchecked or any(f.key is not None and not f.varies_with for f in self.findings):
+            return None  # a reference has covered them
+        more = f" and {len(unchecked) - 1:,} more" if unchecked[1:] else ""
+        return f"{unchecked[0].subject}{more} could not be judged"
 
     @property
     def coverage(self) -> str:
@@ -200,6 +212,7 @@ def _urgency(finding: Finding) -> tuple[Any, ...]:
     """Among equals the earlier stays first, because a fault spoils what follows it."""
     return (
         finding.verdict.rank,
+        not (finding.verdict is Verdict.UNCHECKED and finding.gist),
         not finding.inaccurate,
         not (finding.ok and "run" in finding.varies_with),
         not (finding.ok and finding.varies_with),

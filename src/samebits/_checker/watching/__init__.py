@@ -37,7 +37,22 @@ class Watch:
         self._stack.enter_context(sparse_watch.watch())
         if "cupy" in sys.modules:
             self._stack.enter_context(importlib.import_module(f"{__name__}.cupy_watch").watch())
-        return mapped_arrays(numpy_watch.marked, arguments)
+        # The function gets its own lists and dictionaries, since it may write to them.
+        originals: dict[int, tuple[Any, Any]] = {}
+        marks: dict[int, Any] = {}
+
+        def marked(x: Any) -> Any:
+            if id(x) not in marks:
+                marks[id(x)] = mark = numpy_watch.marked(x)
+                originals[id(mark)] = mark, x
+            return marks[id(x)]
+
+        def as_given(x: Any) -> Any:
+            return originals[id(x)][1] if id(x) in originals else numpy_watch.unmarked(x)
+
+        arguments = mapped_arrays(marked, arguments, "write")
+        self._stack.callback(mapped_arrays, as_given, arguments, "write")
+        return arguments
 
     def results(self, returned: Any) -> dict[str, Any]:
         """The arrays in what a function gave. Those made out of our sight count as unchecked."""

@@ -4,6 +4,7 @@ CuPy's functions consult no subclass, so they are wrapped for as long as the che
 """
 
 import contextlib
+import functools
 import inspect
 import operator
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from samebits._checker.nests import leaves_of
 from samebits._checker.watching import numpy_watch
 from samebits._checker.watching.numpy_rules import RULES, SELECTING
 from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown
+from samebits._checker.watching.patches import patched
 
 _OPERATORS = {
     "add": "add",
@@ -83,6 +85,6 @@ def watch() -> Iterator[None]:
             for name, function in list(vars(module).items()):
                 is_function = callable(function) and not inspect.isclass(function)
                 if is_function and not name.startswith("_") and name not in _KEPT:
-                    stack.callback(setattr, module, name, function)
-                    setattr(module, name, _Wrapped(prefix + name, function))
+                    wrap = functools.partial(_Wrapped, prefix + name)
+                    stack.enter_context(patched(module, name, wrap))
         yield

@@ -18,7 +18,7 @@ from samebits._modes.jax_mode.routing import RULES as EXACT
 # These round nothing.
 _SELECTING_NAMES = """
     abs bcoo_extract bcoo_fromdense bcoo_sort_indices bcoo_transpose bcsr_extract bcsr_fromdense
-    ceil clamp cummax cummin floor iota max min neg nextafter reduce_max reduce_min
+    ceil clamp cummax cummin floor iota max min neg nextafter
     reduce_window_max reduce_window_min rem round scatter scatter-max scatter-min
     select_and_gather_add sign sort stage top_k
 """
@@ -76,6 +76,10 @@ def _dot_general(a: Any, b: Any, *, dimension_numbers: Any, **_: Any) -> Any:
     return primitives.contraction(a, b, *dimension_numbers)
 
 
+def _extreme(name: str, x: Any, *, axes: Any, **_: Any) -> Any:
+    return primitives.extreme(name, x, tuple(axes)) if x.size else None
+
+
 def _cumsum(x: Any, *, axis: int, reverse: bool, **params: Any) -> Any:
     if not reverse:
         return primitives.cumsum(x, axis)
@@ -90,6 +94,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "erf_inv": lambda x, **_: function_of(lambda x: x.inverse_erf(), x),
     "convert_element_type": lambda x, **_: primitives.conversion(x),
     "reduce_sum": lambda x, axes, **_: primitives.total(x, tuple(axes)),
+    "reduce_max": functools.partial(_extreme, "maximum"),
+    "reduce_min": functools.partial(_extreme, "minimum"),
     "cumsum": _cumsum,
     "dot_general": _dot_general,
     "conv_general_dilated": _convolution,

@@ -17,6 +17,7 @@ from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strid
 from samebits._checker.watching.numpy_rules import OUT_POSITIONS, RULES, rounds
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits._checker.watching.patches import patched
 from samebits._checker.watching.sites import OURS, calling_site, is_called_by_program
 from samebits._derivatives import attach
 from samebits.sparse._formats import is_sparse
@@ -169,7 +170,7 @@ def shown(
     }
     place = OUT_POSITIONS.get(name, len(args))
     out = args[place] if place < len(args) else kwargs.get("out")
-    before = tuple(None if k == place else x for k, x in enumerate(args))
+    before: Any = tuple(None if k == place else x for k, x in enumerate(args))
     with _observing(None):
         if judged and (again is not None or name.endswith(".at") or out is not None):
             before, options = mapped_arrays(
@@ -291,19 +292,14 @@ def _as_ours(result: Any) -> Any:
     return marked(result)
 
 
-@contextlib.contextmanager
-def marking_results(adapter: Any) -> Iterator[None]:
+def marking_results(adapter: Any) -> contextlib.AbstractContextManager[None]:
     """For what has no seam, such as the solvers: each array that our kernels fill gets the mark."""
 
     def run(*args: Any) -> Any:
         result = type(adapter).run(adapter, *args)
         return _as_ours(result) if _state.observer and is_called_by_program() else result
 
-    adapter.run = run
-    try:
-        yield
-    finally:
-        vars(adapter).pop("run", None)
+    return patched(adapter, "run", lambda _: run)
 
 
 def register(kind: Any) -> None:

@@ -27,6 +27,10 @@ def is_library_file(file: str) -> bool:
     return file.startswith(_OUR_FOLDER) and not file.startswith(_OUR_PROGRAMS)
 
 
+def is_installed_file(file: str) -> bool:
+    return any(folder in file for folder in _INSTALLED)
+
+
 def is_tool_file(file: str) -> bool:
     return file.startswith(_OUR_TOOLS)
 
@@ -45,7 +49,7 @@ def site_among(lines: Iterable[tuple[str, int]]) -> Site:
     """Of some lines, innermost first, the first that is in no installed package."""
     inner = None
     for file, line in lines:
-        if not any(folder in file for folder in _INSTALLED):
+        if not is_installed_file(file):
             return Site(file, line, inner and f"{inner.file}:{inner.line}")
         inner = inner or Site(file, line)
     return inner or Site()
@@ -61,7 +65,7 @@ def calling_site() -> Site:
                 return OURS
         elif str(frame.f_globals.get("__name__")).partition(".")[0] not in _FRAMEWORKS:
             lines.append((file, frame.f_lineno))
-            if not any(folder in file for folder in _INSTALLED):
+            if not is_installed_file(file):
                 break
         frame = frame.f_back
     return site_among(lines)

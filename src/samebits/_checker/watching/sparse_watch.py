@@ -8,6 +8,7 @@ from typing import Any
 
 from samebits._checker.nests import is_dense
 from samebits._checker.watching.numpy_watch import shown
+from samebits._checker.watching.patches import patched
 
 _PACKAGES = ("scipy.sparse", "cupyx.scipy.sparse")
 _FORMATS = ("csr", "csc", "coo", "bsr", "dia")
@@ -44,6 +45,6 @@ def watch() -> Iterator[None]:
             kinds = [getattr(sys.modules[package], name, object) for name in names]
             for owner in {base for kind in kinds for base in kind.__mro__}:
                 for name in vars(owner).keys() & {*_LEFT, *_RIGHT}:
-                    stack.callback(setattr, owner, name, vars(owner)[name])
-                    setattr(owner, name, _shown(package, name, vars(owner)[name]))
+                    wrap = functools.partial(_shown, package, name)
+                    stack.enter_context(patched(owner, name, wrap))
         yield

@@ -83,7 +83,7 @@ def _sum_of_two(name: str, x: Any, y: Any, alpha: Any = 1) -> Any:
 
 def _scaled(join: Callable[[Ball, Ball], Ball], a: Ball, b: Ball, factor: Any) -> Ball:
     """The factor may be applied first or last, which matters near underflow and overflow."""
-    last = join(a, b) * factor
+    last: Ball = join(a, b) * factor
     return last if a.model.orders is Orders.GOOD else last.widened(join(a * factor, b).error)
 
 
@@ -183,6 +183,14 @@ rule("sum")(_total)
 rule("mean")(functools.partial(_total, mean=True))
 rule("nansum")(lambda x, *args, **options: _total(torch.where(x.isnan(), 0, x), *args, **options))
 rule("cumsum")(lambda x, dim, dtype=None: primitives.cumsum(typed(x, dtype), dim))
+
+
+def _extreme(name: str, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
+    return primitives.extreme(name, x, axes_of(x, dim))
+
+
+rule("amax", "max")(functools.partial(_extreme, "maximum"))
+rule("amin", "min")(functools.partial(_extreme, "minimum"))
 
 
 def _spread(

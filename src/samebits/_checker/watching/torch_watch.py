@@ -18,6 +18,7 @@ from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching import torch_layer_rules  # noqa: F401 (it adds its rules)
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits._checker.watching.patches import patched
 from samebits._checker.watching.sites import OURS, Site, calling_site
 from samebits._checker.watching.torch_rules import ROWS, RULES
 from samebits._derivatives.in_torch import unwatched
@@ -187,6 +188,8 @@ def _rounds(name: str, args: Any, kwargs: Any) -> bool:
             and wanted is not args[0].dtype
             and wanted.itemsize <= args[0].dtype.itemsize
         )
+    if name in ("amax", "amin", "max", "min"):  # as a reduction, it can miss elements
+        return args[0].layout is torch.strided and not any(map(torch.is_tensor, args[1:]))
     if name in _SCATTERS:
         return any(
             x is True or x in ("add", "multiply", "sum", "mean", "prod")
@@ -378,28 +381,32 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
             )
 
 
+_active: list[Watch] = []
+
+
 @contextlib.contextmanager
 def watch(observer: Observer) -> Iterator[Watch]:
-    mode, patched = Watch(observer), set()
+    mode, done = Watch(observer), set()
 
     def patch_compiled() -> None:
         for module, (kind, method, name) in _COMPILED.items():
-            if module not in patched and (owner := getattr(sys.modules.get(module), kind, None)):
-                patched.add(module)
-                original = getattr(owner, method)
-                stack.callback(setattr, owner, method, original)
-                setattr(owner, method, _noting(original, functools.partial(mode.compiled, name)))
+            if module not in done and (owner := getattr(sys.modules.get(module), kind, None)):
+                done.add(module)
+                stack.enter_context(patched(owner, method, functools.partial(_noting, name)))
 
     with contextlib.ExitStack() as stack:
         stack.callback(watch_imports(tuple(_COMPILED), patch_compiled))
         patch_compiled()
+        _active.append(mode)
+        stack.callback(_active.remove, mode)
         yield stack.enter_context(mode)
 
 
-def _noting(method: Callable[..., Any], note: Callable[[Any], None]) -> Callable[..., Any]:
+def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def noted(self: Any, *args: Any, **kwargs: Any) -> Any:
-        note((args, kwargs))
+        for mode in tuple(_active):
+            mode.compiled(name, (args, kwargs))
         return method(self, *args, **kwargs)
 
     return noted
