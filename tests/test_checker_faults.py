@@ -1,6 +1,7 @@
 """Injected faults are caught, and placed at the right operation and line."""
 
 import functools
+import runpy
 import subprocess
 import sys
 
@@ -85,6 +86,16 @@ def test_a_reproducer_is_small_and_fails_only_with_the_fault(tmp_path):
     healthy, faulty = run(script), run(script, inject)
     assert (healthy.returncode, faulty.returncode, faulty.stderr) == (0, 1, "")
     assert "it should be" in faulty.stdout
+
+
+def test_a_reproducer_fails_on_a_narrow_miss_and_on_a_sweeps_result(tmp_path):
+    x = np.float32([1.3])
+    results = (sb.exp(x) + k * np.spacing(sb.exp(x)) for k in range(99))
+    barely = next(f for r in results if (f := sb.judge(r, sb.exp, x)).verdict == "wrong")
+    swept = sb.check(lambda x: x + (len(x) > 2), np.ones(3), batch_axis=0).findings[0]
+    for name, finding in (("barely", barely), ("swept", swept)):
+        with pytest.raises(SystemExit, match="True"):
+            runpy.run_path(str(finding.save_reproducer(tmp_path / name)))
 
 
 def test_a_reproducer_keeps_the_inputs_of_a_sparse_product(tmp_path):

@@ -12,6 +12,7 @@ from samebits._checker.judging.twin import RerunError, Twins
 from samebits._checker.nests import is_dense, leaves_of, mapped_arrays
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import BatchTrial
+from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.reruns import Reruns
 from samebits._checker.watching.observer import Observer
@@ -189,6 +190,10 @@ class Sweep:
         for finding in findings:
             if finding.verdict is Verdict.WRONG:
                 finding.advice += ", unless the function is meant to mix its rows"
+                if finding.worst:
+                    finding._reproduce = SavedResult(
+                        arguments[0], arguments[1], results[finding.key or ""]
+                    )
         return findings
 
 

@@ -161,6 +161,8 @@ class Reproducer:
                 17, "It exists already. Name an empty folder for the reproducer", str(taken)
             )
         spelled = self.worst.right.partition(" ")[0]
+        # Some room for another machine's rounding, but not enough for the wrong value.
+        bound = min(2 * self.worst.bound, (self.worst.bound + self.worst.error) / 2)
         text = _SCRIPT.format(
             title=" ".join(
                 f"{finding.operation} gives a wrong result on {finding.device or 'cpu'}.".split()
@@ -172,7 +174,7 @@ class Reproducer:
             shape=finding.shape,
             index=self.worst.index,
             right=float.fromhex(spelled),
-            bound=2 * self.worst.bound if math.isfinite(self.worst.bound) else 0.0,
+            bound=bound if math.isfinite(bound) else 0.0,
         )
         folder.mkdir(parents=True, exist_ok=True)
         if self.call.saved:

@@ -76,8 +76,10 @@ def _dot_general(a: Any, b: Any, *, dimension_numbers: Any, **_: Any) -> Any:
     return primitives.contraction(a, b, *dimension_numbers)
 
 
-def _extreme(name: str, x: Any, *, axes: Any, **_: Any) -> Any:
-    return primitives.extreme(name, x, tuple(axes)) if x.size else None
+def _extreme(name: str, x: Any, *, axes: Any, out: Any, **_: Any) -> Any:
+    if not x.size:  # there is nothing to miss
+        return primitives.conversion(bench.host(out))
+    return primitives.extreme(name, x, tuple(axes))
 
 
 def _cumsum(x: Any, *, axis: int, reverse: bool, **params: Any) -> Any:

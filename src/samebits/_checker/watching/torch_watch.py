@@ -38,6 +38,7 @@ _SELECTING_NAMES = """
     kthvalue lift_fresh max max_unpool2d max_unpool3d maximum median min minimum mode nanmedian
     nextafter relu round softshrink_backward sort threshold threshold_backward topk unique_dim
     unique_consecutive upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    abs ceil floor neg sign trunc
 """
 _SELECTING = frozenset(_SELECTING_NAMES.split())
 _SCATTERS = (
