@@ -223,6 +223,13 @@ def test_random_state_ends_as_after_one_plain_call():
     assert_bits(after, next_draws(lambda f, *args: f(*args))[1])
 
 
+def test_the_generator_of_an_installed_function_is_put_back():
+    names = {"rng": generator()}
+    exec(compile("noisy = lambda x: x * rng.random()", "/a/site-packages/b.py", "exec"), names)
+    assert not sb.check(names["noisy"], np.ones(3)).varies_with
+    assert names["rng"].random() == generator().random(2)[1]
+
+
 class Learner:
     def __init__(self):
         self.weights, self.last, self.steps, self.noise = np.ones(4), None, 0, [generator()]

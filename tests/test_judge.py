@@ -256,6 +256,11 @@ def test_a_plain_loop_is_not_taken_for_a_narrow_type_that_errs_alike(seed):
     assert sb.judge(in_sequence((x - x.mean()) ** 2) / np.float32(len(x)), sb.var, x).ok
 
 
+def test_a_fault_late_in_a_scan_is_not_blamed_on_a_narrow_type():
+    x = abs(np.random.default_rng(2).normal(size=200_000)).astype("f4")
+    assert sb.judge(np.cumsum(x) - (np.arange(len(x)) > 180_000), sb.cumsum, x).precision is None
+
+
 def test_a_lost_term_does_not_pass_among_many_that_cancel():
     x = normal(100_000, 4)
     assert sb.judge(in_sequence(x), sb.sum, x, 0).ok

@@ -1,6 +1,7 @@
 """The Python objects that a function can reach, and a way to put them back as they were."""
 
 import functools
+import inspect
 import operator
 import sys
 import sysconfig
@@ -8,7 +9,7 @@ import threading
 import types
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection, Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -34,9 +35,10 @@ def _is_users(file: str) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _is_opened(kind: type) -> bool:
-    if issubclass(kind, type | threading.Thread) or hasattr(kind, "__dlpack__"):
+    if issubclass(kind, type | types.ModuleType | threading.Thread) or hasattr(kind, "__dlpack__"):
         return False
-    if kind is types.SimpleNamespace or any(b.__module__.startswith(_OPENED) for b in kind.__mro__):
+    modules = (str(base.__module__) for base in kind.__mro__)
+    if kind is types.SimpleNamespace or any(name.startswith(_OPENED) for name in modules):
         return True
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
     return _is_users(file) if file else kind.__module__ not in sys.builtin_module_names
@@ -70,12 +72,19 @@ class Belongings:
     are logs and counters, whose owner wants to hear of every call.
     """
 
-    def __init__(self, *roots: Any) -> None:
-        self.others: list[Any] = []  # what was reached and not opened
+    def __init__(self, function: Any, *arguments: Any) -> None:
+        inner = function
+        while isinstance(inner, functools.partial):
+            inner = inner.func
+        # The function itself may come from an installed package, and keep a generator there.
+        owner, self._own = getattr(inner, "__self__", inner), inspect.unwrap(inner)
+        self.others: list[Any] = []  # what was reached, but for containers and functions
+        if not _is_opened(cast(Any, type(owner))):
+            self.others += getattr(owner, "__dict__", {}).values()
         self._containers: list[Any] = []
         self._variables: list[tuple[Any, str]] = []  # cells, and modules' dictionaries
         seen: set[int] = set()
-        waiting = deque((root, False) for root in roots)
+        waiting = deque((root, False) for root in (function, *arguments))
         while waiting and len(seen) < MOST_OBJECTS:
             x, owned = waiting.popleft()
             if id(x) not in seen:
@@ -102,14 +111,15 @@ class Belongings:
         if isinstance(x, types.MethodType | types.BuiltinMethodType):
             return (x.__self__, getattr(x, "__func__", None)), False
         self.others.append(x)
-        kind: Any = type(x)
-        if _is_opened(kind) and isinstance(attributes := getattr(x, "__dict__", None), dict):
+        if _is_opened(cast(Any, type(x))) and isinstance(
+            attributes := getattr(x, "__dict__", None), dict
+        ):
             return (attributes,), True
         return (), False
 
     def _named_by(self, function: types.FunctionType) -> list[Any]:
-        if not _is_users(function.__code__.co_filename):  # a decorator, perhaps
-            return [getattr(function, "__wrapped__", None)]
+        if function is not self._own and not _is_users(function.__code__.co_filename):
+            return [getattr(function, "__wrapped__", None)]  # of a decorator, perhaps
         variables: list[tuple[Any, str]] = [
             (c, "cell_contents") for c in function.__closure__ or ()
         ]
