@@ -143,7 +143,7 @@ class _Inquiry:
             if few and usual.holds and not claim.hides_precision:
                 return self._rounding(usual)
             by_chance = few or not claim.has_products
-            if not (by_chance and self._worst.holds and self._views and self._views[0].order):
+            if not (by_chance and self._worst.holds and any(v.order for v in self._views)):
                 return self._reduced(narrow, usual)
         if good.holds or (usual.holds and (self._replayed or not claim.is_long)):
             return self._lost_terms() or self._rounding(usual)
