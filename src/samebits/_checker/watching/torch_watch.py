@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits._checker.nests import is_inexact, leaves_of, mapped_arrays
@@ -17,6 +18,7 @@ from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching import torch_layer_rules  # noqa: F401 (it adds its rules)
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits._checker.watching.patches import patched
 from samebits._checker.watching.sites import OURS, Site, calling_site
 from samebits._checker.watching.torch_rules import ROWS, RULES
 from samebits._derivatives.in_torch import unwatched
@@ -36,6 +38,7 @@ _SELECTING_NAMES = """
     kthvalue lift_fresh max max_unpool2d max_unpool3d maximum median min minimum mode nanmedian
     nextafter relu round softshrink_backward sort threshold threshold_backward topk unique_dim
     unique_consecutive upsample_nearest1d upsample_nearest2d upsample_nearest3d
+    abs ceil floor neg sign trunc
 """
 _SELECTING = frozenset(_SELECTING_NAMES.split())
 _SCATTERS = (
@@ -52,6 +55,13 @@ _COMPILED = {
 }
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _UNSEEN = "It is compiled, so the operations inside it cannot be seen."
+
+
+@contextlib.contextmanager
+def _without_tangents() -> Iterator[None]:
+    """Beneath autograd, a tensor cannot even be asked whether it has one."""
+    with unwatched(), forward_ad._set_fwd_grad_enabled(False):
+        yield
 
 
 class _Torch(Library):
@@ -75,7 +85,7 @@ def listed(results):
 """
 
     def unwatched(self) -> Any:
-        return unwatched()
+        return unwatched() if forward_ad._current_level < 0 else _without_tangents()
 
     def benched(self, x: Any) -> Any:
         return x.detach() if isinstance(x, torch.Tensor) else x
@@ -179,6 +189,8 @@ def _rounds(name: str, args: Any, kwargs: Any) -> bool:
             and wanted is not args[0].dtype
             and wanted.itemsize <= args[0].dtype.itemsize
         )
+    if name in ("amax", "amin", "max", "min"):  # as a reduction, it can miss elements
+        return args[0].layout is torch.strided and not any(map(torch.is_tensor, args[1:]))
     if name in _SCATTERS:
         return any(
             x is True or x in ("add", "multiply", "sum", "mean", "prod")
@@ -370,28 +382,32 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
             )
 
 
+_active: list[Watch] = []
+
+
 @contextlib.contextmanager
 def watch(observer: Observer) -> Iterator[Watch]:
-    mode, patched = Watch(observer), set()
+    mode, done = Watch(observer), set()
 
     def patch_compiled() -> None:
         for module, (kind, method, name) in _COMPILED.items():
-            if module not in patched and (owner := getattr(sys.modules.get(module), kind, None)):
-                patched.add(module)
-                original = getattr(owner, method)
-                stack.callback(setattr, owner, method, original)
-                setattr(owner, method, _noting(original, functools.partial(mode.compiled, name)))
+            if module not in done and (owner := getattr(sys.modules.get(module), kind, None)):
+                done.add(module)
+                stack.enter_context(patched(owner, method, functools.partial(_noting, name)))
 
     with contextlib.ExitStack() as stack:
         stack.callback(watch_imports(tuple(_COMPILED), patch_compiled))
         patch_compiled()
+        _active.append(mode)
+        stack.callback(_active.remove, mode)
         yield stack.enter_context(mode)
 
 
-def _noting(method: Callable[..., Any], note: Callable[[Any], None]) -> Callable[..., Any]:
+def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def noted(self: Any, *args: Any, **kwargs: Any) -> Any:
-        note((args, kwargs))
+        for mode in tuple(_active):
+            mode.compiled(name, (args, kwargs))
         return method(self, *args, **kwargs)
 
     return noted
