@@ -222,6 +222,7 @@ def test_a_whole_workload_leaves_nothing_behind():
         for _ in range(4):
             results()
             gc.collect()
+            sys._clear_type_cache()  # it keeps the last few thousand names
             held.append(tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()
@@ -274,5 +275,5 @@ from typer.testing import CliRunner
 print(CliRunner().invoke(app, ["selftest", "--device", "cuda"]).stderr, sb.sum([1.0, 2.0]))
 """
     said = run(script, CUDA_VISIBLE_DEVICES="")
-    assert "use the CPU" in said or "pip install" in said
+    assert "use the CPU" in said or "Install samebits with" in said
     assert said.endswith(" 3.0\n")

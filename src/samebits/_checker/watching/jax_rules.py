@@ -37,6 +37,10 @@ def _elementwise(name: str, *operands: Any, **_: Any) -> Any:
     return elementwise_rules.RULES[name](*operands)
 
 
+def _horner(x: Any, *coefficients: Any) -> Any:
+    return functools.reduce(lambda total, term: total * x + term, reversed(coefficients))
+
+
 def _linear(
     name: str,
     factors: tuple[int, ...],
@@ -93,6 +97,8 @@ RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
     "integer_pow": lambda x, y, **_: primitives.elementwise("pow", x, y),
     "one_minus_square": lambda x, **_: function_of(lambda x: 1 - x * x, x),
+    "fmuladd": lambda x, y, z, **_: primitives.elementwise("fma", x, y, z),
+    "polynomial": lambda x, *coefficients, **_: function_of(_horner, x, *coefficients),
     "erf_inv": lambda x, **_: function_of(lambda x: x.inverse_erf(), x),
     "convert_element_type": lambda x, **_: primitives.conversion(x),
     "reduce_sum": lambda x, axes, **_: primitives.total(x, tuple(axes)),

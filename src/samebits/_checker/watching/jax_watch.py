@@ -242,12 +242,22 @@ class _Judging(_Stepping):
         super().__init__()
         self._observer, self._site = observer, site
 
-    def step(self, primitive: Any, args: Any, params: Any) -> list[Any]:
+    @contextlib.contextmanager
+    def _at_its_line(self) -> Iterator[None]:
+        """The equations inside a call may know no line of the user's."""
         outer, self._site = self._site, _traced_site(self._site)
         try:
-            return super().step(primitive, args, params)
+            yield
         finally:
             self._site = outer
+
+    def step(self, primitive: Any, args: Any, params: Any) -> list[Any]:
+        with self._at_its_line():
+            return super().step(primitive, args, params)
+
+    def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
+        with self._at_its_line():
+            return super().process_call(primitive, function, args, params)
 
     def seen(self) -> int:
         return self._observer.counts.total()

@@ -35,7 +35,6 @@ class _Place:
     calls: int = 0
     max_ulps: float = 0
     varies_with: set[str] = dataclasses.field(default_factory=set)
-    tried_elsewhere: bool = False
 
 
 class Observer:
