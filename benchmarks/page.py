@@ -73,7 +73,7 @@ def span(figures):
 
 
 def cell(by_type):
-    limits = [f" [{some[0].limit}]" * (some[0].target is not None) for some in by_type.values()]
+    limits = [f" [{some[0].limit}]" if some[0].target else "" for some in by_type.values()]
     if len(set(limits)) == 1:
         limits[:-1] = [""] * len(limits[:-1])
     return "; ".join(span(some) + end for some, end in zip(by_type.values(), limits, strict=True))

@@ -251,7 +251,7 @@ def test_objects_and_containers_end_as_after_one_plain_call(options):
         assert type(table["sum"]) is type(learner.last) is np.ndarray
         return result, [vars(learner) | {"noise": learner.noise[0].random()}, table, count]
 
-    report, after = state(functools.partial(sb.check, **options))
+    report, after = state(functools.partial(sb.check, devices=[], **options))
     assert (report.ok, report.varies_with) == (True, set())
     assert repr(after) == repr(state(lambda f, *args: f(*args))[1])
 

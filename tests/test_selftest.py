@@ -55,7 +55,7 @@ def test_the_quick_rows_launch_every_emulated_kernel_of_their_module(module):
     assert compiled <= modules.device.launched
 
 
-@pytest.mark.parametrize(("family", "element"), MODULES)
+@pytest.mark.parametrize(("family", "element"), [module[:2] for module in MODULES])
 def test_a_module_that_misreads_its_input_is_refused(family, element):
     def damaging(x):
         return x if x.dtype.kind == "i" and x.ndim == 1 else np.zeros_like(x)

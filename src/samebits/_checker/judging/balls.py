@@ -36,6 +36,15 @@ def _plus(a: Any, b: Any) -> Any:
     return b if _is_zero(a) else a if _is_zero(b) else a + b
 
 
+def _plus_product(a: Any, b: Any, c: Any) -> Any:
+    """a + b c, in one pass where the library can."""
+    if _is_zero(b) or _is_zero(a):
+        return a if _is_zero(b) else b * c
+    if bench.is_tensor(a) and bench.is_tensor(b):
+        return a.addcmul(b, c) if bench.is_tensor(c) else a.add(b, alpha=c)
+    return a + b * c
+
+
 def _times(radius: Any, size: Callable[[], Any]) -> Any:
     return 0.0 if _is_zero(radius) else radius * size()
 
@@ -58,7 +67,7 @@ class Ball:
     def error(self) -> Any:
         if not self.rounds:
             return self.radius
-        error = _plus(self.radius, self.size * self.model.unit + self.model.underflow)
+        error = _plus_product(self.radius, self.size, self.model.unit) + self.model.underflow
         if self.model.orders is Orders.GOOD:
             return error
         # The largest number still takes all that lies within half an ulp of it.
@@ -129,10 +138,9 @@ class Ball:
 
     def __mul__(self, other: Any) -> "Ball":
         other = self.lift(other)
-        radius = _plus(
-            _times(self.error, lambda: _plus(other.size, other.error)),
-            _times(other.error, lambda: self.size),
-        )
+        radius = _times(self.error, lambda: _plus(other.size, other.error))
+        if not _is_zero(other.error):
+            radius = _plus_product(radius, other.error, self.size)
         return self._step(_ops.multiply(self.value, other.value), radius)
 
     def __truediv__(self, other: Any) -> "Ball":
@@ -257,7 +265,9 @@ class Ball:
             else self.model
         )
         relative = Ball(model, self.value).roundings(count)
-        radius = _plus(self.size * relative, self.error) @ other.size + count * model.underflow
+        radius = (
+            _plus_product(self.error, self.size, relative) @ other.size + count * model.underflow
+        )
         if not _is_zero(other.error):
             radius = radius + _plus(self.size, self.error) @ other._spread(other.error)
         # The library's own float64 product is close enough to judge narrower types, and quicker.

@@ -1,5 +1,6 @@
 """The arrays that judging works on: PyTorch's where they are, and everything else in NumPy."""
 
+import functools
 import math
 import sys
 from collections.abc import Iterator
@@ -40,8 +41,11 @@ def beside(like: Any, x: Any) -> Any:
     return x.detach().to(like.device) if is_tensor(x) else _arrays.like(like, host(x))
 
 
+_resolved = functools.lru_cache(maxsize=64)(resolve)
+
+
 def type_of(x: Any) -> DType:
-    return resolve(x.dtype)
+    return _resolved(x.dtype)
 
 
 def size_of(x: Any) -> int:
@@ -64,7 +68,9 @@ def wide(x: Any) -> Any:
 
 def flat(x: Any, shape: Any = None) -> Any:
     x = x if is_tensor(x) else np.asarray(x)
-    return (x if shape is None else xp_of(x).broadcast_to(x, tuple(shape))).reshape(-1)
+    return (
+        x if shape is None or x.shape == shape else xp_of(x).broadcast_to(x, tuple(shape))
+    ).reshape(-1)
 
 
 def finite_part(x: Any) -> Any:

@@ -28,8 +28,8 @@ class Judgement:
     explanation: str
     measure: Callable[[], Measure] | None = None  # against the bound that the verdict rests on
     excess: float = 0.0  # the largest share of that bound
+    result: Any = None
     right: Any = None
-    max_ulps: float = 0
     precision: str | None = None
     inaccurate: bool = False
     coarseness: float = 1.0  # if it is inaccurate, how many times a good algorithm's bound it lost
@@ -40,8 +40,13 @@ class Judgement:
         return cls(verdict, explanation, lambda: measure, measure.most, **more)
 
     def against(self, result: Any, right: Any) -> "Judgement":
-        self.right, self.max_ulps = right, bench.most_ulps(result, right)
+        self.result, self.right = result, right
         return self
+
+    @functools.cached_property
+    def max_ulps(self) -> float:
+        with careful_arithmetic():
+            return 0 if self.right is None else bench.most_ulps(self.result, self.right)
 
 
 @contextlib.contextmanager
@@ -76,7 +81,7 @@ def judge_claim(
         good = Measure(result, claim, model)
         if right is None or not claim.is_strict:
             right = bench.cast(good.value, dtype)
-            if dtype is not FLOAT64 and bench.same(good.found, right):
+            if dtype is not FLOAT64 and good.most <= 0 and bench.same(good.found, right):
                 return Judgement(Verdict.EXACT, "Every element is exact.")
         judgement = _Inquiry(result, good, replayed).conclude().against(result, right)
     if judgement.verdict is Verdict.REDUCED_PRECISION and judgement.precision in allow:

@@ -44,7 +44,7 @@ class Finding:
     shape: tuple[int, ...] | None = None
     calls: int = 1
     max_ulps: float = 0
-    """The largest distance from the right value. A result that cancels can be honest at any."""
+    """The largest distance from the right value, of the worse calls. Cancelling can give any."""
     inaccurate: bool = False
     """Rounding, but far more of it than a good algorithm gives."""
     precision: str | None = None

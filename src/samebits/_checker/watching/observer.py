@@ -156,8 +156,11 @@ class Observer:
             lost = min(bench.unit_of(dtype) * judgement.coarseness, _UNITS["float16"])
             self.coarsest_unit = max(self.coarsest_unit, bench.unit_of(dtype), reduced, lost)
         with library.unwatched():
-            place.max_ulps = max(place.max_ulps, judgement.max_ulps)
-            if not self._is_worse(place, judgement):
+            is_worse = self._is_worse(place, judgement)
+            # Where terms cancel, ulps say little of a call that passed, and take long to count.
+            if is_worse or claim.is_elementwise or not judgement.verdict.ok:
+                place.max_ulps = max(place.max_ulps, judgement.max_ulps)
+            if not is_worse:
                 return judgement.verdict
             place.finding = finding_of(judgement, operation.name, result)
         place.finding.device = library.device_of(own)
@@ -233,7 +236,8 @@ class Observer:
     def _probe(self, place: _Place, operation: Operation, results: list[Any], claim: Claim) -> None:
         varies, library = place.varies_with, operation.library
         if "run" not in varies and not claim.is_elementwise and place.calls <= REPEATED_CALLS:
-            repeats = 2 if place.calls == 1 else 1
+            is_small = all(x is None or bench.size_of(x) < probes.SMALL for x in results)
+            repeats = 2 if place.calls == 1 and is_small else 1
             varies.update(["run"] * probes.varies_with_run(operation, results, repeats))
         if self._batches and operation.rows and place.calls == 1 and "run" not in varies:
             varies.update(["batch"] * probes.varies_with_batch(operation, results))

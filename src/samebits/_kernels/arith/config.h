@@ -58,6 +58,12 @@ SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
   return __byte_perm(__byte_perm(a, b, 0x40), __byte_perm(c, d, 0x40), 0x5410);
 }
 SB_INLINE void increment_atomically(i64* count) { atomicAdd(reinterpret_cast<u64*>(count), 1); }
+// Threads may share such a flag. Nobody relies on it before they have all ended.
+template <class T>
+SB_INLINE void set_flag(T* flag, int value) {
+  *flag = value;
+}
+SB_INLINE bool is_flag_set(const u8* flag) { return *flag != 0; }
 // Keeps the loads above from sinking into the arithmetic below, so that they are in flight
 // together.
 SB_INLINE void issue_loads() { __syncwarp(__activemask()); }
@@ -87,6 +93,11 @@ SB_INLINE u32 low_bytes(u32 a, u32 b, u32 c, u32 d) {
   return u8(a) | u8(b) << 8 | u8(c) << 16 | d << 24;
 }
 SB_INLINE void increment_atomically(i64* count) { __atomic_fetch_add(count, 1, __ATOMIC_RELAXED); }
+template <class T>
+SB_INLINE void set_flag(T* flag, int value) {
+  __atomic_store_n(flag, value, __ATOMIC_RELAXED);
+}
+SB_INLINE bool is_flag_set(const u8* flag) { return __atomic_load_n(flag, __ATOMIC_RELAXED) != 0; }
 SB_INLINE void issue_loads() {}
 #endif
 

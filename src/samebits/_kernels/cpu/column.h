@@ -68,7 +68,7 @@ class ColumnProduct {
         if (__builtin_expect(u64(column) < extent, 1)) {
           products_[i] = load_double(type, y + column * stride);
         } else {
-          products_[i] = 0, *b_.fault = kBadIndex;
+          products_[i] = 0, set_flag(b_.fault, kBadIndex);
         }
       }
     });

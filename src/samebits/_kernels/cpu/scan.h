@@ -68,8 +68,7 @@ class ScanGroup {
       });
     }
     for (int i = 0; i < count_; ++i) {
-      if (failed_ >> i & 1)
-        __atomic_store_n(b_.scratch<u8>(p_.unsettled_at) + items_[i].line, 1, __ATOMIC_RELAXED);
+      if (failed_ >> i & 1) set_flag(b_.scratch<u8>(p_.unsettled_at) + items_[i].line, 1);
     }
   }
 

@@ -22,7 +22,7 @@ struct Fill {
     const Distribution found(int(type), {int(parameter[0].type), parameter[0].bits(b.in[3], at.x)},
                              {int(parameter[1].type), parameter[1].bits(b.in[4], at.y)},
                              endpoint != 0);
-    if (!found.valid) *b.fault = kBadParameters;
+    if (!found.valid) set_flag(b.fault, kBadParameters);
     return found;
   }
 };

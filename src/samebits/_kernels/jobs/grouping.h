@@ -55,7 +55,7 @@ SB_INLINE void copy_index(const Buffers& b, const Grouping& p, i64 i) {
 SB_INLINE void copy_pointer(const Buffers& b, const Grouping& p, i64 i) {
   const auto pointer = [&](i64 k) { return load_index(int(p.in_type), b.in[0] + k * p.in_stride); };
   const bool rises = i == 0 ? pointer(i) == 0 : pointer(i) >= pointer(i - 1);
-  if (!rises || (i == p.count - 1 && pointer(i) != p.extent)) *b.fault = kBadPointers;
+  if (!rises || (i == p.count - 1 && pointer(i) != p.extent)) set_flag(b.fault, kBadPointers);
   p.store_index(b, i, pointer(i));
 }
 

@@ -70,7 +70,7 @@ SB_INLINE i64 checked_index(const Buffers& b, int type, const char* from, i64 ex
   i64 index = load_index(type, from);
   if (wraps && index < 0 && is_signed_integer(type)) index += extent;
   if (u64(index) < u64(extent)) return index;
-  *b.fault = kBadIndex;
+  set_flag(b.fault, kBadIndex);
   return -1;
 }
 

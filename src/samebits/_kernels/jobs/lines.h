@@ -23,7 +23,7 @@ struct Lines {
 
 // The index that stands in for a draw from weights that allow none.
 SB_INLINE i64 refuse_weights(const Buffers& b) {
-  *b.fault = kBadWeights;
+  set_flag(b.fault, kBadWeights);
   return -1;
 }
 

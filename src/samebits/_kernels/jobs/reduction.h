@@ -73,7 +73,7 @@ SB_INLINE Range row_entries(const Buffers& b, const Reduction& p, const Offsets&
       (at.x != 0 || row.begin == 0) && (at.x != last || row.end == p.length)) {
     return row;
   }
-  *b.fault = kBadPointers;
+  set_flag(b.fault, kBadPointers);
   return {0, 0};
 }
 
@@ -170,7 +170,7 @@ SB_INLINE void read_sparse(const Buffers& b, const Reduction& p, bool has_values
     }
     take(batch);
   }
-  if (bad) *b.fault = kBadIndex;
+  if (bad) set_flag(b.fault, kBadIndex);
 }
 
 // The exact route over this lane's share of `range`, which holds at most 2^30 terms.

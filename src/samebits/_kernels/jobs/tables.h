@@ -19,7 +19,7 @@ SB_INLINE void scatter_term(const Buffers& b, const Reduction& p, i64 term, i64 
   if (bin < 0) return;
   const i64 output = bin * p.lanes + column;
   u8* touched = b.scratch<u8>(p.unsettled_at) + output;
-  if (*touched == 0) *touched = 1;
+  if (!is_flag_set(touched)) set_flag(touched, 1);
   sink.word = b.scratch<i64>(p.words_at) + (copy * p.outputs + output) * p.window.words;
   deposit<is_wide(Element)>(sink, decode(type, bits));
 }
