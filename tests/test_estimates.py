@@ -84,7 +84,7 @@ def test_estimates_of_every_product_route_keep_their_bound(engine, dtype):
 def settle(place, estimates, finish, dtype, divisor=1.0):
     """From (ranks, results, 3): the results, and which of them are settled."""
     view = describe(place(np.ascontiguousarray(estimates).view(np.int32)))
-    job = _ladder._plan_settling(view.backend, view.layout, finish, resolve(dtype), divisor)
+    job = _ladder.plan_settling(view.backend, view.layout, finish, resolve(dtype), divisor)
     results = to_numpy(view.library.run(job, view, [view]))
     return results, ~bits(results) != 0
 

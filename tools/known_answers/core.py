@@ -230,6 +230,7 @@ def quick_modules():
             index_add_row("float64", 10, 3000, "cancel", index="int32"),
             accumulate_row("float64", "300x3", "cancel"),
             accumulate_row("float32", "3000", "cancel", products=True),
+            *(Row("sum_over_ranks", (f"float64 7x300 {p} axis=0",)) for p in ("plain", "cancel")),
         ],
     )
     yield (
@@ -394,6 +395,8 @@ def answer(row):
     if row.operation == "dense_product":
         addend = inputs[2] if len(inputs) > 2 else None
         return oracle.dense_product(*inputs[:2], add=addend, dtype=keywords.get("dtype"))
+    if row.operation == "sum_over_ranks":
+        return oracle.sum(*inputs, axis=0)
     if row.operation == "accumulate":
         return (oracle.sum, oracle.vecdot)[len(inputs) - 1](*inputs, axis=0, **keywords)
     return getattr(oracle, row.operation)(*inputs, **keywords)

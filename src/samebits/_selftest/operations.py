@@ -10,12 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits import _ops
-from samebits._arrays import describe
+from samebits._arrays import describe, like, to_numpy
+from samebits._dtypes import FLOAT64
+from samebits._jobs.codes import Finish
 from samebits._matmul import dense_product, matmul
 from samebits._ops.fingerprint import fingerprint
 from samebits._selftest import function_operations, random_operations
 from samebits._selftest.recipes import Input, SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, Row
+from samebits.distributed._ladder import plan_settling
 from samebits.sparse._formats import Parts
 from samebits.sparse._prepared import from_parts
 from samebits.sparse._product import Csr, multiply
@@ -40,6 +43,16 @@ def _accumulate(x: Any, y: Any = None, *, dtype: Any = np.float64) -> Any:
     return (accumulator.add(x) if y is None else accumulator.add_products(x, y)).result(dtype)
 
 
+def _sum_over_ranks(x: Any) -> Any:
+    """Each row is one rank's exact share. What the kernel leaves open is summed in one piece."""
+    shares = to_numpy(x)
+    estimates = np.stack([shares, *np.zeros((2, *shares.shape))], axis=-1)
+    view = describe(like(x, estimates.view(np.int32)))
+    job = plan_settling(view.backend, view.layout, Finish.SUM, FLOAT64, 1.0)
+    settled = to_numpy(view.library.run(job, view, [view]))
+    return np.where(settled.view(np.int64) == -1, _ops.sum(shares, 0), settled)
+
+
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "sum": _ops.sum,
     "mean": _ops.mean,
@@ -59,6 +72,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "dense_product": dense_product,
     "diagonal": _diagonal,
     "accumulate": _accumulate,
+    "sum_over_ranks": _sum_over_ranks,
     **function_operations.OPERATIONS,
     **random_operations.OPERATIONS,
 }

@@ -66,7 +66,7 @@ def _total(link: Link, name: str, share_of: Callable[[], Share]) -> tuple[Share,
 
     def settle(estimates: Any) -> Any:
         view = describe(estimates)
-        return view.library.run(_plan_settling(view.backend, view.layout, *formula), view, [view])
+        return view.library.run(plan_settling(view.backend, view.layout, *formula), view, [view])
 
     if rides_along:
         flat = settle(meeting.headers[:, None, ESTIMATE])
@@ -140,7 +140,7 @@ def _plan_words(
 
 
 @cached_plan
-def _plan_settling(
+def plan_settling(
     backend: Backend, estimates: Layout, finish: Finish, dtype: DType, divisor: float
 ) -> Job:
     (ranks, count, _), (rank_step, step, _), _ = estimates
