@@ -28,6 +28,7 @@ lint: .venv/.package .venv/.lint .venv/.test
 	$(BIN)/python tools/make_known_answers.py --check
 	$(BIN)/python tools/make_function_constants.py --check
 	$(BIN)/python tools/make_operator_table.py --check
+	$(BIN)/python benchmarks/page.py --check
 
 kernels: .venv/.package .venv/.kernels
 	$(BIN)/python tools/compile_kernels.py
