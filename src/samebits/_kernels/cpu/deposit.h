@@ -29,12 +29,22 @@ class Bins {
     if ((held_ += vectors * kLanes) > 4096) flush(), held_ = vectors * kLanes;
     if (!zeroed_) __builtin_memset(halves_, 0, sizeof halves_), zeroed_ = true;
     Words bin[kDepositBlock / kLanes], low[kDepositBlock / kLanes], high[kDepositBlock / kLanes];
+    const u64 first = Words(terms[0])[0];
+    Words differing = {}, lows = {}, highs = {};
     for (int v = 0; v < vectors; ++v) {
       const Words bits = Words(terms[v]), subnormal = Words(magnitude(terms[v]) < 0x1p-1022);
       const Words mantissa = (bits & ((u64(1) << 52) - 1)) | (~subnormal & u64(1) << 52);
       const Words shift = ((bits >> 52) - subnormal) & 31;
       bin[v] = bits >> 57, low[v] = mantissa << shift & kDigitMask,
       high[v] = mantissa >> (32 - shift);
+      differing |= bits ^ first, lows += low[v], highs += high[v];
+    }
+    // Terms of one bin, as a constant's are, would each wait for the store before.
+    if (lanes_of(differing >> 57 == 0) == kAllLanes) {
+      for (int i = 0; i < kLanes; ++i) {
+        halves_[0][first >> 57] += lows[i], halves_[1][first >> 57] += highs[i];
+      }
+      return;
     }
     for (int v = 0; v < vectors; ++v) {
       SB_UNROLL

@@ -29,7 +29,7 @@ class ExactQueue {
   }
 
  private:
-  static constexpr i64 kShort = 32, kStretch = 256, kBetweenCarries = 1 << 29;
+  static constexpr i64 kShort = 32, kStretch = 1024, kBetweenCarries = 1 << 29;
 
   struct Waiting {
     Offsets at;
@@ -58,8 +58,7 @@ class ExactQueue {
 
   SB_COLD void flush() {
     const Range range = waiting_[0].range;
-    const i64 stretch =
-        count_ > 1 && p_.lanes == 1 ? kStretch * (is_narrow(p_) ? 1 : 4) : kBetweenCarries;
+    const i64 stretch = count_ > 1 && p_.lanes == 1 ? kStretch : kBetweenCarries;
     for (i64 i = 0; i * stretch < range.size(); ++i) {
       for (int k = 0; k < count_; ++k) {
         if (i > 0 && i * stretch % kBetweenCarries == 0) carry(k);
