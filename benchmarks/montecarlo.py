@@ -4,11 +4,9 @@ Other arguments keep only rows that contain them.
 """
 
 import importlib
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -50,17 +48,7 @@ def write_run(path, rows, seed, delimiter, index_format, number_format):
     np.savetxt(path, table, [index_format] + [number_format] * 11, delimiter, header=header)
 
 
-def time_command(command):
-    """Seconds on the clock and of the processors."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, "the runs should agree"
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-
-
-def report_compare(folder, only):
-    print("\n| Work | Clock | CPU |\n|---|--:|--:|")
+def compare_rows(folder, only):
     for layout, rows in [("scalar.dat", 250_000), *((layout, 1_000_000) for layout in LAYOUTS)]:
         name = f"compare, {layout}, {rows:,} rows"
         if only and not any(word in name for word in only):
@@ -69,8 +57,8 @@ def report_compare(folder, only):
         for seed, path in enumerate(paths):
             write_run(path, rows, seed, *LAYOUTS[layout])
         command = [sys.executable, "-m", "samebits", "compare", *paths]
-        clock, cpu = np.median([time_command(command) for _ in range(3)], axis=0)
-        print(f"| {name} | {clock:.1f} s | {cpu:.1f} s |", flush=True)
+        call = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
+        yield Row(name, call, None, 10 if rows == 1_000_000 else None)
 
 
 if __name__ == "__main__":
@@ -82,4 +70,4 @@ if __name__ == "__main__":
     else:
         report(kernel_rows(np), only)
         with tempfile.TemporaryDirectory() as folder:
-            report_compare(folder, only)
+            report(compare_rows(folder, only), only, rounds=3)

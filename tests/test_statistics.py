@@ -9,7 +9,7 @@ import pytest
 from checks import assert_bits, check
 from hypothesis import given
 from hypothesis import strategies as st
-from samples import FLOATS, across, edge_values, every_kind, float_arrays, sample
+from samples import FLOATS, across, edge_values, every_kind, float_arrays, generator, sample
 
 import samebits as sb
 from samebits._arrays import to_numpy
@@ -112,3 +112,12 @@ def test_nist_reference_data(place, shared_data, name, tolerance):
     assert to_numpy(check(place, "mean", x)) == pytest.approx(mean, rel=3e-16, abs=0)
     computed = to_numpy(check(place, "std", x, ddof=1))
     assert computed == pytest.approx(deviation, rel=tolerance, abs=0)
+
+
+@pytest.mark.parametrize("scale", [2.0**32, -(2.0**-200), 2.0**-1030])
+def test_long_runs_of_one_sign_and_size(engine, scale):
+    """The CPU's exact route adds such a block as vectors, until an odd term breaks the run."""
+    x = generator().uniform(1.9, 2, 5000) * scale
+    x[4500] *= -3
+    for operation in ("sum", "var", "norm"):
+        check(engine, operation, x)

@@ -41,9 +41,7 @@ class Bins {
     }
     // Terms of one bin, as a constant's are, would each wait for the store before.
     if (lanes_of(differing >> 57 == 0) == kAllLanes) {
-      for (int i = 0; i < kLanes; ++i) {
-        halves_[0][first >> 57] += lows[i], halves_[1][first >> 57] += highs[i];
-      }
+      for (int i = 0; i < kLanes; ++i) halves_[first >> 57] += Halves{lows[i], highs[i]};
       return;
     }
     for (int v = 0; v < vectors; ++v) {
@@ -52,23 +50,23 @@ class Bins {
         const auto lane = [&](const Words* from) {
           return read<u64>(reinterpret_cast<const char*>(from + v) + 8 * i);
         };
-        const u64 index = lane(bin);
-        halves_[0][index] += lane(low), halves_[1][index] += lane(high);
+        halves_[lane(bin)] += Halves{lane(low), lane(high)};
       }
     }
   }
 
  private:
+  using Halves = u64 __attribute__((vector_size(16)));
   static constexpr int kBins = 128;
 
   SB_COLD void flush() {
     for (int bin = 0; zeroed_ && bin < kBins; ++bin) {
-      if ((halves_[0][bin] | halves_[1][bin]) == 0) continue;
+      if ((halves_[bin][0] | halves_[bin][1]) == 0) continue;
       for (int half = 0; half < 2; ++half) {
         const int exponent = 32 * (bin % 64 + half) - 1075;
         // No term has a bit below the window, so this drops only zeros.
         const int excess = greater(sink_.base - exponent, 0);
-        const u64 mantissa = halves_[half][bin] >> lesser(excess, 63);
+        const u64 mantissa = halves_[bin][half] >> lesser(excess, 63);
         deposit(sink_, {mantissa, exponent + excess, bin >= 64, false});
       }
     }
@@ -78,7 +76,7 @@ class Bins {
   PlainSink sink_;
   int held_ = 0;
   bool zeroed_ = false;
-  u64 halves_[2][kBins];
+  Halves halves_[kBins];
 };
 
 template <class Sink>
