@@ -530,14 +530,16 @@ def test_a_compiled_gradient_is_taken_apart_and_its_result_kept(jax):
 def test_a_faulty_primitive_and_a_faulty_fusion(jax, monkeypatch, tmp_path):
     from test_checker_faults import run
 
-    from samebits._checker.watching import jax_watch
+    from samebits._checker.watching import jax_stepping, jax_watch
 
     def spoiling(name):
         def spoiled(primitive, params, *args):
             results = real(primitive, params, *args)
             return [np.asarray(x) * 1.01 for x in results] if primitive.name == name else results
 
-        monkeypatch.setattr(jax_watch, "_run", lambda *args: list(map(placed, spoiled(*args))))
+        monkeypatch.setattr(
+            jax_watch, "run_plainly", lambda *args: list(map(placed, spoiled(*args)))
+        )
         return sb.check(
             jax.jit(lambda x: jax.lax.sin(jax.lax.dot(x, x, precision="highest"))),
             x,
@@ -546,10 +548,10 @@ def test_a_faulty_primitive_and_a_faulty_fusion(jax, monkeypatch, tmp_path):
         )
 
     def placed(x):
-        with jax_watch._plainly():
+        with jax_stepping.plainly():
             return jax.device_put(x)
 
-    real, x = jax_watch._run, jax.numpy.array(normal(9, 9))
+    real, x = jax_stepping.run_plainly, jax.numpy.array(normal(9, 9))
     (finding,) = [
         f for f in spoiling("dot_general").findings if f.operation.startswith("jax") and not f.ok
     ]

@@ -25,12 +25,7 @@ def _shown(package: str, name: str, original: Callable[..., Any]) -> Callable[..
         if name in _LEFT:
             return shown(package, "matmul", original, (matrix, other), {}, source=source)
         return shown(
-            package,
-            "matmul",
-            lambda x, a: original(a, x),
-            (other, matrix),
-            {},
-            source=source,
+            package, "matmul", lambda x, a: original(a, x), (other, matrix), {}, source=source
         )
 
     return product

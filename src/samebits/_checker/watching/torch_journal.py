@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from samebits._checker.nests import leaves_of
-from samebits._checker.watching.torch_watch import storage_of, written_by
+from samebits._checker.watching.torch_calls import storage_of, written_by
 from samebits._derivatives.in_torch import unwatched
 
 

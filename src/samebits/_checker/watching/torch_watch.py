@@ -4,22 +4,29 @@ import contextlib
 import functools
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from samebits._checker.nests import is_inexact, leaves_of, mapped_arrays
+from samebits._checker.nests import is_inexact, leaves_of
 from samebits._checker.reporting.finding import Finding
-from samebits._checker.reporting.reproducer import span_of
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching import torch_layer_rules  # noqa: F401 (it adds its rules)
 from samebits._checker.watching.observer import Observer
-from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits._checker.watching.operation import Operation
 from samebits._checker.watching.patches import patched
 from samebits._checker.watching.sites import OURS, Site, calling_site
+from samebits._checker.watching.torch_calls import (
+    again,
+    listed,
+    rounds,
+    storage_of,
+    with_copies,
+    written_by,
+)
+from samebits._checker.watching.torch_library import TORCH
 from samebits._checker.watching.torch_rules import ROWS, RULES
 from samebits._derivatives.in_torch import unwatched
 from samebits._modes.import_watch import watch_imports
@@ -28,27 +35,6 @@ from samebits._modes.torch_mode.foreach import arguments_of_each
 
 MOST_NODES = 20_000  # of autograd, whose forward lines are remembered
 
-# With the portable operators, these round nothing.
-_SELECTING_NAMES = """
-    _assert_tensor_metadata _convert_indices_from_coo_to_csr _convert_indices_from_csr_to_coo
-    _to_sparse _to_sparse_csc _to_sparse_csr _unique2 _unsafe_masked_index _upsample_nearest_exact1d
-    _upsample_nearest_exact2d _upsample_nearest_exact3d adaptive_max_pool3d amax amin aminmax arange
-    clamp clamp_max clamp_min cummax cummin fmax fmin fmod fractional_max_pool2d frexp hardshrink
-    fractional_max_pool3d hardshrink_backward hardtanh hardtanh_backward heaviside index_copy
-    kthvalue lift_fresh max max_unpool2d max_unpool3d maximum median min minimum mode nanmedian
-    nextafter relu round softshrink_backward sort threshold threshold_backward topk unique_dim
-    unique_consecutive upsample_nearest1d upsample_nearest2d upsample_nearest3d
-    abs ceil floor neg sign trunc
-"""
-_SELECTING = frozenset(_SELECTING_NAMES.split())
-_SCATTERS = (
-    "index_put",
-    "_index_put_impl",
-    "_unsafe_index_put",
-    "scatter",
-    "scatter_reduce",
-    "put",
-)
 _COMPILED = {
     "torch._inductor.output_code": ("CompiledFxGraph", "__call__", "a graph from torch.compile"),
     "triton.runtime.jit": ("JITFunction", "run", "a Triton kernel"),
@@ -57,158 +43,13 @@ _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _UNSEEN = "It is compiled, so the operations inside it cannot be seen."
 
 
-@contextlib.contextmanager
-def _without_tangents() -> Iterator[None]:
-    """Beneath autograd, a tensor cannot even be asked whether it has one."""
-    with unwatched(), forward_ad._set_fwd_grad_enabled(False):
-        yield
-
-
-class _Torch(Library):
-    imports = """import torch
-from torch import device
-
-
-def dense(memory, shape, strides, device):
-    words = torch.from_numpy(memory.view(np.uint8).copy()).to(device)
-    return words.view(getattr(torch, memory.dtype.name)).as_strided(shape, strides)
-
-
-def sparse(kind, format, shape, values, first, second):
-    if format == "coo":
-        return torch.sparse_coo_tensor(torch.stack([first, second]), values, shape)
-    return getattr(torch, f"sparse_{format}_tensor")(first, second, values, shape)
-
-
-def listed(results):
-    return list(results) if isinstance(results, (tuple, list)) else [results]
-"""
-
-    def unwatched(self) -> Any:
-        return unwatched() if forward_ad._current_level < 0 else _without_tangents()
-
-    def benched(self, x: Any) -> Any:
-        return x.detach() if isinstance(x, torch.Tensor) else x
-
-    def device_of(self, x: Any) -> str:
-        return str(x.device)
-
-    def devices(self) -> Sequence[str]:
-        return ("cpu", "cuda") if _has_gpu() else ("cpu",)
-
-    def strides_of(self, x: Any) -> tuple[int, ...]:
-        return tuple(x.stride())
-
-    def moved(self, operation: Operation, device: str) -> Operation:
-        def move(x: Any) -> Any:
-            if isinstance(x, torch.device):
-                return torch.device(device)
-            stays = isinstance(x, torch.Tensor) and x.is_cpu and x.ndim == 0 and len(tensors) > 1
-            return x.detach().to(device) if isinstance(x, torch.Tensor) and not stays else x
-
-        tensors = [x for x in operation.arguments() if isinstance(x, torch.Tensor)]
-        return operation.mapped(move)
-
-    def refilled(self, x: Any, fill: Fill) -> Any:
-        if x.layout is torch.strided:
-            return fill(span_of(x.shape, x.stride())[0], x).as_strided(x.shape, x.stride())
-        twin = x.detach().clone()
-        values = twin._values() if twin.is_sparse else twin.values()
-        values.copy_(fill(values.numel(), values).view(values.shape))
-        return twin
-
-
-_TORCH = _Torch()
-_has_gpu = functools.cache(torch.cuda.is_available)
-
-
-class Signature(NamedTuple):
-    written: tuple[tuple[int, str], ...]  # each argument that it changes, by position and name
-    outs: tuple[str, ...]
-
-
-@functools.cache
-def signature_of(operator: Any) -> Signature:
-    # Batch normalisation does not declare that it updates its statistics.
-    updates = "batch_norm" in operator.name() and "backward" not in operator.name()
-    written = tuple(
-        (position, a.name)
-        for position, a in enumerate(operator._schema.arguments)
-        if (a.alias_info and a.alias_info.is_write) or (updates and a.name.startswith("running_"))
-    )
-    return Signature(written, form_of(operator).outs)
-
-
-def written_by(operator: Any, args: Any, kwargs: Any) -> list[Any]:
-    written = [
-        args[k] if k < len(args) else kwargs.get(name) for k, name in signature_of(operator).written
-    ]
-    if "batch_norm" in operator.name() and len(args) == 8 and args[5] is False:
-        return []
-    return [x for _, x in leaves_of(written) if isinstance(x, torch.Tensor)]
-
-
-def storage_of(x: Any) -> Any:
-    return (
-        x.untyped_storage()
-        if isinstance(x, torch.Tensor) and x.layout is torch.strided and not x.is_nested
-        else None
-    )
-
-
-def _with_copies(operator: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    """The arguments, with copies of all that share memory with what the operator changes."""
-    if not (written := written_by(operator, args, kwargs)):
-        return args, kwargs
-    changed = {id(storage_of(x) if storage_of(x) is not None else x) for x in written}
-
-    def copied(x: Any) -> Any:
-        return x.detach().clone() if id(x) in changed or id(storage_of(x)) in changed else x
-
-    with unwatched():
-        copies: tuple[Any, Any] = mapped_arrays(copied, (args, kwargs))
-    return copies
-
-
-def _listed(results: Any) -> list[Any]:
-    return list(results) if isinstance(results, tuple | list) else [results]
-
-
-def _again(operator: Any, *args: Any, **kwargs: Any) -> list[Any]:
-    args, kwargs = _with_copies(operator, args, kwargs)
-    with torch.no_grad():
-        return _listed(operator(*args, **kwargs))
-
-
-def _rounds(name: str, args: Any, kwargs: Any) -> bool:
-    if name == "_to_copy":
-        wanted = kwargs.get("dtype") or args[0].dtype
-        return bool(
-            wanted.is_floating_point
-            and args[0].is_floating_point()
-            and wanted is not args[0].dtype
-            and wanted.itemsize <= args[0].dtype.itemsize
-        )
-    if name in ("amax", "amin", "max", "min"):  # as a reduction, it can miss elements
-        return args[0].layout is torch.strided and not any(map(torch.is_tensor, args[1:]))
-    if name in _SCATTERS:
-        return any(
-            x is True or x in ("add", "multiply", "sum", "mean", "prod")
-            for x in (*args[3:5], kwargs.get("reduce"))
-            if isinstance(x, bool | str)
-        )
-    return name.removeprefix("_foreach_") not in _SELECTING
-
-
 class Watch(TorchDispatchMode):  # type: ignore[misc]
     supports_higher_order_operators = True
 
     def __init__(self, observer: Observer) -> None:
         super().__init__()
         self._observer, self.saw_any = observer, False
-        self._blank: weakref.WeakSet[Any] = (
-            weakref.WeakSet()
-        )  # storages that no operator has filled
+        self._blank: weakref.WeakSet[Any] = weakref.WeakSet()  # storages that no operator filled
         self._lines: dict[int, Site] = {}  # by the number of autograd's node
 
     @classmethod
@@ -270,14 +111,14 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
             "_foreach_zero",
         )
         draws = form.draws and form.name not in RULES and form.name != "native_dropout"
-        if moves or draws or not _rounds(form.name, args, kwargs):
+        if moves or draws or not rounds(form.name, args, kwargs):
             result = operator(*args, **kwargs)
             self._pass_over(form.name, args, result, site)
             return result
 
-        before = _with_copies(operator, args, kwargs)
+        before = with_copies(operator, args, kwargs)
         result = operator(*args, **kwargs)
-        results = _listed(args[0] if result is None and args else result)
+        results = listed(args[0] if result is None and args else result)
         floats = [x for _, x in leaves_of(results) if is_inexact(x)]
         if floats and not floats[0].is_meta:
             name = f"{operator.namespace}.{operator._schema.name.partition('::')[2]}{when}"
@@ -346,13 +187,13 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         if form.name.startswith("_foreach_"):
             rule = RULES.get(form.name.removeprefix("_foreach_"))
             for own, result in zip(arguments_of_each(form.name, args), results, strict=True):
-                self._observer.see(Operation(name, site, _TORCH, own, options, rule), [result])
+                self._observer.see(Operation(name, site, TORCH, own, options, rule), [result])
         elif form.name == "native_dropout":
             scale = 1 if args[2] is False else 0 if args[1] == 1 else 1 / (1 - args[1])
             operation = Operation(
                 name,
                 site,
-                _TORCH,
+                TORCH,
                 (args[0], results[1], scale),
                 {},
                 RULES["native_dropout_backward"],
@@ -365,7 +206,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
             function = (
                 None
                 if form.draws and form.name not in RULES
-                else functools.partial(_again, operator)
+                else functools.partial(again, operator)
             )
             rows = (
                 ()
@@ -378,7 +219,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
                 else ()
             )
             self._observer.see(
-                Operation(name, site, _TORCH, args, kwargs, rule, function, source, rows), results
+                Operation(name, site, TORCH, args, kwargs, rule, function, source, rows), results
             )
 
 

@@ -1,0 +1,105 @@
+"""How the probes move and refill NumPy's and CuPy's arrays, and make a call again."""
+
+import copy
+import functools
+import importlib
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strided
+from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits.sparse._formats import is_sparse
+
+
+def _on_gpu(x: Any) -> bool:
+    return type(x).__module__.startswith("cupy")
+
+
+class _Arrays(Library):
+    """NumPy and CuPy, each of which is the other's other device."""
+
+    imports = NUMPY_IMPORTS
+
+    def benched(self, x: Any) -> Any:
+        return x.get() if is_sparse(x) and _on_gpu(x) else super().benched(x)
+
+    def device_of(self, x: Any) -> str:
+        return f"cuda:{x.device.id}" if _on_gpu(x) else "cpu"
+
+    def devices(self) -> Sequence[str]:
+        return ("cpu", "cuda") if "cupy" in sys.modules else ("cpu",)
+
+    def strides_of(self, x: Any) -> tuple[int, ...] | None:
+        return (
+            None
+            if any(step % x.itemsize for step in x.strides)
+            else tuple(step // x.itemsize for step in x.strides)
+        )
+
+    def moved(self, operation: Operation, device: str) -> Operation:
+        def to_gpu(x: Any) -> Any:
+            if is_sparse(x):
+                return getattr(importlib.import_module("cupyx.scipy.sparse"), f"{x.format}_matrix")(
+                    x
+                )
+            return sys.modules["cupy"].asarray(x) if isinstance(x, np.ndarray) else x
+
+        module = "numpy" if device == "cpu" else "cupy"
+        name = operation.name.partition(".")[2]
+        function: Any = (
+            functools.reduce(getattr, name.split("."), sys.modules[module])
+            if "sparse" not in operation.name
+            else _product
+        )
+        there = operation.mapped(self.benched if device == "cpu" else to_gpu)
+        return Operation(
+            f"{module}.{name}",
+            there.site,
+            self,
+            there.args,
+            there.kwargs,
+            there.rule,
+            functools.partial(run_again, name, function),
+        )
+
+    def refilled(self, x: Any, fill: Fill) -> Any:
+        if is_sparse(x):
+            twin = copy.copy(x) if _on_gpu(x) else x.copy()
+            twin.data = self.refilled(twin.data, fill)
+            return twin
+        strides = self.strides_of(x) or self.strides_of(np.empty(x.shape, x.dtype))
+        count, first = span_of(x.shape, strides)
+        memory = fill(count, np.empty(0, x.dtype))
+        if not _on_gpu(x):
+            return strided(memory, x.shape, strides)
+        cupy = sys.modules["cupy"]
+        return cupy.ndarray(
+            x.shape, x.dtype, cupy.asarray(memory).data + first * x.itemsize, x.strides
+        )
+
+
+def _product(a: Any, b: Any) -> Any:
+    return a @ b
+
+
+ARRAYS = _Arrays()
+
+
+def run_again(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any) -> list[Any]:
+    if name.endswith(".at"):
+        function(target := args[0].copy(), *args[1:], **kwargs)
+        return [target]
+    return [function(*args, **kwargs)]
+
+
+def source_of(package: str, name: str) -> str | None:
+    if name.endswith(".at"):
+        return f"[np.{name}(*args, **kwargs) or args[0]]" if package == "numpy" else None
+    if package == "numpy":
+        return f"[np.{name}(*args, **kwargs)]"
+    moved = "[cupy.asarray(x) if hasattr(x, 'ndim') else x for x in args]"
+    call = f"(lambda cupy: [cupy.{name}(*{moved}, **kwargs)])(__import__('cupy'))"
+    return call if package == "cupy" else None

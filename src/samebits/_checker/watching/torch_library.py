@@ -1,0 +1,78 @@
+"""How the probes move and refill PyTorch's tensors."""
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from samebits._checker.reporting.reproducer import span_of
+from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits._derivatives.in_torch import unwatched
+
+
+@contextlib.contextmanager
+def _without_tangents() -> Iterator[None]:
+    """Beneath autograd, a tensor cannot even be asked whether it has one."""
+    with unwatched(), forward_ad._set_fwd_grad_enabled(False):
+        yield
+
+
+class _Torch(Library):
+    imports = """import torch
+from torch import device
+
+
+def dense(memory, shape, strides, device):
+    words = torch.from_numpy(memory.view(np.uint8).copy()).to(device)
+    return words.view(getattr(torch, memory.dtype.name)).as_strided(shape, strides)
+
+
+def sparse(kind, format, shape, values, first, second):
+    if format == "coo":
+        return torch.sparse_coo_tensor(torch.stack([first, second]), values, shape)
+    return getattr(torch, f"sparse_{format}_tensor")(first, second, values, shape)
+
+
+def listed(results):
+    return list(results) if isinstance(results, (tuple, list)) else [results]
+"""
+
+    def unwatched(self) -> Any:
+        return unwatched() if forward_ad._current_level < 0 else _without_tangents()
+
+    def benched(self, x: Any) -> Any:
+        return x.detach() if isinstance(x, torch.Tensor) else x
+
+    def device_of(self, x: Any) -> str:
+        return str(x.device)
+
+    def devices(self) -> Sequence[str]:
+        return ("cpu", "cuda") if _has_gpu() else ("cpu",)
+
+    def strides_of(self, x: Any) -> tuple[int, ...]:
+        return tuple(x.stride())
+
+    def moved(self, operation: Operation, device: str) -> Operation:
+        def move(x: Any) -> Any:
+            if isinstance(x, torch.device):
+                return torch.device(device)
+            stays = isinstance(x, torch.Tensor) and x.is_cpu and x.ndim == 0 and len(tensors) > 1
+            return x.detach().to(device) if isinstance(x, torch.Tensor) and not stays else x
+
+        tensors = [x for x in operation.arguments() if isinstance(x, torch.Tensor)]
+        return operation.mapped(move)
+
+    def refilled(self, x: Any, fill: Fill) -> Any:
+        if x.layout is torch.strided:
+            return fill(span_of(x.shape, x.stride())[0], x).as_strided(x.shape, x.stride())
+        twin = x.detach().clone()
+        values = twin._values() if twin.is_sparse else twin.values()
+        values.copy_(fill(values.numel(), values).view(values.shape))
+        return twin
+
+
+TORCH = _Torch()
+_has_gpu = functools.cache(torch.cuda.is_available)
