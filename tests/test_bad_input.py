@@ -1,5 +1,8 @@
 """Bad input gets a clear error, and never a crash or a read out of bounds."""
 
+import dataclasses
+import re
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -208,3 +211,29 @@ def test_a_tensor_that_requires_grad_is_not_silently_detached():
         sb.Accumulator().add(x)
     assert sb.fingerprint(x) == sb.fingerprint(np.ones(3, np.float32))
     assert sb.diff(x, x.detach()).same
+
+
+@dataclasses.dataclass
+class Layer:
+    weights: object
+    parent: object = None
+
+
+@pytest.mark.parametrize(
+    ("call", "link"),
+    [
+        (sb.fingerprint, "x[0]['parent'] is x."),
+        (lambda nest: sb.diff([], nest), "b[0]['parent'] is b."),
+        (lambda nest: sb.check(len, nest), "args[0][0]['parent'] is args[0]."),
+        (lambda nest: sb.check(dict, kwargs={"k": nest}), "['parent'] is kwargs['k']."),
+        (lambda nest: sb.check(lambda: nest), "the result[0]['parent'] is the result."),
+        (lambda nest: sb.check(list, reference=lambda: nest), "['parent'] is the result."),
+    ],
+)
+def test_a_container_that_holds_itself_is_refused_by_its_link(call, link):
+    layer = Layer(np.ones(3))
+    nest = [layer, layer]  # twice the same is no cycle
+    call(nest)
+    layer.parent = nest
+    with pytest.raises(ValueError, match=re.escape(link)):
+        call(nest)

@@ -45,9 +45,8 @@ def test_the_quick_rows_launch_every_emulated_kernel_of_their_module(module):
     import emulator
 
     modules, place = emulator.backend().modules, PLACES["emulated"]
-    check_module(
-        module.family, module.element, place
-    )  # loading the modules runs other modules' rows too
+    # Loading the modules runs other modules' rows too.
+    check_module(module.family, module.element, place)
     modules.device.launched.clear()
     check_module(module.family, module.element, place)
     names = re.findall(r"SB_KERNEL\((\w+)", module.source.read_text())

@@ -21,6 +21,7 @@ from samebits._checker.sweep import Sweep, batch_axes, edges
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.sites import Site, calling_site
 from samebits._errors import DeviceError
+from samebits._ops.leaves import refuse_cycles
 
 
 def check(
@@ -61,6 +62,8 @@ def check(
             "check() needs batch_sizes to be positive, and batch_axis to say which axis they are "
             "of."
         )
+    refuse_cycles(args, "check", "args")
+    refuse_cycles(kwargs, "check", "kwargs")
     batch = None if batch_axis is None else batch_axes(batch_axis, args)
 
     observer = Observer(allowed, named_devices(devices), batches=batch is not None)

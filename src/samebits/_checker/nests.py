@@ -2,7 +2,6 @@
 
 import collections
 import copy
-import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -10,10 +9,10 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._dtypes import BY_NAME
+from samebits._ops.leaves import children_of
 from samebits.sparse._formats import is_sparse
 
 MUTABLE = (list, dict, collections.OrderedDict, collections.defaultdict, collections.deque)
-_PLAIN = frozenset((type(None), bool, int, float, str))
 
 
 def is_dense(x: Any) -> bool:
@@ -39,20 +38,8 @@ def is_inexact(x: Any) -> bool:
     )
 
 
-def _children(node: Any) -> Mapping[Any, Any] | None:
-    if type(node) in _PLAIN or hasattr(type(node), "__dlpack__"):
-        return None
-    if isinstance(node, list | tuple):
-        return dict(enumerate(node))
-    if isinstance(node, Mapping):
-        return node
-    if dataclasses.is_dataclass(node) and not isinstance(node, type) and not _arrays.is_array(node):
-        return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
-    return None
-
-
 def leaves_of(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if (children := _children(node)) is None:
+    if (children := children_of(node)) is None:
         yield key, node
     for name, child in (children or {}).items():
         yield from leaves_of(child, f"{key}[{name!r}]")
@@ -74,7 +61,7 @@ def mapped_arrays(
 
     Containers that are `mutable` may instead always be copied, or be written to.
     """
-    if (children := _children(node)) is None:
+    if (children := children_of(node)) is None:
         return change(node)
     new = {name: mapped_arrays(change, child, mutable) for name, child in children.items()}
     how = mutable and _is_mutable(node) and mutable

@@ -22,6 +22,7 @@ from samebits._checker.random_state import RandomState
 from samebits._checker.watching import watching
 from samebits._checker.watching.numpy_watch import is_marked, unmarked
 from samebits._checker.watching.observer import Observer
+from samebits._ops.leaves import refuse_cycles
 
 
 def _copied(x: Any) -> Any:
@@ -102,7 +103,9 @@ class Reruns:
         as_given = mapped_arrays(lambda x: x, self.arguments, "copy")
         with watching(observer) as watch, _journal(self.arguments, saves=False) as self._first:
             args, kwargs = watch.arguments(self.arguments)
-            results = watch.results(returned := self._function(*args, **kwargs))
+            returned = self._function(*args, **kwargs)
+            refuse_cycles(returned, "check", "the result")
+            results = watch.results(returned)
             self.unread = [key for key, x in leaves_of(returned) if _is_unread(x)]
         self.keeps_state, self.draws = self._first.wrote, self._random.has_moved()
         self._changed = {key: kept for key, (x, kept) in before.items() if _has_changed(x, kept)}
@@ -112,13 +115,9 @@ class Reruns:
 
     def _as_before(self, x: Any) -> Any:
         kept = self._changed.get(id(x))
-        return (
-            x
-            if kept is None
-            else kept.requires_grad_(x.requires_grad)
-            if bench.is_tensor(x)
-            else kept
-        )
+        if kept is None:
+            return x
+        return kept.requires_grad_(x.requires_grad) if bench.is_tensor(x) else kept
 
     @contextlib.contextmanager
     def harmless(self) -> Iterator[None]:
@@ -166,6 +165,7 @@ class Reruns:
                     returned = function(*args, **kwargs)
                 except Exception as error:
                     raise RerunError(f"{type(error).__name__}: {error}"[:200].strip()) from error
+            refuse_cycles(returned, "check", "the result")
             results = watch.results(returned) if watch else dict(arrays_in(returned))
             self.keeps_state |= journal.wrote
             return {key: _copied(x) for key, x in results.items()}

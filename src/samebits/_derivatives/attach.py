@@ -108,9 +108,8 @@ def differentiable(rule: Rule) -> Callable[[Function], Function]:
                     return seam.record(recorded, [bound.arguments[n] for n in recorded.names])
             return function(*args, **kwargs)
 
-        call.__module__ = (
-            "samebits.nn" if ".nn." in function.__module__ else "samebits"
-        )  # for pickle
+        # Pickle finds a function by this name.
+        call.__module__ = "samebits.nn" if ".nn." in function.__module__ else "samebits"
         return cast(Function, call)
 
     return decorate

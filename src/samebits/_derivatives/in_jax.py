@@ -36,9 +36,8 @@ def is_recorded(tracer: Any) -> bool:
 
 def record(call: Call, arrays: list[Any]) -> Any:
     def forward(*primals: Any) -> tuple[Any, Any]:
-        values = [
-            jnp.asarray(primal.value) for primal in primals
-        ]  # NumPy arrays get here as they are
+        # NumPy arrays get here as they are.
+        values = [jnp.asarray(primal.value) for primal in primals]
         out = function(*values)
         # Residuals may hold only arrays, so which gradients are needed goes in their structure.
         return out, (call.to_keep(out, *values), [() if x.perturbed else None for x in primals])

@@ -83,6 +83,8 @@ def diff(a: object, b: object, /) -> Difference:
       a[1] = 0x1.3333333333334p-2 (0.30000000000000004)
       b[1] = 0x1.3333333333333p-2 (0.29999999999999999)
     """
+    leaves.refuse_cycles(a, "diff", "a")
+    leaves.refuse_cycles(b, "diff", "b")
     parts = list(_compare(a, b, ""))
     return Difference(
         count=sum(part.count for part in parts),

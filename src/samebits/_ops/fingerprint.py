@@ -32,6 +32,7 @@ def fingerprint(x: object, /) -> str:
     >>> fingerprint([1.0, 2.0]) == fingerprint(np.array([2.0, 1.0], ">f8")[::-1])
     True
     """
+    leaves.refuse_cycles(x, "fingerprint", "x")
     digest = hashlib.sha256(_HEADER)
     for piece in _encode(x, "x"):
         digest.update(piece)

@@ -1,4 +1,4 @@
-"""Nested containers of arrays, as `fingerprint` and `diff` see them."""
+"""Nested containers of arrays, as `fingerprint`, `diff` and the checker see them."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from samebits import _arrays
 from samebits._ops.bit_patterns import FRACTION_BITS
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
+_PLAIN = frozenset((type(None), bool, int, float, str))
 
 
 def branches(node: object) -> tuple[str, dict[Any, object]] | None:
@@ -19,13 +20,43 @@ def branches(node: object) -> tuple[str, dict[Any, object]] | None:
     A list or tuple is a leaf if it is a rectangular nest of plain numbers of one type. With mixed
     types NumPy would promote them, and could round two different integers to one float.
     """
-    if isinstance(node, Mapping):
-        return "mapping", dict(node)
     if isinstance(node, list | tuple):
         return None if _shape_and_type(node) else ("sequence", dict(enumerate(node)))
+    children = children_of(node)
+    return None if children is None else ("mapping", dict(children))
+
+
+def children_of(node: Any) -> Mapping[Any, Any] | None:
+    """The items of a list, tuple, mapping or dataclass; None for anything else."""
+    if type(node) in _PLAIN or hasattr(type(node), "__dlpack__"):
+        return None
+    if isinstance(node, list | tuple):
+        return dict(enumerate(node))
+    if isinstance(node, Mapping):
+        return node
     if dataclasses.is_dataclass(node) and not isinstance(node, type) and not _arrays.is_array(node):
-        return "mapping", {f.name: getattr(node, f.name) for f in dataclasses.fields(node)}
+        return {field.name: getattr(node, field.name) for field in dataclasses.fields(node)}
     return None
+
+
+def refuse_cycles(root: object, caller: str, name: str) -> None:
+    """No walk of a container that holds itself would end."""
+    ancestors: dict[int, str] = {}
+
+    def visit(node: object, path: str) -> None:
+        if id(node) in ancestors:
+            raise ValueError(
+                f"{caller}() cannot read a container that holds itself, but {path} is "
+                f"{ancestors[id(node)]}. Leave that link out, or pass the arrays alone."
+            )
+        if children := children_of(node):
+            ancestors[id(node)] = path
+            for key, child in children.items():
+                if type(child) not in _PLAIN:
+                    visit(child, f"{path}[{key!r}]")
+            del ancestors[id(node)]
+
+    visit(root, name)
 
 
 def is_label(leaf: object) -> bool:
