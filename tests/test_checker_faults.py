@@ -10,6 +10,7 @@ import pytest
 from samples import generator
 
 import samebits as sb
+from samebits._checker.reporting.wording import subject
 
 torch = pytest.importorskip("torch")
 
@@ -32,7 +33,7 @@ def test_a_fault_is_caught_and_placed(name):
     assert finding.operation.split()[0] == f"aten.{fault.operator}"
     assert (finding.file, finding.line) == (faults.__file__, faults.line_of(fault))
     assert fault.said in str(finding)
-    assert finding.subject in report.summary
+    assert subject(finding) in report.summary
 
 
 @pytest.mark.parametrize("name", [name for name in faults.FAULTS if "^" not in name])

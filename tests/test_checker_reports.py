@@ -67,7 +67,7 @@ def test_a_stored_report_of_version_1_opens():
         41,
         (40,),
     )
-    assert report.to_data()["findings"] == json.loads(text)["findings"]
+    assert json.loads(report.to_json())["findings"] == json.loads(text)["findings"]
 
 
 def test_the_page_stands_alone_and_text_stays_text():

@@ -110,7 +110,7 @@ def test_the_checker_finds_nothing_wrong_forward_or_backward(name, training):
         ).backward()
 
     report = sb.check(step, x.to(DEVICE), allow="tf32")
-    print(f"{name}: {report.coverage}")
+    print(f"{name}: {report.unchecked_share:.1%} of {sum(report.counts.values()):,} unchecked")
     assert report.verdict == "rounding", str(report)
 
 

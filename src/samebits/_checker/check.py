@@ -13,7 +13,7 @@ from samebits._checker.judging import bench
 from samebits._checker.judging.measure import PLAIN_ERROR
 from samebits._checker.judging.twin import RerunError, Twins
 from samebits._checker.reporting.finding import Finding
-from samebits._checker.reporting.report import Report
+from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.reruns import Reruns
@@ -128,7 +128,7 @@ def report_of(
             "judged."
         )
     operations = observer.findings() if operations is None else operations
-    return Report.of(operations, observer.counts, list(whole_findings), notes=notes, **more)
+    return concluded(operations, observer.counts, list(whole_findings), notes=notes, **more)
 
 
 def named_devices(devices: Iterable[Any] | None) -> list[str] | None:

@@ -13,7 +13,7 @@ from samebits._checker.belongings import Belongings
 from samebits._checker.judging import bench
 from samebits._checker.random_state import RandomState
 from samebits._checker.reporting.finding import Finding
-from samebits._checker.reporting.report import Report
+from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching.sites import calling_site
 from samebits._dtypes import FLOAT32, FLOAT64, DType, working_type
@@ -67,7 +67,7 @@ def check_sampler(
         f"{draws:,} draws were tested. A correct sampler fails with a probability of at most "
         f"{alpha:g}."
     )
-    return Report.of([], {}, findings, covered=True, notes=[note])
+    return concluded([], {}, findings, covered=True, notes=[note])
 
 
 def _finding(verdict: Verdict, text: str, advice: str, gist: str = "") -> Finding:

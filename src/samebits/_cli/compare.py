@@ -12,7 +12,7 @@ import typer
 from samebits._cli.exits import COULD_NOT_JUDGE, FINDING
 from samebits._cli.output import JsonFlag, print_json
 from samebits._cli.progress import busy
-from samebits.montecarlo import Comparison, Estimate, Verdict, read
+from samebits.montecarlo import ColumnComparison, Comparison, Estimate, Verdict, read
 from samebits.montecarlo._compare import compare_columns
 from samebits.montecarlo._pairs import paired, partners
 
@@ -66,7 +66,7 @@ def compare(
     if as_json:
         fields = "verdict", "differing", "culprits", "suspects", "explanation", "notes", "alpha"
         report = {name: getattr(result, name) for name in fields}
-        columns = {name: column.to_dict() for name, column in result.columns.items()}
+        columns = {name: _figures(column) for name, column in result.columns.items()}
         print_json(report | files | {"warnings": remarks, "columns": columns})
     else:
         _print_report(result, files)
@@ -76,6 +76,13 @@ def compare(
 
 def _about(path: Path, run: Estimate) -> dict[str, Any]:
     return {"file": str(path), "rows": run.discarded + run.count, "discarded": run.discarded}
+
+
+def _figures(column: ColumnComparison) -> dict[str, Any]:
+    fields = "mean", "error", "autocorrelation_time"
+    figures = {f"{field}_{x}": getattr(getattr(column, x), field) for x in "ab" for field in fields}
+    rest = "difference", "sigma", "p_value", "threshold", "verdict", "terms"
+    return figures | {name: getattr(column, name) for name in rest}
 
 
 def _print_report(result: Comparison, files: dict[str, dict[str, Any]]) -> None:

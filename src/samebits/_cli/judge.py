@@ -9,7 +9,7 @@ import typer
 
 from samebits._checker import judge as judging
 from samebits._checker.judging import bench
-from samebits._checker.reporting.report import Report
+from samebits._checker.reporting.report import concluded
 from samebits._checker.reporting.verdict import Verdict
 from samebits._cli.findings import Allow, Html, ReproducerFolder, check_writable, give_out
 from samebits._cli.output import JsonFlag
@@ -112,7 +112,7 @@ def judge(
         ] = None
     counts = {verdict: sum(f.verdict is verdict for f in findings) for verdict in Verdict}
     raise typer.Exit(
-        give_out(Report.of([], counts, findings, notes=list(notes)), as_json, html, reproducer)
+        give_out(concluded([], counts, findings, notes=list(notes)), as_json, html, reproducer)
     )
 
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any
 
 from samebits.montecarlo._estimate import Estimate
 
@@ -11,6 +10,8 @@ _MAX_LISTED = 16
 
 
 class Verdict(StrEnum):
+    """On one column, or on two runs. Each equals its string."""
+
     IDENTICAL = "identical"
     AGREE = "agree"
     DIFFER = "differ"
@@ -19,6 +20,8 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True)
 class ColumnComparison:
+    """One column in the two runs."""
+
     a: Estimate
     b: Estimate
     verdict: Verdict | None  # None for a column that is not judged
@@ -43,18 +46,11 @@ class ColumnComparison:
             return 0.0
         return size / self.error if self.error else math.inf
 
-    def to_dict(self) -> dict[str, Any]:
-        fields = "mean", "error", "autocorrelation_time"
-        runs = {"a": self.a, "b": self.b}
-        figures = {
-            f"{field}_{x}": getattr(run, field) for x, run in runs.items() for field in fields
-        }
-        rest = "difference", "sigma", "p_value", "threshold", "verdict", "terms"
-        return figures | {name: getattr(self, name) for name in rest}
-
 
 @dataclass(frozen=True)
 class Comparison:
+    """What `compare` found. It prints as its verdict, explanation and notes."""
+
     verdict: Verdict
     differing: list[str]
     culprits: list[str]  # the differing columns that do not merely contain another's difference

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from samebits._checker.reporting.finding import Finding, listed, ulps_in_words
+from samebits._checker.reporting import wording
+from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import BatchTrial, Report
 from samebits._checker.reporting.verdict import Verdict
 
@@ -66,7 +67,7 @@ def _sweep(trials: list[BatchTrial]) -> dict[str, Any]:
             0,
             0,
             verdict,
-            f"{size:,}: {verdict.words}, {ulps_in_words(ulps)}",
+            f"{size:,}: {wording.words(verdict)}, {wording.ulps_in_words(ulps)}",
         )
         for size, verdict, ulps in trials
     ]
@@ -83,9 +84,10 @@ def page_of(report: Report) -> str:
     notable = [f for f in report.findings if f.verdict is not Verdict.EXACT or f.varies_with]
     return environment.from_string(source).render(
         report=report,
+        wording=wording,
         notable=notable,
         exact_places=len(report.findings) - len(notable),
-        varies=listed(report.varies_with) if report.varies_with else "",
+        varies=wording.listed(report.varies_with) if report.varies_with else "",
         sweep=_sweep(report.batch_sweep) if report.batch_sweep else None,
         bars=_bars,
         cells=_cells,

@@ -19,11 +19,8 @@ class Verdict(enum.StrEnum):
 
     @property
     def rank(self) -> int:
+        """From 0, for the worst."""
         return _RANKS[self]
-
-    @property
-    def words(self) -> str:
-        return self.replace("_", " ")
 
 
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}

@@ -1,0 +1,171 @@
+"""Findings and reports in words."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from samebits._checker.reporting.verdict import Verdict
+
+if TYPE_CHECKING:
+    from samebits._checker.reporting.finding import Finding
+    from samebits._checker.reporting.report import Report
+
+VARIATIONS = ("run", "batch", "device")
+SHOWN = 12  # findings in the text that are not faults
+
+
+def words(verdict: Verdict) -> str:
+    return verdict.replace("_", " ")
+
+
+def in_order(variations: set[str]) -> list[str]:
+    return [name for name in VARIATIONS if name in variations]
+
+
+def listed(variations: set[str]) -> str:
+    *others, last = (f"the {name}" for name in in_order(variations))
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def ulps_in_words(ulps: float) -> str:
+    if ulps == float("inf"):
+        return "a NaN"
+    return f"{ulps:,.0f} ulp{'s' * (ulps != 1)}" if ulps < 1e9 else f"{ulps:.2g} ulps"
+
+
+def subject(finding: Finding) -> str:
+    """The operation and its place, to go in a sentence."""
+    return finding.operation + (f" at {finding.file}:{finding.line}" if finding.file else "")
+
+
+def details(finding: Finding) -> list[str]:
+    lines = [finding.explanation]
+    if finding.pattern:
+        lines.append(f"Bad elements: {finding.pattern}.")
+    if finding.batch_size is not None:
+        lines.append(f"The least batch size that fails is {finding.batch_size:,}.")
+    if finding.varies_with:
+        lines.append(f"It varies with {listed(finding.varies_with)}.")
+    if worst := finding.worst:
+        lines += [
+            f"Worst element{f' {list(worst.index)}' * bool(worst.index)}: off by "
+            f"{ulps_in_words(worst.ulps)}, "
+            f"or {worst.error:.3g}; the bound is {worst.bound:.3g}.",
+            f"  found {worst.found}",
+            f"  right {worst.right}",
+        ]
+    return lines
+
+
+def facts(finding: Finding) -> list[str]:
+    found = [f"{finding.dtype}{list(finding.shape or ())}"] if finding.dtype else []
+    found += [f"on {finding.device}"] if finding.device else []
+    found += [f"{finding.calls:,} calls"] if finding.calls > 1 else []
+    found += [f"up to {ulps_in_words(finding.max_ulps)}"] if finding.max_ulps else []
+    return found + ([f"through {finding.via}"] if finding.via else [])
+
+
+def headline(finding: Finding) -> str:
+    aside = f" ({', '.join(found)})" if (found := facts(finding)) else ""
+    return f"{words(finding.verdict)}: {subject(finding)}{aside}"
+
+
+def finding_text(finding: Finding) -> str:
+    return "\n  ".join([headline(finding), *details(finding)])
+
+
+def summary(report: Report) -> str:
+    head = words(report.verdict).capitalize()
+    lead = next((f for f in report.findings if f.verdict is report.verdict), None)
+    varying = next((f for f in report.findings if f.varies_with and f.ok), None)
+    if report.ok and varying:
+        lead = lead if lead and lead.inaccurate else varying
+    if report.verdict is Verdict.EXACT and not (
+        lead and (lead.varies_with or lead.key is not None)
+    ):
+        said = "Exact: every judged operation gave the exact result"
+        return f"{said}; {_left_out(report) or 'there is nothing to do'}."
+    if lead is None:
+        return (
+            "Unchecked: no float operation could be seen; pass reference= to sb.check, which "
+            "also sees NumPy and CuPy code, through a function's arguments."
+        )
+    said = (
+        f"for {subject(lead)}, {lead.gist}" if lead.gist else f"{subject(lead)} {_predicate(lead)}"
+    )
+    advice = lead.advice or _plain_advice(lead)
+    if report.ok and _left_out(report):
+        advice += f", but {_left_out(report)}"
+    return f"{head}: {said}; {advice}."
+
+
+def _left_out(report: Report) -> str | None:
+    unchecked = [f for f in report.findings if f.verdict is Verdict.UNCHECKED]
+    if not unchecked or any(f.key is not None and not f.varies_with for f in report.findings):
+        return None  # a reference has covered them
+    more = f" and {len(unchecked) - 1:,} more" if unchecked[1:] else ""
+    return f"{subject(unchecked[0])}{more} could not be judged"
+
+
+def coverage(report: Report) -> str:
+    total = sum(report.counts.values())
+    parts = ", ".join(
+        f"{count:,} {words(verdict)}" for verdict, count in report.counts.items() if count
+    )
+    seen = (
+        f"{total:,} float operation{'s' * (total != 1)}: {parts}"
+        if total
+        else "No float operation was seen"
+    )
+    return f"{seen}. The share left unchecked is {report.unchecked_share:.1%}."
+
+
+def report_text(report: Report) -> str:
+    notable = [f for f in report.findings if f.verdict is not Verdict.EXACT or f.varies_with]
+    faults = sum(f.verdict.rank < Verdict.UNCHECKED.rank for f in notable)
+    shown = notable[: max(faults, SHOWN)]
+    plain = [f for f in shown[1:] if f.ok and not (f.inaccurate or f.varies_with)]
+    lines = [headline(f) for f in plain]
+    if len(notable) > len(shown):
+        lines.append(f"The JSON and HTML forms have {len(notable) - len(shown):,} more places.")
+    blocks = [
+        summary(report),
+        *map(finding_text, shown[: len(shown) - len(plain)]),
+        "\n".join(lines),
+    ]
+    closing = [coverage(report)] if sum(report.counts.values()) or not report.findings else []
+    if report.varies_with:
+        closing.append(f"The results vary with {listed(report.varies_with)}.")
+    if report.batch_sweep:
+        sizes = [trial.size for trial in report.batch_sweep]
+        closing.append(
+            f"The sweep tried {len(sizes)} batch sizes from {min(sizes):,} to {max(sizes):,}."
+        )
+    return "\n\n".join(filter(None, [*blocks, "\n".join([*closing, *report.notes])]))
+
+
+def _predicate(finding: Finding) -> str:
+    size = f" from a batch size of {finding.batch_size:,}" if finding.batch_size else ""
+    if finding.verdict is Verdict.WRONG:
+        where = finding.pattern and finding.pattern.partition(" (")[0].partition(", the first")[0]
+        return f"gives a result that no rounding explains{size}{f' ({where})' if where else ''}"
+    if finding.verdict is Verdict.REDUCED_PRECISION:
+        what = (
+            "flushes subnormal numbers"
+            if finding.precision == "flushed_subnormals"
+            else f"computes in {finding.precision}"
+        )
+        return f"{what}{size}".replace("tf32", "TF32")
+    if finding.verdict is Verdict.UNCHECKED:
+        return "could not be judged"
+    if finding.inaccurate:
+        return "is only rounding, but far less accurate than it could be"
+    if finding.varies_with:
+        return f"varies with {listed(finding.varies_with)}, by no more than rounding"
+    return "is off by no more than rounding" if finding.verdict is Verdict.ROUNDING else "is exact"
+
+
+def _plain_advice(finding: Finding) -> str:
+    if finding.varies_with:
+        return "there is no bug, and samebits would give the same bits every time"
+    return "there is nothing to do" if finding.verdict is Verdict.EXACT else "no bug was found"
