@@ -42,6 +42,16 @@ def test_one_long_run(engine, dtype, kind):
     check(engine, "norm", x, dtype=np.float64)
 
 
+@pytest.mark.parametrize("length", [1027, 2200])
+def test_adjacent_columns_that_all_need_the_exact_route(engine, length):
+    if engine.slow:
+        pytest.skip("only the CPU's kernels transpose such columns")
+    x = across(sample("buried_tie", "float32", (23, length)))
+    for columns in (x, x[::-1], x[:, ::-1], x[2:], x[::2]):
+        for operation in ("sum", "mean", "var"):
+            check(engine, operation, columns, axis=1)
+
+
 @pytest.mark.parametrize(("dtype", "result"), list(itertools.permutations(FLOATS, 2)))
 def test_dtype_names_the_only_rounding(engine, dtype, result):
     x, y = every_kind(dtype, 2, 9), factors(dtype, 2, 9)

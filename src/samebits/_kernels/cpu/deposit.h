@@ -79,23 +79,19 @@ class Bins {
   Halves halves_[kBins];
 };
 
-template <class Sink>
-SB_INLINE void deposit_each(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
-                            Sink& sum, Sink& squares) {
+SB_COLD void deposit_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at,
+                                Range range, PlainSink sum, PlainSink squares) {
   with_type(p.element(), [&](auto element) {
     constexpr int kElement = decltype(element)::value;
     with_terms(p.terms, [&](auto terms) {
       constexpr int T = decltype(terms)::value;
+      // Copies, or the compiler would reload them after every store to a word.
+      const Buffers buffers = b;
+      PlainSink sinks[2] = {sum, squares};
       if constexpr (T != kLargest)
-        deposit_terms<kElement, T, 1>(b, p, at, range, {0, 1}, sum, squares);
+        deposit_terms<kElement, T, 1>(buffers, p, at, range, {0, 1}, sinks[0], sinks[1]);
     });
   });
-}
-
-SB_COLD void deposit_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at,
-                                Range range, PlainSink sum, PlainSink squares) {
-  const Buffers buffers = b;  // or the compiler would reload it after every store to a word
-  deposit_each(buffers, p, at, range, sum, squares);
 }
 
 // Adds a block of terms. False, with nothing added, unless finite float64s hold them all exactly.
