@@ -144,6 +144,18 @@ def test_ctrl_c_ends_a_call_that_would_take_minutes(threads, operation):
     assert time.monotonic() - start < 60, "the call ran to its end"
 
 
+@pytest.mark.parametrize("threads", [1, 3])
+def test_slow_work_cut_short_for_ctrl_c_loses_no_entry(threads):
+    """So many bins make index_add sort, and its tasks share counters that have no atomics."""
+    rng = np.random.default_rng(5)
+    bins, values = rng.integers(0, 7, 2_000_003), rng.integers(-99, 99, 2_000_003).astype(float)
+    squares = np.ldexp(1.0, 2 * values.astype(int))
+    with _settings.override(threads=threads):
+        sums, roots = sb.index_add(np.zeros(10**6), bins, values), sb.rsqrt(squares)
+    sb.testing.assert_same_bits(sums, np.bincount(bins, values, 10**6))
+    sb.testing.assert_same_bits(roots, np.ldexp(1.0, -values.astype(int)))
+
+
 @contextlib.contextmanager
 def rounding(direction):
     shift = {"x86_64": 10, "aarch64": 22}.get(platform.machine()) or pytest.skip("unknown modes")

@@ -13,6 +13,7 @@ from samebits._native import Job as NativeJob
 
 TASK_TERMS = 1 << 15  # less than this is not worth another thread
 MOST_TASK_TERMS = 1 << 25  # Ctrl-C is seen between tasks
+MOST_SLOW_ITEMS = 1 << 19  # in a task, where each may miss the cache or take an exact route
 TASKS_PER_THREAD = 8  # evens out threads that run at different speeds
 
 Launch = tuple[str, bytes, int, int]  # kernel, parameters, tasks, threads
@@ -46,6 +47,10 @@ def tasks_for(terms: int) -> int:
     threads = threads_for(terms)
     even = 1 if threads == 1 else min(threads * TASKS_PER_THREAD, terms // TASK_TERMS)
     return max(even, terms // MOST_TASK_TERMS)
+
+
+def tasks_for_slow(items: int, terms: int) -> int:
+    return max(tasks_for(terms), items // MOST_SLOW_ITEMS)
 
 
 def split_evenly(length: int, wanted: int, multiple: int = 64) -> tuple[int, int]:

@@ -4,7 +4,7 @@ import dataclasses
 
 from samebits import _settings
 from samebits._backends.base import Backend, Job
-from samebits._backends.cpu.job import CpuJob, split_evenly, tasks_for, threads_for
+from samebits._backends.cpu.job import CpuJob, split_evenly, tasks_for_slow, threads_for
 from samebits._jobs.evaluation import Evaluation
 from samebits._jobs.layout import lead_with_long_axis
 
@@ -17,7 +17,7 @@ class FunctionPlanner(Backend):
             return CpuJob(work, [])
         work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
         terms = work.count * TERMS_PER_ELEMENT
-        tasks, tile = split_evenly(work.count, tasks_for(terms))
+        tasks, tile = split_evenly(work.count, tasks_for_slow(work.count, terms))
         kernel = "evaluate" if work.dtype.is_float else "integer_power"
         parameters = work.pack(tile, _settings.current().force_exact)
         return CpuJob(work, [(kernel, parameters, tasks, threads_for(terms))])

@@ -4,7 +4,14 @@ import dataclasses
 
 from samebits import _settings
 from samebits._backends.base import Job, Step
-from samebits._backends.cpu.job import CpuJob, Launch, split_evenly, tasks_for, threads_for
+from samebits._backends.cpu.job import (
+    CpuJob,
+    Launch,
+    split_evenly,
+    tasks_for,
+    tasks_for_slow,
+    threads_for,
+)
 from samebits._backends.cpu.plan_functions import FunctionPlanner
 from samebits._backends.cpu.plan_random import RandomPlanner
 from samebits._backends.numpy_gemm import NumpyGemms
@@ -210,9 +217,9 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
         return CpuJob(work, [(kernel, work.pack(tile), tasks, threads_for(work.count))])
 
     def group(self, work: Grouping) -> Job:
-        counts = work.counts_in_output or work.cursors  # without atomics, so in one task
-        tasks, tile = split_evenly(work.count, 1 if counts else tasks_for(work.count))
-        launches = [(work.kernel, work.pack(tile), tasks, threads_for(work.count))]
+        counts = work.counts_in_output or work.cursors  # without atomics, so on one thread
+        tasks, tile = split_evenly(work.count, tasks_for_slow(work.count, work.count))
+        launches = [(work.kernel, work.pack(tile), tasks, 1 if counts else threads_for(work.count))]
         return CpuJob(work, launches, work.workspace, work.workspace, work.zeroed_output)
 
     def fill_panels(self, work: Tile) -> Step:
