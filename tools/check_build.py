@@ -76,10 +76,13 @@ def sanitized(env, library, sanitizers):
         subprocess.check_output(["g++", f"-print-file-name={name}.so"], text=True).strip()
         for name in (library, "libstdc++")
     )
+    # Nor is SciPy's Matrix Market reader, so TSan cannot see how its threads take turns.
+    foreign = env.folder / "foreign-races"
+    foreign.write_text("race:_fmm_core\n")
     variables = {
         "LD_PRELOAD": " ".join(paths),
         "ASAN_OPTIONS": "detect_leaks=0:allocator_may_return_null=1",
-        "TSAN_OPTIONS": "halt_on_error=1:allocator_may_return_null=1",
+        "TSAN_OPTIONS": f"halt_on_error=1:allocator_may_return_null=1:suppressions={foreign}",
         "PYTHONMALLOC": "malloc",
         "SAMEBITS_NUM_THREADS": "3",
         "OPENBLAS_NUM_THREADS": "1",  # its own threads would look like races
