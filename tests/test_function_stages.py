@@ -11,7 +11,7 @@ import numpy as np
 import oracle
 import pytest
 from checks import assert_bits
-from function_samples import arguments
+from function_samples import arguments, neighbours
 from gmpy2 import mpfr
 from samples import FLOATS, edge_values, generator
 
@@ -79,6 +79,13 @@ def test_real_errors_are_within_the_bounds(probe, name):
     print(name, "largest error over bound:", shares.max(axis=0))
     assert (shares <= 1).all(), np.transpose(operands)[np.argmax(shares, axis=0)]
     assert (shares.max(axis=0) > [2**-7, 2**-9, 2**-25]).all()  # the errors were really measured
+
+
+def test_erfc_is_within_its_bound_at_both_ends_of_each_nodes_stretch(probe):
+    x = neighbours(np.arange(1, 256 * ROUGH_REACH["erfc"], 2) / 256, 1)
+    stages = run_stages(probe, "erfc", (x,))
+    exact = function_oracle.evaluate("erfc", x)
+    assert 0.25 < np.max(np.abs(stages["rough"] / exact - 1) / stages["rough_bound"]) < 0.999
 
 
 @pytest.mark.parametrize("name", function_oracle.FUNCTIONS)

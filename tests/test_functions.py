@@ -204,6 +204,14 @@ def test_strides_and_sizes(engine, dtype):
         check(engine, "rsqrt", view)
 
 
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_whole_blocks_with_unsettled_results_in_every_position(engine, dtype):
+    x = np.concatenate([sample("anything", dtype, 33), sample("argument", dtype, 34)])
+    for name in UNARY:
+        answer = np.tile(function_oracle.evaluate(name, x), 62)
+        assert_bits(getattr(sb, name)(engine(np.tile(x, 62))), answer, name)
+
+
 def test_an_unaligned_slice(place):
     if place.name in ("cuda", "emulated"):
         pytest.skip("these arrays cannot be sliced")

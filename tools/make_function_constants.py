@@ -62,6 +62,15 @@ def piecewise(name, meaning, limit, pieces):
     return definition(kind, name, meaning, max(p.error for p in pieces), fields)
 
 
+def erfc_table():
+    nodes = [doubles(node, 0) for node in definitions.erfc_nodes()]
+    lines = (", ".join(nodes[k : k + 2]) for k in range(0, len(nodes), 2))
+    body = "".join(f"  {line},\n" for line in lines)
+    return (
+        f"// erfc at each multiple of kErfcSpacing\nconstexpr Tangent kErfcNodes[] = {{\n{body}}};"
+    )
+
+
 def words(integer, count, indent=4):
     return braced(
         (f"{integer >> 64 * k & (2**64 - 1):#018x}" for k in reversed(range(count))), indent
@@ -89,8 +98,7 @@ def constants():
         "kInversePi": 1 / pi,
         "kRoughErfLimit": definitions.ROUGH_ERF_LIMIT,
         "kRoughErfcLimit": definitions.ROUGH_ERFC_LIMIT,
-        "kRoughErfcxPole": definitions.ERFCX_POLE,
-        "kRoughErfcxCentre": definitions.ERFCX_CENTRE,
+        "kErfcSpacing": definitions.ERFC_SPACING,
     }
     yield "\n".join(f"constexpr double {name} = {number(x)};" for name, x in scalars.items())
     yield from (polynomial(*entry) for entry in definitions.polynomials())
@@ -115,7 +123,8 @@ def main():
     check = parser.parse_args().check
     gmpy2.get_context().precision = 400
     pieces = (piecewise(*entry) for entry in definitions.piecewise_polynomials())
-    for name, entries in (("constants.h", constants()), ("erf_pieces.h", pieces)):
+    files = {"constants.h": constants(), "erf_pieces.h": pieces, "erfc_nodes.h": [erfc_table()]}
+    for name, entries in files.items():
         text = FRAME.format("\n\n".join(entries))
         if not check:
             (FOLDER / name).write_text(text, "ascii", newline="\n")

@@ -1,11 +1,13 @@
 """What each constant of the elementary functions is. Numbers of terms trade speed for accuracy."""
 
+import functools
+
 import gmpy2
 from function_constants.polynomials import UNIT, Target, fit
 from gmpy2 import mpfr
 
 ROUGH_ERF_LIMIT, ROUGH_ERFC_LIMIT = 4.0, 10.25
-ERFCX_POLE, ERFCX_CENTRE = 4.0, 0.16015625
+ERFC_SPACING = 2.0**-7
 INVERSE_PI_PADDING, INVERSE_PI_WORDS = 192, 25
 
 
@@ -19,6 +21,10 @@ def _of_root(function):
 
 def _erfcx(x):
     return gmpy2.exp(x * x) * gmpy2.erfc(x)
+
+
+def _moment(power, t):
+    return gmpy2.fsum((-2 * t) ** i / gmpy2.fac(i) / (i + power + 1) for i in range(60))
 
 
 _erf_over_x = _over_x(gmpy2.erf, lambda: 2 / gmpy2.sqrt(gmpy2.const_pi()))
@@ -48,11 +54,21 @@ def polynomials():
     erf = Target(lambda w: _of_root(_erf_over_x)(w + half), -half, half, 32, 2.0**58)
     yield "kRoughErf", f"erf(x) / x, in x^2 - {half:g}", fit(erf, 22)
 
-    # On the disc, Re(1 / v) > 3, so Re x > -1.
-    erfcx = Target(lambda v: _erfcx(1 / (v + ERFCX_CENTRE) - ERFCX_POLE), -0.09, 0.09, 0.15, 6)
-    assert erfcx.low < 1 / (ROUGH_ERFC_LIMIT + ERFCX_POLE) - ERFCX_CENTRE
-    assert erfcx.high > 1 / ERFCX_POLE - ERFCX_CENTRE
-    yield "kRoughErfcx", "erfcx(x), in 1 / (x + pole) - centre", fit(erfcx, 16)
+    reach = ROUGH_ERFC_LIMIT * ERFC_SPACING / 2
+    for power, terms in ((0, 6), (2, 4), (4, 1)):
+        moment = Target(functools.partial(_moment, power), -reach, reach, 1, 8)
+        meaning = f"The integral of s^{power} e^(-2 t s) from 0 to 1, in t"
+        yield f"kRoughMoment{power}", meaning, fit(moment, terms)
+
+
+def erfc_nodes():
+    """Yields erfc and its slope at each multiple of the spacing."""
+    for k in range(int(ROUGH_ERFC_LIMIT / ERFC_SPACING) + 1):
+        x = mpfr(k * ERFC_SPACING)
+        slope = -2 * gmpy2.exp(-x * x) / gmpy2.sqrt(gmpy2.const_pi())
+        share = -slope * ERFC_SPACING / 2 / gmpy2.erfc(x + ERFC_SPACING / 2)
+        assert share < 0.09, "Erfc::kRoughError counts on it"
+        yield gmpy2.erfc(x), slope
 
 
 def _pieces(function, most, limit, terms, pairs):

@@ -17,13 +17,11 @@ def function_row(name, dtype, shape, pattern, *, layout="", result=""):
 
 
 def quick_rows(result):
-    """Every function on a module's first stage, and through long integers on its last."""
+    """Every function in both loops of the first stage, and through long integers on its last."""
     for name in function_oracle.FUNCTIONS:
-        yield function_row(name, result, "96", "argument")
+        yield function_row(name, result, str(BLOCK + 96), "argument")
         yield function_row(name, result, "40", "anything")
         yield function_row(name, "int64", "4", "plain", result=result)
-    for name in ("tanh", "pow"):
-        yield function_row(name, result, str(BLOCK + 1), "argument")
     yield function_row("sin", result, "9x7", "argument", layout="F")
 
 

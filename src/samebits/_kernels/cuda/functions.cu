@@ -60,10 +60,12 @@ struct Source {
 
   static SB_INLINE i64 of(const Offsets& offsets) { return K == 0 ? offsets.x : offsets.y; }
 
-  SB_INLINE Source(const Buffers& b, const Evaluation& p)
-      : packed(p.rank == 1 && p.operand_type[K] == SB_ELEMENT && of(p.axes[0].stride) == kSize &&
-               takes_packs(p, b.in[K])),
-        next() {
+  static SB_INLINE bool is_packed(const Buffers& b, const Evaluation& p) {
+    return p.rank == 1 && p.operand_type[K] == SB_ELEMENT && of(p.axes[0].stride) == kSize &&
+           takes_packs(p, b.in[K]);
+  }
+
+  SB_INLINE Source(const Buffers& b, const Evaluation& p) : packed(is_packed(b, p)), next() {
     if (packed) next = read<Pack>(b.in[K] + first_of_pack(0) * kSize);
   }
 
@@ -139,11 +141,51 @@ SB_COLD void finish_elements(const Buffers& b, const Evaluation& p, u32 unsettle
   }
 }
 
-SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
+// The usual case: one packed operand and a packed result. Two packs at a time share the
+// instructions that make each constant. Returns a bit for each unsettled element.
+template <class F>
+SB_INLINE u32 attempt_packs(const Buffers& b) {
+  constexpr int kAtOnce = 2;
+  static_assert(kRounds % kAtOnce == 0);
+  const i64 start = first_of_pack(0) * kSize;
+  const Pack* from = reinterpret_cast<const Pack*>(b.in[0] + start);
+  Pack* to = reinterpret_cast<Pack*>(b.out + start);
+  Pack next[kAtOnce];
+  SB_UNROLL
+  for (int k = 0; k < kAtOnce; ++k) next[k] = from[k * kBlock];
+  u32 unsettled = 0;
+  SB_NO_UNROLL
+  for (int round = 0; round < kRounds; round += kAtOnce, to += kAtOnce * kBlock) {
+    double x[kAtOnce * kPack];
+    SB_UNROLL
+    for (int i = 0; i < kAtOnce * kPack; ++i)
+      x[i] = to_double(SB_ELEMENT, next[i / kPack].get(i % kPack));
+    from += kAtOnce * kBlock;
+    if (round + kAtOnce < kRounds) {
+      SB_UNROLL
+      for (int k = 0; k < kAtOnce; ++k) next[k] = from[k * kBlock];
+    }
+    Pack results[kAtOnce];
+    u32 missed = 0;
+    SB_UNROLL
+    for (int i = 0; i < kAtOnce * kPack; ++i) {
+      const Settled result = attempt_bits<F>(x[i]);
+      results[i / kPack].set(i % kPack, result.bits);
+      if (!result.settled) missed |= 1u << i;
+    }
+    unsettled |= missed << round * kPack;
+    SB_UNROLL
+    for (int k = 0; k < kAtOnce; ++k) to[k * kBlock] = results[k];
+  }
+  return unsettled;
+}
+
+// The same for any operands.
+SB_INLINE u32 attempt_elements(const Buffers& b, const Evaluation& p) {
   Source<0> first(b, p);
   Source<1> second(b, p);
   const bool stores_packs = takes_packs(p, b.out);
-  u32 unsettled = p.forced ? ~0u >> (32 - kRounds * kPack) : 0;
+  u32 unsettled = 0;
   SB_NO_UNROLL
   for (int round = 0; round < kRounds; ++round) {
     const i64 start = first_of_pack(round);
@@ -173,6 +215,19 @@ SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
           store_bits(SB_ELEMENT, b.out + (start + i) * kSize, results.get(i));
       }
     }
+  }
+  return unsettled;
+}
+
+SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
+  u32 unsettled = ~0u >> (32 - kRounds * kPack);
+  if (!p.forced && p.operands() == 1 && Source<0>::is_packed(b, p) && takes_packs(p, b.out)) {
+    with_function(int(p.operation), [&](auto function) {
+      using F = decltype(function);
+      if constexpr (kOperands<F> == 1) unsettled = attempt_packs<F>(b);
+    });
+  } else if (!p.forced) {
+    unsettled = attempt_elements(b, p);
   }
   if (unsettled != 0) finish_elements(b, p, unsettled);
 }

@@ -15,8 +15,7 @@ constexpr double kPiThirdPart = -0x1.f1976b7ed8fbcp-109;
 constexpr double kInversePi = 0x1.45f306dc9c883p-2;
 constexpr double kRoughErfLimit = 0x1p+2;
 constexpr double kRoughErfcLimit = 0x1.48p+3;
-constexpr double kRoughErfcxPole = 0x1p+2;
-constexpr double kRoughErfcxCentre = 0x1.48p-3;
+constexpr double kErfcSpacing = 0x1p-7;
 
 // (e^r - 1) / r, to 2^-43.2
 constexpr RoughPolynomial<9> kRoughExpm1 = {
@@ -76,13 +75,21 @@ constexpr RoughPolynomial<22> kRoughErf = {
      -0x1.0958b34b5e98ep-64, 0x1.04abbb495ab2p-69, -0x1.a77aba462325dp-74, 0x1.bcc815ff99fc8p-77,
      -0x1.33fa49e9ee9b1p-81}};
 
-// erfcx(x), in 1 / (x + pole) - centre, to 2^-40.5
-constexpr RoughPolynomial<16> kRoughErfcx = {
-    0x1.6p-41,
-    {0x1.da5fc83f01b53p-3, 0x1.bb85d3779d20bp+1, 0x1.b4c6be072231dp+4, 0x1.6a6d38f78e7fp+7,
-     0x1.f9701f0a45ab6p+9, 0x1.24b2af5c37f24p+12, 0x1.124e9bc3c3b76p+14, 0x1.894ef9e3d9159p+15,
-     0x1.729674478336p+16, 0x1.3dfaed0a8bd65p+15, -0x1.71c302deaa9f6p+18, -0x1.f1459287a4d1ep+19,
-     0x1.99c3ce87c8161p+18, 0x1.9ba381e7bdabcp+22, 0x1.bca5f2689493fp+21, -0x1.fcc4a46789e15p+24}};
+// The integral of s^0 e^(-2 t s) from 0 to 1, in t, to 2^-39.0
+constexpr RoughPolynomial<6> kRoughMoment0 = {
+    0x1.fp-40,
+    {0x1.0000000001cc4p+0, -0x1.000000000192cp+0, 0x1.555554b79fb9ep-1, -0x1.555554daac275p-2,
+     0x1.112113ee3e91fp-3, -0x1.6c296f5f12accp-5}};
+
+// The integral of s^2 e^(-2 t s) from 0 to 1, in t, to 2^-23.2
+constexpr RoughPolynomial<4> kRoughMoment2 = {
+    0x1.bp-24,
+    {0x1.555553479951dp-2, -0x1.fffffe33ffd2bp-2, 0x1.99c1a14ad6174p-2, -0x1.c73f7842d0ff5p-3}};
+
+// The integral of s^4 e^(-2 t s) from 0 to 1, in t, to 2^-3.8
+constexpr RoughPolynomial<1> kRoughMoment4 = {
+    0x1.3p-4,
+    {0x1.9a11b57804959p-3}};
 
 SB_INLINE Wide wide_ln2() {
   return {

@@ -1,7 +1,9 @@
-// erf and erfc, from polynomials for erf(x) / x and for erfcx(x) = e^(x^2) erfc(x).
+// erf and erfc, from polynomials for erf(x) / x and for erfcx(x) = e^(x^2) erfc(x), and from a
+// table of erfc.
 #pragma once
 
 #include "arith/functions/erf_pieces.h"
+#include "arith/functions/erfc_nodes.h"
 #include "arith/functions/exponential.h"
 
 namespace sb {
@@ -67,15 +69,28 @@ struct Erf {
 // For x < 0 it is 2 - erfc |x|, which passes on at most the error of erfc |x|.
 struct Erfc {
   static constexpr bool kScales = true;
-  // x^2 < 128 is off by 64 u absolutely. The polynomial's argument stands for an x that is off by
-  // 4 u (x + 4), and ln erfcx has a slope under min(1.13, 1 / x), which makes 23 u.
-  static constexpr double kRoughError = kRoughErfcx.error + Exp::kRoughError + 90 * kUnit;
+  // About the nearest node c, erfc(c + d) = value + slope d (M0 - d^2 M2 + d^4 M4 / 2 - ...), where
+  // Mk is the integral of s^k e^(-2 c d s) from 0 to 1, and under 1.09 / (k + 1). As |d| <= 2^-8
+  // and |slope d| < 0.09 erfc, that series' absolute error counts 0.09 times. The table and the
+  // roundings outside the polynomials add under 4 u.
+  static constexpr double kRoughError =
+      0.1 * (kRoughMoment0.error + 0x1p-16 / 3 * kRoughMoment2.error +
+             0x1p-32 / 10 * kRoughMoment4.error + 0x1p-48 / 42) +
+      4 * kUnit;
 
   template <class Real>
   static SB_INLINE Real rough(Real x) {
+    constexpr int kNodes = sizeof kErfcNodes / sizeof(Tangent);
     const Real size = at_most(magnitude(x), kRoughErfcLimit);
-    const Real tail = RoughExponential<Real>(-size * size).exp() *
-                      kRoughErfcx(reciprocal(size + kRoughErfcxPole) - kRoughErfcxCentre);
+    const Real shifted = size + kIntegerShift * kErfcSpacing;
+    const Real c = shifted - kIntegerShift * kErfcSpacing, d = size - c;  // exact (Sterbenz)
+    const Real t = c * d, square = d * d;
+    const auto field = bits_of(shifted) & 0x7ff;
+    const auto node = field < kNodes ? field : decltype(field){};  // for NaN
+    const Real value = look_up<Real>(node, [](i64 k) { return kErfcNodes[k].value; });
+    const Real slope = look_up<Real>(node, [](i64 k) { return kErfcNodes[k].slope; });
+    const Real later = fused(square, kRoughMoment4(t) / 2, -kRoughMoment2(t));
+    const Real tail = fused(slope * d, fused(square, later, kRoughMoment0(t)), value);
     return x < 0 ? 2 - tail : tail;
   }
 

@@ -43,6 +43,24 @@ struct FinePolynomial {
   }
 };
 
+// A function's value and slope at a point, which one load fetches.
+struct alignas(16) Tangent {
+  double value, slope;
+};
+
+// read(index) for a double, or in each lane of a vector.
+template <class Real, class Index, class Read>
+SB_INLINE Real look_up(Index index, Read read) {
+  if constexpr (sizeof(Real) == sizeof(double)) {
+    return read(index);
+  } else {
+    Real found = {};
+    SB_UNROLL
+    for (unsigned i = 0; i < sizeof(Real) / sizeof(double); ++i) found[i] = read(index[i]);
+    return found;
+  }
+}
+
 // A polynomial in x - c for each centre c, where c + 2 runs over the numbers of five bits from 2.
 // Each coefficient has a row of its own, so that a warp's look-up meets few cache lines.
 template <int Terms, int Pairs, int Count>
@@ -57,30 +75,19 @@ struct PiecewisePolynomial {
     // Bounded as an integer, for NaN: NVRTC drops a second floating-point clamp after the caller's.
     const auto field = (bits_of(centre + 2) >> 48) & 0xff;
     const auto piece = field < Count ? field : decltype(field){};
-    Real sum = look_up<Real>(high[Terms - 1], piece), rest = {};
+    const auto of_piece = [&](const double* row) {
+      return look_up<Real>(piece, [=](i64 index) { return row[index]; });
+    };
+    Real sum = of_piece(high[Terms - 1]), rest = {};
     SB_UNROLL
-    for (int i = Terms - 2; i >= Pairs; --i)
-      sum = fused(sum, offset, look_up<Real>(high[i], piece));
+    for (int i = Terms - 2; i >= Pairs; --i) sum = fused(sum, offset, of_piece(high[i]));
     SB_UNROLL
     for (int i = Pairs - 1; i >= 0; --i) {
-      const Pair<Real> next = look_up<Real>(high[i], piece) + exact_product(sum, offset);
-      rest = fused(rest, offset, next.error + look_up<Real>(low[i], piece));
+      const Pair<Real> next = of_piece(high[i]) + exact_product(sum, offset);
+      rest = fused(rest, offset, next.error + of_piece(low[i]));
       sum = next.value;
     }
     return {sum, rest};
-  }
-
- private:
-  template <class Real, class Index>
-  static SB_INLINE Real look_up(const double* row, Index index) {
-    if constexpr (sizeof(Real) == sizeof(double)) {
-      return row[index];
-    } else {
-      Real found = {};
-      SB_UNROLL
-      for (unsigned i = 0; i < sizeof(Real) / sizeof(double); ++i) found[i] = row[index[i]];
-      return found;
-    }
   }
 };
 
