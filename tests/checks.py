@@ -6,7 +6,8 @@ import numpy as np
 import oracle
 
 import samebits as sb
-from samebits._arrays import to_numpy
+from samebits import _settings
+from samebits._arrays import describe, to_numpy
 
 _answers = {}
 
@@ -38,6 +39,14 @@ def expected(operation, *inputs, **options):
     if key not in _answers:
         _answers[key] = getattr(oracle, operation)(*inputs, **options)
     return _answers[key]
+
+
+def count_repairs(place, call):
+    """How many results of the call were summed again, term by term."""
+    counter = place(np.zeros(1, np.int64))
+    with _settings.override(repair_counter=describe(counter).address):
+        to_numpy(call())
+    return int(to_numpy(counter)[0])
 
 
 def check(place, operation, *inputs, **options):

@@ -10,7 +10,10 @@ from checks import assert_bits
 from places import PLACES
 
 import samebits as sb
+from samebits._arrays import describe
+from samebits._backends import BadStructure
 from samebits.sparse._prepared import from_parts
+from samebits.sparse._product import Csr, multiply
 
 WITH_AXIS = (sb.sum, sb.mean, sb.var, sb.std, sb.norm, sb.cumsum)
 UNARY = (*WITH_AXIS, sb.sqrt, sb.fingerprint)
@@ -165,6 +168,39 @@ def test_a_corrupt_sparse_structure(name, form, first, second):
         parts = np.ones(4), np.array(first, index), np.array(second, index)
         with pytest.raises(ValueError, match=r"\w"):
             from_parts(form, (3, 3), *map(place, parts)) @ place(np.ones(3))
+
+
+@pytest.mark.parametrize("index", [np.int32, np.int64])
+@pytest.mark.parametrize("longest", [8, 90])
+def test_csr_that_is_read_in_place_is_checked_all_along(engine, index, longest):
+    rng = np.random.default_rng(longest)
+    lengths = rng.integers(0, longest, 6000 // longest)
+    lengths[len(lengths) // 2] = 2500
+    pointers = np.cumsum([0, *lengths]).astype(index)
+    columns = rng.integers(0, 50, pointers[-1]).astype(index)
+
+    def product(*structure):
+        views = (describe(engine(x)) for x in (np.ones(len(columns)), *structure))
+        matrix = Csr((len(lengths), 50), *views)
+        return multiply(matrix, engine(np.ones(50)), None, None, checked=False)
+
+    def changed(array, at, value):
+        copy = array.copy()
+        copy[at] = value
+        return copy
+
+    limits = np.iinfo(index)
+    faults = [(changed(pointers, at, pointers[at] + d), columns) for at in (0, -1) for d in (-1, 1)]
+    for at in rng.integers(1, len(lengths), 6):
+        far = pointers[at] + index(2 ** (limits.bits // 2))
+        wrong = pointers[at - 1] - 1, pointers[at + 1] + 1, far, limits.min, limits.max
+        faults += [(changed(pointers, at, value), columns) for value in wrong]
+    for value in (50, -1, 2 ** (limits.bits // 2), limits.min, limits.max):
+        faults += [(pointers, changed(columns, at, value)) for at in (0, rng.integers(5000), -1)]
+    for structure in faults:
+        with pytest.raises(BadStructure):
+            product(*structure)
+    assert_bits(product(pointers, columns), lengths.astype(np.float64))
 
 
 def test_a_64_bit_index_is_not_truncated_into_range(engine):

@@ -10,13 +10,13 @@ import ml_dtypes
 import numpy as np
 import oracle
 import pytest
-from checks import assert_bits
+from checks import assert_bits, count_repairs
 from places import PLACES
 from samples import FLOATS, every_kind, generator, restrided, sample
 
 import samebits as sb
 from samebits import _settings
-from samebits._arrays import describe, to_numpy
+from samebits._arrays import to_numpy
 from samebits._backends.product_routes import ROUTES
 from samebits._matmul import dense_product
 
@@ -223,13 +223,6 @@ def test_a_precision_guessed_from_earlier_calls_changes_nothing(engine):
     whole = np.round(3 * a), np.round(3 * b)
     for x, y in [whole] * 3 + [(a, b)] * 4 + [whole]:
         check_routes(engine, x, y, routes=["integer"])
-
-
-def count_repairs(place, call):
-    counter = place(np.zeros(1, np.int64))
-    with _settings.override(repair_counter=describe(counter).address):
-        to_numpy(call())
-    return int(to_numpy(counter)[0])
 
 
 @pytest.mark.parametrize("dtype", FLOATS[:3])

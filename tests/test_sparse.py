@@ -7,7 +7,8 @@ import oracle
 import pytest
 import scipy.io
 import scipy.sparse
-from checks import assert_bits
+from checks import assert_bits, count_repairs
+from places import PLACES
 from samples import FLOATS, KINDS, generator, restrided, sample, sparse_matrix
 
 import samebits as sb
@@ -75,6 +76,46 @@ def test_a_few_very_long_rows(engine, form, kind):
     columns = generator(kind).integers(0, 3000, len(rows))
     b = sample("plain", "float64", 3000) if kind == "plain" else np.ones(3000)
     check_product(engine, sparse_matrix(form, (len(lengths), 3000), values, rows, columns), b)
+
+
+def rows_of_products(place, left, right):
+    """Checks a matrix whose row i has the terms left[i, k] right[i, k], and returns the call."""
+    count, length = left.shape
+    columns, shape = np.arange(left.size), (count, left.size)
+    pointers = np.arange(count + 1) * length
+    a = from_parts("csr", shape, place(left.ravel()), place(pointers), place(columns))
+    vector = place(right.ravel())
+    answer = oracle.sparse_product(shape, columns // length, columns, left.ravel(), right.ravel())
+    assert_bits(a @ vector, answer)
+    return lambda: a @ vector
+
+
+@pytest.mark.parametrize("length", [8, 40, 1200])
+@pytest.mark.parametrize("scale", [0, -480, -510, -535, 511])
+def test_inexact_products_that_leave_a_tie_or_nothing(engine, length, scale):
+    """Scaled, the products' errors underflow, or the products do, or sums of them overflow."""
+    rng, count = generator(length, scale), 4800 // length
+    x, y = np.ldexp(rng.standard_normal((2, count, length // 2 - 2)), scale)
+    whole = np.ldexp(rng.integers(2**52, 2**53, count), scale - 52)
+    half, nudge = (np.ldexp(rng.integers(-1, 2, count), scale - k) for k in (53, 104))
+    rest = np.stack([whole, half, nudge, -whole * rng.integers(0, 2, count)], axis=1)
+    left = np.concatenate([x, -x, rest], axis=1)
+    right = np.concatenate([y, y, np.full((count, 4), 2.0**scale)], axis=1)
+    order = rng.permuted(np.broadcast_to(np.arange(length), left.shape), axis=1)
+    rows_of_products(engine, *(np.take_along_axis(part, order, 1) for part in (left, right)))
+
+
+@pytest.mark.parametrize("name", [n for n in PLACES if n in ("cuda", "emulated")])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("length", [7, 27])
+def test_the_ties_of_a_stencil_stay_on_the_fast_pass(name, dtype, length):
+    weights = np.full((600, length), -1, dtype)
+    weights[:, length // 2] = length - 1
+    values = generator(dtype).standard_normal(weights.shape).astype(dtype)
+    assert count_repairs(PLACES[name], rows_of_products(PLACES[name], weights, values)) == 0
+    values[:, 0], values[:, 1], values[:, -2], values[:, -1] = 2.0**120, 2.0**60, 0, 0
+    values[:, -2:] -= values[:, :2]
+    assert count_repairs(PLACES[name], rows_of_products(PLACES[name], weights, values)) > 0
 
 
 @pytest.mark.parametrize("form", FORMATS)

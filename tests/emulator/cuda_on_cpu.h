@@ -5,6 +5,7 @@
 #include <setjmp.h>
 #include <ucontext.h>
 
+#include <cfenv>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -101,6 +102,14 @@ static T exchange(T value, int from_lane) {
   return value;
 }
 
+// Volatile, so that the compiler keeps the operation between the two changes of mode.
+static double fma_rounded(int direction, volatile double a, volatile double b, volatile double c) {
+  std::fesetround(direction);
+  const volatile double result = __builtin_fma(a, b, c);
+  std::fesetround(FE_TONEAREST);
+  return result;
+}
+
 }  // namespace emulator
 
 EXPORTED void emulate(void (*entry)(void**), unsigned grid, unsigned block, unsigned shared,
@@ -130,8 +139,17 @@ template <class T>
 T __ldcs(const T* address) {
   return *address;
 }
+inline double __fma_rd(double a, double b, double c) {
+  return emulator::fma_rounded(FE_DOWNWARD, a, b, c);
+}
+inline double __fma_ru(double a, double b, double c) {
+  return emulator::fma_rounded(FE_UPWARD, a, b, c);
+}
+inline double __dadd_rd(double a, double b) { return __fma_rd(a, 1, b); }
+inline double __dadd_ru(double a, double b) { return __fma_ru(a, 1, b); }
 inline unsigned __activemask() { return 1u << threadIdx.x % 32; }  // every lane runs alone
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
+inline int __clz(int x) { return x == 0 ? 32 : __builtin_clz(x); }
 inline int __ffs(unsigned x) { return __builtin_ffs(x); }
 
 template <class T>
