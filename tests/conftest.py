@@ -24,6 +24,19 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def side_streams():
+    """On request, PyTorch and CuPy each work on a stream that the default one does not order."""
+    if not os.environ.get("SAMEBITS_TEST_SIDE_STREAMS"):
+        yield
+        return
+    import cupy
+    import torch
+
+    with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
+        yield
+
+
 def _engines():
     levels = _settings.simd_levels()
     for threads, simd in enumerate(levels, start=1):

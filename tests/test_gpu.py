@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 from checks import assert_bits, expected
 from places import PLACES
 from samples import sample
@@ -34,7 +35,7 @@ def test_cupy_work_is_queued_on_the_current_stream():
         assert total.item() == prefixes[-1].item() == 1 << 20
 
 
-@pytest.mark.parametrize("operation", ["sum", "var", "cumsum"])
+@pytest.mark.parametrize("operation", ["sum", "mean", "var", "std", "norm", "cumsum"])
 def test_a_captured_cuda_graph_takes_either_route(torch, operation):
     x = torch.zeros((3, 20_001), dtype=torch.float64, device="cuda")
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
@@ -44,6 +45,22 @@ def test_a_captured_cuda_graph_takes_either_route(torch, operation):
         x.copy_(torch.from_numpy(data))
         graph.replay()
         assert_bits(result, expected(operation, data, axis=1), kind)
+
+
+def test_a_captured_cuda_graph_repeats_products(torch):
+    place, shape = PLACES["torch-cuda"], (3, 20_001)
+    x, y = torch.zeros((2, *shape), dtype=torch.float64, device="cuda")
+    weights = sample("plain", "float64", shape)
+    a = sb.sparse.prepare(place.sparse(scipy.sparse.csr_array(weights)))
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        results = sb.vecdot(x, y), sb.matmul(x, y.T), a @ x[0]
+    for kind in ("plain", "cancel", "special", "plain"):
+        left, right = sample(kind, "float64", shape), sample("echo", "float64", shape)
+        x.copy_(place(left)), y.copy_(place(right))
+        graph.replay()
+        assert_bits(results[0], expected("vecdot", left, right), kind)
+        assert_bits(results[1], expected("matmul", left, right.T), kind)
+        assert_bits(results[2], expected("matmul", weights, left[0]), kind)
 
 
 def test_exhausted_memory_is_the_librarys_own_error_and_the_next_call_works(torch):
