@@ -96,8 +96,9 @@ def test_inexact_products_that_leave_a_tie_or_nothing(engine, length, scale):
     """Scaled, the products' errors underflow, or the products do, or sums of them overflow."""
     rng, count = generator(length, scale), 4800 // length
     x, y = np.ldexp(rng.standard_normal((2, count, length // 2 - 2)), scale)
+    x[1::2] = 0  # then a single rounding stands between the sum and a tie
     whole = np.ldexp(rng.integers(2**52, 2**53, count), scale - 52)
-    half, nudge = (np.ldexp(rng.integers(-1, 2, count), scale - k) for k in (53, 104))
+    half, nudge = (np.ldexp(rng.integers(-1, 2, count), scale - k) for k in (53, 160))
     rest = np.stack([whole, half, nudge, -whole * rng.integers(0, 2, count)], axis=1)
     left = np.concatenate([x, -x, rest], axis=1)
     right = np.concatenate([y, y, np.full((count, 4), 2.0**scale)], axis=1)
