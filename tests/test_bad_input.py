@@ -203,6 +203,16 @@ def test_csr_that_is_read_in_place_is_checked_all_along(engine, index, longest):
     assert_bits(product(pointers, columns), lengths.astype(np.float64))
 
 
+def test_an_entry_in_a_matrix_without_columns(place):
+    if place.name.startswith("jax"):
+        pytest.skip("JAX takes it for padding")
+    parts = {"data": np.ones(1), "indptr": np.int32([0, 1]), "indices": np.int32([2**31 - 1])}
+    a = scipy.sparse.csr_array((1, 0))
+    vars(a).update(parts)
+    with pytest.raises(ValueError, match="out of range"):
+        sb.matmul(a if place.name == "numpy" else place.sparse(a), place(np.ones(0)))
+
+
 def test_a_64_bit_index_is_not_truncated_into_range(engine):
     for form, first in (("csr", [0, 1, 1]), ("csc", [0, 1, 1]), ("coo", [0])):
         parts = np.ones(1), np.array(first), np.array([2**32 + 1])

@@ -24,7 +24,10 @@ class Csr(NamedTuple):
 
 
 def multiply(matrix: Csr, dense: Any, add: Any, dtype: Any, *, checked: bool) -> Any:
-    """Unless the structure is `checked`, this waits for the kernel and may raise BadStructure."""
+    """Unless the structure is `checked`, this waits for the kernel and may raise BadStructure.
+
+    The kernels check it while they read `dense`, so an unchecked matrix must have a column.
+    """
     is_number = type(add) in PYTHON_NUMBERS
     addend = matrix.values if add is None or is_number else add  # the slot needs some array
     lead, views = gather("matmul", (matrix.values, dense, addend, matrix.indices, matrix.pointers))

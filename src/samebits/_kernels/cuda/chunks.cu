@@ -88,7 +88,7 @@ SB_INLINE const char* summed_once(const char* address) {
 template <class Index>
 constexpr Index kLargestIndex = Index(-1) / 2;
 
-// Each thread loads `Share` entries.
+// Each thread loads `Share` entries. Needs a vector that is not empty.
 template <class Index, int Share>
 SB_INLINE void load_terms(const Buffers& b, const Reduction& p, i64 first, int count,
                           RowTerm* terms) {
