@@ -105,7 +105,7 @@ def collectives(engine, group):
     yield from map(product, (4, 1024))
 
 
-def solver(engine, group):
+def solver(engine, group, remark=""):
     """Whole solves, their set-up included. The peer is rank 0 alone, while the others sleep."""
     a = scipy.sparse.csr_array(stencil(np, SIDE, 7))
     b, part = np.random.default_rng(0).standard_normal(SIDE**3), own_part(SIDE**3)
@@ -117,12 +117,20 @@ def solver(engine, group):
         dist.barrier()  # gloo's waits without spinning
 
     yield Row(
-        f"{engine}: CG iteration, n = 10^6, over one process",
+        f"{engine}: CG iteration, n = 10^6, over one process{remark}",
         lambda: sb.distributed.cg(rows, b[part], group=group, **options),
         alone,
         round(1 / 1.5, 3),
         ITERATIONS,
     )
+
+
+def without_preemption(group):
+    """As under `chrt --batch 0`, a thread that wakes now leaves the running one its core."""
+    if hasattr(os, "SCHED_BATCH"):
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setscheduler(int(thread), os.SCHED_BATCH, os.sched_param(0))
+        yield from solver("gloo", group, ", with batch scheduling")
 
 
 def compare_solutions(groups, paths):
@@ -159,6 +167,7 @@ def main(words):
             for rows, rounds in [(collectives, 21), (solver, 3)]:
                 every = (row for pair in groups.items() for row in rows(*pair))
                 report(every, words, rounds=rounds, measure=slowest_rank)
+            report(without_preemption(groups["gloo"]), words, rounds=3, measure=slowest_rank)
         dist.destroy_process_group()
         WORLD.Barrier()
     return 0 if passed else 1
