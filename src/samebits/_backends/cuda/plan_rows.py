@@ -16,7 +16,7 @@ from samebits._jobs.codes import Terms
 from samebits._jobs.layout import Workspace, ceil_div
 from samebits._jobs.reduction import Reduction, Schedule
 
-CHUNKS = {"small": 6 * SMALL_BLOCK, "large": 8 * SMALL_BLOCK}
+CHUNKS = {"small": 6 * SMALL_BLOCK, "large": 8 * SMALL_BLOCK}  # as in chunks.cu
 ROW_LANE_TERMS = 4  # entries of an average sparse row for each of its lanes
 LONG_ROW = 4096
 
