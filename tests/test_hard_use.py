@@ -226,19 +226,19 @@ print(-resident_after(range(6000)) + resident_after(range(6000, 26_000)))
 
 
 def test_a_whole_workload_leaves_nothing_behind():
-    results = workload(size=19_200)
+    """Bounded caches and other threads add memory to some rounds, and a leak to every one."""
+    results, held = workload(size=19_200), np.zeros(12, np.int64)
     results()
     tracemalloc.start()
     try:
-        held = []
-        for _ in range(4):
+        for k in range(len(held)):
             results()
             gc.collect()
             sys._clear_type_cache()  # it keeps the last few thousand names
-            held.append(tracemalloc.get_traced_memory()[0])
+            held[k] = tracemalloc.get_traced_memory()[0]
     finally:
         tracemalloc.stop()
-    assert held[-1] - held[1] < 4096
+    assert np.diff(held).min() <= 0, held
 
 
 LONG, WIDE = np.broadcast_to(1.0, 2**40 + 1), np.broadcast_to(1.0, (2**25, 2**25))
