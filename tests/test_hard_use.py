@@ -239,6 +239,7 @@ def test_a_whole_workload_leaves_nothing_behind():
     finally:
         tracemalloc.stop()
     assert np.diff(held).min() <= 0, held
+    assert held[-1] - held[-3] < 4096, held  # for a leak that skips rounds
 
 
 LONG, WIDE = np.broadcast_to(1.0, 2**40 + 1), np.broadcast_to(1.0, (2**25, 2**25))
