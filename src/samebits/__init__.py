@@ -42,7 +42,7 @@ from samebits._derivatives import (
     vecdot,
 )
 from samebits._errors import DeviceError, UnsupportedOperation
-from samebits._modes.switch import disable, enable, reproducible
+from samebits._modes.switch import disable, enable, register_replacement, reproducible
 from samebits._ops import Accumulator
 from samebits._ops.diff import diff
 from samebits._ops.fingerprint import fingerprint
@@ -87,6 +87,7 @@ __all__ = [
     "norm",
     "pow",
     "random",
+    "register_replacement",
     "reproducible",
     "rsqrt",
     "sigmoid",

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from samebits._cli.script import Arguments, Script, run_script
+from samebits._modes import run_log
+from samebits._modes.policy import Policy
 from samebits._modes.switch import Block
 
 
@@ -19,7 +21,7 @@ def run(
     """Run a PyTorch or JAX script so that it gives the same bits on every device."""
     script.open("rb").close()
     # Never closed: the script's threads and exit handlers may still be computing.
-    block = Block(strict=strict)
+    block = Block(Policy(strict), scoped=True)
     try:
         if not run_script(script, arguments):
             raise typer.Exit(1)
@@ -31,7 +33,7 @@ def run(
 
 
 def _warn_if_idle(block: Block) -> None:
-    if not block.replaced_any:
+    if () not in run_log._noted:
         print(
             "warning: samebits replaced no operator. It reaches PyTorch and JAX; NumPy and CuPy "
             "code must call samebits itself.",

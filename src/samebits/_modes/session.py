@@ -1,37 +1,92 @@
-"""What the modes of all frameworks share while `reproducible` is on."""
+"""What the modes of all frameworks share: the open blocks, users' replacements, and refusals."""
 
+import contextvars
 import os
 import sys
 import warnings
+from collections.abc import Callable, Sequence
 from types import FrameType
+from typing import Any
 
 from samebits._errors import UnsupportedOperation
+from samebits._modes import run_log
+from samebits._modes.policy import Policy, strictest
 
-_LIBRARIES = ("samebits", "torch", "jax", "jaxlib", "contextlib", "functools", "threading")
+REPLACEMENTS: dict[str, Callable[..., Any]] = {}  # users' own, by plain name
+
+_LIBRARIES = frozenset(
+    "contextlib cupy functools jax jaxlib numba runpy samebits threading torch triton".split()  # noqa: SIM905
+)
+
+_open: dict[object, Policy] = {}  # by block
+_own: contextvars.ContextVar[tuple[object, ...]] = contextvars.ContextVar("blocks", default=())
+_default: Policy | None = None
+_warned: set[str] = set()
 
 
-class Session:
-    def __init__(self, *, strict: bool) -> None:
-        self.strict = strict
-        self.replaced_any = False
-        self._warned: set[str] = set()
+def add_block(block: object, policy: Policy, *, own: bool) -> None:
+    """A block that is `own` governs this thread, or this asyncio task, until it is removed."""
+    if not _open:
+        _warned.clear()
+    _open[block] = policy
+    if own:
+        _own.set((*(other for other in _own.get() if other in _open), block))
+    _choose_default()
 
-    def note_replaced(self) -> None:
-        self.replaced_any = True
 
-    def unsupported(self, name: str, where: str | None = None) -> None:
-        """Raise or, unless strict, warn once for each name. `where` is "file:line"."""
-        if not self.strict and name in self._warned:
-            return
-        where = where or calling_line()
-        place = f"at {where}" if where else "in a backward pass"
-        fault = f"{name}, called {place}, has no reproducible version."
-        if self.strict:
-            raise UnsupportedOperation(
-                f"{fault} Write it with supported operators, move it out of the block, or pass "
-                "strict=False to run the stock one."
-            )
-        self._warned.add(name)
+def remove_block(block: object) -> None:
+    del _open[block]
+    _choose_default()
+
+
+def _choose_default() -> None:
+    global _default
+    _default = strictest(_open.values()) if _open else None
+
+
+def default_policy() -> Policy | None:
+    """That of a thread with no block of its own. None where no block is open."""
+    return _default
+
+
+def own_policy() -> Policy | None:
+    """That of this thread's innermost block."""
+    return next(filter(None, map(_open.get, reversed(_own.get()))), None)
+
+
+def current_policy() -> Policy | None:
+    return own_policy() or _default
+
+
+note_replaced = run_log.note_replaced
+
+
+def unsupported(
+    name: str,
+    where: str | None = None,
+    policy: Policy | None = None,
+    *,
+    known_as: Sequence[str] = (),
+    advice: str = "Write it with supported operators, or move it out of the block.",
+) -> None:
+    """Raise, unless the policy lets the operator run as it is. `where` is "file:line".
+
+    `allow` may hold its name, or any that it is `known_as`; the first of those is suggested.
+    """
+    policy = policy or current_policy()
+    if policy is None or policy.allows(name, *known_as):
+        return
+    where = where or calling_line()
+    place = f"at {where}" if where else "in a backward pass"
+    fault = f"{name}, called {place}, has no reproducible version."
+    if policy.strict:
+        raise UnsupportedOperation(
+            f'{fault} {advice} To run it as it is, pass allow=["{(*known_as, name)[0]}"] or '
+            "strict=False."
+        )
+    run_log.note_uncovered(name, place)
+    if name not in _warned:
+        _warned.add(name)
         warnings.warn(f"{fault} Its bits may differ between devices.", RuntimeWarning, stacklevel=2)
 
 

@@ -11,8 +11,7 @@ from samebits._checker.nests import arrays_in, is_float_array, mapped_arrays
 from samebits._checker.watching import numpy_watch, sparse_watch
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.sites import calling_site
-from samebits._modes.import_watch import watch_imports
-from samebits._modes.switch import is_imported
+from samebits._frameworks.imports import is_imported, watch_imports
 
 _WATCHERS = {"torch": "torch_watch", "jax": "jax_watch"}
 

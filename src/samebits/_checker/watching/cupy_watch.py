@@ -17,7 +17,7 @@ from samebits._checker.nests import leaves_of
 from samebits._checker.watching import numpy_watch
 from samebits._checker.watching.numpy_rules import RULES, SELECTING
 from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown
-from samebits._checker.watching.patches import patched
+from samebits._frameworks.patches import patched
 
 _OPERATORS = {
     "add": "add",

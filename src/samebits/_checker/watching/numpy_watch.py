@@ -14,9 +14,9 @@ from samebits._checker.watching.numpy_library import ARRAYS, run_again, source_o
 from samebits._checker.watching.numpy_rules import OUT_POSITIONS, RULES, rounds
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.patches import patched
 from samebits._checker.watching.sites import OURS, calling_site, is_called_by_program
 from samebits._derivatives import attach
+from samebits._frameworks.patches import patched
 from samebits.sparse._formats import is_sparse
 
 

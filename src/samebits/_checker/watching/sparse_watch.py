@@ -8,7 +8,7 @@ from typing import Any
 
 from samebits._checker.nests import is_dense
 from samebits._checker.watching.numpy_watch import shown
-from samebits._checker.watching.patches import patched
+from samebits._frameworks.patches import patched
 
 _PACKAGES = ("scipy.sparse", "cupyx.scipy.sparse")
 _FORMATS = ("csr", "csc", "coo", "bsr", "dia")

@@ -16,7 +16,6 @@ from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching import torch_layer_rules  # noqa: F401 (it adds its rules)
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.patches import patched
 from samebits._checker.watching.sites import OURS, Site, calling_site
 from samebits._checker.watching.torch_calls import (
     again,
@@ -29,7 +28,8 @@ from samebits._checker.watching.torch_calls import (
 from samebits._checker.watching.torch_library import TORCH
 from samebits._checker.watching.torch_rules import ROWS, RULES
 from samebits._derivatives.in_torch import unwatched
-from samebits._modes.import_watch import watch_imports
+from samebits._frameworks.imports import watch_imports
+from samebits._frameworks.patches import patched
 from samebits._modes.torch_mode.dispatch import form_of
 from samebits._modes.torch_mode.foreach import arguments_of_each
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from samebits._modes import session
 from samebits._modes.jax_mode import (
     arithmetic,
     bits,
@@ -26,7 +27,6 @@ from samebits._modes.jax_mode.internals import (
     source_line,
 )
 from samebits._modes.jax_mode.rules import FLOATS, Array, NoReplacement, PortableHere, Rule
-from samebits._modes.session import Session
 
 RULES: dict[str, Rule] = {
     name: rule
@@ -40,7 +40,7 @@ _OPAQUE = frozenset(
 )
 
 
-def lower(session: Session, equation: Equation) -> Any:
+def lower(equation: Equation) -> Any:
     name = equation.primitive.name
     try:
         rule = _rule_for(equation)

@@ -2,10 +2,11 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import torch
 
+from samebits._modes import session
 from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     activations,
     arithmetic,
@@ -28,7 +29,24 @@ from samebits._modes.torch_mode.portable import PORTABLE
 from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, FUSED, SPARSE
 from samebits._modes.torch_mode.threads import cover_thread, start_covered
 
-__all__ = ["cover_thread", "install", "operators"]
+__all__ = ["install", "operators"]
+
+
+def follow(default: object) -> None:
+    pass
+
+
+def replacement_registered(name: str) -> None:
+    pass
+
+
+@contextlib.contextmanager
+def entered(policy: object) -> Iterator[None]:
+    leave = cover_thread(session)
+    try:
+        yield
+    finally:
+        leave()
 
 
 def install() -> Callable[[], None]:

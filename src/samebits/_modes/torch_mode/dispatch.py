@@ -1,6 +1,7 @@
 """Sends each operator to its replacement, lets it pass if it is portable, or refuses it."""
 
 import functools
+from types import ModuleType as Session
 from typing import Any, NamedTuple
 
 import torch
@@ -11,7 +12,6 @@ from torch.utils._python_dispatch import (
     _push_mode,
 )
 
-from samebits._modes.session import Session
 from samebits._modes.torch_mode.foreach import FOREACH, for_each
 from samebits._modes.torch_mode.portable import COALESCING, PORTABLE
 from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, FUSED, SPARSE, Stock

@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable
+from types import ModuleType as Session
 
 from torch.utils._python_dispatch import _get_current_dispatch_mode
 
-from samebits._modes.session import Session
 from samebits._modes.torch_mode.dispatch import Mode, active_mode
 
 

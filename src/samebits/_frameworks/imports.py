@@ -36,3 +36,8 @@ def watch_imports(names: Collection[str], then: Callable[[], None]) -> Callable[
     watch = _Watch(names, then)
     sys.meta_path.insert(0, watch)
     return lambda: sys.meta_path.remove(watch)
+
+
+def is_imported(name: str) -> bool:
+    """Not while its own __init__ is still running: either may import the other half-way."""
+    return hasattr(sys.modules.get(name), {"torch": "compiler", "jax": "numpy"}[name])
