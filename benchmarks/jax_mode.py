@@ -15,8 +15,7 @@ from jax import lax
 from jax.experimental.sparse import BCOO, BCSR
 from timing import Row, record, report
 
-from samebits._modes import jax_mode
-from samebits._modes.session import Session
+import samebits as sb
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import jax_training
@@ -103,9 +102,8 @@ def rows(only):
         # With Triton's kernels for so many products, XLA compiles for over a minute.
         untuned = {"xla_gpu_enable_triton_gemm": False} if ON_GPU and "training" in name else None
         stock, stock_seconds = compiled(*work, options=untuned)
-        undo = jax_mode.install(Session(strict=True))
-        ours, seconds = compiled(*work)
-        undo()
+        with sb.reproducible():
+            ours, seconds = compiled(*work)
         yield Row(name, ours, stock, None)
         if "training" in name:
             record("compiling that step", seconds, stock_seconds)

@@ -17,6 +17,7 @@ UNOPTIMISED = "jax_disable_most_optimizations"
 QUICK_OPTIONS = {"xla_cpu_parallel_codegen_split_count": 1}
 if jax.__version_info__ < (0, 11):
     QUICK_OPTIONS["xla_cpu_use_fusion_emitters"] = False
+NOT_YET_PRIMITIVES = {"stack", "unstack"} if jax.__version_info__ < (0, 10, 1) else set()
 
 
 def device(platform):
@@ -41,8 +42,10 @@ def on(platform, *, x64=False, optimised=False):
 
 
 @contextlib.contextmanager
-def mode(platform="cpu", *, strict=True, **options):
-    with on(platform, **options), sb.reproducible(strict):
+def mode(platform="cpu", *, strict=True, allow=(), **options):
+    """With nothing compiled yet: JAX's caches know nothing of `optimised`, nor of tests' mocks."""
+    jax.clear_caches()
+    with on(platform, **options), sb.reproducible(strict, allow):
         yield
 
 
@@ -76,15 +79,15 @@ def run_together(cases):
 
 
 def run_in_mode(cases, platform, **options):
-    lower, lowered = routing.lower, set()
+    rule_for, lowered = routing._rule_for, set()
 
-    def recording(session, equation):
+    def recording(equation):
         lowered.add(equation.primitive.name)
-        return lower(session, equation)
+        return rule_for(equation)
 
-    with mock.patch.object(routing, "lower", recording), mode(platform, x64=True, **options):
+    with mock.patch.object(routing, "_rule_for", recording), mode(platform, x64=True, **options):
         results = run_together(cases)
-    missing = {case.primitive for case in cases} - lowered
+    missing = {case.primitive for case in cases} - lowered - NOT_YET_PRIMITIVES
     assert not missing, f"these cases never reach their primitive: {missing}"
     return results
 

@@ -4,20 +4,25 @@ import inspect
 import os
 import subprocess
 import sys
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from checks import assert_bits
 from jax import lax
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
+from jax_elementwise_cases import hard_pairs, one_nan
 from jax_mode_tools import mode
 
 import samebits as sb
-from samebits._modes.jax_mode import install
-from samebits._modes.session import Session
+from samebits._frameworks.jax import versions
+from samebits._modes import session
 
 TERMS = np.float32([2**24, 1, 2**-24])
 STOCK, EXACT = 2**24, 2**24 + 2  # their sum in any order, and rounded once
@@ -37,15 +42,11 @@ def test_a_function_jitted_before_the_block_follows_it_in_and_out():
 
 
 def test_the_session_hears_of_replacements_only():
-    session = Session(strict=True)
-    undo = install(session)
-    try:
+    with mode(), mock.patch.object(session, "note_replaced") as note_replaced:
         jnp.asarray(ONES).reshape(3, 1), jnp.arange(3) + 1
-        assert not session.replaced_any
+        assert not note_replaced.called
         jnp.sum(ONES)
-        assert session.replaced_any
-    finally:
-        undo()
+        assert note_replaced.called
 
 
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit, lambda f: jax.jit(jax.vmap(f))])
@@ -84,6 +85,9 @@ REFUSED = {
     "scatter-mul without unique_indices": lambda x: x.at[np.array([0, 0])].multiply(2),
     "scatter with a function": lambda x: x.at[np.array([0, 0])].apply(jnp.exp),
     "pure_callback": lambda x: jax.pure_callback(np.exp, x, x),
+    "pure_callback,": lambda _: jax.pure_callback(np.argsort, np.int32([0]), np.int32([0])),
+    "rng_uniform": lambda _: lax.rng_uniform(0, 9, (4,)),
+    "add of int4": lambda x: lax.add(*[x.astype(jnp.int4)] * 2),
     "rng_bit_generator": lambda _: jax.random.bits(jax.random.key(0, impl="rbg"), (4,)),
     "platform_index": lambda x: lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos),
     "bessel_i0e": lambda x: lax.scan(lambda c, _: (lax.bessel_i0e(c), ()), x, length=2)[0],
@@ -117,6 +121,30 @@ def test_programs_built_ahead_of_time_outside_the_block_are_refused():
             exported.call(np.int32(1))
         assert jax.jit(jnp.sum).lower(TERMS).compile()(TERMS) == EXACT
     compiled(TERMS)
+
+
+@pytest.mark.parametrize("policy", [{"strict": False}, {"allow": ["lgamma"]}])
+def test_a_program_built_in_a_block_that_refuses_less_is_refused(policy):
+    with sb.reproducible():
+        careful = jax.jit(jnp.sum).lower(TERMS).compile()
+    with sb.reproducible(**policy):
+        lenient = jax.jit(jnp.sum).lower(TERMS).compile()
+        assert careful(TERMS) == lenient(TERMS) == EXACT
+        with sb.reproducible(), pytest.raises(sb.UnsupportedOperation, match="refuses less"):
+            lenient(TERMS)
+
+
+def test_options_that_loosen_arithmetic_do_not_reach_our_instructions():
+    def rows(x, y):
+        return lax.map(lambda row: (row[0] / row[1], jnp.sqrt(row[0])), (x, y))
+
+    x, y = hard_pairs("float32")
+    options = {"xla_cpu_enable_fast_math": True, "xla_gpu_ftz": True}
+    with mode(jax.default_backend(), optimised=True):
+        quotient, root = jax.jit(rows, compiler_options=options)(x, y)
+    with np.errstate(all="ignore"):
+        assert_bits(quotient, one_nan(x / y))
+        assert_bits(root, one_nan(np.sqrt(x)))
 
 
 def test_strict_settings_of_jax_do_not_reach_the_replacements():
@@ -164,3 +192,36 @@ def test_the_persistent_cache_and_several_devices(tmp_path):
     assert any(tmp_path.iterdir())
     assert values == [str(STOCK), str(EXACT), "1.0", "1.0", "0.0"]
     assert "spread over several devices" in refusal
+
+
+OTHER_VERSION = """
+import sys, jax, jax.numpy as jnp, numpy as np, samebits as sb
+
+jax.__version__, jax.__version_info__ = sys.argv[1], tuple(map(int, sys.argv[1].split(".")))
+x = jnp.ones(3)
+total, compiled = jax.jit(jnp.sum), jax.jit(jnp.sum).lower(x).compile()
+total(x)
+with sb.reproducible():
+    print(sb.sum(np.ones(3)))
+works = [sb.reproducible()(work) for work in (jnp.exp, total, compiled)]
+for work in (*works, jax.jit(sb.reproducible()(jax.lax.exp))):
+    try:
+        work(x)
+    except sb.UnsupportedOperation as refusal:
+        print(refusal)
+print(total(x), compiled(x), sb.reproducible(allow=["jax"])(total)(x))
+"""
+
+
+@pytest.mark.parametrize("version", ["0.9.2", "0.13.0"])
+def test_on_another_version_only_jax_s_own_work_is_refused(version):
+    command = [sys.executable, "-c", OTHER_VERSION, version]
+    first, *refusals, last = subprocess.check_output(command, text=True).splitlines()
+    assert (first, last, len(refusals)) == ("3.0", "3.0 3.0 3.0", 4)
+    assert all(f"JAX {version}" in text and "JAX 0.10 to 0.12" in text for text in refusals)
+
+
+def test_the_package_declares_the_versions_that_the_mode_takes():
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    oldest, (major, minor) = ".".join(map(str, versions.OLDEST)), versions.NEWEST
+    assert project["optional-dependencies"]["jax"] == [f"jax>={oldest},<{major}.{minor + 1}"]

@@ -3,18 +3,23 @@
 from unittest import mock
 
 import jax
+import jax.numpy as jnp
 import jax_array_cases as arrays
 import jax_elementwise_cases as elementwise
+import jax_integer_cases as integers
 import numpy as np
 import oracle
 import pytest
+from checks import assert_bits
 from jax import lax
 from jax_mode_tools import (
     TYPES,
     assert_close_to_stock,
     assert_expected_bits,
     device,
+    mode,
     on,
+    run,
     run_in_mode,
 )
 from jax_move_cases import SCAN_BODY, moves
@@ -25,7 +30,7 @@ import samebits as sb
 from samebits._arrays import jax_arrays
 from samebits._demo.inputs import Inputs
 from samebits._modes import jax_mode
-from samebits._modes.jax_mode import routing, trial
+from samebits._modes.jax_mode import portable, routing, trial
 
 TIES = [-1.5, 0.25, 2.0, 7.0]
 HARD_TIES = [-np.inf, -1e-39, -0.0, 0.0, 1e-39, 2e-39, np.inf, np.nan, -np.nan]
@@ -152,6 +157,79 @@ def test_moves_and_orderings_respect_subnormals_zeros_and_nans(platform, dtype):
     assert_expected_bits(cases, run_in_mode(cases, platform))
 
 
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+@pytest.mark.parametrize("dtype", integers.TYPES)
+def test_integers(platform, dtype):
+    cases = [*integers.elementwise(dtype), *integers.arrays(dtype)]
+    assert_expected_bits(cases, run_in_mode(cases, platform, optimised=dtype == "int32"))
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_keys_and_floats_that_become_integers(platform):
+    cases = [*integers.keys(), *(case for dtype in TYPES for case in integers.from_floats(dtype))]
+    assert_expected_bits(cases, run_in_mode(cases, platform))
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_a_constant_becomes_an_integer_as_an_argument_does(platform):
+    def program():
+        return [jnp.asarray(x).astype(np.int32) for x in (np.inf, np.nan, 3e9, -3e9, -2.5)]
+
+    with mode(platform):
+        assert run(program) == program() == [2**31 - 1, 0, 2**31 - 1, -(2**31), -2]
+
+
+@pytest.mark.parametrize(("platform", "dtype"), [("cpu", "bfloat16"), ("cuda", "float32")])
+def test_no_computed_nan_has_a_sign(platform, dtype):
+    """x86 makes negative ones, and a GPU positive ones."""
+
+    def program(zero, one, inf):
+        both = jnp.stack([inf, -inf])
+        nans = [zero / zero, inf - inf, zero * -inf, -(inf - inf), jnp.sqrt(-one), jnp.log(-one)]
+        nans += [jnp.sin(inf), (-one) ** (one / 2), lax.rem(-one, zero), lax.acos(-one - one)]
+        nans += [both.sum(), both @ both**0, both.cumsum()[1], zero[None].at[0].add(inf - inf)[0]]
+        return jnp.stack(nans), jnp.signbit(jnp.stack(nans)), jnp.copysign(one, jnp.stack(nans))
+
+    with mode(platform):
+        nans, signs, ones = run(program, *np.array([0, 1, np.inf], dtype))
+    assert np.isnan(nans).all()
+    assert not signs.any()
+    assert (ones == 1).all()
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_moves_keep_every_pattern_of_an_eight_bit_float(platform):
+    def program(x):
+        mixed = jnp.where(np.arange(256) % 2, x, x[::-1])
+        return jnp.concatenate([mixed, lax.pad(x, x[0], [(0, 1, 0)])])
+
+    patterns = np.arange(256, dtype=np.uint8)
+    expected = np.r_[np.where(patterns % 2, patterns, patterns[::-1]), patterns, np.uint8(0)]
+    with mode(platform):
+        for dtype in (jnp.float8_e5m2, jnp.float8_e4m3fn):
+            assert_bits(run(program, patterns.view(dtype)).view(np.uint8), expected)
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_a_false_promise_of_unique_indices_changes_nothing(platform):
+    def program(x, index):
+        places = jnp.zeros(2, x.dtype).at[index]
+        return places.add(x, unique_indices=True), places.set(x, unique_indices=True)
+
+    x = np.float32([2**24, *[1] * 998, 3])
+    with mode(platform):
+        total, last = run(program, x, np.zeros(len(x), np.int32))
+    assert_bits(total, np.float32([2**24 + 1001, 0]))
+    assert_bits(last, np.float32([3, 0]))
+
+
+def test_an_empty_array_holds_zeros_on_a_gpu_too():
+    traced = jax.jit(lambda: lax.empty((9,), np.float32))
+    with mode():
+        assert "AllocateBuffer" not in traced.trace().lower(lowering_platforms=("cuda",)).as_text()
+        assert_bits(traced(), np.zeros(9, np.float32))
+
+
 def test_every_listed_primitive_has_a_case():
     x = np.ones((16, 16), np.float32)
     cases = [case for group in ARRAY_GROUPS.values() for case in group()]
@@ -163,7 +241,13 @@ def test_every_listed_primitive_has_a_case():
         elementwise.formulas,
     ):
         cases += group(x, x)
-    untested = jax_mode.operators().keys() - {case.primitive for case in cases}
+    whole = [*integers.elementwise("int64"), *integers.arrays("int64"), *integers.keys()]
+    # The first two give constants, `add_any` is `add`, and the last is part of `random_bits`.
+    rest = {"axis_index", "platform_index", "add_any", "raw_bits"}
+    rest |= set() if hasattr(lax, "mulhi") else {"mulhi"}
+    assert portable.ON_INTEGERS - {case.primitive for case in whole} == rest
+    cases += whole
+    untested = jax_mode.operators().keys() - {case.primitive for case in cases} - rest
     newer = "log2", "one_minus_square", "fma", "fmuladd", "polynomial"
     absent = {name for name in newer if not hasattr(jax.lax, name)}
     absent |= {"closed_call", "eval_jaxpr"} - {SCAN_BODY}

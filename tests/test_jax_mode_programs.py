@@ -1,5 +1,7 @@
 """Whole programs in plain JAX, with one answer on every device."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import jax_training
@@ -11,6 +13,7 @@ from checks import assert_bits
 from jax import lax
 from jax.experimental.sparse import BCOO, BCSR
 from jax_mode_tools import mode, on, run
+from samples import generator
 
 import samebits as sb
 from samebits._demo.cg import _SEED, _reported_system
@@ -138,3 +141,42 @@ def test_direct_calls_work_inside_the_mode():
     x = np.float32([1e30, 1, -1e30])
     with mode():
         assert jax.jit(lambda x: sb.sum(x) + 1)(x) == 2
+
+
+def _from_the_left(*matrices):
+    return functools.reduce(sb.matmul, matrices)
+
+
+CHAINS = {
+    "einsum": lambda *m: jnp.einsum("ab,bc,cd,de->ae", *m),
+    "optimal": lambda *m: jnp.einsum("ab,bc,cd,de->ae", *m, optimize="optimal"),
+    "multi_dot": lambda *m: jnp.linalg.multi_dot(m),
+}
+
+
+def _chain():
+    rng = generator("jax chain")
+    shapes = (64, 8), (8, 32), (32, 16), (16, 2)
+    return [rng.standard_normal(shape).astype(np.float32) for shape in shapes]
+
+
+@everywhere
+@pytest.mark.parametrize("chain", CHAINS)
+def test_a_chain_of_products_goes_from_the_left_whatever_the_batch(platform, chain):
+    x, *weights = _chain()
+    expected = _from_the_left(x, *weights)
+    with mode(platform):
+        assert_bits(CHAINS[chain](x, *weights), expected)
+        assert_bits(run(CHAINS[chain], x[:1], *weights), expected[:1])
+    with on(platform):
+        assert_bits(run(sb.reproducible()(CHAINS[chain]), x, *weights), expected)
+
+
+def test_einsum_keeps_an_order_that_it_is_given_and_its_own_outside_the_block():
+    a, b, c, d = _chain()
+    product = functools.partial(jnp.einsum, "ab,bc,cd,de->ae", a, b, c, d)
+    cheapest = jnp.einsum_path("ab,bc,cd,de->ae", a, b, c, d)[0]
+    with mode():
+        assert_bits(product(optimize=False), sb.matmul(sb.matmul(a, b), sb.matmul(c, d)))
+        assert_bits(product(optimize=cheapest), sb.matmul(a, sb.matmul(b, sb.matmul(c, d))))
+    assert jnp.einsum_path("ab,bc,cd,de->ae", a, b, c, d)[0] == cheapest

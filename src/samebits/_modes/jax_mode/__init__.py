@@ -1,36 +1,27 @@
 """Unmodified JAX programs on our operations. docs/jax.md states the formulas.
 
-Eager code, jit and every transformation end in the lowering of primitives to XLA, so that is the
-one place where we step in. Tracing, derivatives and batching stay JAX's own.
+Eager code, jit and every transformation end in the lowering of primitives to XLA, so that is where
+we step in. Derivatives and batching stay JAX's own.
 """
 
-import contextlib
-from collections.abc import Callable
+import importlib
 
-from samebits._modes import session
-from samebits._modes.jax_mode import internals, portable, routing
-from samebits._modes.policy import Policy
+from samebits._frameworks.jax import versions
 
-
-def install() -> Callable[[], None]:
-    """Turn the mode on in every thread, and return the call that turns it off."""
-    return internals.intercept(routing.lower, session.unsupported)
-
-
-def follow(default: Policy) -> None:
-    """Called whenever a block opens or closes, with the strictest open policy."""
-
-
-def entered(policy: Policy) -> contextlib.AbstractContextManager[object]:
-    """Held in a thread while it is inside a `with` block or a decorated function."""
-    return contextlib.nullcontext()
+_blocks = importlib.import_module(
+    f"{__name__}.{'blocks' if versions.is_supported() else 'other_version'}"
+)
+install, follow, entered = _blocks.install, _blocks.follow, _blocks.entered
 
 
 def replacement_registered(name: str) -> None:
-    """Called when session.REPLACEMENTS changes while the mode is on."""
+    if versions.is_supported():
+        _blocks.follow_replacements()
 
 
 def operators() -> dict[str, str]:
     """Whether each supported primitive is "replaced" or "portable"."""
-    kinds = dict.fromkeys(portable.NAMES, "portable") | dict.fromkeys(routing.RULES, "replaced")
-    return dict(sorted(kinds.items()))
+    from samebits._modes.jax_mode import portable, routing
+
+    kinds = dict.fromkeys(portable.NAMES | portable.ON_INTEGERS, "portable")
+    return dict(sorted((kinds | dict.fromkeys(routing.RULES, "replaced")).items()))

@@ -9,9 +9,11 @@ import numpy as np
 from jax import lax
 
 from samebits import _ops
+from samebits._frameworks.jax import scopes
+from samebits._frameworks.jax.instructions import instruction
+from samebits._frameworks.jax.lowering import is_in_short_loop
 from samebits._modes.jax_mode import bits, native, trial, unflushed
-from samebits._modes.jax_mode.internals import instruction, is_in_short_loop
-from samebits._modes.jax_mode.rules import Array, PortableHere, Rule, index_type, is_float
+from samebits._modes.jax_mode.rules import Array, Rule, index_type, is_float
 
 # unflushed.py compiles slowly, so it is kept for where a callback's fixed cost is most of the time.
 MOST_ELEMENTS, MOST_EQUATIONS = 64, 64
@@ -33,11 +35,18 @@ def _is_unflushed(name: str, operands: tuple[Array, ...], out: Any) -> bool:
     )
 
 
+def _sealed(x: Array) -> Array:
+    """Where a block is only part of a program, stock arithmetic may have made x, and XLA would
+    fuse that with our instruction.
+    """
+    return x if scopes.covers_thread() else bits.canonical(x)
+
+
 def _ieee(name: str, *operands: Array, out: Any, **_: Any) -> Array:
     if _is_native(name, operands, out.dtype):
-        return getattr(native, name)(*operands)
+        return getattr(native, name)(*map(_sealed, operands))
     if _is_unflushed(name, operands, out):
-        return getattr(unflushed, name)(*operands)
+        return getattr(unflushed, name)(*map(_sealed, operands))
     return getattr(_ops, name)(*operands, dtype=out.dtype)
 
 
@@ -50,14 +59,25 @@ def _convert(x: Array, *, out: Any, **_: Any) -> Array:
         form = bits.format_of(out.dtype)
         return bits.to_float(x.astype(form.integer) * form.one, out.dtype)
     if not is_float(out):
-        raise PortableHere  # XLA truncates, saturates, and gives 0 for NaN
+        return _to_integer(x, out.dtype)
     if not is_float(x) and out.dtype.itemsize > 2:
         return native.from_integer(x, out.dtype)
     if not is_float(x) and x.dtype.itemsize <= 2:
         return x.astype(np.float32).astype(out.dtype)  # the first is exact
     if _is_native("astype", (x,), out.dtype):
-        return native.astype(x, out.dtype)
+        return native.astype(_sealed(x), out.dtype)
     return _ops.astype(x, out.dtype)
+
+
+def _to_integer(x: Array, dtype: Any) -> Array:
+    """Truncates and saturates, with 0 for NaN. XLA defines only the conversions that fit."""
+    form, ends, size = bits.format_of(x.dtype), jnp.iinfo(dtype), bits.magnitude(x)
+    beyond = min(int(form.one) + (int(ends.max).bit_length() << form.fraction_bits), form.infinity)
+    is_negative = bits.of(x) < 0
+    fits = (size < form.integer(beyond)) & (~is_negative | (ends.min < 0))
+    whole = instruction("convert", bits.to_float(bits.of(x) * fits, x.dtype), dtype=dtype)
+    end = jnp.where(is_negative, np.array(ends.min, dtype), np.array(ends.max, dtype))
+    return jnp.where(fits | bits.is_nan(x), whole, end)
 
 
 def _iota(*, out: Any, dimension: int, **_: Any) -> Array:

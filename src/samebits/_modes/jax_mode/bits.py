@@ -32,8 +32,12 @@ def format_of(dtype: Any) -> Format:
     return Format(integer, info.bits, info.nmant, *map(integer, patterns))
 
 
+def _integer_of(dtype: Any) -> Any:
+    return np.dtype(f"int{jnp.finfo(dtype).bits}")
+
+
 def of(x: Array) -> Array:
-    return lax.bitcast_convert_type(x, format_of(x.dtype).integer)
+    return lax.bitcast_convert_type(x, _integer_of(x.dtype))
 
 
 def to_float(pattern: Array, dtype: Any) -> Array:
@@ -98,7 +102,7 @@ def moved(primitive: Any, *operands: Array, out: Any, **params: Any) -> Any:
     """A primitive that only copies elements, run on their patterns."""
     if params.get("fill_value") is not None:
         fill = np.array(params["fill_value"], out.dtype)
-        params["fill_value"] = int(fill.view(format_of(out.dtype).integer))
+        params["fill_value"] = int(fill.view(_integer_of(out.dtype)))
     results = primitive.bind(*(of(x) if is_float(x) else x for x in operands), **params)
     return jax.tree.map(lambda pattern: to_float(pattern, out.dtype), results)
 

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from jax import lax
 
+from samebits._frameworks.jax.instructions import instruction
 from samebits._modes.jax_mode import bits
-from samebits._modes.jax_mode.internals import instruction
 from samebits._modes.jax_mode.rules import Array
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)

@@ -75,3 +75,24 @@ EXPANDED = frozenset(
 )
 
 NAMES = MOVES | PLUMBING | CONTROL | EXPANDED
+
+# These get the CPU's rule on every platform. A GPU's would leave `empty` uninitialised.
+ALIKE = EXPANDED | {"empty"}
+
+# On booleans, integers of 8 to 64 bits, and keys. Overflow wraps, so no order of terms matters.
+_ON_INTEGERS = """
+    abs add add_any clamp div integer_pow iota max min mul mulhi neg rem sign square sub
+    and clz not or population_count shift_left shift_right_arithmetic shift_right_logical xor
+    eq eq_to ge gt le le_to lt lt_to ne convert_element_type
+    argmax argmin cummax cummin cumprod cumsum dot_general
+    reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum reduce_xor
+    reduce_window_max reduce_window_min reduce_window_sum
+    scatter-add scatter-max scatter-min scatter-mul scatter-sub
+    axis_index pmax pmin psum platform_index
+    iota_2x32_shape random_bits random_clone random_fold_in random_seed random_split
+    random_unwrap random_wrap raw_bits threefry2x32
+"""
+ON_INTEGERS = frozenset(_ON_INTEGERS.split())
+
+# They give no values, and only order effects or keep code alive.
+TOKENS = frozenset({"after_all", "create_token", "dce_sink"})

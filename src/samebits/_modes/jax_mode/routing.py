@@ -1,5 +1,6 @@
 """Decides, for each equation, between a replacement, JAX's own lowering, and a refusal."""
 
+import dataclasses
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from samebits._frameworks.jax.instructions import INSTRUCTION
+from samebits._frameworks.jax.lowering import Equation, enclosing
+from samebits._frameworks.jax.primitives import is_builtin, is_composite
 from samebits._modes import session
 from samebits._modes.jax_mode import (
     arithmetic,
@@ -18,13 +22,8 @@ from samebits._modes.jax_mode import (
     reductions,
     scatters,
     sparse,
+    uncovered,
     windows,
-)
-from samebits._modes.jax_mode.internals import (
-    INSTRUCTION,
-    Equation,
-    enclosing_primitives,
-    source_line,
 )
 from samebits._modes.jax_mode.rules import FLOATS, Array, NoReplacement, PortableHere, Rule
 
@@ -34,45 +33,48 @@ RULES: dict[str, Rule] = {
     for name, rule in group.RULES.items()
 }
 
-# These may do anything inside, or follow the platform, whatever types go in and out.
-_OPAQUE = frozenset(
-    {"approx_top_k", "call_exported", "ffi_call", "pallas_call", "rng_bit_generator", "rng_uniform"}
+# Devices part at duplicates and ties, and a GPU's convolution saturates where the CPU's wraps.
+_REPLACED_ON_INTEGERS = frozenset(
+    {"conv_general_dilated", "reduce", "reduce_window", "scatter", "sort", "top_k"}
 )
 
 
 def lower(equation: Equation) -> Any:
-    name = equation.primitive.name
     try:
-        rule = _rule_for(equation)
-        results = _replace(equation, rule) if rule else None
+        results = _replace(equation, _rule_for(equation))
     except PortableHere:
-        results = None
+        otherwise = partial(_lower_portable, equation)
     except NoReplacement as form:
-        session.unsupported(f"JAX's {name} {form}".strip(), source_line())
-        return equation.lower_as_stock()
-    if results is None:
-        return equation.lower_as_stock(on_every_platform_alike=name in portable.EXPANDED)
-    session.note_replaced()
-    return results
+        otherwise = partial(uncovered.lower, equation, str(form), _is_expandable(equation))
+    else:
+        session.note_replaced()
+        return results
+    return otherwise()  # out here, so that the traceback of a refusal shows no other exception
 
 
-def _rule_for(equation: Equation) -> Rule | None:
-    """None where JAX's own lowering is portable."""
+def _lower_portable(equation: Equation) -> Any:
     name = equation.primitive.name
-    if name in _OPAQUE:
+    if name.startswith("scatter"):  # after a false promise, a GPU's threads would race
+        no_promises = {"unique_indices": False, "indices_are_sorted": False}
+        equation = dataclasses.replace(equation, params=equation.params | no_promises)
+    return equation.lower_as_stock(on_every_platform_alike=name in portable.ALIKE)
+
+
+def _rule_for(equation: Equation) -> Rule:
+    name, types = equation.primitive.name, _types(equation)
+    if _is_ours(equation):
+        raise PortableHere
+    if not is_builtin(equation.primitive):
         raise NoReplacement
     if name == "platform_index" and _parts_platforms(equation.params["platforms"]):
         raise NoReplacement("(lax.platform_dependent)")  # eager code meets this and no `cond`
-    if name in portable.MOVES and any(out.dtype == jnp.bfloat16 for out in equation.outputs):
-        return partial(bits.moved, equation.primitive)  # XLA's CPU would convert it and back
-    if name in portable.NAMES or _is_ours(equation):
-        return None
-    if name == "io_callback" and not equation.outputs:
-        return None
-    types = [aval.dtype for aval in (*equation.inputs, *equation.outputs) if hasattr(aval, "dtype")]
+    if name in portable.MOVES and _is_emulated(types[-1]):
+        return partial(bits.moved, equation.primitive)
+    if name in portable.NAMES | portable.TOKENS or (name == "io_callback" and not equation.outputs):
+        raise PortableHere
     inexact = [dtype for dtype in types if jnp.issubdtype(dtype, jnp.inexact)]
-    if not inexact and not _differs_on_integers(name):
-        return None
+    if not inexact:
+        return _rule_on_integers(name, types)
     if name not in RULES:
         raise NoReplacement
     for dtype in inexact:
@@ -81,23 +83,48 @@ def _rule_for(equation: Equation) -> Rule | None:
     return RULES[name]
 
 
+def _rule_on_integers(name: str, types: Sequence[Any]) -> Rule:
+    for dtype in types if name != "convert_element_type" else ():
+        if jnp.issubdtype(dtype, jnp.integer) and jnp.iinfo(dtype).bits < 8:
+            raise NoReplacement(f"of {dtype}")
+    if name in portable.ON_INTEGERS or (name in ("reduce", "reduce_window") and _jax_chose_it()):
+        raise PortableHere
+    if name not in _REPLACED_ON_INTEGERS:
+        raise NoReplacement
+    return RULES[name]
+
+
+def _types(equation: Equation) -> list[Any]:
+    return [aval.dtype for aval in (*equation.inputs, *equation.outputs) if hasattr(aval, "dtype")]
+
+
+def _is_emulated(dtype: Any) -> bool:
+    """XLA's CPU moves these floats by converting them and back, which changes NaNs."""
+    is_float = jnp.issubdtype(dtype, jnp.floating)
+    return bool(dtype == jnp.bfloat16 or (is_float and jnp.finfo(dtype).bits == 8))
+
+
 def _parts_platforms(branches: Sequence[Sequence[str] | None]) -> bool:
     return any(("cpu" in names) != ("cuda" in names) for names in branches if names)
 
 
-def _differs_on_integers(name: str) -> bool:
-    if name in ("reduce", "reduce_window"):
-        # XLA takes the terms in any order, and the initial value any number of times. That is
-        # safe only where JAX chose the function, to write another primitive such as `argmax`.
-        return portable.CONTROL.issuperset(enclosing_primitives())
-    # Devices part at duplicates and ties, and a GPU's convolution saturates where the CPU's wraps.
-    return name in ("scatter", "sort", "top_k", "conv_general_dilated")
+def _jax_chose_it() -> bool:
+    """XLA takes a reduction's terms in any order, and its initial value any number of times. That
+    is safe only where JAX chose the function, to write another primitive such as `argmax`.
+    """
+    return any(outer.primitive.name in portable.ON_INTEGERS for outer in enclosing())
 
 
 def _is_ours(equation: Equation) -> bool:
     if equation.primitive.name == "buffer_callback":
         return str(getattr(equation.params["callback"], "__module__", "")).startswith("samebits.")
     return equation.primitive is INSTRUCTION
+
+
+def _is_expandable(equation: Equation) -> bool:
+    """JAX's own formulas for floats are left out, as approximations that we have not frozen."""
+    has_floats = any(jnp.issubdtype(dtype, jnp.inexact) for dtype in _types(equation))
+    return is_composite(equation.primitive) and not (has_floats and is_builtin(equation.primitive))
 
 
 def _replace(equation: Equation, rule: Rule) -> Any:

@@ -1,4 +1,7 @@
-"""Scatters, whose duplicate indices a GPU visits in no fixed order."""
+"""Scatters, whose duplicate indices a GPU visits in no fixed order.
+
+A caller's promise of unique or sorted indices may be false, so no bit depends on it.
+"""
 
 import math
 from collections.abc import Callable
@@ -62,14 +65,14 @@ class _Scatter:
         self.mode = "clip" if params["mode"] == lax.GatherScatterMode.CLIP else "fill"
         batch = self.numbers.scatter_indices_batching_dims
         counts = [count for axis, count in enumerate(indices.shape[:-1]) if axis not in batch]
-        self.may_collide = not params["unique_indices"] and math.prod(counts) > 1
+        self.may_collide = math.prod(counts) > 1
         self.is_empty = 0 in (x.size, updates.size)
 
     def combined(self, combine: Callable[[Array, Array], Array]) -> Array:
         """The result where nothing collides, at a cost that follows the updates and not x."""
         x, indices, numbers = self.x, self.indices, self.numbers
         new = combine(_read(x, indices, self.updates.shape, numbers, self.mode, 0), self.updates)
-        return lax.scatter(x, indices, new, numbers, unique_indices=True, mode=self.mode)
+        return lax.scatter(x, indices, new, numbers, mode=self.mode)
 
     def as_rows(self) -> tuple[Array, Array, Array]:
         """The same scatter on matrices: x's rows, an index for `add_at`, and the updates' rows."""
@@ -104,7 +107,7 @@ def _scatter_add(x: Array, indices: Array, updates: Array, **params: Any) -> Arr
 
 def _scatter_mul(x: Array, indices: Array, updates: Array, **params: Any) -> Array:
     scatter = _Scatter(x, indices, updates, params)
-    if scatter.may_collide:
+    if scatter.may_collide and not params["unique_indices"]:
         raise NoReplacement("without unique_indices=True")
     return x if scatter.is_empty else scatter.combined(lax.mul)
 

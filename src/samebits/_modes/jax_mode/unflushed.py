@@ -11,8 +11,8 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from samebits._frameworks.jax.instructions import instruction
 from samebits._modes.jax_mode import bits, native
-from samebits._modes.jax_mode.internals import instruction
 from samebits._modes.jax_mode.native import FLOAT32, FLOAT64
 from samebits._modes.jax_mode.rules import Array
 

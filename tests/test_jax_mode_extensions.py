@@ -1,0 +1,148 @@
+"""Other packages' primitives and FFI targets, `allow=` and `register_replacement`."""
+
+import warnings
+from unittest import mock
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from checks import assert_bits
+from jax import lax
+from jax.extend.core import Primitive
+from jax.extend.mlir.dialects import stablehlo
+from jax.interpreters import mlir
+from jax_mode_tools import mode, on
+
+import samebits as sb
+from samebits._modes import session
+
+TERMS = np.float32([2**24, 1, 2**-24])
+EXACT = 2**24 + 2  # their sum, rounded once
+X = np.float32([0.5, 1.5, 7.25])
+
+eager_and_jitted = pytest.mark.parametrize("run", [lambda f: f, jax.jit], ids=["eager", "jit"])
+
+
+@pytest.fixture(autouse=True)
+def no_replacement_outlasts_a_test():
+    with mock.patch.dict(session.REPLACEMENTS):
+        yield
+
+
+def opaque(name="homemade"):
+    """Its eager code is NumPy's, and its lowering an instruction that we never see."""
+    primitive = Primitive(name)
+    primitive.def_impl(lambda x, **_: jnp.asarray(-np.asarray(x)))
+    primitive.def_abstract_eval(lambda x, **_: x)
+    mlir.register_lowering(primitive, lambda _, x, **__: [stablehlo.negate(x)])
+    return lambda x, **params: primitive.bind(x, **params)
+
+
+def composite(function):
+    primitive = Primitive("composed")
+    primitive.def_impl(lambda x: np.zeros_like(x))  # the mode must not run this
+    primitive.def_abstract_eval(lambda x: x)
+    mlir.register_lowering(primitive, mlir.lower_fun(function, multiple_results=False))
+    mlir.register_lowering(primitive, lambda _, x: [x], platform="cpu")  # nor this
+    return lambda x: primitive.bind(x)
+
+
+@eager_and_jitted
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize("name", ["homemade", "neg", "copy"])
+def test_an_unknown_primitive_is_refused_whatever_its_type_and_name(run, dtype, name):
+    function, x = run(opaque(name)), X.astype(dtype)
+    with mode(), pytest.raises(sb.UnsupportedOperation, match=rf'JAX\'s {name}.*\["{name}"\]'):
+        function(x)
+    with mode(allow=[name]), warnings.catch_warnings(action="error"):
+        assert_bits(function(x), -x)
+
+
+@eager_and_jitted
+def test_a_primitive_made_of_covered_ones_just_runs(run):
+    with mode():
+        assert run(composite(lambda x: jnp.cumsum(x)))(TERMS)[-1] == EXACT
+        with pytest.raises(sb.UnsupportedOperation, match="JAX's lgamma"):
+            run(composite(lax.lgamma))(X)
+
+
+@eager_and_jitted
+def test_what_is_allowed_runs_as_in_stock_and_nothing_else_does(run):
+    """JAX writes `igamma` with `lgamma` and with arithmetic."""
+    with on("cpu"):
+        stock = run(lambda x: lax.igamma(x, x))(X)
+    with mode(allow=["igamma"]), warnings.catch_warnings(action="error"):
+        found, total = run(lambda x: (lax.igamma(x, x), jnp.sum(TERMS + 0 * x)))(X)
+        assert_bits(found, np.asarray(stock))
+        assert total == EXACT
+        with pytest.raises(sb.UnsupportedOperation, match="JAX's lgamma"):
+            run(lambda x: (lax.igamma(x, x), lax.lgamma(x)))(X)
+
+
+@eager_and_jitted
+def test_a_replacement_gets_the_parameters_and_runs_under_the_mode(run):
+    primitive = opaque()
+    function = run(lambda x: primitive(x, scale=2))
+    sb.register_replacement("homemade", lambda x, scale: jnp.cumsum(x) * scale)
+    with mode():
+        assert function(TERMS)[-1] == 2 * EXACT
+    assert_bits(function(TERMS), -TERMS)
+
+
+def test_a_new_replacement_reaches_compiled_functions():
+    function = jax.jit(lax.lgamma)
+    with sb.reproducible(allow=["lgamma"]):
+        function(X)
+        sb.register_replacement("lgamma", lambda x: x + 1)
+        assert_bits(function(X), X + 1)
+    sb.register_replacement("lgamma", lambda x: x + 2)
+    with sb.reproducible(allow=["lgamma"]):
+        assert_bits(function(X), X + 2)
+        assert_bits(jax.vmap(function)(X), X + 2)
+
+
+def test_a_primitive_that_only_runs_eagerly_can_be_replaced():
+    primitive = Primitive("eager")
+    primitive.def_impl(np.sum)
+    sb.register_replacement("eager", jnp.sum)
+    with mode():
+        assert primitive.bind(TERMS) == EXACT
+
+
+@eager_and_jitted
+def test_an_ffi_target_is_named_and_replaced(run):
+    def program(x):
+        results = x, jax.ShapeDtypeStruct((), x.dtype)
+        return jax.ffi.ffi_call("scale_and_sum", results)(x, by=np.float32([1, 2, 4]))
+
+    with mode():
+        with pytest.raises(sb.UnsupportedOperation, match=r'ffi_call to scale_and_sum.*\["scale_'):
+            run(program)(TERMS)
+        sb.register_replacement("scale_and_sum", lambda x, by: (x * by, jnp.sum(x)))
+        scaled, total = run(program)(TERMS)
+    assert_bits(scaled, TERMS * np.float32([1, 2, 4]))
+    assert total == EXACT
+
+
+def test_an_ffi_target_is_allowed_by_its_own_name():
+    program = jax.jit(lambda x: jax.ffi.ffi_call("my_kernel", x)(x))
+    with mode(allow=["my_kernel"]):
+        assert "@my_kernel" in program.lower(X).as_text()
+    with mode(allow=["another"]), pytest.raises(sb.UnsupportedOperation):
+        program.lower(X)
+
+
+@eager_and_jitted
+def test_a_faulty_replacement_gets_a_clear_error(run):
+    primitive = opaque()
+    with mode():
+        sb.register_replacement("homemade", jnp.sum)
+        with pytest.raises(TypeError, match=r"gave float32\[\], and must give float32\[3\]"):
+            run(primitive)(X)
+        sb.register_replacement("homemade", lambda x: 2 * primitive(x))
+        with pytest.raises(sb.UnsupportedOperation, match="uses homemade itself"):
+            run(primitive)(X)
+        sb.register_replacement("homemade", lax.lgamma)
+        with pytest.raises(sb.UnsupportedOperation, match="JAX's lgamma"):
+            run(primitive)(X)
