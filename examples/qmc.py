@@ -19,38 +19,50 @@ from samebits import _qmc as qmc
 
 def main():
     args = parse_arguments()
+    vmc_scalars, scalars, checkpoint = (
+        Path(f"{args.out}.{end}")
+        for end in ("s000.scalar.dat", "s001.scalar.dat", "checkpoint.json")
+    )
+    if checkpoint.exists() and not (args.resume or args.overwrite):
+        raise ValueError(
+            f"{checkpoint} holds an earlier run. Continue it with --resume, choose another --out, "
+            "or replace it with --overwrite."
+        )
     xp = importlib.import_module("cupy" if args.gpu else "numpy")
     if args.system == "water":
+        qmc.check_writable(vmc_scalars)
         kernel = qmc.WaterKernel(xp.asarray)
         if args.fault_above is not None:
             kernel = qmc.with_fault(kernel, args.fault_above)
-        run_vmc(qmc.Water(xp, kernel), args)
+        run_vmc(qmc.Water(xp, kernel), vmc_scalars, args)
         return
 
+    qmc.check_writable(scalars, checkpoint, *[] if args.resume else [vmc_scalars])
     system = qmc.helium(xp) if args.system == "helium" else qmc.hydrogen_molecule(xp)
-    checkpoint, scalars = Path(f"{args.out}.checkpoint.json"), Path(f"{args.out}.s001.scalar.dat")
     if args.resume:
         dmc = qmc.Diffusion.resume(system, checkpoint)
+        if dmc.blocks:  # the run may have been stopped between its two files
+            qmc.write_scalars(scalars, dmc.blocks)
     else:
-        dmc = qmc.Diffusion.start(system, run_vmc(system, args), args.time_step, args.steps)
+        walkers = run_vmc(system, vmc_scalars, args)
+        dmc = qmc.Diffusion.start(system, walkers, args.time_step, args.steps)
     while len(dmc.blocks) < args.blocks:
         dmc.run_block()
-        qmc.write_scalars(scalars, dmc.blocks)
         dmc.save(checkpoint)
-    report("DMC", scalars)
+        qmc.write_scalars(scalars, dmc.blocks)
+    report("DMC", dmc.blocks, scalars)
 
 
-def run_vmc(system, args):
+def run_vmc(system, scalars, args):
     walkers = qmc.first_walkers(system, args.walkers, args.seed)
     walkers, blocks = qmc.vmc(system, walkers, args.vmc_blocks, args.steps)
-    scalars = Path(f"{args.out}.s000.scalar.dat")
     qmc.write_scalars(scalars, blocks)
-    report("VMC", scalars)
+    report("VMC", blocks, scalars)
     return walkers
 
 
-def report(method, path):
-    energies = sb.montecarlo.read(path)["LocalEnergy"]
+def report(method, blocks, path):
+    energies = [block["LocalEnergy"] for block in blocks]
     energy, digest = sb.montecarlo.estimate(energies), sb.fingerprint(energies)[:16]
     print(f"{method}  {energy.mean:.4f} +- {energy.error:.4f} Ha  fingerprint {digest}  {path}")
 
@@ -70,6 +82,7 @@ def parse_arguments():
     add("--blocks", type=int, default=200, help="of DMC, in all (%(default)s)")
     add("--time-step", type=float, default=0.02, help="of DMC (%(default)s)")
     add("--resume", action="store_true", help="continue DMC, with the checkpoint's settings")
+    add("--overwrite", action="store_true", help="start afresh, though --out has a checkpoint")
     add("--fault-above", type=int, metavar="N", help="for water: break a term above N walkers")
     args = parser.parse_args()
     for name in ("walkers", "steps", "vmc_blocks", "blocks", "time_step"):
@@ -77,6 +90,10 @@ def parse_arguments():
             parser.error(f"--{name.replace('_', '-')} must be positive")
     if args.resume if args.system == "water" else args.fault_above is not None:
         parser.error("--resume is for helium and h2, and --fault-above for water")
+    if args.resume and args.overwrite:
+        parser.error("choose either --resume or --overwrite")
+    if not args.out.isprintable():
+        parser.error(f"--out {args.out!r} holds a control character")
     return args
 
 

@@ -1,6 +1,8 @@
 """Comparing samebits with the oracle. These compare raw bits, so NaN payloads count too."""
 
+import contextlib
 import hashlib
+import resource
 
 import numpy as np
 import oracle
@@ -61,3 +63,14 @@ def check(place, operation, *inputs, **options):
     for before, after in zip(inputs, placed, strict=True):
         assert_bits(after, before, f"an input of {context}")
     return result
+
+
+@contextlib.contextmanager
+def files_limited_to(size):
+    """Within the block, a write past this many bytes fails, as on a full disk."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)

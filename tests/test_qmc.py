@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from checks import files_limited_to
 from places import PLACES
 
 import samebits as sb
@@ -192,6 +193,50 @@ def test_bad_checkpoints_are_refused(tmp_path):
             qmc.Diffusion.resume(qmc.helium(), path)
 
 
+def places_in(node):
+    """Each container of a JSON value, with each of its first keys."""
+    keys = list(node) if isinstance(node, dict) else [0] * (isinstance(node, list) and bool(node))
+    for key in keys:
+        yield node, key
+        yield from places_in(node[key])
+
+
+def test_any_part_of_a_checkpoint_that_is_lost_or_spoilt_is_refused(tmp_path):
+    path, dmc = tmp_path / "checkpoint", start_dmc(qmc.helium(), count=3)
+    finish(dmc, blocks=1)
+    dmc.save(path)
+    text, lost = path.read_text(), object()
+    count = len(list(places_in(json.loads(text))))
+    for k, spoilt in itertools.product(range(count), (lost, None, "7", math.nan, [[]], 10**400)):
+        content = json.loads(text)
+        node, key = list(places_in(content))[k]
+        if spoilt is not lost:
+            node[key] = spoilt
+        elif node is not content["state"]["blocks"]:  # without a block, it is an earlier state
+            del node[key]
+        else:
+            continue
+        path.write_text(json.dumps(content))
+        with pytest.raises(ValueError, match=r"checkpoint is .*(damaged|another system|version)"):
+            qmc.Diffusion.resume(qmc.helium(), path)
+    for content in (b"", b"[" * 100_000, b"\xff\xfe\x00", b"[]"):
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match="damaged"):
+            qmc.Diffusion.resume(qmc.helium(), path)
+
+
+def test_a_failed_save_leaves_the_checkpoint_and_its_link_and_mode(tmp_path):
+    real, link, dmc = tmp_path / "real", tmp_path / "link", start_dmc(qmc.helium(), count=30)
+    real.touch(0o600)
+    link.symlink_to(real)
+    dmc.save(link)
+    before = real.read_bytes()
+    with files_limited_to(100), pytest.raises(OSError, match="link"):
+        dmc.save(link)
+    assert (real.read_bytes(), real.stat().st_mode & 0o777) == (before, 0o600)
+    assert (link.is_symlink(), sorted(tmp_path.iterdir())) == (True, [link, real])
+
+
 @pytest.mark.parametrize(("offset", "message"), [(100, "exploded"), (-100, "died out")])
 def test_a_population_out_of_control_is_an_error(offset, message):
     dmc = start_dmc(qmc.helium(), count=10)
@@ -233,6 +278,37 @@ def test_the_script_resumes_and_writes_files_that_lose_no_bit(script, xp):
     assert sb.montecarlo.read(files[0])["Kinetic"].tolist() == [row["Kinetic"] for row in blocks]
     with pytest.raises(SystemExit, match=r"missing\.checkpoint"):
         script("helium --out missing --resume")
+
+
+def test_the_script_replaces_a_checkpoint_only_when_asked(script):
+    options = "--walkers 20 --steps 3 --vmc-blocks 2 --blocks 2"
+    script(f"h2 {options}")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for system in ("h2", "helium", "water"):
+        with pytest.raises(SystemExit, match=r"earlier run.*--resume.*--overwrite"):
+            script(f"{system} {options} --seed 2")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+    Path("qmc.s001.scalar.dat").unlink()
+    script(f"h2 {options} --resume")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+    script(f"h2 {options} --seed 2 --overwrite")
+    assert json.loads(Path("qmc.checkpoint.json").read_text())["state"]["walkers"]["seed"] == 2
+
+
+def test_the_script_tests_its_files_before_the_work(script, monkeypatch):
+    monkeypatch.setattr(qmc, "first_walkers", lambda *_: pytest.fail("the work began"))
+    Path("folder.s001.scalar.dat").mkdir()
+    Path("tied.s001.scalar.dat").symlink_to("tied.checkpoint.json")
+    Path("cut.checkpoint.json").write_text('{"format": "samebits.qmc.checkpoint", "version": 1}')
+    for arguments, message in {
+        "water --out absent/run": "No such file.*absent/run",
+        "h2 --out folder": "is a folder",
+        "h2 --out tied": "are one",
+        "h2 --out cut --resume": "damaged",
+    }.items():
+        with pytest.raises(SystemExit, match=message):
+            script(arguments)
 
 
 def test_the_script_shows_a_fault_only_above_its_walker_count(script, xp):

@@ -14,9 +14,14 @@ from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.watching import watching
 from samebits._checker.watching.observer import Observer
-from samebits._cli.findings import Allow, Html, ReproducerFolder, check_writable, give_out
+from samebits._cli.destinations import check_destinations, is_standard_output, printing_beside
+from samebits._cli.findings import Allow, Html, ReproducerFolder, give_out
 from samebits._cli.output import JsonFlag
 from samebits._cli.script import Arguments, Script, run_script
+from samebits._outputs import is_stream
+from samebits._printable import printable
+
+_PAGE_START = b"<!doctype html"
 
 
 def check(
@@ -33,12 +38,16 @@ def check(
 ) -> None:
     """Run a PyTorch or JAX script, and say whether each operation's error is rounding or a bug."""
     script.open("rb").close()
-    check_writable(html)
+    # Any argument of the script, or the value in its --name=value, may be a file that it reads.
+    named = [part for text in arguments or () for part in (text, text.partition("=")[2])]
+    check_destinations({"--html": html}, [script, *named], as_json, reproducer)
+    _check_page_is_no_input(html)
     # The script may change its working directory.
     html, reproducer = (path and path.absolute() for path in (html, reproducer))
     observer = Observer(
         allowed_precisions(allow or ()), named_devices(device or None), batches=True
     )
+    given = sys.stdout
     with _output_to_standard_error() as output:
         with watching(observer):
             ending = _run(script, arguments)
@@ -49,9 +58,25 @@ def check(
                 Finding(Verdict.UNCHECKED, "the script", text, advice, gist=f"it {ending}")
             ]
             observer.note(f"The script {ending}. These are the findings up to then.")
-        with contextlib.redirect_stdout(output):
+        with contextlib.redirect_stdout(output), printing_beside([html]):
+            if is_standard_output(html) and output is not given:
+                html = Path(f"/dev/fd/{output.fileno()}")  # descriptor 1 has been diverted
             status = give_out(report_of(observer, unfinished), as_json, html, reproducer)
     raise typer.Exit(status)
+
+
+def _check_page_is_no_input(page: Path | None) -> None:
+    """The script may import or open any file, so only a page is replaced by a page."""
+    if not page or page.suffix.lower() in (".html", ".htm") or is_stream(page):
+        return
+    if page.is_file():
+        with page.open("rb") as earlier:
+            start = earlier.read(len(_PAGE_START)).lower()
+        if start not in (b"", _PAGE_START):
+            raise ValueError(
+                f"{printable(page)} exists and is no HTML page, so the script may need it. Give "
+                "--html another name."
+            )
 
 
 def _run(script: Path, arguments: list[str] | None) -> str | None:

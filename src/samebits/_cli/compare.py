@@ -9,9 +9,12 @@ from typing import Annotated, Any
 
 import typer
 
+from samebits._cli.destinations import check_destinations, printing_beside
 from samebits._cli.exits import COULD_NOT_JUDGE, FINDING
 from samebits._cli.output import JsonFlag, print_json
+from samebits._cli.plot_files import check_plot_format, save_plot
 from samebits._cli.progress import busy
+from samebits._printable import printable
 from samebits.montecarlo import ColumnComparison, Comparison, Estimate, Verdict, read
 from samebits.montecarlo._compare import compare_columns
 from samebits.montecarlo._pairs import paired, partners
@@ -46,21 +49,20 @@ def compare(
     The exit status is 0 if they agree, 1 if they differ, 2 for bad input and 3 if too short.
     """
     if plot is not None:
-        from samebits._cli.residual_plot import check_plot_format
-
         check_plot_format(plot)
+    check_destinations({"--plot": plot}, [a, b], as_json)
     with busy("Comparing"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        runs, labels = (read(a), read(b)), (str(a), str(b))
+        runs, labels = (read(a), read(b)), (printable(a), printable(b))
         result = compare_columns(runs, labels, equilibration, alpha, column or None, ignore or ())
     if plot is not None:
         from samebits._cli.trace_plot import draw_comparison
 
-        draw_comparison(result, paired(runs, partners(runs, labels)), labels).savefig(plot)
+        save_plot(draw_comparison(result, paired(runs, partners(runs, labels)), labels), plot)
 
     remarks = list(dict.fromkeys(str(warning.message) for warning in caught))
     for remark in remarks:
-        print(f"warning: {remark}", file=sys.stderr)
+        print(f"warning: {printable(remark)}", file=sys.stderr)
     first = next(iter(result.columns.values()))
     files = {"a": _about(a, first.a), "b": _about(b, first.b)}
     if as_json:
@@ -69,7 +71,8 @@ def compare(
         columns = {name: _figures(column) for name, column in result.columns.items()}
         print_json(report | files | {"warnings": remarks, "columns": columns})
     else:
-        _print_report(result, files)
+        with printing_beside([plot]):
+            _print_report(result, files)
     if result.verdict in _STATUSES:
         raise typer.Exit(_STATUSES[result.verdict])
 
@@ -87,7 +90,8 @@ def _figures(column: ColumnComparison) -> dict[str, Any]:
 
 def _print_report(result: Comparison, files: dict[str, dict[str, Any]]) -> None:
     for side, about in files.items():
-        print(side.upper(), " {file}: {rows:,} rows, {discarded:,} left out".format(**about))
+        line = " {file}: {rows:,} rows, {discarded:,} left out".format(**about)
+        print(side.upper(), printable(line))
     rows = [("column", "A", "B", "B - A", "sigmas", "")]
     for name, column in result.columns.items():
         if column.verdict is not None:
@@ -95,7 +99,7 @@ def _print_report(result: Comparison, files: dict[str, dict[str, Any]]) -> None:
             if column.verdict is Verdict.DIFFER:
                 remark += ": CULPRIT" if name in result.culprits else ": a total"
             figures = _with_error(column.a), _with_error(column.b), f"{column.difference:+.3g}"
-            rows.append((name, *figures, f"{column.sigma:.1f}", remark))
+            rows.append((printable(name), *figures, f"{column.sigma:.1f}", remark))
     widths = [max(map(len, cells)) for cells in zip(*rows, strict=True)]
     print()
     for name, *numbers, remark in rows:
@@ -104,7 +108,7 @@ def _print_report(result: Comparison, files: dict[str, dict[str, Any]]) -> None:
     print()
     lines = str(result).split("\n")
     if skipped := [name for name, column in result.columns.items() if column.verdict is None]:
-        lines.append(f"Not judged: {', '.join(skipped)}.")
+        lines.append(printable(f"Not judged: {', '.join(skipped)}."))
     for line in lines:
         print(textwrap.fill(line, _LINE_WIDTH, break_long_words=False, break_on_hyphens=False))
 

@@ -8,6 +8,7 @@ from typing import ParamSpec
 import typer
 
 from samebits._errors import DeviceError, UnsupportedOperation
+from samebits._printable import printable, printable_lines
 
 FINDING = 1
 BAD_INPUT = 2
@@ -24,12 +25,13 @@ def reporting_bad_input(command: Callable[_Parameters, None]) -> Callable[_Param
         except BrokenPipeError:
             raise  # the reader has left, and Typer ends quietly
         except OSError as error:
-            message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            named = error.filename and f"{printable(error.filename)}: {error.strerror}."
+            message = named or str(error)
         except MemoryError:
             message = "there is not enough memory for this problem."
         except (ValueError, DeviceError, UnsupportedOperation) as error:
             message = str(error)
-        print(f"error: {message}", file=sys.stderr)
+        print(f"error: {printable_lines(message)}", file=sys.stderr)
         raise typer.Exit(BAD_INPUT)
 
     return run

@@ -11,10 +11,12 @@ from samebits._checker import judge as judging
 from samebits._checker.judging import bench
 from samebits._checker.reporting.report import concluded
 from samebits._checker.reporting.verdict import Verdict
-from samebits._cli.findings import Allow, Html, ReproducerFolder, check_writable, give_out
+from samebits._cli.destinations import check_destinations, printing_beside
+from samebits._cli.findings import Allow, Html, ReproducerFolder, give_out
 from samebits._cli.output import JsonFlag
 from samebits._dtypes import FLOAT64, resolve
 from samebits._ops.diff import diff
+from samebits._printable import printable
 from samebits.sparse._formats import is_sparse
 
 
@@ -51,13 +53,15 @@ def judge(
     as_json: JsonFlag = False,
 ) -> None:
     """Say whether saved results are right up to rounding, with no tolerance to choose."""
-    from samebits._io import read_array
+    from samebits._io import file_and_tensor, read_array
 
     if op not in judging.OPERATIONS:
         raise ValueError(
             f"{op!r} is not an operation. Choose from {', '.join(judging.OPERATIONS)}."
         )
-    check_writable(html)
+    named = [*operands, *result, *(pair.partition("=")[2] for pair in option or ())]
+    files = [file_and_tensor(name)[0] for name in named]
+    check_destinations({"--html": html}, files, as_json, reproducer)
     results = [_dense(read_array(name)) for name in result]
     parameters = inspect.signature(judging.OPERATIONS[op]).parameters
     options = {
@@ -89,7 +93,7 @@ def judge(
                 found, op, *arguments, accumulate=accumulate, allow=allow or (), **options
             )
             finding.operation, finding.file, finding.line, finding.via = (
-                f"{op} in {name}",
+                f"{op} in {printable(name)}",
                 None,
                 None,
                 None,
@@ -111,9 +115,9 @@ def judge(
             f"{result[0]} and {name} {'have different types' if difference.mismatches else alike}."
         ] = None
     counts = {verdict: sum(f.verdict is verdict for f in findings) for verdict in Verdict}
-    raise typer.Exit(
-        give_out(concluded([], counts, findings, notes=list(notes)), as_json, html, reproducer)
-    )
+    report = concluded([], counts, findings, notes=[printable(note) for note in notes])
+    with printing_beside([html]):
+        raise typer.Exit(give_out(report, as_json, html, reproducer))
 
 
 def _value(text: str) -> Any:

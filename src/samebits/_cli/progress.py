@@ -9,11 +9,14 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
+from samebits._printable import printable
 from samebits.linalg._monitor import monitored_by
 
 
 def busy(message: str) -> AbstractContextManager[object]:
-    return Console(stderr=True).status(Text(message)) if sys.stderr.isatty() else nullcontext()
+    if not sys.stderr.isatty():
+        return nullcontext()
+    return Console(stderr=True).status(Text(printable(message)))
 
 
 @contextmanager

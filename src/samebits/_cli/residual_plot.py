@@ -1,20 +1,12 @@
 """The picture that ``samebits solve --plot`` draws."""
 
-from pathlib import Path
-
 import numpy as np
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from samebits.linalg import SolveResult
 
 _MAX_MARKED_RESTARTS = 50  # more would hide the curve
-
-
-def check_plot_format(path: Path) -> None:
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes().keys() - {"pgf"}:
-        raise ValueError(f"{path}: cannot tell the picture's format. End it in .png, .svg or .pdf.")
 
 
 def draw_residuals(result: SolveResult, b_norm: float, title: str) -> Figure:

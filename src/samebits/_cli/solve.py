@@ -1,5 +1,6 @@
 """``samebits solve``: a linear system from files."""
 
+import io
 import textwrap
 import time
 from enum import StrEnum
@@ -12,11 +13,15 @@ from numpy.typing import NDArray
 
 from samebits import linalg
 from samebits._arrays import place, to_numpy
+from samebits._cli.destinations import check_destinations, printing_beside
 from samebits._cli.exits import FINDING
 from samebits._cli.output import JsonFlag, print_json
+from samebits._cli.plot_files import check_plot_format, save_plot
 from samebits._cli.progress import busy, solver_progress
 from samebits._ops.fingerprint import fingerprint
 from samebits._ops.scalars import norm
+from samebits._outputs import is_stream, write_whole
+from samebits._printable import printable
 from samebits.linalg._operators import ZeroDiagonalError
 from samebits.linalg._options import tolerance_option
 from samebits.sparse._prepared import prepare_on
@@ -84,7 +89,9 @@ def solve(
                 "--restart applies only to gmres. Add --method gmres, or leave it out."
             )
         options["restart"] = restart
-    _check_destinations(output, plot)
+    _check_formats(output, plot)
+    outputs = {"--output": output, "--plot": plot}
+    check_destinations(outputs, [matrix, rhs], as_json)
 
     with busy(f"Reading {matrix}"):
         a, b = _read_system(matrix, rhs)
@@ -95,8 +102,8 @@ def solve(
             result = getattr(linalg, method.value)(a_on_device, b_on_device, **options)
     except ZeroDiagonalError as error:
         raise ValueError(
-            f"{matrix}: the Jacobi preconditioner divides by the diagonal, which is zero in row "
-            f"{error.row + 1}. Use --precond none, with --method gmres or bicgstab."
+            f"{printable(matrix)}: the Jacobi preconditioner divides by the diagonal, which is "
+            f"zero in row {error.row + 1}. Use --precond none, with --method gmres or bicgstab."
         ) from None
     seconds = time.perf_counter() - start
 
@@ -119,30 +126,26 @@ def solve(
         "advice": result.advice,
     }
     if output is not None:
-        np.save(output, x)
+        np.save(saved := io.BytesIO(), x)
+        write_whole(output, saved.getvalue())
     if plot is not None:
-        _save_plot(plot, result, b_norm, f"{matrix.name}, {_method_text(report)}")
+        _save_plot(plot, result, b_norm, f"{printable(matrix.name)}, {_method_text(report)}")
     if as_json:
         print_json(report)
     else:
-        _print_summary(report)
+        with printing_beside(outputs.values()):
+            _print_summary(report | {"matrix": printable(matrix)})
     if result.status is not linalg.Status.CONVERGED:
         raise typer.Exit(FINDING)
 
 
-def _check_destinations(output: Path | None, plot: Path | None) -> None:
-    """Fail now rather than after a long solve."""
-    if output is not None and output.suffix != ".npy":
+def _check_formats(output: Path | None, plot: Path | None) -> None:
+    if output is not None and output.suffix != ".npy" and not is_stream(output):
         raise ValueError(
-            f"{output}: the solution is saved in NumPy's format. End the name in .npy."
+            f"{printable(output)}: the solution is saved in NumPy's format. End the name in .npy."
         )
     if plot is not None:
-        from samebits._cli.residual_plot import check_plot_format
-
         check_plot_format(plot)
-    for path in (output, plot):
-        if path is not None and not path.parent.is_dir():
-            raise ValueError(f"{path}: there is no folder {path.parent}. Create it first.")
 
 
 def _read_system(matrix: Path, rhs: Path | None) -> tuple[Any, NDArray[np.float64]]:
@@ -152,7 +155,9 @@ def _read_system(matrix: Path, rhs: Path | None) -> tuple[Any, NDArray[np.float6
     height, width = a.shape
     if height != width:
         hint = " If this is the right-hand side, pass it with --rhs." if width == 1 else ""
-        raise ValueError(f"{matrix}: the matrix must be square, but is {height} x {width}.{hint}")
+        raise ValueError(
+            f"{printable(matrix)}: the matrix must be square, but is {height} x {width}.{hint}"
+        )
     return a, np.ones(height) if rhs is None else read_vector(rhs, height)
 
 
@@ -160,7 +165,7 @@ def _save_plot(path: Path, result: linalg.SolveResult, b_norm: float, subject: s
     from samebits._cli.residual_plot import draw_residuals
 
     title = f"{subject}\n{result.status} after {result.iterations:,} iterations"
-    draw_residuals(result, b_norm, title).savefig(path)
+    save_plot(draw_residuals(result, b_norm, title), path)
 
 
 def _method_text(report: dict[str, Any]) -> str:

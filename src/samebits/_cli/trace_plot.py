@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
+from samebits._printable import printable
 from samebits.montecarlo import ColumnComparison, Comparison, Verdict
 from samebits.montecarlo._columns import Series
 from samebits.montecarlo._pairs import Pairs
@@ -36,7 +37,8 @@ def draw_comparison(result: Comparison, pairs: Pairs, labels: tuple[str, str]) -
     for k, name in enumerate(traced):
         axes = top.add_subplot(down, across, k + 1)
         _draw_traces(axes, result.columns[name], pairs[name], labels)
-        axes.set_title(name, size="medium", color=_CULPRIT if name in result.culprits else "black")
+        colour = _CULPRIT if name in result.culprits else "black"
+        axes.set_title(printable(name), size="medium", color=colour)
         if k >= len(traced) - across:
             axes.set_xlabel("row")
     top.legend(
@@ -101,7 +103,7 @@ def _draw_sigmas(axes: Axes, result: Comparison, names: list[str]) -> None:
     axes.set_xticks([0, *ticks, *(-tick for tick in ticks)])
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.set_xlim(-reach, reach)
-    axes.set_yticks(range(len(names)), names)
+    axes.set_yticks(range(len(names)), [printable(name) for name in names])
     axes.set_ylim(len(names) - 0.5, -0.5)
     verdicts = ["culprit" if n in result.culprits else result.columns[n].verdict for n in names]
     notes = [f"{c.sigma:.1f}, {verdict}" for c, verdict in zip(columns, verdicts, strict=True)]

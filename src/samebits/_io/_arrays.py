@@ -17,11 +17,17 @@ _SAFETENSORS_TYPES = {"BF16": "bfloat16", "BOOL": "bool"} | {
 }
 
 
+def file_and_tensor(name: str) -> tuple[str, str]:
+    """The two parts of FILE:TENSOR. The second is empty for a plain file's name."""
+    if os.path.exists(name) or ":" not in name:
+        return name, ""
+    path, _, tensor = name.rpartition(":")
+    return path, tensor
+
+
 def read_array(name: str) -> Any:
     """FILE:TENSOR picks from a .safetensors file. Text gives a float64 COO matrix."""
-    path, _, tensor = (
-        (name, "", "") if os.path.exists(name) or ":" not in name else name.rpartition(":")
-    )
+    path, tensor = file_and_tensor(name)
     with open(path, "rb") as stream:
         head = stream.read(9)
     if head[8:] == b"{" and head[4:8] == bytes(4):  # the length of a JSON header, and its start

@@ -12,6 +12,7 @@ from os import PathLike
 from typing import BinaryIO, cast
 
 from samebits._backends import default_float_mode
+from samebits._printable import printable
 
 FilePath = str | PathLike[str]
 
@@ -24,6 +25,9 @@ _MATRIX_FORMATS = "Matrix Market, .npy or .npz"
 
 class FileFormatError(ValueError):
     """A file cannot be read. The message names the file, the line if known, and the way out."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(printable(message))
 
 
 class Malformed(Exception):

@@ -11,7 +11,7 @@ Three habits give it the same bits on every device and at any walker count:
 
 from .dmc import Diffusion
 from .ewald import Ewald
-from .files import write_scalars
+from .files import check_writable, write_scalars
 from .two_electrons import helium, hydrogen_molecule
 from .vmc import Walkers, first_walkers, metropolis, vmc
 from .water import Water, WaterKernel, with_fault
@@ -22,6 +22,7 @@ __all__ = [
     "Walkers",
     "Water",
     "WaterKernel",
+    "check_writable",
     "first_walkers",
     "helium",
     "hydrogen_molecule",

@@ -7,19 +7,21 @@ and Lester (1982). Its error vanishes with the time step.
 
 import math
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import samebits as sb
 
-from .files import load_checkpoint, save_checkpoint
+from .files import damaged, load_checkpoint, save_checkpoint
 from .system import Array, Block, averages, total
 from .two_electrons import Trial, TwoElectrons
 from .vmc import Walkers
 
 _RELAXATION_TIME = 1.0  # in which the population returns to its target
 _MAX_GROWTH = 20  # of the population over its target
+_SAMPLER_COLUMNS = "BlockCPU", "AcceptRatio", "NumOfWalkers"  # which end each block
 
 
 @dataclass
@@ -122,11 +124,64 @@ class Diffusion:
     def resume(cls, system: TwoElectrons, path: Path) -> Self:
         """Carry on from `save`, on any device, as if the run had never stopped."""
         state = load_checkpoint(path)
+        if part := _bad_part(state):
+            raise damaged(path, f"its {part} cannot be right")
         if state["system"] != system.parameters:
             raise ValueError(f"{path} is a run of another system. Name another checkpoint.")
-        arrays = {name: system.xp.asarray(state["walkers"][name]) for name in ("positions", "ids")}
-        state.update(system=system, walkers=Walkers(**state["walkers"] | arrays))
+        xp, stored = system.xp, state["walkers"]
+        arrays = {
+            "positions": xp.asarray(stored["positions"], float),
+            "ids": xp.asarray(stored["ids"]),
+        }
+        terms = system.energies(arrays["positions"][:1])
+        names = [*averages(xp, terms, xp.ones(1)), *_SAMPLER_COLUMNS]
+        if not all(_has_keys(block, names) for block in state["blocks"]):
+            raise damaged(path, "a block has other columns than this system's")
+        blocks = [{name: block[name] for name in names} for block in state["blocks"]]
+        state.update(system=system, walkers=Walkers(**stored | arrays), blocks=blocks)
         return cls(**state)
+
+
+def _bad_part(state: Any) -> str | None:
+    """The first part of a stored state that no run could have written."""
+    if not _has_keys(state, [part.name for part in fields(Diffusion)]):
+        return "state"
+    if not _has_keys(walkers := state["walkers"], Walkers._fields):
+        return "walkers"
+    ids, blocks = walkers["ids"], state["blocks"]
+    if type(ids) is not list or not ids or not all(map(_is_whole, ids)) or len({*ids}) < len(ids):
+        return "ids"
+    sound = {
+        "system": type(state["system"]) is dict,
+        "positions": _is_finite(walkers["positions"], (len(ids), 2, 3)),
+        "seed": _is_whole(walkers["seed"], below=2**64),
+        "step": _is_whole(walkers["step"]),
+        "time_step": _is_finite(state["time_step"]) and state["time_step"] > 0,
+        "steps_per_block": _is_whole(state["steps_per_block"], least=1),
+        "target": _is_whole(state["target"], least=1),
+        "next_id": _is_whole(state["next_id"], least=max(ids) + 1),
+        "reference_energy": _is_finite(state["reference_energy"]),
+        "blocks": type(blocks) is list
+        and all(type(row) is dict and all(map(_is_finite, row.values())) for row in blocks),
+    }
+    return next((part for part, is_sound in sound.items() if not is_sound), None)
+
+
+def _has_keys(value: object, keys: Sequence[str]) -> bool:
+    return type(value) is dict and value.keys() == set(keys)
+
+
+def _is_whole(value: object, least: int = 0, below: int = 2**56) -> bool:
+    return type(value) is int and least <= value < below
+
+
+def _is_finite(value: object, shape: tuple[int, ...] = ()) -> bool:
+    """A number, or nested lists of them with this shape."""
+    if not shape:
+        return (type(value) is float and math.isfinite(value)) or _is_whole(value)
+    if type(value) is not list or len(value) != shape[0]:
+        return False
+    return all(_is_finite(item, shape[1:]) for item in value)
 
 
 def _squared_length(vectors: Array) -> Array:

@@ -2,12 +2,12 @@
 
 import dataclasses
 from os import PathLike
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from samebits._checker.reporting import wording
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
+from samebits._outputs import write_whole
 
 MOST_UNCHECKED = 0.05
 
@@ -101,7 +101,7 @@ def concluded(
 
 def _written(text: str, path: str | PathLike[str] | None) -> str:
     if path is not None:
-        Path(path).write_text(text, encoding="utf-8", errors="backslashreplace")
+        write_whole(path, text.encode(errors="backslashreplace"))
     return text
 
 

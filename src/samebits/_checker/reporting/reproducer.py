@@ -1,8 +1,11 @@
 """A script that shows one wrong result, and needs nothing of samebits."""
 
 import dataclasses
+import errno
+import io
 import itertools
 import math
+import os
 import platform
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +16,7 @@ import numpy as np
 from samebits._checker.judging import bench
 from samebits._checker.nests import is_dense, is_inexact, mapped_arrays, type_name
 from samebits._checker.reporting.finding import Element, Finding
+from samebits._outputs import write_whole
 from samebits.sparse._formats import is_sparse, parts_of
 
 _SCRIPT = '''\
@@ -155,11 +159,7 @@ class Reproducer:
                 f"There is no reproducer for {finding.operation}: its inputs were too large to "
                 "keep, or its call cannot be written out. Save them yourself, at its line."
             )
-        script, inputs = folder / "reproduce.py", folder / "inputs.npz"
-        if taken := next((path for path in (script, inputs) if path.exists()), None):
-            raise FileExistsError(
-                17, "It exists already. Name an empty folder for the reproducer", str(taken)
-            )
+        script, inputs = reproducer_files(folder)
         spelled = self.worst.right.partition(" ")[0]
         # Some room for another machine's rounding, but not enough for the wrong value.
         bound = min(2 * self.worst.bound, (self.worst.bound + self.worst.error) / 2)
@@ -178,9 +178,24 @@ class Reproducer:
         )
         folder.mkdir(parents=True, exist_ok=True)
         if self.call.saved:
-            np.savez_compressed(inputs, **self.call.saved)
-        script.write_text(text, encoding="utf-8")
+            np.savez_compressed(archive := io.BytesIO(), **self.call.saved)
+            write_whole(inputs, archive.getvalue())
+        try:
+            write_whole(script, text.encode())
+        except BaseException:
+            inputs.unlink(missing_ok=True)  # or it would bar the next attempt
+            raise
         return script
+
+
+def reproducer_files(folder: Path) -> tuple[Path, Path]:
+    """Where the script and its inputs go. Nothing may be there yet."""
+    files = folder / "reproduce.py", folder / "inputs.npz"
+    if taken := next(filter(os.path.lexists, files), None):
+        raise FileExistsError(
+            errno.EEXIST, "It exists already. Name an empty folder for the reproducer", str(taken)
+        )
+    return files
 
 
 @dataclasses.dataclass
