@@ -69,6 +69,8 @@ SPELLINGS = {
     "decimal commas in quotes": quote(EUROPEAN, ";").replace(";", ","),
     "quoted": quote(CSV, ","),
     "quoted names and spaces": quote(HEADER, ",").replace(",", " ") + "\n" + BODY.replace(",", " "),
+    "openmm": "#" + quote(HEADER, ",") + "\n" + BODY,
+    "openmm through a spreadsheet": CSV.replace("step", '"#""step"""'),
     "bom and crlf": "\ufeff" + CSV.replace("\n", "\r\n"),
     "cr": CSV.replace("\n", "\r"),
     "utf-16": CSV.replace(",", "\t").encode("utf-16"),
@@ -184,7 +186,7 @@ def test_doubts_are_warnings(file, content, message, names):
         (CSV + "3,1,1,1\n", 5, "expected 3 numbers"),
         (CSV + "3,1 Ha,1\n", 5, "'1 Ha' in column 'Energy'"),
         (CSV + "mean,-17,15\n", 5, "'mean' in column 'step'"),
-        (CSV + "#N/A,1,1\n", 5, "'#N/A' in column 'step'"),
+        (CSV + "#N/A,#N/A,1\n4,1,1\n", 5, "'#N/A' in column 'Energy'"),
         (CSV + '3,"1,1\n4,1,1\n', 5, "expected 3 numbers"),
         (DAT + "3 ****** 1\n", 5, "'******'"),
         (DAT + "3 1.0-100 1\n", 5, "'1.0-100'"),
@@ -307,8 +309,9 @@ def test_the_native_loop_agrees_with_python_after_any_change_of_a_character(deli
         outcomes = []
         for parse in (_rows.parse_rows, _rows.parse_row):
             try:
-                skipped = parse is _rows.parse_row and not has_cells(line)
-                outcomes.append(b"" if skipped else np.array(parse(line, 1, dialect)).tobytes())
+                skipped, faults = parse is _rows.parse_row and not has_cells(line), {}
+                numbers = b"" if skipped else np.array(parse(line, 1, dialect, faults)).tobytes()
+                outcomes.append((numbers, {name: str(fault) for name, fault in faults.items()}))
             except Malformed as fault:
                 outcomes.append(str(fault))
         assert outcomes[0] == outcomes[1], line

@@ -86,7 +86,7 @@ def read_rows(data, _):
                     cells = tuple(next(c for c in Cell if c.name[0] == x) for x in letters)
                     dialect = Dialect(delimiter.strip(" ") or None, mark == ",", letters, cells, 1)
                     assert has_cells(line), line
-                    expected = np.array(parse_row(line, 1, dialect))
+                    expected = np.array(parse_row(line, 1, dialect, {}))
                     sb.testing.assert_same_bits(np.frombuffer(numbers), expected)
 
 
@@ -125,6 +125,9 @@ TARGETS = {
         '"a" "b"\n"1" 1.5 2\n"2" 2.5 3\n',
         ",0,1\n0,1.5,2\n",
         "1,5\n2,5\n",
+        '#"Progress (%)","E","Time Remaining"\n0.5%,n/a,--\n1.0%,2.5,1:04\n',
+        '# c\n@ xaxis label "t"\n@TYPE xy\n@ s0 legend "E"\n0 1.5\n1 2.5\n&\n',
+        "LAMMPS (1)\nStep E\n0 1.5\nWARNING: w\nLoop time of 1\nStep P\n1 2\nERROR: e\n",
     ),
     "rows": (read_rows, CSV, 'a;"1,5";+2D-3\n9007199254740993 2.4703282292062328e-324\n1\t\tnan'),
     "mtx": (

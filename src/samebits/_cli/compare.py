@@ -15,7 +15,8 @@ from samebits._cli.output import JsonFlag, print_json
 from samebits._cli.plot_files import check_plot_format, save_plot
 from samebits._cli.progress import busy
 from samebits._printable import printable
-from samebits.montecarlo import ColumnComparison, Comparison, Estimate, Verdict, read
+from samebits.montecarlo import ColumnComparison, Comparison, Estimate, Verdict
+from samebits.montecarlo._columns import as_columns
 from samebits.montecarlo._compare import compare_columns
 from samebits.montecarlo._pairs import paired, partners
 
@@ -24,7 +25,12 @@ _STATUSES = {Verdict.DIFFER: FINDING, Verdict.INCONCLUSIVE: COULD_NOT_JUDGE}
 
 
 def compare(
-    a: Annotated[Path, typer.Argument(help="A run: scalar.dat, dmc.dat, CSV, TSV or .npy.")],
+    a: Annotated[
+        Path,
+        typer.Argument(
+            help="A run: a table such as CSV or scalar.dat, .npy, .xvg or a LAMMPS log."
+        ),
+    ],
     b: Annotated[Path, typer.Argument(help="The other run.")],
     equilibration: Annotated[
         int | None, typer.Option(min=0, help="Leading rows to leave out.", show_default="automatic")
@@ -53,7 +59,8 @@ def compare(
     check_destinations({"--plot": plot}, [a, b], as_json)
     with busy("Comparing"), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        runs, labels = (read(a), read(b)), (printable(a), printable(b))
+        labels = printable(a), printable(b)
+        runs = as_columns(a, labels[0]), as_columns(b, labels[1])
         result = compare_columns(runs, labels, equilibration, alpha, column or None, ignore or ())
     if plot is not None:
         from samebits._cli.trace_plot import draw_comparison
@@ -63,8 +70,8 @@ def compare(
     remarks = list(dict.fromkeys(str(warning.message) for warning in caught))
     for remark in remarks:
         print(f"warning: {printable(remark)}", file=sys.stderr)
-    first = next(iter(result.columns.values()))
-    files = {"a": _about(a, first.a), "b": _about(b, first.b)}
+    compared = result.columns.values()
+    files = {"a": _about(a, [c.a for c in compared]), "b": _about(b, [c.b for c in compared])}
     if as_json:
         fields = "verdict", "differing", "culprits", "suspects", "explanation", "notes", "alpha"
         report = {name: getattr(result, name) for name in fields}
@@ -77,7 +84,8 @@ def compare(
         raise typer.Exit(_STATUSES[result.verdict])
 
 
-def _about(path: Path, run: Estimate) -> dict[str, Any]:
+def _about(path: Path, columns: list[Estimate]) -> dict[str, Any]:
+    run = max(columns, key=lambda column: column.discarded + column.count)
     return {"file": str(path), "rows": run.discarded + run.count, "discarded": run.discarded}
 
 

@@ -15,6 +15,7 @@ from samebits._io._files import Malformed
 from samebits._io._text import quoted
 
 Warn = Callable[[str, int | None], None]  # a problem and its line
+Faults = dict[str, Malformed]  # by column, its first cell that gave no number
 
 _DELIMITERS = (";", "\t", ",", "|", None)  # None is any white space
 _NUMBER = re.compile(
@@ -40,6 +41,9 @@ _UNIT_OR_RULE = re.compile(
 _STARTS_WITH_A_DECIMAL = re.compile(r"\W{0,2}\d*[.,]\d")
 _CAPTION = re.compile(r"\s*((columns|fields)\s*:|(?-i:! *FIELDS)\s)", re.I)  # the last is PLUMED's
 _MISSING = ("na", "n/a", "null", "none", "-", "?")
+_GAP = re.compile(rf"|n/?a|n\.a\.|<na>|null|none|missing|[-\u2013\u2014?*#]+|{_FAILED_CELL}", re.I)
+_DURATION = re.compile(r"\d{1,9}(:\d\d){1,3}", re.ASCII)  # [[days:]hours:]minutes:seconds
+_SECONDS = (1, 60, 3600, 86400)
 _INDEX = re.compile(r"\W*index\s", re.I)  # as QMCPACK's headers start
 
 
@@ -98,7 +102,27 @@ def kind_of(cell: str) -> Cell:
     return Cell.NUMBER if _NUMBER.fullmatch(cell) else Cell.TEXT if cell else Cell.EMPTY
 
 
-def find_dialect(head: list[Line], warn: Warn) -> Dialect:
+def is_gap(cell: str) -> bool:
+    """Empty, or a mark that stands for a missing number."""
+    return bool(_GAP.fullmatch(cell))
+
+
+def undressed(cell: str, name: str) -> str:
+    """A plain number for OpenMM's percentages and durations, whose column's name gives the unit."""
+    if "%" in name and kind_of(bare := cell.removesuffix("%").rstrip()) is Cell.NUMBER:
+        return bare
+    if _DURATION.fullmatch(cell) and name.casefold() == "time remaining":
+        parts = zip(reversed(cell.split(":")), _SECONDS, strict=False)
+        return str(sum(int(count) * seconds for count, seconds in parts))
+    return cell
+
+
+def numbers_named(names: list[str], first_row: int) -> Dialect:
+    """For a program's own format, in which spaces part the numbers."""
+    return Dialect(None, False, names, (Cell.NUMBER,) * len(names), first_row)
+
+
+def find_dialect(head: list[Line], warn: Warn, faults: Faults) -> Dialect:
     lines = [Line(n, without_comment(text)) for n, text in head if has_cells(text)]
     shapes = [_shape(line.text) for line in lines]
     votes = Counter[tuple[str | None, tuple[Cell, ...]]]()
@@ -128,8 +152,8 @@ def find_dialect(head: list[Line], warn: Warn) -> Dialect:
     if delimiter == "," and _may_be_split_decimals(rows, has_header=bool(header)):
         warn("took each comma for the end of a cell, though some may mark decimals.", first_row)
     _check_no_rows_are_lost(above, warn)
+    cells = _with_other_columns(rows, delimiter, cells, names, faults)
     table = [Line(row.number, cell) for row in rows for cell in _numbers(row, delimiter, cells)]
-    cells = _with_text_columns(rows, delimiter, cells, names, warn)
     return Dialect(delimiter, _has_decimal_comma(table, delimiter, warn), names, cells, first_row)
 
 
@@ -174,7 +198,7 @@ def _is_spoilt_row(line: str, delimiter: str | None, cells: tuple[Cell, ...]) ->
 
 def _numbers(row: Line, delimiter: str | None, cells: tuple[Cell, ...]) -> list[str]:
     pairs = zip(split(row.text, delimiter), cells, strict=False)
-    return [cell for cell, kind in pairs if kind is Cell.NUMBER]
+    return [cell for cell, kind in pairs if kind is Cell.NUMBER and not is_gap(cell)]
 
 
 def _one_column_or_two(above: list[Line], row: Line) -> tuple[str | None, tuple[Cell, ...]]:
@@ -203,6 +227,9 @@ def _names(line: str, delimiter: str | None, cells: tuple[Cell, ...]) -> list[st
     if caption := _CAPTION.match(text):
         text = text[caption.end() :]
     ways = [split(text, delimiter)] if delimiter or len(cells) > 1 else [split(text, ";")]
+    if mark and '"' in mark[0] and len(resaved := split(line, delimiter)) > 1:
+        # A spreadsheet took the mark for a part of the first name, and put both in quotes.
+        ways.insert(0, [_COMMENT_MARK.sub("", resaved[0], count=1).strip(' "'), *resaved[1:]])
     if mark or delimiter in (None, "\t"):  # such headers are often typed in another way
         with_units = re.findall(r"\S+(?: [(\[]\S*[)\]])?", text)
         ways += [re.split(r"\s{2,}|\t", text.strip()), split(text, ","), with_units]
@@ -304,26 +331,35 @@ def _default_names(
     return ["" if kind is Cell.EMPTY else f"column{next(numbers)}" for kind in cells]
 
 
-def _with_text_columns(
-    rows: list[Line], delimiter: str | None, cells: tuple[Cell, ...], names: list[str], warn: Warn
+def _with_other_columns(
+    rows: list[Line],
+    delimiter: str | None,
+    cells: tuple[Cell, ...],
+    names: list[str],
+    faults: Faults,
 ) -> tuple[Cell, ...]:
-    """The cells, where a named column that is mostly empty may hold remarks."""
+    """The cells, where a named column that mostly lacks plain numbers holds a few, or remarks."""
     others = [k for k, kind in enumerate(cells) if kind is not Cell.NUMBER and names[k]]
     table = [fitted(split(row.text, delimiter), len(cells)) for row in rows] if others else []
     kinds = list(cells)
     for k in others:
-        column = [Line(row.number, found[k]) for row, found in zip(rows, table, strict=True)]
-        if any(_DRESSED_NUMBER.fullmatch(cell.text) for cell in column):
-            line, cell = next(cell for cell in column if kind_of(cell.text) is not Cell.NUMBER)
-            raise Malformed(not_a_number(cell, names[k]), line)
-        warn(f"left out column {names[k]!r}, which holds no numbers.", rows[0].number)
-        kinds[k] = Cell.TEXT
+        column = [
+            Line(row.number, undressed(found[k], names[k]))
+            for row, found in zip(rows, table, strict=True)
+            if not is_gap(found[k])
+        ]
+        words = [cell for cell in column if kind_of(cell.text) is not Cell.NUMBER]
+        kinds[k] = Cell.NUMBER if column and not words else Cell.TEXT
+        if words and any(_DRESSED_NUMBER.fullmatch(cell.text) for cell in column):
+            faults[names[k]] = Malformed(not_a_number(words[0].text, names[k]), words[0].number)
     return tuple(kinds)
 
 
 def not_a_number(cell: str, name: str) -> str:
     if not cell:
         return f"the cell in column {name!r} is empty. Fill it in, or delete the row."
+    if is_gap(cell):
+        return f"{quoted(cell)} in column {name!r} is not a number. Fill it in, or delete the row."
     return (
         f"{quoted(cell)} in column {name!r} is not a number. Write it without units or thousands "
         "separators and with the file's one decimal mark, or delete the row."

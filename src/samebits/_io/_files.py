@@ -37,6 +37,13 @@ class Malformed(Exception):
         super().__init__(problem)
         self.line = line
 
+    def in_file(self, path: FilePath) -> FileFormatError:
+        return FileFormatError(located(str(self), path, self.line))
+
+
+def located(problem: str, path: FilePath, line: int | None) -> str:
+    return printable(f"{path}, line {line}: {problem}" if line else f"{path}: {problem}")
+
 
 class Kind(Enum):
     NPY = auto()
@@ -58,8 +65,7 @@ def opened(path: FilePath, formats: str = _MATRIX_FORMATS) -> Iterator[tuple[Bin
                 stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
             yield cast(BinaryIO, stream), _kind(stream.peek(_HEAD_BYTES)[:_HEAD_BYTES], formats)
         except Malformed as fault:
-            place = f"{path}" if fault.line is None else f"{path}, line {fault.line}"
-            raise FileFormatError(f"{place}: {fault}") from None
+            raise fault.in_file(path) from None
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
             raise FileFormatError(
                 f"{path}: the compressed data is damaged or cut short ({error}). "

@@ -1,16 +1,21 @@
 """The rows of a table of text. A native loop takes the plain ones, and leaves the rest to this."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
 from samebits._io._dialect import (
     Cell,
     Dialect,
+    Faults,
     fitted,
     has_cells,
+    is_gap,
     kind_of,
     not_a_number,
     split,
+    undressed,
     without_comment,
 )
 from samebits._io._files import Malformed
@@ -20,7 +25,9 @@ from samebits._native import text_rows
 _TO_PYTHON = str.maketrans("d,\u2212", "e.-")
 
 
-def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.float64]:
+def parse_rows(
+    chunk: str, first_line: int, dialect: Dialect, faults: Faults
+) -> NDArray[np.float64]:
     """A row for each line of the table, and a column for each of its cells that is a number."""
     letters = "".join(kind.name[0] for kind in dialect.cells)
     width, mark = dialect.cells.count(Cell.NUMBER), "," if dialect.decimal_comma else "."
@@ -36,7 +43,7 @@ def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.floa
             _repeats_header(line, number, dialect)  # which refuses a header that has changed
             continue
         try:
-            rows.append(parse_row(line, number, dialect))
+            rows.append(parse_row(line, number, dialect, faults))
             places.append(ahead // width)
         except Malformed:
             if not _repeats_header(line, number, dialect):
@@ -44,25 +51,35 @@ def parse_rows(chunk: str, first_line: int, dialect: Dialect) -> NDArray[np.floa
     return np.insert(numbers, places, rows, axis=0) if rows else numbers
 
 
-def parse_row(line: str, number: int, dialect: Dialect) -> list[float]:
+def parse_row(line: str, number: int, dialect: Dialect, faults: Faults) -> list[float]:
+    """A gap gives NaN and joins `faults`, since it matters only if its column does.
+
+    Any other text in a number's place is refused, as the line may be no row at all.
+    """
     cells = split(without_comment(line), dialect.delimiter)
     if len(fitted(cells, len(dialect.cells))) > len(dialect.cells) or dialect.lacks_numbers(cells):
         raise _misplaced(line, number, dialect)
-    row = []
+    row, problems = [], {}
     for cell, kind, name in zip(cells, dialect.cells, dialect.names, strict=False):
         if kind is Cell.NUMBER:
-            if kind_of(cell) is not kind or ("." if dialect.decimal_comma else ",") in cell:
+            plain = undressed(cell, name)
+            if kind_of(plain) is kind and ("." if dialect.decimal_comma else ",") not in plain:
+                row.append(float(plain.lower().partition("(")[0].translate(_TO_PYTHON)))
+            elif is_gap(cell):
+                row.append(math.nan)
+                problems[name] = not_a_number(cell, name)
+            else:
                 raise Malformed(not_a_number(cell, name), number)
-            row.append(cell.lower().partition("(")[0].translate(_TO_PYTHON))
         elif kind is Cell.EMPTY and cell:
             raise _misplaced(line, number, dialect)
         elif kind_of(cell) is Cell.NUMBER and "n" not in cell.lower():  # not nan or inf
-            raise Malformed(
+            problems[name] = (
                 f"column {name!r} has the number {quoted(cell)} here, but none in its first rows. "
-                "Fill those in, or delete them or the column.",
-                number,
+                "Fill those in, or delete them or the column."
             )
-    return list(map(float, row))
+    for name in problems.keys() - faults.keys():
+        faults[name] = Malformed(problems[name], number)
+    return row
 
 
 def _repeats_header(line: str, number: int, dialect: Dialect) -> bool:

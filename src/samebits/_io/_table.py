@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,20 +13,24 @@ from numpy.typing import NDArray
 from samebits._io._dialect import (
     Cell,
     Dialect,
+    Faults,
     Line,
     Warn,
     check_distinct,
     find_dialect,
     has_cells,
+    is_gap,
     split,
     without_comment,
 )
-from samebits._io._files import FilePath, Kind, Malformed, opened
+from samebits._io._files import FileFormatError, FilePath, Kind, Malformed, located, opened
+from samebits._io._lammps import is_lammps_log, read_lammps_log
 from samebits._io._npy import read_npy
 from samebits._io._rows import parse_row, parse_rows
 from samebits._io._text import TextReader, quoted
+from samebits._io._xvg import Xvg, is_directive, is_xvg
 
-Table = dict[str, NDArray[np.float64]]
+Columns = dict[str, NDArray[np.float64]]
 
 MAX_UNNAMED_COLUMNS = 32  # in a table of fewer rows
 _HEAD_ROWS = 200
@@ -35,27 +39,43 @@ _ROWS_FOR_A_FORMAT = 8  # fewer may share their count of decimals by chance
 _FORMATS = "CSV or .npy"
 
 
+class Table(NamedTuple):
+    columns: Columns  # of one length, with NaN where there is no number
+    faults: dict[str, FileFormatError]  # by column, to be raised if that column is needed
+    printed: dict[str, NDArray[np.bool_]]  # the rows of each column that only some stages print
+    left_out: list[str]  # the columns that hold no numbers
+
+
 def read_table(path: FilePath) -> Table:
-    """Read QMCPACK's .dat files, CSV, TSV or .npy. Whatever is left out gets a warning."""
-    remarks = []
+    """Read a table of text, .npy, .xvg or a LAMMPS log. Whatever is left out gets a warning."""
+    remarks, faults = [], Faults()
+    printed: dict[str, NDArray[np.bool_]] = {}
+    left_out: list[str] = []
 
     def warn(problem: str, line: int | None) -> None:
-        remarks.append(f"{path}, line {line}: {problem}" if line else f"{path}: {problem}")
+        remarks.append(located(problem, path, line))
 
     with opened(path, _FORMATS) as (stream, kind):
         if kind is Kind.NPZ:
             raise Malformed(f"this is a zip archive, like .npz or .xlsx. Save it as {_FORMATS}.")
         if kind is Kind.NPY:
-            table = _columns_of(read_npy(stream), warn)
+            columns = _columns_of(read_npy(stream), warn)
         else:
             with closing(TextReader(stream)) as text:
-                table = _read_text(text, warn)
+                head = _head_of(text)
+                if is_lammps_log(head):
+                    columns, printed = read_lammps_log(head, text, warn)
+                else:
+                    columns, left_out = _read_text(head, text, warn, faults)
     for remark in remarks:
-        warnings.warn(remark, stacklevel=3)
-    return table
+        warnings.warn(remark, stacklevel=4)
+    in_order = sorted(faults, key=lambda name: faults[name].line or 0)
+    return Table(
+        columns, {name: faults[name].in_file(path) for name in in_order}, printed, left_out
+    )
 
 
-def _columns_of(array: NDArray[Any], warn: Warn) -> Table:
+def _columns_of(array: NDArray[Any], warn: Warn) -> Columns:
     if array.size == 0 or not 1 <= array.ndim <= (1 if array.dtype.names else 2):
         raise Malformed(f"the array has shape {array.shape}. Save a row for each block.")
     if array.ndim == 2:
@@ -80,28 +100,49 @@ def _check_not_transposed(rows: int, columns: int, line: int | None, warn: Warn)
         warn(f"{doubt} Each row was taken as a block.", line)
 
 
-def _read_text(text: TextReader, warn: Warn) -> Table:
+def _head_of(text: TextReader) -> list[Line]:
     head: list[Line] = []
     rows = 0
     while rows < _HEAD_ROWS and (line := text.next_line()):
         if head and _continues_a_name(head[-1].text, line):
             line = f"{head.pop().text.rstrip()} {line}"
         head.append(Line(text.line_number, line))
-        rows += has_cells(line)
-    dialect = find_dialect(head, warn)
+        rows += has_cells(line) and not is_directive(line)
+    return head
 
+
+def _read_text(
+    head: list[Line], text: TextReader, warn: Warn, faults: Faults
+) -> tuple[Columns, list[str]]:
+    xvg = Xvg(head, warn) if is_xvg(head) else None
+    dialect = xvg.dialect if xvg else find_dialect(head, warn, faults)
     body = dict(line for line in head if line.number >= dialect.first_row)
     start = "".join(body.get(n, "\n") for n in range(dialect.first_row, head[-1].number + 1))
-    chunks = itertools.chain([(dialect.first_row, start)], text.chunks())
+    chunks: Iterator[tuple[int, str]] = itertools.chain([(dialect.first_row, start)], text.chunks())
+    if xvg:
+        chunks = xvg.without_directives(chunks)
+
     used = [k for k, kind in enumerate(dialect.cells) if kind is Cell.NUMBER]
     pieces: list[list[NDArray[np.float64]]] = [[] for _ in used]
     for first_line, chunk in _without_cut_line(chunks, dialect, warn):
-        for column, values in zip(pieces, parse_rows(chunk, first_line, dialect).T, strict=True):
+        rows = parse_rows(chunk, first_line, dialect, faults)
+        for column, values in zip(pieces, rows.T, strict=True):
             column.append(values.copy())
-    if f"column{len(used)}" in dialect.names:
-        _check_not_transposed(sum(map(len, pieces[0])), len(used), dialect.first_row, warn)
+    count = sum(map(len, pieces[0]))
+    if f"column{len(used)}" in dialect.names and not xvg:
+        _check_not_transposed(count, len(used), dialect.first_row, warn)
     # Each column's pieces are freed as it is joined, so the table is never held twice.
-    return {dialect.names[k]: np.concatenate(pieces.pop(0)) for k in used}
+    columns = {
+        name: np.concatenate(pieces.pop(0)) if kind is Cell.NUMBER else np.full(count, np.nan)
+        for name, kind in zip(dialect.names, dialect.cells, strict=True)
+        if kind is Cell.NUMBER or name in faults
+    }
+    left_out = [name for name in dialect.names if name and name not in columns]
+    for name in left_out:
+        warn(f"left out column {name!r}, which holds no numbers.", dialect.first_row)
+    if (first := dialect.names[used[0]]) in faults and np.isnan(columns[first][-1]):
+        warn(f"the last row has no {first!r}, so check that it is not a row of totals.", None)
+    return columns, left_out
 
 
 def _continues_a_name(first: str, second: str) -> bool:
@@ -146,6 +187,9 @@ def _is_shortened(last: str, recent: list[str], dialect: Dialect) -> bool | None
     if len(rows[-1]) > final + 1 or last[-1] in ' \t"' or last != without_comment(last):
         return False
     *cells, cell = (row[final].lstrip("+-") for row in rows if len(row) > final)
+    if is_gap(cell):  # nothing, or a bare sign, is what a cut leaves
+        return not cell and not any(map(is_gap, cells))
+    cells = [other for other in cells if not is_gap(other)]
     *tails, tail = (re.sub(r"[-+\d]", "0", x.lstrip("0123456789")) for x in (*cells, cell))
     is_fixed = len(set(tails)) == 1 and tails[0]
     if is_fixed and (len(tails) >= _ROWS_FOR_A_FORMAT or tails[0].strip(".,0") or tail == tails[0]):
@@ -162,6 +206,6 @@ def _lacks_its_exponent(last: str, recent: list[str]) -> bool:
 
 def _is_row(line: str, dialect: Dialect) -> bool:
     try:
-        return bool(parse_row(line, 0, dialect))
+        return bool(parse_row(line, 0, dialect, Faults()))
     except Malformed:
         return False

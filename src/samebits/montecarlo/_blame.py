@@ -21,7 +21,10 @@ _UNMOVED_LEVEL = 0.05
 
 
 class Blame:
-    """`runs` and `columns` hold the judged columns, without their warm-up."""
+    """`runs` and `columns` hold the judged columns, without their warm-up.
+
+    `runs` lacks those that have only some rows, which can be neither totals nor their terms.
+    """
 
     def __init__(
         self,
@@ -33,7 +36,7 @@ class Blame:
         self._runs, self._labels, self._columns, self._alpha = runs, labels, columns, alpha
         self._differing = {name for name, c in columns.items() if c.verdict is Verdict.DIFFER}
         self._constants = {n for n, c in columns.items() if is_constant(c.a) and is_constant(c.b)}
-        finite = [name for name, column in columns.items() if math.isfinite(column.error)]
+        finite = [name for name in runs[0] if math.isfinite(columns[name].error)]
         usable = [{name: run[name] for name in finite} for run in runs]
         self.totals = find_totals(usable, self._constants)
         self.notes: list[str] = []

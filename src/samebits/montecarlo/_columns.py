@@ -3,13 +3,14 @@
 import math
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from samebits import _arrays
+from samebits._printable import printable
 
 Series = NDArray[np.float64]
 
@@ -24,18 +25,35 @@ _BOOKKEEPING = re.compile(
     r"|(block|step|total|run|imaginary)?(cpu|gpu|wall|wallclock|elapsed)?"
     r"(cpu|wall|time|timing|elapsed|clock|duration|secs?|seconds)(s|sec|seconds|ms)?"
     r"|t(block|step|cpu|wall)|timestamp|timestep|date"
-    r"|n?(accept|reject)(ed|ance)?(ratio|rate)?|avgsentwalkers|trialenergy|diffeff|livingfraction)"
+    r"|(cpu|time|timeout)(left|remain|remaining)|remainingtime|elaplong|dt|nbuild|ndanger"
+    r"|(mean|avg)?n?(accept|reject)(ed|ance)?(ratio|rate|stat|prob)?|chain(id)?|draw"
+    r"|stepsize|treedepth|nleapfrog|diverg(ent|ing)"
+    r"|avgsentwalkers|trialenergy|diffeff|livingfraction)"
     rf"(per({_COUNTED}|sec|second))?"
+)
+# These need their punctuation: a speed may be physics, but not one in ns/day. Stan keeps the ending
+# __ for its sampler's own columns, of which only lp__ belongs to the model.
+_MARKED_BOOKKEEPING = re.compile(
+    r"(?!lp__$).*[^_]__|[st]/cpu|(progress|done|completed?)\W*%\W*"
+    r"|((speed|performance|throughput)\W*)?"
+    r"(([munpf]s|tau)\W?(/|per)\W?(day|d|h|hour)|(hours?|h)/ns"
+    r"|((time)?steps?|it|iter|iterations|samples|sweeps)/(s|sec|second))\W*"
 )
 
 
 class Columns(dict[str, Series]):
     """Series of one length, in the file's order. Looking one up ignores case."""
 
+    def __init__(self, *series: Any) -> None:
+        super().__init__(*series)
+        self.faults: dict[str, Exception] = {}  # of columns that have NaN for what is no number
+        self.printed: dict[str, NDArray[np.bool_]] = {}  # the rows of those that only some have
+        self.left_out: list[str] = []  # the file's columns that hold no numbers
+
     def __missing__(self, name: str) -> Series:
         found = self.spelling(name)
         if found is None:
-            raise KeyError(f"there is no column {name!r}. Choose from: {', '.join(self)}.")
+            raise KeyError(f"there is no column {name!r}. Choose from: {self.choices}.")
         return self[found]
 
     def spelling(self, name: str) -> str | None:
@@ -45,23 +63,55 @@ class Columns(dict[str, Series]):
     def rows(self) -> int:
         return len(next(iter(self.values())))
 
+    @property
+    def choices(self) -> str:
+        return printable(", ".join(self))
+
+    def series(self, name: str) -> Series:
+        """Without the rows of a stage that did not print this column."""
+        return self[name][self.printed[name]] if name in self.printed else self[name]
+
+    def row_of(self, name: str, place: int) -> int:
+        """Where an element of `series(name)` is. One past its end is one past the last row."""
+        if name not in self.printed:
+            return place
+        return int(np.append(np.flatnonzero(self.printed[name]), self.rows)[place])
+
+    def require(self, names: Collection[str]) -> None:
+        """Refuse the first of these columns that lacks a number."""
+        for name, fault in self.faults.items():
+            if name in names:
+                raise fault
+
 
 def read(path: str | os.PathLike[str]) -> Columns:
-    """The float64 columns of a QMCPACK scalar.dat or dmc.dat, CSV, TSV or .npy file, by name.
+    """The float64 columns of a table of text, a .npy or .xvg file or a LAMMPS log, by name.
 
     Columns without names are column1, column2 and so on. A last line that was cut off is dropped
-    with a warning; any other fault is a ValueError that names the file and the line.
+    with a warning, and a gap in a bookkeeping column is NaN. Any other fault is a ValueError that
+    names the file and the line.
     """
+    columns = _read_with_gaps(path)
+    columns.require([name for name in columns.faults if not is_bookkeeping(name, columns[name])])
+    return columns
+
+
+def _read_with_gaps(path: str | os.PathLike[str]) -> Columns:
     from samebits._io import read_table
 
-    return Columns(read_table(path))
+    table = read_table(path)
+    columns = Columns(table.columns)
+    columns.faults, columns.printed = dict(table.faults), table.printed
+    columns.left_out = table.left_out
+    return columns
 
 
 def as_columns(run: Any, label: str) -> Columns:
+    """A column that holds other things than numbers is refused later, if it is judged."""
     from samebits._io import MAX_UNNAMED_COLUMNS
 
     if isinstance(run, str | os.PathLike):
-        return read(run)
+        return _read_with_gaps(run)
     pairs: Iterable[tuple[Any, Any]]
     if hasattr(run, "keys") and getattr(run, "ndim", 2) == 2:  # a mapping or a data frame
         pairs = run.items()
@@ -79,12 +129,24 @@ def as_columns(run: Any, label: str) -> Columns:
     for name, values in pairs:
         if twin := columns.spelling(name):
             raise ValueError(f"{label} has both {twin!r} and {name!r}. Rename one of them.")
-        columns[str(name)] = as_series(values, f"column {name!r} of {label}")
+        try:
+            columns[str(name)] = as_series(values, f"column {name!r} of {label}")
+        except TypeError as fault:
+            if np.ndim(values) != 1:
+                raise
+            columns[str(name)], columns.faults[str(name)] = np.full(len(values), np.nan), fault
     if not columns:
         raise ValueError(f"{label} has no columns. Pass a file's path, or series by name.")
     if len({len(values) for values in columns.values()}) > 1:
-        lengths = ", ".join(f"{name} {len(values):,}" for name, values in columns.items())
+        lengths = printable(", ".join(f"{name} {len(x):,}" for name, x in columns.items()))
         raise ValueError(f"the columns of {label} differ in length ({lengths}). Trim them to one.")
+    if isinstance(run, Columns):  # from `read`, and perhaps cut or changed since
+        columns.left_out = run.left_out
+        columns.printed = {
+            name: rows
+            for name, rows in run.printed.items()
+            if name in run and len(rows) == columns.rows and np.isnan(run[name][~rows]).all()
+        }
     return columns
 
 
@@ -112,8 +174,8 @@ def plain_name(name: str) -> str:
 
 
 def is_bookkeeping(name: str, *series: Series) -> bool:
-    """An index, timing, weight or count, or a setting of the sampler."""
-    if _BOOKKEEPING.fullmatch(plain_name(name)):
+    """An index, timing, speed, weight or count, or a setting or diagnostic of the sampler."""
+    if _BOOKKEEPING.fullmatch(plain_name(name)) or _MARKED_BOOKKEEPING.fullmatch(name.casefold()):
         return True
     steps = [_even_step(values) for values in series]
     is_shared_axis = len(steps) > 1 and math.isclose(*steps, rel_tol=_STEP_TOLERANCE)
@@ -122,9 +184,10 @@ def is_bookkeeping(name: str, *series: Series) -> bool:
 
 @np.errstate(all="ignore")
 def _even_step(values: Series) -> float:
-    """By how much the values rise from row to row, but for restarts. NaN if that varies."""
-    step = float(values[1] - values[0]) if len(values) >= _MIN_ROWS_TO_COUNT else 0
-    if not 0 < step < math.inf:
+    """By how much the values rise from row to row, but for restarts and gaps. NaN if it varies."""
+    steps = np.diff(values)
+    steps = steps[~np.isnan(steps)]
+    if len(steps) < max(_MIN_ROWS_TO_COUNT - 1, len(values) // 2) or not 0 < steps[0] < math.inf:
         return math.nan
-    is_even = abs(np.diff(values) - step) <= _STEP_TOLERANCE * step
-    return step if is_even.mean() >= _MIN_EVEN_SHARE else math.nan
+    is_even = abs(steps - steps[0]) <= _STEP_TOLERANCE * steps[0]
+    return float(steps[0]) if is_even.mean() >= _MIN_EVEN_SHARE else math.nan

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from samebits._printable import printable
 from samebits.montecarlo._blame import Blame
 from samebits.montecarlo._columns import Columns, Series, as_columns
 from samebits.montecarlo._estimate import Estimate, checked_equilibration, summarize, warm_up
 from samebits.montecarlo._excursions import find_excursion, on_excursions
-from samebits.montecarlo._pairs import Pairs, on_unpaired, paired, partners, spelled, to_judge
+from samebits.montecarlo._pairs import on_unpaired, paired, partners, spelled, to_judge
 from samebits.montecarlo._result import ColumnComparison, Comparison, Verdict, listed
 from samebits.montecarlo._significance import (
     Test,
@@ -66,33 +67,40 @@ def compare_columns(
     pairs, ignored = paired(runs, names), spelled(ignore, runs, names)
     judged = to_judge(pairs, None if chosen is None else spelled(chosen, runs, names), ignored)
     unpaired = [] if chosen is not None else on_unpaired(runs, labels, names, ignored)
+    runs[0].require(judged)
+    runs[1].require([names[name] for name in judged])
 
+    whole = [n for n in judged if n not in runs[0].printed and names[n] not in runs[1].printed]
     cuts = [
-        max(warm_up(pairs[name][side]) for name in judged)
-        if equilibration is None
-        else checked_equilibration(equilibration, runs[side].rows, labels[side])
-        for side in (0, 1)
+        _cuts(run, label, own, whole, equilibration)
+        for run, label, own in zip(runs, labels, ({n: n for n in names}, names), strict=True)
     ]
-    estimates = {n: (summarize(x, cuts[0]), summarize(y, cuts[1])) for n, (x, y) in pairs.items()}
+    estimates = {
+        n: (summarize(x, cuts[0][n]), summarize(y, cuts[1][n])) for n, (x, y) in pairs.items()
+    }
     equal_rows = {name: _equal_rows(*pairs[name]) for name in judged}
-    same = [name for name in judged if equal_rows[name] == runs[0].rows == runs[1].rows]
+    aligned = [name for name in judged if len(pairs[name][0]) == len(pairs[name][1])]
+    same = [name for name in aligned if equal_rows[name] == len(pairs[name][0])]
     witnesses = [name for name in same if _is_noisy(estimates[name][0])]  # of a shared path
-    tests = {n: test for n in judged if (test := _test(pairs[n], *estimates[n], bool(witnesses)))}
+    on_path = set(aligned if witnesses else ())
+    tests = {n: test for n in judged if (test := _test(pairs[n], *estimates[n], n in on_path))}
     levels = holm_levels(tests, alpha)
     results = {name: ColumnComparison(*estimates[name], None) for name in pairs}
-    kept = [{name: pairs[name][side][cuts[side] :] for name in judged} for side in (0, 1)]
-    noisy = [[kept[side][n] for n in judged if _is_noisy(estimates[n][side])] for side in (0, 1)]
+    kept = [{name: pairs[name][side][cuts[side][name] :] for name in whole} for side in (0, 1)]
+    noisy = [[kept[side][n] for n in whole if _is_noisy(estimates[n][side])] for side in (0, 1)]
     for name in judged:
         test, level = tests.get(name), levels.get(name, 0)
         results[name] = _judge(*estimates[name], test, level, name in same, noisy)
 
     # Along one path the warm-up is shared too, so only the caller's cut counts.
-    path_start = (0 if equilibration is None else cuts[0]) if witnesses else None
+    starts = {name: 0 if equilibration is None else cuts[0][name] for name in on_path}
     undecided = [n for n in judged if results[n].verdict in (Verdict.AGREE, Verdict.INCONCLUSIVE)]
     excursions = {
-        name: found
+        name: found._replace(
+            row=runs[found.side].row_of((name, names[name])[found.side], found.row)
+        )
         for name in undecided
-        if (found := find_excursion(pairs[name], estimates[name], labels, path_start))
+        if (found := find_excursion(pairs[name], estimates[name], labels, starts.get(name)))
     }
     for name, excursion in excursions.items():
         results[name] = dataclasses.replace(results[name], verdict=excursion.verdict)
@@ -107,7 +115,11 @@ def compare_columns(
     if unpaired:  # the runs cannot be called identical
         verdicts.add(Verdict.AGREE)
     worst_first = Verdict.DIFFER, Verdict.INCONCLUSIVE, Verdict.AGREE, Verdict.IDENTICAL
-    notes = _on_shared_path(equal_rows, same, witnesses) + _on_non_finite(pairs, judged, labels)
+    notes = on_excursions(excursions) + blame.notes
+    if len(same) < len(judged):
+        notes += _on_shared_path(min(runs[0].row_of(*one) for one in equal_rows.items()), witnesses)
+    for run, label, own in zip(runs, labels, (judged, [names[n] for n in judged]), strict=True):
+        notes += _on_missing_numbers(run, label, own)
     return Comparison(
         verdict=next(verdict for verdict in worst_first if verdict in verdicts),
         differing=[name for name in judged if results[name].verdict is Verdict.DIFFER],
@@ -115,12 +127,30 @@ def compare_columns(
         suspects=blame.suspects,
         columns=results,
         alpha=alpha,
-        notes=on_excursions(excursions) + blame.notes + notes + unpaired,
+        notes=[printable(note) for note in notes + unpaired],
     )
 
 
 def _label(run: Any, otherwise: str) -> str:
-    return str(run) if isinstance(run, str | os.PathLike) else otherwise
+    return printable(run) if isinstance(run, str | os.PathLike) else otherwise
+
+
+def _cuts(
+    run: Columns, label: str, names: dict[str, str], whole: list[str], equilibration: int | None
+) -> dict[str, int]:
+    """Each column's warm-up. It is the same for all that have every row, so totals stay sums."""
+    if equilibration is None:
+        cut = max((warm_up(run[names[name]]) for name in whole), default=0)
+    else:
+        cut = checked_equilibration(equilibration, run.rows, label)
+
+    def of_stage(name: str) -> int:
+        values = run.series(name)
+        if equilibration is None:
+            return warm_up(values)
+        return min(int(run.printed[name][:cut].sum()), len(values) - 1)
+
+    return {name: of_stage(own) if own in run.printed else cut for name, own in names.items()}
 
 
 def _equal_rows(x: Series, y: Series) -> int:
@@ -158,12 +188,10 @@ def _is_noisy(run: Estimate) -> bool:
     return run.std > 0 and not is_constant(run)
 
 
-def _on_shared_path(equal_rows: dict[str, int], same: list[str], witnesses: list[str]) -> list[str]:
-    if len(same) == len(equal_rows):
-        return []
+def _on_shared_path(equal_rows: int, witnesses: list[str]) -> list[str]:
     notes = []
-    if rows := min(equal_rows.values()):
-        notes.append(f"The runs are bit-identical through row {rows:,}, counting from 1.")
+    if equal_rows:
+        notes.append(f"The runs are bit-identical through row {equal_rows:,}, counting from 1.")
     if witnesses:
         notes.append(
             f"The runs took the same path, with the same bits in {listed(witnesses)}, so they "
@@ -172,11 +200,14 @@ def _on_shared_path(equal_rows: dict[str, int], same: list[str], witnesses: list
     return notes
 
 
-def _on_non_finite(pairs: Pairs, judged: list[str], labels: tuple[str, str]) -> list[str]:
+def _on_missing_numbers(run: Columns, label: str, judged: list[str]) -> list[str]:
     notes = []
-    for side, label in enumerate(labels):
-        finite = {name: np.isfinite(pairs[name][side]) for name in judged}
-        if bad := {name: int(rows.argmin()) for name, rows in finite.items() if not rows.all()}:
-            first = min(bad.values()) + 1
-            notes.append(f"NaN or infinity in {listed(list(bad))} of {label}, from row {first:,}.")
+    finite = {name: np.isfinite(run.series(name)) for name in judged}
+    if bad := {
+        n: run.row_of(n, int(rows.argmin())) for n, rows in finite.items() if not rows.all()
+    }:
+        first = min(bad.values()) + 1
+        notes.append(f"NaN or infinity in {listed(list(bad))} of {label}, from row {first:,}.")
+    if partial := [name for name in judged if name in run.printed]:
+        notes.append(f"Judged only on the stages of {label} that print it: {listed(partial)}.")
     return notes

@@ -20,6 +20,7 @@ class Excursion(NamedTuple):
     verdict: Verdict
     description: str
     row: int  # the first, from 0
+    side: int = 0  # the run whose row that is
 
 
 def find_excursion(
@@ -31,8 +32,8 @@ def find_excursion(
     """`path_start` is the first row to look at if the runs share one path, and None otherwise."""
     return (
         (None if path_start is None else _lapse(*pair, path_start))
-        or _outburst(pair[0], estimates[0], estimates[1], labels[0])
-        or _outburst(pair[1], estimates[1], estimates[0], labels[1])
+        or _outburst(pair[0], estimates[0], estimates[1], labels[0], side=0)
+        or _outburst(pair[1], estimates[1], estimates[0], labels[1], side=1)
     )
 
 
@@ -51,7 +52,9 @@ def usual_spread(values: Series) -> float:
     return _SIGMAS_PER_MEDIAN_DEVIATION * float(np.median(abs(values - np.median(values))))
 
 
-def _outburst(values: Series, run: Estimate, other: Estimate, label: str) -> Excursion | None:
+def _outburst(
+    values: Series, run: Estimate, other: Estimate, label: str, side: int
+) -> Excursion | None:
     """Rows that make a run far noisier than the other run, and than its own other rows."""
     if (
         min(run.count, other.count) < MIN_ROWS
@@ -66,10 +69,10 @@ def _outburst(values: Series, run: Estimate, other: Estimate, label: str) -> Exc
     first = run.discarded + int((abs(kept - np.median(kept)) > reach).argmax())
     if other.reliable and (abs(kept[-_LAST_ROWS:] - other.mean) > reach).all():
         return Excursion(
-            Verdict.DIFFER, f"Far outside the usual range at the end of {label}", first
+            Verdict.DIFFER, f"Far outside the usual range at the end of {label}", first, side
         )
     # A spike may be a fault, or the heavy tail that local energies have.
-    return Excursion(Verdict.INCONCLUSIVE, f"Spikes make most of the noise in {label}", first)
+    return Excursion(Verdict.INCONCLUSIVE, f"Spikes make most of the noise in {label}", first, side)
 
 
 def _lapse(x: Series, y: Series, start: int) -> Excursion | None:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from samebits._printable import printable
 from samebits.montecarlo._columns import Columns, Series, is_bookkeeping
 from samebits.montecarlo._result import listed
 
@@ -34,7 +35,7 @@ def partners(runs: Runs, labels: tuple[str, str]) -> dict[str, str]:
 
 
 def paired(runs: Runs, names: dict[str, str]) -> Pairs:
-    return {ours: (runs[0][ours], runs[1][theirs]) for ours, theirs in names.items()}
+    return {ours: (runs[0].series(ours), runs[1].series(theirs)) for ours, theirs in names.items()}
 
 
 def spelled(wanted: Iterable[str], runs: Runs, names: dict[str, str]) -> list[str]:
@@ -42,8 +43,11 @@ def spelled(wanted: Iterable[str], runs: Runs, names: dict[str, str]) -> list[st
     found, ours = [], {theirs: name for name, theirs in names.items()}
     for name in [wanted] if isinstance(wanted, str) else wanted:
         theirs = runs[1].spelling(name) or ""
-        if not (spelling := runs[0].spelling(name) or ours.get(theirs, theirs)):
-            raise ValueError(f"there is no column {name!r}. Choose from: {', '.join(runs[0])}.")
+        empty = next(
+            (n for r in runs for n in r.left_out if n.casefold() == str(name).casefold()), ""
+        )
+        if not (spelling := runs[0].spelling(name) or ours.get(theirs, theirs) or empty):
+            raise ValueError(f"there is no column {name!r}. Choose from: {runs[0].choices}.")
         found.append(spelling)
     return found
 
@@ -51,12 +55,15 @@ def spelled(wanted: Iterable[str], runs: Runs, names: dict[str, str]) -> list[st
 def to_judge(pairs: Pairs, chosen: list[str] | None, ignored: list[str]) -> list[str]:
     if chosen is None:
         chosen = [name for name, pair in pairs.items() if not is_bookkeeping(name, *pair)]
+    shared = printable(", ".join(pairs))
     if missing := [name for name in chosen if name not in pairs]:
-        raise ValueError(f"only one run has {listed(missing)}. Choose from: {', '.join(pairs)}.")
+        raise ValueError(
+            f"only one run has {listed(missing)}, or it holds no numbers. Choose from: {shared}."
+        )
     judged = [name for name in pairs if name in chosen and name not in ignored]
     if not judged:
         raise ValueError(
-            f"nothing is left to judge: the shared columns, {', '.join(pairs)}, are bookkeeping "
+            f"nothing is left to judge: the shared columns, {shared}, are bookkeeping "
             "or ignored. Name the ones to judge with columns= or --column."
         )
     return judged

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
+from samebits._printable import printable
 from samebits.montecarlo._estimate import Estimate
 
 _MAX_LISTED = 16
@@ -100,4 +101,5 @@ class Comparison:
 def listed(names: list[str], conjunction: str = "and") -> str:
     if len(names) > _MAX_LISTED:
         names = [*names[: _MAX_LISTED - 1], f"{len(names) - _MAX_LISTED + 1:,} more"]
-    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]
+    *others, last = map(printable, names)
+    return f"{', '.join(others)} {conjunction} {last}" if others else last

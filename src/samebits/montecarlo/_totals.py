@@ -4,6 +4,7 @@ The numbers decide, so any program's names will do. Names count only where a ter
 """
 
 import itertools
+import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -22,6 +23,9 @@ _CLEAR_LEAD = 9.0  # in chi-squared, over the runner-up: three sigmas
 _MISFIT_LEVEL = 1e-3
 _USUAL_TOTALS = ("localenergy", "total", "totalenergy", "etotal", "etot")
 _NO_TERMS = ("variance", "mpc", "kecorr")  # the last two are QMCPACK's finite-size corrections
+_NO_ENERGY = re.compile(
+    r"temp(erature)?|pres(s|sure)?|density|vol(ume)?|box(volume|[xyz]{1,2})|(p|pres|vir)[xyz]{2}"
+)
 
 
 def squared_column(name: str, names: Collection[str]) -> str | None:
@@ -36,7 +40,8 @@ def presumed_terms(name: str, names: Collection[str]) -> list[str]:
         outside |= {"localpotential", "kinetic"}
     elif plain_name(name) not in _USUAL_TOTALS:
         return []
-    return [n for n in names if plain_name(n) not in outside and not squared_column(n, names)]
+    energies = [n for n in names if not _NO_ENERGY.fullmatch(plain_name(n))]
+    return [n for n in energies if plain_name(n) not in outside and not squared_column(n, names)]
 
 
 def find_totals(runs: Sequence[Run], constants: Collection[str]) -> dict[str, list[str]]:
