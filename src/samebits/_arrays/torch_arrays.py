@@ -4,24 +4,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.autograd import forward_ad
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
 from samebits._backends import CPU, Backend
 from samebits._backends.cuda import backend_of
 from samebits._dtypes import BFLOAT16, BY_NAME, DType, unsupported
 from samebits._errors import UnsupportedOperation
+from samebits._frameworks.torch.tensors import is_traced, is_zero_tensor, raw_stream
 from samebits._jobs.layout import Shape
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items() if hasattr(torch, name)}
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
-
-_PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
-
-# The public way builds a Stream object, which takes longer than a kernel launch.
-_raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
-    lambda index: torch.cuda.current_stream(index).cuda_stream
-)
 
 
 def _dtype_of(tensor: Any) -> DType:
@@ -42,16 +35,7 @@ def refuse_recording(tensor: Any) -> None:
             "This tensor requires gradients, and this call of samebits has no derivative. "
             "Pass x.detach(), or call under torch.no_grad()."
         )
-    if (
-        torch._C._is_tracing()
-        or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-        or (torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_PROXY_MODE))
-        or (
-            forward_ad._current_level >= 0
-            and torch._C._is_fwd_grad_enabled()
-            and forward_ad.unpack_dual(tensor).tangent is not None
-        )
-    ):
+    if is_traced(tensor):
         raise UnsupportedOperation(
             "PyTorch cannot trace samebits, vmap it or differentiate it in forward mode. "
             "Call it on plain tensors, outside the transformation."
@@ -78,7 +62,7 @@ class TorchLibrary(AllocatingLibrary):
             array = array.resolve_neg()
         address, size = array.data_ptr(), dtype.size
         if not address and array.numel():
-            if array._is_zerotensor():  # as autograd makes them
+            if is_zero_tensor(array):  # as autograd makes them
                 return self.describe(array.clone())
             raise TypeError("This tensor has no memory of its own. Pass a plain tensor.")
         strides = tuple([stride * size for stride in array.stride()])
@@ -87,7 +71,7 @@ class TorchLibrary(AllocatingLibrary):
     def to_numpy(self, array: Any) -> HostArray:
         dtype = _dtype_of(array)
         host = array.detach().cpu().resolve_neg()
-        host = host.clone() if host._is_zerotensor() else host
+        host = host.clone() if is_zero_tensor(host) else host
         plain: HostArray = (host.view(torch.int16) if dtype is BFLOAT16 else host).numpy()
         return plain.view(dtype.numpy)
 
@@ -105,7 +89,7 @@ class TorchLibrary(AllocatingLibrary):
         return tensor, tensor.data_ptr()
 
     def stream(self, like: View) -> int:
-        return 0 if like.backend is CPU else int(_raw_stream(like.array.get_device()))
+        return 0 if like.backend is CPU else int(raw_stream(like.array.get_device()))
 
 
 TORCH = TorchLibrary()

@@ -6,9 +6,8 @@ import torch
 
 from samebits._derivatives.attach import Call
 from samebits._errors import UnsupportedOperation
-
-# Our formulas use only PyTorch's exact operators, and a mode would slow each of them.
-unwatched = torch._C._DisableTorchDispatch
+from samebits._frameworks.torch.state import unwatched
+from samebits._frameworks.torch.tensors import is_transforming, is_view
 
 
 def is_array(value: Any) -> bool:
@@ -24,7 +23,7 @@ class Samebits(torch.autograd.Function):  # type: ignore[misc]
     def forward(call: Call, *tensors: Any) -> Any:
         with unwatched():
             out = call.run(*tensors)
-        return out.detach() if out._is_view() else out  # or it could not be changed in place
+        return out.detach() if is_view(out) else out  # or it could not be changed in place
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
@@ -38,7 +37,7 @@ class Samebits(torch.autograd.Function):  # type: ignore[misc]
 
 
 def record(call: Call, tensors: list[Any]) -> Any:
-    if torch._C._are_functorch_transforms_active():
+    if is_transforming():
         raise UnsupportedOperation(
             "samebits does not work under torch.func's transformations. "
             "Use backward() or torch.autograd.grad."

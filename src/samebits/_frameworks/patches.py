@@ -1,31 +1,96 @@
-"""Attributes that are replaced while any check lasts, in whichever order the checks end."""
+"""Attributes that are replaced for a while, in whichever order those whiles end."""
 
-import collections
 import contextlib
+import dataclasses
+import functools
+import os
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from samebits._frameworks.imports import watch_imports
+
+Wrap = Callable[[Any], Any]
+
 _ABSENT = object()
-_lock = threading.Lock()
-_users: collections.Counter[tuple[int, str]] = collections.Counter()
-_originals: dict[tuple[int, str], Any] = {}
+
+
+@dataclasses.dataclass
+class _Attribute:
+    own: Any  # as it stood in its owner's __dict__
+    original: Any
+    wraps: list[Wrap]
+
+
+_lock = threading.RLock()
+_patched: dict[tuple[int, str], _Attribute] = {}
 
 
 @contextlib.contextmanager
-def patched(owner: Any, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
-    """Only the first of several overlapping checks calls `wrap`, on the attribute as it was."""
+def patched(owner: Any, name: str, wrap: Wrap) -> Iterator[None]:
+    """`wrap` makes the new attribute from the old. Overlapping patches stack, but of several whose
+    `wrap` is the same code, only the first applies.
+    """
     key = id(owner), name
     with _lock:
-        if not _users[key]:
-            _originals[key] = vars(owner).get(name, _ABSENT)
-            setattr(owner, name, wrap(getattr(owner, name)))
-        _users[key] += 1
+        if key not in _patched:
+            _patched[key] = _Attribute(vars(owner).get(name, _ABSENT), getattr(owner, name), [])
+        attribute = _patched[key]
+        attribute.wraps.append(wrap)
+        _apply(owner, name, attribute)
     try:
         yield
     finally:
         with _lock:
-            _users[key] -= 1
-            if not _users[key]:
-                original = _originals.pop(key)
-                delattr(owner, name) if original is _ABSENT else setattr(owner, name, original)
+            attribute.wraps.remove(wrap)
+            if attribute.wraps:
+                _apply(owner, name, attribute)
+            elif _patched.pop(key).own is _ABSENT:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, attribute.own)
+
+
+def _apply(owner: Any, name: str, attribute: _Attribute) -> None:
+    value, applied = attribute.original, set()
+    for wrap in attribute.wraps:
+        code = wrap.code if isinstance(wrap, around) else getattr(wrap, "func", wrap).__code__
+        if code not in applied:
+            applied.add(code)
+            value = wrap(value)
+    setattr(owner, name, value)
+
+
+class around:
+    """A `wrap` for functions. `outer` gets the original ahead of the caller's arguments."""
+
+    def __init__(self, outer: Callable[..., Any]) -> None:
+        self._outer, self.code = outer, getattr(outer, "func", outer).__code__
+
+    def __call__(self, original: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(original)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return self._outer(original, *args, **kwargs)
+
+        return call
+
+
+@contextlib.contextmanager
+def once_imported(
+    module: str, change: Callable[[Any], contextlib.AbstractContextManager[object]]
+) -> Iterator[None]:
+    """Holds `change(module)` from the time that the module is imported, if it ever is."""
+    with contextlib.ExitStack() as stack:
+        if sys.modules.get(module):
+            stack.enter_context(change(sys.modules[module]))
+        else:
+            stack.callback(
+                watch_imports((module,), lambda: stack.enter_context(change(sys.modules[module])))
+            )
+        yield
+
+
+os.register_at_fork(
+    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+)

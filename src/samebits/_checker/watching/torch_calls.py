@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import torch
 
 from samebits._checker.nests import leaves_of, mapped_arrays
-from samebits._derivatives.in_torch import unwatched
-from samebits._modes.torch_mode.dispatch import form_of
+from samebits._frameworks.torch.operators import form_of
+from samebits._frameworks.torch.state import unwatched
 
 # With the portable operators, these round nothing.
 _SELECTING_NAMES = """
@@ -20,6 +20,7 @@ _SELECTING_NAMES = """
     nextafter relu round softshrink_backward sort threshold threshold_backward topk unique_dim
     unique_consecutive upsample_nearest1d upsample_nearest2d upsample_nearest3d
     abs ceil floor neg sign trunc
+    adaptive_max_pool2d copysign isin max_pool2d_with_indices max_pool3d_with_indices sgn signbit
 """
 _SELECTING = frozenset(_SELECTING_NAMES.split())
 _SCATTERS = (

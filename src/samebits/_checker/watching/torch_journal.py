@@ -11,7 +11,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 
 from samebits._checker.nests import leaves_of
 from samebits._checker.watching.torch_calls import storage_of, written_by
-from samebits._derivatives.in_torch import unwatched
+from samebits._frameworks.torch.state import unwatched
 
 
 class Journal(TorchDispatchMode):  # type: ignore[misc]

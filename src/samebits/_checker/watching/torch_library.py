@@ -10,7 +10,7 @@ from torch.autograd import forward_ad
 
 from samebits._checker.reporting.reproducer import span_of
 from samebits._checker.watching.operation import Fill, Library, Operation
-from samebits._derivatives.in_torch import unwatched
+from samebits._frameworks.torch.state import unwatched
 
 
 @contextlib.contextmanager

@@ -27,10 +27,11 @@ from samebits._checker.watching.torch_calls import (
 )
 from samebits._checker.watching.torch_library import TORCH
 from samebits._checker.watching.torch_rules import ROWS, RULES
-from samebits._derivatives.in_torch import unwatched
 from samebits._frameworks.imports import watch_imports
 from samebits._frameworks.patches import patched
-from samebits._modes.torch_mode.dispatch import form_of
+from samebits._frameworks.torch.operators import form_of
+from samebits._frameworks.torch.state import unwatched
+from samebits._modes.torch_mode.dispatch import is_portable
 from samebits._modes.torch_mode.foreach import arguments_of_each
 
 MOST_NODES = 20_000  # of autograd, whose forward lines are remembered
@@ -94,7 +95,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
             return NotImplemented  # the subclass goes first, and its own operators come back here
         form = form_of(operator)
-        if form.composite and not form.portable:  # as in inference mode
+        if form.composite and not is_portable(operator):  # as in inference mode
             with self:
                 return operator._op_dk(_COMPOSITE, *args, **kwargs)
         if torch.is_grad_enabled():
@@ -106,7 +107,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         if site is OURS:
             return self._run_ours(operator, form.name, args, kwargs)
         self._follow_blanks(operator, form.name, args, kwargs, site)
-        moves = (form.portable and form.name != "_to_copy") or form.name in (
+        moves = (is_portable(operator) and form.name != "_to_copy") or form.name in (
             "_foreach_copy",
             "_foreach_zero",
         )

@@ -1,83 +1,111 @@
 """PyTorch under `reproducible`; docs/modes.md says what holds."""
 
 import contextlib
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from typing import Any
 
-import torch
-
+from samebits._frameworks.torch import captured, defaults, float_mode, graphs, loaders
+from samebits._frameworks.torch.versions import check_version
 from samebits._modes import session
+from samebits._modes.policy import Policy
 from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     activations,
     arithmetic,
+    autocast,
+    composites,
     indexing,
     losses,
     normalization,
+    optimizers,
     ordering,
     products,
     random,
     reductions,
     resampling,
     segments,
+    signs,
     sparse,
     spatial,
 )
-from samebits._modes.torch_mode.composites import overriding_composites
 from samebits._modes.torch_mode.foreach import FOREACH
-from samebits._modes.torch_mode.optimizers import foreach_by_default
-from samebits._modes.torch_mode.portable import PORTABLE
+from samebits._modes.torch_mode.interception import INTERCEPTION
+from samebits._modes.torch_mode.portable import PORTABLE, PORTABLE_ON_INTEGERS
+from samebits._modes.torch_mode.refusals import CUDA_GRAPHS, backward_pass, refuse
 from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, FUSED, SPARSE
-from samebits._modes.torch_mode.threads import cover_thread, start_covered
-
-__all__ = ["install", "operators"]
-
-
-def follow(default: object) -> None:
-    pass
-
-
-def replacement_registered(name: str) -> None:
-    pass
-
-
-@contextlib.contextmanager
-def entered(policy: object) -> Iterator[None]:
-    leave = cover_thread(session)
-    try:
-        yield
-    finally:
-        leave()
 
 
 def install() -> Callable[[], None]:
-    """The changes that hold for the whole process. Returns their undoing."""
+    """Turn the mode on in every thread, and return the call that turns it off."""
+    check_version()
+    graphs.surround_backward_passes(backward_pass)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(overriding_composites())
-        stack.enter_context(foreach_by_default())
-        # Its order of products follows the shapes, and whether it is installed.
-        stack.enter_context(torch.backends.opt_einsum.flags(enabled=False))
-        # Both would run whole layers in kernels that we never see.
-        stack.enter_context(torch.compiler.set_stance("force_eager"))
-        stack.callback(
-            torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled()
-        )
-        torch.backends.mha.set_fastpath_enabled(False)
-        start = threading.Thread.start
-        stack.callback(setattr, threading.Thread, "start", start)
-        threading.Thread.start = lambda self: start_covered(self, start)  # type: ignore[method-assign]
+        for callback in (graphs.label_last_results, autocast.forget_weights, _end_labels):
+            stack.callback(callback)
+        for change in (
+            defaults.one_set_of_defaults(),
+            defaults.on_clearing_autocast_cache(autocast.forget_weights),
+            graphs.watching_random_states(),
+            loaders.covering_workers(session.current_policy, _refuse_stock_batch),
+            captured.interpreting_torchscript(),
+            captured.before_inductor_runs(_refuse_inductor),
+            CUDA_GRAPHS.watching(_before_replay),
+            INTERCEPTION.installed(),
+        ):
+            stack.enter_context(change)
         return stack.pop_all().close
 
 
+def follow(default: Policy) -> None:
+    """Called in the thread that opens or closes a block."""
+    graphs.label_from_here(session.own_policy())
+    if not float_mode.is_default_mode():
+        INTERCEPTION.guard_portable_operators()
+
+
+def _end_labels() -> None:
+    graphs.label_from_here(None)
+
+
+def entered(policy: Policy) -> contextlib.AbstractContextManager[object]:
+    return contextlib.nullcontext()
+
+
+def replacement_registered(name: str) -> None:
+    INTERCEPTION.follow_replacements()
+
+
+def _refuse_stock_batch() -> None:
+    refuse(
+        "A batch from DataLoader workers that were started outside the block",
+        ("DataLoader",),
+        advice="Begin the loop over the loader inside the block.",
+    )
+
+
+def _refuse_inductor() -> None:
+    refuse(
+        "Code that Inductor has compiled ahead of time",
+        ("inductor",),
+        advice="Call the model that it was compiled from.",
+    )
+
+
+def _before_replay(uncovered: list[Any] | None) -> None:
+    if uncovered is None:
+        refuse(
+            "A CUDA graph that was captured outside the block",
+            ("CUDAGraph",),
+            advice="Capture it inside the block.",
+        )
+    for name, known_as in uncovered or ():
+        refuse(name, known_as)
+
+
 def operators() -> dict[str, list[str]]:
+    composite = (name.partition(".")[0] for name in COMPOSITES)
     return {
-        "replaced": sorted(
-            {
-                *DENSE,
-                *(name.partition(".")[0] for name in COMPOSITES),
-                *FOREACH,
-                *FUSED,
-            }
-        ),
+        "replaced": sorted({*DENSE, *composite, *FOREACH, *FUSED}),
         "replaced, for sparse tensors": sorted(SPARSE),
         "portable": sorted(PORTABLE),
+        "portable, on integers and Booleans": sorted(PORTABLE_ON_INTEGERS),
     }

@@ -211,15 +211,42 @@ def arange(*bounds: float, dtype: Any = None, device: Any = None, **_: Any) -> A
     return sb.convert(sb.fma(torch.arange(count, device=device).double(), step, start), real)
 
 
+def _spaced(start: float, end: float, steps: int, device: Any) -> Any:
+    """In float64. The first half count up from the start, and the others down from the end."""
+    if steps < 0:
+        raise RuntimeError(f"The number of steps must be non-negative, and is {steps}.")
+    k, last = torch.arange(steps, device=device).double(), max(steps - 1, 1)
+    step = (end - start) / last
+    return torch.where(2 * k < last, sb.fma(k, step, start), sb.fma(k - last, step, end))
+
+
 @replaces("linspace", integers_too=True)
 def linspace(
     start: Any, end: Any, steps: int, dtype: Any = None, device: Any = None, **_: Any
 ) -> Any:
-    if (real := _float_type(dtype, 1.0)) is None:
+    """For an integer type the ends are truncated first, and then each result."""
+    dtype = dtype or torch.get_default_dtype()
+    if dtype is torch.bool:
         return NotImplemented
-    k, last = torch.arange(steps, device=device).double(), max(steps - 1, 1)
-    start, end = float(start), float(end)
-    step = (end - start) / last
-    return sb.convert(
-        torch.where(2 * k < last, sb.fma(k, step, start), sb.fma(k - last, step, end)), real
-    )
+    if dtype.is_floating_point:
+        return sb.convert(_spaced(float(start), float(end), steps, device), dtype)
+    return _spaced(float(int(start)), float(int(end)), steps, device).to(dtype)
+
+
+@replaces("logspace", integers_too=True)
+def logspace(
+    start: Any,
+    end: Any,
+    steps: int,
+    base: float = 10.0,
+    dtype: Any = None,
+    device: Any = None,
+    **_: Any,
+) -> Any:
+    """The base to the powers that `linspace` gives in float64."""
+    dtype = dtype or torch.get_default_dtype()
+    if dtype is torch.bool:
+        return NotImplemented
+    start, end = (float(x if dtype.is_floating_point else int(x)) for x in (start, end))
+    powers = sb.pow(base, _spaced(start, end, steps, device))
+    return sb.convert(powers, dtype) if dtype.is_floating_point else powers.to(dtype)

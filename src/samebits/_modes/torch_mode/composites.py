@@ -1,17 +1,15 @@
-"""Operators that PyTorch takes apart differently by device or layout, before any mode sees them."""
+"""Operators that PyTorch takes apart differently by device or layout, before autograd sees them."""
 
-import contextlib
 import functools
 import math
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from samebits import nn
-from samebits._derivatives.in_torch import unwatched
-from samebits._modes.torch_mode.dispatch import active_mode, decomposed
+from samebits._frameworks.torch.operators import decomposed
+from samebits._frameworks.torch.state import unwatched
 from samebits._modes.torch_mode.random import next_generator
 from samebits._modes.torch_mode.tables import COMPOSITES
 
@@ -30,10 +28,12 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Any:
         or x.ndim == 0
         or x.layout is not torch.strided
         or weight.layout is not torch.strided
-        or (bias is not None and bias.ndim > 1)
     ):
         return decomposed(aten.linear.default, x, weight, bias)
     rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    if bias is not None and bias.ndim > 1:
+        same_for_all_rows = bias.numel() == bias.shape[-1]
+        bias = (bias if same_for_all_rows else bias.expand(*x.shape[:-1], -1)).flatten(0, -2)
     out = rows.mm(weight.t()) if bias is None else torch.addmm(bias, rows, weight.t())
     return aten._unsafe_view(out, (*x.shape[:-1], len(weight)))
 
@@ -156,27 +156,3 @@ def embedding_bag(
 
 
 COMPOSITES["embedding_bag.padding_idx"] = embedding_bag
-
-
-@contextlib.contextmanager
-def overriding_composites() -> Iterator[None]:
-    def call(name: str, *args: Any, **kwargs: Any) -> Any:
-        mode = active_mode()
-        session = mode and mode.session
-        if not session or any(getattr(x, "is_meta", False) for x in args):
-            packet, _, overload = name.partition(".")
-            return decomposed(
-                getattr(getattr(aten, packet), overload or "default"), *args, **kwargs
-            )
-        session.note_replaced()
-        return COMPOSITES[name](*args, **kwargs)
-
-    library = torch.library.Library("aten", "IMPL")
-    try:
-        for name in COMPOSITES:
-            for key in ("AutogradCPU", "AutogradCUDA"):
-                library.impl(name, functools.partial(call, name), key)
-        yield
-    finally:
-        if not sys.is_finalizing():
-            library._destroy()

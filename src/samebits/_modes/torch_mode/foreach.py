@@ -5,6 +5,9 @@ from typing import Any
 
 import torch
 
+from samebits._frameworks.torch.state import as_kernel
+from samebits._frameworks.torch.tensors import end_to_end, split_like
+
 REDUCING = ("max", "norm")
 POINTWISE = (
     "abs",
@@ -86,7 +89,7 @@ def arguments_of_each(name: str, args: Any) -> list[list[Any]]:
     return [[x[k] if _is_list(x) else x for x in args] for k in range(count)]
 
 
-def for_each(mode: Any, name: str, in_place: bool, args: Any, kwargs: Any) -> Any:
+def for_each(name: str, in_place: bool, args: Any, kwargs: Any) -> Any:
     name, args = name.removeprefix("_foreach_"), _with_listed_numbers(name, args)
     function, results = _on_one(name, in_place, kwargs), []
     lead = next(x for x in args if _is_list(x))
@@ -102,23 +105,17 @@ def for_each(mode: Any, name: str, in_place: bool, args: Any, kwargs: Any) -> An
     )
     for run in _runs(args, joins):
         if len(run) == 1:
-            with mode:
-                results.append(function(*(x[run.start] if _is_list(x) else x for x in args)))
+            results.append(function(*(x[run.start] if _is_list(x) else x for x in args)))
             continue
         part = slice(run.start, run.stop)
         joined = [
-            torch._C._nn.flatten_dense_tensors(x[part])
-            if _is_tensors(x)
-            else x[run.start]
-            if _is_list(x)
-            else x
+            end_to_end(x[part]) if _is_tensors(x) else x[run.start] if _is_list(x) else x
             for x in args
         ]
-        with mode:
-            result = function(*joined)
-        pieces = torch._C._nn.unflatten_dense_tensors(result, lead[part])
+        pieces = split_like(function(*joined), lead[part])
         if in_place:
-            torch._foreach_copy_(lead[part], pieces)
+            with as_kernel(stock=True):
+                torch._foreach_copy_(lead[part], pieces)
         else:
             results += pieces
     if not in_place:

@@ -1,26 +1,12 @@
-"""Makes optimisers take the same steps on every device."""
+"""Fused optimisers, which take the steps of the unfused ones."""
 
-import contextlib
 import functools
 import importlib
-from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from samebits._modes.torch_mode.tables import FUSED
-
-
-@contextlib.contextmanager
-def foreach_by_default() -> Iterator[None]:
-    """As on CUDA. Some optimisers' two implementations round differently."""
-    module: Any = importlib.import_module("torch.optim.optimizer")
-    stock = module._get_foreach_kernels_supported_devices
-    module._get_foreach_kernels_supported_devices = lambda: [*stock(), "cpu"]
-    try:
-        yield
-    finally:
-        module._get_foreach_kernels_supported_devices = stock
 
 
 def _fused_adam(

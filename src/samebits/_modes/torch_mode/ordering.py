@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from samebits._modes.torch_mode.tables import replaces
+from samebits._modes.torch_mode.tables import STOCK, replaces
 
 
 @replaces("sort", integers_too=True)
@@ -42,7 +42,37 @@ def median(x: Any, dim: int | None = None, keepdim: bool = False) -> Any:
     index = kth(x, ((x.shape[dim] if x.ndim else 1) + 1) // 2, dim, True)[1]
     nans = x.isnan()
     index = torch.where(nans.any(dim, True), nans.byte().argmax(dim, True), index)
+    return _picked(x, dim, index, keepdim)
+
+
+@replaces("nanmedian", integers_too=True)
+def median_of_numbers(x: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+    if dim is None:
+        return median_of_numbers(x.reshape(-1), 0)[0] if x.numel() else x.nanmedian()
+    if not x.ndim or not x.numel():
+        return STOCK
+    middle = ((x == x).sum(dim, True) - 1).clamp_min(0) // 2
+    return _picked(x, dim, sort(x, dim)[1].gather(dim, middle), keepdim)
+
+
+@replaces("mode", integers_too=True)
+def commonest(x: Any, dim: int = -1, keepdim: bool = False) -> Any:
+    """Of values that are equally common, the least. No NaN equals another."""
+    if not x.ndim or not x.numel():
+        return STOCK
+    values, order = sort(x.movedim(dim, -1))
+    places = torch.arange(x.shape[dim], device=x.device)
+    starts = torch.where(values != values.roll(1, -1), places, 0).cummax(-1).values
+    first = starts.gather(-1, (places - starts).argmax(-1, True))
+    return _picked(x, dim, order.gather(-1, first).movedim(-1, dim), keepdim)
+
+
+def _picked(x: Any, dim: int, index: Any, keepdim: bool) -> Any:
     return tuple(z if keepdim else z.squeeze(dim) for z in (x.gather(dim, index), index))
+
+
+# PyTorch finds the distinct values on the way, which is not portable by itself.
+replaces("isin", integers_too=True)(lambda *_, **__: STOCK)
 
 
 def _extreme(name: str, x: Any, *args: Any, **options: Any) -> Any:

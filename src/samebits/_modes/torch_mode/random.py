@@ -8,6 +8,9 @@ from typing import Any
 import torch
 
 from samebits import _derivatives as sb
+from samebits._errors import UnsupportedOperation
+from samebits._frameworks.torch.graphs import replays_stock_draws
+from samebits._frameworks.torch.state import is_capturing, unwatched
 from samebits._modes.torch_mode.pointwise import result_type, wide
 from samebits._modes.torch_mode.tables import replaces
 from samebits.random import Generator
@@ -36,8 +39,24 @@ def _seed_after(seed: int, calls: int) -> int:
     return drawn
 
 
+def _refuse_false_repeats() -> None:
+    """No policy lets these pass: they would be wrong, and not merely rounded otherwise."""
+    if replays_stock_draws():
+        raise UnsupportedOperation(
+            "This backward pass recomputes a checkpoint whose forward pass drew its random numbers "
+            "outside sb.reproducible(). It would draw others, and give a wrong gradient. Run the "
+            "forward pass inside the block too."
+        )
+    if is_capturing():
+        raise UnsupportedOperation(
+            "Under sb.reproducible(), a CUDA graph would draw the same random numbers at every "
+            "replay. Draw them outside the graph, and copy them into a tensor that it reads."
+        )
+
+
 def next_generator(source: Any, device: Any = None) -> Generator:
-    with torch._C._DisableTorchDispatch():
+    _refuse_false_repeats()
+    with unwatched():
         if source is None or source.device.type == "cpu":
             seed = _seed_from(source)
         else:

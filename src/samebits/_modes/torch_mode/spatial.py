@@ -99,6 +99,15 @@ def convolution_gradients(
     )
 
 
+def _max_pool(name: str, x: Any, *args: Any) -> Any:
+    """With channels last, CUDA gives the index 0 for a window that holds only -inf."""
+    return STOCK if x.is_contiguous() else getattr(aten, name)(x.contiguous(), *args)
+
+
+for _name in ("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_max_pool2d"):
+    replaces(_name, integers_too=True)(functools.partial(_max_pool, _name))
+
+
 def _max_pool_gradient(rank: int, g: Any, x: Any, *others: Any) -> Any:
     starts = numbered((*x.shape[:-rank], *[1] * rank), x) * math.prod(x.shape[-rank:])
     return added_at(x.new_zeros(x.shape), starts + others[-1], g)

@@ -14,6 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Replacement(NamedTuple):
     function: Callable[..., Any]
     integers_too: bool  # it is also called when no argument is a float
+    any_float: bool  # and when one is complex, or has 8 bits
 
 
 class Stock(NamedTuple):
@@ -30,10 +31,13 @@ COMPOSITES: dict[str, Callable[..., Any]] = {}  # these run above autograd, with
 
 
 def replaces(
-    *names: str, integers_too: bool = False, table: dict[str, Replacement] = DENSE
+    *names: str,
+    integers_too: bool = False,
+    any_float: bool = False,
+    table: dict[str, Replacement] = DENSE,
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        table.update(dict.fromkeys(names, Replacement(function, integers_too)))
+        table.update(dict.fromkeys(names, Replacement(function, integers_too, any_float)))
         return function
 
     return register

@@ -1,0 +1,1 @@
+"""Every use of PyTorch's private interface, and every patch of PyTorch."""

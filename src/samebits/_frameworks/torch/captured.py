@@ -1,0 +1,104 @@
+"""Code that runs without the dispatcher: TorchScript's fused kernels, CUDA graphs and Inductor."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from samebits._frameworks.patches import around, once_imported, patched
+
+# By module: the class and method that launch what Inductor has compiled.
+INDUCTOR = {
+    "torch._inductor.output_code": ("CompiledFxGraph", "__call__"),
+    "torch._inductor.package.package": ("AOTICompiledModel", "__call__"),
+    "torch.export.pt2_archive._package": ("AOTICompiledModel", "__call__"),
+}
+
+
+@contextlib.contextmanager
+def interpreting_torchscript() -> Iterator[None]:
+    """Its optimiser fuses kernels, merges products and has its own derivatives and autocast.
+
+    A function keeps its plan for good, so that is dropped at its first call here, and at the end.
+    """
+    planned: dict[object, Any] = {}
+
+    def call(original: Any, script: Any, *args: Any, **kwargs: Any) -> Any:
+        key = script.graph, torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")
+        with torch.jit.optimized_execution(False):
+            if key not in planned:
+                script._debug_flush_compilation_cache()
+                planned[key] = script
+            return original(script, *args, **kwargs)
+
+    fuses = torch._C._jit_texpr_fuser_enabled()
+    torch._C._jit_set_texpr_fuser_enabled(False)  # for what a script forks to other threads
+    try:
+        with (
+            patched(torch._C.ScriptFunction, "__call__", around(call)),
+            patched(torch._C.ScriptMethod, "__call__", around(call)),
+        ):
+            yield
+    finally:
+        torch._C._jit_set_texpr_fuser_enabled(fuses)
+        for script in planned.values():
+            script._debug_flush_compilation_cache()
+
+
+class CudaGraphs:
+    """Knows, for each graph captured in the mode, which of its operators ran as they are."""
+
+    def __init__(self) -> None:
+        self._capturing: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+        self._captured: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+
+    def note_uncovered(self, operator: Any) -> None:
+        for uncovered in self._capturing.values():
+            uncovered.append(operator)
+
+    @contextlib.contextmanager
+    def watching(self, before_replay: Callable[[list[Any] | None], None]) -> Iterator[None]:
+        """`before_replay` gets what was noted, or None for a graph captured outside the mode."""
+
+        def begin(original: Any, graph: Any, *args: Any, **kwargs: Any) -> None:
+            self._captured.pop(graph, None)
+            self._capturing[graph] = []
+            original(graph, *args, **kwargs)
+
+        def end(original: Any, graph: Any) -> None:
+            if (uncovered := self._capturing.pop(graph, None)) is not None:
+                self._captured[graph] = uncovered
+            original(graph)
+
+        def replay(original: Any, graph: Any) -> None:
+            before_replay(self._captured.get(graph))
+            original(graph)
+
+        with (
+            patched(torch.cuda.CUDAGraph, "capture_begin", around(begin)),
+            patched(torch.cuda.CUDAGraph, "capture_end", around(end)),
+            patched(torch.cuda.CUDAGraph, "replay", around(replay)),
+        ):
+            try:
+                yield
+            finally:
+                self._capturing.clear()
+
+
+@contextlib.contextmanager
+def before_inductor_runs(then: Callable[[], None]) -> Iterator[None]:
+    def launch(original: Any, *args: Any, **kwargs: Any) -> Any:
+        then()
+        return original(*args, **kwargs)
+
+    def change(module: Any) -> contextlib.AbstractContextManager[None]:
+        kind, method = INDUCTOR[module.__name__]
+        owner = getattr(module, kind, None)  # releases keep the class in different modules
+        return patched(owner, method, around(launch)) if owner else contextlib.nullcontext()
+
+    with contextlib.ExitStack() as stack:
+        for module in INDUCTOR:
+            stack.enter_context(once_imported(module, change))
+        yield

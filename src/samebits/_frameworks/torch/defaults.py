@@ -1,0 +1,67 @@
+"""Choices that PyTorch makes by device or by shape, set to one value while the mode is on."""
+
+import contextlib
+import importlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+import torch.backends.opt_einsum
+
+from samebits._frameworks.patches import around, once_imported, patched
+from samebits._frameworks.torch.state import unwatched
+
+
+@contextlib.contextmanager
+def one_set_of_defaults() -> Iterator[None]:
+    optimizer = importlib.import_module("torch.optim.optimizer")
+    with (
+        # As on CUDA. Some optimisers' two implementations round differently.
+        patched(
+            optimizer, "_get_foreach_kernels_supported_devices", around(lambda f: [*f(), "cpu"])
+        ),
+        patched(torch.autocast, "__init__", around(_with_cudas_autocast_type)),
+        patched(torch._tensor_str, "_str", around(_printed)),
+        # Its order of products follows the shapes, and whether it is installed.
+        torch.backends.opt_einsum.flags(enabled=False),
+        # Both would run whole layers in kernels that we never see.
+        _without_attention_fast_path(),
+        once_imported("torch._dynamo", _running_eagerly),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _running_eagerly(_: object) -> Iterator[None]:
+    with torch.compiler.set_stance("force_eager"):
+        yield
+
+
+@contextlib.contextmanager
+def _without_attention_fast_path() -> Iterator[None]:
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
+def _with_cudas_autocast_type(
+    initialise: Any, context: Any, device_type: str, dtype: Any = None, *args: Any, **kwargs: Any
+) -> None:
+    torch.autocast_increment_nesting()
+    if torch.autocast_decrement_nesting() == 0 and device_type == "cpu" and dtype is None:
+        dtype = torch.get_autocast_dtype("cuda")
+    initialise(context, device_type, dtype, *args, **kwargs)
+
+
+def _printed(to_text: Any, *args: Any, **kwargs: Any) -> Any:
+    with unwatched():
+        return to_text(*args, **kwargs)
+
+
+def on_clearing_autocast_cache(
+    then: Callable[[], None],
+) -> contextlib.AbstractContextManager[None]:
+    return patched(torch, "clear_autocast_cache", around(lambda clear: (clear(), then())[0]))

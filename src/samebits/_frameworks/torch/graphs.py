@@ -1,0 +1,116 @@
+"""Remembers which autograd graphs were built inside a block, for a backward pass that comes later.
+
+Autograd numbers each thread's nodes in order, so a thread's own blocks are ranges of numbers. That
+tells nothing to another thread, so the nodes of replaced operators are labelled as well.
+"""
+
+import bisect
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from samebits._frameworks.patches import around, patched
+from samebits._frameworks.torch.state import is_in_backward_pass
+
+_LABEL = "samebits"  # in a node's metadata, and on a saved random state
+
+
+class _Timeline(threading.local):
+    def __init__(self) -> None:
+        self.starts: list[int] = [0]
+        self.labels: list[Any] = [None]
+        self.replays_stock_draws = False
+
+
+_timeline = _Timeline()
+_latest: dict[int, tuple[Any, Any]] = {}  # by thread: a result that has no node yet, and its label
+_any_labelled = False
+
+
+def label_from_here(label: Any) -> None:
+    """This thread's next nodes have this label, or none."""
+    starts, labels, now = _timeline.starts, _timeline.labels, torch.autograd._get_sequence_nr()
+    if starts[-1] == now:
+        del starts[-1], labels[-1]
+    if not labels or labels[-1] != label:
+        starts.append(now)
+        labels.append(label)
+
+
+def label_result(result: Any, label: Any) -> None:
+    """A kernel's result gets its node only when the kernel has returned, so this lags by one."""
+    global _any_labelled
+    _any_labelled, thread = True, threading.get_ident()
+    _label(thread)
+    _latest[thread] = result, label
+
+
+def label_last_results() -> None:
+    for thread in list(_latest):
+        _label(thread)
+
+
+def _label(thread: int) -> None:
+    result, label = _latest.pop(thread, (None, None))
+    with contextlib.suppress(RuntimeError):  # a view that was changed in a way autograd forbids
+        if node := getattr(result, "grad_fn", None):
+            node.metadata[_LABEL] = label
+
+
+def label_behind(outputs: Any) -> Any:
+    """The label of some node in the graph of these tensors, or None."""
+    starts, labels = _timeline.starts, _timeline.labels
+    if not (_any_labelled or any(labels)):
+        return None
+    waiting = [x.grad_fn if isinstance(x, torch.Tensor) else x.node for x in outputs]
+    seen = {None}
+    while waiting:
+        if (node := waiting.pop()) not in seen and node.next_functions:
+            seen.add(node)
+            numbered = labels[bisect.bisect(starts, node._sequence_nr()) - 1]
+            if label := node.metadata.get(_LABEL) or numbered:
+                return label
+            waiting += [earlier for earlier, _ in node.next_functions]
+    return None
+
+
+@functools.cache
+def surround_backward_passes(
+    context: Callable[[Any], contextlib.AbstractContextManager[object]],
+) -> None:
+    """Each runs in `context(outputs)`. This patch is never undone: graphs outlive their block."""
+
+    def run(original: Any, outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        label_last_results()
+        with context(outputs):
+            return original(outputs, *args, **kwargs)
+
+    torch.autograd._engine_run_backward = around(run)(torch.autograd._engine_run_backward)
+
+
+@contextlib.contextmanager
+def watching_random_states() -> Iterator[None]:
+    """Checkpointing saves the random state in the forward pass, to draw the same numbers again."""
+
+    def save(original: Any) -> Any:
+        setattr(state := original(), _LABEL, True)
+        return state
+
+    def restore(original: Any, new_state: Any) -> None:
+        original(new_state)
+        _timeline.replays_stock_draws = is_in_backward_pass() and not hasattr(new_state, _LABEL)
+
+    with (
+        patched(torch, "get_rng_state", around(save)),
+        patched(torch, "set_rng_state", around(restore)),
+    ):
+        yield
+
+
+def replays_stock_draws() -> bool:
+    """Whether a backward pass is recomputing what first ran outside any block."""
+    return _timeline.replays_stock_draws and is_in_backward_pass()

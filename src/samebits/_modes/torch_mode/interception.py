@@ -1,0 +1,212 @@
+"""Gives a kernel to every operator that is not portable. The others never enter Python.
+
+The kernels stand on the dispatch key BackendSelect, which every call in every thread passes just
+before the device's own kernel. Composites stand on autograd's keys too, where they are taken apart.
+"""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from samebits._backends import default_float_mode
+from samebits._frameworks.torch import float_mode, opaque
+from samebits._frameworks.torch.kernels import (
+    Entry,
+    Kernel,
+    Kernels,
+    overriding,
+    watching_definitions,
+)
+from samebits._frameworks.torch.operators import (
+    Operator,
+    all_names,
+    decomposed,
+    form_of,
+    has_kernel,
+    is_composite,
+    is_defined,
+    is_generated,
+    operator_named,
+    run_on_backend,
+)
+from samebits._frameworks.torch.state import thread
+from samebits._modes import session
+from samebits._modes.policy import plain_name
+from samebits._modes.torch_mode import autocast, conversions
+from samebits._modes.torch_mode.custom import run_custom
+from samebits._modes.torch_mode.dispatch import dispatch, is_portable
+from samebits._modes.torch_mode.portable import FALSE_COMPOSITES, PORTABLE
+from samebits._modes.torch_mode.refusals import names_of, refuse, users_replacement
+from samebits._modes.torch_mode.tables import COMPOSITES
+
+BENEATH_AUTOGRAD = ("BackendSelect",)
+ABOVE_AUTOGRAD = ("AutogradCPU", "AutogradCUDA", *BENEATH_AUTOGRAD)  # the last, for inference mode
+
+# PyTorch's own namespaces, whose operators are refused without being tried.
+_NATIVE = frozenset(
+    """
+    _c10d_functional _c10d_functional_autograd _dtensor _native _quantized _test aten c10d inductor
+    mkl mkldnn mkldnn_prepacked onednn profiler quantization quantized sparse static_runtime
+    symm_mem
+    """.split()  # noqa: SIM905
+)
+_CALLING_ATEN = ("prims::", "debugprims::", "rngprims::")
+
+
+class Interception:
+    def __init__(self) -> None:
+        self._kernels: dict[str, Kernels] = {}  # by what they are for
+        self._custom: dict[str, tuple[str, ...]] = {}  # the keys that each stands on
+        self._lock = threading.RLock()
+
+    @contextlib.contextmanager
+    def installed(self) -> Iterator[None]:
+        try:
+            names = all_names()
+            self._set("native", filter(None, map(_native_entry, names)))
+            self._set("autocast", autocast.entries())
+            self._set("conversions", conversions.entries())
+            self.follow_definitions(names)
+            self.follow_replacements()
+            with (
+                watching_definitions(self.follow_definitions),
+                float_mode.watching_changes(self.guard_portable_operators),
+            ):
+                yield
+        finally:
+            with self._lock:
+                self._custom.clear()
+                while self._kernels:
+                    self._kernels.popitem()[1].remove()
+
+    def _set(self, purpose: str, entries: Iterable[Entry]) -> None:
+        with self._lock, overriding():
+            earlier = self._kernels.pop(purpose, None)
+            kernels = self._kernels[purpose] = Kernels()
+            for name, keys, kernel in entries:
+                for key in keys:
+                    kernels.add(name, key, kernel)
+            if earlier:
+                earlier.remove()
+
+    def follow_definitions(self, names: list[str]) -> None:
+        for name in names:
+            space = name.partition("::")[0]
+            if space in _NATIVE or name.startswith(_CALLING_ATEN) or not is_defined(name):
+                continue
+            composite = is_composite(name) and not has_kernel(name, "CUDA", "Autograd")
+            keys = ABOVE_AUTOGRAD if composite else BENEATH_AUTOGRAD
+            if self._custom.get(name) != keys and name not in PORTABLE:
+                self._custom[name] = keys
+                kernel = _guarded(functools.partial(_custom_kernel, name, composite))
+                self._set(name, [(name, keys, kernel)])
+
+    def follow_replacements(self) -> None:
+        """A user may also replace an operator that has no kernel of ours."""
+        if session.REPLACEMENTS:
+            spaces = ("aten::", "c10d::")
+            self._set("users", _entries_for_users(n for n in all_names() if n.startswith(spaces)))
+
+    def guard_portable_operators(self) -> None:
+        """Even a comparison follows the thread's mode, once that takes subnormals for zero."""
+        if "native" in self._kernels and "portable" not in self._kernels:
+            self._set("portable", _portable_entries())
+
+
+INTERCEPTION = Interception()
+
+
+def _guarded(serve: Callable[[Any, Any, Any], Any]) -> Kernel:
+    """A kernel that calls serve(keys, args, kwargs) in the default floating-point mode."""
+
+    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if float_mode.is_default_mode():
+            float_mode.reset_workers(args and args[0], again=False)
+            return serve(keys, args, kwargs)
+        INTERCEPTION.guard_portable_operators()
+        with default_float_mode():
+            float_mode.reset_workers(args and args[0], again=True)
+            return serve(keys, args, kwargs)
+
+    return kernel
+
+
+def _kernel(operator: Operator) -> Kernel:
+    guarded = _guarded(functools.partial(dispatch, operator))
+
+    def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if thread.runs_stock:
+            return run_on_backend(operator, keys, args, kwargs)
+        return guarded(keys, *args, **kwargs)
+
+    return kernel
+
+
+def _composite_kernel(operator: Operator) -> Kernel:
+    ours = COMPOSITES.get(operator.name().removeprefix("aten::"))
+
+    def serve(_: Any, args: Any, kwargs: Any) -> Any:
+        if thread.runs_stock or any(getattr(x, "is_meta", False) for x in args):
+            return decomposed(operator, *args, **kwargs)
+        if session.REPLACEMENTS and (found := users_replacement(operator)):
+            return found[1](*args, **kwargs)
+        if ours:
+            session.note_replaced()
+            opaque.trust(result := ours(*args, **kwargs))
+            return result
+        if form_of(operator).name in FALSE_COMPOSITES:
+            refuse(str(operator), names_of(operator))
+        return decomposed(operator, *args, **kwargs)
+
+    return _guarded(serve)
+
+
+def _custom_kernel(name: str, composite: bool, keys: Any, args: Any, kwargs: Any) -> Any:
+    operator = operator_named(name)  # it may have been defined anew
+
+    def run() -> Any:
+        if composite:
+            return decomposed(operator, *args, **kwargs)
+        return run_on_backend(operator, keys, args, kwargs)
+
+    return run() if thread.runs_stock else run_custom(operator, run, args, kwargs)
+
+
+@functools.cache
+def _native_entry(name: str) -> Entry | None:
+    if name.partition("::")[0] not in _NATIVE or not is_defined(name):
+        return None
+    form = form_of(operator := operator_named(name))
+    if name.removeprefix("aten::") in COMPOSITES or form.name in FALSE_COMPOSITES:
+        return name, ABOVE_AUTOGRAD, _composite_kernel(operator)
+    if is_portable(operator) or is_generated(operator):
+        return None
+    if form.composite and not has_kernel(name, "CUDA"):
+        return None
+    return name, BENEATH_AUTOGRAD, _kernel(operator)
+
+
+def _entries_for_users(names: Iterable[str]) -> Iterator[Entry]:
+    packets = {name.partition(".")[0] for name in session.REPLACEMENTS}
+    for name in names:
+        if plain_name(name).partition(".")[0].removesuffix("_") in packets and not (
+            _native_entry(name) or is_generated(operator := operator_named(name))
+        ):
+            if form_of(operator).composite:
+                yield name, ABOVE_AUTOGRAD, _composite_kernel(operator)
+            else:
+                yield name, BENEATH_AUTOGRAD, _kernel(operator)
+
+
+def _portable_entries() -> Iterator[Entry]:
+    for name in all_names():
+        if name.startswith("aten::") and is_defined(name):
+            form = form_of(operator := operator_named(name))
+            if form.name in PORTABLE and not (form.composite or form.is_view):
+                yield name, BENEATH_AUTOGRAD, _guarded(functools.partial(_as_it_is, operator))
+
+
+def _as_it_is(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+    return run_on_backend(operator, keys, args, kwargs)

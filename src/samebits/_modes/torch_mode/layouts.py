@@ -1,0 +1,2 @@
+def laid_out(name, result, args):
+    return result

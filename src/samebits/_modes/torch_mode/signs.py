@@ -1,0 +1,49 @@
+"""Magnitudes and signs. Each device gives a computed NaN its own sign, so every NaN is positive."""
+
+import math
+from typing import Any
+
+import torch
+
+from samebits import _derivatives as sb
+from samebits._modes.torch_mode.tables import STOCK, Stock, replaces
+
+_COMPLEX = (torch.complex64, torch.complex128)
+
+
+def _with_positive_nans(x: Any) -> Any:
+    if not isinstance(x, torch.Tensor):
+        return x if x == x else 1.0
+    return x.masked_fill(x.isnan(), 1) if x.is_floating_point() else x
+
+
+@replaces("signbit")
+def sign_bit(x: Any) -> Any:
+    return x.signbit() & (x == x)
+
+
+@replaces("copysign", integers_too=True)
+def copy_sign(x: Any, y: Any) -> Any:
+    if not isinstance(y, torch.Tensor):
+        return Stock((x, _with_positive_nans(y)))
+    return torch.copysign(x, _with_positive_nans(y))
+
+
+@replaces("abs", any_float=True)
+def magnitude(z: Any) -> Any:
+    """Correctly rounded. As in C's hypot, an infinite part outranks a NaN."""
+    if not z.is_complex():
+        return STOCK
+    if z.dtype not in _COMPLEX:
+        return NotImplemented
+    parts = torch.view_as_real(z.resolve_conj())
+    return torch.where(parts.isinf().any(-1), math.inf, sb.norm(parts, axis=-1))
+
+
+@replaces("sgn", any_float=True)
+def direction(z: Any) -> Any:
+    """Each part over the magnitude, and 0 for 0."""
+    if (size := magnitude(z)) is STOCK or size is NotImplemented:
+        return size
+    parts, size = torch.view_as_real(z.resolve_conj()), size[..., None]
+    return torch.view_as_complex(torch.where(size == 0, 0, sb.divide(parts, size)).contiguous())

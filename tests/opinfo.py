@@ -1,0 +1,146 @@
+"""PyTorch's own samples of its operators, in every kind of type, and varied in layout and values."""
+
+import contextlib
+import functools
+import math
+
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+
+import samebits as sb
+from samebits._frameworks.torch.state import unwatched
+
+# Their results are uninitialised, or depend on memory that lies around a tensor.
+UNDEFINED = ("empty", "new_empty", "resize", "as_strided")
+CUDA_ONLY = ("jiterator", "bmm.triton")
+VARIANTS = ("plain", "reordered", "special")
+
+
+@functools.cache
+def operators():
+    from torch.testing._internal.common_methods_invocations import op_db
+
+    named = {".".join(filter(None, (op.name, op.variant_test_name))): op for op in op_db}
+    return [(name, op) for name, op in named.items() if not name.startswith(UNDEFINED + CUDA_ONLY)]
+
+
+def samples(op, dtype, most, variant="plain"):
+    """Each is (first, args, kwargs). Call it outside the mode."""
+    if dtype not in op.supported_dtypes("cpu"):
+        return []
+    torch.manual_seed(0)
+    differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    try:
+        found = list(op.sample_inputs("cpu", dtype, requires_grad=differentiable))
+    except RuntimeError:
+        return []
+    found = [(x.input, x.args, x.kwargs) for x in found]
+    if variant != "plain":
+        found = [x for x in found if any(_is_dense(z) and z.numel() > 1 for z in tree_leaves(x))]
+    return [VARY[variant](op, x) for x in found[:: -(-len(found) // most) or 1]]
+
+
+def _is_dense(x):
+    return isinstance(x, torch.Tensor) and x.layout is torch.strided
+
+
+def _reordered(_, sample):
+    """The second axis lies innermost: images have channels last, and matrices are transposed."""
+
+    def reorder(x):
+        if not _is_dense(x) or x.ndim < 2:
+            return x
+        inner = min(1, x.ndim - 2)
+        moved = x.detach().movedim(inner, -1).clone(memory_format=torch.contiguous_format)
+        return moved.movedim(-1, inner).requires_grad_(x.requires_grad)
+
+    return tree_map(reorder, sample)
+
+
+def _special(op, sample):
+    """Many ties, and for floats zeros, infinities, NaNs and subnormal numbers of both signs."""
+    generator = torch.Generator().manual_seed(0)
+
+    def sprinkled(x, values):
+        picks = torch.randint(2 * len(values), x.shape, generator=generator)
+        chosen = torch.tensor(values * 2, dtype=x.dtype)[picks]
+        return torch.where(picks < len(values), chosen, x.detach())
+
+    def vary(x):
+        if not _is_dense(x) or not x.ndim or x.dtype is torch.bool:
+            return x
+        if x.is_complex():
+            parts = vary(torch.view_as_real(x.detach().resolve_conj()))
+            return torch.view_as_complex(parts.contiguous()).requires_grad_(x.requires_grad)
+        if x.is_floating_point():
+            limits = torch.finfo(x.dtype)
+            sizes = [0.0, 0.0, 1.0, 1.0, 2.5, limits.tiny / 4, limits.max, math.inf, math.nan]
+            values = sizes[: 6 + int(torch.randint(4, (), generator=generator))]
+            return sprinkled(x, values + [-v for v in values]).requires_grad_(x.requires_grad)
+        if x is not sample[0]:  # it may hold indices
+            return x
+        if "Ufunc" in type(op).__name__:
+            return sprinkled(x, [0, 1, torch.iinfo(x.dtype).max, torch.iinfo(x.dtype).min + 1])
+        return x % 3
+
+    return tree_map(vary, sample)
+
+
+VARY = {"plain": lambda _, sample: sample, "reordered": _reordered, "special": _special}
+
+
+def results(op, sample, device="cpu", widened=False):
+    """The outputs and gradients, and whether the operator drew random numbers."""
+
+    def placed(x):
+        if isinstance(x, torch.Tensor):
+            dtype = torch.float64 if widened and x.dtype is torch.float32 else x.dtype
+            return x.detach().to(device, dtype, copy=True).requires_grad_(x.requires_grad)
+        return device if isinstance(x, str | torch.device) and str(x) == "cpu" else x
+
+    inputs = first, args, kwargs = tree_map(placed, sample)
+    if op.name == "tensor_split":  # its indices must stay on the CPU
+        args = sample[1]
+    torch.manual_seed(1)
+    with _recording_draws() as draws:
+        returned = tree_leaves(op(first, *args, **kwargs))
+    outputs = [torch.as_tensor(x) for x in returned if isinstance(x, torch.Tensor | bool)]
+    ends = [x for x in outputs if x.requires_grad and x.layout is torch.strided]
+    starts = [x for x in tree_leaves(inputs) if getattr(x, "requires_grad", False)]
+    pulls = [
+        (torch.arange(x.numel(), device=x.device) % 5 - 1).to(x.dtype).view(x.shape) for x in ends
+    ]
+    gradients = (
+        torch.autograd.grad(ends, starts, pulls, allow_unused=True) if ends and starts else ()
+    )
+    return Results(outputs, [x for x in gradients if x is not None], bool(draws))
+
+
+class Results:
+    def __init__(self, outputs, gradients, drew):
+        self.outputs, self.all, self.drew = outputs, [*outputs, *gradients], drew
+
+    def kinds(self):
+        return [(tuple(x.shape), x.dtype) for x in self.all]
+
+    def strides(self):
+        """Of the outputs. Along an axis of one element a stride means nothing."""
+        dense = [x for x in self.outputs if _is_dense(x) and x.numel()]
+        return [[s for s, n in zip(x.stride(), x.shape, strict=True) if n > 1] for x in dense]
+
+    def fingerprints(self):
+        with unwatched():
+            plain = [x.detach().cpu().to_dense().resolve_conj() for x in self.all]
+            return [sb.fingerprint(torch.view_as_real(x) if x.is_complex() else x) for x in plain]
+
+
+@contextlib.contextmanager
+def _recording_draws():
+    from samebits._modes.torch_mode import random
+
+    draws, real = [], random.Generator
+    random.Generator = lambda *args, **options: draws.append(1) or real(*args, **options)
+    try:
+        yield draws
+    finally:
+        random.Generator = real
