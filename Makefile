@@ -8,13 +8,16 @@ CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulat
 
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 
-.PHONY: demo test test-models lint kernels format bench
+.PHONY: demo test test-lowest test-models lint kernels format bench
 
 demo: .venv/.package
 	$(BIN)/samebits demo
 
 test: .venv/.package .venv/.test
 	$(BIN)/pytest -q --numprocesses auto --maxprocesses 8 --dist worksteal
+
+test-lowest:
+	$(PYTHON) tools/check_build.py lowest
 
 test-models: .venv/.package .venv/.test .venv/.models
 	SAMEBITS_TEST_MODELS=1 $(BIN)/pytest -q -s tests/test_pretrained.py

@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 from checks import assert_bits
 from jax import lax
+from jax._src import compiler
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jax_elementwise_cases import hard_pairs, one_nan
@@ -139,9 +140,15 @@ def test_options_that_loosen_arithmetic_do_not_reach_our_instructions():
         return lax.map(lambda row: (row[0] / row[1], jnp.sqrt(row[0])), (x, y))
 
     x, y = hard_pairs("float32")
-    options = {"xla_cpu_enable_fast_math": True, "xla_gpu_ftz": True}
-    with mode(jax.default_backend(), optimised=True):
+    options = {"xla_cpu_enable_fast_math": True, "xla_gpu_ftz": True, "xla_dump_to": ""}
+    spy = mock.patch.object(
+        compiler, "backend_compile_and_load", wraps=compiler.backend_compile_and_load
+    )
+    with mode(jax.default_backend(), optimised=True), spy as compile:
         quotient, root = jax.jit(rows, compiler_options=options)(x, y)
+    given = [*compile.call_args.args, *compile.call_args.kwargs.values()]
+    (passed,) = (x.env_option_overrides for x in given if hasattr(x, "env_option_overrides"))
+    assert passed == [("xla_dump_to", "")]
     with np.errstate(all="ignore"):
         assert_bits(quotient, one_nan(x / y))
         assert_bits(root, one_nan(np.sqrt(x)))

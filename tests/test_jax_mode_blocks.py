@@ -116,14 +116,19 @@ def test_only_the_block_s_part_of_a_program_changes():
 
 @pytest.mark.parametrize("formulas", ["the device's", "a GPU's"])
 def test_stock_arithmetic_is_not_fused_into_the_block(formulas):
-    x, y, z = generator("jax fused").uniform(1, 2, (3, 999)).astype(np.float32)
-    add = sb.reproducible()(lambda a, b: a + b)
+    def program(x, y, z):
+        product, tripled, narrow = x * y, x * 3, x.astype(jnp.bfloat16)
+        with sb.reproducible():
+            return product + z, tripled * 7, narrow.astype(np.float32)
+
+    inputs = generator("jax fused").uniform(1, 2, (3, 999)).astype(np.float32)
     forced = mock.patch.object(trial, "native_is_exact", return_value=True)
     with (
         on(jax.default_backend(), optimised=True),
         forced if formulas == "a GPU's" else contextlib.nullcontext(),
     ):
-        assert_bits(jax.jit(lambda x, y, z: add(x * y, z))(x, y, z), x * y + z)
+        for found, in_numpy in zip(jax.jit(program)(*inputs), program(*inputs), strict=True):
+            assert_bits(found, in_numpy)
 
 
 def test_a_block_inside_jit_refuses_warns_and_allows():

@@ -3,6 +3,8 @@
 python tools/check_build.py WAY...
 
 wheel, sdist, git   install that way, then run the self-test and the demo
+lowest              build and install with the lowest versions that pyproject.toml allows, PyTorch
+                    and JAX included, then run the self-test, the demo and a part of the tests
 clang               the same with Clang
 asan, tsan          the self-test and the tests of native code under the sanitizers; asan has UBSan
 aarch64             cross-compile, and run the self-test under qemu-user. It needs Debian's
@@ -10,6 +12,7 @@ aarch64             cross-compile, and run the self-test under qemu-user. It nee
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,6 +25,26 @@ PROJECT = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())
 NATIVE_TESTS = ("hard_use", "bad_input", "invariance", "sparse", "tables", "random_sample")
 # The sanitizers keep freed memory, and TSan cannot start threads in a forked child.
 UNSUITED = "not emulated and not grow and not forked"
+
+# Between them, these reach every dependency.
+TESTS_OF_DEPENDENCIES = (
+    "checker_reports",
+    "cli",
+    "jax_mode",
+    "jax_mode_blocks",
+    "jax_mode_programs",
+    "judge",
+    "matrix_files",
+    "montecarlo",
+    "torch_mode",
+)
+# The emulator has a long build of its own, and that sum's input follows NumPy's order of addition.
+SUITED_TO_OLD_VERSIONS = "not emulated and not long_sum_that_nothing_explains"
+LOAD_CUDA = """
+from samebits._backends.cuda import compiler, cublas
+cublas._library()
+compiler.compile_module(next(iter(compiler.all_modules())), 90)
+"""
 
 
 class Environment:
@@ -58,6 +81,29 @@ def packaged(env, kind, pattern):
 def git(env):
     env.install(f"git+{CHECKOUT.as_uri()}")
     env.use()
+
+
+def at_lower_bounds(*requirements):
+    return [re.sub(r">=([^,]+).*", r"==\1", requirement) for requirement in requirements]
+
+
+def lowest(env):
+    extras = PROJECT["project"]["optional-dependencies"]
+    requirements = at_lower_bounds(
+        *PROJECT["build-system"]["requires"],
+        *PROJECT["project"]["dependencies"],
+        *(requirement for name in ("cuda12", "jax", "torch") for requirement in extras[name]),
+    )
+    print(*requirements, flush=True)
+    env.install("--no-compile", *requirements, "cmake", "ninja")
+    env.install("--no-compile", "pytest", "pytest-xdist", "hypothesis", "gmpy2", "expecttest")
+    path = f"{env.folder}/env/bin{os.pathsep}{os.environ['PATH']}"
+    env.build("--no-build-isolation", "--no-deps", PATH=path)
+    env.module("pip", "check")
+    env.use()
+    env.run(env.folder / "env/bin/python", "-c", LOAD_CUDA, SAMEBITS_CACHE_DIR="kernels")
+    tests = (CHECKOUT / f"tests/test_{name}.py" for name in TESTS_OF_DEPENDENCIES)
+    env.module("pytest", "-q", "--numprocesses=2", "-k", SUITED_TO_OLD_VERSIONS, *tests)
 
 
 def clang(env):
@@ -119,6 +165,7 @@ WAYS = {
     "wheel": lambda env: packaged(env, "--wheel", "*.whl"),
     "sdist": lambda env: packaged(env, "--sdist", "*.tar.gz"),
     "git": git,
+    "lowest": lowest,
     "clang": clang,
     "asan": lambda env: sanitized(env, "libasan", "address,undefined"),
     "tsan": lambda env: sanitized(env, "libtsan", "thread"),
