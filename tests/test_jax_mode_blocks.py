@@ -249,3 +249,42 @@ def test_tasks_that_leave_in_any_order_keep_their_refusals():
 
     assert asyncio.run(both()) == [True, EXACT]
     assert total(TERMS) == STOCK
+
+
+def _network(weights):
+    def step(state, row):
+        state = jax.checkpoint(lambda state: jnp.tanh(state @ weights + row))(state)
+        return state, lax.cond(state[0] > 0, jax.nn.softmax, jax.nn.softplus, state)
+
+    state, rows = lax.scan(step, weights[0], weights)
+    return jnp.sum(jnp.sort(rows * weights) * jnp.exp(weights)) / jnp.linalg.norm(state)
+
+
+DERIVATIVES = {
+    "grad": jax.grad,
+    "jacfwd": jax.jacfwd,
+    "jit of grad": lambda f: jax.jit(jax.grad(f)),
+    "jvp of grad": lambda f: jax.jit(lambda x: jax.jvp(jax.grad(f), (x,), (x,))[1]),
+    "linearize": lambda f: lambda x: jax.linearize(f, x)[1](x),
+}
+
+
+@pytest.mark.parametrize("derivative", DERIVATIVES)
+def test_a_derivative_has_the_same_bits_with_the_block_inside_or_around_it(derivative):
+    weights = jnp.asarray(generator("jax network").standard_normal((6, 6)), np.float32)
+    with sb.reproducible():
+        around = np.asarray(DERIVATIVES[derivative](_network)(weights))
+    assert_bits(DERIVATIVES[derivative](sb.reproducible()(_network))(weights), around)
+
+
+def test_what_was_traced_and_run_outside_follows_a_later_block():
+    traced = jax.jit(total).trace(TERMS)
+    _, backward = jax.vjp(jax.jit(spread), ONE)
+
+    def results():
+        return traced.lower().compile()(TERMS), *backward(ONE)
+
+    assert results() == (STOCK, STOCK)
+    with sb.reproducible():
+        assert results() == (EXACT, EXACT)
+    assert results() == (STOCK, STOCK)
