@@ -4,6 +4,7 @@ import re
 import types
 
 import numpy as np
+import pandas as pd
 import pytest
 import rank_tasks
 import scipy.sparse
@@ -51,6 +52,34 @@ def test_ranks_that_disagree(ranks):
         assert all(f"rank {ranks.size - 1} has" in str(outcome) for outcome in outcomes)
     outcomes = with_one_odd(ranks, ("sum", [X], {}), ("all_reduce", [X], {}))
     assert_all_raise(ranks, outcomes, ValueError, "the function.*sum.*all_reduce")
+
+
+@on_ranks(3)
+def test_labels_must_agree_on_the_axes_that_are_not_cut(ranks):
+    frame = pd.DataFrame([[1.0, 2.0]], columns=["u", "v"])
+    turned, later, ones = frame[["v", "u"]], frame.set_axis([7]), np.ones((1, 1))
+    for name, options, usual, odd, fine in [
+        ("sum", {"axis": 0}, [frame], [turned], [later]),
+        ("norm", {"axis": 0}, [frame], [turned], [frame.to_numpy()]),
+        ("all_reduce", {}, [frame], [later], [frame.to_numpy()]),
+        ("matmul", {}, [ones, frame], [ones, turned], [ones, later]),
+        ("matmul", {}, [frame.T, ones], [turned.T, ones], [later.T, ones]),
+    ]:
+        outcomes = with_one_odd(ranks, (name, usual, options), (name, odd, options))
+        assert_all_raise(ranks, outcomes, ValueError, "agree on the labels along.*rank 2 has")
+        plain = name, [np.asarray(x) for x in usual], options
+        sb.testing.assert_same_bits(
+            with_one_odd(ranks, (name, usual, options), (name, fine, options)),
+            with_one_odd(ranks, plain, plain),
+        )
+    v, w = frame.iloc[0], turned.iloc[0]
+    for name, usual, odd in [
+        ("dot", [v, v], [v, w]),
+        ("matmul", [frame, v], [frame, w]),
+        ("cg", [pd.DataFrame(np.ones((2, 6)), v.index), v], [pd.DataFrame(np.ones((2, 6))), v]),
+    ]:
+        outcomes = with_one_odd(ranks, (name, usual, {}), (name, odd, {}))
+        assert_all_raise(ranks, outcomes, ValueError, "labels disagree")
 
 
 @on_ranks(1, 3)

@@ -5,12 +5,14 @@ import ctypes.util
 import gc
 import os
 import platform
+import re
 import signal
 import subprocess
 import sys
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +20,7 @@ from samples import sample, sparse_matrix
 
 import samebits as sb
 from samebits import _settings
+from samebits._matmul import dense_product
 
 REDUCTIONS = ("sum", "mean", "var", "std", "norm", "cumsum")
 FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "sin", "tanh", "sigmoid", "erfc", "rsqrt")
@@ -95,24 +98,62 @@ def run(script, **environment):
     return subprocess.check_output(command, env=os.environ | environment, text=True, timeout=120)
 
 
-def test_children_forked_while_another_thread_computes():
-    script = """
-import signal, threading
+@pytest.mark.parametrize(
+    "call",
+    [
+        "sb.cumsum(x)[-1]",
+        "rng.normal(size=x.size).size",
+        "total.add(x.reshape(25, -1)).shape",
+        "sb.matmul(*[x.reshape(500, -1)[:400, :400]] * 2)[9, 9]",  # in BLAS
+        "sb.sparse.prepare(sparse).T.nnz",  # in a cached property
+    ],
+)
+def test_children_forked_while_another_thread_computes(call):
+    script = f"""
+import signal, threading, time, scipy.sparse
+signal.alarm(60)
 x, going = np.arange(500_000.0), True
-before = sb.sum(x)
+rng, total = sb.random.Generator(0), sb.Accumulator(20_000)
+sparse = scipy.sparse.csr_array(x.reshape(500, -1))
+before = {call}
 def busy():
     while going:
-        sb.cumsum(x)
+        {call}
 (thread := threading.Thread(target=busy)).start()
 for _ in range(10):
+    time.sleep(0.005)
     if os.fork() == 0:
-        signal.alarm(30)
-        os._exit(int(sb.sum(x) != before or sb.cumsum(x)[-1] != before))
+        signal.alarm(10)
+        os._exit(int({call} != before))
     print(os.wait()[1])
 going = False
-print(before)
 """
-    assert run(script, SAMEBITS_NUM_THREADS="3").split() == ["0"] * 10 + ["124999750000.0"]
+    assert run(script, SAMEBITS_NUM_THREADS="3").split() == ["0"] * 10
+
+
+def test_a_child_forked_from_within_a_draw_finishes_it_and_draws_on():
+    script = """
+from samebits.random import _generator
+fill = _generator.fill
+def forking(*arguments):
+    _generator.fill = fill
+    if os.fork():
+        os.wait()
+    return fill(*arguments)
+_generator.fill = forking
+rng = sb.random.Generator(0)
+print(rng.random(), rng.random(), flush=True)
+"""
+    rng = sb.random.Generator(0)
+    assert run(script) == f"{rng.random()} {rng.random()}\n" * 2
+
+
+def test_the_arithmetic_holds_no_lock_that_a_fork_could_strand():
+    package = Path(sb.__file__).parent
+    own_care = ("_checker", "_frameworks", "_modes", "_locks.py")
+    stranded = re.compile(r"\bR?Lock\(|Condition\(|Semaphore\(|cached_property")
+    paths = (p for p in package.rglob("*.py") if p.relative_to(package).parts[0] not in own_care)
+    assert [path for path in paths if stranded.search(path.read_text())] == []
 
 
 @contextlib.contextmanager
@@ -198,6 +239,24 @@ def test_numpys_error_handlers_see_nothing():
     with np.errstate(all="raise"):
         strict = results()
     sb.testing.assert_same_bits(strict, results())
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("handling", ["warn", "raise"])
+@pytest.mark.parametrize("route", ["one_cut", "integer"])
+def test_false_flags_from_blas_reach_nobody(monkeypatch, route, handling):
+    matmul, calls = np.matmul, []
+
+    def flagging(*operands, **options):
+        calls.append(np.array([1.0, 0.0, 1e308]) / np.array([0.0, 0.0, 0.1]))
+        return matmul(*operands, **options)
+
+    a = sample("plain", "float64", 200 * 200, 0).reshape(200, 200)
+    expected = dense_product(a, a, route="direct")
+    monkeypatch.setattr(np, "matmul", flagging)
+    with np.errstate(all=handling):
+        sb.testing.assert_same_bits(dense_product(a, a, route=route), expected)
+    assert calls
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

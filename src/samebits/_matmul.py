@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from samebits._arrays import gather
+from samebits._arrays.labels import check_labels
 from samebits._backends import Backend, Job
 from samebits._backends.product_routes import plan_product
 from samebits._dtypes import DType, promote, resolve, result_type
@@ -30,11 +31,23 @@ def matmul(a: Any, b: Any, *, add: Any = None, dtype: Any = None) -> Any:
     `a` may be sparse; its terms are then its stored entries, duplicates and zeros included.
     For many products with one sparse matrix, see `sparse.prepare`.
     """
+    check_labels("matmul", (a, b, add), product_pairing)
     if is_sparse(a):
         return product(a, b, add, dtype)
     if is_sparse(b):
         raise TypeError("matmul() takes a sparse matrix only on the left. Use matmul(b.T, a.T).T.")
     return dense_product(a, b, add, dtype=dtype)
+
+
+def product_pairing(a: int, b: int, add: int) -> list[list[int | str]]:
+    """For operands with these numbers of axes, a key for each axis. Equal keys are combined."""
+    rows, columns = ["rows"] * (a > 1), ["columns"] * (b > 1)
+    result: list[int | str] = [*range(2 - max(a, b), 0), *rows, *columns]
+    return [
+        [*range(2 - a, 0), *rows, "terms"],
+        [*range(2 - b, 0), "terms", *columns],
+        result[len(result) - add :],
+    ]
 
 
 def dense_product(

@@ -12,7 +12,7 @@ from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._backends import CPU
 from samebits._backends.cuda import backend_of
-from samebits._backends.cuda.driver import device_count
+from samebits._backends.cuda.driver import device_count, why_unusable
 from samebits._jobs.layout import Shape
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "reshape",
     "to_numpy",
     "token",
+    "unusable_devices",
 ]
 
 _libraries: dict[type, Library] = {np.ndarray: NUMPY, own_arrays.DeviceArray: own_arrays.OWN}
@@ -139,7 +140,12 @@ def reshape(array: Any, shape: Shape) -> Any:
 
 
 def available_devices() -> list[str]:
-    return ["cpu", *(f"cuda:{index}" for index in range(device_count()))]
+    return ["cpu", *(f"cuda:{k}" for k in range(device_count()) if not why_unusable(k))]
+
+
+def unusable_devices() -> list[str]:
+    """A sentence for each GPU that `available_devices` leaves out."""
+    return [reason for k in range(device_count()) if (reason := why_unusable(k))]
 
 
 def place(array: HostArray, device: str) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
 from samebits._backends.cuda import backend_of
+from samebits._backends.cuda.driver import rocm_refusal
 from samebits._dtypes import BY_NUMPY, DType, unsupported
 from samebits._jobs.layout import Shape
 
@@ -28,6 +29,8 @@ class CupyLibrary(AllocatingLibrary):
     name = "cupy"
 
     def describe(self, array: Any) -> View:
+        if cupy.cuda.runtime.is_hip:
+            raise rocm_refusal("CuPy", "x.get()")
         dtype = BY_NUMPY.get(array.dtype)
         if dtype is None:
             raise unsupported(array.dtype)

@@ -6,7 +6,6 @@ and traced ones are staged through a small jitted program. Plain CPU arrays are 
 
 import functools
 import math
-import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,9 +17,11 @@ from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._backends import CPU, Backend, BadStructure, Job
 from samebits._backends.cuda import backend_of
+from samebits._backends.cuda.driver import rocm_refusal
 from samebits._dtypes import BFLOAT16, BY_NUMPY, default_type, unsupported
 from samebits._errors import UnsupportedOperation
 from samebits._jobs.layout import Layout, contiguous_strides
+from samebits._locks import ProcessLock
 from samebits._native import address_of
 
 
@@ -39,7 +40,10 @@ def _device_of(array: Any) -> Any:
 def _backend_of(device: Any) -> Backend:
     if device.platform == "cpu":
         return CPU
-    if "cuda" not in device.client.platform_version.lower():
+    platform = f"{device.platform} {device.client.platform_version}".lower()
+    if "rocm" in platform:
+        raise rocm_refusal("JAX", "jax.device_put(x, jax.devices('cpu')[0])")
+    if "cuda" not in platform:
         raise TypeError(
             f"samebits runs on the CPU and on CUDA, and this array is on {device}. "
             "Move it first with jax.device_put(x, jax.devices('cpu')[0])."
@@ -83,9 +87,7 @@ def _refuse_derivatives(*_: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=512)
-def _program(
-    job: Job, waits: bool, as_bytes: bool
-) -> tuple[Any, threading.Lock, list[BadStructure]]:
+def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, ProcessLock, list[BadStructure]]:
     """The job as a jitted function. A caller that `waits` holds the lock, and finds any fault in
     the list; an exception from the callback would reach it only as text.
     """
@@ -115,7 +117,7 @@ def _program(
 
     program = jax.custom_jvp(stage)
     program.defjvp(_refuse_derivatives)
-    return jax.jit(program), threading.Lock(), faults
+    return jax.jit(program), ProcessLock(), faults
 
 
 class JaxLibrary(Library):
@@ -185,7 +187,7 @@ class StagedLibrary(JaxLibrary):
         with jax.ensure_compile_time_eval():
             if not job.validates:
                 return program(*arrays)
-            with lock:
+            with lock():
                 out = program(*arrays).block_until_ready()
                 if faults:
                     raise faults.pop()

@@ -10,6 +10,20 @@ from samebits._backends import CPU, Job, default_float_mode
 from samebits._dtypes import BY_NUMPY, unsupported
 from samebits._native import address_of
 
+MAX_AXES = 64  # NumPy's
+
+
+def check_depth(nest: object) -> None:
+    """NumPy goes by the first items, and on a list that holds itself twice it fills the memory."""
+    for _ in range(MAX_AXES + 1):
+        if not isinstance(nest, list | tuple) or not nest:
+            return
+        nest = nest[0]
+    raise ValueError(
+        f"An array has up to {MAX_AXES} axes, and this list is nested deeper or holds itself. "
+        "Flatten it first."
+    )
+
 
 class NumpyLibrary(Library):
     name = "numpy"
@@ -32,6 +46,7 @@ class NumpyLibrary(Library):
                 "This operation takes dense arrays, and got a sparse matrix. Pass its .data or "
                 ".toarray(); sparse matrices go to matmul and the solvers."
             )
+        check_depth(array)
         with default_float_mode():  # a list of mixed types is converted here
             plain = np.asarray(array)
         if not plain.dtype.isnative:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from samebits._backends.base import Step
 from samebits._jobs.product import Gemm
+from samebits._locks import delaying_forks
 from samebits._native import FloatMode
 
 
@@ -32,7 +33,7 @@ def _multiply_residues(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> Non
     c[...] = 0
     for plane, k in itertools.product(range(len(c)), range(0, a.shape[2], 1024)):
         left, right = (x[plane, :, k : k + 1024].astype(np.float32) for x in (a, b))
-        c[plane] += (left @ right.T).astype(np.int32)
+        c[plane] += np.matmul(left, right.T).astype(np.int32)
 
 
 class NumpyGemms(Step):
@@ -41,7 +42,9 @@ class NumpyGemms(Step):
 
     def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
         base = inputs[-1]
-        with FloatMode():
+        # Some BLAS libraries raise floating-point flags on sound products, and OpenBLAS hangs a
+        # process that forks while it works.
+        with FloatMode(), np.errstate(all="ignore"), delaying_forks():
             for g in self._gemms:
                 operand, result = (np.int8, np.int32) if g.integer else (np.float64, np.float64)
                 a = _matrices(base + g.a_at, operand, g.batch, g.rows, g.depth, g.a_step)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _derivatives, nn
+from samebits._arrays.labels import check_labels, is_labelled
 from samebits._checker.judging import bench
 from samebits._checker.judging.evidence import finding_of, pattern_of
 from samebits._checker.judging.judgement import Judgement, judge_claim
@@ -41,6 +42,7 @@ _OPERANDS = {
     "value",
     "attn_mask",
 }
+_MOVING_AXES = ("matmul", "conv2d", "scaled_dot_product_attention", "index_add")
 _NUMBERS = (bool, int, float)
 
 
@@ -90,6 +92,7 @@ def judge(
         raise TypeError(
             f"judge() cannot call {name}{inspect.signature(function)}: {error}."
         ) from None
+    _check_labels(name, result, bound)
     like = next((x for x in (result, *bound.values()) if bench.is_tensor(x) and is_dense(x)), None)
     arguments = {key: _on_bench(x, like) if key in _OPERANDS else x for key, x in bound.items()}
 
@@ -109,6 +112,15 @@ def judge(
     if finding.verdict is Verdict.WRONG and finding.worst:
         finding._reproduce = SavedResult(args, op_kwargs, found)
     return finding
+
+
+def _check_labels(name: str, result: Any, arguments: dict[str, Any]) -> None:
+    """Before pandas and xarray operands become plain arrays."""
+    labelled = list(filter(is_labelled, arguments.values()))
+    if len(labelled) > 1:
+        OPERATIONS[name](**arguments)  # which knows the axes that meet
+    if is_labelled(result) and name not in _MOVING_AXES:
+        check_labels("judge", [result, *(x for x in labelled if x.shape == result.shape)])
 
 
 def _on_bench(x: Any, like: Any) -> Any:

@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from samebits._arrays import available_devices
+from samebits._arrays import available_devices, unusable_devices
 from samebits._cli.exits import FINDING
 from samebits._cli.output import JsonFlag, print_json
 from samebits._cli.progress import busy
@@ -30,6 +30,7 @@ def demo(
     with busy("Looking for devices and libraries"):
         devices = available_devices()
         libraries, skipped = find_stock_libraries()
+        skipped += unusable_devices()
     if not as_json:
         console.print(f"Devices: {', '.join(devices)}")
         console.print("Stock libraries: " + ", ".join(dict.fromkeys(x.release for x in libraries)))

@@ -125,6 +125,8 @@ def _value(text: str) -> Any:
 
     try:
         return ast.literal_eval({"true": "True", "false": "False", "inf": "1e999"}.get(text, text))
+    except (RecursionError, MemoryError):  # as Python's parser says it
+        raise ValueError(f"{text[:20]!r}... is nested too deeply. Save it in a file.") from None
     except (ValueError, SyntaxError):
         return text if text.isalnum() and text in _WORDS else read_array(text)
 

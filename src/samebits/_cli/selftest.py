@@ -26,6 +26,8 @@ def selftest(
 ) -> None:
     """Check that this machine reproduces the known answers, bit for bit."""
     trials: list[Trial] = []
+    for reason in _arrays.unusable_devices() if device is None else ():
+        print(f"warning: {reason}", file=sys.stderr)
     for name in _arrays.available_devices() if device is None else [device]:
         _arrays.place(np.zeros(1), name)  # an unusable device is bad input, not a failed test
         rows = track(

@@ -52,6 +52,8 @@ def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any
         if version == (3, 0) and dtype.names:  # which is 2.0 with names in UTF-8
             dtype.names = tuple(name.encode("latin-1").decode() for name in dtype.names)
         return shape, fortran_order, dtype
+    except (RecursionError, MemoryError):  # as Python's parser says it
+        raise _bad_header(ValueError("it is nested too deeply")) from None
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise _bad_header(error) from None
 

@@ -1,7 +1,8 @@
 """The enumerations that Python shares with the kernels, in the kernels' order."""
 
 import enum
-import functools
+
+from samebits._locks import made_once
 
 NO_TYPE = -1
 
@@ -69,6 +70,6 @@ class Method(enum.IntEnum):
     SAMPLE = 6
     SAMPLE_DISTINCT = 7
 
-    @functools.cached_property
+    @made_once
     def call(self) -> str:
         return self.name.lower()

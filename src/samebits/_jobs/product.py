@@ -2,7 +2,6 @@
 
 import abc
 import dataclasses
-import functools
 import math
 import struct
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from samebits._jobs.codes import Operation
 from samebits._jobs.elementwise import Elementwise
 from samebits._jobs.layout import Axis, Workspace, ceil_div, coalesce, pack_words, round_up
 from samebits._jobs.reduction import Reduction
+from samebits._locks import made_once
 
 MAX_CUTS = 2
 MAX_DEPTH = 1 << 28  # keeps norm_bound true, and GEMM's sizes within 32 bits
@@ -79,7 +79,7 @@ class Tile(abc.ABC):
     def depth(self) -> int:
         """A line's padded length, in whole words of the masks."""
 
-    @functools.cached_property
+    @made_once
     @abc.abstractmethod
     def regions(self) -> Regions: ...
 
@@ -126,7 +126,7 @@ class Slices(Tile):
     def planes(self) -> int:
         return self.cuts + ceil_div(self.steps[0], self.chain)
 
-    @functools.cached_property
+    @made_once
     def regions(self) -> Regions:
         space = Workspace()
         space.take(8 * self.a_lines * self.steps[0])

@@ -1,7 +1,6 @@
 """One tile of a dense product through INT8 GEMM: the Python side of _kernels/jobs/residues.h."""
 
 import dataclasses
-import functools
 import math
 import struct
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from samebits._jobs.codes import Finish, Terms
 from samebits._jobs.layout import Axis, Workspace, ceil_div, pack_words, round_up
 from samebits._jobs.product import FACTS, Gemm, Regions, Tile
 from samebits._jobs.reduction import Reduction
+from samebits._locks import made_once
 
 MAX_MODULI, MODULUS_SLOTS, LIMBS, LIMB_BITS = 20, 24, 6, 26
 CHOICES, SAMPLES = 8, 128
@@ -123,7 +123,7 @@ class Residues(Tile):
         in_fours = work.dtype is not FLOAT64 and work.addend_type in (None, work.dtype)
         return "finish_fours" if in_fours and work.finish is Finish.SUM else "finish_residues"
 
-    @functools.cached_property
+    @made_once
     def regions(self) -> Regions:
         rows, columns = self.padded
         space = Workspace()

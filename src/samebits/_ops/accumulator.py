@@ -3,24 +3,27 @@
 import dataclasses
 import math
 import operator
-import threading
 from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from samebits._arrays import HostArray, View, describe, gather, to_numpy
+from samebits._arrays.labels import AxisLabels, broadcasting, check_axes, check_labels, labels_of
 from samebits._backends import Backend, Job
 from samebits._dtypes import FLOAT64, INT32, DType, default_type, resolve, result_type
 from samebits._jobs.codes import Finish, Terms
 from samebits._jobs.layout import Axis, Layout, Shape
 from samebits._jobs.reduction import Reduction
 from samebits._jobs.window import STATE_WINDOW
+from samebits._locks import ProcessLock
 from samebits._ops import accumulator_format
 from samebits._ops.shapes import broadcast_shape, dense_reduction
 from samebits._settings import cached_plan
 
 ENTRY_BYTES = 8 * STATE_WINDOW.words
+
+_UNLABELLED = AxisLabels(None, None)
 
 
 class Accumulator:
@@ -44,9 +47,10 @@ class Accumulator:
         if any(extent < 0 for extent in extents):
             raise ValueError(f"Accumulator() needs sizes of 0 or more, not {extents}.")
         self._shape = extents
-        self._merging = threading.Lock()
+        self._merging = ProcessLock()
         # Never changed in place. Pairs of int32, because JAX may have no int64.
         self._state: Any = np.zeros(_state_shape(extents), np.int32)
+        self._labels = [_UNLABELLED] * len(extents)  # of the pandas and xarray terms so far
 
     @property
     def shape(self) -> Shape:
@@ -80,6 +84,7 @@ class Accumulator:
             )
         states = sorted((self._state, other._state), key=lambda s: describe(s).library.precedence)
         total = Accumulator(self._shape)
+        total._labels = _joined("add", self._labels, other._labels)
         total._state = _merge(self._shape, states[0], describe(states[1]))
         return total
 
@@ -118,8 +123,12 @@ class Accumulator:
         lead, views = gather(name, operands)
         job = _plan_terms(lead.backend, name, self._shape, *(view.layout for view in views))
         terms = describe(lead.library.run(job, lead, views))
-        with self._merging:
-            self._state = _merge(self._shape, self._state, terms)
+        check_labels(name, operands)
+        with self._merging():
+            labels = self._labels
+            for own in filter(None, map(labels_of, operands)):
+                labels = _joined(name, labels, own)
+            self._state, self._labels = _merge(self._shape, self._state, terms), labels
         return self
 
 
@@ -132,6 +141,20 @@ def from_state(shape: Shape, state: Any) -> Accumulator:
     accumulator = Accumulator(shape)
     accumulator._state = _merge(shape, accumulator._state, describe(state))  # which carries
     return accumulator
+
+
+def labels_kept(accumulator: Accumulator) -> list[AxisLabels]:
+    return accumulator._labels
+
+
+def _joined(name: str, kept: list[AxisLabels], new: list[AxisLabels]) -> list[AxisLabels]:
+    """What is known of the accumulator's axes, once those of a new term agree with it."""
+    check_axes(name, (kept, new), broadcasting(len(kept), len(new)))
+    last = ([_UNLABELLED] * len(kept) + new)[len(new) :]
+    return [
+        AxisLabels(*(theirs if ours is None else ours for ours, theirs in zip(a, b, strict=True)))
+        for a, b in zip(kept, last, strict=True)
+    ]
 
 
 def _state_shape(shape: Shape) -> Shape:

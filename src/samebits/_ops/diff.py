@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from samebits._arrays.labels import broadcasting, disagreement, labels_of
 from samebits._ops import bit_patterns, leaves
 
 _MISMATCHES_SHOWN = 10
@@ -43,7 +44,7 @@ class Difference:
     first: DifferingElement | None = None
     """The first element that differs, in C order."""
     mismatches: tuple[str, ...] = ()
-    """The parts that could not be compared element by element: unlike shapes, dtypes or keys."""
+    """What could not be compared element by element: unlike shapes, dtypes, keys or labels."""
 
     @property
     def same(self) -> bool:
@@ -74,8 +75,8 @@ def diff(a: object, b: object, /) -> Difference:
 
     a and b are arrays of any library and device, or nests of mappings, dataclasses, lists and
     tuples that hold them. All NaNs count as one value; -0 and +0 differ, by 0 ulps. Between
-    integers an ulp is 1. Nothing is broadcast or cast: unlike shapes, dtypes or keys are listed in
-    the result's `mismatches`, and the rest is still compared. GPU arrays are copied to the host.
+    integers an ulp is 1. Nothing is broadcast or cast: unlike shapes, dtypes, keys or labels are
+    listed in `mismatches`, and the rest is still compared. GPU arrays are copied to the host.
 
     >>> print(diff([1.0, 0.1 + 0.2], [1.0, 0.3]))
     Bits differ in 1 of 2 elements; the largest gap is 1 ulp.
@@ -106,10 +107,17 @@ def _compare(a: object, b: object, path: str) -> Iterator[Difference]:
     elif left or right or leaves.is_label(a) or leaves.is_label(b):
         if not (leaves.is_label(a) and leaves.is_label(b) and a == b):
             yield _mismatch(f"a{path} is {_kind(a)}, but b{path} is {_kind(b)}.")
+    elif problem := _unlike_labels(a, b):
+        yield _mismatch(f"The labels of a{path} and b{path} disagree: {problem}.")
     else:
         yield _compare_arrays(
             leaves.host_array(a, "diff", f"a{path}"), leaves.host_array(b, "diff", f"b{path}"), path
         )
+
+
+def _unlike_labels(a: object, b: object) -> str | None:
+    labels = labels_of(a), labels_of(b)
+    return disagreement(labels, broadcasting(*map(len, labels))) if all(labels) else None
 
 
 def _compare_children(

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import View, describe, gather, to_numpy
+from samebits._arrays.labels import check_labels
 from samebits._backends import Backend, BadStructure, Job
 from samebits._dtypes import BOOL, INT32, DType, default_type, promote, result_type
 from samebits._jobs.codes import Terms
@@ -28,6 +29,7 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
     >>> index_add([0.0, 5.0], [0, 0, 0], [1e100, 1.0, -1e100]).tolist()
     [1.0, 5.0]
     """
+    given = x, index, values
     if isinstance(index, list | tuple | range) and not index:
         index = describe(np.zeros(0, INT32.numpy))
         index = describe(x).library.adopt(index, describe(x))
@@ -38,6 +40,7 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
         lead, (bins, keys, terms) = gather("index_add", (x, index, values))
     library, axis = lead.library, as_axis("index_add", axis)
     job = _plan(lead.backend, bins.layout, keys.layout, terms.layout, axis, library.x64)
+    check_labels("index_add", given, lambda *ranks: _pairing(axis, *ranks))
     try:
         if isinstance(job, Job):
             return library.run(job, lead, (terms, terms, bins, keys))
@@ -55,6 +58,12 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
         )
     except BadStructure:
         raise _out_of_range(keys, bins.shape[axis], axis) from None
+
+
+def _pairing(axis: int, x: int, index: int, values: int) -> list[list[int | str]]:
+    """Along the axis, values go with the index and not with the bins."""
+    spread: list[int | str] = ["terms" if k == axis % x else k for k in range(x)]
+    return [list(range(x)), ["terms"], spread[x - values :]]
 
 
 def _result_type(x: Layout, values: Layout, x64: bool) -> DType:

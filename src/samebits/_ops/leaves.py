@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits import _arrays
+from samebits._arrays.numpy_arrays import MAX_AXES
 from samebits._ops.bit_patterns import FRACTION_BITS
+
+MAX_DEPTH = 200
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 _PLAIN = frozenset((type(None), bool, int, float, str))
@@ -40,7 +43,7 @@ def children_of(node: Any) -> Mapping[Any, Any] | None:
 
 
 def refuse_cycles(root: object, caller: str, name: str) -> None:
-    """No walk of a container that holds itself would end."""
+    """And nesting past MAX_DEPTH. A walk of either would use up Python's stack."""
     ancestors: dict[int, str] = {}
 
     def visit(node: object, path: str) -> None:
@@ -49,12 +52,20 @@ def refuse_cycles(root: object, caller: str, name: str) -> None:
                 f"{caller}() cannot read a container that holds itself, but {path} is "
                 f"{ancestors[id(node)]}. Leave that link out, or pass the arrays alone."
             )
-        if children := children_of(node):
-            ancestors[id(node)] = path
-            for key, child in children.items():
-                if type(child) not in _PLAIN:
-                    visit(child, f"{path}[{key!r}]")
-            del ancestors[id(node)]
+        if (children := children_of(node)) is None:
+            return
+        if len(ancestors) == MAX_DEPTH:
+            raise ValueError(
+                f"{caller}() reads containers that are nested up to {MAX_DEPTH} deep, but "
+                f"{path[:40]}... goes deeper. Flatten it, or pass the arrays alone."
+            )
+        ancestors[id(node)] = path
+        for key, child in children.items():
+            if type(key) not in _PLAIN:
+                visit(key, f"a key of {path}")
+            if type(child) not in _PLAIN:
+                visit(child, f"{path}[{key!r}]")
+        del ancestors[id(node)]
 
     visit(root, name)
 
@@ -91,4 +102,6 @@ def _shape_and_type(node: object) -> tuple[tuple[int, ...], type] | None:
         return None
     children = {_shape_and_type(child) for child in node} or {((), float)}
     child = children.pop()
-    return None if children or child is None else ((len(node), *child[0]), child[1])
+    if children or child is None or len(child[0]) == MAX_AXES:
+        return None
+    return (len(node), *child[0]), child[1]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import View, describe, gather
+from samebits._arrays.labels import check_labels
 from samebits._dtypes import BOOL, FLOAT64, INT64, UINT64, DType, default_type, promote, scalar_bits
 
 PYTHON_NUMBERS = (float, int, bool)
@@ -38,6 +39,8 @@ def gather_with_numbers(
     place of the address. With `wide_integers`, an integer need not fit the arrays' integer type.
     """
     arrays = [operand for operand in operands if type(operand) not in PYTHON_NUMBERS]
+    if len(arrays) > 1:
+        check_labels(name, arrays)
     if len(arrays) in (0, len(operands)):
         return gather(name, operands)
     lead, views = gather(name, arrays)

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from samebits._arrays import View, gather
+from samebits._arrays.labels import check_labels
 from samebits._backends import Backend, Job
 from samebits._dtypes import DType, promote, resolve, result_type
 from samebits._jobs.codes import Terms
@@ -19,7 +20,15 @@ def vecdot(x: Any, y: Any, *, axis: int = -1, dtype: Any = None) -> Any:
     No product is rounded, and a finite product never counts as infinite.
     """
     lead, views = gather("vecdot", (x, y))
-    return _run("vecdot", lead, views, as_axis("vecdot", axis), dtype)
+    axis = as_axis("vecdot", axis)
+    check_labels("vecdot", (x, y), lambda *ranks: [_vecdot_keys(rank, axis) for rank in ranks])
+    return _run("vecdot", lead, views, axis, dtype)
+
+
+def _vecdot_keys(rank: int, axis: int) -> list[int]:
+    keys = list(range(1 - rank, 0))
+    keys.insert(check_axis("vecdot", axis, rank), 0)
+    return keys
 
 
 def dot(x: Any, y: Any, *, dtype: Any = None) -> Any:
@@ -38,6 +47,7 @@ def two_vectors(x: Any, y: Any) -> tuple[View, list[View]]:
             f"dot() takes two 1-D arrays, not shapes {views[0].shape} and {views[1].shape}. "
             "Use vecdot for batches of vectors, or matmul for matrices."
         )
+    check_labels("dot", (x, y))
     return lead, views
 
 

@@ -3,14 +3,15 @@
 from typing import Any
 
 from samebits._arrays import describe
+from samebits._arrays.labels import labels_of
 from samebits._dtypes import INT32, quotient_type, resolve, result_type, sum_type
 from samebits._jobs.codes import Finish, Terms
-from samebits._ops.accumulator import Accumulator, from_state, state_of
+from samebits._ops.accumulator import Accumulator, from_state, labels_kept, state_of
 from samebits.distributed._columns import reduce_values
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import EXACT_BATCH
 from samebits.distributed._link import Link
-from samebits.distributed._meeting import Meeting
+from samebits.distributed._meeting import Meeting, label_facts
 from samebits.distributed._share import refuse_recording
 
 _OPERATIONS = {"sum": (Finish.SUM, sum_type), "mean": (Finish.MEAN, quotient_type)}
@@ -44,6 +45,7 @@ def all_reduce(x: Any, *, group: Any, op: str = "sum", dtype: Any = None) -> Any
             "op": op,
             "the result's dtype": rounded,
             "the engine for their device": carrier.engine,
+            **label_facts("x", labels_of(x)),
         }
         values = carrier.load(view.array)
     flat = reduce_values(carrier, values, Terms.VALUES, finish, rounded)
@@ -58,6 +60,7 @@ def _merged(link: Link, accumulator: Accumulator, op: str, dtype: Any) -> Accumu
                 "Round afterwards, with result(dtype)."
             )
         meeting.facts |= {"x's dtype": "Accumulator", "x's shape": accumulator.shape}
+        meeting.facts |= label_facts("x", labels_kept(accumulator))
         state = describe(state_of(accumulator))
         words = link.empty(state.shape, INT32)
         words[...] = link.load(state.array)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from samebits._arrays import View, describe, gather, is_array
+from samebits._arrays.labels import check_labels, is_labelled
 from samebits._dtypes import FLOAT64
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import scalar_total
@@ -57,6 +58,7 @@ def cg(
         check_callback(callback)
         given = right_side(b)
         refuse_recording("cg", given)
+        check_labels("cg", (A, b, M), lambda *_: [["rows", "A"], ["rows"], ["rows", "M"]])
         carrier = link.near(given)
         operands = {"A": _rows_of("A", A, given), "M": _rows_of("M", M, given)}
         meeting.header[COUNT] = given.shape[0]
@@ -107,7 +109,7 @@ def _rows_of(name: str, operand: Any, b: View) -> Any:
     rows: Csr | View
     if is_sparse(operand):
         rows = csr_of(operand)
-    elif is_array(operand) or isinstance(operand, list | tuple):
+    elif is_array(operand) or is_labelled(operand) or isinstance(operand, list | tuple):
         rows = describe(operand)
     else:
         if not (name == "M" and isinstance(operand, str | None)):

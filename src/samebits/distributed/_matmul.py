@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, gather
+from samebits._arrays.labels import check_labels, labels_of
 from samebits._backends import Backend, Job
 from samebits._backends.product_routes import plan_product
 from samebits._derivatives import differentiable
 from samebits._derivatives.products import matmul_rule
 from samebits._dtypes import resolve
 from samebits._jobs.reduction import Reduction
-from samebits._matmul import product_work
+from samebits._matmul import product_pairing, product_work
 from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._settings import cached_plan
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import total
 from samebits.distributed._link import Link
-from samebits.distributed._meeting import Meeting
+from samebits.distributed._meeting import Meeting, label_facts
 from samebits.distributed._product_terms import DenseTerms, SparseTerms, lines_of
 from samebits.distributed._share import Picked, Share, plan_first_pass
 from samebits.sparse._formats import is_sparse
@@ -54,6 +55,7 @@ _recorded_product = differentiable(matmul_rule)(_product)
 def _share(a: Any, b: Any, add: Any, dtype: Any, adds: bool) -> Share:
     if is_sparse(b):
         raise TypeError("matmul() takes a sparse matrix only on the left. Use matmul(b.T, a.T).T.")
+    check_labels("matmul", (a, b, add), product_pairing)
     csr = csr_of(a) if is_sparse(a) else None
     is_number = type(add) in PYTHON_NUMBERS
     operands = [csr.values if csr else a, b, *([] if add is None or is_number else [add])]
@@ -64,7 +66,12 @@ def _share(a: Any, b: Any, add: Any, dtype: Any, adds: bool) -> Share:
     addend = None if add is None else views[2]
     types = None if dtype is None else resolve(dtype), lead.library.x64
     layouts = right.layout, addend and addend.layout
-    facts = {"add's dtype": addend and addend.dtype, "add's shape": addend and addend.shape}
+    facts = {
+        "add's dtype": addend and addend.dtype,
+        "add's shape": addend and addend.shape,
+        **label_facts("a", labels_of(a), cut=[len(left.shape) - 1]),
+        **label_facts("b", labels_of(b), cut=[max(len(right.shape) - 2, 0)]),
+    }
     if csr:
         description = csr.shape, left.layout, csr.indices.dtype, *layouts, *types, True
         work, job = _plan_sparse(lead.backend, adds, *description)

@@ -6,12 +6,14 @@ only on what it has shown to be equal.
 
 import hashlib
 import json
+from collections.abc import Collection, Sequence
 from types import TracebackType
 from typing import Any, Self
 
 import numpy as np
 
 from samebits._arrays import HostArray, to_numpy
+from samebits._arrays.labels import AxisLabels, digest_of
 from samebits._dtypes import INT64, UINT8, DType
 from samebits._errors import DeviceError, UnsupportedOperation
 from samebits.distributed._link import Link
@@ -22,6 +24,10 @@ FAILED = 0  # in place of a digest
 
 # The other ranks raise the first of these that the error is, or else a RuntimeError.
 _KINDS = (UnsupportedOperation, DeviceError, TypeError, ValueError, OverflowError, MemoryError)
+
+_LABELS = "the labels"  # starts the name of a fact that a rank may lack
+_ALIGN = "Put them in one order on every rank, or pass x.to_numpy()."
+_REPEAT = "Make the same call on every rank, with an empty shard where a rank has no data."
 
 # The keys of groups whose latest meeting made every rank raise. A block may hold other meetings, as
 # an operator's own calls do, and an error from one of those must not wait for ranks that have left.
@@ -69,11 +75,12 @@ class Meeting:
         if error is None and len(set(self.headers[:, DIGEST].tolist())) == 1:
             return
         reports = self._reports(facts, error)
-        _dispersed.add(self.link.key)
         if error is not None:
+            _dispersed.add(self.link.key)
             error.add_note(f"Raised on rank {self.link.rank} of {self.link.size}.")
-            return
-        raise self._failure(reports) or self._disagreement(reports)
+        elif problem := self._failure(reports) or self._disagreement(reports):
+            _dispersed.add(self.link.key)
+            raise problem
 
     def _gathered(self, own: HostArray, dtype: DType, counts: list[int] | None = None) -> HostArray:
         counts = counts or [len(own)] * self.link.size
@@ -98,19 +105,35 @@ class Meeting:
                 return kind(f"{self.name}() failed on rank {rank} with {report['error']}")
         return None
 
-    def _disagreement(self, reports: list[dict[str, Any]]) -> Exception:
-        first = reports[0]["facts"]
-        name, rank, other = next(
-            (name, rank, report["facts"].get(name))
-            for name in first
-            for rank, report in enumerate(reports)
-            if report["facts"].get(name) != first[name]
-        )
-        return (TypeError if "dtype" in name else ValueError)(
-            f"{self.name}() needs all ranks to agree on {name}, but rank 0 has {first[name]} and "
-            f"rank {rank} has {other}. Make the same call on every rank, with an empty shard "
-            "where a rank has no data."
-        )
+    def _disagreement(self, reports: list[dict[str, Any]]) -> Exception | None:
+        """None if the ranks differ only in that some have no labels."""
+        facts = [report["facts"] for report in reports]
+        for name in dict.fromkeys(name for own in facts for name in own):
+            is_label = name.startswith(_LABELS)
+            stated = [
+                (k, own.get(name)) for k, own in enumerate(facts) if name in own or not is_label
+            ]
+            (first, ours), *others = stated
+            for rank, theirs in others:
+                if theirs != ours:
+                    return (TypeError if "dtype" in name else ValueError)(
+                        f"{self.name}() needs all ranks to agree on {name}, but rank {first} has "
+                        f"{ours} and rank {rank} has {theirs}. {_ALIGN if is_label else _REPEAT}"
+                    )
+        return None
+
+
+def label_facts(
+    operand: str, labels: Sequence[AxisLabels], cut: Collection[int] = ()
+) -> dict[str, str]:
+    """Those that pandas or xarray gave an operand, but for the axes along which it is `cut`."""
+    facts = {}
+    for axis, (name, index) in enumerate(labels):
+        if axis not in cut and name is not None:
+            facts[f"{_LABELS} that name axis {axis} of {operand}"] = repr(name)
+        if axis not in cut and index is not None:
+            facts[f"{_LABELS} along axis {axis} of {operand}"] = digest_of(index)
+    return facts
 
 
 def _described(error: Exception) -> str:

@@ -4,7 +4,6 @@ An element is named by its `row`, which starts with any batch axes, and its `col
 each of those axes that the result has.
 """
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +12,7 @@ import numpy as np
 
 from samebits._arrays import HostArray, View, describe, to_numpy
 from samebits._backends import CPU
+from samebits._locks import made_once
 from samebits._ops import astype
 from samebits.distributed._copies import handed_to, take
 from samebits.sparse._product import Csr
@@ -38,7 +38,7 @@ class DenseTerms:
             columns = lines_of(self._b, [*batch, *column], -2, self._lead)
         return [lines_of(self._a, row, -1, self._lead), columns]
 
-    @functools.cached_property
+    @made_once
     def _transposed(self) -> View:
         b = self._b
         shape, strides = ((*steps[:-2], steps[-1], steps[-2]) for steps in b.layout[:2])
@@ -70,7 +70,7 @@ class SparseTerms:
             factors.append(_beside(self._lead, padded))
         return factors
 
-    @functools.cached_property
+    @made_once
     def _on_host(self) -> list[HostArray]:
         return [to_numpy(view.array) for view in self._a[1:]]
 

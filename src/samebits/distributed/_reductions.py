@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, View, describe
+from samebits._arrays.labels import labels_of
 from samebits._backends import Backend, Job
 from samebits._dtypes import resolve
 from samebits._jobs.reduction import Reduction
@@ -16,6 +17,7 @@ from samebits._settings import cached_plan
 from samebits.distributed._copies import take
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import total
+from samebits.distributed._meeting import label_facts
 from samebits.distributed._share import Picked, Share, plan_first_pass
 
 
@@ -26,14 +28,18 @@ def sum(
 
     Shards may have any size along the summed axes, zero included, and must agree along the others.
     """
-    return total(link_of(group), "sum", lambda: _share("sum", describe(x), axis, dtype, keepdims))
+    return total(
+        link_of(group), "sum", lambda: _share("sum", describe(x), axis, dtype, keepdims, x)
+    )
 
 
 def mean(
     x: Any, axis: AxisArgument = None, *, group: Any, dtype: Any = None, keepdims: bool = False
 ) -> Any:
     """The exact sum of all shards over the count of all their terms, rounded once. See `sum`."""
-    return total(link_of(group), "mean", lambda: _share("mean", describe(x), axis, dtype, keepdims))
+    return total(
+        link_of(group), "mean", lambda: _share("mean", describe(x), axis, dtype, keepdims, x)
+    )
 
 
 def norm(
@@ -47,7 +53,9 @@ def norm(
 ) -> Any:
     """The vector norm of order 1, 2 or inf of all shards together, rounded once. See `sum`."""
     return total(
-        link_of(group), "norm", lambda: _share(*norm_operand(x, ord, dtype), axis, dtype, keepdims)
+        link_of(group),
+        "norm",
+        lambda: _share(*norm_operand(x, ord, dtype), axis, dtype, keepdims, x),
     )
 
 
@@ -57,7 +65,13 @@ def dot(x: Any, y: Any, *, group: Any, dtype: Any = None) -> Any:
 
 
 def _share(
-    formula: str, x: View, axis: AxisArgument, dtype: Any, keepdims: bool, x64: bool = False
+    formula: str,
+    x: View,
+    axis: AxisArgument,
+    dtype: Any,
+    keepdims: bool,
+    given: Any,
+    x64: bool = False,
 ) -> Share:
     name, rank = formula.split()[0], len(x.shape)
     axes = as_axes(name, axis)
@@ -74,12 +88,13 @@ def _share(
         return Picked([take(x.array, index, kept)], len(summed))
 
     facts = {"the formula": formula, "the summed axes": tuple(summed) if kept else "all"}
+    facts |= label_facts("x", labels_of(given), cut=summed)
     return Share(work, job, x, [x], facts, lambda: work.length, terms_at)
 
 
 def norm_share(x: Any, dtype: Any) -> Share:
     """For a result that stays on the host, where every type exists."""
-    return _share("norm 2", describe(x), None, dtype, keepdims=False, x64=True)
+    return _share("norm 2", describe(x), None, dtype, keepdims=False, given=x, x64=True)
 
 
 def dot_share(x: Any, y: Any, dtype: Any, x64: bool = False) -> Share:

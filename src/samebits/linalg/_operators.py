@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import describe, is_array, like, reshape, to_numpy
+from samebits._arrays.labels import is_labelled
 from samebits._dtypes import DType, resolve
 from samebits._matmul import matmul
 from samebits._ops import astype, divide, multiply, subtract
@@ -107,7 +108,7 @@ def as_operator(name: str, operand: Any, size: int) -> Matrix | Function:
     if is_sparse(operand):
         _check_shape(name, operand.shape, size)
         return Matrix(prepare(operand))
-    if is_array(operand) or isinstance(operand, list | tuple):
+    if is_array(operand) or is_labelled(operand) or isinstance(operand, list | tuple):
         dense = describe(operand)
         _check_shape(name, dense.shape, size)
         return Matrix(dense.array)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from samebits._arrays import View, describe, like, reshape, to_numpy
+from samebits._arrays.labels import check_labels, is_labelled
 from samebits._dtypes import FLOAT32, default_type, promote, quotient_type
 from samebits._ops import astype, scalars, subtract
 from samebits.linalg._operators import Function, Jacobi, Matrix, as_operator, as_vector
@@ -15,6 +16,7 @@ class System:
 
     def __init__(self, A: Any, b: Any, x0: Any, M: Any) -> None:
         given = right_side(b)
+        check_labels("The solver", (A, b, x0, M), lambda *_: _pairing(A))
         self._b_shape = given.shape
         self.size: int = self._b_shape[0]
         self.unknowns = self.size  # more, where other ranks hold the rest of each vector
@@ -64,6 +66,12 @@ class System:
 
     def shaped_like_b(self, x: Any) -> Any:
         return x if len(self._b_shape) == 1 else reshape(x, self._b_shape)
+
+
+def _pairing(A: Any) -> list[list[str]]:
+    """Of A, b, x0 and M. Only labels on A can show that equations and unknowns have other names."""
+    rows, columns = "equations", "unknowns" if is_labelled(A) else "equations"
+    return [[rows, columns], [rows], [columns], [columns, rows]]
 
 
 def right_side(b: Any) -> View:

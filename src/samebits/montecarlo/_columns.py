@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits import _arrays
+from samebits._arrays.labels import check_labels
+from samebits._arrays.numpy_arrays import check_depth
 from samebits._printable import printable
 
 Series = NDArray[np.float64]
@@ -115,6 +117,7 @@ def as_columns(run: Any, label: str) -> Columns:
     pairs: Iterable[tuple[Any, Any]]
     if hasattr(run, "keys") and getattr(run, "ndim", 2) == 2:  # a mapping or a data frame
         pairs = run.items()
+        check_labels("compare", [values for _, values in run.items()])
     elif names := getattr(getattr(run, "dtype", None), "names", None):
         pairs = ((name, run[name]) for name in names)
     else:
@@ -162,6 +165,7 @@ def as_series(values: Any, label: str) -> Series:
 def _on_host(values: Any, label: str) -> NDArray[np.float64]:
     if isinstance(values, np.ma.MaskedArray):
         raise TypeError(f"{label} is a masked array. Pass its .compressed() values.")
+    check_depth(values)
     array = _arrays.to_numpy(values) if _arrays.is_array(values) else np.asarray(values)
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise TypeError(f"{label} has type {array.dtype}. Pass real numbers, or leave it out.")

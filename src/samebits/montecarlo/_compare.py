@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.labels import check_labels
 from samebits._printable import printable
 from samebits.montecarlo._blame import Blame
 from samebits.montecarlo._columns import Columns, Series, as_columns
@@ -48,6 +49,10 @@ def compare(
     ('differ', ['potential', 'energy'], ['potential'])
     """
     labels = _label(a, "run a"), _label(b, "run b")
+    if not any(hasattr(run, "keys") for run in (a, b)):  # whose columns are matched by name
+        check_labels(
+            "compare", (a, b), lambda *_: [["a's rows", "columns"], ["b's rows", "columns"]]
+        )
     runs = as_columns(a, labels[0]), as_columns(b, labels[1])
     return compare_columns(runs, labels, equilibration, alpha, columns, ignore)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from samebits import _derivatives as d
 from samebits._arrays import describe
+from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._backends import default_float_mode
 from samebits._derivatives.attach import Gradients
@@ -13,6 +14,7 @@ from samebits._derivatives.fusing import fused
 from samebits._derivatives.products import contract
 from samebits._dtypes import BOOL, resolve, working_type
 from samebits._jobs.layout import ceil_div
+from samebits._locks import made_once
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to
 from samebits.nn._operands import as_arrays, float_type
 from samebits.nn._softmax import centred_product, largest, quotient, shifted_exp
@@ -191,7 +193,7 @@ class _Backward:
     def _pull(self, rows: range, keys: range) -> Any:
         return self.a.dropped(d.matmul(_lines(self.g, rows), _lines(self.a.v, keys).mT), rows, keys)
 
-    @functools.cached_property
+    @made_once
     def of_keys_and_values(self) -> tuple[Any, Any]:
         a, of_keys, of_values = self.a, [], []
         finite_queries = a.xp.where(a.xp.isfinite(a.q), a.q, 0)
@@ -250,6 +252,18 @@ def _check_shapes(q: Any, k: Any, v: Any, grouped: bool) -> None:
         )
 
 
+def _pairing(grouped: bool, *ranks: int) -> list[list[int | str]]:
+    """The keys for `check_labels`, of query, key, value and mask."""
+    shared = "shared heads" if grouped else "heads"
+    last = (
+        ("heads", "queries", "width"),
+        (shared, "keys", "width"),
+        (shared, "keys", "values"),
+        ("heads", "queries", "keys"),
+    )
+    return [[*range(-rank, -3), *keys[-rank:]] for rank, keys in zip(ranks, last, strict=True)]
+
+
 def scaled_dot_product_attention(
     query: Any,
     key: Any,
@@ -267,6 +281,7 @@ def scaled_dot_product_attention(
     A key that is masked, by False, -inf or `is_causal`, contributes no term, whatever it holds. A
     row with no key gives +0. Dropout takes one draw from `generator`.
     """
+    check_labels(NAME, (query, key, value, attn_mask), functools.partial(_pairing, enable_gqa))
     q, k, v, mask = as_arrays(NAME, query, key, value, attn_mask)
     _check_shapes(q, k, v, enable_gqa)
     if mask is not None and not (resolve(mask.dtype).is_float or resolve(mask.dtype) is BOOL):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from samebits import _derivatives as d
+from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._derivatives.attach import Gradients
 from samebits._jobs.layout import Shape
@@ -176,6 +177,9 @@ def conv2d(
     The bias is one more term. So is each product with the padding, which is NaN for a weight
     that is not finite.
     """
+    channels = "in" if groups == 1 else "in a group"
+    keys = ["batch", "in", "rows", "columns"], ["out", channels, "dy", "dx"], ["out"]
+    check_labels("conv2d", (input, weight, bias), lambda rank, *_: (keys[0][-rank:], *keys[1:]))
     x, weight, bias = as_arrays("conv2d", input, weight, bias)
     float_type("conv2d", x, weight)
     fits = x.ndim in (3, 4) and weight.ndim == 4 and groups > 0 and 0 not in weight.shape[2:]

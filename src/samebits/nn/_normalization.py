@@ -7,6 +7,7 @@ from typing import Any
 import ml_dtypes
 
 from samebits import _derivatives as d
+from samebits._arrays.labels import check_labels
 from samebits._derivatives.attach import Gradients
 from samebits._derivatives.fitting import product_to
 from samebits._derivatives.fusing import fused
@@ -107,6 +108,7 @@ def layer_norm(
     input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Any:
     """fma((x - mean) rsqrt(var + eps), weight, bias), with exact statistics of the last axes."""
+    check_labels("layer_norm", (input, weight, bias))
     x, weight, bias = as_arrays("layer_norm", input, weight, bias)
     axes = trailing_axes("layer_norm", x, normalized_shape, weight, bias)
     result = float_type("layer_norm", x)
@@ -118,6 +120,7 @@ def rms_norm(
     input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None
 ) -> Any:
     """(x rsqrt(sum(x^2) / n + eps)) weight. By default eps is the working type's epsilon."""
+    check_labels("rms_norm", (input, weight))
     x, weight = as_arrays("rms_norm", input, weight)
     axes = trailing_axes("rms_norm", x, normalized_shape, weight)
     result = float_type("rms_norm", x)

@@ -1,6 +1,7 @@
 """The seed, steps and streams of one draw, and how they reach a kernel."""
 
 import operator
+import reprlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -42,7 +43,7 @@ def whole_number(name: str, what: str, value: Any) -> int:
             return operator.index(value)
         except TypeError:
             pass
-    raise TypeError(f"{name}() needs an integer for {what}, not {value!r}.")
+    raise TypeError(f"{name}() needs an integer for {what}, not {reprlib.repr(value)}.")
 
 
 def count_of(name: str, what: str, value: Any) -> int:

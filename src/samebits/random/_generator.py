@@ -1,13 +1,13 @@
 """Generator, and the stateless draws that its at() returns."""
 
 import abc
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from samebits import _arrays
 from samebits._dtypes import UINT64
 from samebits._jobs.codes import Method
+from samebits._locks import ProcessLock
 from samebits.random import _indices
 from samebits.random._address import WORD, Address, Number, labels, whole_number
 from samebits.random._fill import fill
@@ -113,7 +113,7 @@ class Generator(Draws):
             )
         self._home = None if like is None else _arrays.token(like)
         self._step = 0
-        self._lock = threading.Lock()
+        self._lock = ProcessLock()
 
     @property
     def state(self) -> dict[str, Any]:
@@ -145,7 +145,7 @@ class Generator(Draws):
         return AddressedDraws(Address(self._seed, given[1], given[0], rows, True, self._home))
 
     def _draw(self, draw: Callable[..., Any], *arguments: Any) -> Any:
-        with self._lock:
+        with self._lock():
             step = Number(self._step, UINT64)
             result = draw(
                 Address(self._seed, step, _STREAM_ZERO, None, False, self._home), *arguments

@@ -1,6 +1,7 @@
 """A generator's saved state; docs/formats.md describes it."""
 
 import re
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,9 +28,11 @@ def read_state(state: Any) -> tuple[int, int]:
             "Upgrade samebits."
         )
     if type(version) is not int or version != VERSION:
-        raise ValueError(f"This state is damaged: its version is {version!r}. {_ADVICE}")
-    if unknown := [key for key in state if key not in write_state(0, 0)]:
-        raise ValueError(f"This state is damaged: it has the unknown key {unknown[0]!r}. {_ADVICE}")
+        raise ValueError(
+            f"This state is damaged: its version is {reprlib.repr(version)}. {_ADVICE}"
+        )
+    if unknown := [reprlib.repr(key) for key in state if key not in write_state(0, 0)]:
+        raise ValueError(f"This state is damaged: it has the unknown key {unknown[0]}. {_ADVICE}")
     return _word(state, "seed"), _word(state, "step")
 
 
@@ -37,7 +40,7 @@ def _word(state: Mapping[str, Any], key: str) -> int:
     text = state.get(key)
     if isinstance(text, str) and re.fullmatch(r"0|[1-9][0-9]{0,19}", text) and int(text) < 2**64:
         return int(text)
-    found = repr(text) if key in state else "missing"
+    found = reprlib.repr(text) if key in state else "missing"
     raise ValueError(
         f"This state is damaged: its {key} is {found}, and should be a string of decimal digits "
         f"below 2**64. {_ADVICE}"

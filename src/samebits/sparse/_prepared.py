@@ -1,6 +1,5 @@
 """Any sparse matrix as checked CSR arrays of our own."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from samebits._arrays import View, describe, place, to_numpy
 from samebits._backends import BadStructure
 from samebits._dtypes import INT32, INT64, default_type, sum_type
 from samebits._jobs.layout import Shape
+from samebits._locks import made_once
 from samebits._ops import astype, grouping, index_add
 from samebits.sparse._formats import Parts, SparseMatrix, is_sparse, parts_of
 from samebits.sparse._product import Csr, multiply
@@ -39,7 +39,7 @@ class Prepared(SparseMatrix):
     def nnz(self) -> int:
         return self._csr.values.shape[0]
 
-    @functools.cached_property
+    @made_once
     def T(self) -> "Prepared":
         """The transpose, which is built on first use and takes as much memory again."""
         csr = self._csr
@@ -49,7 +49,7 @@ class Prepared(SparseMatrix):
         """The main diagonal; duplicates are added exactly and rounded once, as by `sum`."""
         return astype(self._diagonal, describe(self._diagonal).dtype)
 
-    @functools.cached_property
+    @made_once
     def _diagonal(self) -> Any:
         values, size = self._csr.values, min(self.shape)
         keys = grouping.diagonal_keys(self._rows(), self._csr.indices, elsewhere=size)

@@ -1,15 +1,21 @@
 """The CUDA back end. Nothing here touches a driver until a GPU array arrives."""
 
-import functools
-
 from samebits._backends.cuda.compiler import Module
 from samebits._backends.cuda.driver import Device
 from samebits._backends.cuda.modules import Modules
 from samebits._backends.cuda.plans import CudaBackend
+from samebits._locks import ProcessLock
 
 __all__ = ["CudaBackend", "Module", "Modules", "backend_of"]
 
+_backends: dict[int, CudaBackend] = {}
+_opening = ProcessLock()
 
-@functools.cache
+
 def backend_of(index: int) -> CudaBackend:
-    return CudaBackend(Modules(Device(index)))
+    """The one back end of a GPU. Arrays with two would be taken for arrays on two devices."""
+    if index not in _backends:
+        with _opening():
+            if index not in _backends:
+                _backends[index] = CudaBackend(Modules(Device(index)))
+    return _backends[index]

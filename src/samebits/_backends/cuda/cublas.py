@@ -2,13 +2,13 @@
 
 import ctypes
 import functools
-import threading
 from ctypes import c_int, c_int64, c_size_t, c_void_p
 from typing import Any
 
 from samebits._backends.cuda.compiler import INSTALL_ADVICE
 from samebits._errors import DeviceError
 from samebits._jobs.product import Gemm
+from samebits._locks import ProcessLock
 
 WORKSPACE_BYTES = 3 << 20
 
@@ -46,12 +46,12 @@ class Cublas:
     """Needs its device's context to be current."""
 
     def __init__(self) -> None:
-        self._library, self._handle, self._lock = _library(), c_void_p(), threading.Lock()
+        self._library, self._handle, self._lock = _library(), c_void_p(), ProcessLock()
         _check(self._library.cublasCreate_v2(ctypes.byref(self._handle)))
 
     def multiply(self, gemms: list[Gemm], base: int, workspace: int, stream: int) -> None:
         library, handle = self._library, self._handle
-        with self._lock:
+        with self._lock():
             _check(library.cublasSetStream_v2(handle, stream))
             _check(library.cublasSetWorkspace_v2(handle, workspace, WORKSPACE_BYTES))
             for g in gemms:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import itertools
-import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,7 +11,9 @@ from samebits._backends.cuda import compiler
 from samebits._backends.cuda.cublas import WORKSPACE_BYTES, Cublas
 from samebits._errors import DeviceError
 from samebits._jobs.product import Gemm
+from samebits._locks import ProcessLock, made_once
 
+OLDEST_ARCHITECTURE = 70
 OUT_OF_MEMORY = 2
 SIDE_STREAMS = 16  # so that callers on different streams seldom wait for each other
 URGENT = -100  # a stream priority; the driver takes its nearest
@@ -23,11 +24,16 @@ def _driver() -> Any:
     try:
         from cuda.bindings import driver
     except ImportError as error:
-        raise DeviceError(f"GPU support is not installed. {compiler.INSTALL_ADVICE}") from error
+        raise DeviceError(
+            f"GPU support is not installed. It is for NVIDIA's GPUs. {compiler.INSTALL_ADVICE}"
+        ) from error
     try:
         (status,) = driver.cuInit(0)
     except (RuntimeError, OSError) as error:
-        raise DeviceError("No NVIDIA driver was found. Install one, or use the CPU.") from error
+        raise DeviceError(
+            "No NVIDIA driver was found, and samebits runs on no other maker's GPUs. Install one, "
+            "or use the CPU."
+        ) from error
     if status:
         raise DeviceError(f"CUDA did not start ({status.name}). Check nvidia-smi, or use the CPU.")
     return driver
@@ -56,6 +62,34 @@ def device_count() -> int:
         return 0
 
 
+def _attribute(index: int, name: str) -> int:
+    cuda = _driver()
+    code = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(_call(cuda.cuDeviceGetAttribute, code, _call(cuda.cuDeviceGet, index)))
+
+
+def _architecture(index: int) -> int:
+    major, minor = (_attribute(index, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+    return 10 * major + minor
+
+
+def why_unusable(index: int) -> str | None:
+    if (architecture := _architecture(index)) >= OLDEST_ARCHITECTURE:
+        return None
+    return (
+        f"cuda:{index} is an sm_{architecture} GPU, and samebits' kernels need "
+        f"sm_{OLDEST_ARCHITECTURE} (Volta) or later. Use the CPU, which gives the same bits."
+    )
+
+
+def rocm_refusal(library: str, way_to_cpu: str) -> DeviceError:
+    """PyTorch and CuPy call an AMD GPU "cuda" too, but our kernels cannot run there."""
+    return DeviceError(
+        f"This {library} array is on an AMD GPU (ROCm), and samebits runs only on the CPU and on "
+        f"NVIDIA's GPUs. Move it with {way_to_cpu}: the CPU gives the same bits."
+    )
+
+
 class Device:
     """Addresses and streams are plain integers. Most methods need the context to be current."""
 
@@ -63,20 +97,15 @@ class Device:
         self._cuda = cuda = _driver()
         if index >= device_count():
             raise DeviceError(f"There is no cuda:{index}: this machine has {device_count()} GPUs.")
+        if reason := why_unusable(index):
+            raise DeviceError(reason)
         handle = _call(cuda.cuDeviceGet, index)
-
-        def attribute(name: str) -> int:
-            code = getattr(cuda.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(_call(cuda.cuDeviceGetAttribute, code, handle))
-
         self.name = f"cuda:{index}"
-        self.multiprocessors = attribute("MULTIPROCESSOR_COUNT")
-        major, minor = (attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        self._architecture = 10 * major + minor
+        self.multiprocessors = _attribute(index, "MULTIPROCESSOR_COUNT")
+        self._architecture = _architecture(index)
         self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
         self._context_id = int(self._context)
-        self._cublas: Cublas | None = None
-        self._ordering, self._event = threading.Lock(), None
+        self._ordering, self._event = ProcessLock(), None
         self._sides: list[int] = []
         self._places: dict[int, int] = {}  # of each stream's side stream
 
@@ -129,9 +158,12 @@ class Device:
         if status:
             raise _failure("cuLaunchKernel", status)
 
-    def gemms(self, gemms: list[Gemm]) -> Step:
+    @made_once
+    def _cublas(self) -> Cublas:
         with self.housekeeping():
-            self._cublas = self._cublas or Cublas()
+            return Cublas()
+
+    def gemms(self, gemms: list[Gemm]) -> Step:
         return _CublasGemms(self, self._cublas, gemms)
 
     def zero(self, address: int, size: int, stream: int) -> None:
@@ -152,7 +184,7 @@ class Device:
     @contextlib.contextmanager
     def forked(self, stream: int) -> Iterator[int]:
         """A side stream that starts after what `stream` holds now, and that it then waits for."""
-        with self._ordering:
+        with self._ordering():
             place = self._places.setdefault(stream, len(self._places) % SIDE_STREAMS)
             if place == len(self._sides):
                 flags = self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
@@ -165,7 +197,7 @@ class Device:
             self._order(side, stream)
 
     def _order(self, earlier: int, later: int) -> None:
-        with self._ordering:
+        with self._ordering():
             if self._event is None:
                 flags = self._cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING.value
                 self._event = _call(self._cuda.cuEventCreate, flags)

@@ -3,7 +3,7 @@
 import ctypes
 
 from samebits._backends.cuda.driver import Device
-from samebits._backends.cuda.once import made_once
+from samebits._locks import made_once
 
 
 class Mailbox(ctypes.Structure):

@@ -3,8 +3,8 @@
 import collections
 
 from samebits._backends.cuda.driver import Device
-from samebits._backends.cuda.once import made_once
 from samebits._errors import DeviceError
+from samebits._locks import made_once
 
 SPARE_BYTES = 1 << 30
 

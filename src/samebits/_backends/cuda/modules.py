@@ -1,6 +1,5 @@
 """The kernels loaded on one GPU. A freshly compiled module is used only after it passes a trial."""
 
-import threading
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -8,6 +7,7 @@ from samebits._backends.cuda.compiler import CacheEntry, Module
 from samebits._backends.cuda.driver import Device
 from samebits._backends.cuda.mailbox import Mailboxes
 from samebits._backends.cuda.memory import MemoryPool
+from samebits._locks import ProcessLock
 
 
 class Modules:
@@ -20,11 +20,11 @@ class Modules:
         self.memory = MemoryPool(device)
         self.mailboxes = Mailboxes(device)
         # Held throughout a trial, so only the trial itself can see a module that may be refused.
-        self._lock = threading.RLock()
+        self._lock = ProcessLock(reentrant=True)
         self._loaded: dict[Module, Any] = {}
 
     def function(self, module: Module, name: str) -> Any:
-        with self._lock, self.device.housekeeping():
+        with self._lock(), self.device.housekeeping():
             if module not in self._loaded:
                 self._load(module)
             return self.device.function(self._loaded[module], name)

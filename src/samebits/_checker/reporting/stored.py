@@ -9,6 +9,7 @@ from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.reporting.report import BatchTrial, Report
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.reporting.wording import in_order
+from samebits._ops.leaves import MAX_DEPTH, refuse_cycles
 
 FORMAT, VERSION = "samebits report", 1
 
@@ -33,7 +34,11 @@ def json_of(report: Report) -> str:
 
 def report_from(text: str) -> Report:
     try:
-        data = json.loads(text)
+        try:
+            data = json.loads(text)
+        except RecursionError:
+            raise ValueError(f"it is nested over {MAX_DEPTH} deep") from None
+        refuse_cycles(data, "from_json", "the text")
         if data["format"] != FORMAT or data["version"] != VERSION:
             raise ValueError(f"it has the format {data['format']!r}, version {data['version']}")
         return Report(
