@@ -145,13 +145,15 @@ def test_what_cannot_be_seen_is_unchecked_until_a_reference_judges_it():
     assert sb.check(lambda x: np.asarray(x)[:, 1:].sum(), x, reference=sb.sum).verdict == "wrong"
 
 
-def test_a_few_unchecked_operations_do_not_decide_the_verdict():
-    def program(x, steps):
-        for _ in range(steps):
+def test_one_unchecked_operation_among_many_decides_the_verdict():
+    def program(x):
+        for _ in range(50):
             x = x * 1
-        return np.arctan(x)
+        return np.linalg.inv(x)
 
-    assert [sb.check(program, normal(5), n).verdict for n in (18, 19)] == ["unchecked", "exact"]
+    report = sb.check(program, normal(5, 5))
+    assert (report.verdict, "numpy.linalg.inv at" in report.summary) == ("unchecked", True)
+    assert sb.check(program, normal(5, 5), reference=np.linalg.inv).ok
 
 
 def test_only_rounding_to_integers_is_passed_over():
@@ -308,8 +310,6 @@ def test_what_was_not_compared_or_judged_is_not_passed_in_silence():
     assert (
         sb.check(lambda x: (x, x * 1j), x, reference=lambda x: (x, x * 2j)).verdict == "unchecked"
     )
-    report = sb.check(lambda x: np.arctan(sum([x * 0] * 30)), x)
-    assert (report.ok, "numpy.arctan at" in report.summary) == (True, True)
     assert not sb.check(np.exp, np.ma.masked_less(x, 0)).ok
     places = itertools.count()
     racing = sb.check(lambda x: x * (np.arange(8) != next(places)), x)

@@ -4,7 +4,6 @@ import functools
 import inspect
 import operator
 import sys
-import sysconfig
 import threading
 import types
 from collections import OrderedDict, deque
@@ -13,8 +12,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from samebits._checker.nests import MUTABLE, mapped_arrays
-from samebits._checker.watching.sites import is_installed_file, is_library_file
+from samebits._checker.nests import MUTABLE
+from samebits._checker.watching.sites import is_users_file
+from samebits.sparse._formats import is_sparse
 
 MOST_OBJECTS = 50_000
 MOST_ITEMS = 10_000  # of one container; a longer one is a data set
@@ -24,13 +24,6 @@ MOST_BYTES = 1 << 28  # of NumPy arrays
 _OPENED = ("torch.nn.", "torch.optim.", "transformers.", "flax.", "scipy.sparse.")
 _ATOMS = frozenset((type(None), bool, int, float, str, bytes))
 _CONTAINERS = (dict, list, deque)
-_STANDARD = sysconfig.get_path("stdlib")
-
-
-def _is_users(file: str) -> bool:
-    return not (
-        is_installed_file(file) or is_library_file(file) or file.startswith((_STANDARD, "<frozen"))
-    )
 
 
 @functools.lru_cache(maxsize=1024)
@@ -41,7 +34,7 @@ def _is_opened(kind: type) -> bool:
     if kind is types.SimpleNamespace or any(name.startswith(_OPENED) for name in modules):
         return True
     file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-    return _is_users(file) if file else kind.__module__ not in sys.builtin_module_names
+    return is_users_file(file) if file else kind.__module__ not in sys.builtin_module_names
 
 
 def _names_in(code: types.CodeType) -> Iterator[str]:
@@ -81,7 +74,9 @@ class Belongings:
         self.others: list[Any] = []  # what was reached, but for containers and functions
         if not _is_opened(cast(Any, type(owner))):
             self.others += getattr(owner, "__dict__", {}).values()
+        self.numbers: list[float] = []
         self._containers: list[Any] = []
+        self._sparse: set[int] = set()  # the attributes of sparse matrices
         self._variables: list[tuple[Any, str]] = []  # cells, and modules' dictionaries
         seen: set[int] = set()
         waiting = deque((root, False) for root in (function, *arguments))
@@ -90,6 +85,7 @@ class Belongings:
             if id(x) not in seen:
                 seen.add(id(x))
                 inside, owned = self._open(x, owned)
+                self.numbers += [item for item in inside if type(item) is float]
                 waiting += [
                     (item, owned)
                     for item in inside
@@ -114,11 +110,13 @@ class Belongings:
         if _is_opened(cast(Any, type(x))) and isinstance(
             attributes := getattr(x, "__dict__", None), dict
         ):
+            if is_sparse(x):
+                self._sparse.add(id(attributes))
             return (attributes,), True
         return (), False
 
     def _named_by(self, function: types.FunctionType) -> list[Any]:
-        if function is not self._own and not _is_users(function.__code__.co_filename):
+        if function is not self._own and not is_users_file(function.__code__.co_filename):
             return [getattr(function, "__wrapped__", None)]  # of a decorator, perhaps
         variables: list[tuple[Any, str]] = [
             (c, "cell_contents") for c in function.__closure__ or ()
@@ -129,17 +127,24 @@ class Belongings:
         return [*values, *(function.__defaults__ or ())]
 
     def replace(self, change: Callable[[Any], Any]) -> None:
-        """Changes the arrays that its containers and variables hold."""
+        """Changes the arrays that its containers and variables hold, but for sparse matrices."""
 
-        def changed(x: Any) -> Any:
-            return mapped_arrays(change, x, "write") if isinstance(x, tuple) else change(x)
+        def changed(x: Any, depth: int = 4) -> Any:
+            if not isinstance(x, tuple):
+                return change(x)
+            new = [changed(item, depth - 1) for item in x] if depth and len(x) <= MOST_ITEMS else x
+            kept = all(map(operator.is_, new, x))
+            return x if kept else getattr(type(x), "_make", type(x))(new)
 
         for x in self._containers:
+            if id(x) in self._sparse:
+                continue
             for key, item in list(x.items() if isinstance(x, dict) else enumerate(x)):
                 if (new := changed(item)) is not item:
                     x[key] = new
         for owner, name in self._variables:
-            _set(owner, name, changed(_value_of(owner, name)))
+            if (new := changed(value := _value_of(owner, name))) is not value:
+                _set(owner, name, new)
 
     def save(self, spared: Collection[int]) -> None:
         """`spared` has the ids of arrays that nothing will write to."""

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from samebits._backends.cuda.driver import device_count
-from samebits._checker import whole
+from samebits._checker import doubts, whole
 from samebits._checker.judge import judge, name_of
 from samebits._checker.judging import bench
 from samebits._checker.judging.measure import PLAIN_ERROR
 from samebits._checker.judging.twin import RerunError, Twins
+from samebits._checker.nests import refuse_endless
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.reproducer import SavedResult
@@ -21,7 +22,6 @@ from samebits._checker.sweep import Sweep, batch_axes, edges
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.sites import Site, calling_site
 from samebits._errors import DeviceError
-from samebits._ops.leaves import refuse_cycles
 
 
 def check(
@@ -62,12 +62,14 @@ def check(
             "check() needs batch_sizes to be positive, and batch_axis to say which axis they are "
             "of."
         )
-    refuse_cycles(args, "check", "args")
-    refuse_cycles(kwargs, "check", "kwargs")
+    refuse_endless(args, "args")
+    refuse_endless(kwargs, "kwargs")
     batch = None if batch_axis is None else batch_axes(batch_axis, args)
 
-    observer = Observer(allowed, named_devices(devices), batches=batch is not None)
-    reruns = Reruns(fn, args, dict(kwargs or {}))
+    observer = Observer(
+        allowed, named_devices(devices), batches=batch is not None, follows="function"
+    )
+    reruns = Reruns(fn, args, dict(kwargs or {}), thorough=reference is not None)
     results = reruns.first(observer)
     against_reference = functools.partial(_against_reference, reruns, reference, allowed)
     with reruns.harmless():
@@ -87,6 +89,8 @@ def check(
             )
         if batch and sweep:
             sweep.run(sizes or edges(batch[1]))
+        if not covered:
+            doubts.settle(observer, reruns, may_call=bool(repeats or sweep))
 
     operations, varies = observer.findings(), {"run"} if repeated else set()
     if sweep:
@@ -102,7 +106,9 @@ def check(
                 f"No result has the batch along axis {out_axis}, so no rows were compared. Set "
                 "out_axis."
             )
-    whole_findings = [_placed(finding, fn, site) for finding in (*judged, *repeated)]
+    whole_findings = [
+        _placed(finding, fn, site) for finding in (*judged, *repeated, *reruns.uncovered)
+    ]
     if repeated or any("run" in finding.varies_with for finding in operations):
         # A difference between runs would pass for one between batches.
         for finding in whole_findings:
@@ -167,17 +173,25 @@ def _against_reference(
     if name_of(reference) and list(results) == [""]:
         finding = judge(results[""], reference, *arguments[0], allow=allow, **arguments[1])
         return [dataclasses.replace(finding, operation="the result", key="", file=None, via=None)]
+    if not (results or reruns.unread):
+        gist, advice = "there is nothing to compare", "return the arrays that the function computes"
+        text = "The function returns no number that could be compared with the reference."
+        return [Finding(Verdict.UNCHECKED, "the result", text, advice, gist=gist, key="")]
     twins = Twins(
         lambda *arguments: reruns.again(arguments, function=reference),
         arguments,
         unit=observer.coarsest_unit,
     )
-    findings = whole.compare(results, twins, allow, "the reference")
+    findings = whole.compare(results, twins, allow, whole.REFERENCE, closely=True)
     for finding in findings:
+        floats = finding.dtype and not finding.dtype.startswith("int")
+        if finding.key in reruns.optional and not (finding.ok or floats):
+            # Two right programs may count their steps differently, and keep other attributes.
+            finding.verdict, finding.advice = Verdict.UNCHECKED, "return only what should agree"
         if finding.verdict is Verdict.WRONG and finding.worst:
             finding._reproduce = SavedResult(arguments[0], arguments[1], results[finding.key or ""])
     for key in reruns.unread:
-        gist = "complex, sparse and masked arrays are not compared with the reference"
+        gist = "complex, sparse, masked and lazy arrays are not compared with the reference"
         advice = "return it as plain arrays of real numbers"
         findings.append(
             Finding(
@@ -189,7 +203,7 @@ def _against_reference(
                 key=key,
             )
         )
-    for key in twins.results.keys() - {*results, *reruns.unread}:
+    for key in twins.results.keys() - {*results, *reruns.unread, *reruns.optional}:
         text = "The reference has this result, and the function does not."
         findings.append(
             Finding(

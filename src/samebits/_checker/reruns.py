@@ -1,6 +1,7 @@
 """Calls a function again without leaving a trace on the program."""
 
 import contextlib
+import random
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,12 +18,18 @@ from samebits._checker.nests import (
     is_inexact,
     leaves_of,
     mapped_arrays,
+    refuse_endless,
 )
+from samebits._checker.origins import account_for
 from samebits._checker.random_state import RandomState
-from samebits._checker.watching import watching
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.results import Unreadable, held_by
+from samebits._checker.watching import current, watching
 from samebits._checker.watching.numpy_watch import is_marked, unmarked
 from samebits._checker.watching.observer import Observer
-from samebits._ops.leaves import refuse_cycles
+
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+_MOST_DRAWS = 1000
 
 
 def _copied(x: Any) -> Any:
@@ -50,7 +57,11 @@ def _has_changed(x: Any, before: Any) -> bool:
 
 
 def _is_unread(x: Any) -> bool:
-    return is_inexact(x) and not is_float_array(x)
+    return isinstance(x, complex | Unreadable) or (is_inexact(x) and not is_float_array(x))
+
+
+def _is_whole_number(x: Any) -> bool:
+    return isinstance(x, int) and x.bit_length() < 64
 
 
 class _NoJournal(contextlib.AbstractContextManager["_NoJournal"]):
@@ -78,9 +89,17 @@ class Reruns:
     """
 
     def __init__(
-        self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        *,
+        thorough: bool,
     ) -> None:
-        self._function = function
+        """If it is `thorough`, Python's integers and what objects hold are results too."""
+        self._function, self._thorough = function, thorough
+        self.optional: set[str] = set()  # the subscripts of those
+        self.uncovered: list[Finding] = []  # on what it changed, which no reference gives
         self.arguments = args, kwargs
         self._belongings = self._reach()
         self._random = RandomState(self._belongings)
@@ -101,17 +120,31 @@ class Reruns:
             if is_dense(x) and not isinstance(x, np.generic)
         }
         as_given = mapped_arrays(lambda x: x, self.arguments, "copy")
-        with watching(observer) as watch, _journal(self.arguments, saves=False) as self._first:
-            args, kwargs = watch.arguments(self.arguments)
-            returned = self._function(*args, **kwargs)
-            refuse_cycles(returned, "check", "the result")
-            results = watch.results(returned)
-            self.unread = [key for key, x in leaves_of(returned) if _is_unread(x)]
+        with watching(observer) as watch:
+            args, kwargs = watch.arguments(self.arguments, self._belongings)
+            with _journal(self.arguments, saves=False) as self._first:
+                returned = self._function(*args, **kwargs)
+        refuse_endless(returned, "the result")
+        held = dict(held_by(returned))
+        results = self._results_in(returned)
+        self.unread = [key for key, x in (*leaves_of(returned), *held.items()) if _is_unread(x)]
+        self.uncovered = account_for(
+            observer, self._function, dict(leaves_of(returned)) | held, self._reach().others
+        )
         self.keeps_state, self.draws = self._first.wrote, self._random.has_moved()
         self._changed = {key: kept for key, (x, kept) in before.items() if _has_changed(x, kept)}
         self.arguments = mapped_arrays(self._as_before, as_given)
         # A later call may hand out the same buffer again.
         return {key: _copied(x) for key, x in results.items()}
+
+    def _results_in(self, returned: Any) -> dict[str, Any]:
+        results = dict(arrays_in(returned))
+        if self._thorough:
+            more = {k: np.int64(x) for k, x in leaves_of(returned) if _is_whole_number(x)}
+            more |= {key + k: x for key, held in held_by(returned) for k, x in arrays_in(held)}
+            self.optional |= more.keys()
+            results |= more
+        return {key: unmarked(x) for key, x in results.items()}
 
     def _as_before(self, x: Any) -> Any:
         kept = self._changed.get(id(x))
@@ -131,13 +164,26 @@ class Reruns:
         with RandomState(self._belongings).kept(), self._first.gradients_kept():
             yield
 
+    def uniform_draws(self) -> set[float]:
+        """The first that each generator would have given in the first call."""
+        self._random.restore()
+        own = [x for x in self._belongings.others if isinstance(x, _GENERATORS)]
+        return {rng.random() for rng in (random, np.random, *own) for _ in range(_MOST_DRAWS)}
+
     def _put_back(self) -> None:
         self.moves_state |= self._belongings.restore()
 
     def again(
-        self, arguments: Any, observer: Observer | None = None, function: Any = None
+        self,
+        arguments: Any,
+        observer: Observer | None = None,
+        function: Any = None,
+        change: Callable[[Any], Any] | None = None,
     ) -> dict[str, Any]:
-        """Of the function, or of another that may change any of the arguments."""
+        """Of the function, or of another that may change any of the arguments.
+
+        `change` is applied meanwhile to the arrays that the function reaches.
+        """
         made: dict[int, Any] = {}
         copies = bool(self._changed or function)
 
@@ -155,17 +201,19 @@ class Reruns:
             stack.callback(self._put_back)
             if self._donates:  # JAX would consume the arrays that are to be put back
                 self._belongings.replace(_spare)
-            watch = stack.enter_context(watching(observer)) if observer else None
+            if change:
+                self._belongings.replace(change)
+            if observer:
+                reached = Belongings(function, *args, *kwargs.values())
+                args, kwargs = stack.enter_context(watching(observer)).arguments(arguments, reached)
             journal = _journal(arguments, saves=True)
             stack.callback(journal.undo)
             with journal:
-                if watch:
-                    args, kwargs = watch.arguments(arguments)
                 try:
                     returned = function(*args, **kwargs)
                 except Exception as error:
                     raise RerunError(f"{type(error).__name__}: {error}"[:200].strip()) from error
-            refuse_cycles(returned, "check", "the result")
-            results = watch.results(returned) if watch else dict(arrays_in(returned))
+            refuse_endless(returned, "the result")
             self.keeps_state |= journal.wrote
-            return {key: _copied(x) for key, x in results.items()}
+            with current.observing(None):
+                return {key: _copied(x) for key, x in self._results_in(returned).items()}

@@ -126,6 +126,7 @@ class Sweep:
         arguments = self._rows(self._reruns.arguments, 0, size, self._size)
         results = self._reruns.again(arguments, observer)
         findings = [f for f in observer.findings() if f.verdict is not Verdict.UNCHECKED]
+        # An operation that cannot be judged here is covered by the comparisons.
         findings += self._against_reference(arguments, results, observer)
         smaller = max(
             (n for n, trial in self.trials.items() if n < size and trial.verdict not in _FAILED),
@@ -147,7 +148,7 @@ class Sweep:
         self.trials[size] = BatchTrial(
             size, verdict, max((f.max_ulps for f in compared), default=0)
         )
-        for finding in (*(f for f in findings if f.verdict in _FAILED), *differing):
+        for finding in (*(f for f in findings if not f.ok), *differing):
             finding.batch_size = size if finding.verdict in _FAILED else None
             place = finding.operation, finding.file, finding.line, finding.via
             known = self.findings.get(place)
@@ -185,7 +186,7 @@ class Sweep:
         twins = Twins(in_windows, arguments, unit=observer.coarsest_unit)
         kept = {key: whole_batch[key] for key in twins.results}
         findings = whole.compare(
-            kept, twins, self._allow, f"the same rows in batches of {smaller:,}"
+            kept, twins, self._allow, f"the same rows in batches of {smaller:,}", closely=True
         )
         for finding in findings:
             if finding.verdict is Verdict.WRONG:

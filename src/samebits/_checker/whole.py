@@ -7,14 +7,25 @@ from samebits._checker.judging import bench
 from samebits._checker.judging.evidence import finding_of
 from samebits._checker.judging.judgement import judge_claim
 from samebits._checker.judging.twin import Twin, Twins
+from samebits._checker.judging.yardstick import Comparison
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
 
+REFERENCE = "the reference"
+
 
 def compare(
-    results: dict[str, Any], twins: Twins, allow: frozenset[str], against: str
+    results: dict[str, Any],
+    twins: Twins,
+    allow: frozenset[str],
+    against: str,
+    *,
+    closely: bool = False,
 ) -> list[Finding]:
-    """One finding for each result. `against` names the other computation, as in "the reference"."""
+    """One finding for each result. `against` names the other computation.
+
+    Look `closely` where that is another algorithm, whose steps may not have been judged.
+    """
     findings = []
     for key, found in results.items():
         name, found = f"the result{key}", bench.benched(found)
@@ -27,7 +38,13 @@ def compare(
             finding = finding_of(
                 judge_claim(found, Twin(twins, key, found), allow=allow), name, found
             )
-            if finding.verdict is Verdict.WRONG and twins.was_refused and not any(twins.nearby):
+            if finding.verdict is Verdict.UNCHECKED:
+                finding.advice = "compare the two in a wider type, where rounding is smaller"
+            if closely and finding.verdict in (Verdict.ROUNDING, Verdict.UNCHECKED):
+                comparison = Comparison(found, twins, key, finding.precision)
+                if objection := comparison.objection(is_reference=against == REFERENCE):
+                    finding.verdict, finding.gist, finding.explanation, finding.advice = objection
+            elif finding.verdict is Verdict.WRONG and twins.was_refused and not any(twins.nearby):
                 finding.verdict, finding.advice = Verdict.UNCHECKED, "compare the two yourself"
                 finding.explanation = (
                     "They differ, but arguments moved by an ulp are refused, so there is no "
@@ -37,7 +54,7 @@ def compare(
                 f"Against {against}: {finding.explanation[0].lower()}{finding.explanation[1:]}"
             )
         else:
-            finding = _integers(name, key, found, twins)
+            finding = _integers(name, key, found, twins, against == REFERENCE)
         finding.key = key
         if finding.verdict is Verdict.WRONG:
             finding.advice = "look for the bug in the code that makes this result"
@@ -45,7 +62,7 @@ def compare(
     return findings
 
 
-def _integers(name: str, key: str, found: Any, twins: Twins) -> Finding:
+def _integers(name: str, key: str, found: Any, twins: Twins, is_reference: bool) -> Finding:
     finding = judged_integers(name, found, twins.results[key])
     if not finding.ok and twins.has_floats:
         # A choice between near-equal floats can go either way, but only rarely.
@@ -56,12 +73,18 @@ def _integers(name: str, key: str, found: Any, twins: Twins) -> Finding:
             for r in twins.nearby
             if key in r and r[key].shape == right.shape
         ]
-        if differing <= 64 * max(moved, default=0):
+        if is_reference and right.size < 20 * differing <= 20 * 64 * max(moved, default=0):
+            finding.verdict, finding.advice = Verdict.UNCHECKED, "compare them where nothing ties"
+            finding.explanation += " But many also change when the arguments move by an ulp."
+        elif differing <= 64 * max(moved, default=0):
             finding.verdict, finding.advice, finding.pattern = Verdict.ROUNDING, "", None
             finding.explanation = (
                 "These integers differ, as they also do when the arguments move by an ulp."
             )
         elif differing * 1000 <= right.size:
-            finding.verdict = Verdict.UNCHECKED
+            finding.verdict, finding.advice = (
+                Verdict.UNCHECKED,
+                "see whether their floats nearly tie",
+            )
             finding.explanation += " So few could be choices between near-equal floats."
     return finding

@@ -10,6 +10,7 @@ from typing import Annotated, TextIO
 import typer
 
 from samebits._checker.check import named_devices, report_of
+from samebits._checker.origins import account_for_script
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.watching import watching
@@ -45,12 +46,16 @@ def check(
     # The script may change its working directory.
     html, reproducer = (path and path.absolute() for path in (html, reproducer))
     observer = Observer(
-        allowed_precisions(allow or ()), named_devices(device or None), batches=True
+        allowed_precisions(allow or ()),
+        named_devices(device or None),
+        batches=True,
+        follows="script",
     )
     given = sys.stdout
     with _output_to_standard_error() as output:
         with watching(observer):
-            ending = _run(script, arguments)
+            ending, variables = _run(script, arguments)
+        account_for_script(observer, variables or {})
         unfinished = []
         if ending:
             text, advice = f"It {ending}.", "mend that, since only what ran before was judged"
@@ -79,14 +84,15 @@ def _check_page_is_no_input(page: Path | None) -> None:
             )
 
 
-def _run(script: Path, arguments: list[str] | None) -> str | None:
-    """How it ended, unless that was well."""
+def _run(script: Path, arguments: list[str] | None) -> tuple[str | None, dict[str, object] | None]:
+    """How it ended, unless that was well, and its variables."""
     try:
-        return None if run_script(script, arguments) else "raised an exception"
+        variables = run_script(script, arguments)
+        return None if variables else "raised an exception", variables
     except SystemExit as leaving:
-        return f"exited with {leaving.code!r}" if leaving.code else None
+        return f"exited with {leaving.code!r}" if leaving.code else None, None
     except KeyboardInterrupt:
-        return "was interrupted"
+        return "was interrupted", None
 
 
 @contextlib.contextmanager

@@ -35,7 +35,8 @@ def patched(owner: Any, name: str, wrap: Wrap) -> Iterator[None]:
     key = id(owner), name
     with _lock:
         if key not in _patched:
-            _patched[key] = _Attribute(vars(owner).get(name, _ABSENT), getattr(owner, name), [])
+            own = vars(owner).get(name, _ABSENT)
+            _patched[key] = _Attribute(own, getattr(owner, name, None), [])
         attribute = _patched[key]
         attribute.wraps.append(wrap)
         _apply(owner, name, attribute)

@@ -22,6 +22,8 @@ _ROOM = {Orders.GOOD: (16, 2), Orders.USUAL: (128, 8), Orders.ANY: (2048, 32)}
 _NARROW_ROOM = 8
 _DEEP = 4  # for a program of many 16-bit operations, and not one kernel
 NUDGES = 2
+NARROW = 2.0**-16  # a unit above this is a 16-bit type's
+MASKED = -9000.0  # and below, as logits are
 
 
 class RerunError(Exception):
@@ -122,19 +124,36 @@ class Twin(Claim):
         unit = max(
             model.unit, self._twins.unit, *map(bench.unit_of, (model.result, bench.type_of(right)))
         )
-        yardstick = _at_least_typical(abs(value)) * unit
+        yardstick = (
+            xp.maximum(abs(bench.finite_part(value)), _at_least_typical(abs(_unmasked(value))))
+            * unit
+        )
         if model.orders in (Orders.USUAL, Orders.ANY):
             for results in self._twins.nearby:
                 if self._key in results and results[self._key].shape == right.shape:
                     moved = _at_least_typical(abs(bench.wide(self._of(results)) - value))
                     yardstick = xp.maximum(yardstick, moved)
-        room = _NARROW_ROOM if model.is_narrowed else _ROOM[model.orders][unit > 2.0**-16]
-        room *= _DEEP if self._twins.unit > 2.0**-16 else 1
+        room = _NARROW_ROOM if model.is_narrowed else _ROOM[model.orders][unit > NARROW]
+        room *= _DEEP if self._twins.unit > NARROW else 1
         return Expected(value, yardstick, float(room), model.underflow * model.flushes)
 
 
 def _at_least_typical(sizes: Any) -> Any:
     """A small element may be the difference of large ones."""
     sizes = bench.finite_part(sizes)
-    typical = float(sizes.mean()) if bench.size_of(sizes) else 0.0
-    return bench.xp_of(sizes).clip(sizes, typical if math.isfinite(typical) else 0.0, None)
+    return bench.xp_of(sizes).clip(sizes, typical_size(sizes), None)
+
+
+def typical_size(sizes: Any) -> float:
+    typical = float(bench.finite_part(sizes).mean()) if bench.size_of(sizes) else 0.0
+    return typical if math.isfinite(typical) else 0.0
+
+
+def _unmasked(value: Any) -> Any:
+    """One huge negative number, repeated, says nothing of the size of the others' terms."""
+    if bench.size_of(value) < 3:
+        return value
+    masked = value == bench.finite_part(value).min()
+    count = int(bench.xp_of(value).count_nonzero(masked))
+    is_mask = bench.size_of(value) > count > 1 and float(value[masked][0]) <= MASKED
+    return bench.xp_of(value).where(masked, 0.0, value) if is_mask else value

@@ -9,8 +9,6 @@ from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._outputs import write_whole
 
-MOST_UNCHECKED = 0.05
-
 
 class BatchTrial(NamedTuple):
     size: int
@@ -92,7 +90,7 @@ def concluded(
     report = Report(Verdict.UNCHECKED, findings, counts, **more)
     verdicts: list[Verdict] = [v for v in Verdict if counts[v] and v is not Verdict.UNCHECKED]
     verdicts += [finding.verdict for finding in whole]
-    if not covered and report.unchecked_share > MOST_UNCHECKED:
+    if not covered and counts[Verdict.UNCHECKED]:
         verdicts.append(Verdict.UNCHECKED)
     report.verdict = min(verdicts, key=lambda verdict: verdict.rank, default=Verdict.UNCHECKED)
     report.varies_with = report.varies_with.union(*(f.varies_with for f in findings))

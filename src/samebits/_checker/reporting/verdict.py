@@ -26,6 +26,7 @@ class Verdict(enum.StrEnum):
 _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 PRECISIONS = ("tf32", "bfloat16", "float16", "float32", "flushed_subnormals")
+REDUCED_UNITS = {"tf32": 2.0**-10, "bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-24}
 
 
 def allowed_precisions(allow: str | Iterable[str]) -> frozenset[str]:

@@ -3,15 +3,26 @@
 import contextlib
 import importlib
 import sys
+import threading
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from samebits._arrays.numpy_arrays import NUMPY
-from samebits._checker.nests import arrays_in, is_float_array, mapped_arrays
-from samebits._checker.watching import numpy_watch, sparse_watch
+from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
+from samebits._checker.watching import (
+    current,
+    elsewhere,
+    numpy_names,
+    numpy_watch,
+    own_watch,
+    sparse_watch,
+)
 from samebits._checker.watching.observer import Observer
-from samebits._checker.watching.sites import calling_site
 from samebits._frameworks.imports import is_imported, watch_imports
+from samebits.sparse._formats import is_sparse
+
+if TYPE_CHECKING:
+    from samebits._checker.belongings import Belongings
 
 _WATCHERS = {"torch": "torch_watch", "jax": "jax_watch"}
 
@@ -30,12 +41,8 @@ class Watch:
                 watcher = importlib.import_module(f"{__name__}.{module}").watch(self._observer)
                 self._watchers[name] = self._stack.enter_context(watcher)
 
-    def arguments(self, arguments: Any) -> Any:
-        self._stack.enter_context(numpy_watch.watch(self._observer))
-        self._stack.enter_context(numpy_watch.marking_results(NUMPY))
-        self._stack.enter_context(sparse_watch.watch())
-        if "cupy" in sys.modules:
-            self._stack.enter_context(importlib.import_module(f"{__name__}.cupy_watch").watch())
+    def arguments(self, arguments: Any, belongings: "Belongings") -> Any:
+        """Marks them, and the arrays that the function reaches unless it is a framework's."""
         # The function gets its own lists and dictionaries, since it may write to them.
         originals: dict[int, tuple[Any, Any]] = {}
         marks: dict[int, Any] = {}
@@ -44,44 +51,41 @@ class Watch:
             if id(x) not in marks:
                 marks[id(x)] = mark = numpy_watch.marked(x)
                 originals[id(mark)] = mark, x
+                self._observer.marks |= mark is not x and is_inexact(x)
             return marks[id(x)]
 
         def as_given(x: Any) -> Any:
             return originals[id(x)][1] if id(x) in originals else numpy_watch.unmarked(x)
 
+        given = [x for _, x in leaves_of(arguments)]
+        reached = [x for x in belongings.others if is_dense(x) or is_sparse(x)]
         arguments = mapped_arrays(marked, arguments, "write")
         self._stack.callback(mapped_arrays, as_given, arguments, "write")
+        if self._observer.marks or all(hasattr(x, "flags") or is_sparse(x) for x in reached):
+            belongings.replace(lambda x: marked(x) if is_inexact(x) else x)
+            self._stack.callback(belongings.replace, as_given)
+        if ledger := self._observer.ledger:
+            ledger.may_leak = self._observer.marks
+            with current.observing(None):
+                ledger.given([*belongings.numbers, *given], reached, copied=bool(self._watchers))
         return arguments
-
-    def results(self, returned: Any) -> dict[str, Any]:
-        """The arrays in what a function gave. Those made out of our sight count as unchecked."""
-        results = dict(arrays_in(returned))
-        for key, x in results.items():
-            torch = self._watchers.get("torch")
-            if is_float_array(x) and (
-                torch.is_blank(x) if torch and hasattr(x, "is_cuda") else self._is_unmarked(x)
-            ):
-                self._observer.unchecked(
-                    f"the code that made the result{key}",
-                    calling_site(),
-                    "It came from code that cannot be seen into: a compiled kernel, or arrays "
-                    "that do not descend from the arguments, as after numpy.asarray.",
-                )
-        return {key: numpy_watch.unmarked(x) for key, x in results.items()}
-
-    def _is_unmarked(self, x: Any) -> bool:
-        # A framework's result that was turned into NumPy has been seen.
-        return (
-            numpy_watch.can_mark(x)
-            and x.ndim > 0
-            and not any(watcher.saw_any for watcher in self._watchers.values())
-        )
 
 
 @contextlib.contextmanager
 def watching(observer: Observer) -> Iterator[Watch]:
     """In this thread. A framework that is imported later joins then."""
     with contextlib.ExitStack() as stack:
+        if observer.ledger:
+            current.checked_threads.add(threading.current_thread())
+            stack.callback(observer.ledger.close)
+            stack.enter_context(elsewhere.watch(observer))
+            stack.enter_context(numpy_names.watch())
+        stack.enter_context(own_watch.results_of(NUMPY))
+        stack.enter_context(own_watch.differentiable_calls())
+        stack.enter_context(sparse_watch.watch())
+        if "cupy" in sys.modules:
+            stack.enter_context(importlib.import_module(f"{__name__}.cupy_watch").watch())
+        stack.enter_context(current.observing(observer))
         watch = Watch(observer, stack)
         stack.callback(watch_imports(tuple(_WATCHERS), watch.follow_imports))
         watch.follow_imports()

@@ -7,6 +7,7 @@ import contextlib
 import functools
 import inspect
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -14,19 +15,13 @@ import cupy
 
 from samebits._arrays.cupy_arrays import CUPY
 from samebits._checker.nests import leaves_of
-from samebits._checker.watching import numpy_watch
-from samebits._checker.watching.numpy_rules import RULES, SELECTING
+from samebits._checker.watching import numpy_watch, own_watch
+from samebits._checker.watching.numpy_names import CONSTANTS
+from samebits._checker.watching.numpy_rules import METHODS, OPERATORS, RULES, SELECTING
 from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown
+from samebits._checker.watching.sites import is_users_file
 from samebits._frameworks.patches import patched
 
-_OPERATORS = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "pow": "power",
-    "matmul": "matmul",
-}
 _KEPT = ("asarray", "asanyarray", "array", "asnumpy")
 
 
@@ -49,11 +44,13 @@ def _define(special: str, name: str) -> None:
     )
 
 
-for _special, _name in _OPERATORS.items():
+for _special, _name in (OPERATORS | {"matmul": "matmul"}).items():
     _define(_special, _name)
-for _name in {*RULES, *SELECTING, "prod", "cumprod", "round"} - {"view"}:
+for _name in {*RULES, *SELECTING, *METHODS, "all", "any", "prod", "cumprod"} - {"view"}:
     if callable(getattr(cupy.ndarray, _name, None)):
         setattr(Marked, _name, marked_method("cupy", cupy.ndarray, _name))
+for _name in ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "invert"):
+    setattr(Marked, f"__{_name}__", marked_method("cupy", cupy.ndarray, f"__{_name}__"))
 numpy_watch.register(Marked)
 
 
@@ -65,7 +62,10 @@ class _Wrapped:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not any(is_marked(x) for _, x in leaves_of((args, kwargs))):
-            return self._function(*args, **kwargs)
+            result = self._function(*args, **kwargs)
+            if self._name in CONSTANTS and is_users_file(sys._getframe(1).f_code.co_filename):
+                return numpy_watch.constant(self._name, result, (args, kwargs))
+            return result
         return shown("cupy", self._name, self._function, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
@@ -80,7 +80,7 @@ class _Wrapped:
 @contextlib.contextmanager
 def watch() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(numpy_watch.marking_results(CUPY))
+        stack.enter_context(own_watch.results_of(CUPY))
         for prefix, module in (("", cupy), ("linalg.", cupy.linalg), ("fft.", cupy.fft)):
             for name, function in list(vars(module).items()):
                 is_function = callable(function) and not inspect.isclass(function)

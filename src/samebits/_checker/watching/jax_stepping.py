@@ -5,9 +5,17 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax._src import core
 
 from samebits._checker.watching.jax_rules import SELECTING
+from samebits._frameworks.jax.watching import (
+    EvalTrace,
+    evaluated,
+    opened,
+    plainly,
+    programs_in,
+    run_plainly,
+    set_current_trace,
+)
 
 MOST_STEPS, MOST_INNER_STEPS = 256, 16  # of a loop, that are taken apart
 
@@ -21,28 +29,14 @@ _INLINED = {
 CONTROL = {*_INLINED, "cond", "while", "scan", "custom_linear_solve"}
 
 
-def plainly() -> Any:
-    return core.set_current_trace(core.eval_trace)
-
-
-def run_plainly(primitive: Any, params: dict[str, Any], *args: Any) -> list[Any]:
-    with plainly():
-        out = core.eval_trace.process_primitive(primitive, args, params)
-    return list(out) if primitive.multiple_results else [out]
-
-
-def _opened(program: Any) -> tuple[Any, Any]:
-    return getattr(program, "jaxpr", program), getattr(program, "consts", ())
-
-
 @functools.lru_cache(maxsize=1024)
 def arithmetic_steps(jaxpr: Any) -> int:
     """Counted up to two; a loop counts as that."""
     total = 0
     for equation in jaxpr.eqns:
-        name, inner = equation.primitive.name, list(core.jaxprs_in_params(equation.params))
+        name, inner = equation.primitive.name, list(programs_in(equation.params))
         if name == "custom_linear_solve":
-            inner = [_opened(equation.params["jaxprs"].solve)[0]]
+            inner = [opened(equation.params["jaxprs"].solve)[0]]
         if inner and (name in CONTROL or name.startswith("custom_")):
             total += sum(map(arithmetic_steps, inner)) * (1 + (name in ("while", "scan")))
         elif name not in SELECTING:
@@ -53,7 +47,7 @@ def arithmetic_steps(jaxpr: Any) -> int:
     return min(total, 2)
 
 
-class Stepping(core.EvalTrace):  # type: ignore[misc]
+class Stepping(EvalTrace):  # type: ignore[misc]
     """Runs programs one primitive at a time, and hands each that rounds to `arithmetic`."""
 
     def __init__(self) -> None:
@@ -84,12 +78,12 @@ class Stepping(core.EvalTrace):  # type: ignore[misc]
         return self.process_call(primitive, function, args, {})
 
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
-        with core.set_current_trace(self):
+        with set_current_trace(self):
             return function.call_wrapped(*args)
 
     def call(self, program: Any, *args: Any) -> list[Any]:
-        with core.set_current_trace(self):
-            return list(core.eval_jaxpr(*_opened(program), *args))
+        with set_current_trace(self):
+            return evaluated(program, *args)
 
     def step(self, primitive: Any, args: Any, params: Any) -> list[Any]:
         name = primitive.name

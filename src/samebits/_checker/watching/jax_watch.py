@@ -12,13 +12,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax._src import core, source_info_util
 
+from samebits._arrays.jax_arrays import JAX as OUR_KERNELS
 from samebits._checker import whole
 from samebits._checker.judging import bench
 from samebits._checker.judging.twin import Twins, nudged
-from samebits._checker.nests import is_float_array, is_inexact
+from samebits._checker.nests import is_float_array, is_inexact, leaves_of
 from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.watching import current, own_watch
 from samebits._checker.watching.jax_library import JAX, source_of
 from samebits._checker.watching.jax_rules import RULES, SELECTING, rows_of
 from samebits._checker.watching.jax_stepping import (
@@ -27,9 +28,10 @@ from samebits._checker.watching.jax_stepping import (
     MOST_STEPS,
     Stepping,
     arithmetic_steps,
-    plainly,
-    run_plainly,
 )
+from samebits._checker.watching.ledger import FEW
+from samebits._checker.watching.numpy_rules import SELECTING as NUMPY_SELECTING
+from samebits._checker.watching.numpy_watch import as_python
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
 from samebits._checker.watching.sites import (
@@ -38,8 +40,21 @@ from samebits._checker.watching.sites import (
     calling_site,
     is_library_file,
     is_tool_file,
+    packages_called,
     site_among,
 )
+from samebits._frameworks.jax.watching import (
+    ConcreteArray,
+    constants_in,
+    dtype_of,
+    live_arrays,
+    plainly,
+    programs_in,
+    run_plainly,
+    set_current_trace,
+    traced_lines,
+)
+from samebits._frameworks.patches import patched
 
 
 class _Jittering(Stepping):
@@ -60,8 +75,7 @@ class _Jittering(Stepping):
 
 def _traced_site(otherwise: Site) -> Site:
     """The line that made the current equation. In a backward pass, that is the forward line."""
-    frames = source_info_util.user_frames(source_info_util.current().traceback)
-    lines = [(frame.file_name, frame.start_line) for frame in frames]
+    lines = traced_lines()
     ours = [is_library_file(file) for file, _ in lines]
     if ours and ours[0] and not is_tool_file(lines[0][0]):
         return OURS
@@ -104,7 +118,7 @@ class _Judging(Stepping):
     def arithmetic(self, primitive: Any, args: Any, params: Any) -> list[Any]:
         results, name = run_plainly(primitive, params, *args), primitive.name
         if name == "convert_element_type":
-            before = core.typeof(args[0]).dtype
+            before = dtype_of(args[0])
             if before == results[0].dtype or not jnp.issubdtype(before, jnp.inexact):
                 return results
         if name == "buffer_callback" and "samebits." in str(
@@ -114,7 +128,7 @@ class _Judging(Stepping):
         elif any(map(is_inexact, results)) and (site := self._site) is not OURS:
             with plainly():
                 arrays = [
-                    jnp.asarray(x, core.typeof(x).dtype)
+                    jnp.asarray(x, dtype_of(x))
                     if isinstance(x, int | float | np.ndarray | np.generic)
                     else x
                     for x in args
@@ -143,18 +157,44 @@ def _alike_past_overflow(fused: Any, stepwise: Any) -> Any:
     return np.where(lost & ~np.isfinite(stepwise), stepwise, fused) if lost.any() else fused
 
 
+def _untyped(x: Any) -> Any:
+    """JAX wraps the NumPy arrays that it is given."""
+    is_wrapped = hasattr(x, "__array__") and not isinstance(x, jax.Array | np.generic)
+    return np.asarray(x) if is_wrapped else x
+
+
 class Watch(Stepping):
     """The program's own trace. What it returns is always what JAX would have."""
 
     def __init__(self, observer: Observer) -> None:
         super().__init__()
-        self._observer, self.saw_any = observer, False
+        self._observer = observer
+        self._met: dict[int, Any] = {}  # programs whose constants have been read
 
     def step(self, primitive: Any, args: Any, params: Any) -> list[Any]:
-        self.saw_any, name = True, primitive.name
-        site = calling_site()
+        site, ledger = calling_site(), self._observer.ledger
+        with current.observing(None):
+            if ledger and site is not OURS:
+                name = f"jax.{params.get('name', primitive.name)}"
+                ledger.may_leak = True  # NumPy reads JAX's arrays without a word
+                ledger.read(map(_untyped, args), name, site)
+                programs = {id(program): program for program in programs_in(params)}
+                if programs.keys() - self._met.keys():
+                    self._met |= programs
+                    ledger.read_constants(
+                        map(_untyped, constants_in(params)), f"the compiled {name[4:]}", site
+                    )
+            results = self._run(primitive, args, params, site)
+            if ledger:
+                ledger.made(results)
+        return results
+
+    def _run(self, primitive: Any, args: Any, params: Any, site: Site) -> list[Any]:
+        name = primitive.name
         if site is OURS:
             self._observer.ours()
+        elif not self._observer.judges:
+            pass
         elif name in CONTROL:
             return self._compiled(primitive, args, params, site)
         elif name not in SELECTING:
@@ -162,7 +202,7 @@ class Watch(Stepping):
         return run_plainly(primitive, params, *args)
 
     def _compiled(self, primitive: Any, args: Any, params: Any, site: Site) -> list[Any]:
-        programs = list(core.jaxprs_in_params(params))
+        programs = list(programs_in(params))
         steps = (
             2 if primitive.name == "custom_linear_solve" else sum(map(arithmetic_steps, programs))
         )
@@ -217,5 +257,52 @@ class Watch(Stepping):
 
 @contextlib.contextmanager
 def watch(observer: Observer) -> Iterator[Watch]:
-    with core.set_current_trace(trace := Watch(observer)):
+    if observer.ledger:
+        observer.ledger.trust(live_arrays())
+    with (
+        patched(ConcreteArray, "__array_function__", lambda _: _numpy_function),
+        patched(ConcreteArray, "__array_wrap__", lambda _: _numpy_ufunc),
+        own_watch.results_of(OUR_KERNELS, counts=False),
+        patched(ConcreteArray, "tolist", _listing),
+        patched(ConcreteArray, "__float__", lambda method: lambda x: as_python(method(x))),
+        patched(ConcreteArray, "item", lambda method: lambda *args: as_python(method(*args))),
+        set_current_trace(trace := Watch(observer)),
+    ):
         yield trace
+
+
+def _numpy_function(_: jax.Array, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """NumPy does as it would have, but we hear of it."""
+    if any(kind not in (np.ndarray, ConcreteArray) for kind in types):
+        return NotImplemented
+    result = np.empty(0).__array_function__(function, (np.ndarray,), args, kwargs)
+    return _computed_by_numpy(function.__name__, result)
+
+
+def _numpy_ufunc(_: jax.Array, result: Any, context: Any = None, scalar: bool = False) -> Any:
+    result = result[()] if scalar or (context and not result.ndim) else result
+    return _computed_by_numpy(context[0].__name__, result) if context else result
+
+
+def _computed_by_numpy(name: str, result: Any) -> Any:
+    observer = current.observer()
+    if observer and (site := calling_site()) is not OURS and name not in NUMPY_SELECTING:
+        values = [x for _, x in leaves_of(result) if isinstance(x, np.ndarray | np.generic)]
+        if any(map(is_inexact, values)) and "jax" not in packages_called():
+            reason = "NumPy computed on a JAX array, where it cannot be seen."
+            observer.unchecked(f"numpy.{name}", site, reason, advice="use jax.numpy there")
+    return result
+
+
+def _listing(method: Callable[..., Any]) -> Callable[..., Any]:
+    def tolist(x: jax.Array) -> Any:
+        result, observer = method(x), current.observer()
+        if observer and observer.ledger and is_inexact(x):
+            site = calling_site()
+            observer.ledger.read([x], "tolist", site)
+            observer.ledger.left(f"tolist at {site.file}:{site.line}")
+            if x.size <= FEW:
+                observer.ledger.made(value for _, value in leaves_of(result))
+        return result
+
+    return tolist

@@ -16,6 +16,7 @@ from samebits.sparse._formats import is_sparse
 
 # These round nothing, so they are neither judged nor counted as unchecked.
 _SELECTING_NAMES = """
+    __copy__ __deepcopy__ item tolist
     __abs__ __getitem__ __neg__ __pos__ abs absolute amax amin append array_split ascontiguousarray
     asfortranarray atleast_1d atleast_2d atleast_3d block broadcast_arrays broadcast_to ceil choose
     clip column_stack compress concat concatenate conj conjugate copy copysign copyto delete diag
@@ -26,7 +27,25 @@ _SELECTING_NAMES = """
     rot90 select sign sliding_window_view sort split squeeze stack swapaxes take take_along_axis
     tile transpose tril triu trunc unique unstack view vsplit vstack where zeros_like
 """
-SELECTING = frozenset(_SELECTING_NAMES.split())
+# These change their first argument.
+_WRITING_NAMES = "__setitem__ copyto fill fill_diagonal place put put_along_axis putmask"
+WRITING = frozenset(_WRITING_NAMES.split()) | {"sort_", "partition_"}
+SELECTING = frozenset(_SELECTING_NAMES.split()) | WRITING
+# NumPy writes these in Python with functions that have rules, so their steps are seen.
+_OPENED_NAMES = """
+    average cross diff ediff1d kron linalg.cross linalg.matmul linalg.matrix_power linalg.multi_dot
+    median nanmean nansum ptp trapezoid
+"""
+OPENED = frozenset(_OPENED_NAMES.split())
+# The methods that make or change an array without a ufunc.
+_METHOD_NAMES = """
+    __copy__ __deepcopy__ __getitem__ __setitem__ argmax argmin argpartition argsort astype choose
+    compress copy cumsum dot fill flatten item mean nonzero partition put ravel repeat reshape round
+    searchsorted sort std sum take tobytes tofile tolist trace var
+"""
+METHODS = tuple(_METHOD_NAMES.split())
+OPERATORS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}
+OPERATORS |= {"pow": "power", "mod": "remainder", "floordiv": "floor_divide"}
 # Where a function that has a rule takes `out` by position. A rerun must not write there.
 OUT_POSITIONS = dict.fromkeys(("sum", "mean", "var", "std", "cumsum"), 3)
 OUT_POSITIONS |= {"dot": 2, "outer": 2, "trace": 5}

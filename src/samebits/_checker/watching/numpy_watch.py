@@ -1,59 +1,93 @@
 """Shows an observer what NumPy does to a function's arguments, and to all that comes of them."""
 
-import contextlib
 import functools
 import inspect
-import threading
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
+from samebits._checker.watching import current
+from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.numpy_library import ARRAYS, run_again, source_of
-from samebits._checker.watching.numpy_rules import OUT_POSITIONS, RULES, rounds
-from samebits._checker.watching.observer import Observer
+from samebits._checker.watching.numpy_rules import (
+    METHODS,
+    OPENED,
+    OPERATORS,
+    OUT_POSITIONS,
+    RULES,
+    WRITING,
+    rounds,
+)
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.sites import OURS, calling_site, is_called_by_program
+from samebits._checker.watching.sites import OURS, Site, calling_site
 from samebits._derivatives import attach
-from samebits._frameworks.patches import patched
 from samebits.sparse._formats import is_sparse
 
-
-class _State(threading.local):
-    observer: Observer | None = None
-
-
-_state = _State()
-MARKED: dict[type, type] = {}  # each library's array type, and our subclass of it
-
-
-def can_mark(x: Any) -> bool:
-    return type(x) in MARKED
+_QUESTIONS = ("shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj")
+MARKED: dict[type, type] = {}  # each library's array and scalar types, and our subclass of each
 
 
 def marked(x: Any) -> Any:
     if (kind := MARKED.get(np.ndarray if type(x) is np.memmap else type(x))) is None:
         return x
-    return x.view(type=kind)
+    return kind(x) if isinstance(x, np.generic) else x.view(type=kind)
 
 
 def unmarked(x: Any) -> Any:
-    plain = getattr(type(x), "plain_type", None)
-    return x if plain is None else plain.view(x, type=plain)
+    if (plain := getattr(type(x), "plain_type", None)) is None:
+        return x
+    return np.asarray(x)[()] if isinstance(x, np.generic) else plain.view(x, type=plain)
 
 
 def is_marked(x: Any) -> bool:
     return hasattr(type(x), "plain_type")
 
 
-@contextlib.contextmanager
-def watch(observer: Observer | None) -> Iterator[None]:
-    outer, _state.observer = _state.observer, observer
-    try:
-        yield
-    finally:
-        _state.observer = outer
+def constant(name: str, result: Any, arguments: Any) -> Any:
+    """What the program made with `zeros`, `full` or the like."""
+    observer = current.observer()
+    if not (observer and observer.ledger and is_inexact(result)):
+        return result
+    with current.observing(None):
+        if name == "empty":
+            observer.ledger.allocated(result)
+        else:
+            observer.ledger.read(_leaves(arguments), name, calling_site())
+            observer.ledger.made([result])
+    return marked(result) if observer.marks else result
+
+
+def converted(sources: list[Any], result: Any) -> Any:
+    """What the program got from `numpy.asarray`, `Tensor.numpy` or the like."""
+    observer = current.observer()
+    if not (observer and (ledger := observer.ledger)):
+        return result
+    site = calling_site()
+    with current.observing(None):
+        ledger.read(sources, "the conversion to NumPy", site)
+        if not ledger.shares_memory(result, sources):
+            ledger.made([unmarked(result)])
+        if not all(map(is_marked, sources)):
+            ledger.left(f"an array went to NumPy at {site.file}:{site.line}")
+        if ledger.of_script:
+            ledger.hand_out(result, site)
+    # A script has no result that could show what became of it.
+    return marked(result) if ledger.of_script else result
+
+
+def as_python(value: Any) -> Any:
+    """A number that the program takes out of an array."""
+    observer = current.observer()
+    if observer and observer.ledger and observer.ledger.numbers.explain(value):
+        observer.ledger.numbers.handed_out(value)
+    return value
+
+
+def _leaves(nest: Any) -> list[Any]:
+    return [x for _, x in leaves_of(nest)]
 
 
 def shown(
@@ -70,26 +104,34 @@ def shown(
 
     `again` does the same without changing its arguments, if `call` does not.
     """
-    observer = _state.observer
-    given = {id(x): x for _, x in leaves_of((args, kwargs)) if is_marked(x)}
+    observer, operands = current.observer(), _leaves((args, kwargs))
+    given = {id(x): x for x in operands if is_marked(x)}
     plain = {key: unmarked(x) for key, x in given.items()}
     args, kwargs = mapped_arrays(lambda x: plain.get(id(x), x), (args, kwargs))
-    site = calling_site() if observer else OURS
+    if not observer:
+        return call(*args, **kwargs)
+    site, ledger = calling_site(), observer.ledger
     judged = site is not OURS and rounds(name, args, kwargs)
     options = {
         key: x for key, x in kwargs.items() if key != "out" and not (key == "where" and x is True)
     }
     place = OUT_POSITIONS.get(name, len(args))
     out = args[place] if place < len(args) else kwargs.get("out")
+    in_place = again is not None or name.endswith(".at") or name in WRITING
+    written = [x for x in _leaves((out, args[:in_place])) if is_dense(x)]
     before: Any = tuple(None if k == place else x for k, x in enumerate(args))
-    with watch(None):
-        if judged and (again is not None or name.endswith(".at") or out is not None):
+    with current.observing(None):
+        if judged and written:
             before, options = mapped_arrays(
                 lambda x: x.copy(order="K") if is_dense(x) else x, (before, options)
             )
+        if ledger and written and site is not OURS:
+            ledger.read(operands, f"{package}.{name}", site, written=written)
         result = call(*args, **kwargs)
+        if ledger:
+            _follow(ledger, package, name, site, operands, written, result)
         found = args[0] if name.endswith(".at") else result
-        if observer and site is not OURS and any(is_inexact(x) for _, x in leaves_of(found)):
+        if site is not OURS and any(map(is_inexact, _leaves(found))):
             if not judged or (
                 name == "astype" and (found.dtype == args[0].dtype or not is_inexact(args[0]))
             ):
@@ -112,10 +154,33 @@ def shown(
                     else (),
                 )
                 observer.see(operation, [found])
-    if not observer or name == "empty_like":
-        return result
     originals = {id(x): given[key] for key, x in plain.items()}
     return mapped_arrays(lambda x: originals[id(x)] if id(x) in originals else marked(x), result)
+
+
+def _follow(
+    ledger: Ledger,
+    package: str,
+    name: str,
+    site: Site,
+    operands: list[Any],
+    written: list[Any],
+    result: Any,
+) -> None:
+    if name == "empty_like":
+        ledger.allocated(result)
+        return
+    # A view reads nothing, and neither does a question about a shape or a type.
+    new = [
+        x
+        for x in _leaves(result)
+        if (is_dense(x) or type(x) is float) and not ledger.shares_memory(x, operands)
+    ]
+    if not ledger.shares_memory(result, operands) and name not in _QUESTIONS:
+        ledger.used(operands)
+    if new and not written and site is not OURS:
+        ledger.read(operands[name.endswith("_like") :], f"{package}.{name}", site)
+    ledger.made([*new, *written])
 
 
 def _rule_for(name: str, args: Any, options: Any, found: Any) -> Any:
@@ -130,17 +195,16 @@ def _rule_for(name: str, args: Any, options: Any, found: Any) -> Any:
 
 
 def marked_method(package: str, plain: type, name: str) -> Callable[..., Any]:
-    return lambda *args, **kwargs: shown(package, name, getattr(plain, name), args, kwargs)
+    method = getattr(plain, name)
+    name += "_" * (name in ("sort", "partition"))  # unlike the functions, these work in place
+    return lambda *args, **kwargs: shown(package, name, method, args, kwargs)
 
 
-class Marked(np.ndarray[Any, Any]):
-    """A NumPy array whose operations are shown to the observer, while there is one."""
-
-    plain_type = np.ndarray
+class _Hooks:
+    """What our arrays and our scalars share."""
 
     def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **kwargs: Any) -> Any:
-        if any(not isinstance(x, np.ndarray) and hasattr(x, "__array_ufunc__") for x in inputs):
-            # It is another library's turn.
+        if any(map(_is_another_librarys, inputs)):  # it is that one's turn
             return getattr(ufunc, method)(*map(unmarked, inputs), **kwargs)
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
         return shown(
@@ -153,24 +217,62 @@ class Marked(np.ndarray[Any, Any]):
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
+        if name in OPENED and current.observer() and isinstance(self, np.ndarray):
+            return np.ndarray.__array_function__(self, function, (np.ndarray,), args, kwargs)
         return shown("numpy", name, function, args, kwargs)
 
     def __repr__(self) -> str:
-        return repr(unmarked(self))
+        return shown("numpy", "repr", repr, (self,), {})
+
+    def __str__(self) -> str:
+        return shown("numpy", "str", str, (self,), {})
 
     def __reduce__(self) -> Any:
-        return unmarked(self).__reduce__()
+        return self.__reduce_ex__(2)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        shown("numpy", "pickle", lambda _: None, (self,), {})
         return unmarked(self).__reduce_ex__(protocol)
 
 
-for _name in ("sum", "mean", "var", "std", "cumsum", "dot", "trace", "astype"):
-    setattr(Marked, _name, marked_method("numpy", np.ndarray, _name))
+def _is_another_librarys(x: Any) -> bool:
+    return not isinstance(x, np.ndarray | np.generic) and hasattr(x, "__array_ufunc__")
+
+
+class Marked(_Hooks, np.ndarray[Any, Any]):  # type: ignore[misc]
+    """A NumPy array whose operations are shown to the observer, while there is one."""
+
+    plain_type = np.ndarray
+
+
+def _operator(name: str, plain: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
+    def operate(x: Any, *other: Any) -> Any:
+        shows = all(isinstance(y, np.ndarray | np.generic | int | float) for y in other)
+        x = x if shows else unmarked(x)
+        operands = (*other, x) if reflected else (x, *other)
+        return shown("numpy", name, plain, operands, {}) if shows else plain(*operands)
+
+    return operate
+
+
+def _scalar_type(plain: type) -> type:
+    """A scalar's operators consult no hook."""
+    members: dict[str, Any] = {name: x for name, x in vars(_Hooks).items() if callable(x)}
+    for special, name in OPERATORS.items():
+        for side in ("", "r"):
+            members[f"__{side}{special}__"] = _operator(
+                name, getattr(operator, special), bool(side)
+            )
+    members["__neg__"] = _operator("negative", operator.neg, False)
+    members["__abs__"] = _operator("absolute", operator.abs, False)
+    members["__float__"] = lambda x: as_python(float(unmarked(x)))
+    members["item"] = members["__float__"]
+    members["astype"] = marked_method("numpy", plain, "astype")
+    return type(plain.__name__, (plain,), members | {"plain_type": plain})
 
 
 class _Seam:
-    """Samebits' own operations keep the mark, and count as exact."""
+    """Samebits' own operations keep the mark."""
 
     is_array = staticmethod(is_marked)
 
@@ -180,26 +282,8 @@ class _Seam:
 
     @staticmethod
     def record(call: attach.Call, arrays: list[Any]) -> Any:
-        with watch(None):
-            result = call.run(*map(unmarked, arrays))
-        return _as_ours(result)
-
-
-def _as_ours(result: Any) -> Any:
-    if not _state.observer:
-        return result
-    _state.observer.ours()
-    return marked(result)
-
-
-def marking_results(adapter: Any) -> contextlib.AbstractContextManager[None]:
-    """For what has no seam, such as the solvers: each array that our kernels fill gets the mark."""
-
-    def run(*args: Any) -> Any:
-        result = type(adapter).run(adapter, *args)
-        return _as_ours(result) if _state.observer and is_called_by_program() else result
-
-    return patched(adapter, "run", lambda _: run)
+        result = call.run(*map(unmarked, arrays))
+        return marked(result) if current.observer() else result
 
 
 def register(kind: Any) -> None:
@@ -207,4 +291,8 @@ def register(kind: Any) -> None:
     attach.SEAMS[kind] = _Seam
 
 
+for _name in METHODS:
+    setattr(Marked, _name, marked_method("numpy", np.ndarray, _name))
 register(Marked)
+for _plain in (np.float16, np.float32, np.float64):
+    register(_scalar_type(_plain))

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import threading
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Claim
@@ -13,8 +13,9 @@ from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.nests import is_dense, is_float_array, is_inexact, type_name
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import Call, Reproducer
-from samebits._checker.reporting.verdict import Verdict
-from samebits._checker.watching import probes
+from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
+from samebits._checker.watching import current, probes
+from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.operation import Operation
 from samebits._checker.watching.sites import Site
 from samebits._dtypes import BY_NAME, DType, promote, resolve, working_type
@@ -23,7 +24,7 @@ REPEATED_CALLS = 4  # of each place, for what varies with the run
 MOST_LAYOUTS = 4096
 KEPT_BYTES = 1 << 30  # of inputs, for all reproducers
 
-_UNITS = {"tf32": 2.0**-10, "bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-24}
+_JUDGE_WHOLE = "judge that code against a trusted function, with sb.check(..., reference=)"
 
 _Key = tuple[str, Site]
 
@@ -45,10 +46,17 @@ class Observer:
         *,
         batches: bool = False,
         varies: bool = True,
+        judges: bool = True,
+        follows: Literal["function", "script", None] = None,
     ) -> None:
         """With `varies`, operations are run again to see what they vary with, and with `batches`
-        on fewer rows too. Named `devices` get every operation, and are judged as well.
+        on fewer rows too. Named `devices` get every operation, and are judged as well. One
+        that `follows` a function or a script also keeps a ledger of where its values came from.
         """
+        self.judges = judges
+        self.ledger = follows and Ledger(self.unchecked, of_script=follows == "script")
+        self.marks = False  # the NumPy and CuPy arrays that the program makes from nothing
+        self.shift = 0.0  # by which the numbers that leave PyTorch are made smaller
         self.allow, self._devices, self._batches, self._varies = allow, devices, batches, varies
         self.counts: collections.Counter[Verdict] = collections.Counter()
         self.passed_over = 0  # operations that only move, compare or draw values
@@ -75,9 +83,11 @@ class Observer:
     def ours(self) -> None:
         self.counts[Verdict.EXACT] += 1
 
-    def unchecked(self, name: str, site: Site, reason: str, count: int = 1) -> None:
+    def unchecked(
+        self, name: str, site: Site, reason: str, count: int = 1, advice: str = ""
+    ) -> None:
         self.counts[Verdict.UNCHECKED] += count - 1
-        advice = "judge the function whole, with sb.check(..., reference=)"
+        advice = f"{advice}, or " * bool(advice) + _JUDGE_WHOLE
         self.record(Finding(Verdict.UNCHECKED, name, reason, advice), site)
 
     def record(self, finding: Finding, site: Site) -> None:
@@ -90,7 +100,9 @@ class Observer:
                 place.finding = finding
 
     def see(self, operation: Operation, results: list[Any]) -> None:
-        with self._lock:
+        if not self.judges:
+            return
+        with self._lock, current.observing(None):
             try:
                 reason = self._judge(operation, results)
             except Exception as error:  # the program must go on, whatever became of us
@@ -152,8 +164,8 @@ class Observer:
         elif judgement is None or (passed and judgement.verdict is Verdict.UNCHECKED):
             judgement = judge(passed)
         if judgement.verdict is not Verdict.EXACT or dtype.size == 2:
-            reduced = _UNITS.get(judgement.precision or "", 0)
-            lost = min(bench.unit_of(dtype) * judgement.coarseness, _UNITS["float16"])
+            reduced = REDUCED_UNITS.get(judgement.precision or "", 0)
+            lost = min(bench.unit_of(dtype) * judgement.coarseness, REDUCED_UNITS["float16"])
             self.coarsest_unit = max(self.coarsest_unit, bench.unit_of(dtype), reduced, lost)
         with library.unwatched():
             is_worse = self._is_worse(place, judgement)

@@ -15,6 +15,7 @@ from samebits._checker.judging.measure import Measure
 from samebits._checker.judging.suspects import may_be_narrow
 from samebits._checker.nests import is_dense, is_float_array, is_inexact
 from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.watching.contents import values_of
 from samebits._checker.watching.operation import Operation
 from samebits._dtypes import DType
 
@@ -66,7 +67,8 @@ def small_part(
 
 
 def _stored(matrix: Any) -> int:
-    return int(matrix._nnz() if bench.is_tensor(matrix) else matrix.nnz)
+    values = values_of(matrix)
+    return int(matrix.nnz) if values is None else bench.size_of(values)
 
 
 def small_integers(xp: Any, count: int, salt: int, share: float, **where: Any) -> Any:

@@ -2,15 +2,23 @@
 
 import os
 import sys
+import sysconfig
 from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
 _FRAMEWORKS = {"torch", "jax", "jaxlib", "numpy", "scipy", "cupy", "cupyx", "triton"}
-_FRAMEWORKS |= {"contextlib", "functools", "threading", "runpy"}
+_FRAMEWORKS |= {"concurrent", "contextlib", "functools", "multiprocessing", "runpy", "subprocess"}
+_FRAMEWORKS |= {"threading"}
 _OUR_FOLDER = __file__.rpartition("_checker")[0]
 _OUR_PROGRAMS = tuple(_OUR_FOLDER + name for name in ("_demo", "_qmc"))  # users like any other
 _OUR_TOOLS = tuple(_OUR_FOLDER + name for name in ("_checker", "_cli", "testing", "__main__"))
+_OUR_TOOLS += tuple(
+    os.path.join(_OUR_FOLDER, "_frameworks", *names)
+    for names in (("torch", "watching"), ("torch", "operators"), ("jax", "watching"))
+)
+CALLER = os.path.join(_OUR_FOLDER, "_checker", "reruns.py")  # of the function that is checked
+_STANDARD = sysconfig.get_path("stdlib"), "<frozen"
 _INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
 
 
@@ -31,18 +39,35 @@ def is_installed_file(file: str) -> bool:
     return any(folder in file for folder in _INSTALLED)
 
 
+def is_users_file(file: str) -> bool:
+    return not (is_installed_file(file) or is_library_file(file) or file.startswith(_STANDARD))
+
+
+def packages_called() -> set[str]:
+    """The modules between the user's code and here, and the packages that hold them."""
+    frame: FrameType | None = sys._getframe(1)
+    found = set()
+    while frame and not (is_users_file(file := frame.f_code.co_filename) or file == CALLER):
+        if not is_tool_file(file):
+            parts = str(frame.f_globals.get("__name__")).split(".")
+            found |= {".".join(parts[: k + 1]) for k in range(len(parts))}
+        frame = frame.f_back
+    return found
+
+
 def is_tool_file(file: str) -> bool:
     return file.startswith(_OUR_TOOLS)
 
 
-def is_called_by_program() -> bool:
-    """Whether the samebits code that is running works for the program, and not for the checker."""
-    frame: FrameType | None = sys._getframe(2)
+def call_by_program() -> FrameType | None:
+    """The outermost frame of the samebits code that is running, unless it works for the checker."""
+    outermost = sys._getframe(2)
+    frame: FrameType | None = outermost
     while frame and is_library_file(file := frame.f_code.co_filename):
-        if is_tool_file(file):
-            return file.endswith("reruns.py")
-        frame = frame.f_back
-    return True
+        if is_tool_file(file) and not file.endswith("numpy_watch.py"):
+            return outermost if file == CALLER else None
+        outermost, frame = frame, frame.f_back
+    return outermost
 
 
 def site_among(lines: Iterable[tuple[str, int]]) -> Site:
@@ -55,9 +80,9 @@ def site_among(lines: Iterable[tuple[str, int]]) -> Site:
     return inner or Site()
 
 
-def calling_site() -> Site:
+def calling_site(frame: FrameType | None = None) -> Site:
     """OURS for what samebits itself calls."""
-    frame: FrameType | None = sys._getframe(1)
+    frame = frame or sys._getframe(1)
     lines: list[tuple[str, int]] = []
     while frame:
         if is_library_file(file := frame.f_code.co_filename):

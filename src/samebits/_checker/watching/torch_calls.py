@@ -1,12 +1,11 @@
 """What a call of a PyTorch operator changes, whether it rounds, and how to make it again."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
-from samebits._checker.nests import leaves_of, mapped_arrays
-from samebits._frameworks.torch.operators import form_of
+from samebits._checker.nests import mapped_arrays
+from samebits._frameworks.torch.operators import storage_of, written_by
 from samebits._frameworks.torch.state import unwatched
 
 # With the portable operators, these round nothing.
@@ -31,40 +30,6 @@ _SCATTERS = (
     "scatter_reduce",
     "put",
 )
-
-
-class Signature(NamedTuple):
-    written: tuple[tuple[int, str], ...]  # each argument that it changes, by position and name
-    outs: tuple[str, ...]
-
-
-@functools.cache
-def signature_of(operator: Any) -> Signature:
-    # Batch normalisation does not declare that it updates its statistics.
-    updates = "batch_norm" in operator.name() and "backward" not in operator.name()
-    written = tuple(
-        (position, a.name)
-        for position, a in enumerate(operator._schema.arguments)
-        if (a.alias_info and a.alias_info.is_write) or (updates and a.name.startswith("running_"))
-    )
-    return Signature(written, form_of(operator).outs)
-
-
-def written_by(operator: Any, args: Any, kwargs: Any) -> list[Any]:
-    written = [
-        args[k] if k < len(args) else kwargs.get(name) for k, name in signature_of(operator).written
-    ]
-    if "batch_norm" in operator.name() and len(args) == 8 and args[5] is False:
-        return []
-    return [x for _, x in leaves_of(written) if isinstance(x, torch.Tensor)]
-
-
-def storage_of(x: Any) -> Any:
-    return (
-        x.untyped_storage()
-        if isinstance(x, torch.Tensor) and x.layout is torch.strided and not x.is_nested
-        else None
-    )
 
 
 def with_copies(operator: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:

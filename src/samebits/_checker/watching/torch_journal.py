@@ -6,17 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.weak import WeakIdKeyDictionary
 
 from samebits._checker.nests import leaves_of
-from samebits._checker.watching.torch_calls import storage_of, written_by
+from samebits._frameworks.torch.operators import storage_of, written_by
 from samebits._frameworks.torch.state import unwatched
+from samebits._frameworks.torch.watching import WatchingMode, is_plain_operator
 
 
-class Journal(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
-
+class Journal(WatchingMode):
     def __init__(self, arguments: Any, *, saves: bool) -> None:
         """The caller looks after the arguments."""
         super().__init__()
@@ -25,10 +23,6 @@ class Journal(TorchDispatchMode):  # type: ignore[misc]
         self._saved: list[tuple[Any, Any]] = []
         self._leaves = WeakIdKeyDictionary()
         self._adopt(arguments)
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True
 
     def _adopt(self, tensors: Any) -> None:
         self._own.update(s for _, x in leaves_of(tensors) if (s := storage_of(x)) is not None)
@@ -39,7 +33,7 @@ class Journal(TorchDispatchMode):  # type: ignore[misc]
         kwargs = kwargs or {}
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
             return NotImplemented
-        if not isinstance(operator, torch._ops.OpOverload):
+        if not is_plain_operator(operator):
             return operator(*args, **kwargs)
         for x in args:
             if isinstance(x, torch.Tensor) and x.requires_grad and x.is_leaf:

@@ -1,23 +1,14 @@
 """How the probes move and refill PyTorch's tensors."""
 
-import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.autograd import forward_ad
 
 from samebits._checker.reporting.reproducer import span_of
 from samebits._checker.watching.operation import Fill, Library, Operation
-from samebits._frameworks.torch.state import unwatched
-
-
-@contextlib.contextmanager
-def _without_tangents() -> Iterator[None]:
-    """Beneath autograd, a tensor cannot even be asked whether it has one."""
-    with unwatched(), forward_ad._set_fwd_grad_enabled(False):
-        yield
+from samebits._frameworks.torch.watching import sparse_values, unwatched_without_tangents
 
 
 class _Torch(Library):
@@ -41,7 +32,7 @@ def listed(results):
 """
 
     def unwatched(self) -> Any:
-        return unwatched() if forward_ad._current_level < 0 else _without_tangents()
+        return unwatched_without_tangents()
 
     def benched(self, x: Any) -> Any:
         return x.detach() if isinstance(x, torch.Tensor) else x
@@ -69,7 +60,7 @@ def listed(results):
         if x.layout is torch.strided:
             return fill(span_of(x.shape, x.stride())[0], x).as_strided(x.shape, x.stride())
         twin = x.detach().clone()
-        values = twin._values() if twin.is_sparse else twin.values()
+        values = sparse_values(twin)
         values.copy_(fill(values.numel(), values).view(values.shape))
         return twin
 

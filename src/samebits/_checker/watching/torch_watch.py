@@ -3,77 +3,88 @@
 import contextlib
 import functools
 import sys
-import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from samebits._arrays.torch_arrays import TORCH as OUR_KERNELS
 from samebits._checker.nests import is_inexact, leaves_of
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
-from samebits._checker.watching import torch_layer_rules  # noqa: F401 (it adds its rules)
+from samebits._checker.watching import (
+    current,
+    numpy_watch,
+    own_watch,
+    torch_layer_rules,  # noqa: F401 (it adds its rules)
+)
+from samebits._checker.watching.ledger import FEW, Ledger
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.sites import OURS, Site, calling_site
+from samebits._checker.watching.sites import OURS, Site, calling_site, is_tool_file, packages_called
 from samebits._checker.watching.torch_calls import (
     again,
     listed,
     rounds,
-    storage_of,
     with_copies,
-    written_by,
 )
 from samebits._checker.watching.torch_library import TORCH
 from samebits._checker.watching.torch_rules import ROWS, RULES
 from samebits._frameworks.imports import watch_imports
 from samebits._frameworks.patches import patched
-from samebits._frameworks.torch.operators import form_of
+from samebits._frameworks.torch.operators import decomposed, form_of, written_by
 from samebits._frameworks.torch.state import unwatched
+from samebits._frameworks.torch.watching import (
+    COMPILED,
+    WatchingMode,
+    dispatch_modes,
+    full_name,
+    is_plain_operator,
+    latest_node,
+    live_tensors,
+    running_node,
+)
 from samebits._modes.torch_mode.dispatch import is_portable
 from samebits._modes.torch_mode.foreach import arguments_of_each
 
 MOST_NODES = 20_000  # of autograd, whose forward lines are remembered
 
-_COMPILED = {
-    "torch._inductor.output_code": ("CompiledFxGraph", "__call__", "a graph from torch.compile"),
-    "triton.runtime.jit": ("JITFunction", "run", "a Triton kernel"),
-}
-_COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 _UNSEEN = "It is compiled, so the operations inside it cannot be seen."
+_EXITS = ("numpy", "tolist", "data_ptr", "__dlpack__")
 
 
-class Watch(TorchDispatchMode):  # type: ignore[misc]
-    supports_higher_order_operators = True
-
+class Watch(WatchingMode):
     def __init__(self, observer: Observer) -> None:
         super().__init__()
-        self._observer, self.saw_any = observer, False
-        self._blank: weakref.WeakSet[Any] = weakref.WeakSet()  # storages that no operator filled
+        self._observer, self._ledger = observer, observer.ledger
         self._lines: dict[int, Site] = {}  # by the number of autograd's node
-
-    @classmethod
-    def ignore_compile_internals(cls) -> bool:
-        return True  # or compiled code would run eagerly, and give other results
-
-    def is_blank(self, x: Any) -> bool:
-        return (
-            bool(self._blank) and (storage := storage_of(x)) is not None and storage in self._blank
-        )
 
     def compiled(self, name: str, arguments: Any) -> None:
         self._observer.unchecked(name, self._site()[0], _UNSEEN)
-        for _, x in leaves_of(arguments):
-            if self.is_blank(x):
-                self._blank.discard(storage_of(x))
+        if self._ledger:  # or each result would be reported as well
+            self._ledger.trust(x for _, x in leaves_of(arguments))
+
+    def leaving(self, name: str, tensor: torch.Tensor, result: Any) -> Any:
+        """Its values go where PyTorch cannot show us what is done with them."""
+        if not self._ledger or (site := calling_site()) is OURS:
+            return result
+        callers = {module.partition(".")[0] for module in packages_called()}
+        if name == "numpy" and not tensor.is_floating_point() and not tensor.is_complex():
+            self._ledger.made([result])
+        elif name == "numpy":
+            with current.observing(self._observer):
+                return numpy_watch.converted([tensor], result)
+        elif is_inexact(tensor) and not (callers if name == "data_ptr" else "torch" in callers):
+            self._ledger.read([tensor], f"Tensor.{name}", site)
+            self._ledger.left(f"Tensor.{name} at {site.file}:{site.line}")
+            if name == "tolist" and tensor.numel() <= FEW:
+                self._ledger.made(x for _, x in leaves_of(result))
+        return result
 
     def _site(self) -> tuple[Site, str]:
         site = calling_site()
-        if site is OURS:
-            return site, ""
-        if node := torch._C._current_autograd_node():
-            return self._lines.get(node._sequence_nr(), site), " in the backward pass"
+        if site is not OURS and (node := running_node()) is not None:
+            return self._lines.get(node, site), " in the backward pass"
         return site, ""
 
     def _remember_line(self, args: Any) -> None:
@@ -81,7 +92,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
             any(getattr(x, "requires_grad", False) for x in args)
             and (site := calling_site()) is not OURS
         ):
-            self._lines.setdefault(torch.autograd._get_sequence_nr() - 1, site)
+            self._lines.setdefault(latest_node(), site)
             if len(self._lines) > MOST_NODES:
                 del self._lines[next(iter(self._lines))]
 
@@ -89,7 +100,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if not isinstance(operator, torch._ops.OpOverload):
+        if not is_plain_operator(operator):
             self.compiled(str(operator), ())
             return operator(*args, **kwargs)
         if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
@@ -97,21 +108,60 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         form = form_of(operator)
         if form.composite and not is_portable(operator):  # as in inference mode
             with self:
-                return operator._op_dk(_COMPOSITE, *args, **kwargs)
+                return decomposed(operator, *args, **kwargs)
         if torch.is_grad_enabled():
             self._remember_line(args)
-        if operator.is_view:
+        if operator.is_view and form.name != "lift_fresh":
             return operator(*args, **kwargs)
         site, when = self._site()
-        self.saw_any = True
         if site is OURS:
-            return self._run_ours(operator, form.name, args, kwargs)
-        self._follow_blanks(operator, form.name, args, kwargs, site)
+            result = operator(*args, **kwargs)
+            if self._ledger and form.name != "lift_fresh":
+                self._ledger.trust(x for _, x in leaves_of(result))
+            return result
+        name = full_name(operator).replace("::", ".") + when
+        if not self._ledger:
+            return self._run(operator, name, site, args, kwargs)
+        return self._run_followed(self._ledger, operator, name, site, args, kwargs)
+
+    def _run_followed(
+        self, ledger: Ledger, operator: Any, name: str, site: Site, args: Any, kwargs: Any
+    ) -> Any:
+        kind, written = form_of(operator).name, written_by(operator, args, kwargs)
+        operands = [x for _, x in leaves_of((args, kwargs))]
+        if kind.endswith("_like") or kind.startswith(("new_", "is_", "record_", "set", "_has_")):
+            operands = operands[1:]  # only its shape is read
+        # Autograd holds tensors that Python has never met.
+        is_new = kind == "lift_fresh" or running_node() is not None
+        name_read = "PyTorch" if kind == "lift_fresh" else name
+        ledger.read(operands, name_read, site, written=written, is_new=is_new)
+        result = self._run(operator, name, site, args, kwargs)
+        if kind == "_local_scalar_dense":
+            # An optimiser reads its count of steps so.
+            if isinstance(result, float | complex) and "torch.optim" not in packages_called():
+                result *= 1 - self._observer.shift
+                ledger.may_leak = True
+                ledger.numbers.handed_out(result)
+        elif "empty" in kind or kind == "resize":
+            ledger.allocated(result)
+        else:
+            made = {id(x): x for _, x in leaves_of((result, written)) if torch.is_tensor(x)}
+            if kwargs.get("non_blocking") or kind == "copy":  # it may not have arrived yet
+                for x in operands:
+                    if getattr(x, "is_cuda", False):
+                        torch.cuda.current_stream(x.device).synchronize()
+            ledger.made(made.values())
+        return result
+
+    def _run(self, operator: Any, name: str, site: Site, args: Any, kwargs: Any) -> Any:
+        form = form_of(operator)
         moves = (is_portable(operator) and form.name != "_to_copy") or form.name in (
             "_foreach_copy",
             "_foreach_zero",
         )
         draws = form.draws and form.name not in RULES and form.name != "native_dropout"
+        if not self._observer.judges:
+            return operator(*args, **kwargs)
         if moves or draws or not rounds(form.name, args, kwargs):
             result = operator(*args, **kwargs)
             self._pass_over(form.name, args, result, site)
@@ -122,43 +172,11 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
         results = listed(args[0] if result is None and args else result)
         floats = [x for _, x in leaves_of(results) if is_inexact(x)]
         if floats and not floats[0].is_meta:
-            name = f"{operator.namespace}.{operator._schema.name.partition('::')[2]}{when}"
             self._show(operator, name, site, *before, results)
         return result
 
-    def _run_ours(self, operator: Any, name: str, args: Any, kwargs: Any) -> Any:
-        if name == "empty" and kwargs.get("dtype") is not torch.uint8:  # a kernel's result
-            self._observer.ours()
-        return operator(*args, **kwargs)
-
-    def _follow_blanks(self, operator: Any, name: str, args: Any, kwargs: Any, site: Site) -> None:
-        if (
-            not self._blank
-            or name.endswith("_like")
-            or name.startswith(("new_", "resize", "is_", "record_"))
-        ):
-            return
-        written = {id(storage_of(x)) for x in written_by(operator, args, kwargs)}
-        for _, x in leaves_of((args, kwargs)):
-            if self.is_blank(x):
-                self._blank.discard(storage := storage_of(x))
-                if id(storage) not in written:
-                    self._observer.unchecked(
-                        f"the kernel that filled an input of {name}",
-                        site,
-                        "It is not one of PyTorch's operators, so it cannot be seen.",
-                    )
-
     def _pass_over(self, name: str, args: Any, result: Any, site: Site) -> None:
-        if (
-            "empty" in name
-            and is_inexact(result)
-            and result.numel()
-            and not result.is_meta
-            and storage_of(result) is not None
-        ):
-            self._blank.add(storage_of(result))
-        elif name == "multinomial":
+        if name == "multinomial":
             with unwatched():
                 forbidden = int((args[0].gather(-1, result) == 0).sum())
                 # Without replacement, PyTorch goes on to zeros once the others have run out.
@@ -177,7 +195,7 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
                     ),
                     site,
                 )
-        elif any(map(is_inexact, (*args, result))):
+        elif "empty" not in name and any(map(is_inexact, (*args, result))):
             self._observer.passed_over += 1
 
     def _show(
@@ -224,7 +242,9 @@ class Watch(TorchDispatchMode):  # type: ignore[misc]
             )
 
 
-_active: list[Watch] = []
+def _active() -> list[Watch]:
+    """In this thread, and not while one of them is at work."""
+    return [mode for mode in dispatch_modes() if isinstance(mode, Watch)]
 
 
 @contextlib.contextmanager
@@ -232,23 +252,38 @@ def watch(observer: Observer) -> Iterator[Watch]:
     mode, done = Watch(observer), set()
 
     def patch_compiled() -> None:
-        for module, (kind, method, name) in _COMPILED.items():
+        for module, (kind, method, name) in COMPILED.items():
             if module not in done and (owner := getattr(sys.modules.get(module), kind, None)):
                 done.add(module)
                 stack.enter_context(patched(owner, method, functools.partial(_noting, name)))
 
     with contextlib.ExitStack() as stack:
-        stack.callback(watch_imports(tuple(_COMPILED), patch_compiled))
+        stack.callback(watch_imports(tuple(COMPILED), patch_compiled))
         patch_compiled()
-        _active.append(mode)
-        stack.callback(_active.remove, mode)
+        stack.enter_context(own_watch.results_of(OUR_KERNELS))
+        if observer.ledger:
+            observer.ledger.trust(live_tensors())
+            for name in _EXITS:
+                stack.enter_context(patched(torch.Tensor, name, functools.partial(_leaving, name)))
         yield stack.enter_context(mode)
+
+
+def _leaving(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def noted(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        result = method(tensor, *args, **kwargs)
+        if not (torch.compiler.is_compiling() or is_tool_file(sys._getframe(1).f_code.co_filename)):
+            for mode in _active():
+                result = mode.leaving(name, tensor, result)
+        return result
+
+    return noted
 
 
 def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def noted(self: Any, *args: Any, **kwargs: Any) -> Any:
-        for mode in tuple(_active):
+        for mode in _active():
             mode.compiled(name, (args, kwargs))
         return method(self, *args, **kwargs)
 

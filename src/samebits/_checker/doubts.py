@@ -1,0 +1,84 @@
+"""Tells a function's constants from values that it computed out of sight.
+
+Both enter a seen operation from nowhere. But a constant stays the same when the function is called
+again with other floats.
+"""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from samebits import _arrays
+from samebits._checker.judging import bench
+from samebits._checker.judging.twin import RerunError
+from samebits._checker.nests import is_float_array, mapped_arrays
+from samebits._checker.reruns import Reruns
+from samebits._checker.watching.ledger import Ledger, Place
+from samebits._checker.watching.observer import Observer
+
+SHIFT = 2.0**-5  # enough to show in bfloat16
+
+
+def settle(observer: Observer, reruns: Reruns, *, may_call: bool) -> None:
+    """Records each value that is not shown to be a constant as unchecked."""
+    ledger = observer.ledger
+    assert ledger
+    left = dict(ledger.doubts)
+    reason = "No seen operation made it, and the function could not be called again to see why."
+    if left and may_call:
+        with contextlib.suppress(RerunError):
+            shifted = _doubts_of(reruns, shift=True)
+            if left := _changed(left, shifted):
+                # The first call may have moved its state on, as an optimiser's count of steps.
+                plain = _doubts_of(reruns, shift=False)
+                again = {place: plain.doubts[place] for place in left if place in plain.doubts}
+                left = {p: left[p] for p in left if p not in again} | _changed(again, shifted)
+            reason = (
+                "No seen operation made it, and it is no constant: it changes with the arguments, "
+                "or from call to call."
+            )
+            ledger.slight &= left.keys() - shifted.doubts.keys()
+    elif left and reruns.draws:
+        drawn = reruns.uniform_draws()
+        left = {place: values for place, values in left.items() if not drawn.issuperset(values)}
+    for name, site in left.keys() - ledger.slight:
+        observer.unchecked(f"the code that made {name}", site, reason)
+
+
+def _changed(doubts: dict[Place, Any], other: Ledger) -> dict[Place, Any]:
+    """A loop may end sooner with other arguments, so only as many are compared as both have."""
+    changed = {}
+    for place, values in doubts.items():
+        theirs = other.doubts.get(place, [])
+        if not theirs or not set(values[: len(theirs)]) <= set(theirs):
+            changed[place] = values
+    return changed
+
+
+def _doubts_of(reruns: Reruns, *, shift: bool) -> Ledger:
+    observer = Observer(frozenset(), judges=False, follows="function")
+    observer.shift = SHIFT * shift
+    arguments = mapped_arrays(_shifted, reruns.arguments) if shift else reruns.arguments
+    reruns.again(arguments, observer, change=_shifted_unless_tensor if shift else None)
+    assert observer.ledger
+    return observer.ledger
+
+
+def _shifted(x: Any) -> Any:
+    """By a function of each value, which keeps symmetry and zeros, but no ratio."""
+    if not is_float_array(x) or getattr(x, "is_meta", False):
+        return x
+    values = bench.host(x)
+    with np.errstate(all="ignore"):
+        wide = bench.wide(values)
+        new = bench.cast(wide * (1 - SHIFT * np.cos(np.frexp(wide)[0])), bench.type_of(values))
+    if isinstance(x, np.generic):
+        return new[()]
+    new = _arrays.like(x.detach() if bench.is_tensor(x) else x, new)
+    return new.requires_grad_(x.requires_grad) if bench.is_tensor(x) else new
+
+
+def _shifted_unless_tensor(x: Any) -> Any:
+    """A parameter cannot be swapped. What leaves PyTorch is shifted as it leaves."""
+    return x if bench.is_tensor(x) or isinstance(x, np.generic) else _shifted(x)

@@ -1,0 +1,98 @@
+"""All that a function's result holds, inside objects too."""
+
+import collections
+import functools
+import inspect
+import logging
+import threading
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from samebits import _arrays
+from samebits._checker.nests import leaves_of
+from samebits._checker.watching.sites import is_library_file, is_users_file
+from samebits.sparse._formats import is_sparse
+
+MOST_OBJECTS = 100_000
+
+_CLOSED = (type, types.ModuleType, logging.Logger, threading.Thread, np.dtype)
+_ATOMS = (type(None), bool, int, str, bytes)
+
+
+class Unreadable:
+    """Stands for values that cannot be read, and says why."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+
+def held_by(result: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """The arrays and floats that `leaves_of` does not reach, such as ``.solver.y``."""
+    seen: dict[int, Any] = {}
+    waiting = collections.deque((k, x) for k, x in leaves_of(result, key) if not _is_value(x))
+    while waiting:
+        key, x = waiting.popleft()
+        if _is_value(x):
+            yield key, x
+        elif not isinstance(x, _ATOMS + _CLOSED) and id(x) not in seen:
+            seen[id(x)] = x
+            if len(seen) > MOST_OBJECTS:
+                yield key, Unreadable(f"The result holds over {MOST_OBJECTS:,} objects.")
+                return
+            waiting += ((key + name, part) for name, part in _parts_of(x))
+
+
+def _is_value(x: Any) -> bool:
+    if isinstance(x, np.ndarray) and x.dtype.hasobject:
+        return False
+    return isinstance(x, float | complex | Unreadable) or _arrays.is_array(x) or is_sparse(x)
+
+
+def _parts_of(x: Any) -> list[tuple[str, Any]]:
+    kind = type(x)
+    if isinstance(x, dict):
+        return [(f"[{name!r}]", item) for name, item in x.items()]
+    if isinstance(x, list | tuple | set | frozenset | collections.deque | np.ndarray):
+        return [(f"[{k}]", item) for k, item in enumerate(getattr(x, "flat", x))]
+    if inspect.isawaitable(x) or hasattr(kind, "__next__") or _is_lazy_array(x):
+        return [("", Unreadable("Its values are only computed later, when nothing watches."))]
+    if str(kind.__module__).startswith("pandas") and hasattr(kind, "to_numpy"):
+        return [("", x.to_numpy())]
+    if isinstance(x, functools.partial):
+        return [(".args", x.args), (".keywords", x.keywords)]
+    if isinstance(x, types.FunctionType):
+        cells = inspect.getclosurevars(x).nonlocals if x.__closure__ else {}
+        return [(f".{name}", value) for name, value in cells.items()]
+    if isinstance(x, types.MethodType):
+        return [("", x.__self__)]
+    slots = (
+        name
+        for base in kind.__mro__
+        for name, slot in vars(base).items()
+        if isinstance(slot, types.MemberDescriptorType) and "__slots__" in vars(base)
+    )
+    parts = {name: getattr(x, name, None) for name in slots} | dict(getattr(x, "__dict__", {}))
+    if not parts and (hasattr(kind, "__array__") or _is_buffer(x)):
+        return [("", np.asarray(x))]
+    # The floats of a library's objects are their settings, such as a layer's epsilon.
+    file = getattr(inspect.getmodule(kind), "__file__", None) or ""
+    counts_floats = kind is types.SimpleNamespace or is_users_file(file)
+    return [
+        (f".{name}", value)
+        for name, value in parts.items()
+        if not is_library_file(file) and (counts_floats or type(value) is not float)
+    ]
+
+
+def _is_lazy_array(x: Any) -> bool:
+    return hasattr(type(x), "__dask_graph__") and x.__dask_graph__() is not None
+
+
+def _is_buffer(x: Any) -> bool:
+    try:
+        return memoryview(x).format in "efd"
+    except TypeError:
+        return False

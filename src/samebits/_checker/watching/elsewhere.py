@@ -1,0 +1,121 @@
+"""Notices work that a program gives to other threads and processes, where nothing is watched."""
+
+import concurrent.futures
+import contextlib
+import functools
+import multiprocessing.connection
+import multiprocessing.pool
+import multiprocessing.process
+import os
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from samebits._checker.watching import current
+from samebits._checker.watching.observer import Observer
+from samebits._checker.watching.sites import (
+    Site,
+    calling_site,
+    is_users_file,
+    packages_called,
+)
+from samebits._frameworks.patches import patched
+
+# Their threads and processes read files, compile, log and draw progress bars.
+_HOUSEKEEPER_NAMES = """
+    huggingface_hub importlib logging matplotlib mlflow rich safetensors tensorboard tensorboardX
+    samebits._modes.jax_mode.trial torch.utils.tensorboard tqdm transformers.core_model_loading
+    transformers.modeling_utils transformers.safetensors_conversion wandb
+"""
+_HOUSEKEEPERS = frozenset(_HOUSEKEEPER_NAMES.split())
+_POOL_WORKERS = ("concurrent.futures.thread", "multiprocessing.pool")
+_THREAD, _PROCESS, _POOL = "another thread", "another process", "a pool's workers"
+_HANDOVERS = (
+    (threading.Thread, "start", _THREAD),
+    (concurrent.futures.Future, "__init__", _POOL),  # every executor makes one for each task
+    (multiprocessing.pool.ApplyResult, "__init__", _POOL),
+    (multiprocessing.pool.IMapIterator, "__init__", _POOL),
+    (multiprocessing.process.BaseProcess, "start", _PROCESS),
+    (multiprocessing.connection.Connection, "recv", _PROCESS),
+    (multiprocessing.connection.Connection, "recv_bytes", _PROCESS),
+    (os, "fork", _PROCESS),
+)
+# Libraries run programs to learn about the machine, so only the user's own calls count.
+_COMMANDS = ((subprocess.Popen, "__init__"), (os, "system"))
+
+
+def noticed(observer: Observer, where: str, site: Site) -> None:
+    observer.unchecked(
+        f"the work of {where}",
+        site,
+        "Only the thread that is checked can be seen.",
+        advice="do that work in the thread that is checked",
+    )
+
+
+def _noting(where: str, only_users: bool, original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def noted(*args: Any, **kwargs: Any) -> Any:
+        if (observer := current.observer()) and observer.ledger:
+            modules = packages_called()
+            if not _HOUSEKEEPERS & modules and not (only_users and modules - {"subprocess", "os"}):
+                noticed(observer, where, calling_site())
+        return original(*args, **kwargs)
+
+    return noted
+
+
+def _helpers() -> list[threading.Thread]:
+    """Other threads that run the user's code, or wait for a pool's tasks."""
+    frames = sys._current_frames()
+    return [
+        thread
+        for thread in threading.enumerate()
+        if thread is not threading.current_thread()
+        and any(
+            is_users_file(frame.f_code.co_filename)
+            or frame.f_globals.get("__name__") in _POOL_WORKERS
+            for frame, _ in traceback.walk_stack(frames.get(thread.ident or 0))
+            if thread.ident in frames
+        )
+    ]
+
+
+def _processor_time(thread: threading.Thread) -> int | None:
+    """By Linux's number for its clock: time.pthread_getcpuclockid can crash once it has ended."""
+    try:
+        return time.clock_gettime_ns(~(thread.native_id or 0) << 3 | 6)
+    except OSError:
+        return None
+
+
+def _runs_users_code(thread: threading.Thread) -> bool:
+    frame = sys._current_frames().get(thread.ident or 0)
+    stack = traceback.walk_stack(frame) if frame else ()
+    return any(is_users_file(frame.f_code.co_filename) for frame, _ in stack)
+
+
+@contextlib.contextmanager
+def watch(observer: Observer) -> Iterator[None]:
+    assert observer.ledger
+    helpers, site = _helpers(), calling_site()
+    observer.ledger.has_helpers = bool(helpers)
+    # The main thread, and others that are being checked, do not work for this one.
+    busy = {
+        thread: _processor_time(thread)
+        for thread in helpers
+        if thread is not threading.main_thread() and _runs_users_code(thread)
+    }
+    with contextlib.ExitStack() as stack:
+        for owner, name, where in _HANDOVERS:
+            stack.enter_context(patched(owner, name, functools.partial(_noting, where, False)))
+        for owner, name in _COMMANDS:
+            stack.enter_context(patched(owner, name, functools.partial(_noting, _PROCESS, True)))
+        yield
+    for thread, before in busy.items():
+        if _processor_time(thread) != before and thread not in current.checked_threads:
+            noticed(observer, f"the thread {thread.name!r}", site)

@@ -1,0 +1,95 @@
+"""Notices who asks NumPy for its ways of making arrays, which consult no argument.
+
+The names become properties of the module, and only a watched program gets other functions from
+them. Numba and the like must go on finding NumPy's own.
+"""
+
+import contextlib
+import dis
+import functools
+import importlib
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.nests import is_inexact, leaves_of
+from samebits._checker.watching import current, numpy_watch
+from samebits._checker.watching.observer import Observer
+from samebits._checker.watching.sites import calling_site, is_users_file, packages_called
+from samebits._frameworks.classes import reclassed
+
+CONSTANTS = ("zeros", "ones", "full", "eye", "identity", "empty")
+_CONVERSIONS = ("asarray", "asanyarray", "array", "ascontiguousarray")
+# Any library that computes with NumPy soon asks for one of the above, or of these.
+_TELLTALES = ("asarray_chkfinite", "atleast_1d", "atleast_2d", "dtype", "finfo", "iscomplexobj")
+
+# They compute out of our sight, but for the parts that only fetch data or hold it.
+_COMPUTING = {"cv2", "dask", "numba", "numexpr", "scipy", "skimage", "sklearn"}
+_COMPUTING |= {"statsmodels"}
+_FETCHING = {"importlib", "matplotlib", "scipy.datasets", "scipy.io", "seaborn", "sklearn.datasets"}
+_FETCHING |= {"sklearn.model_selection._split"}
+
+
+def _asked(name: str, module: types.ModuleType) -> Any:
+    original, frame = vars(module)[name], sys._getframe(1)
+    observer = current.observer()
+    if not (observer and observer.ledger):
+        return original
+    if is_users_file(frame.f_code.co_filename) and name not in _TELLTALES:
+        if dis.opname[frame.f_code.co_code[frame.f_lasti]] not in ("LOAD_ATTR", "LOAD_METHOD"):
+            return original  # compiled code asks, and has no frame of its own
+        own = _constant if name in CONSTANTS else _conversion
+        return functools.wraps(original)(functools.partial(own, original))
+    if str(frame.f_globals.get("__name__")).partition(".")[0] in _COMPUTING:
+        modules = packages_called()
+        formats = all(m.startswith("scipy.sparse._") for m in modules - {"scipy", "scipy.sparse"})
+        if not (modules & _FETCHING or formats):
+            _computed_unseen(observer, min(modules & _COMPUTING))
+    return original
+
+
+def _computed_unseen(observer: Observer, package: str) -> None:
+    assert observer.ledger
+    site = calling_site()
+    observer.ledger.left(f"a call of {package} at {site.file}:{site.line}")
+    if observer.ledger.of_script:  # nobody says which of its values are results
+        observer.unchecked(
+            f"the call of {package}", site._replace(via=None), "It computes out of sight."
+        )
+
+
+def _constant(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """With the mark, so that what the program puts into it is seen."""
+    return numpy_watch.constant(original.__name__, original(*args, **kwargs), (args, kwargs))
+
+
+def _conversion(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    result, observer = original(*args, **kwargs), current.observer()
+    if not (observer and observer.ledger and args and is_inexact(result)):
+        return result
+    given = [x for _, x in leaves_of(args[0]) if hasattr(x, "__dlpack__")]
+    if any(type(x) is not np.ndarray and is_inexact(x) for x in given):
+        return numpy_watch.converted(given, result)
+    return result
+
+
+class _Asking(types.ModuleType):
+    def __reduce__(self) -> Any:
+        return importlib.import_module, (self.__name__,)
+
+
+def _put(name: str, module: types.ModuleType, value: Any) -> None:
+    vars(module)[name] = value
+
+
+for _name in (*CONSTANTS, *_CONVERSIONS, *_TELLTALES):
+    setattr(
+        _Asking, _name, property(functools.partial(_asked, _name), functools.partial(_put, _name))
+    )
+
+
+def watch() -> contextlib.AbstractContextManager[None]:
+    return reclassed(np, _Asking)
