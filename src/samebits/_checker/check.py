@@ -173,15 +173,15 @@ def _against_reference(
     if name_of(reference) and list(results) == [""]:
         finding = judge(results[""], reference, *arguments[0], allow=allow, **arguments[1])
         return [dataclasses.replace(finding, operation="the result", key="", file=None, via=None)]
-    if not (results or reruns.unread):
-        gist, advice = "there is nothing to compare", "return the arrays that the function computes"
-        text = "The function returns no number that could be compared with the reference."
-        return [Finding(Verdict.UNCHECKED, "the result", text, advice, gist=gist, key="")]
     twins = Twins(
         lambda *arguments: reruns.again(arguments, function=reference),
         arguments,
         unit=observer.coarsest_unit,
     )
+    if not (twins.results or results or reruns.unread):
+        gist, advice = "there is nothing to compare", "return the arrays that the function computes"
+        text = "The function returns no number that could be compared with the reference."
+        return [Finding(Verdict.UNCHECKED, "the result", text, advice, gist=gist, key="")]
     findings = whole.compare(results, twins, allow, whole.REFERENCE, closely=True)
     for finding in findings:
         floats = finding.dtype and not finding.dtype.startswith("int")

@@ -59,7 +59,7 @@ def digest_of(memory: Memory) -> int:
         return _folded(_bytes_of(on_host(owner).ravel("K")))
     if owner.device.type == "cpu":  # Tensor.numpy would forbid resizing it
         window = (ctypes.c_char * memory.size).from_address(owner.data_ptr())
-        return _folded(np.frombuffer(window, np.uint8))
+        return _folded(np.frombuffer(memoryview(window), np.uint8))
     from samebits._frameworks.torch.state import unwatched
     from samebits._frameworks.torch.watching import bytes_in
 

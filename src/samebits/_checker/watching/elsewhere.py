@@ -113,8 +113,8 @@ def watch(observer: Observer) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for owner, name, where in _HANDOVERS:
             stack.enter_context(patched(owner, name, functools.partial(_noting, where, False)))
-        for owner, name in _COMMANDS:
-            stack.enter_context(patched(owner, name, functools.partial(_noting, _PROCESS, True)))
+        for holder, name in _COMMANDS:
+            stack.enter_context(patched(holder, name, functools.partial(_noting, _PROCESS, True)))
         yield
     for thread, before in busy.items():
         if _processor_time(thread) != before and thread not in current.checked_threads:

@@ -222,10 +222,10 @@ class _Hooks:
         return shown("numpy", name, function, args, kwargs)
 
     def __repr__(self) -> str:
-        return shown("numpy", "repr", repr, (self,), {})
+        return str(shown("numpy", "repr", repr, (self,), {}))
 
     def __str__(self) -> str:
-        return shown("numpy", "str", str, (self,), {})
+        return str(shown("numpy", "str", str, (self,), {}))
 
     def __reduce__(self) -> Any:
         return self.__reduce_ex__(2)
@@ -239,7 +239,7 @@ def _is_another_librarys(x: Any) -> bool:
     return not isinstance(x, np.ndarray | np.generic) and hasattr(x, "__array_ufunc__")
 
 
-class Marked(_Hooks, np.ndarray[Any, Any]):  # type: ignore[misc]
+class Marked(_Hooks, np.ndarray[Any, Any]):
     """A NumPy array whose operations are shown to the observer, while there is one."""
 
     plain_type = np.ndarray
