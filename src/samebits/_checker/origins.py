@@ -53,7 +53,7 @@ def account_for(
     return []
 
 
-def account_for_script(observer: Observer, variables: dict[str, Any]) -> None:
+def account_for_script(observer: Observer) -> None:
     """A script's results are not marked as such, but its variables may hold them."""
     ledger = observer.ledger
     assert ledger
@@ -62,7 +62,7 @@ def account_for_script(observer: Observer, variables: dict[str, Any]) -> None:
         observer.unchecked("the code that got the NumPy array made", site, reason)
     # If a framework took any of NumPy's arrays, the others may only have led up to those.
     if observer.counts.total() and not ledger.inputs:
-        own = {name: x for name, x in variables.items() if not name.startswith("__")}
+        own = {name: x for name, x in ledger.variables.items() if not name.startswith("__")}
         for key, x in held_by(types.SimpleNamespace(**own)):
             if isinstance(x, np.ndarray) and is_inexact(x) and not ledger.explains(x):
                 observer.unchecked(f"the code that made {key[1:]}", Site(), _UNSEEN)

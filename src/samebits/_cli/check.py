@@ -46,16 +46,13 @@ def check(
     # The script may change its working directory.
     html, reproducer = (path and path.absolute() for path in (html, reproducer))
     observer = Observer(
-        allowed_precisions(allow or ()),
-        named_devices(device or None),
-        batches=True,
-        follows="script",
+        allowed_precisions(allow or ()), named_devices(device or None), batches=True, follows="script"
     )
     given = sys.stdout
     with _output_to_standard_error() as output:
         with watching(observer):
-            ending, variables = _run(script, arguments)
-        account_for_script(observer, variables or {})
+            ending = _run(script, arguments)
+        account_for_script(observer)
         unfinished = []
         if ending:
             text, advice = f"It {ending}.", "mend that, since only what ran before was judged"
@@ -84,15 +81,14 @@ def _check_page_is_no_input(page: Path | None) -> None:
             )
 
 
-def _run(script: Path, arguments: list[str] | None) -> tuple[str | None, dict[str, object] | None]:
-    """How it ended, unless that was well, and its variables."""
+def _run(script: Path, arguments: list[str] | None) -> str | None:
+    """How it ended, unless that was well."""
     try:
-        variables = run_script(script, arguments)
-        return None if variables else "raised an exception", variables
+        return None if run_script(script, arguments) else "raised an exception"
     except SystemExit as leaving:
-        return f"exited with {leaving.code!r}" if leaving.code else None, None
+        return f"exited with {leaving.code!r}" if leaving.code else None
     except KeyboardInterrupt:
-        return "was interrupted", None
+        return "was interrupted"
 
 
 @contextlib.contextmanager

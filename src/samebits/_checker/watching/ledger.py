@@ -7,6 +7,7 @@ code or another thread has written to is not.
 import collections
 import dataclasses
 import math
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable
@@ -61,6 +62,7 @@ class Ledger:
         self.has_helpers = False  # threads of the program's that were running already
         self.inputs = 0  # arrays that were taken as given
         self.handed_out: dict[int, Site] = {}  # a script's arrays, until something seen uses them
+        self.variables: dict[str, Any] = {}  # of the script, whose module goes when it ends
         self._known: set[int] = set()
         self._records: dict[int, _Record] = {}
         self._put_off: dict[int, tuple[Memory, Place]] = {}
@@ -74,6 +76,8 @@ class Ledger:
     def made(self, values: Iterable[Any]) -> None:
         """They were given, or a seen operation has just made or changed them."""
         values = list(values)
+        if self.of_script and not self.variables:
+            self.variables = vars(sys.modules["__main__"])
         with self._lock:
             self.numbers.add(x for x in values if _is_number(x))
             for x, memory in _with_memory(values):
