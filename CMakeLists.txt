@@ -38,3 +38,4 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 install(TARGETS _native LIBRARY DESTINATION samebits)
+install(FILES src/samebits/_modes/startup/samebits.pth DESTINATION .)

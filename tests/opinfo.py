@@ -1,11 +1,11 @@
-"""PyTorch's own samples of its operators, in every kind of type, and varied in layout and values."""
+"""PyTorch's own samples of its operators, of every type, varied in layout and values."""
 
 import contextlib
 import functools
 import math
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import samebits as sb
 from samebits._frameworks.torch.state import unwatched
@@ -13,7 +13,7 @@ from samebits._frameworks.torch.state import unwatched
 # Their results are uninitialised, or depend on memory that lies around a tensor.
 UNDEFINED = ("empty", "new_empty", "resize", "as_strided")
 CUDA_ONLY = ("jiterator", "bmm.triton")
-VARIANTS = ("plain", "reordered", "special")
+VARIANTS = ("plain", "reordered", "special", "detached")
 
 
 @functools.cache
@@ -86,7 +86,11 @@ def _special(op, sample):
     return tree_map(vary, sample)
 
 
-VARY = {"plain": lambda _, sample: sample, "reordered": _reordered, "special": _special}
+def _without_gradients(op, sample):
+    return tree_map_only(torch.Tensor, torch.detach, _reordered(op, _special(op, sample)))
+
+
+VARY = dict(zip(VARIANTS, [lambda _, x: x, _reordered, _special, _without_gradients], strict=True))
 
 
 def results(op, sample, device="cpu", widened=False):

@@ -1,9 +1,9 @@
-"""What `reproducible` covers in PyTorch, what it refuses, and what it leaves behind."""
+"""What PyTorch's operators become under `reproducible`, and which it refuses."""
 
-import itertools
 import math
+import os
+import subprocess
 import sys
-import threading
 
 import function_oracle
 import gmpy2
@@ -19,10 +19,6 @@ import samebits as sb
 torch = pytest.importorskip("torch")
 
 CANCELLING = torch.tensor([2.0**30, 1, -(2.0**30)])
-
-
-def is_covered():
-    return CANCELLING.sum().item() == 1
 
 
 @pytest.fixture(params=sorted(PLACES.keys() & {"torch-cpu", "torch-cuda"}))
@@ -101,6 +97,107 @@ def test_erfinv_inverts_erf(put):
             below, above = (gmpy2.erf(gmpy2.mpfr(z) + k * 4 * math.ulp(z)) for k in (-1, 1))
         assert below <= wanted <= above
     assert_bits(put(np.array([1, -1, -0.0])).erfinv(), np.array([np.inf, -np.inf, -0.0]))
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (5, 1), (5, 3), (1, 1, 3), (2, 5, 3)], ids=str)
+def test_a_bias_of_any_shape_goes_inside_the_rounding(put, shape):
+    a, b, bias = normal(2, 5, 70), normal(3, 70), normal(*shape)
+    right = oracle.matmul(a, b.T, add=bias)
+    for x in (put(a), put(a).transpose(0, 1).contiguous().transpose(0, 1)):
+        assert_bits(torch.nn.functional.linear(x, put(b), put(bias)), right)
+    if shape == (1, 3):
+        assert_bits(torch.nn.functional.linear(put(a[0, :1]), put(b), put(bias)), right[0, :1])
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint8", "float32"])
+def test_mode_and_nanmedian_follow_the_rule_for_ties(put, dtype):
+    rows = generator(3).integers(0, 5, (40, 3000)).astype(dtype)
+    rows[:20, 1500:] = 4 - rows[:20, :1500]
+    values = [np.bincount(row.astype(int)).argmax() for row in rows]
+    first = [row.tolist().index(value) for row, value in zip(rows, values, strict=True)]
+    assert [x.tolist() for x in put(rows).mode(1)] == [values, first]
+    middle = np.argsort(rows, 1, kind="stable")[:, 1499]
+    assert put(rows).t().nanmedian(0).indices.tolist() == middle.tolist()
+    with_nans = put(np.float32([np.nan, 2, 1, -np.nan, 1, 3]))
+    assert [x.item() for x in with_nans.nanmedian(0)] == [1, 4]
+
+
+def test_integer_ranges_are_truncated_from_float64(put):
+    options = {"dtype": torch.int64, "device": put.device}
+    found = torch.linspace(0, 2**40 + 1, 5, **options).tolist()
+    assert found == [k * (2**40 + 1) // 4 for k in range(5)]
+    assert torch.logspace(0, 15, 16, **options).tolist() == [10**k for k in range(16)]
+    assert_bits(
+        torch.logspace(-2, 2, 5, base=2, device=put.device), np.float32([0.25, 0.5, 1, 2, 4])
+    )
+
+
+def test_max_pooling_points_into_its_window(put):
+    x = put(np.full((1, 2, 4, 4), -np.inf, "f4")).contiguous(memory_format=torch.channels_last)
+    index = torch.nn.functional.max_pool2d(x, 2, return_indices=True)[1]
+    assert index.flatten().tolist() == [0, 2, 8, 10] * 2
+
+
+def test_a_complex_magnitude_is_correctly_rounded(put):
+    parts = normal(500, 2) * np.float32(2.0**100)
+    with gmpy2.context(gmpy2.ieee(32)):
+        size = np.float32([gmpy2.hypot(float(x), float(y)) for x, y in parts])
+    z = torch.view_as_complex(put(parts))
+    assert_bits(z.abs(), size)
+    assert_bits(torch.view_as_real(z.conj().sgn()), parts * np.float32([1, -1]) / size[:, None])
+    special = torch.view_as_complex(put(np.float32([[np.inf, np.nan], [0, 0]])))
+    assert (special.abs().tolist(), special.sgn()[1].item()) == ([math.inf, 0], 0)
+
+
+def test_the_sign_of_a_nan_reaches_no_other_value(put):
+    infinite = put(np.float32([np.inf, np.inf]))
+    for nan in (infinite - infinite, -(infinite * 0)):
+        assert nan.signbit().tolist() == [False, False]
+        assert put(np.float32([-2, 2])).copysign(nan).tolist() == [2, 2]
+    assert infinite.copysign(-math.nan).tolist() == [math.inf] * 2
+
+
+@pytest.fixture(params=["as tried", "by our kernel"])
+def converting(request, monkeypatch):
+    from samebits._modes.torch_mode import conversions
+
+    if request.param == "by our kernel":
+        monkeypatch.setattr(conversions, "cpu_follows_the_rules", lambda: False)
+
+
+@pytest.mark.parametrize("source", ["float64", "float32", "bfloat16"])
+def test_conversions_give_x86s_results(converting, put, source):
+    values = [np.nan, np.inf, -np.inf, 2.0**100, 2.0**33, -(2.0**31), 2.0**16 + 512, 384, -1.5]
+    x = put(np.array(values * 9).astype(oracle.FORMATS[source].dtype))
+    for name, through in {"int8": 32, "int16": 32, "int32": 32, "uint8": 64, "int64": 64}.items():
+        edge = 2 ** (through - 1)
+        right = np.int64([int(v) if -edge <= v < edge else -edge for v in values * 9]).astype(name)
+        assert x.to(getattr(torch, name)).tolist() == right.tolist()
+        written = put(np.zeros_like(right))
+        written[::2] = x[::2]
+        assert written[::2].tolist() == right[::2].tolist()
+    assert put(np.array([1 + 2**-11 + 2**-30])).half().item() == 1  # through float32
+
+
+def test_resizing_bytes_follows_no_simd_level():
+    source = """if True:
+        import itertools, torch, samebits as sb
+        x = (torch.arange(3 * 61 * 130) ** 2 % 251).byte().view(1, 3, 61, 130)
+        cases = itertools.product(("bilinear", "bicubic"), (False, True), (17, 224))
+        with sb.reproducible():
+            resize = torch.nn.functional.interpolate
+            print(sb.fingerprint([resize(x, n, mode=m, antialias=a) for m, a, n in cases]))
+    """
+    plain, best = (
+        subprocess.check_output([sys.executable, "-c", source], env=os.environ | level)
+        for level in ({"ATEN_CPU_CAPABILITY": "default"}, {})
+    )
+    assert plain == best != b""
+
+
+def test_derivatives_take_no_short_cut_by_device(put):
+    x = put(np.float32([1, 3, 2])).requires_grad_()
+    assert_bits(torch.autograd.grad(-x.max(), x)[0], np.float32([-0.0, -1, -0.0]))
 
 
 # Usual behaviour
@@ -275,6 +372,12 @@ def test_checkpointing_repeats_dropout(put):
         (lambda: torch.arange(3).atan(), "atan"),
         (lambda: torch.arange(3).geometric_(0.5), "geometric_"),
         (lambda: CANCELLING.cfloat() * 2, "mul"),
+        (lambda: torch.special.i0(torch.arange(3)), "i0"),
+        (lambda: torch.kaiser_window(5), "kaiser_window"),
+        (
+            lambda: torch._C._nn.max_unpool2d(*[torch.zeros(1, 1, 1).long()] * 2, [1, 1]),
+            "max_unpool",
+        ),
     ],
 )
 def test_another_operator_is_refused_by_name_and_line(call, name):
@@ -292,6 +395,34 @@ def test_without_strict_it_warns_once_and_goes_on():
     assert (len(caught), results[1]) == (1, torch.tensor(3.0).lgamma().item())
 
 
+@pytest.mark.parametrize("name", ["lgamma", "aten::lgamma", "aten.lgamma"])
+def test_an_allowed_operator_runs_without_a_warning(name, recwarn):
+    x, stock = torch.tensor(3.5), torch.tensor(3.5).lgamma().item()
+    with sb.reproducible(allow=[name]):
+        assert x.lgamma().item() == x.clone().lgamma_().item() == stock
+        with pytest.raises(sb.UnsupportedOperation, match=r'allow=\["aten.digamma"\]'):
+            x.digamma()
+    assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
+    with pytest.raises(TypeError, match="names of operators"):
+        sb.reproducible(allow=[torch.lgamma])
+
+
+def test_printing_is_never_refused():
+    quantised = torch.quantize_per_tensor(CANCELLING, 1.0, 0, torch.qint8)
+    text = repr(quantised)
+    with sb.reproducible():
+        assert repr(quantised) == text
+        with pytest.raises(sb.UnsupportedOperation):
+            quantised.dequantize()
+
+
+def test_an_old_pytorch_is_named(monkeypatch):
+    monkeypatch.setattr(torch, "__version__", "2.5.1+cu124")
+    with pytest.raises(sb.UnsupportedOperation, match=r"2\.6 to .* is 2\.5\.1"), sb.reproducible():
+        pass
+    assert CANCELLING.sum() == 0
+
+
 def test_compiled_functions_run_eagerly_under_the_mode():
     runs = []
 
@@ -303,97 +434,6 @@ def test_compiled_functions_run_eagerly_under_the_mode():
     with sb.reproducible():
         assert total(CANCELLING) == 1
     assert (total(CANCELLING), len(runs)) == (0, 2)
-
-
-# Reach
-
-
-def snapshot():
-    kernels = torch._C._dispatch_dump("aten::linear")
-    return (
-        threading.Thread.start,
-        torch._C._len_torch_dispatch_stack(),
-        kernels,
-        list(sys.meta_path),
-        torch.backends.mha.get_fastpath_enabled(),
-    )
-
-
-def test_leaving_restores_everything():
-    with sb.reproducible():
-        pass  # PyTorch's lazy imports
-    before = snapshot()
-    with pytest.raises(KeyError), sb.reproducible(), sb.reproducible(strict=False):
-        raise KeyError(is_covered())
-    assert (snapshot(), is_covered()) == (before, False)
-    assert sb.reproducible()(is_covered)()
-    for _ in range(2):
-        sb.enable()
-    assert is_covered()
-    for _ in range(2):
-        sb.disable()
-    assert (snapshot(), is_covered()) == (before, False)
-    with pytest.raises(TypeError, match="decorator"), sb.reproducible(is_covered):
-        pass
-
-
-def test_it_covers_the_threads_that_it_starts_while_it_lasts():
-    from concurrent.futures import ThreadPoolExecutor
-
-    def linear_is_covered():
-        return (
-            torch.nn.functional.linear(CANCELLING[:2], torch.ones(1, 2), CANCELLING[2:]).item() == 1
-        )
-
-    with ThreadPoolExecutor(1) as earlier, ThreadPoolExecutor(1) as later:
-        earlier.submit(int).result()
-        with sb.reproducible():
-            for check in (is_covered, linear_is_covered):
-                assert [pool.submit(check).result() for pool in (earlier, later)] == [False, True]
-            assert earlier.submit(sb.reproducible()(is_covered)).result()
-            assert is_covered()
-        assert not later.submit(is_covered).result()
-
-
-def test_a_pool_follows_each_block_of_the_thread_that_started_it():
-    from concurrent.futures import ThreadPoolExecutor
-
-    with ThreadPoolExecutor(1) as pool:
-        for _ in range(2):
-            with sb.reproducible():
-                assert pool.submit(is_covered).result()
-            assert not pool.submit(is_covered).result()
-
-
-@pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_data_loader_workers_are_covered(method):
-    batches = [CANCELLING]
-    loader = torch.utils.data.DataLoader(
-        batches,
-        None,
-        num_workers=1,
-        collate_fn=torch.sum,
-        multiprocessing_context=method,
-        timeout=120,
-    )
-    with sb.reproducible():
-        assert [x.item() for x in loader] == [1]
-
-
-def test_a_backward_pass_is_covered_where_it_runs():
-    def gradient(forward_inside, backward_inside):
-        x = torch.ones((), requires_grad=True)
-        out = (sb.reproducible()(x.expand) if forward_inside else x.expand)(3)
-        (sb.reproducible()(out.backward) if backward_inside else out.backward)(CANCELLING)
-        return x.grad.item()
-
-    assert [gradient(*where) for where in itertools.product((False, True), repeat=2)] == [
-        0,
-        1,
-        0,
-        1,
-    ]
 
 
 @pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)

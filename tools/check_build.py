@@ -36,7 +36,10 @@ TESTS_OF_DEPENDENCIES = (
     "judge",
     "matrix_files",
     "montecarlo",
+    "torch_autocast",
+    "torch_custom",
     "torch_mode",
+    "torch_reach",
 )
 # The emulator has a long build of its own, and that sum's input follows NumPy's order of addition.
 SUITED_TO_OLD_VERSIONS = "not emulated and not long_sum_that_nothing_explains"

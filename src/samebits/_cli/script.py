@@ -1,8 +1,11 @@
 """Runs a user's script as Python would."""
 
+import importlib.util
+import os
 import runpy
 import sys
 import traceback
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -19,11 +22,24 @@ def run_script(script: Path, arguments: list[str] | None) -> bool:
     """False if it raised, after showing its traceback. Its SystemExit passes through."""
     sys.argv = [str(script), *(arguments or ())]
     sys.path.insert(0, str(script.resolve().parent))
+    return _succeeds(lambda: runpy.run_path(str(script), run_name="__main__"))
+
+
+def run_module(name: str, arguments: list[str] | None) -> bool:
+    """As `run_script`, for what `python -m` would run."""
+    sys.argv = [name, *(arguments or ())]
+    sys.path.insert(0, os.getcwd())
+    if not importlib.util.find_spec(name.lstrip(".").partition(".")[0]):
+        raise ValueError(f"there is no module named {name!r}. Install it, or run from its folder.")
+    return _succeeds(lambda: runpy.run_module(name, run_name="__main__", alter_sys=True))
+
+
+def _succeeds(run: Callable[[], object]) -> bool:
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        run()
     except Exception as error:
         trace = error.__traceback__
-        while trace and trace.tb_frame.f_code.co_filename != str(script):
+        while trace and trace.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             trace = trace.tb_next
         traceback.print_exception(type(error), error, trace)
         return False

@@ -1,6 +1,7 @@
 """What a block does with an operator that has no reproducible version."""
 
 import dataclasses
+import json
 from collections.abc import Iterable
 
 
@@ -27,6 +28,13 @@ class Policy:
                     'refusal prints it, for example allow=["aten.lgamma"].'
                 )
         return cls(bool(strict), frozenset(map(plain_name, names)))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Policy":
+        return cls.of(**json.loads(text))
+
+    def to_json(self) -> str:
+        return json.dumps({"strict": self.strict, "allow": sorted(self.allow)})
 
     def allows(self, *names: str) -> bool:
         return not self.allow.isdisjoint(map(plain_name, names))

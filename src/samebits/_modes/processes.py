@@ -1,27 +1,117 @@
-"""Carries the mode into processes that multiprocessing starts. A spawned one inherits nothing."""
+"""Carries the mode into other processes: new ones for their life, and pools for each task.
 
+A forked child needs nothing, as it inherits the open blocks.
+"""
+
+import contextlib
 import functools
-from collections.abc import Callable
-from multiprocessing.process import BaseProcess
+import os
+import runpy
+import subprocess
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from samebits._frameworks.patches import around, once_imported, patched
+from samebits._modes import session
+from samebits._modes.child_environment import (
+    MODE,
+    RUN_LOG,
+    STARTUP,
+    carrying,
+    with_startup,
+    without_startup,
+)
+from samebits._modes.policy import Policy
 
-def _run_covered(process: Any, enable: Callable[[], None]) -> None:
-    del process.run
-    enable()
-    process.run()
+# By module: each class and method that is given a task, and the task's place among its arguments.
+_POOLS = {
+    "concurrent.futures.process": [("ProcessPoolExecutor", "submit", 0)],
+    "joblib.externals.loky.process_executor": [("ProcessPoolExecutor", "submit", 0)],
+    "loky.process_executor": [("ProcessPoolExecutor", "submit", 0)],
+    "multiprocessing.pool": [("Pool", "apply_async", 0), ("Pool", "_guarded_task_generation", 1)],
+}
+
+CallUnder = Callable[..., Any]  # gets a policy, a function and its arguments; it can be pickled
 
 
-def cover_processes(enabler: Callable[[], Callable[[], None]]) -> Callable[[], None]:
-    """`enabler` gives what a new process is to call first. Returns the function that ends it."""
-    start = BaseProcess.start
+@contextlib.contextmanager
+def covering_processes(call_under: CallUnder) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(_exporting())
+        stack.enter_context(patched(subprocess.Popen, "__init__", _with_this_threads_policy))
+        stack.enter_context(once_imported("multiprocessing.spawn", _covering_spawned))
+        for module in _POOLS:
+            stack.enter_context(once_imported(module, functools.partial(_in_pools, call_under)))
+        yield
 
-    def start_covered(process: Any) -> None:
-        process.run = functools.partial(_run_covered, process, enabler())
-        try:
-            start(process)
-        finally:
-            del process.run
 
-    BaseProcess.start = start_covered  # type: ignore[method-assign, assignment]
-    return lambda: setattr(BaseProcess, "start", start)
+def export(default: Policy) -> None:
+    """For children that are started in other ways, such as os.system."""
+    os.environ[MODE] = default.to_json()
+
+
+@contextlib.contextmanager
+def _exporting() -> Iterator[None]:
+    mode, path = os.environ.get(MODE), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = ours = with_startup(path)
+    try:
+        yield
+    finally:
+        if (now := os.environ.get("PYTHONPATH")) != ours:  # the program has changed it meanwhile
+            path = now and os.pathsep.join(without_startup(now))
+        for name, value in ((MODE, mode), ("PYTHONPATH", path)):
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+
+def _with_this_threads_policy(initialise: Any) -> Any:
+    def variables() -> dict[str, str]:
+        return {RUN_LOG: os.environ[RUN_LOG]} if RUN_LOG in os.environ else {}
+
+    def with_policy(process: Any, *args: Any, env: Any, **kwargs: Any) -> None:
+        if policy := session.current_policy():
+            env[MODE] = policy.to_json()
+        initialise(process, *args, env=env, **kwargs)
+
+    return functools.wraps(initialise)(carrying(variables, with_policy))
+
+
+class _Startup:
+    """Unpickling this runs our sitecustomize, which a child does before it imports __main__."""
+
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        script = os.path.join(STARTUP, "sitecustomize.py")
+        return runpy.run_path, (script, {"POLICY": self._policy.to_json()})
+
+
+def _covering_spawned(spawn: Any) -> contextlib.AbstractContextManager[None]:
+    def prepare(original: Any, name: str) -> Any:
+        policy = session.current_policy()
+        return original(name) | ({"samebits": _Startup(policy)} if policy else {})
+
+    return patched(spawn, "get_preparation_data", around(prepare))
+
+
+@contextlib.contextmanager
+def _in_pools(call_under: CallUnder, module: Any) -> Iterator[None]:
+    """Their workers may have been started before the block."""
+
+    def give(place: int, original: Any, pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if policy := session.current_policy():
+            cover = functools.partial(functools.partial, call_under, policy)
+            if place < len(args):
+                args = (*args[:place], cover(args[place]), *args[place + 1 :])
+            else:
+                kwargs = {
+                    name: cover(x) if name in ("func", "fn") else x for name, x in kwargs.items()
+                }
+        return original(pool, *args, **kwargs)
+
+    with contextlib.ExitStack() as stack:
+        for kind, method, place in _POOLS[module.__name__]:
+            wrap = around(functools.partial(give, place))
+            stack.enter_context(patched(getattr(module, kind), method, wrap))
+        yield

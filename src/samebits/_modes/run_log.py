@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-VARIABLE = "SAMEBITS_RUN_LOG"
+from samebits._modes.child_environment import RUN_LOG
 
 _noted: set[tuple[str, ...]] = set()
 
@@ -28,7 +28,7 @@ def note_uncovered(name: str, place: str) -> None:
 
 def _note(*entry: str) -> None:
     _noted.add(entry)
-    if path := os.environ.get(VARIABLE):
+    if path := os.environ.get(RUN_LOG):
         # A process may outlive the run, and its file.
         with (
             contextlib.suppress(OSError),
@@ -39,7 +39,7 @@ def _note(*entry: str) -> None:
 
 def begin(path: Path) -> None:
     _noted.clear()
-    os.environ[VARIABLE] = str(path)
+    os.environ[RUN_LOG] = str(path)
 
 
 def summary(path: Path) -> Summary:

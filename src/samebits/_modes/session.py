@@ -24,13 +24,12 @@ _default: Policy | None = None
 _warned: set[str] = set()
 
 
-def add_block(block: object, policy: Policy, *, own: bool) -> None:
-    """A block that is `own` governs this thread, or this asyncio task, until it is removed."""
+def add_block(block: object, policy: Policy) -> None:
+    """It governs this thread, or this asyncio task, until it is removed."""
     if not _open:
         _warned.clear()
     _open[block] = policy
-    if own:
-        _own.set((*(other for other in _own.get() if other in _open), block))
+    _own.set((*(other for other in _own.get() if other in _open), block))
     _choose_default()
 
 

@@ -1,6 +1,7 @@
 """Turns the frameworks' modes on and off."""
 
 import contextlib
+import ctypes
 import functools
 import importlib
 import os
@@ -8,11 +9,11 @@ import threading
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
+from samebits._frameworks.gpu_kernels import before_launches
 from samebits._frameworks.imports import is_imported, watch_imports
-from samebits._modes import session
+from samebits._modes import processes, session
 from samebits._modes.decorating import within
 from samebits._modes.policy import Policy, plain_name
-from samebits._modes.processes import cover_processes
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,26 +22,28 @@ _MODES = {"torch": "samebits._modes.torch_mode", "jax": "samebits._modes.jax_mod
 _lock = threading.RLock()
 _blocks: list["Block"] = []  # of all threads
 _enabled: list["Block"] = []
+_inherited: list["Block"] = []  # from the process that started this one
 _installed: dict[str, Any] = {}  # the modes' modules
 _undo = contextlib.ExitStack()  # of what holds for the whole process
+# A block that is open when Python exits stays so. Collecting this would undo it, half-way.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_undo))
 
 
 class Block:
     """One entry into the mode. A framework that is imported later joins it then."""
 
-    def __init__(self, policy: Policy, *, own: bool = True, scoped: bool = False) -> None:
-        """One that is `own` governs this thread. One that is `scoped` also ends in this thread."""
+    def __init__(self, policy: Policy, *, scoped: bool = False) -> None:
+        """It governs this thread. One that is `scoped` also ends in this thread."""
         self._policy, self._thread = policy, threading.get_ident() if scoped else None
         self._entered: dict[str, contextlib.AbstractContextManager[object]] = {}
         with _lock:
             _blocks.append(self)
-            session.add_block(self, policy, own=own)
+            session.add_block(self, policy)
             try:
                 if len(_blocks) == 1:
                     _undo.callback(watch_imports(tuple(_MODES), _follow_blocks))
-                    _undo.callback(
-                        cover_processes(lambda: functools.partial(Block, session.current_policy()))
-                    )
+                    _undo.enter_context(processes.covering_processes(_call_under))
+                    _undo.enter_context(before_launches(_refuse_kernel))
                 _follow_blocks()
             except BaseException:
                 _blocks.remove(self)
@@ -71,6 +74,7 @@ def _follow_blocks() -> None:
             _installed.clear()
             _undo.close()
             return
+        processes.export(default)
         for name, module in _MODES.items():
             if name not in _installed and is_imported(name):
                 mode = importlib.import_module(module)
@@ -81,6 +85,34 @@ def _follow_blocks() -> None:
             mode.follow(default)
         for block in _blocks:
             block.enter_modes()
+
+
+def _refuse_kernel(library: str, name: str) -> None:
+    # PyTorch's mode knows of backward passes, and of CUDA graphs.
+    refuse = _installed["torch"].refuse if "torch" in _installed else session.unsupported
+    refuse(
+        f"{library}'s kernel {name}",
+        known_as=(name, library.lower()),
+        advice="Write it with PyTorch, JAX or samebits, or move it out of the block.",
+    )
+
+
+def _call_under(policy: Policy, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with reproducible(policy.strict, policy.allow):
+        return function(*args, **kwargs)
+
+
+def join_parent(policy: str) -> None:
+    """Enter the mode for the rest of this process's life, under a policy that is given as JSON."""
+    with _lock:
+        _reopen(_inherited, Policy.from_json(policy))
+
+
+def _reopen(blocks: list[Block], policy: Policy) -> None:
+    earlier = blocks[:]
+    blocks[:] = [Block(policy)]
+    for block in earlier:
+        block.close()
 
 
 class reproducible:
@@ -111,10 +143,7 @@ class reproducible:
 def enable(strict: bool = True, allow: Iterable[str] = ()) -> None:
     """Enter `reproducible` until `disable`. A second call only changes the arguments."""
     with _lock:
-        earlier = _enabled[:]
-        _enabled[:] = [Block(Policy.of(strict, allow))]
-        for block in earlier:
-            block.close()
+        _reopen(_enabled, Policy.of(strict, allow))
 
 
 def disable() -> None:

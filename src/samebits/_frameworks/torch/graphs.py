@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits._frameworks.patches import around, patched
 from samebits._frameworks.torch.state import is_in_backward_pass
@@ -90,6 +91,36 @@ def surround_backward_passes(
             return original(outputs, *args, **kwargs)
 
     torch.autograd._engine_run_backward = around(run)(torch.autograd._engine_run_backward)
+
+
+class _Idle(TorchDispatchMode):  # type: ignore[misc]
+    supports_higher_order_operators = True
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        return operator(*args, **kwargs or {})
+
+
+@contextlib.contextmanager
+def general_derivatives() -> Iterator[None]:
+    """Some of PyTorch's derivatives, such as those of `max` and `prod`, take short cuts by device
+    or by value, unless a dispatch mode is on the stack. This one stands there, and is not called.
+    """
+    if torch._C._len_torch_dispatch_stack():
+        yield
+        return
+    torch._C._push_on_torch_dispatch_stack(_Idle())
+    for key in (torch._C.DispatchKey.Python, torch._C.DispatchKey.PythonTLSSnapshot):
+        torch._C._dispatch_tls_set_dispatch_key_included(key, False)
+    try:
+        yield
+    finally:
+        torch._C._pop_torch_dispatch_stack(None)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
+from torch.overrides import has_torch_function
 
 Operator = Any  # one overload, such as torch.ops.aten.add.Tensor
 
@@ -41,6 +42,10 @@ def has_kernel(name: str, *keys: str) -> bool:
 
 def is_composite(name: str) -> bool:
     return has_kernel(name, "CompositeImplicitAutograd") and not has_kernel(name, "CPU")
+
+
+def copies_a_view(operator: Operator) -> bool:
+    return torch.Tag.view_copy in operator.tags
 
 
 def is_generated(operator: Operator) -> bool:
@@ -99,15 +104,28 @@ def storage_of(x: Any) -> Any:
     return x.untyped_storage() if dense else None
 
 
+_CPU = torch._C.DispatchKeySet(_Key.CPU)
+
+
 def decomposed(operator: Operator, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's own way of running a composite."""
-    args = args if _takes_numbers(operator) else with_tensors_for_numbers(operator, args)
-    return operator._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+    """PyTorch's own way of running a composite, on any device: it is also the CPU's kernel."""
+    args = with_tensors_for_numbers(operator, args)
+    return operator._handle.redispatch_boxed(_CPU, *args, **kwargs)
 
 
 def run_explicit_composite(operator: Operator, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's one kernel for all devices, where a kernel of ours stands on a device's key."""
-    return operator._op_dk(_Key.CompositeExplicitAutograd, *args, **kwargs)
+    return _run_kernel(operator, _Key.CompositeExplicitAutograd, *args, **kwargs)
+
+
+def _run_kernel(operator: Operator, key: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Only this way of calling lets a number stand for a tensor. It needs the very key on which the
+    kernel was registered, and crashes on any other.
+    """
+    if kwargs or has_torch_function(args):  # that would begin the call again, from the top
+        with torch._C.DisableTorchFunction():
+            return operator._op_dk(key, *args, **kwargs)
+    return operator._op_dk(key, *args)
 
 
 _backend_calls: dict[object, Callable[..., Any]] = {}
@@ -128,11 +146,9 @@ def _backend_call(operator: Operator, keys: Any, device: Any) -> Callable[..., A
         backend = torch._C._dispatch_key_for_device(device.type if device else "cpu")
         keys = torch._C.DispatchKeySet(getattr(_Key, backend))
     if _takes_numbers(operator):
-        # Only this way of calling lets a number stand for a tensor. It needs the very key on which
-        # the kernel was registered, and crashes on any other.
         for key in (keys.highestPriorityTypeId().name, "CompositeExplicitAutograd"):
             if has_kernel(operator.name(), key):
-                return functools.partial(operator._op_dk, getattr(_Key, key))
+                return functools.partial(_run_kernel, operator, getattr(_Key, key))
     redispatch = operator._handle.redispatch_boxed
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -49,7 +49,7 @@ _CPU_AUTOCAST = _key_set(_Key.AutocastCPU)
 
 
 class as_kernel:
-    """Operators inside meet neither autograd nor autocast, like the steps of a native kernel."""
+    """Operators inside meet no autograd, autocast or __torch_function__, as in a native kernel."""
 
     def __init__(self, *, stock: bool) -> None:
         self._stock = stock
@@ -61,8 +61,11 @@ class as_kernel:
         torch._C._set_fwd_grad_enabled(False)
         self._keys = torch._C._ExcludeDispatchKeyGuard(_ABOVE_KERNELS)
         self._keys.__enter__()
+        self._overrides = torch._C.DisableTorchFunction()
+        self._overrides.__enter__()
 
     def __exit__(self, *error: object) -> None:
+        self._overrides.__exit__(*error)
         self._keys.__exit__(*error)
         thread.runs_stock, gradients, tangents = self._before
         torch._C._set_grad_enabled(gradients)

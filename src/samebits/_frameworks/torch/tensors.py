@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.nn.attention import SDPBackend
 
 is_view = torch.Tensor._is_view
 is_zero_tensor = torch.Tensor._is_zerotensor  # it has no memory; autograd makes them
@@ -32,3 +33,34 @@ def is_traced(tensor: Any) -> bool:
             and forward_ad.unpack_dual(tensor).tangent is not None
         )
     )
+
+
+def suggests_channels_last(x: Any) -> bool:
+    """Unlike is_contiguous, this holds for a slice of such an image too."""
+    if x.ndim not in (4, 5):
+        return False
+    layout = torch.channels_last if x.ndim == 4 else torch.channels_last_3d
+    return bool(torch.ops.aten.is_strides_like_format(x, layout))
+
+
+def convolves_channels_last(x: Any, weight: Any, *settings: Any) -> bool:
+    """Whether the stock back end would. `settings` run from the stride to the groups."""
+    if x.ndim == 3:  # PyTorch takes it for an image of one row
+        x, weight = x.contiguous().unsqueeze(2), weight.unsqueeze(2)
+        stride, padding, dilation, transposed, extra, groups = settings
+        settings = [1, *stride], [0, *padding], [1, *dilation], transposed, [0, *extra], groups
+    if not (suggests_channels_last(x) or suggests_channels_last(weight)):
+        return False
+    backend = torch._C._select_conv_backend(x, weight, None, *settings)
+    layout = torch._C._conv_determine_backend_memory_format(x, weight, backend)
+    return layout != torch.contiguous_format
+
+
+def attention_keeps_heads_together(q: Any, *others: Any, **options: Any) -> bool:
+    """Whether the stock kernel would put the heads of one token side by side in its result."""
+    if q.ndim != 4:
+        return False
+    kernel = SDPBackend(torch._fused_sdp_choice(q, *others, **options))
+    if kernel == SDPBackend.EFFICIENT_ATTENTION:
+        return True
+    return kernel != SDPBackend.MATH and q.stride(1) < q.stride(2)

@@ -33,6 +33,8 @@ from samebits._modes.torch_mode.portable import PORTABLE, PORTABLE_ON_INTEGERS
 from samebits._modes.torch_mode.refusals import CUDA_GRAPHS, backward_pass, refuse
 from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, FUSED, SPARSE
 
+__all__ = ["entered", "follow", "install", "operators", "refuse", "replacement_registered"]
+
 
 def install() -> Callable[[], None]:
     """Turn the mode on in every thread, and return the call that turns it off."""

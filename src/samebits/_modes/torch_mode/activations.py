@@ -18,7 +18,9 @@ pointwise("hardshrink")(lambda x, width=0.5: torch.where(x.abs() <= width, 0, x)
 pointwise("hardshrink_backward")(lambda g, x, width: torch.where(x.abs() <= width, 0, g))
 # Beside a 16-bit tensor, only CUDA rounds the threshold.
 replaces("threshold")(
-    lambda x, edge, value: evaluate(torch.threshold, x, edge, value) if edge else STOCK
+    lambda x, edge, value: (
+        evaluate(torch.threshold, x, edge, value) if edge and x.is_floating_point() else STOCK
+    )
 )
 replaces("threshold_backward")(
     lambda g, x, edge: evaluate(torch.ops.aten.threshold_backward, g, x, edge) if edge else STOCK
@@ -31,7 +33,9 @@ pointwise("silu", widens=False)(nn.silu)
 pointwise("silu_backward", widens=False)(silu_gradient)
 pointwise("sigmoid_backward")(lambda g, y: g * ((1 - y) * y))
 pointwise("tanh_backward")(lambda g, y: g * sb.fma(-y, y, 1))
-pointwise("hardtanh")(lambda x, low=-1, high=1: clamp(x, low, high))
+replaces("hardtanh")(
+    lambda x, low=-1, high=1: evaluate(clamp, x, low, high) if x.is_floating_point() else STOCK
+)
 pointwise("leaky_relu", "_prelu_kernel")(lambda x, slope=0.01: torch.where(x > 0, x, x * slope))
 pointwise("leaky_relu_backward")(lambda g, x, slope, _: torch.where(x > 0, g, g * slope))
 pointwise("hardsigmoid_backward")(lambda g, x: torch.where(x.abs() < 3, sb.divide(g, 6), 0))

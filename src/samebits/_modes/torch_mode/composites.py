@@ -10,6 +10,10 @@ import torch
 from samebits import nn
 from samebits._frameworks.torch.operators import decomposed
 from samebits._frameworks.torch.state import unwatched
+from samebits._frameworks.torch.tensors import (
+    attention_keeps_heads_together,
+    suggests_channels_last,
+)
 from samebits._modes.torch_mode.random import next_generator
 from samebits._modes.torch_mode.tables import COMPOSITES
 
@@ -57,12 +61,8 @@ def scaled_dot_product_attention(
         out = nn.scaled_dot_product_attention(
             q, k, v, mask, dropout_p, is_causal, generator=generator, **options
         )
-    # Like the stock kernels, it keeps the heads of one token together if the queries do.
-    return (
-        out.transpose(1, 2).contiguous().transpose(1, 2)
-        if q.ndim == 4 and q.stride(1) < q.stride(2)
-        else out
-    )
+        together = attention_keeps_heads_together(q, k, v, mask, dropout_p, is_causal, **options)
+    return out.transpose(1, 2).contiguous().transpose(1, 2) if together else out.contiguous()
 
 
 @_composite
@@ -129,8 +129,19 @@ def batch_norm(
 
 @_composite
 def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Any:
+    if x.is_complex():
+        return decomposed(aten.rms_norm.default, x, normalized_shape, weight, eps)
     with unwatched():
-        return nn.rms_norm(x, normalized_shape, weight, eps)
+        out = nn.rms_norm(x, normalized_shape, weight, eps)
+    last = x.is_cpu and suggests_channels_last(x)
+    return out.movedim(1, -1).contiguous().movedim(-1, 1) if last else out
+
+
+@_composite
+def max_pool1d(x: Any, *args: Any) -> Any:
+    """Without gradients the CPU has a kernel of its own, which takes the last of two zeros."""
+    out = aten.max_pool1d_with_indices(x, *args)[0]
+    return out.contiguous() if x.is_cpu and not out.requires_grad else out
 
 
 def embedding_bag(

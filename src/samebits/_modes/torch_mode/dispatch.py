@@ -6,7 +6,13 @@ from typing import Any
 import torch
 
 from samebits._frameworks.torch import graphs
-from samebits._frameworks.torch.operators import Form, Operator, form_of, run_on_backend
+from samebits._frameworks.torch.operators import (
+    Form,
+    Operator,
+    copies_a_view,
+    form_of,
+    run_on_backend,
+)
 from samebits._frameworks.torch.state import as_kernel, thread
 from samebits._modes import session
 from samebits._modes.torch_mode.foreach import FOREACH, for_each
@@ -53,7 +59,8 @@ def _traits(values: Any) -> int:
 
 def is_portable(operator: Operator) -> bool:
     form = form_of(operator)
-    return form.is_view or form.name in PORTABLE or form.name.startswith("profiler::")
+    is_view = form.is_view or copies_a_view(operator)
+    return is_view or form.name in PORTABLE or form.name.startswith("profiler::")
 
 
 def dispatch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
@@ -103,6 +110,8 @@ def _served(operator: Operator, keys: Any, args: Any, kwargs: Any, traits: int) 
                     return _delivered(result, form, args, kwargs)
                 return result if traits & _SPARSE else laid_out(form.name, result, args)
     if (traits & _REAL or form.name not in PORTABLE_ON_INTEGERS) and not is_portable(operator):
+        if replacement and not (traits & _REAL or form.in_place or form.outs):
+            run_stock(operator, keys, args, kwargs)  # if it takes no integers, it says so best
         refuse(str(operator), names_of(operator))
     return run_stock(operator, keys, args, kwargs)
 

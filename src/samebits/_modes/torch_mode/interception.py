@@ -147,7 +147,9 @@ def _kernel(operator: Operator) -> Kernel:
 def _composite_kernel(operator: Operator) -> Kernel:
     ours = COMPOSITES.get(operator.name().removeprefix("aten::"))
 
-    def serve(_: Any, args: Any, kwargs: Any) -> Any:
+    def serve(keys: Any, args: Any, kwargs: Any) -> Any:
+        if any(getattr(x, "is_nested", False) for x in args):  # it has kernels of its own
+            return run_on_backend(operator, keys, args, kwargs)
         if thread.runs_stock or any(getattr(x, "is_meta", False) for x in args):
             return decomposed(operator, *args, **kwargs)
         if session.REPLACEMENTS and (found := users_replacement(operator)):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from samebits import _derivatives as sb
-from samebits._modes.torch_mode.pointwise import laid_out_like, wide, working_type
+from samebits._modes.torch_mode.pointwise import wide, working_type
 from samebits._modes.torch_mode.tables import replaces
 from samebits.nn._normalization import (
     Axes,
@@ -136,7 +136,7 @@ def batch(
         mean, variance = running_mean.to(working), running_variance.to(working)
     gain = inverse_deviation(variance, eps)
     *statistics, weight, bias = _by_channel(x, mean, gain, weight, bias)
-    out = laid_out_like(x, normalized(x, statistics[0], statistics[1], weight, bias, x.dtype))
+    out = normalized(x, statistics[0], statistics[1], weight, bias, x.dtype)
     return (out, mean, gain) if training else (out, x.new_empty(0), x.new_empty(0))
 
 

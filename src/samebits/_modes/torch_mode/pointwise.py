@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from samebits._derivatives import convert
+from samebits._modes.torch_mode import layouts
 from samebits._modes.torch_mode.tables import Function, replaces
 
 
@@ -27,18 +28,10 @@ def wide(x: Any) -> Any:
     return x if x is None else x.to(working_type(x.dtype))
 
 
-def laid_out_like(x: Any, out: Any) -> Any:
-    """Images keep their channels last."""
-    last = (
-        x.ndim == 4 and not x.is_contiguous() and x.is_contiguous(memory_format=torch.channels_last)
-    )
-    return out.contiguous(memory_format=torch.channels_last) if last else out
-
-
 def evaluate(formula: Callable[..., Any], *args: Any, widens: bool = True, **options: Any) -> Any:
     """The formula on tensors of the working type, rounded to the result's type.
 
-    The result lies in memory as the first of its largest operands does.
+    It works through the operands in the order in which the first of the largest lies in memory.
     """
     tensors = [x for x in args if isinstance(x, torch.Tensor)]
     dtype = result_type(*tensors)
@@ -47,9 +40,7 @@ def evaluate(formula: Callable[..., Any], *args: Any, widens: bool = True, **opt
         out = formula(*args, **options)
         return out if out.dtype is dtype else convert(out, dtype)
     lead = max(tensors, key=lambda x: (x.ndim, x.numel(), not x.is_cpu))
-    order = None
-    if not lead.is_contiguous() and 0 not in lead.stride():
-        order = sorted(range(lead.ndim), key=lambda k: -lead.stride(k))
+    order = None if lead.is_contiguous() else layouts.elementwise(lead, [lead])
 
     def prepared(x: Any) -> Any:
         if not isinstance(x, torch.Tensor):
@@ -72,6 +63,7 @@ def pointwise(
         replaces(*names, integers_too=integers_too)(
             functools.partial(evaluate, formula, widens=widens)
         )
+        layouts.RULES.update(dict.fromkeys(names, layouts.elementwise))
         return formula
 
     return register

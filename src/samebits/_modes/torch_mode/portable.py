@@ -1,4 +1,4 @@
-"""Operators that give the same bits everywhere as they are. So does every view."""
+"""Operators that give the same bits everywhere as they are. So do views, and copies of views."""
 
 _CREATE = """
     _efficientzerotensor empty empty_like empty_permuted empty_strided eye fill full full_like
@@ -6,15 +6,15 @@ _CREATE = """
     scalar_tensor tril_indices triu_indices zero zeros zeros_like
 """
 _COPY = """
-    _chunk_cat _copy_from _local_scalar_dense _pin_memory _to_copy _unsafe_index _unsafe_view
-    alias_copy as_strided_copy as_strided_scatter block_diag cat channel_shuffle clone
-    constant_pad_nd copy diag_embed diagonal_backward diagonal_copy diagonal_scatter embedding
-    expand_copy flip gather im2col index index_fill index_select masked_fill masked_scatter
-    masked_scatter_backward masked_select narrow_copy permute_copy pixel_shuffle pixel_unshuffle
-    reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d replication_pad2d
-    replication_pad3d roll rot90 select_backward select_scatter slice_backward slice_scatter
-    split_with_sizes_copy squeeze_copy stack t_copy take transpose_copy tril triu unbind_copy
-    unfold_copy unsafe_split unsafe_split_with_sizes unsqueeze_copy view_copy where
+    _chunk_cat _copy_from _lazy_clone _local_scalar_dense _pin_memory _reshape_copy _to_copy
+    _unsafe_index _unsafe_masked_index _unsafe_view as_strided_scatter block_diag cat
+    channel_shuffle clone constant_pad_nd copy diag_embed diagonal_backward diagonal_scatter
+    embedding flip gather im2col index index_fill index_select masked_fill masked_scatter
+    masked_scatter_backward masked_select narrow_copy native_channel_shuffle pixel_shuffle
+    pixel_unshuffle reflection_pad1d reflection_pad2d reflection_pad3d repeat replication_pad1d
+    replication_pad2d replication_pad3d roll rot90 select_backward select_scatter slice_backward
+    slice_scatter split_with_sizes_copy stack take tril triu unbind_copy unsafe_split
+    unsafe_split_with_sizes where
 """
 _RESHAPE = """
     _has_same_storage_numel _new_zeros_with_same_feature_meta _resize_output as_strided detach
@@ -61,16 +61,22 @@ _GROUPS = _CREATE, _COPY, _RESHAPE, _COMPARE, _EXACT, _BITS, _SCALING, _SPARSE, 
 PORTABLE = frozenset(" ".join(_GROUPS).split())
 
 _ON_INTEGERS = """
-    _coalesce _int_mm _to_dense _to_sparse _to_sparse_bsc _to_sparse_bsr _to_sparse_csc
-    _to_sparse_csr _unique _unique2 abs add addbmm addcmul addmm addmv addr amax amin aminmax
-    baddbmm bincount bmm clamp clamp_max clamp_min cummax cummin cumprod cumsum dot floor_divide
-    fmax fmin fmod hardtanh heaviside index_add index_reduce linalg_cross max maximum min minimum
-    mm mul mv nansum pow prod relu remainder round rsub scatter_add scatter_reduce sgn signbit
-    sparse_mask sub sum threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
-    c10d::_reduce_scatter_base c10d::allreduce c10d::allreduce_coalesced c10d::reduce
-    c10d::reduce_scatter _c10d_functional::all_reduce
+    _c10d_functional::all_reduce _coalesce _int_mm _pack_padded_sequence _sparse_addmm
+    _sparse_csr_sum _sparse_sparse_matmul _sparse_sum _to_dense _to_sparse _to_sparse_bsc
+    _to_sparse_bsr _to_sparse_csc _to_sparse_csr _trilinear _unique _unique2
+    _unsafe_masked_index_put_accumulate abs add addbmm addcmul addmm addmv addr amax amin aminmax
+    avg_pool2d avg_pool3d baddbmm bincount bmm c10d::_reduce_scatter_base c10d::allreduce
+    c10d::allreduce_coalesced c10d::reduce c10d::reduce_scatter clamp clamp_max clamp_min
+    convolution cummax cummin cumprod cumsum dot floor_divide fmax fmin fmod hardtanh hash_tensor
+    heaviside index_add index_reduce linalg_cross max maximum min minimum mm mul mv nansum pow prod
+    relu remainder round rsub scatter scatter_add scatter_reduce sgn signbit sparse_mask sub sum
+    threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
 """
-PORTABLE_ON_INTEGERS = frozenset(_ON_INTEGERS.split())  # and on Booleans
+# Only the CPU resizes bytes, in fixed point, with the same results at each of its SIMD levels.
+_ON_BYTES = """
+    _upsample_bicubic2d_aa _upsample_bilinear2d_aa upsample_bicubic2d upsample_bilinear2d
+"""
+PORTABLE_ON_INTEGERS = frozenset(f"{_ON_INTEGERS} {_ON_BYTES}".split())  # and on Booleans
 
 # Given a sparse tensor, these call operators on its values, and so meet the mode again.
 ON_STORED_VALUES = frozenset({"abs", "sgn", "signbit"})

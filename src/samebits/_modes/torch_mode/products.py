@@ -45,6 +45,8 @@ def _register(plain: str, adding: tuple[str, ...]) -> None:
         ):
             return NotImplemented
         same_type = a.dtype is b.dtype and (add is None or add.dtype is a.dtype)
+        if not a.is_floating_point():
+            return STOCK
         if not same_type or (a.ndim, b.ndim) != _RANKS[plain] or a.shape[:-2] != b.shape[:-2]:
             return STOCK
         return multiply_add(add, a, b, **factors)
@@ -64,9 +66,13 @@ _register("vdot", ())
 @replaces("addr")
 def add_outer(add: Any, x: Any, y: Any, **factors: Any) -> Any:
     dtype = torch.promote_types(add.dtype, torch.promote_types(x.dtype, y.dtype))
+    if not dtype.is_floating_point:
+        return STOCK
     return multiply_add(add.to(dtype), x.to(dtype)[:, None], y.to(dtype)[None], **factors)
 
 
 @replaces("addbmm")
 def add_batch(add: Any, a: Any, b: Any, **factors: Any) -> Any:
+    if not a.is_floating_point():
+        return STOCK
     return multiply_add(add, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)

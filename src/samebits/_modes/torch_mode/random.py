@@ -170,4 +170,4 @@ def dropout(x: Any, p: float, train: bool | None) -> Any:
 
 @replaces("native_dropout_backward")
 def dropout_gradient(g: Any, kept: Any, scale: float) -> Any:
-    return torch.where(kept, wide(g) * scale, 0).to(g.dtype)
+    return torch.where(kept, wide(g) * scale, 0).to(result_type(g))

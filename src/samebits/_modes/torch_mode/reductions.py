@@ -99,7 +99,7 @@ def prefix_products(x: Any, dim: int, dtype: Any = None) -> Any:
     return terms.movedim(0, dim).to(dtype).contiguous()
 
 
-@replaces("histc")
+@replaces("histc", integers_too=True)
 def histogram(x: Any, bins: int = 100, low: float = 0, high: float = 0) -> Any:
     values = x.double().reshape(-1)
     if low == high and x.numel():

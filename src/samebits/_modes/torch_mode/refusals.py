@@ -78,4 +78,5 @@ def backward_pass(outputs: Any) -> Iterator[None]:
         if policy := session.current_policy():
             _backward_callers[stack] = policy, session.calling_line()
             stack.callback(_backward_callers.pop, stack)
+            stack.enter_context(graphs.general_derivatives())
         yield

@@ -9,7 +9,7 @@ import torch
 
 from samebits import _derivatives as sb
 from samebits._modes.torch_mode.indexing import added_at, gathered_gradient, numbered
-from samebits._modes.torch_mode.pointwise import laid_out_like, wide
+from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
 from samebits.nn._convolution import Window, convolve, transposed, weight_gradient
 
@@ -45,7 +45,7 @@ def convolution(
         fits = min(window.places(x.shape[2:])) > 0
         if not fits:
             return STOCK
-        return laid_out_like(x, convolve(x, weight, bias, window, groups, x.dtype))
+        return convolve(x, weight, bias, window, groups, x.dtype)
     axes = zip(
         x.shape[2:],
         window.stride,
