@@ -149,6 +149,13 @@ def test_bad_input_gets_one_message(matrix, tmp_path, arguments, expected):
     assert expected in result.stderr
 
 
+def test_a_doubt_about_a_file_is_one_line(matrix, tmp_path):
+    (tmp_path / "b.txt").write_text("1\n" * (SIZE - 1) + "2")
+    result = invoke("solve", "A.mtx", "--rhs", "b.txt")
+    assert (result.exit_code, result.stderr.count("\n")) == (0, 1)
+    assert result.stderr.startswith(f"warning: b.txt, line {SIZE}: the last line has no end")
+
+
 def test_an_absent_gpu_is_bad_input(matrix):
     result = launch("solve", "A.mtx", "--device", "cuda", CUDA_VISIBLE_DEVICES="")
     assert (result.returncode, result.stdout) == (2, "")

@@ -84,6 +84,18 @@ def refused_as_rocm(library):
     return pytest.raises(sb.DeviceError, match=rf"{library} array is on an AMD GPU \(ROCm\)")
 
 
+def test_pytorch_on_rocm(gpus, monkeypatch):
+    import torch
+
+    class OnGpu(torch.Tensor):
+        is_cuda = True
+
+    monkeypatch.setattr(torch.version, "hip", "6.4.43482")
+    with refused_as_rocm("PyTorch"):
+        sb.sum(torch.ones(3).as_subclass(OnGpu))
+    assert sb.sum(torch.ones(3)) == 3
+
+
 def test_cupy_on_rocm(gpus, monkeypatch):
     cupy = mock.Mock(**{"cuda.runtime.is_hip": True})
     monkeypatch.setitem(sys.modules, "cupy", cupy)

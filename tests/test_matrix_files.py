@@ -13,7 +13,7 @@ import pytest
 import scipy.io
 import scipy.sparse
 
-from samebits._io import FileFormatError, read_matrix, read_vector
+from samebits._io import FileFormatError, _text, read_matrix, read_vector
 
 GENERAL = "%%MatrixMarket matrix coordinate real general\n"
 SYMMETRIC = GENERAL.replace("general", "symmetric")
@@ -61,7 +61,6 @@ SPELLINGS = {
     "lower case": SAMPLE.lower(),
     "blank lines": "\n" + SAMPLE.replace("\n", "\n \n\n"),
     "tabs and padding": SAMPLE.replace(" ", " \t").replace("\n", " \n  "),
-    "no last newline": SAMPLE.rstrip(),
     "one percent sign": SAMPLE[1:],
     "comments among entries": SAMPLE.replace("-.25\n", "-.25 % why\n% more\n") + "% end",
     "latin-1 comment": SAMPLE.replace("a comment", "Gödel").encode("latin-1"),
@@ -111,7 +110,7 @@ def test_decimals_at_and_beside_midpoints_round_correctly(file):
     with localcontext(prec=1200):
         midpoints = [(Decimal(low) + Decimal(math.nextafter(low, math.inf))) / 2 for low in lows]
         texts = [str(x) for m in midpoints for x in (m.next_minus(), m, m.next_plus())]
-    vector = read_vector(file("\n".join(texts)), len(texts))
+    vector = read_vector(file("\n".join(texts) + "\n"), len(texts))
     assert vector.tolist() == [float(Fraction(text)) for text in texts]
 
 
@@ -268,7 +267,7 @@ def test_damage_gives_a_matrix_or_a_format_error(file, content):
     "content",
     [
         "1.5\n0\n-3\n",
-        "\ufeff# b\r\n\r\n% again\r\n1.5D0\r\n0\r\n-3",
+        "\ufeff# b\r\n\r\n% again\r\n1.5D0\r\n0\r\n-3 ",
         "1.5 0\t-3\n",
         ARRAY + "3 1\n1.5\n0\n-3\n",
         ARRAY + "1 3\n1.5\n0\n-3\n",
@@ -282,6 +281,22 @@ def test_damage_gives_a_matrix_or_a_format_error(file, content):
 def test_vectors(file, content):
     vector = read_vector(file(content), 3)
     assert (vector.dtype, vector.tolist()) == (np.float64, [1.5, 0, -3])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("block", [1, 1 << 20])
+@pytest.mark.parametrize("banner", ["", ARRAY + "3 1\n"])
+def test_a_file_cut_inside_its_last_number_is_refused(file, monkeypatch, banner, block):
+    monkeypatch.setattr(_text, "_BLOCK_CHARACTERS", block)
+    text = banner + "1.500e+00\n-2.500e-01\n7.125e+12"
+    assert read_vector(file(text), 3).tolist() == [1.5, -0.25, 7.125e12]
+    for lost in range(1, len("7.125e+12")):
+        assert "line" in refusal(read_vector, file(text[:-lost]), 3)
+
+
+def test_a_last_number_without_a_format_to_go_by_is_kept_with_a_warning(file):
+    with pytest.warns(UserWarning, match="input, line 6: the last line has no end"):
+        assert entries(read_matrix(file(SAMPLE.rstrip()))) == entries(read_matrix(file(SAMPLE)))
 
 
 @pytest.mark.parametrize(

@@ -353,6 +353,18 @@ def test_a_fault_along_one_path_is_no_warm_up():
     assert compare(a, early, equilibration=150).verdict == "agree"
 
 
+@pytest.mark.parametrize("rows", [(0, 150), (60, 150), (120, 160)])
+def test_a_fault_in_early_rows_of_another_path_is_no_warm_up(rows):
+    fault = 0.3 * (rows[0] <= ROW) * (rows[1] > ROW)
+    a, early = simulated(1), shifted(simulated(2), "LocalECP", fault)
+    for pair, label in (((a, early), "run b"), ((early, a), "run a")):
+        result = compare(*pair)
+        assert result.verdict == "inconclusive"
+        assert any(f"{label} as a warm-up, but does not fade" in note for note in result.notes)
+        assert compare(*pair, equilibration=rows[1]).verdict == "agree"
+    assert compare(shifted(a, "LocalECP", fault), early).verdict == "agree"  # a stage of both runs
+
+
 def test_fewer_walkers_or_heavy_tails_are_no_fault():
     rng = np.random.default_rng(7)
     assert compare(correlated(rng, 400), 64 * correlated(rng, 400)).verdict == "agree"

@@ -8,6 +8,7 @@ import torch
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
 from samebits._backends import CPU, Backend
 from samebits._backends.cuda import backend_of
+from samebits._backends.cuda.driver import rocm_refusal
 from samebits._dtypes import BFLOAT16, BY_NAME, DType, unsupported
 from samebits._errors import UnsupportedOperation
 from samebits._frameworks.torch.tensors import is_traced, is_zero_tensor, raw_stream
@@ -50,6 +51,8 @@ class TorchLibrary(AllocatingLibrary):
         refuse_recording(array)
         backend: Backend
         if array.is_cuda:
+            if torch.version.hip:
+                raise rocm_refusal("PyTorch", "x.cpu()")
             backend = backend_of(array.get_device())
         elif array.is_cpu:
             backend = CPU

@@ -1,9 +1,7 @@
 """``samebits compare``: two Monte Carlo runs, column by column."""
 
 import math
-import sys
 import textwrap
-import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +9,7 @@ import typer
 
 from samebits._cli.destinations import check_destinations, printing_beside
 from samebits._cli.exits import COULD_NOT_JUDGE, FINDING
-from samebits._cli.output import JsonFlag, print_json
+from samebits._cli.output import JsonFlag, print_json, printing_warnings
 from samebits._cli.plot_files import check_plot_format, save_plot
 from samebits._cli.progress import busy
 from samebits._printable import printable
@@ -57,8 +55,7 @@ def compare(
     if plot is not None:
         check_plot_format(plot)
     check_destinations({"--plot": plot}, [a, b], as_json)
-    with busy("Comparing"), warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+    with printing_warnings() as remarks, busy("Comparing"):
         labels = printable(a), printable(b)
         runs = as_columns(a, labels[0]), as_columns(b, labels[1])
         result = compare_columns(runs, labels, equilibration, alpha, column or None, ignore or ())
@@ -67,9 +64,6 @@ def compare(
 
         save_plot(draw_comparison(result, paired(runs, partners(runs, labels)), labels), plot)
 
-    remarks = list(dict.fromkeys(str(warning.message) for warning in caught))
-    for remark in remarks:
-        print(f"warning: {printable(remark)}", file=sys.stderr)
     compared = result.columns.values()
     files = {"a": _about(a, [c.a for c in compared]), "b": _about(b, [c.b for c in compared])}
     if as_json:

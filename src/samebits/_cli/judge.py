@@ -13,7 +13,7 @@ from samebits._checker.reporting.report import concluded
 from samebits._checker.reporting.verdict import Verdict
 from samebits._cli.destinations import check_destinations, printing_beside
 from samebits._cli.findings import Allow, Html, ReproducerFolder, give_out
-from samebits._cli.output import JsonFlag
+from samebits._cli.output import JsonFlag, printing_warnings
 from samebits._dtypes import FLOAT64, resolve
 from samebits._ops.diff import diff
 from samebits._printable import printable
@@ -53,7 +53,7 @@ def judge(
     as_json: JsonFlag = False,
 ) -> None:
     """Say whether saved results are right up to rounding, with no tolerance to choose."""
-    from samebits._io import file_and_tensor, read_array
+    from samebits._io import file_and_tensor
 
     if op not in judging.OPERATIONS:
         raise ValueError(
@@ -62,7 +62,7 @@ def judge(
     named = [*operands, *result, *(pair.partition("=")[2] for pair in option or ())]
     files = [file_and_tensor(name)[0] for name in named]
     check_destinations({"--html": html}, files, as_json, reproducer)
-    results = [_dense(read_array(name)) for name in result]
+    results = [_dense(_read(name)) for name in result]
     parameters = inspect.signature(judging.OPERATIONS[op]).parameters
     options = {
         name: _value(text) for name, _, text in (pair.partition("=") for pair in option or ())
@@ -120,15 +120,20 @@ def judge(
         raise typer.Exit(give_out(report, as_json, html, reproducer))
 
 
-def _value(text: str) -> Any:
+def _read(name: str) -> Any:
     from samebits._io import read_array
 
+    with printing_warnings():
+        return read_array(name)
+
+
+def _value(text: str) -> Any:
     try:
         return ast.literal_eval({"true": "True", "false": "False", "inf": "1e999"}.get(text, text))
     except (RecursionError, MemoryError):  # as Python's parser says it
         raise ValueError(f"{text[:20]!r}... is nested too deeply. Save it in a file.") from None
     except (ValueError, SyntaxError):
-        return text if text.isalnum() and text in _WORDS else read_array(text)
+        return text if text.isalnum() and text in _WORDS else _read(text)
 
 
 _WORDS = ("none", "tanh", "same", "valid", "float16", "bfloat16", "float32", "float64")

@@ -1,15 +1,33 @@
-"""What the commands print for programs."""
+"""What the commands print for programs, and their warnings."""
 
 import json
 import math
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+
+from samebits._printable import printable
 
 JsonFlag = Annotated[
     bool,
     typer.Option("--json", help="Print one JSON object, and nothing else, on standard output."),
 ]
+
+
+@contextmanager
+def printing_warnings() -> Iterator[list[str]]:
+    """Each of the block's warnings once, on standard error and in the list, when it has ended."""
+    remarks: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield remarks
+    remarks += dict.fromkeys(str(warning.message) for warning in caught)
+    for remark in remarks:
+        print(f"warning: {printable(remark)}", file=sys.stderr)
 
 
 def print_json(report: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from samebits import linalg
 from samebits._arrays import place, to_numpy
 from samebits._cli.destinations import check_destinations, printing_beside
 from samebits._cli.exits import FINDING
-from samebits._cli.output import JsonFlag, print_json
+from samebits._cli.output import JsonFlag, print_json, printing_warnings
 from samebits._cli.plot_files import check_plot_format, save_plot
 from samebits._cli.progress import busy, solver_progress
 from samebits._ops.fingerprint import fingerprint
@@ -93,7 +93,7 @@ def solve(
     outputs = {"--output": output, "--plot": plot}
     check_destinations(outputs, [matrix, rhs], as_json)
 
-    with busy(f"Reading {matrix}"):
+    with printing_warnings(), busy(f"Reading {matrix}"):
         a, b = _read_system(matrix, rhs)
         b_on_device, a_on_device = place(b, device), prepare_on(a, device)
     start = time.perf_counter()

@@ -6,15 +6,13 @@ The first rows of numbers decide, and the header must then fit them.
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from samebits._io._files import Malformed
+from samebits._io._files import Malformed, Warn
 from samebits._io._text import quoted
 
-Warn = Callable[[str, int | None], None]  # a problem and its line
 Faults = dict[str, Malformed]  # by column, its first cell that gave no number
 
 _DELIMITERS = (";", "\t", ",", "|", None)  # None is any white space

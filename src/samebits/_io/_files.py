@@ -2,9 +2,10 @@
 
 import codecs
 import gzip
+import warnings
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from enum import Enum, auto
 from io import BufferedReader
@@ -15,6 +16,7 @@ from samebits._backends import default_float_mode
 from samebits._printable import printable
 
 FilePath = str | PathLike[str]
+Warn = Callable[[str, int | None], None]  # a problem and its line
 
 UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
 
@@ -71,6 +73,15 @@ def opened(path: FilePath, formats: str = _MATRIX_FORMATS) -> Iterator[tuple[Bin
                 f"{path}: the compressed data is damaged or cut short ({error}). "
                 "Copy or download the file again."
             ) from None
+
+
+@contextmanager
+def warning_of(path: FilePath) -> Iterator[Warn]:
+    """Doubts about a file, which become warnings unless it is refused after all."""
+    remarks: list[str] = []
+    yield lambda problem, line: remarks.append(located(problem, path, line))
+    for remark in remarks:
+        warnings.warn(remark, stacklevel=6)  # the caller of montecarlo.read
 
 
 def _kind(head: bytes, formats: str) -> Kind:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits._io._dialect import Faults, Line, Warn, check_distinct, not_a_number, numbers_named
-from samebits._io._files import Malformed
+from samebits._io._dialect import Faults, Line, check_distinct, not_a_number, numbers_named
+from samebits._io._files import Malformed, Warn
 from samebits._io._rows import parse_rows
 from samebits._io._text import TextReader, quoted
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits._io._entries import MAX_DIMENSION, Entries, complex_values
-from samebits._io._files import Malformed
+from samebits._io._files import Malformed, Warn
 from samebits._io._text import Block, TextReader, fields, quoted
 
 _EXAMPLE_BANNER = "%%MatrixMarket matrix coordinate real general"
@@ -33,9 +33,9 @@ def is_banner(line: str) -> bool:
     return line.lstrip().startswith("%") and _banner_words(line)[:1] == ["matrixmarket"]
 
 
-def read_matrix_market(text: TextReader) -> Entries:
+def read_matrix_market(text: TextReader, warn: Warn) -> Entries:
     header = _read_header(text)
-    numbers = _read_body(text, header)
+    numbers = _read_body(text, header, warn)
     if header.is_array:
         rows, columns = _array_positions(header)
     else:
@@ -117,7 +117,7 @@ def _read_sizes(text: TextReader, is_array: bool) -> list[int]:
     )
 
 
-def _read_body(text: TextReader, header: _Header) -> NDArray[np.float64]:
+def _read_body(text: TextReader, header: _Header, warn: Warn) -> NDArray[np.float64]:
     if header.is_array:
         width, layout = 1, "one value"
     elif header.is_pattern:
@@ -126,7 +126,7 @@ def _read_body(text: TextReader, header: _Header) -> NDArray[np.float64]:
         width, layout = 3, "'row column value'"
     parts = [np.empty((0, width))]
     found = 0
-    for block in text.blocks(width, layout):
+    for block in text.blocks(width, layout, warn):
         if found + len(block.numbers) > header.count:
             raise block.fault(
                 header.count - found,

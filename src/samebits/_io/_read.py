@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
 from samebits._io._entries import Entries, check_size_is_credible, real_values
-from samebits._io._files import FilePath, Kind, Malformed, opened
+from samebits._io._files import FilePath, Kind, Malformed, Warn, opened, warning_of
 from samebits._io._matrix_market import is_banner, read_matrix_market
 from samebits._io._npy import read_npy
 from samebits._io._npz import read_npz
@@ -19,10 +19,10 @@ from samebits._ops import index_add
 
 def read_matrix(path: FilePath) -> "coo_array[np.float64, tuple[int, int]]":
     """Read Matrix Market, SciPy's .npz or a dense .npy. Duplicates and stored zeros are kept."""
-    with opened(path) as (stream, kind):
+    with warning_of(path) as warn, opened(path) as (stream, kind):
         if kind is Kind.TEXT:
             with closing(TextReader(stream)) as text:
-                entries = read_matrix_market(text)
+                entries = read_matrix_market(text, warn)
         elif kind is Kind.NPZ:
             entries = read_npz(stream)
         else:
@@ -36,8 +36,8 @@ def read_matrix(path: FilePath) -> "coo_array[np.float64, tuple[int, int]]":
 
 def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
     """Read one row or column of `length` numbers from plain text or any format of a matrix."""
-    with opened(path) as (stream, kind):
-        content = _read_any(stream, kind)
+    with warning_of(path) as warn, opened(path) as (stream, kind):
+        content = _read_any(stream, kind, warn)
         if content.shape not in ((length,), (length, 1), (1, length)):
             found = " x ".join(f"{size:,}" for size in content.shape) or "a scalar"
             raise Malformed(
@@ -51,20 +51,24 @@ def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
     return content.ravel()
 
 
-def _read_any(stream: BinaryIO, kind: Kind) -> Entries | NDArray[np.float64]:
+def _read_any(stream: BinaryIO, kind: Kind, warn: Warn) -> Entries | NDArray[np.float64]:
     if kind is Kind.NPY:
         return real_values(read_npy(stream))
     if kind is Kind.NPZ:
         return read_npz(stream)
     with closing(TextReader(stream)) as text:
-        return read_matrix_market(text) if is_banner(text.peek_line()) else _read_table(text)
+        return (
+            read_matrix_market(text, warn)
+            if is_banner(text.peek_line())
+            else _read_table(text, warn)
+        )
 
 
-def _read_table(text: TextReader) -> NDArray[np.float64]:
+def _read_table(text: TextReader, warn: Warn) -> NDArray[np.float64]:
     while (line := text.peek_line()) and not fields(line):
         text.next_line()
     is_title = re.match(r"\s*(?!nan|inf)[a-z]", line, re.I)
     width = 1 if is_title else max(len(fields(line)), 1)
     layout = "one number" if width == 1 else f"{width:,} numbers"
-    parts = [block.numbers for block in text.blocks(width, layout)]
+    parts = [block.numbers for block in text.blocks(width, layout, warn)]
     return np.concatenate([np.empty((0, width)), *parts])

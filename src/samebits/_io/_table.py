@@ -2,7 +2,6 @@
 
 import itertools
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any, NamedTuple
@@ -15,7 +14,6 @@ from samebits._io._dialect import (
     Dialect,
     Faults,
     Line,
-    Warn,
     check_distinct,
     find_dialect,
     has_cells,
@@ -23,19 +21,24 @@ from samebits._io._dialect import (
     split,
     without_comment,
 )
-from samebits._io._files import FileFormatError, FilePath, Kind, Malformed, located, opened
+from samebits._io._files import FileFormatError, FilePath, Kind, Malformed, Warn, opened, warning_of
 from samebits._io._lammps import is_lammps_log, read_lammps_log
 from samebits._io._npy import read_npy
 from samebits._io._rows import parse_row, parse_rows
-from samebits._io._text import TextReader, quoted
+from samebits._io._text import (
+    RECENT_ROWS,
+    ROWS_FOR_A_FORMAT,
+    UNENDED_LINE,
+    TextReader,
+    has_lost_digits,
+    quoted,
+)
 from samebits._io._xvg import Xvg, is_directive, is_xvg
 
 Columns = dict[str, NDArray[np.float64]]
 
 MAX_UNNAMED_COLUMNS = 32  # in a table of fewer rows
 _HEAD_ROWS = 200
-_RECENT_ROWS = 50
-_ROWS_FOR_A_FORMAT = 8  # fewer may share their count of decimals by chance
 _FORMATS = "CSV or .npy"
 
 
@@ -48,14 +51,11 @@ class Table(NamedTuple):
 
 def read_table(path: FilePath) -> Table:
     """Read a table of text, .npy, .xvg or a LAMMPS log. Whatever is left out gets a warning."""
-    remarks, faults = [], Faults()
+    faults = Faults()
     printed: dict[str, NDArray[np.bool_]] = {}
     left_out: list[str] = []
 
-    def warn(problem: str, line: int | None) -> None:
-        remarks.append(located(problem, path, line))
-
-    with opened(path, _FORMATS) as (stream, kind):
+    with warning_of(path) as warn, opened(path, _FORMATS) as (stream, kind):
         if kind is Kind.NPZ:
             raise Malformed(f"this is a zip archive, like .npz or .xlsx. Save it as {_FORMATS}.")
         if kind is Kind.NPY:
@@ -67,8 +67,6 @@ def read_table(path: FilePath) -> Table:
                     columns, printed = read_lammps_log(head, text, warn)
                 else:
                     columns, left_out = _read_text(head, text, warn, faults)
-    for remark in remarks:
-        warnings.warn(remark, stacklevel=4)
     in_order = sorted(faults, key=lambda name: faults[name].line or 0)
     return Table(
         columns, {name: faults[name].in_file(path) for name in in_order}, printed, left_out
@@ -163,7 +161,7 @@ def _without_cut_line(
         before, (first_line, chunk) = chunk, following
     whole, _, last = chunk.rstrip("\n").rpartition("\n")
     number = first_line + chunk.rstrip("\n").count("\n")
-    recent = list(filter(has_cells, f"{before}{whole}".split("\n")[-_RECENT_ROWS:]))
+    recent = list(filter(has_cells, f"{before}{whole}".split("\n")[-RECENT_ROWS:]))
     if number > dialect.first_row and has_cells(last):
         cells = split(without_comment(last), dialect.delimiter)
         is_cut = dialect.lacks_numbers(cells)
@@ -171,7 +169,7 @@ def _without_cut_line(
             shortened = _is_shortened(last, recent, dialect)
             is_cut = bool(shortened) or not _is_row(last, dialect)
             if shortened is None and not is_cut:
-                warn("the last line has no end, so check that its last number is whole.", number)
+                warn(UNENDED_LINE, number)
         elif not is_cut and _lacks_its_exponent(last, recent):  # an editor adds the line's end
             warn("the last line ends unlike the others, so check that it is whole.", number)
         if is_cut:
@@ -186,22 +184,15 @@ def _is_shortened(last: str, recent: list[str], dialect: Dialect) -> bool | None
     rows = [split(without_comment(line), dialect.delimiter) for line in (*recent, last)]
     if len(rows[-1]) > final + 1 or last[-1] in ' \t"' or last != without_comment(last):
         return False
-    *cells, cell = (row[final].lstrip("+-") for row in rows if len(row) > final)
+    *cells, cell = (row[final] for row in rows if len(row) > final)
     if is_gap(cell):  # nothing, or a bare sign, is what a cut leaves
-        return not cell and not any(map(is_gap, cells))
-    cells = [other for other in cells if not is_gap(other)]
-    *tails, tail = (re.sub(r"[-+\d]", "0", x.lstrip("0123456789")) for x in (*cells, cell))
-    is_fixed = len(set(tails)) == 1 and tails[0]
-    if is_fixed and (len(tails) >= _ROWS_FOR_A_FORMAT or tails[0].strip(".,0") or tail == tails[0]):
-        return len(tail) < len(tails[0])
-    if len(cells) >= _ROWS_FOR_A_FORMAT and len(cell) < min(map(len, cells)):
-        return True
-    return None
+        return cell in ("", "-") and not any(map(is_gap, cells))
+    return has_lost_digits(cell, [other for other in cells if not is_gap(other)])
 
 
 def _lacks_its_exponent(last: str, recent: list[str]) -> bool:
     *others, own = (bool(re.search(r"\d[ed][-+]\d\d+$", x, re.I)) for x in (*recent, last))
-    return len(others) >= _ROWS_FOR_A_FORMAT and all(others) and not own and last[-1].isdigit()
+    return len(others) >= ROWS_FOR_A_FORMAT and all(others) and not own and last[-1].isdigit()
 
 
 def _is_row(line: str, dialect: Dialect) -> bool:

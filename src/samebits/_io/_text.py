@@ -14,7 +14,11 @@ from typing import BinaryIO, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits._io._files import UTF16_MARKS, Malformed
+from samebits._io._files import UTF16_MARKS, Malformed, Warn
+
+RECENT_ROWS = 50
+ROWS_FOR_A_FORMAT = 8  # fewer may share their count of decimals by chance
+UNENDED_LINE = "the last line has no end, so check that its last number is whole."
 
 _BLOCK_CHARACTERS = 1 << 20
 _MAX_LINE_CHARACTERS = 1 << 26
@@ -74,8 +78,9 @@ class TextReader:
             self.line_number += text.count("\n") + (not text.endswith("\n"))
             yield first_line, text
 
-    def blocks(self, width: int, layout: str) -> Iterator[Block]:
+    def blocks(self, width: int, layout: str, warn: Warn) -> Iterator[Block]:
         """The rest of the file, `width` numbers to a line. `layout` describes one for errors."""
+        before = ""
         for first_line, text in self.chunks():
             numbers = _parse(text, width)
             if numbers is None:
@@ -83,6 +88,9 @@ class TextReader:
                 offset = _first_bad_line(lines, width)
                 raise Malformed(_complaint(lines[offset], width, layout), first_line + offset)
             yield Block(numbers, text, first_line)
+            if not text[-1].isspace():  # which only the last can be
+                _check_last_number(before + text, self.line_number, warn)
+            before = text
 
     def _rest_of_line(self) -> str:
         line = self._text.readline(_MAX_LINE_CHARACTERS)
@@ -103,6 +111,35 @@ def quoted(text: str) -> str:
     if len(text) > _MAX_QUOTED_CHARACTERS:
         text = text[:_MAX_QUOTED_CHARACTERS] + "..."
     return repr(text)
+
+
+def has_lost_digits(number: str, earlier: list[str]) -> bool | None:
+    """Whether it is shorter than its column's format, or None if their length varies anyway."""
+    *others, own = (cell.lstrip("+-") for cell in (*earlier, number))
+    *tails, tail = (re.sub(r"[-+\d]", "0", x.lstrip("0123456789")) for x in (*others, own))
+    is_fixed = len(set(tails)) == 1 and tails[0]
+    if is_fixed and (len(tails) >= ROWS_FOR_A_FORMAT or tails[0].strip(".,0") or tail == tails[0]):
+        return len(tail) < len(tails[0])
+    if len(others) >= ROWS_FOR_A_FORMAT and len(own) < min(map(len, others)):
+        return True
+    return None
+
+
+def _check_last_number(text: str, line: int, warn: Warn) -> None:
+    """Of a file whose last line has no end."""
+    lines = text.rsplit("\n", RECENT_ROWS + 1)[-RECENT_ROWS - 1 :]
+    if _COMMENT.search(lines[-1]):
+        return
+    *earlier, last = [number for row in map(fields, lines) for number in row[-1:]]
+    is_cut = has_lost_digits(last, earlier)
+    if is_cut:
+        raise Malformed(
+            f"the file seems cut off in its last number, {quoted(last)}. Copy or download it "
+            "again; if it is whole, end the line.",
+            line,
+        )
+    if is_cut is None:
+        warn(UNENDED_LINE, line)
 
 
 def _parse(text: str, width: int) -> NDArray[np.float64] | None:

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 
 from samebits._io._dialect import (
     Line,
-    Warn,
     check_distinct,
     has_cells,
     numbers_named,
     without_comment,
 )
-from samebits._io._files import Malformed
+from samebits._io._files import Malformed, Warn
 
 _KNOWN = re.compile(r"\s*@\s*(type|title|[xy]axis|legend|view|with|target|s\d+)\s", re.I)
 _LEGEND = re.compile(r'\s*@\s*(?:s(\d{1,6})\s+legend|legend\s+string\s+(\d{1,6}))\s+"(.*)"', re.I)

@@ -99,13 +99,16 @@ def compare_columns(
 
     # Along one path the warm-up is shared too, so only the caller's cut counts.
     starts = {name: 0 if equilibration is None else cuts[0][name] for name in on_path}
+    guessed = equilibration is None
     undecided = [n for n in judged if results[n].verdict in (Verdict.AGREE, Verdict.INCONCLUSIVE)]
     excursions = {
         name: found._replace(
             row=runs[found.side].row_of((name, names[name])[found.side], found.row)
         )
         for name in undecided
-        if (found := find_excursion(pairs[name], estimates[name], labels, starts.get(name)))
+        if (
+            found := find_excursion(pairs[name], estimates[name], labels, starts.get(name), guessed)
+        )
     }
     for name, excursion in excursions.items():
         results[name] = dataclasses.replace(results[name], verdict=excursion.verdict)

@@ -1,18 +1,23 @@
 """Faults in only some rows. They widen their own error bar, so no test of means can see them."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from samebits import _ops
 from samebits.montecarlo._columns import Series
-from samebits.montecarlo._estimate import MIN_ROWS, Estimate
+from samebits.montecarlo._estimate import MIN_ROWS, Estimate, warm_up
 from samebits.montecarlo._result import Verdict, listed
 from samebits.montecarlo._significance import ROUNDING, is_constant
 
 FAR = 10  # times the usual spread of rows
 _SIGMAS_PER_MEDIAN_DEVIATION = 1.4826  # of a normal distribution
 _LAST_ROWS = 3
+_PARTS, _ROWS_IN_A_PART = 8, 4  # of a warm-up
+_PART_SIGMAS = 6
+_UNFADED = 0.8  # of the first part's distance
 _MATCHING_ROWS, _MATCHING_VALUES = 16, 8  # too many to coincide, even in a file of few digits
 
 
@@ -28,12 +33,18 @@ def find_excursion(
     estimates: tuple[Estimate, Estimate],
     labels: tuple[str, str],
     path_start: int | None,
+    found_cuts: bool,
 ) -> Excursion | None:
-    """`path_start` is the first row to look at if the runs share one path, and None otherwise."""
+    """`path_start` is the first row to look at if the runs share one path, and None otherwise.
+
+    With `found_cuts`, the warm-ups were our guess, so a fault may have passed for one.
+    """
     return (
         (None if path_start is None else _lapse(*pair, path_start))
         or _outburst(pair[0], estimates[0], estimates[1], labels[0], side=0)
         or _outburst(pair[1], estimates[1], estimates[0], labels[1], side=1)
+        or (_false_warm_up(pair, estimates, labels, side=0) if found_cuts else None)
+        or (_false_warm_up(pair, estimates, labels, side=1) if found_cuts else None)
     )
 
 
@@ -73,6 +84,35 @@ def _outburst(
         )
     # A spike may be a fault, or the heavy tail that local energies have.
     return Excursion(Verdict.INCONCLUSIVE, f"Spikes make most of the noise in {label}", first, side)
+
+
+def _false_warm_up(
+    pair: tuple[Series, Series],
+    estimates: tuple[Estimate, Estimate],
+    labels: tuple[str, str],
+    side: int,
+) -> Excursion | None:
+    """A warm-up fades. Leading rows that stay or move away, in one run alone, may be a fault."""
+    values, run, other = pair[side], estimates[side], estimates[1 - side]
+    if run.discarded < _PARTS * _ROWS_IN_A_PART or not run.reliable:
+        return None
+    width = warm_up(values) // _PARTS
+    if width < _ROWS_IN_A_PART or len(pair[1 - side]) < _PARTS * width:
+        return None
+    own, theirs = (
+        abs(_ops.mean(x[: _PARTS * width].reshape(_PARTS, width), axis=1) - rest.mean)
+        for x, rest in ((values, run), (pair[1 - side], other))
+    )
+    late = _PARTS // 2 + int(own[_PARTS // 2 :].argmax())
+    noise = run.std * math.sqrt(min(run.autocorrelation_time / width, 1))
+    if own[late] <= max(_PART_SIGMAS * noise, _UNFADED * own[0], 2 * theirs[late]):
+        return None
+    return Excursion(
+        Verdict.INCONCLUSIVE,
+        f"Left out of {labels[side]} as a warm-up, but does not fade like one",
+        width * int((own > own[late] / 2).argmax()),
+        side,
+    )
 
 
 def _lapse(x: Series, y: Series, start: int) -> Excursion | None:

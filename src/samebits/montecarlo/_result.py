@@ -89,6 +89,11 @@ class Comparison:
             return (
                 f"Both runs hold NaN or infinity in {listed(broken)}. Compare the rows before it."
             )
+        if all(c.a.reliable and c.b.reliable for c in unsure.values()):
+            return (
+                f"The means agree, but some rows of {listed(list(unsure))} stand out. Look at "
+                "them; if they are sound, set the equilibration past them or run more blocks."
+            )
         return (
             f"No difference stands out, but the runs are too short to judge "
             f"{listed(list(unsure))}. Run more blocks."
