@@ -218,6 +218,7 @@ def _too_orderly(calls: Any, counts: Any, shares: Any, alpha: float) -> str | No
     return None
 
 
+@np.errstate(all="ignore")  # some BLAS libraries raise flags on sound products
 def _reuse(calls: Any, shares: Any, alpha: float) -> _Fault | None:
     """Given the draws before it, each draw of a correct sampler is fresh. So the sums below are
     martingales, and Azuma's and Freedman's inequalities bound their tails.

@@ -46,7 +46,10 @@ def check(
     # The script may change its working directory.
     html, reproducer = (path and path.absolute() for path in (html, reproducer))
     observer = Observer(
-        allowed_precisions(allow or ()), named_devices(device or None), batches=True, follows="script"
+        allowed_precisions(allow or ()),
+        named_devices(device or None),
+        batches=True,
+        follows="script",
     )
     given = sys.stdout
     with _output_to_standard_error() as output:
