@@ -39,9 +39,12 @@ def settle(observer: Observer, reruns: Reruns, *, may_call: bool) -> None:
                 "or from call to call."
             )
             ledger.slight &= left.keys() - shifted.doubts.keys()
-    elif left and reruns.draws:
-        drawn = reruns.uniform_draws()
+    elif left:
+        drawn = reruns.uniform_draws() if reruns.draws else set()
         left = {place: values for place, values in left.items() if not drawn.issuperset(values)}
+        if not (observer.marks or ledger.leak or ledger.numbers.have_left):
+            # No number is known to have left a framework. Only the digests of arrays are integers.
+            left = {place: values for place, values in left.items() if int in map(type, values)}
     for name, site in left.keys() - ledger.slight:
         observer.unchecked(f"the code that made {name}", site, reason)
 
@@ -50,18 +53,18 @@ def _changed(doubts: dict[Place, Any], other: Ledger) -> dict[Place, Any]:
     """A loop may end sooner with other arguments, so only as many are compared as both have."""
     changed = {}
     for place, values in doubts.items():
-        theirs = other.doubts.get(place, [])
-        if not theirs or not set(values[: len(theirs)]) <= set(theirs):
+        theirs = other.doubts.get(place, {})
+        if not theirs or not theirs.keys() >= set(list(values)[: len(theirs)]):
             changed[place] = values
     return changed
 
 
 def _doubts_of(reruns: Reruns, *, shift: bool) -> Ledger:
     observer = Observer(frozenset(), judges=False, follows="function")
-    observer.shift = SHIFT * shift
+    assert observer.ledger
+    observer.shift, observer.ledger.doubts_every_number = SHIFT * shift, shift
     arguments = mapped_arrays(_shifted, reruns.arguments) if shift else reruns.arguments
     reruns.again(arguments, observer, change=_shifted_unless_tensor if shift else None)
-    assert observer.ledger
     return observer.ledger
 
 

@@ -13,6 +13,7 @@ from samebits._checker.judging.evidence import finding_of, pattern_of
 from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.judging.primitives import CLAIMS
 from samebits._checker.nests import is_dense
+from samebits._checker.reporting.advice import Cures
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
@@ -55,6 +56,10 @@ def name_of(op: Any) -> str | None:
         ),
         None,
     )
+
+
+def public_name(name: str) -> str:
+    return f"sb.{name}" if hasattr(_derivatives, name) else f"sb.nn.{name}"
 
 
 def judge(
@@ -177,7 +182,8 @@ def _judged(
     if working is not None and working.precision < own.precision:
         # A kernel that says it sums in a narrow type may do so, and is held to what that explains.
         allow, working = allow | {working.name}, None
-    return finding_of(judge_claim(found, claim, working or own, allow), name, found)
+    cures = Cures(f"call {public_name(name)} in its place")
+    return finding_of(judge_claim(found, claim, working or own, allow), name, found, cures)
 
 
 def judged_integers(name: str, found: Any, right: Any) -> Finding:

@@ -13,11 +13,13 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._checker.nests import leaves_of
-from samebits._checker.watching.sites import is_library_file, is_users_file
+from samebits._checker.watching.sites import is_library_file
 from samebits.sparse._formats import is_sparse
 
 MOST_OBJECTS = 100_000
 
+# The floats in their objects are settings, such as an epsilon or a learning rate.
+_MODELS = ("torch.", "transformers.", "flax.")
 _CLOSED = (type, types.ModuleType, logging.Logger, threading.Thread, np.dtype)
 _ATOMS = (type(None), bool, int, str, bytes)
 
@@ -29,20 +31,22 @@ class Unreadable:
         self.reason = reason
 
 
-def held_by(result: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def held_by(result: Any) -> Iterator[tuple[str, Any]]:
     """The arrays and floats that `leaves_of` does not reach, such as ``.solver.y``."""
     seen: dict[int, Any] = {}
-    waiting = collections.deque((k, x) for k, x in leaves_of(result, key) if not _is_value(x))
+    waiting = collections.deque((k, x, False) for k, x in leaves_of(result) if not _is_value(x))
     while waiting:
-        key, x = waiting.popleft()
+        key, x, in_model = waiting.popleft()
         if _is_value(x):
-            yield key, x
+            if not (in_model and isinstance(x, float)):
+                yield key, x
         elif not isinstance(x, _ATOMS + _CLOSED) and id(x) not in seen:
             seen[id(x)] = x
             if len(seen) > MOST_OBJECTS:
                 yield key, Unreadable(f"The result holds over {MOST_OBJECTS:,} objects.")
                 return
-            waiting += ((key + name, part) for name, part in _parts_of(x))
+            in_model |= any(str(base.__module__).startswith(_MODELS) for base in type(x).__mro__)
+            waiting += ((key + name, part, in_model) for name, part in _parts_of(x))
 
 
 def _is_value(x: Any) -> bool:
@@ -77,14 +81,8 @@ def _parts_of(x: Any) -> list[tuple[str, Any]]:
     parts = {name: getattr(x, name, None) for name in slots} | dict(getattr(x, "__dict__", {}))
     if not parts and (hasattr(kind, "__array__") or _is_buffer(x)):
         return [("", np.asarray(x))]
-    # The floats of a library's objects are their settings, such as a layer's epsilon.
-    file = getattr(inspect.getmodule(kind), "__file__", None) or ""
-    counts_floats = kind is types.SimpleNamespace or is_users_file(file)
-    return [
-        (f".{name}", value)
-        for name, value in parts.items()
-        if not is_library_file(file) and (counts_floats or type(value) is not float)
-    ]
+    is_ours = is_library_file(getattr(inspect.getmodule(kind), "__file__", None) or "")
+    return [] if is_ours else [(f".{name}", value) for name, value in parts.items()]
 
 
 def _is_lazy_array(x: Any) -> bool:

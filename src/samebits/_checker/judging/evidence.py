@@ -8,6 +8,7 @@ import numpy as np
 from samebits._checker.judging import bench
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic
 from samebits._checker.judging.measure import Measure
+from samebits._checker.reporting.advice import Cures, advice_on
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._dtypes import FLOAT32
@@ -15,29 +16,24 @@ from samebits._ops.bit_patterns import spell
 
 HISTOGRAM_SAMPLE = 1 << 14
 MAP_ROWS, MAP_COLUMNS = 24, 48
-
-_ADVICE = {
-    Verdict.WRONG: "save its reproducer and report it to the makers of that kernel",
-    Verdict.UNCHECKED: "compute it with samebits, or run it under sb.check with reference=",
-}
-_SWITCHES = {
-    "tf32": "turn TF32 off (torch.backends.fp32_precision = 'ieee', or precision='highest' in JAX)",
-    "flushed_subnormals": "scale the values up or turn flush-to-zero off",
-}
+_NO_CURES = Cures()
+_LOCATED = (Verdict.WRONG, Verdict.UNCHECKED)
 
 
-def finding_of(judgement: Judgement, operation: str, result: Any) -> Finding:
+def finding_of(
+    judgement: Judgement, operation: str, result: Any, cures: Cures = _NO_CURES
+) -> Finding:
     finding = Finding(
         judgement.verdict,
         operation,
         judgement.explanation,
-        _advice(judgement),
         dtype=bench.type_of(result).name,
         shape=tuple(result.shape),
         max_ulps=judgement.max_ulps,
         inaccurate=judgement.inaccurate,
         precision=judgement.precision,
     )
+    finding.advice = advice_on(finding, cures)
     if judgement.measure:
         with careful_arithmetic():
             measure, right = judgement.measure(), bench.flat(judgement.right)
@@ -45,22 +41,13 @@ def finding_of(judgement: Judgement, operation: str, result: Any) -> Finding:
             finding.histogram = _histogram(measure.found, right)
             measure = judgement.sharper or measure
             finding.error_map = _error_map(measure)
-            if judgement.verdict in _ADVICE and not measure.holds and len(measure.found) > 1:
+            if judgement.verdict in _LOCATED and not measure.holds and len(measure.found) > 1:
                 bad = measure.excess > 1
                 finding.pattern = pattern_of(
                     bench.host(bad).reshape(measure.shape),
                     bench.host(bench.wide(measure.found[bad])),
                 )
     return finding
-
-
-def _advice(judgement: Judgement) -> str:
-    if judgement.verdict is Verdict.REDUCED_PRECISION:
-        cure = _SWITCHES.get(judgement.precision or "", "compute it in a wider type")
-        return f"{cure}, or allow {judgement.precision} if that is meant"
-    if judgement.inaccurate:
-        return "compute it with samebits or in a wider type"
-    return _ADVICE.get(judgement.verdict, "")
 
 
 def _worst(measure: Measure, right: Any) -> Element:

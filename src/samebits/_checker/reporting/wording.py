@@ -87,8 +87,8 @@ def summary(report: Report) -> str:
         return f"{said}; {_left_out(report) or 'there is nothing to do'}."
     if lead is None:
         return (
-            "Unchecked: no float operation could be seen; pass reference= to sb.check, which "
-            "also sees NumPy and CuPy code, through a function's arguments."
+            "Unchecked: no float operation could be seen; give sb.check a function of NumPy or "
+            "CuPy arrays, or a trusted function to compare with, as reference=."
         )
     said = (
         f"for {subject(lead)}, {lead.gist}" if lead.gist else f"{subject(lead)} {_predicate(lead)}"
@@ -166,6 +166,5 @@ def _predicate(finding: Finding) -> str:
 
 
 def _plain_advice(finding: Finding) -> str:
-    if finding.varies_with:
-        return "there is no bug, and samebits would give the same bits every time"
-    return "there is nothing to do" if finding.verdict is Verdict.EXACT else "no bug was found"
+    is_settled = finding.verdict is Verdict.EXACT and not finding.varies_with
+    return "there is nothing to do" if is_settled else "no bug was found"

@@ -46,7 +46,7 @@ def _define(special: str, name: str) -> None:
 
 for _special, _name in (OPERATORS | {"matmul": "matmul"}).items():
     _define(_special, _name)
-for _name in {*RULES, *SELECTING, *METHODS, "all", "any", "prod", "cumprod"} - {"view"}:
+for _name in {*RULES, *SELECTING, *METHODS, "all", "any"} - {"view"}:
     if callable(getattr(cupy.ndarray, _name, None)):
         setattr(Marked, _name, marked_method("cupy", cupy.ndarray, _name))
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "invert"):

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from samebits._checker.judging import long_double
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.primitives import ELEMENTWISE, elementwise, function_of
 
@@ -20,6 +21,7 @@ _STEPS: dict[str, Callable[..., Ball]] = {
     "sinh": _sinh,
     "cosh": lambda x: (x.apply("exp") + (-x).apply("exp")) * 0.5,
     "hypot": lambda x, y: (x * x + y * y).apply("sqrt"),
+    **long_double.FUNCTIONS,
 }
 
 RULES: dict[str, Callable[..., Any]] = {

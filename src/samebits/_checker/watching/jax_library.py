@@ -6,7 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
+from samebits._checker.reporting.advice import UNDER_THE_MODE, Cures
 from samebits._checker.watching.operation import Fill, Library, Operation
+from samebits._modes.jax_mode.routing import RULES as REPLACED
 
 
 class _Jax(Library):
@@ -40,6 +42,13 @@ def dense(memory, shape, strides, device):
 
 
 JAX = _Jax()
+
+
+def cures_for(name: str, params: dict[str, Any]) -> Cures:
+    tf32 = "pass precision='highest'"
+    if "HIGHEST" in str(params.get("precision")):
+        tf32 = "report to JAX's makers that it ignores the call's request for the highest precision"
+    return Cures(UNDER_THE_MODE if name in REPLACED else "", tf32)
 
 
 def source_of(name: str, params: dict[str, Any]) -> str | None:

@@ -1,13 +1,14 @@
 """Claims for JAX's primitives. A rule takes NumPy operands, and the primitive's parameters."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
-from samebits._checker.judging import bench, primitives
+from samebits._checker.judging import bench, long_double, primitives
 from samebits._checker.judging.primitives import function_of
 from samebits._checker.judging.sums import Sum
 from samebits._checker.watching import elementwise_rules
@@ -92,6 +93,13 @@ def _cumsum(x: Any, *, axis: int, reverse: bool, **params: Any) -> Any:
     return _linear("cumsum", (0,), None, x, axis=axis, reverse=reverse, **params)
 
 
+def _cumprod(x: Any, *, axis: int, reverse: bool, **_: Any) -> Any:
+    turn = axis if reverse else ()
+    return long_double.product(
+        x, lambda z: np.flip(np.flip(z, turn).cumprod(axis), turn), x.shape[axis]
+    )
+
+
 RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_elementwise, name) for name in elementwise_rules.RULES},
     **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
@@ -104,6 +112,10 @@ RULES: dict[str, Callable[..., Any]] = {
     "reduce_sum": lambda x, axes, **_: primitives.total(x, tuple(axes)),
     "reduce_max": functools.partial(_extreme, "maximum"),
     "reduce_min": functools.partial(_extreme, "minimum"),
+    "reduce_prod": lambda x, axes, **_: long_double.product(
+        x, lambda z: z.prod(tuple(axes)), math.prod(x.shape[k] for k in axes)
+    ),
+    "cumprod": _cumprod,
     "cumsum": _cumsum,
     "dot_general": _dot_general,
     "conv_general_dilated": _convolution,

@@ -20,7 +20,7 @@ from samebits._checker.judging.twin import Twins, nudged
 from samebits._checker.nests import is_float_array, is_inexact, leaves_of
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching import current, own_watch
-from samebits._checker.watching.jax_library import JAX, source_of
+from samebits._checker.watching.jax_library import JAX, cures_for, source_of
 from samebits._checker.watching.jax_rules import RULES, SELECTING, rows_of
 from samebits._checker.watching.jax_stepping import (
     CONTROL,
@@ -55,6 +55,9 @@ from samebits._frameworks.jax.watching import (
     traced_lines,
 )
 from samebits._frameworks.patches import patched
+
+# Whatever types these give, they may compute with the floats that they get.
+_OPAQUE = ("buffer_callback", "call_exported", "ffi_call", "pallas_call", "pure_callback")
 
 
 class _Jittering(Stepping):
@@ -125,7 +128,9 @@ class _Judging(Stepping):
             getattr(params["callback"], "__module__", "")
         ):
             self._observer.ours()
-        elif any(map(is_inexact, results)) and (site := self._site) is not OURS:
+        elif (
+            any(map(is_inexact, results)) or (name in _OPAQUE and any(map(is_inexact, args)))
+        ) and (site := self._site) is not OURS:
             with plainly():
                 arrays = [
                     jnp.asarray(x, dtype_of(x))
@@ -146,6 +151,7 @@ class _Judging(Stepping):
                     function,
                     source_of(name, params),
                     rows_of(name, params),
+                    cures_for(name, params),
                 )
                 self._observer.see(operation, results)
         return results
@@ -248,6 +254,8 @@ class Watch(Stepping):
         worst = min(findings, key=lambda finding: finding.verdict.rank, default=None)
         if worst and worst.verdict is not Verdict.EXACT:
             worst.operation, worst.key = name, None
+            if worst.verdict is Verdict.WRONG:
+                worst.advice = "report to JAX's makers that it differs under jax.disable_jit()"
             observer.record(worst, site)
             observer.note(
                 "The inside of JAX's fused kernels cannot be seen. Each compiled function was "

@@ -18,7 +18,7 @@ import numpy as np
 from samebits._checker.nests import is_dense, is_inexact
 from samebits._checker.watching import contents
 from samebits._checker.watching.contents import Memory
-from samebits._checker.watching.numbers import Numbers, are_literals
+from samebits._checker.watching.numbers import Numbers, are_literals, as_number
 from samebits._checker.watching.sites import Site
 from samebits.sparse._formats import is_sparse
 
@@ -55,7 +55,10 @@ class Ledger:
     def __init__(self, unseen: Callable[[str, Site, str], None], *, of_script: bool) -> None:
         self._unseen, self.of_script = unseen, of_script
         self.numbers = Numbers()
-        self.doubts: dict[Place, list[Any]] = collections.defaultdict(list)
+        self.doubts: dict[Place, dict[Any, None]] = collections.defaultdict(
+            dict
+        )  # numbers, digests
+        self.doubts_every_number = False
         self.slight: set[Place] = set()  # doubts that pass where they cannot be settled
         self.may_leak = False  # values can leave without our noticing
         self.leak: str | None = None  # how arrays are known to have left
@@ -63,6 +66,8 @@ class Ledger:
         self.inputs = 0  # arrays that were taken as given
         self.handed_out: dict[int, Site] = {}  # a script's arrays, until something seen uses them
         self.variables: dict[str, Any] = {}  # of the script, whose module goes when it ends
+        # The program may hand these to a framework, which converts them without a word.
+        self.latest: collections.deque[Any] = collections.deque(maxlen=4)
         self._known: set[int] = set()
         self._records: dict[int, _Record] = {}
         self._put_off: dict[int, tuple[Memory, Place]] = {}
@@ -231,10 +236,18 @@ class Ledger:
             )
             return
         elements = contents.on_host(x)
+        for source in self.latest:
+            with np.errstate(all="ignore"):
+                same = source.shape == elements.shape and np.array_equal(
+                    source.astype(elements.dtype), elements
+                )
+            if same and not self.shares_memory(x, [source]):
+                self.read([source], place[0].removeprefix("an input of "), place[1])
+                return
         if elements.size == 1:
             self._read_numbers(elements.ravel(), place)
         elif self._is_copy(x, elements) or (elements.size <= FEW and are_literals(elements)):
-            return
+            pass
         elif self.leak:
             self._report(place, _CAME_BACK.format(self.leak))
         else:
@@ -251,12 +264,12 @@ class Ledger:
     def _read_numbers(self, numbers: Iterable[Any], place: Place) -> None:
         if (self.may_leak or self.leak) and not self.of_script:
             for x in numbers:
-                if not (self.numbers.explain(x) or are_literals(x)):
-                    self._doubt(place, complex(x))
+                if self.doubts_every_number or not (self.numbers.explain(x) or are_literals(x)):
+                    self._doubt(place, as_number(x))
 
     def _doubt(self, place: Place, value: Any) -> None:
         if len(values := self.doubts[place]) < MOST_DOUBTS:
-            values.append(value)
+            values[value] = None
 
     def _report(self, place: Place, reason: str) -> None:
         self._unseen(f"the code that made {place[0]}", place[1], reason)

@@ -28,9 +28,10 @@ class Numbers:
         self._values: set[complex] = set()
         self._recent: collections.deque[float] = collections.deque(maxlen=RECENT)
         self._total = 0.0
+        self.have_left = False  # Python has had some to compute with
 
     def add(self, values: Iterable[Any]) -> None:
-        for value in map(_plain, values):
+        for value in map(as_number, values):
             self._values.add(value)
             if isinstance(value, float) and value not in self._recent:
                 self._recent.append(value)
@@ -38,12 +39,13 @@ class Numbers:
     def handed_out(self, value: Any) -> None:
         """A program often adds these up, as it does its losses."""
         if isinstance(value, float):
+            self.have_left = True
             self._total += value
             self.add([self._total, value])
 
     def explain(self, x: Any) -> bool:
         """It is one of them, or one right step from the latest, as `total / count` is."""
-        value = _plain(x)
+        value = as_number(x)
         if value in self._values:
             return True
         # Round numbers follow from too many others.
@@ -68,7 +70,7 @@ class Numbers:
                 continue
 
 
-def _plain(x: Any) -> Any:
+def as_number(x: Any) -> Any:
     value = complex(x)
     return math.nan if value != value else value if value.imag else value.real
 
@@ -89,7 +91,7 @@ def are_literals(values: Any) -> bool:
             break
         frame = frame.f_back
     with np.errstate(all="ignore"):
-        sizes = abs(values)
+        sizes = abs(values[values == values])
         return bool(np.isin(sizes, np.array(list(spelled)).astype(sizes.dtype)).all())
 
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from samebits._checker.judging.primitives import ELEMENTWISE
+from samebits._checker.reporting.advice import Cures
 from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strided
 from samebits._checker.watching.operation import Fill, Library, Operation
 from samebits.sparse._formats import is_sparse
@@ -93,6 +95,18 @@ def run_again(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any
         function(target := args[0].copy(), *args[1:], **kwargs)
         return [target]
     return [function(*args, **kwargs)]
+
+
+_OUR_FUNCTIONS = {name: name for name in (*ELEMENTWISE, "sum", "mean", "var", "std", "cumsum")}
+_OUR_FUNCTIONS |= {"matmul": "matmul", "dot": "matmul", "vecdot": "vecdot", "vdot": "dot"}
+_OUR_FUNCTIONS |= {"add.reduce": "sum", "add.accumulate": "cumsum", "add.at": "index_add"}
+_OUR_FUNCTIONS |= {"power": "pow", "expit": "sigmoid", "linalg.vector_norm": "norm"}
+
+
+def cures_for(package: str, name: str) -> Cures:
+    """`reproducible` does not reach these libraries, so the program must call samebits."""
+    cures = Cures(f"call sb.{_OUR_FUNCTIONS[name]} in its place" if name in _OUR_FUNCTIONS else "")
+    return cures._replace(tf32="unset CUPY_TF32") if package == "cupy" else cures
 
 
 def source_of(package: str, name: str) -> str | None:

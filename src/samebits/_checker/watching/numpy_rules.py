@@ -1,12 +1,13 @@
 """Claims for NumPy's functions, and for CuPy's of the same names."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import bench, primitives
+from samebits._checker.judging import bench, long_double, primitives
 from samebits._checker.judging.sums import Sum
 from samebits._checker.nests import is_dense
 from samebits._checker.watching import elementwise_rules
@@ -33,28 +34,33 @@ WRITING = frozenset(_WRITING_NAMES.split()) | {"sort_", "partition_"}
 SELECTING = frozenset(_SELECTING_NAMES.split()) | WRITING
 # NumPy writes these in Python with functions that have rules, so their steps are seen.
 _OPENED_NAMES = """
-    average cross diff ediff1d kron linalg.cross linalg.matmul linalg.matrix_power linalg.multi_dot
-    median nanmean nansum ptp trapezoid
+    average diff ediff1d kron linalg.matmul linalg.matrix_power linalg.multi_dot median
+    ptp trapezoid
 """
 OPENED = frozenset(_OPENED_NAMES.split())
 # The methods that make or change an array without a ufunc.
 _METHOD_NAMES = """
     __copy__ __deepcopy__ __getitem__ __setitem__ argmax argmin argpartition argsort astype choose
-    compress copy cumsum dot fill flatten item mean nonzero partition put ravel repeat reshape round
-    searchsorted sort std sum take tobytes tofile tolist trace var
+    compress copy cumprod cumsum dot fill flatten item mean nonzero partition prod put ravel
+    repeat reshape round searchsorted sort std sum take tobytes tofile tolist trace var
 """
 METHODS = tuple(_METHOD_NAMES.split())
 OPERATORS = {"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide"}
 OPERATORS |= {"pow": "power", "mod": "remainder", "floordiv": "floor_divide"}
 # Where a function that has a rule takes `out` by position. A rerun must not write there.
-OUT_POSITIONS = dict.fromkeys(("sum", "mean", "var", "std", "cumsum"), 3)
+OUT_POSITIONS = dict.fromkeys(("sum", "mean", "var", "std", "cumsum", "prod", "cumprod"), 3)
 OUT_POSITIONS |= {"dot": 2, "outer": 2, "trace": 5}
 _OUR_NAMES = {"true_divide": "divide", "power": "pow", "expit": "sigmoid"}
+_OUR_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")}
+_OUR_NAMES |= {f"arc{name}h": f"a{name}h" for name in ("sin", "cos", "tan")}
+_OUR_NAMES |= {"deg2rad": "radians", "rad2deg": "degrees", "mod": "remainder"}
 
 
 def rounds(name: str, args: Any, kwargs: Any) -> bool:
     if name in ("round", "around"):
         return any((*args[1:2], kwargs.get("decimals")))
+    if name == "pad":
+        return (*args[2:3], kwargs.get("mode"))[0] in ("mean", "median", "linear_ramp")
     return name.partition(".")[0] not in SELECTING and name.rpartition(".")[2] not in SELECTING
 
 
@@ -63,7 +69,12 @@ def _array(x: Any) -> Any:
 
 
 def _elementwise(
-    name: str, *operands: Any, dtype: Any = None, casting: Any = None, order: Any = None
+    name: str,
+    *operands: Any,
+    dtype: Any = None,
+    casting: Any = None,
+    order: Any = None,
+    subok: Any = None,
 ) -> Any:
     return elementwise_rules.RULES[name](*map(_array, operands))
 
@@ -166,6 +177,18 @@ def _bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
     )
 
 
+def _product(
+    a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: Any = False
+) -> Any:
+    count = math.prod(a.shape[k] for k in primitives.axes_of(a, axis))
+    return long_double.product(_typed(a, dtype), lambda x: x.prod(axis), count)
+
+
+def _running_product(a: Any, axis: Any = None, dtype: Any = None, out: None = None) -> Any:
+    count = a.size if axis is None else a.shape[axis]
+    return long_double.product(_typed(a, dtype), lambda x: x.cumprod(axis), count)
+
+
 def _converted(x: Any, *_: Any, **__: Any) -> Any:
     return primitives.conversion(x)
 
@@ -181,6 +204,12 @@ RULES: dict[str, Callable[..., Any]] = {
     "std": functools.partial(_spread, True),
     "cumsum": lambda a, axis=None, dtype=None, out=None: primitives.cumsum(_typed(a, dtype), axis),
     "add.accumulate": lambda a, axis=0, dtype=None: primitives.cumsum(_typed(a, dtype), axis),
+    "nansum": lambda a, axis=None, keepdims=False: _total(np.where(a == a, a, 0), axis),
+    "floor_divide": lambda x, y: primitives.function_of(
+        long_double.FLOOR_DIVIDE, _array(x), _array(y)
+    ),
+    "prod": _product,
+    "cumprod": _running_product,
     "linalg.norm": _norm,
     "linalg.vector_norm": lambda x, axis=None, keepdims=False, ord=2: (
         primitives.norm(x, ord, axis) if ord > 0 else None

@@ -11,7 +11,7 @@ import numpy as np
 from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.watching import current
 from samebits._checker.watching.ledger import Ledger
-from samebits._checker.watching.numpy_library import ARRAYS, run_again, source_of
+from samebits._checker.watching.numpy_library import ARRAYS, cures_for, run_again, source_of
 from samebits._checker.watching.numpy_rules import (
     METHODS,
     OPENED,
@@ -152,6 +152,7 @@ def shown(
                     and is_dense(before[0])
                     and before[0].ndim == 2 == np.ndim(found)
                     else (),
+                    cures_for(package, name),
                 )
                 observer.see(operation, [found])
     originals = {id(x): given[key] for key, x in plain.items()}
@@ -181,6 +182,8 @@ def _follow(
     if new and not written and site is not OURS:
         ledger.read(operands[name.endswith("_like") :], f"{package}.{name}", site)
     ledger.made([*new, *written])
+    if type(result) is np.ndarray and is_inexact(result):
+        ledger.latest.append(result)
 
 
 def _rule_for(name: str, args: Any, options: Any, found: Any) -> Any:

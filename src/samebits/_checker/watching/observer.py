@@ -6,11 +6,14 @@ import threading
 from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
+
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Claim
-from samebits._checker.judging.evidence import finding_of
+from samebits._checker.judging.evidence import finding_of, pattern_of
 from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.nests import is_dense, is_float_array, is_inexact, type_name
+from samebits._checker.reporting.advice import JUDGE_WHOLE, Cures, advice_on
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import Call, Reproducer
 from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
@@ -24,14 +27,13 @@ REPEATED_CALLS = 4  # of each place, for what varies with the run
 MOST_LAYOUTS = 4096
 KEPT_BYTES = 1 << 30  # of inputs, for all reproducers
 
-_JUDGE_WHOLE = "judge that code against a trusted function, with sb.check(..., reference=)"
-
 _Key = tuple[str, Site]
 
 
 @dataclasses.dataclass
 class _Place:
     finding: Finding | None = None
+    cures: Cures | None = None
     excess: float = 0.0
     calls: int = 0
     max_ulps: float = 0
@@ -74,7 +76,10 @@ class Observer:
                 totals = {
                     name: getattr(place, name) for name in ("calls", "max_ulps", "varies_with")
                 }
-                found.append(dataclasses.replace(place.finding, **site._asdict(), **totals))
+                finding = dataclasses.replace(place.finding, **site._asdict(), **totals)
+                if place.cures and finding.ok:  # what it varies with is known only now
+                    finding.advice = advice_on(finding, place.cures)
+                found.append(finding)
         return found
 
     def note(self, sentence: str) -> None:
@@ -87,7 +92,7 @@ class Observer:
         self, name: str, site: Site, reason: str, count: int = 1, advice: str = ""
     ) -> None:
         self.counts[Verdict.UNCHECKED] += count - 1
-        advice = f"{advice}, or " * bool(advice) + _JUDGE_WHOLE
+        advice = f"{advice}, or " * bool(advice) + JUDGE_WHOLE
         self.record(Finding(Verdict.UNCHECKED, name, reason, advice), site)
 
     def record(self, finding: Finding, site: Site) -> None:
@@ -98,6 +103,20 @@ class Observer:
             self.counts[finding.verdict] += 1
             if place.finding is None or finding.verdict.rank < place.finding.verdict.rank:
                 place.finding = finding
+
+    def missed(self, name: str, site: Site, found: Any, right: Any) -> None:
+        """An operation that rounds nothing has given other values than it must."""
+        found, right = (bench.host(x) for x in (found, right))
+        bad = np.asarray((found != right) & ((found == found) | (right == right)))
+        index = np.unravel_index(bad.argmax(), bad.shape)
+        text = (
+            f"It only moves or selects values, but gives {found[index]} at "
+            f"{list(map(int, index))}, where that must be {right[index]}."
+        )
+        finding = Finding(Verdict.WRONG, name, text, dtype=found.dtype.name, shape=found.shape)
+        finding.advice = "report it to the makers of that kernel"
+        finding.pattern = pattern_of(bad, found[bad].astype(float)) if bad.size > 1 else None
+        self.record(finding, site)
 
     def see(self, operation: Operation, results: list[Any]) -> None:
         if not self.judges:
@@ -174,13 +193,15 @@ class Observer:
                 place.max_ulps = max(place.max_ulps, judgement.max_ulps)
             if not is_worse:
                 return judgement.verdict
-            place.finding = finding_of(judgement, operation.name, result)
+            place.finding = finding_of(judgement, operation.name, result, operation.cures)
+        place.cures = operation.cures
         place.finding.device = library.device_of(own)
         place.excess = judgement.excess
         if judgement.verdict is Verdict.WRONG:
-            place.finding._reproduce = self._reproducer(
-                operation, output, claim, place.finding, recipe
-            )
+            reproducer = self._reproducer(operation, output, claim, place.finding, recipe)
+            place.finding._reproduce = reproducer
+            can_save = bool(reproducer.call and reproducer.call.source)
+            place.finding.advice = advice_on(place.finding, place.cures, has_reproducer=can_save)
         return judgement.verdict
 
     def _replay(

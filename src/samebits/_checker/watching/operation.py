@@ -9,6 +9,7 @@ from typing import Any
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Claim
 from samebits._checker.nests import is_dense, leaves_of, mapped_arrays
+from samebits._checker.reporting.advice import Cures
 from samebits._checker.watching.sites import Site
 
 Fill = Callable[[int, Any], Any]  # so many values, beside an array of the bench
@@ -62,6 +63,7 @@ class Operation:
     function: Callable[..., list[Any]] | None = None
     source: str | None = None
     rows: tuple[int, ...] = ()  # the arguments whose first axis is that of independent results
+    cures: Cures = Cures()  # noqa: RUF009 (it is immutable)
 
     def run(self) -> list[Any]:
         assert self.function

@@ -22,6 +22,13 @@ _SELECTING_NAMES = """
     adaptive_max_pool2d copysign isin max_pool2d_with_indices max_pool3d_with_indices sgn signbit
 """
 _SELECTING = frozenset(_SELECTING_NAMES.split())
+# Not all that take a seed: recurrent layers and attention do so for their dropout.
+_DRAWING_NAMES = """
+    _sample_dirichlet _standard_gamma bernoulli binomial cauchy exponential geometric log_normal
+    multinomial normal normal_functional poisson rand rand_like randint randint_like randn
+    randn_like random randperm uniform
+"""
+DRAWING = frozenset(_DRAWING_NAMES.split())
 _SCATTERS = (
     "index_put",
     "_index_put_impl",
@@ -53,7 +60,15 @@ def listed(results: Any) -> list[Any]:
 def again(operator: Any, *args: Any, **kwargs: Any) -> list[Any]:
     args, kwargs = with_copies(operator, args, kwargs)
     with torch.no_grad():
-        return listed(operator(*args, **kwargs))
+        return results_of(operator, operator(*args, **kwargs), args, kwargs)
+
+
+def results_of(operator: Any, result: Any, args: Any, kwargs: Any) -> list[Any]:
+    """With batch normalisation's running statistics, which it does not return."""
+    results = listed(args[0] if result is None and args else result)
+    if "batch_norm" in operator.name() and len(kept := written_by(operator, args, kwargs)) == 2:
+        return [*results[:3], *kept]
+    return results
 
 
 def rounds(name: str, args: Any, kwargs: Any) -> bool:

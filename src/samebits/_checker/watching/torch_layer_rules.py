@@ -1,17 +1,19 @@
 """Claims for PyTorch's softmax, normalisations, attention and losses."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from samebits._checker.judging import layers, primitives
+from samebits._checker.judging import bench, layers, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.formula import Formula
 from samebits._checker.watching.torch_rules import axes_of, rule, typed
 
 NONE, MEAN, SUM = range(3)  # a loss's reductions
+_LEAST_SPREAD = 9.999999960041972e-13  # 1e-12 in float32, as PyTorch has it in every type
 
 
 def _along(layer: Callable[..., Ball], x: Any, dim: Any, _: Any = None) -> Any:
@@ -125,11 +127,31 @@ def _by_channel(x: Any, *vectors: Any) -> list[Any]:
 
 @rule("native_batch_norm", "cudnn_batch_norm")
 def _batch_norm(
-    x: Any, weight: Any, bias: Any, mean: Any, variance: Any, training: bool, _: float, eps: float
+    x: Any,
+    weight: Any,
+    bias: Any,
+    mean: Any,
+    variance: Any,
+    training: bool,
+    rate: float,
+    eps: float,
 ) -> Any:
     weight, bias, mean, variance = _by_channel(x, weight, bias, mean, variance)
     if training:
-        return _normalized(x, weight, bias, (0, *range(2, x.ndim)), eps)
+        axes = (0, *range(2, x.ndim))
+
+        def running(x: Ball, mean: Ball, variance: Ball, rate: Ball) -> Any:
+            pairs = zip((mean, variance), layers.moments(x, axes, 1), strict=True)
+            return [
+                (old * (1 - rate)).stored(stored) + (new.stored(stored) * rate).stored(stored)
+                for old, new in pairs
+            ]
+
+        claims = _normalized(x, weight, bias, axes, eps)
+        if mean is not None and variance is not None:
+            stored = bench.type_of(mean)
+            claims += Formula(running, (x, mean, variance, rate), casts=True).outputs(2)
+        return claims
 
     def steps(x: Ball, weight: Ball | None, bias: Ball | None, mean: Ball, variance: Ball) -> Ball:
         return layers.affine(
@@ -287,6 +309,28 @@ def _logit_entropy(
         return _reduced(layers.affine(terms, weight, None), reduction)
 
     return Formula(steps, (x, target, weight, positive), casts=True)
+
+
+@rule("binary_cross_entropy")
+def _entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEAN) -> Any:
+    def steps(x: Ball, y: Ball, weight: Ball | None) -> Ball:
+        yes, no = (z.apply("log").where(z.value > math.exp(-100), -100) for z in (x, 1 - x))
+        return _reduced(layers.affine((y - 1) * no - y * yes, weight, None), reduction)
+
+    return Formula(steps, (x, target, weight), casts=True)
+
+
+@rule("binary_cross_entropy_backward")
+def _entropy_gradient(
+    g: Any, x: Any, target: Any, weight: Any = None, reduction: int = MEAN
+) -> Any:
+    def steps(g: Ball, x: Ball, y: Ball, weight: Ball | None) -> Ball:
+        spread = (1 - x) * x
+        spread = spread.where(spread.value > _LEAST_SPREAD, _LEAST_SPREAD)
+        return layers.affine(g * (x - y) / spread, weight, None) / count
+
+    count = x.numel() if reduction == MEAN else 1
+    return Formula(steps, (g, x, target, weight), casts=True)
 
 
 def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, Any]:

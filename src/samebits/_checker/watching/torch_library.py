@@ -6,9 +6,12 @@ from typing import Any
 
 import torch
 
+from samebits._checker.reporting.advice import UNDER_THE_MODE, Cures
 from samebits._checker.reporting.reproducer import span_of
 from samebits._checker.watching.operation import Fill, Library, Operation
 from samebits._frameworks.torch.watching import sparse_values, unwatched_without_tangents
+from samebits._modes.torch_mode.tables import DENSE, SPARSE
+from samebits.sparse._formats import is_sparse
 
 
 class _Torch(Library):
@@ -63,6 +66,17 @@ def listed(results):
         values = sparse_values(twin)
         values.copy_(fill(values.numel(), values).view(values.shape))
         return twin
+
+
+_TF32_OFF = "set allow_tf32 to False in torch.backends.cuda.matmul and in torch.backends.cudnn"
+# The mode replaces the layers that lead to these.
+_FUSED = ("_scaled_dot_product_", "_fused_rms_norm", "_safe_softmax", "cudnn_batch_norm")
+
+
+def cures_for(name: str, args: Sequence[Any]) -> Cures:
+    table = SPARSE if any(map(is_sparse, args)) else DENSE
+    is_replaced = name.removeprefix("_foreach_") in table or name.startswith(_FUSED)
+    return Cures(UNDER_THE_MODE if is_replaced else "", _TF32_OFF)
 
 
 TORCH = _Torch()

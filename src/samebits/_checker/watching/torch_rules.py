@@ -6,9 +6,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
-from samebits._checker.judging import bench, layers, primitives
+from samebits._checker.judging import bench, layers, long_double, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders
 from samebits._checker.judging.formula import Formula
@@ -143,6 +144,39 @@ def _elu(x: Ball, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Any:
     return (x * scale).where(x.value > 0, ((x * input_scale).apply("exp") - 1) * alpha * scale)
 
 
+@steps("celu")
+def _celu(x: Ball, alpha: Any = 1) -> Any:
+    return x.where(x.value > 0, ((x / alpha).apply("exp") - 1) * alpha)
+
+
+@steps("xlogy")
+def _times_logarithm(x: Ball, y: Ball) -> Ball:
+    return (x * y.apply("log")).where((x.value != 0) | (y.value != y.value), 0)
+
+
+@steps("mish_backward")
+def _mish_gradient(g: Ball, x: Ball) -> Ball:
+    gate = layers.softplus(x).apply("tanh")
+    return g * (gate + x * x.apply("sigmoid") * (1 - gate * gate))
+
+
+@rule("_prelu_kernel_backward")
+def _prelu_gradients(g: Any, x: Any, slope: Any) -> Any:
+    def formula(g: Ball, x: Ball, slope: Ball) -> Any:
+        return g.where(x.value > 0, g * slope), (g * x).where(~(x.value > 0), 0)
+
+    return Formula(formula, (g, x, slope)).outputs(2)
+
+
+@rule("glu_backward")
+def _glu_gradient(g: Any, x: Any, dim: int) -> Any:
+    def formula(g: Ball, a: Ball, b: Ball) -> Ball:
+        gate = b.apply("sigmoid").stored(g.model.result)
+        return (g * gate).joined([g * a * gate * (1 - gate)], dim)
+
+    return Formula(formula, (g, *x.chunk(2, dim)), casts=True)
+
+
 @rule("elu_backward")
 def _elu_gradient(
     g: Any, alpha: float, scale: float, input_scale: float, is_result: bool, x: Any
@@ -183,6 +217,42 @@ rule("sum")(_total)
 rule("mean")(functools.partial(_total, mean=True))
 rule("nansum")(lambda x, *args, **options: _total(torch.where(x.isnan(), 0, x), *args, **options))
 rule("cumsum")(lambda x, dim, dtype=None: primitives.cumsum(typed(x, dtype), dim))
+
+
+@rule("prod")
+def _product(x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
+    axes = axes_of(x, dim)
+    count = math.prod(x.shape[k] for k in axes)
+    return long_double.product(typed(x, dtype), lambda z: z.prod(axes), count)
+
+
+@rule("cumprod")
+def _running_product(x: Any, dim: int, *, dtype: Any = None) -> Any:
+    count = x.shape[dim] if x.ndim else 1
+    return long_double.product(typed(x, dtype), lambda z: z.cumprod(dim), count)
+
+
+@rule("linspace")
+def _evenly_spaced(start: Any, end: Any, count: int, *, device: Any = None, **_: Any) -> Any:
+    """Kernels work from whichever end is nearer."""
+
+    def formula(k: Ball, start: Ball, end: Ball) -> Ball:
+        step = (end - start) / max(count - 1, 1)
+        return (start + step * k).widened((end - step * (count - 1 - k)).error)
+
+    return Formula(
+        formula, (torch.arange(count, device=device), plain(start), plain(end)), casts=True
+    )
+
+
+@rule("erfinv")
+def _inverse_erf(x: Any) -> Any:
+    def formula(z: Ball) -> Ball:
+        out = Ball(z.model, bench.host(z.value)).inverse_erf()
+        value, radius = (bench.beside(x, np.asarray(part)) for part in (out.value, out.radius))
+        return Ball(z.model, value, radius, rounds=True)
+
+    return function_of(formula, x)
 
 
 def _extreme(name: str, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
@@ -394,8 +464,23 @@ def _pooled(name: str, x: Any, *args: Any) -> Any:
     return linear(name, (x, *args), {}, (0,), None, count, replays=False) if x.numel() else None
 
 
+def _interpolated(name: str, x: Any, *args: Any) -> Any:
+    """A sample's place is rounded, so its weights are off in proportion to its index."""
+
+    def formula(x: Ball) -> Ball:
+        value, terms = (DENSE[name].function(z, *args) for z in (x.value, torch.ones_like(x.value)))
+        planes = tuple(range(2, x.value.ndim))
+        extent = sum(max(x.shape[k], value.shape[k]) for k in planes)
+        reach = x.size.amax(planes, keepdim=True) * (terms + 1)
+        return Ball(x.model, value, reach * (4 * (extent + 2) * x.model.unit), rounds=True)
+
+    return Formula(formula, (x,)) if x.numel() else None
+
+
 for _name in DENSE:
-    if "avg_pool" in _name:
+    if "linear" in _name and _name.startswith("upsample_"):
+        rule(_name)(functools.partial(_interpolated, _name))
+    elif "avg_pool" in _name:
         rule(_name)(functools.partial(_pooled, _name))
     elif _name == "col2im" or (
         _name.endswith("_backward")

@@ -17,18 +17,21 @@ from samebits._checker.watching import (
     numpy_watch,
     own_watch,
     torch_layer_rules,  # noqa: F401 (it adds its rules)
+    torch_selections,
 )
 from samebits._checker.watching.ledger import FEW, Ledger
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
 from samebits._checker.watching.sites import OURS, Site, calling_site, is_tool_file, packages_called
 from samebits._checker.watching.torch_calls import (
+    DRAWING,
     again,
     listed,
+    results_of,
     rounds,
     with_copies,
 )
-from samebits._checker.watching.torch_library import TORCH
+from samebits._checker.watching.torch_library import TORCH, cures_for
 from samebits._checker.watching.torch_rules import ROWS, RULES
 from samebits._frameworks.imports import watch_imports
 from samebits._frameworks.patches import patched
@@ -131,6 +134,8 @@ class Watch(WatchingMode):
         operands = [x for _, x in leaves_of((args, kwargs))]
         if kind.endswith("_like") or kind.startswith(("new_", "is_", "record_", "set", "_has_")):
             operands = operands[1:]  # only its shape is read
+        if ledger.may_leak and "torch.optim" in packages_called():  # its numbers are its settings
+            operands = list(filter(torch.is_tensor, operands))
         # Autograd holds tensors that Python has never met.
         is_new = kind == "lift_fresh" or running_node() is not None
         name_read = "PyTorch" if kind == "lift_fresh" else name
@@ -159,18 +164,28 @@ class Watch(WatchingMode):
             "_foreach_copy",
             "_foreach_zero",
         )
-        draws = form.draws and form.name not in RULES and form.name != "native_dropout"
         if not self._observer.judges:
             return operator(*args, **kwargs)
-        if moves or draws or not rounds(form.name, args, kwargs):
+        if moves or form.name in DRAWING or not rounds(form.name, args, kwargs):
+            is_known = form.name in torch_selections.LAWS and not form.outs
+            given = with_copies(operator, args, kwargs) if is_known else None
             result = operator(*args, **kwargs)
+            if given and (miss := torch_selections.miss_in(form.name, listed(result), *given)):
+                with unwatched():
+                    self._observer.missed(name, site, *miss)
             self._pass_over(form.name, args, result, site)
             return result
 
         before = with_copies(operator, args, kwargs)
         result = operator(*args, **kwargs)
-        results = listed(args[0] if result is None and args else result)
-        floats = [x for _, x in leaves_of(results) if is_inexact(x)]
+        written = written_by(operator, args, kwargs)
+        results = results_of(operator, result, args, kwargs)
+        # A user's own operator may compute with floats, whatever it gives.
+        floats = [
+            x
+            for _, x in leaves_of((results, written, args if "::" in form.name else ()))
+            if is_inexact(x)
+        ]
         if floats and not floats[0].is_meta:
             self._show(operator, name, site, *before, results)
         return result
@@ -203,10 +218,13 @@ class Watch(WatchingMode):
     ) -> None:
         form = form_of(operator)
         options = {key: x for key, x in kwargs.items() if key not in form.outs}
+        cures = cures_for(form.name, args)
         if form.name.startswith("_foreach_"):
             rule = RULES.get(form.name.removeprefix("_foreach_"))
             for own, result in zip(arguments_of_each(form.name, args), results, strict=True):
-                self._observer.see(Operation(name, site, TORCH, own, options, rule), [result])
+                self._observer.see(
+                    Operation(name, site, TORCH, own, options, rule, cures=cures), [result]
+                )
         elif form.name == "native_dropout":
             scale = 1 if args[2] is False else 0 if args[1] == 1 else 1 / (1 - args[1])
             operation = Operation(
@@ -222,6 +240,8 @@ class Watch(WatchingMode):
             whole = RULES.get(form.name)
             rule = whole and (lambda *a, **k: whole(*a, **{key: k[key] for key in options}))
             source = f"listed(torch.ops.{operator}(*args, **kwargs))"
+            if "batch_norm" in form.name and len(results) == 5:
+                source = f"[*{source}[:3], *args[3:5]]"
             function = (
                 None
                 if form.draws and form.name not in RULES
@@ -238,7 +258,8 @@ class Watch(WatchingMode):
                 else ()
             )
             self._observer.see(
-                Operation(name, site, TORCH, args, kwargs, rule, function, source, rows), results
+                Operation(name, site, TORCH, args, kwargs, rule, function, source, rows, cures),
+                results,
             )
 
 

@@ -1,0 +1,63 @@
+"""Functions that samebits has no primitive for, against the C library's in long double."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samebits._checker.judging import bench
+from samebits._checker.judging.balls import Ball
+from samebits._checker.judging.claim import Orders, roundings
+from samebits._checker.judging.formula import Formula
+
+ULPS = 8
+
+
+def _computed(function: Callable[..., Any], *values: Any) -> Any:
+    wide = (bench.host(x).astype(np.longdouble) for x in values)
+    like = next((x for x in values if bench.is_tensor(x)), None)
+    return bench.beside(like, np.asarray(function(*wide), np.float64))
+
+
+def _applied(function: Callable[..., Any], floor: float, *operands: Ball) -> Ball:
+    model = operands[0].model
+    out = Ball(model, _computed(function, *(x.value for x in operands)), rounds=True)
+    out.radius = (out.size + floor) * (2 * ULPS * model.unit) + ULPS * model.underflow
+    if any(not isinstance(x.radius, float) or x.radius for x in operands):
+        for dtype in {model.result, model.working}:  # to which it may first round its operands
+            rounded = (bench.wide(bench.cast(x.value, dtype)) for x in operands)
+            out.radius = out.radius + bench.finite_part(
+                abs(_computed(function, *rounded) - out.value)
+            )
+    return out
+
+
+FUNCTIONS: dict[str, Callable[..., Ball]] = {
+    **{
+        name: functools.partial(_applied, getattr(np, name), 0.0)
+        for name in "asin acos atan atan2 asinh acosh atanh cbrt radians degrees remainder".split()  # noqa: SIM905
+    },
+    "logaddexp": functools.partial(_applied, np.logaddexp, 1.0),  # its logarithm can cancel
+}
+FLOOR_DIVIDE = functools.partial(_applied, np.floor_divide, 0.0)  # as NumPy defines it
+
+
+def product(x: Any, multiply: Callable[[Any], Any], count: int) -> Formula:
+    """`multiply` gives the products of a NumPy array's elements, at most `count` in each."""
+
+    def steps(x: Ball) -> Ball:
+        out = Ball(x.model, _computed(multiply, x.value), rounds=True)
+        largest = _computed(lambda values: multiply(np.maximum(abs(values), 1)), x.value)
+        least = _computed(lambda values: multiply(np.minimum(abs(values), 1)), x.value)
+        out.radius = out.size * (float(roundings(np.float64(count), x.model.orders)) * x.model.unit)
+        if x.model.orders is not Orders.GOOD:  # some order may leave the range on the way
+            tiny = (least < bench.smallest_normal(x.model.working)) & (out.value != 0)
+            out.radius = out.radius + bench.finite_part(tiny * largest * count * x.model.underflow)
+            out.radius = x.xp.where(
+                largest > bench.largest_finite(x.model.result), math.inf, out.radius
+            )
+        return out
+
+    return Formula(steps, (x,))
