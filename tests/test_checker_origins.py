@@ -9,6 +9,7 @@ import types
 
 import numpy as np
 import pytest
+from checks import assert_bits
 from scipy import integrate, interpolate, linalg, optimize, sparse
 from test_check import library, normal  # noqa: F401
 
@@ -89,6 +90,10 @@ UNSEEN = {
     "a closure": lambda x: (lambda y: lambda: y)(kernel(x * 2)),
     "a generator": lambda x: (kernel(y) for y in [x * 2]),
     "a sparse matrix": lambda x: sparse.diags_array(kernel(x * 2)),
+    "a kernel's zeros in the middle": lambda x: x + kernel(x) * 0,
+    "a kernel's number as an integer": lambda x: int(kernel(x * 2).sum() * 1000),
+    "a kernel's result as text": lambda x: str(kernel(x * 2)),
+    "NumPy on the plain array": lambda x: x[np.cbrt(np.asarray(x)) > 0.1] * 2,
     "a loop in Python": lambda x: np.array([math.erf(v) for v in x * 2]) + x,
 }
 
@@ -99,9 +104,24 @@ def test_numpy_results_from_out_of_sight(name, repeats):
     assert_unchecked(sb.check(UNSEEN[name], normal(6), repeats=repeats))
 
 
+def test_sparse_arithmetic_on_an_argument():
+    a = sparse.csr_array(normal(6, 6))
+    assert_unchecked(sb.check(lambda a, x: (a @ a) @ x, a, normal(6)))
+    assert sb.check(lambda a, x: a.T.tocsr() @ x, a, normal(6)).ok
+    assert sb.check(lambda x: sparse.diags_array(np.arange(0.3, 6)) @ x, normal(6)).ok
+    assert_bits(a.toarray(), normal(6, 6))
+
+
+def test_a_mask_from_a_kernel():
+    assert_unchecked(sb.check(lambda x: x[kernel(x) > 0.3] * 2, normal(2000)))
+    assert sb.check(lambda x: x[np.arange(2000) % 7 > 2] * 2, normal(2000)).ok
+
+
 def test_a_table_of_pandas():
     pandas = pytest.importorskip("pandas")
     assert_unchecked(sb.check(lambda x: pandas.DataFrame({"y": kernel(x * 2)}), normal(6)))
+    table = pandas.DataFrame(normal(9, 6))
+    assert_unchecked(sb.check(lambda table, x: x * table.std().to_numpy(), table, normal(6)))
     assert sb.check(lambda x: pandas.Series(x * 2), normal(6)).ok
 
 
@@ -150,6 +170,9 @@ ORDINARY = {
     "a plain copy": lambda x: np.array(x / 3),
     "pickled": lambda x: pickle.loads(pickle.dumps(x / 3)),
     "gathered scalars": lambda x: np.array([x.sum(), x.mean()]),
+    "an integer": lambda x: int((x / 3).argmax()),
+    "only a write": lambda x: np.divide(x, 3, out=x).fill(7),
+    "a written vector": lambda x: x * np.array([0.0] * 6) + np.zeros_like(np.arange(6.0)),
     "indices": lambda x: ((x / 3).argmax(), np.argsort(x), x[x > 0] * 2),
     "sorted in place": lambda x: ((y := x / 3).sort(), y)[1],
     "NumPy's own formulas": lambda x: (np.diff(x), np.average(x), np.median(x), np.trapezoid(x)),

@@ -126,8 +126,8 @@ class Belongings:
         self._variables += [v for v, x in zip(variables, values, strict=True) if _holds_arrays(x)]
         return [*values, *(function.__defaults__ or ())]
 
-    def replace(self, change: Callable[[Any], Any]) -> None:
-        """Changes the arrays that its containers and variables hold, but for sparse matrices."""
+    def replace(self, change: Callable[[Any], Any], *, in_sparse: bool = False) -> None:
+        """Changes the arrays that its containers and variables hold."""
 
         def changed(x: Any, depth: int = 4) -> Any:
             if not isinstance(x, tuple):
@@ -137,7 +137,7 @@ class Belongings:
             return x if kept else getattr(type(x), "_make", type(x))(new)
 
         for x in self._containers:
-            if id(x) in self._sparse:
+            if id(x) in self._sparse and not in_sparse:
                 continue
             for key, item in list(x.items() if isinstance(x, dict) else enumerate(x)):
                 if (new := changed(item)) is not item:

@@ -128,6 +128,11 @@ def report_of(
     observer: Observer, whole_findings: Any = (), operations: Any = None, **more: Any
 ) -> Report:
     notes = list(observer.notes)
+    if observer.ledger and observer.ledger.inputs:
+        notes.append(
+            f"What no seen operation made was taken as input: {observer.ledger.inputs:,} of the "
+            "program's arrays."
+        )
     if observer.passed_over:
         notes.append(
             f"{observer.passed_over:,} more only moved, compared or drew values, and were not "

@@ -63,7 +63,8 @@ def _doubts_of(reruns: Reruns, *, shift: bool) -> Ledger:
     observer = Observer(frozenset(), judges=False, follows="function")
     assert observer.ledger
     observer.shift, observer.ledger.doubts_every_number = SHIFT * shift, shift
-    arguments = mapped_arrays(_shifted, reruns.arguments) if shift else reruns.arguments
+    args, kwargs = mapped_arrays(_shifted, reruns.arguments) if shift else reruns.arguments
+    arguments = tuple(map(_shifted_list, args)) if shift else args, kwargs
     reruns.again(arguments, observer, change=_shifted_unless_tensor if shift else None)
     return observer.ledger
 
@@ -80,6 +81,15 @@ def _shifted(x: Any) -> Any:
         return new[()]
     new = _arrays.like(x.detach() if bench.is_tensor(x) else x, new)
     return new.requires_grad_(x.requires_grad) if bench.is_tensor(x) else new
+
+
+def _shifted_list(argument: Any) -> Any:
+    """A list of floats is data, where one float is a setting."""
+    if type(argument) is not list:
+        return argument
+    return mapped_arrays(
+        lambda x: float(_shifted(np.float64(x))) if type(x) is float else x, argument
+    )
 
 
 def _shifted_unless_tensor(x: Any) -> Any:

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.nests import is_inexact
+from samebits._checker.nests import is_dense, is_inexact
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.results import Unreadable, held_by
+from samebits._checker.watching.ledger import is_whole
 from samebits._checker.watching.numbers import floats_in
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.sites import Site, calling_site
@@ -40,9 +41,17 @@ def account_for(
     for key, x in list(unknown.items())[:MOST_NAMED]:
         reason = x.reason if isinstance(x, Unreadable) else _UNSEEN
         observer.unchecked(f"the code that made the result{key}", site, reason)
-    if ledger.leak and not any(is_inexact(x) or isinstance(x, float) for x in results.values()):
-        reason = f"Values left our sight, after {ledger.leak}, and the result does not show them."
-        observer.unchecked("the code that made the result", site, reason)
+    shows = any(is_inexact(x) or isinstance(x, float) for x in results.values())
+    if observer.marks and not ledger.leak:  # compiled code takes NumPy's arrays without a word
+        shows = shows or any(
+            int(x) in ledger.integers if is_whole(x) else is_dense(x) for x in results.values()
+        )
+        shows = shows or any(map(ledger.is_news, reached))
+    if (ledger.leak or observer.marks) and observer.counts.total() and not shows:
+        reason = "It holds no value that a seen operation made, so other code may have made it."
+        observer.unchecked(
+            "the code that made the result", site, reason, advice="return the arrays"
+        )
     if any(
         is_inexact(x) and ledger.was_changed(x) and not ledger.shares_memory(x, results.values())
         for x in reached

@@ -202,7 +202,7 @@ class Reruns:
             if self._donates:  # JAX would consume the arrays that are to be put back
                 self._belongings.replace(_spare)
             if change:
-                self._belongings.replace(change)
+                self._belongings.replace(change, in_sparse=True)
             if observer:
                 reached = Belongings(function, *args, *kwargs.values())
                 args, kwargs = stack.enter_context(watching(observer)).arguments(arguments, reached)

@@ -21,10 +21,12 @@ def _computed(function: Callable[..., Any], *values: Any) -> Any:
     return bench.beside(like, np.asarray(function(*wide), np.float64))
 
 
-def _applied(function: Callable[..., Any], floor: float, *operands: Ball) -> Ball:
+def _applied(function: Callable[..., Any], floor: float | None, *operands: Ball) -> Ball:
+    """Its error is relative to its size plus `floor`, for which None is the first operand's."""
     model = operands[0].model
     out = Ball(model, _computed(function, *(x.value for x in operands)), rounds=True)
-    out.radius = (out.size + floor) * (2 * ULPS * model.unit) + ULPS * model.underflow
+    size = out.size + (operands[0].size if floor is None else floor)
+    out.radius = size * (2 * ULPS * model.unit) + ULPS * model.underflow
     if any(not isinstance(x.radius, float) or x.radius for x in operands):
         for dtype in {model.result, model.working}:  # to which it may first round its operands
             rounded = (bench.wide(bench.cast(x.value, dtype)) for x in operands)
@@ -37,9 +39,10 @@ def _applied(function: Callable[..., Any], floor: float, *operands: Ball) -> Bal
 FUNCTIONS: dict[str, Callable[..., Ball]] = {
     **{
         name: functools.partial(_applied, getattr(np, name), 0.0)
-        for name in "asin acos atan atan2 asinh acosh atanh cbrt radians degrees remainder".split()  # noqa: SIM905
+        for name in "asin acos atan atan2 asinh acosh atanh cbrt radians degrees".split()  # noqa: SIM905
     },
     "logaddexp": functools.partial(_applied, np.logaddexp, 1.0),  # its logarithm can cancel
+    "remainder": functools.partial(_applied, np.remainder, None),  # CuPy subtracts a multiple
 }
 FLOOR_DIVIDE = functools.partial(_applied, np.floor_divide, 0.0)  # as NumPy defines it
 

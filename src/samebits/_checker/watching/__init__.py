@@ -51,7 +51,7 @@ class Watch:
             if id(x) not in marks:
                 marks[id(x)] = mark = numpy_watch.marked(x)
                 originals[id(mark)] = mark, x
-                self._observer.marks |= mark is not x and is_inexact(x)
+                self._observer.marks |= mark is not x
             return marks[id(x)]
 
         def as_given(x: Any) -> Any:
@@ -62,12 +62,16 @@ class Watch:
         arguments = mapped_arrays(marked, arguments, "write")
         self._stack.callback(mapped_arrays, as_given, arguments, "write")
         if self._observer.marks or all(hasattr(x, "flags") or is_sparse(x) for x in reached):
+            self._observer.marks |= float in map(type, given)
             belongings.replace(lambda x: marked(x) if is_inexact(x) else x)
             self._stack.callback(belongings.replace, as_given)
         if ledger := self._observer.ledger:
             ledger.may_leak = self._observer.marks
+            ledger.is_numpys = self._observer.marks and all(hasattr(x, "flags") for x in reached)
             with current.observing(None):
                 ledger.given([*belongings.numbers, *given], reached, copied=bool(self._watchers))
+            for table in (x for x in given if hasattr(type(x), "to_numpy")):
+                ledger.left(f"the function got a {type(table).__name__}, which takes no mark")
         return arguments
 
 

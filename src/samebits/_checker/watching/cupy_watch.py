@@ -5,6 +5,7 @@ CuPy's functions consult no subclass, so they are wrapped for as long as the che
 
 import contextlib
 import functools
+import importlib
 import inspect
 import operator
 import sys
@@ -18,11 +19,12 @@ from samebits._checker.nests import leaves_of
 from samebits._checker.watching import numpy_watch, own_watch
 from samebits._checker.watching.numpy_names import CONSTANTS
 from samebits._checker.watching.numpy_rules import METHODS, OPERATORS, RULES, SELECTING
-from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown
+from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown, unmarked
 from samebits._checker.watching.sites import is_users_file
 from samebits._frameworks.patches import patched
 
 _KEPT = ("asarray", "asanyarray", "array", "asnumpy")
+_IN_CUBLAS = {"dot": "dot", "dotu": "dot", "dotc": "vdot", "nrm2": "linalg.norm"}  # its solvers'
 
 
 class Marked(cupy.ndarray):  # type: ignore[misc]
@@ -31,6 +33,12 @@ class Marked(cupy.ndarray):  # type: ignore[misc]
     @property
     def T(self) -> Any:
         return self.transpose()
+
+    def get(self, *args: Any, **kwargs: Any) -> Any:
+        return numpy_watch.converted([self], unmarked(self).get(*args, **kwargs))
+
+    def __float__(self) -> float:
+        return float(numpy_watch.as_python(self.item()))
 
 
 def _define(special: str, name: str) -> None:
@@ -63,7 +71,9 @@ class _Wrapped:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not any(is_marked(x) for _, x in leaves_of((args, kwargs))):
             result = self._function(*args, **kwargs)
-            if self._name in CONSTANTS and is_users_file(sys._getframe(1).f_code.co_filename):
+            caller = sys._getframe(1)
+            is_solver = str(caller.f_globals.get("__name__")).startswith("cupyx.")
+            if self._name in CONSTANTS and (is_solver or is_users_file(caller.f_code.co_filename)):
                 return numpy_watch.constant(self._name, result, (args, kwargs))
             return result
         return shown("cupy", self._name, self._function, args, kwargs)
@@ -77,14 +87,21 @@ class _Wrapped:
         )
 
 
+def _wrapped(name: str, function: Callable[..., Any]) -> _Wrapped:
+    return _Wrapped(name, function)
+
+
 @contextlib.contextmanager
 def watch() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(own_watch.results_of(CUPY))
+        cublas = importlib.import_module("cupy.cublas")
+        for name, known_as in _IN_CUBLAS.items():
+            stack.enter_context(patched(cublas, name, functools.partial(_wrapped, known_as)))
         for prefix, module in (("", cupy), ("linalg.", cupy.linalg), ("fft.", cupy.fft)):
             for name, function in list(vars(module).items()):
                 is_function = callable(function) and not inspect.isclass(function)
                 if is_function and not name.startswith("_") and name not in _KEPT:
-                    wrap = functools.partial(_Wrapped, prefix + name)
+                    wrap = functools.partial(_wrapped, prefix + name)
                     stack.enter_context(patched(module, name, wrap))
         yield

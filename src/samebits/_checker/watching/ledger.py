@@ -62,12 +62,16 @@ class Ledger:
         self.slight: set[Place] = set()  # doubts that pass where they cannot be settled
         self.may_leak = False  # values can leave without our noticing
         self.leak: str | None = None  # how arrays are known to have left
+        self.is_numpys = False  # it computes on marked arrays, and we see it make its constants
         self.has_helpers = False  # threads of the program's that were running already
         self.inputs = 0  # arrays that were taken as given
         self.handed_out: dict[int, Site] = {}  # a script's arrays, until something seen uses them
         self.variables: dict[str, Any] = {}  # of the script, whose module goes when it ends
         # The program may hand these to a framework, which converts them without a word.
         self.latest: collections.deque[Any] = collections.deque(maxlen=4)
+        self.integers: set[int] = set()  # that seen operations gave
+        self._sorted: set[int] = set()  # sparse matrices' values, which each format orders anew
+        self._given: set[int] = set()
         self._known: set[int] = set()
         self._records: dict[int, _Record] = {}
         self._put_off: dict[int, tuple[Memory, Place]] = {}
@@ -85,6 +89,7 @@ class Ledger:
             self.variables = vars(sys.modules["__main__"])
         with self._lock:
             self.numbers.add(x for x in values if _is_number(x))
+            self.integers.update(int(x) for x in values if is_whole(x))
             for x, memory in _with_memory(values):
                 self._accept(memory, contents.digest_of(memory))
                 if math.prod(x.shape) == 1 and is_inexact(x) and not hasattr(x, "is_cuda"):
@@ -107,11 +112,14 @@ class Ledger:
         for x in (*arguments, *reached):
             values = contents.values_of(x)
             if type(values) is np.ndarray and is_inexact(values) and values.nbytes < room:
-                copies = [np.sort(values, None)] if values is not x else [values] * copied
+                if values is not x:
+                    self._sorted.add(contents.digest_of_elements(np.sort(values, None)))
+                copies = [values] * copied
                 if copied and values.dtype == np.float64:
                     with np.errstate(all="ignore"):
                         copies.append(values.astype(np.float32))
                 self._known.update(map(contents.digest_of_elements, copies))
+        self._given = set(self._known)
 
     def allocated(self, x: Any) -> None:
         for _, memory in _with_memory([x]):
@@ -141,8 +149,12 @@ class Ledger:
         values, place = list(values), (f"an input of {name}", site)
         with self._lock:
             targets = {id(memory.owner) for _, memory in _with_memory(written)}
-            for x in filter(_is_number, values):
-                self._read_numbers([x], place)
+            if len(numbers := list(filter(_is_number, values))) > FEWEST_IN_DATA:
+                values.append(np.array(numbers))
+            else:
+                self._read_numbers(numbers, place)
+            if (self.leak or self.is_numpys) and not self.of_script:
+                self._read_indices(values, name, site)
             for x, memory in _with_memory(filter(is_inexact, values)):
                 self._read(x, memory, place, id(memory.owner) in targets, is_new)
 
@@ -182,6 +194,10 @@ class Ledger:
                 return digest not in self._known and digest != record.blank
             return bool(self.leak) and digest not in self._known
         return False
+
+    def is_news(self, x: Any) -> bool:
+        """Whether it is other than what the function was given."""
+        return any(contents.digest_of(memory) not in self._given for _, memory in _with_memory([x]))
 
     def close(self) -> None:
         while self._put_off:
@@ -223,6 +239,20 @@ class Ledger:
                 self._take_in(x, digest, place)
         self._accept(memory, digest)
 
+    def _read_indices(self, values: list[Any], name: str, site: Site) -> None:
+        """Floats that have left may come back as integers, or as a mask."""
+        for x, memory in _with_memory(x for x in values if not is_inexact(x)):
+            if id(memory.owner) not in self._records:
+                digest, place = contents.digest_of(memory), (f"the indices of {name}", site)
+                if digest in self._known or _are_plain(x):
+                    pass
+                elif self.leak:
+                    self._report(place, _CAME_BACK.format(self.leak))
+                else:
+                    self.slight.add(place)
+                    self._doubt(place, digest)
+                self._accept(memory, digest)
+
     def _catch_up(self) -> None:
         memory, place = self._put_off.pop(next(iter(self._put_off)))
         if (digest := contents.digest_of(memory)) not in self._known:
@@ -246,6 +276,10 @@ class Ledger:
                 return
         if elements.size == 1:
             self._read_numbers(elements.ravel(), place)
+        elif self.is_numpys and not elements.any():
+            self._report(
+                place, "It is all zeros, as a broken kernel gives, and nothing seen made it."
+            )
         elif self._is_copy(x, elements) or (elements.size <= FEW and are_literals(elements)):
             pass
         elif self.leak:
@@ -256,8 +290,8 @@ class Ledger:
     def _is_copy(self, x: Any, elements: Any) -> bool:
         if contents.digest_of_elements(elements) in self._known:
             return True
-        if is_sparse(x):  # another format has another order
-            return contents.digest_of_elements(np.sort(elements, None)) in self._known
+        if self._sorted and contents.digest_of_elements(np.sort(elements, None)) in self._sorted:
+            return True
         few = elements.size <= FEW and is_inexact(x)
         return few and all(map(self.numbers.explain, elements.ravel()))
 
@@ -275,8 +309,18 @@ class Ledger:
         self._unseen(f"the code that made {place[0]}", place[1], reason)
 
 
+def _are_plain(indices: Any) -> bool:
+    """Evenly spaced, as `arange` gives them, or written out in the program."""
+    values = contents.on_host(indices).ravel().astype(np.int64)
+    return len(set(np.diff(values).tolist())) < 2 or (values.max() > 1 and are_literals(values))
+
+
 def _is_number(x: Any) -> bool:
     return isinstance(x, float | complex) or (isinstance(x, np.generic) and is_inexact(x))
+
+
+def is_whole(x: Any) -> bool:
+    return isinstance(x, int | np.integer | np.bool_)
 
 
 def _with_memory(values: Iterable[Any]) -> list[tuple[Any, Memory]]:

@@ -15,13 +15,14 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.nests import is_inexact, leaves_of
+from samebits._checker.nests import is_dense, is_inexact, leaves_of
 from samebits._checker.watching import current, numpy_watch
+from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.sites import calling_site, is_users_file, packages_called
 from samebits._frameworks.classes import reclassed
 
-CONSTANTS = ("zeros", "ones", "full", "eye", "identity", "empty")
+CONSTANTS = ("zeros", "ones", "full", "eye", "identity", "empty", "zeros_like")
 _CONVERSIONS = ("asarray", "asanyarray", "array", "ascontiguousarray")
 # Any library that computes with NumPy soon asks for one of the above, or of these.
 _TELLTALES = ("asarray_chkfinite", "atleast_1d", "atleast_2d", "dtype", "finfo", "iscomplexobj")
@@ -38,17 +39,29 @@ def _asked(name: str, module: types.ModuleType) -> Any:
     observer = current.observer()
     if not (observer and observer.ledger):
         return original
-    if is_users_file(frame.f_code.co_filename) and name not in _TELLTALES:
-        if dis.opname[frame.f_code.co_code[frame.f_lasti]] not in ("LOAD_ATTR", "LOAD_METHOD"):
-            return original  # compiled code asks, and has no frame of its own
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    # CuPy is seen through a function's arguments, which a script lacks.
+    if package in _COMPUTING or (package in ("cupy", "cupyx") and observer.ledger.of_script):
+        modules = packages_called()
+        formats = modules and all(
+            m.startswith("scipy.sparse._") for m in modules - {"scipy", "scipy.sparse"}
+        )
+        if not (modules & _FETCHING or formats):
+            _computed_unseen(observer, min(modules & _COMPUTING, default=package))
+    elif name not in _TELLTALES and _is_users_own_use(frame):
         own = _constant if name in CONSTANTS else _conversion
         return functools.wraps(original)(functools.partial(own, original))
-    if str(frame.f_globals.get("__name__")).partition(".")[0] in _COMPUTING:
-        modules = packages_called()
-        formats = all(m.startswith("scipy.sparse._") for m in modules - {"scipy", "scipy.sparse"})
-        if not (modules & _FETCHING or formats):
-            _computed_unseen(observer, min(modules & _COMPUTING))
     return original
+
+
+def _is_users_own_use(frame: types.FrameType) -> bool:
+    """Compiled code has no frame of its own, and a module being imported may keep what it gets."""
+    code = frame.f_code
+    return (
+        is_users_file(code.co_filename)
+        and dis.opname[code.co_code[frame.f_lasti]] in ("LOAD_ATTR", "LOAD_METHOD")
+        and (code.co_name != "<module>" or frame.f_globals.get("__name__") == "__main__")
+    )
 
 
 def _computed_unseen(observer: Observer, package: str) -> None:
@@ -68,10 +81,16 @@ def _constant(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def _conversion(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     result, observer = original(*args, **kwargs), current.observer()
-    if not (observer and observer.ledger and args and is_inexact(result)):
+    if not (observer and observer.ledger and args):
         return result
-    given = [x for _, x in leaves_of(args[0]) if hasattr(x, "__dlpack__")]
-    if any(type(x) is not np.ndarray and is_inexact(x) for x in given):
+    if isinstance(args[0], list | tuple) and result.size > FEW:  # too many to go through
+        return result
+    given = [x for _, x in leaves_of(args[0]) if is_dense(x) and not isinstance(x, np.generic)]
+    if not given and isinstance(args[0], list | tuple | float | np.generic):
+        return numpy_watch.constant("array", result, args[0])
+    if any(
+        numpy_watch.is_marked(x) or (type(x) is not np.ndarray and is_inexact(x)) for x in given
+    ):
         return numpy_watch.converted(given, result)
     return result
 

@@ -27,6 +27,7 @@ from samebits._derivatives import attach
 from samebits.sparse._formats import is_sparse
 
 _QUESTIONS = ("shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj")
+_QUESTIONS += ("can_cast", "may_share_memory", "shares_memory")
 MARKED: dict[type, type] = {}  # each library's array and scalar types, and our subclass of each
 
 
@@ -55,7 +56,8 @@ def constant(name: str, result: Any, arguments: Any) -> Any:
         if name == "empty":
             observer.ledger.allocated(result)
         else:
-            observer.ledger.read(_leaves(arguments), name, calling_site())
+            read = [] if name == "zeros_like" else _leaves(arguments)
+            observer.ledger.read(read, f"numpy.{name}", calling_site())
             observer.ledger.made([result])
     return marked(result) if observer.marks else result
 
@@ -70,8 +72,8 @@ def converted(sources: list[Any], result: Any) -> Any:
         ledger.read(sources, "the conversion to NumPy", site)
         if not ledger.shares_memory(result, sources):
             ledger.made([unmarked(result)])
-        if not all(map(is_marked, sources)):
-            ledger.left(f"an array went to NumPy at {site.file}:{site.line}")
+        if not (ledger.of_script and all(map(is_marked, sources))):
+            ledger.left(f"the conversion to a plain NumPy array at {site.file}:{site.line}")
         if ledger.of_script:
             ledger.hand_out(result, site)
     # A script has no result that could show what became of it.
@@ -171,13 +173,15 @@ def _follow(
     if name == "empty_like":
         ledger.allocated(result)
         return
-    # A view reads nothing, and neither does a question about a shape or a type.
+    if name in _QUESTIONS:
+        return
+    # A view reads nothing.
     new = [
         x
         for x in _leaves(result)
-        if (is_dense(x) or type(x) is float) and not ledger.shares_memory(x, operands)
+        if type(x) in (float, int, bool) or (is_dense(x) and not ledger.shares_memory(x, operands))
     ]
-    if not ledger.shares_memory(result, operands) and name not in _QUESTIONS:
+    if not ledger.shares_memory(result, operands):
         ledger.used(operands)
     if new and not written and site is not OURS:
         ledger.read(operands[name.endswith("_like") :], f"{package}.{name}", site)

@@ -56,7 +56,7 @@ class Observer:
         that `follows` a function or a script also keeps a ledger of where its values came from.
         """
         self.judges = judges
-        self.ledger = follows and Ledger(self.unchecked, of_script=follows == "script")
+        self.ledger = Ledger(self.unchecked, of_script=follows == "script") if follows else None
         self.marks = False  # the NumPy and CuPy arrays that the program makes from nothing
         self.shift = 0.0  # by which the numbers that leave PyTorch are made smaller
         self.allow, self._devices, self._batches, self._varies = allow, devices, batches, varies
