@@ -293,13 +293,13 @@ def nested(x, depth):
 
 def test_nesting_has_a_limit():
     x = normal(6)
-    assert sb.check(lambda nest: nested(x / 3, 100), nested(x, 99)).ok
-    for depth in (101, 5000):
+    assert sb.check(lambda nest: nested(x / 3, 199), nested(x, 198)).ok
+    for depth in (201, 5000):
         for call, name in (
             (lambda: sb.check(len, nested(x, depth)), "args"),  # noqa: B023
             (lambda: sb.check(nested, x, depth), "the result"),  # noqa: B023
         ):
-            with pytest.raises(ValueError, match=f"100 deep, but {name}|{name}.* 100"):
+            with pytest.raises(ValueError, match=f"200 deep, but {name}"):
                 call()
 
 

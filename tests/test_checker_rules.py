@@ -118,3 +118,17 @@ def test_a_callback_from_jax_that_gives_integers():
         jax.numpy.ones(3),
     )
     assert report.verdict == "unchecked"
+
+
+def test_a_backward_pass_is_judged_once_the_mode_has_been_on():
+    with sb.reproducible():
+        pass
+    report = sb.check(gradient(torch.tanh), torch.tensor(normal(4, 6)))
+    assert "aten.tanh_backward in the backward pass" in {f.operation for f in report.findings}
+
+
+def test_what_the_mode_lets_through_is_still_judged():
+    fault = faults.Fault("hypot", spoiled, None, ())
+    program = sb.reproducible(allow=["hypot"])(lambda x: x.hypot(x))
+    with faults.Injected(fault):
+        assert sb.check(program, torch.tensor(normal(4, 6)), devices=[]).verdict == "wrong"

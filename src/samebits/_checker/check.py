@@ -12,7 +12,6 @@ from samebits._checker.judge import judge, name_of
 from samebits._checker.judging import bench
 from samebits._checker.judging.measure import PLAIN_ERROR
 from samebits._checker.judging.twin import RerunError, Twins
-from samebits._checker.nests import refuse_endless
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.reproducer import SavedResult
@@ -22,6 +21,7 @@ from samebits._checker.sweep import Sweep, batch_axes, edges
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.sites import Site, calling_site
 from samebits._errors import DeviceError
+from samebits._ops.leaves import refuse_cycles
 
 
 def check(
@@ -62,8 +62,8 @@ def check(
             "check() needs batch_sizes to be positive, and batch_axis to say which axis they are "
             "of."
         )
-    refuse_endless(args, "args")
-    refuse_endless(kwargs, "kwargs")
+    refuse_cycles(args, "check", "args")
+    refuse_cycles(kwargs, "check", "kwargs")
     batch = None if batch_axis is None else batch_axes(batch_axis, args)
 
     observer = Observer(

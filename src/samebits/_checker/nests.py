@@ -1,7 +1,6 @@
 """The arrays inside a function's arguments and results."""
 
 import collections
-import contextlib
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
@@ -10,10 +9,9 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._dtypes import BY_NAME
-from samebits._ops.leaves import children_of, refuse_cycles
+from samebits._ops.leaves import children_of
 from samebits.sparse._formats import is_sparse
 
-DEEPEST = 100
 MUTABLE = (list, dict, collections.OrderedDict, collections.defaultdict, collections.deque)
 
 
@@ -37,21 +35,6 @@ def is_inexact(x: Any) -> bool:
     """Any array, dense or sparse, of real or complex floats."""
     return (_arrays.is_array(x) or is_sparse(x)) and type_name(x).startswith(
         ("float", "bfloat", "complex", "longd")
-    )
-
-
-def refuse_endless(root: Any, name: str) -> None:
-    """The walks below recurse, so they take no cycles, and only so many levels."""
-    level = [root]
-    for _ in range(DEEPEST + 1):
-        inner = (child for node in level for child in (children_of(node) or {}).values())
-        if not (level := list({id(child): child for child in inner}.values())):
-            return
-    with contextlib.suppress(RecursionError):
-        refuse_cycles(root, "check", name)
-    raise ValueError(
-        f"check() reads containers nested at most {DEEPEST} deep, but {name} is deeper. Pass or "
-        "return its arrays in a flat list."
     )
 
 

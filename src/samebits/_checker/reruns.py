@@ -18,7 +18,6 @@ from samebits._checker.nests import (
     is_inexact,
     leaves_of,
     mapped_arrays,
-    refuse_endless,
 )
 from samebits._checker.origins import account_for
 from samebits._checker.random_state import RandomState
@@ -27,6 +26,7 @@ from samebits._checker.results import Unreadable, held_by
 from samebits._checker.watching import current, watching
 from samebits._checker.watching.numpy_watch import is_marked, unmarked
 from samebits._checker.watching.observer import Observer
+from samebits._ops.leaves import refuse_cycles
 
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _MOST_DRAWS = 1000
@@ -124,7 +124,7 @@ class Reruns:
             args, kwargs = watch.arguments(self.arguments, self._belongings)
             with _journal(self.arguments, saves=False) as self._first:
                 returned = self._function(*args, **kwargs)
-        refuse_endless(returned, "the result")
+        refuse_cycles(returned, "check", "the result")
         held = dict(held_by(returned))
         results = self._results_in(returned)
         self.unread = [key for key, x in (*leaves_of(returned), *held.items()) if _is_unread(x)]
@@ -213,7 +213,7 @@ class Reruns:
                     returned = function(*args, **kwargs)
                 except Exception as error:
                     raise RerunError(f"{type(error).__name__}: {error}"[:200].strip()) from error
-            refuse_endless(returned, "the result")
+            refuse_cycles(returned, "check", "the result")
             self.keeps_state |= journal.wrote
             with current.observing(None):
                 return {key: _copied(x) for key, x in self._results_in(returned).items()}

@@ -39,7 +39,7 @@ from samebits._checker.watching.sites import (
     Site,
     calling_site,
     is_library_file,
-    is_tool_file,
+    is_primitives_file,
     packages_called,
     site_among,
 )
@@ -80,7 +80,7 @@ def _traced_site(otherwise: Site) -> Site:
     """The line that made the current equation. In a backward pass, that is the forward line."""
     lines = traced_lines()
     ours = [is_library_file(file) for file, _ in lines]
-    if ours and ours[0] and not is_tool_file(lines[0][0]):
+    if lines and is_primitives_file(lines[0][0]):
         return OURS
     site = site_among(line for line, is_ours in zip(lines, ours, strict=True) if not is_ours)
     return site if site.file else otherwise

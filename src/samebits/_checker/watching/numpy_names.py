@@ -81,7 +81,7 @@ def _constant(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 def _conversion(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     result, observer = original(*args, **kwargs), current.observer()
-    if not (observer and observer.ledger and args):
+    if not (observer and observer.ledger and args) or result.dtype.hasobject:
         return result
     if isinstance(args[0], list | tuple) and result.size > FEW:  # too many to go through
         return result

@@ -13,10 +13,8 @@ _FRAMEWORKS |= {"threading"}
 _OUR_FOLDER = __file__.rpartition("_checker")[0]
 _OUR_PROGRAMS = tuple(_OUR_FOLDER + name for name in ("_demo", "_qmc"))  # users like any other
 _OUR_TOOLS = tuple(_OUR_FOLDER + name for name in ("_checker", "_cli", "testing", "__main__"))
-_OUR_TOOLS += tuple(
-    os.path.join(_OUR_FOLDER, "_frameworks", *names)
-    for names in (("torch", "watching"), ("torch", "operators"), ("jax", "watching"))
-)
+# Their patches and wrappers stand between a program and the operators that it calls.
+_PASSING_ON = (*_OUR_TOOLS, *(_OUR_FOLDER + name for name in ("_frameworks", "_modes")))
 CALLER = os.path.join(_OUR_FOLDER, "_checker", "reruns.py")  # of the function that is checked
 _STANDARD = sysconfig.get_path("stdlib"), "<frozen"
 _INSTALLED = tuple(f"{os.sep}{name}-packages{os.sep}" for name in ("site", "dist"))
@@ -55,6 +53,10 @@ def packages_called() -> set[str]:
     return found
 
 
+def is_primitives_file(file: str) -> bool:
+    return is_library_file(file) and not file.startswith(_PASSING_ON)
+
+
 def is_tool_file(file: str) -> bool:
     return file.startswith(_OUR_TOOLS)
 
@@ -81,12 +83,12 @@ def site_among(lines: Iterable[tuple[str, int]]) -> Site:
 
 
 def calling_site(frame: FrameType | None = None) -> Site:
-    """OURS for what samebits itself calls."""
+    """OURS for what samebits' own operations call."""
     frame = frame or sys._getframe(1)
     lines: list[tuple[str, int]] = []
     while frame:
         if is_library_file(file := frame.f_code.co_filename):
-            if not lines and not is_tool_file(file):
+            if not lines and is_primitives_file(file):
                 return OURS
         elif str(frame.f_globals.get("__name__")).partition(".")[0] not in _FRAMEWORKS:
             lines.append((file, frame.f_lineno))

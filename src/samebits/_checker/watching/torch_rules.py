@@ -67,10 +67,9 @@ def _same_name(ours: str, *operands: Any, rounding_mode: str | None = None) -> A
     return None if rounding_mode else elementwise_rules.RULES[ours](*_operands(*operands))
 
 
+_THEIR_NAMES = {"multiply": "mul", "divide": "div", "radians": "deg2rad", "degrees": "rad2deg"}
 for _name in elementwise_rules.RULES:
-    rule({"multiply": "mul", "divide": "div"}.get(_name, _name))(
-        functools.partial(_same_name, _name)
-    )
+    rule(_THEIR_NAMES.get(_name, _name))(functools.partial(_same_name, _name))
 
 
 def _sum_of_two(name: str, x: Any, y: Any, alpha: Any = 1) -> Any:

@@ -123,9 +123,10 @@ class Watch(WatchingMode):
                 self._ledger.trust(x for _, x in leaves_of(result))
             return result
         name = full_name(operator).replace("::", ".") + when
-        if not self._ledger:
-            return self._run(operator, name, site, args, kwargs)
-        return self._run_followed(self._ledger, operator, name, site, args, kwargs)
+        with current.observing(None):  # under `reproducible`, the operator calls samebits
+            if not self._ledger:
+                return self._run(operator, name, site, args, kwargs)
+            return self._run_followed(self._ledger, operator, name, site, args, kwargs)
 
     def _run_followed(
         self, ledger: Ledger, operator: Any, name: str, site: Site, args: Any, kwargs: Any
