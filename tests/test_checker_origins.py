@@ -94,6 +94,8 @@ UNSEEN = {
     "a kernel's number as an integer": lambda x: int(kernel(x * 2).sum() * 1000),
     "a kernel's result as text": lambda x: str(kernel(x * 2)),
     "NumPy on the plain array": lambda x: x[np.cbrt(np.asarray(x)) > 0.1] * 2,
+    "a rank": lambda x: np.linalg.matrix_rank(np.diag(x * 2)),
+    "Python's objects": lambda x: ((x * 2).astype(object) ** 3).astype(float),
     "a loop in Python": lambda x: np.array([math.erf(v) for v in x * 2]) + x,
 }
 
@@ -257,6 +259,22 @@ def test_compiled_code_that_writes_to_a_tensor():
             kept.fill_(1)
             assert_unchecked(through(make, finish))
     assert_unchecked(through(torch.sin, lambda y: y))
+
+
+def test_a_tensor_that_no_operator_made():
+    torch = pytest.importorskip("torch")
+
+    def hidden(tokens):
+        y = table[tokens] * 2
+        with torch._C._DisableTorchDispatch():
+            y = y.lgamma()
+        return y + 1
+
+    table = torch.rand(5, 3)
+    assert_unchecked(sb.check(hidden, torch.arange(4)))
+    assert sb.check(
+        lambda x: x * torch.frombuffer(array.array("f", [0.3] * 3), dtype=x.dtype), table
+    ).ok
 
 
 def test_a_trip_that_a_compiled_jax_function_closes_over():

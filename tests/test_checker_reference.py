@@ -126,3 +126,9 @@ def test_integers_that_ties_unsettle():
 def test_a_function_that_returns_nothing_to_compare():
     report = sb.check(lambda x: (x * 2, None)[1], normal(5), reference=lambda x: None)
     assert (report.verdict, "nothing to compare" in report.summary) == ("unchecked", True)
+
+
+def test_the_last_of_a_tie():
+    x = np.float32([[1, 3, 3, 0]] * 40)
+    last = lambda x: 3 - np.asarray(x)[:, ::-1].argmax(1)  # noqa: E731
+    assert verdict(last, x, reference=lambda x: x.argmax(1)) == "unchecked"

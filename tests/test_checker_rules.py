@@ -132,3 +132,23 @@ def test_what_the_mode_lets_through_is_still_judged():
     program = sb.reproducible(allow=["hypot"])(lambda x: x.hypot(x))
     with faults.Injected(fault):
         assert sb.check(program, torch.tensor(normal(4, 6)), devices=[]).verdict == "wrong"
+
+
+@pytest.mark.parametrize("name", ["max", "abs", "select_n"])
+def test_a_bad_selection_in_jax(name, monkeypatch):
+    jax = pytest.importorskip("jax")
+    from samebits._checker.watching import jax_stepping
+
+    def spoiling(primitive, params, *args):
+        results = real(primitive, params, *args)
+        with jax_stepping.plainly():
+            return [x.at[0].set(9) for x in results] if primitive.name == name else results
+
+    def program(x):
+        return jax.numpy.where(x > 0, abs(x), jax.nn.relu(x - 1))
+
+    real, x = jax_stepping.run_plainly, jax.numpy.array(normal(9))
+    assert sb.check(program, x, devices=[]).ok
+    monkeypatch.setattr(jax_stepping, "run_plainly", spoiling)
+    report = sb.check(program, x, devices=[], repeats=0)
+    assert f"jax.{name}" in {f.operation for f in report.findings if f.verdict == "wrong"}

@@ -2,6 +2,7 @@
 
 import collections
 import copy
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
@@ -24,7 +25,12 @@ def is_dense(x: Any) -> bool:
 
 
 def type_name(x: Any) -> str:
-    return str(getattr(x.dtype, "name", x.dtype)).removeprefix("torch.")
+    return _name_of(x.dtype)
+
+
+@functools.lru_cache(maxsize=256)
+def _name_of(dtype: Any) -> str:
+    return str(getattr(dtype, "name", dtype)).removeprefix("torch.")
 
 
 def is_float_array(x: Any) -> bool:

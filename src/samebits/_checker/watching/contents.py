@@ -10,6 +10,7 @@ from samebits.sparse._formats import is_sparse
 
 # Long contents are folded into this many sums of words. A prime, so that no usual stride fits it.
 COLUMNS = 4093
+ROWS = 1 << 13  # at a time, since PyTorch widens them all before it adds
 
 
 class Memory(NamedTuple):
@@ -96,8 +97,12 @@ def _bytes_of(flat: Any) -> Any:
 def _folded(data: Any) -> int:
     """One pass over the bytes, on their own device."""
     xp, whole = bench.xp_of(data), len(data) // (4 * COLUMNS) * (4 * COLUMNS)
-    parts = [data[whole:]]
+    kept = data[whole:]
     if whole:
         # Wide sums, so that changes to sign bits and exponents do not cancel by wrapping.
-        parts.append(data[:whole].view(xp.int32).reshape(-1, COLUMNS).sum(0, dtype=xp.int64))
-    return hash((len(data), *(bench.host(part).tobytes() for part in parts)))
+        rows = data[:whole].view(xp.int32).reshape(-1, COLUMNS)
+        sums: Any = sum(
+            rows[k : k + ROWS].sum(0, dtype=xp.int64) for k in range(0, len(rows), ROWS)
+        )
+        kept = xp.concatenate([kept, sums.view(xp.uint8)])
+    return hash((len(data), (kept if xp is np else kept.cpu().numpy()).tobytes()))

@@ -1,5 +1,6 @@
 """Notices work that a program gives to other threads and processes, where nothing is watched."""
 
+import _thread
 import concurrent.futures
 import contextlib
 import functools
@@ -42,10 +43,12 @@ _HANDOVERS = (
     (multiprocessing.process.BaseProcess, "start", _PROCESS),
     (multiprocessing.connection.Connection, "recv", _PROCESS),
     (multiprocessing.connection.Connection, "recv_bytes", _PROCESS),
+    (_thread, "start_new_thread", _THREAD),
     (os, "fork", _PROCESS),
 )
 # Libraries run programs to learn about the machine, so only the user's own calls count.
 _COMMANDS = ((subprocess.Popen, "__init__"), (os, "system"))
+_LAUNCHING = {"os", "subprocess", "samebits"}
 
 
 def noticed(observer: Observer, where: str, site: Site) -> None:
@@ -62,7 +65,9 @@ def _noting(where: str, only_users: bool, original: Callable[..., Any]) -> Calla
     def noted(*args: Any, **kwargs: Any) -> Any:
         if (observer := current.observer()) and observer.ledger:
             modules = packages_called()
-            if not _HOUSEKEEPERS & modules and not (only_users and modules - {"subprocess", "os"}):
+            if _HOUSEKEEPERS & modules:
+                observer.ledger.has_loaders |= "transformers" in modules
+            elif not (only_users and {name.partition(".")[0] for name in modules} - _LAUNCHING):
                 noticed(observer, where, calling_site())
         return original(*args, **kwargs)
 

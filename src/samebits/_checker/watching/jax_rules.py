@@ -25,6 +25,16 @@ _SELECTING_NAMES = """
 """
 SELECTING = portable.MOVES | portable.PLUMBING | frozenset(_SELECTING_NAMES.split())
 
+# What these must give, by NumPy.
+SELECTIONS: dict[str, Callable[..., Any]] = {
+    "abs": lambda x, **_: abs(x),
+    "neg": lambda x, **_: -x,
+    "max": lambda x, y, **_: np.maximum(x, y),
+    "min": lambda x, y, **_: np.minimum(x, y),
+    "clamp": lambda low, x, high, **_: np.minimum(np.maximum(x, low), high),
+    "select_n": lambda which, *cases, **_: np.choose(which.astype(np.intp), cases, mode="clip"),
+}
+
 _OUR_NAMES = {
     "add_any": "add",
     "sub": "subtract",

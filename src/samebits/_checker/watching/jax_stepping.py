@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from samebits._checker.watching.jax_rules import SELECTING
+from samebits._checker.watching.jax_rules import SELECTING, SELECTIONS
 from samebits._frameworks.jax.watching import (
     EvalTrace,
     evaluated,
@@ -39,7 +39,7 @@ def arithmetic_steps(jaxpr: Any) -> int:
             inner = [opened(equation.params["jaxprs"].solve)[0]]
         if inner and (name in CONTROL or name.startswith("custom_")):
             total += sum(map(arithmetic_steps, inner)) * (1 + (name in ("while", "scan")))
-        elif name not in SELECTING:
+        elif name not in SELECTING or name in SELECTIONS:
             total += any(
                 jnp.issubdtype(getattr(v.aval, "dtype", bool), jnp.inexact)
                 for v in equation.outvars

@@ -21,7 +21,7 @@ from samebits._checker.nests import is_float_array, is_inexact, leaves_of
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching import current, own_watch
 from samebits._checker.watching.jax_library import JAX, cures_for, source_of
-from samebits._checker.watching.jax_rules import RULES, SELECTING, rows_of
+from samebits._checker.watching.jax_rules import RULES, SELECTING, SELECTIONS, rows_of
 from samebits._checker.watching.jax_stepping import (
     CONTROL,
     MOST_INNER_STEPS,
@@ -102,7 +102,25 @@ class _Judging(Stepping):
 
     def step(self, primitive: Any, args: Any, params: Any) -> list[Any]:
         with self._at_its_line():
-            return super().step(primitive, args, params)
+            results = super().step(primitive, args, params)
+            if (
+                primitive.name in SELECTIONS
+                and is_float_array(results[0])
+                and self._site is not OURS
+            ):
+                self._compare(primitive.name, args, params, results[0])
+            return results
+
+    def _compare(self, name: str, args: Any, params: Any, result: Any) -> None:
+        with plainly(), np.errstate(all="ignore"):
+            found = bench.wide(bench.host(result))
+            operands = [np.asarray(x, dtype_of(x)).astype(np.float64) for x in args]
+            right = np.broadcast_to(SELECTIONS[name](*operands, **params), found.shape)
+            # XLA may flush subnormals here, as the operations that made them will have shown.
+            tiny = abs(right - found) < 2 * bench.smallest_normal(bench.type_of(result))
+            right = np.where(tiny, found, right)
+            if not bench.same(found, right):
+                self._observer.missed(f"jax.{name}", self._site, found, right)
 
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
         with self._at_its_line():
@@ -203,7 +221,7 @@ class Watch(Stepping):
             pass
         elif name in CONTROL:
             return self._compiled(primitive, args, params, site)
-        elif name not in SELECTING:
+        elif name not in SELECTING or name in SELECTIONS:
             return _Judging(self._observer, site).step(primitive, args, params)
         return run_plainly(primitive, params, *args)
 

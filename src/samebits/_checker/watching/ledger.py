@@ -5,12 +5,13 @@ code or another thread has written to is not.
 """
 
 import collections
+import contextlib
 import dataclasses
 import math
 import sys
 import threading
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,8 @@ MOST_DOUBTS = 4096  # of one place
 MOST_PUT_OFF = 16  # large arrays of which only small parts were read
 MOST_READ_AHEAD = 1 << 30  # bytes of what a function is given; the rest is read at its first use
 _CHEAP = 1 << 18  # bytes
+
+_FAILURES = (MemoryError, RuntimeError, TypeError, ValueError)
 
 Place = tuple[str, Site]
 
@@ -64,6 +67,7 @@ class Ledger:
         self.leak: str | None = None  # how arrays are known to have left
         self.is_numpys = False  # it computes on marked arrays, and we see it make its constants
         self.has_helpers = False  # threads of the program's that were running already
+        self.has_loaders = False  # a library reads weights on threads of its own
         self.inputs = 0  # arrays that were taken as given
         self.handed_out: dict[int, Site] = {}  # a script's arrays, until something seen uses them
         self.variables: dict[str, Any] = {}  # of the script, whose module goes when it ends
@@ -87,7 +91,7 @@ class Ledger:
         values = list(values)
         if self.of_script and not self.variables:
             self.variables = vars(sys.modules["__main__"])
-        with self._lock:
+        with self._lock, contextlib.suppress(*_FAILURES):  # then it is simply not known
             self.numbers.add(x for x in values if _is_number(x))
             self.integers.update(int(x) for x in values if is_whole(x))
             for x, memory in _with_memory(values):
@@ -147,7 +151,7 @@ class Ledger:
     ) -> None:
         """Before an operation. Unless `is_new`, its library would have shown us any new array."""
         values, place = list(values), (f"an input of {name}", site)
-        with self._lock:
+        with self._lock, self._guarded(place):
             targets = {id(memory.owner) for _, memory in _with_memory(written)}
             if len(numbers := list(filter(_is_number, values))) > FEWEST_IN_DATA:
                 values.append(np.array(numbers))
@@ -203,6 +207,14 @@ class Ledger:
         while self._put_off:
             self._catch_up()
 
+    @contextlib.contextmanager
+    def _guarded(self, place: Place) -> Iterator[None]:
+        """The program must go on, whatever became of us."""
+        try:
+            yield
+        except _FAILURES as error:
+            self._report(place, f"Reading it failed: {type(error).__name__}: {str(error)[:200]}")
+
     def _record(self, memory: Memory) -> _Record:
         key, records = id(memory.owner), self._records
         if key not in records:
@@ -233,11 +245,16 @@ class Ledger:
         elif digest not in self._known and not (record and record.is_trusted):
             if record or hasattr(type(x), "plain_type"):
                 self._report(place, _WRITTEN)
-            elif self.has_helpers and not is_new:
-                self._report(place, "No operation in this thread made it.")
+            elif not is_new and (self.has_helpers or self._is_made_unseen(x, memory)):
+                self._report(place, "No operation that was seen in this thread made it.")
             else:
                 self._take_in(x, digest, place)
         self._accept(memory, digest)
+
+    def _is_made_unseen(self, x: Any, memory: Memory) -> bool:
+        """PyTorch allocated it, and it is no file's, since a script or a loader may read those."""
+        loads = self.of_script or self.has_loaders
+        return not loads and math.prod(x.shape) > 1 and memory.owner.resizable()
 
     def _read_indices(self, values: list[Any], name: str, site: Site) -> None:
         """Floats that have left may come back as integers, or as a mask."""

@@ -133,9 +133,13 @@ def shown(
         if ledger:
             _follow(ledger, package, name, site, operands, written, result)
         found = args[0] if name.endswith(".at") else result
-        if site is not OURS and any(map(is_inexact, _leaves(found))):
+        # Floats may be at work where none comes out: in a rank, or as Python's objects.
+        hides = name.startswith("linalg.") or (type(found) is np.ndarray and found.dtype.hasobject)
+        if site is not OURS and (hides or any(map(is_inexact, _leaves(found)))):
             if not judged or (
-                name == "astype" and (found.dtype == args[0].dtype or not is_inexact(args[0]))
+                name == "astype"
+                and not hides
+                and (found.dtype == args[0].dtype or not is_inexact(args[0]))
             ):
                 observer.passed_over += 1
             else:

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.autograd import forward_ad
+from torch.jit._script import RecursiveScriptModule
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 from samebits._frameworks.torch.state import unwatched
@@ -83,9 +84,12 @@ def bytes_in(storage: Any) -> torch.Tensor:
 
 
 def live_tensors() -> Iterator[torch.Tensor]:
-    """All that Python holds, and their gradients."""
-    kinds, objects = {torch.Tensor, torch.nn.Parameter}, gc.get_objects()
+    """All that Python or TorchScript holds, and their gradients."""
+    kinds, objects = {torch.Tensor, torch.nn.Parameter, RecursiveScriptModule}, gc.get_objects()
     for x in itertools.compress(objects, map(kinds.__contains__, map(type, objects))):
+        if isinstance(x, RecursiveScriptModule):
+            yield from (*x.parameters(recurse=False), *x.buffers(recurse=False))
+            continue
         yield x
         if x.is_leaf and x.grad is not None:
             yield x.grad
