@@ -139,3 +139,11 @@ def test_compiled_code_stays_compiled_and_is_reported():
     assert "torch.compile" in report.summary
     assert_bits(kept[0], to_numpy(compiled(x)))
     assert sb.check(compiled, x, reference=plain).ok
+
+
+def test_gradients_of_samebits_own_layers_are_known(device):
+    import torch
+
+    x = torch.randn(4, 9, device=device, requires_grad=True)
+    report = sb.check(lambda x: torch.autograd.grad(sb.nn.gelu(x).sum(), x), x, devices=[])
+    assert report.ok, str(report)

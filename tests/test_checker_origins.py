@@ -179,6 +179,7 @@ ORDINARY = {
     "sorted in place": lambda x: ((y := x / 3).sort(), y)[1],
     "NumPy's own formulas": lambda x: (np.diff(x), np.average(x), np.median(x), np.trapezoid(x)),
     "conjugate gradients": conjugate_gradients,
+    "a solver's record": lambda x: sb.linalg.cg(np.eye(6, dtype="f4") * 3, x),
     "rows filled in turn": rows_filled,
 }
 

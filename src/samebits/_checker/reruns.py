@@ -22,7 +22,7 @@ from samebits._checker.nests import (
 from samebits._checker.origins import account_for
 from samebits._checker.random_state import RandomState
 from samebits._checker.reporting.finding import Finding
-from samebits._checker.results import Unreadable, held_by
+from samebits._checker.results import Unreadable, held_by, own_leaves
 from samebits._checker.watching import current, watching
 from samebits._checker.watching.numpy_watch import is_marked, unmarked
 from samebits._checker.watching.observer import Observer
@@ -129,7 +129,7 @@ class Reruns:
         results = self._results_in(returned)
         self.unread = [key for key, x in (*leaves_of(returned), *held.items()) if _is_unread(x)]
         self.uncovered = account_for(
-            observer, self._function, dict(leaves_of(returned)) | held, self._reach().others
+            observer, self._function, dict(own_leaves(returned)) | held, self._reach().others
         )
         self.keeps_state, self.draws = self._first.wrote, self._random.has_moved()
         self._changed = {key: kept for key, (x, kept) in before.items() if _has_changed(x, kept)}

@@ -14,6 +14,7 @@ import numpy as np
 from samebits import _arrays
 from samebits._checker.nests import leaves_of
 from samebits._checker.watching.sites import is_library_file
+from samebits._ops.leaves import children_of
 from samebits.sparse._formats import is_sparse
 
 MOST_OBJECTS = 100_000
@@ -29,6 +30,20 @@ class Unreadable:
 
     def __init__(self, reason: str) -> None:
         self.reason = reason
+
+
+def own_leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """As `leaves_of`, but without the numbers in samebits' own records, such as a solver's."""
+    if (children := children_of(node)) is None:
+        yield key, node
+    elif _is_ours(type(node)):
+        children = {name: x for name, x in children.items() if _arrays.is_array(x)}
+    for name, child in (children or {}).items():
+        yield from own_leaves(child, f"{key}[{name!r}]")
+
+
+def _is_ours(kind: type) -> bool:
+    return is_library_file(getattr(inspect.getmodule(kind), "__file__", None) or "")
 
 
 def held_by(result: Any) -> Iterator[tuple[str, Any]]:
@@ -81,8 +96,7 @@ def _parts_of(x: Any) -> list[tuple[str, Any]]:
     parts = {name: getattr(x, name, None) for name in slots} | dict(getattr(x, "__dict__", {}))
     if not parts and (hasattr(kind, "__array__") or _is_buffer(x)):
         return [("", np.asarray(x))]
-    is_ours = is_library_file(getattr(inspect.getmodule(kind), "__file__", None) or "")
-    return [] if is_ours else [(f".{name}", value) for name, value in parts.items()]
+    return [] if _is_ours(kind) else [(f".{name}", value) for name, value in parts.items()]
 
 
 def _is_lazy_array(x: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -13,22 +13,26 @@ if TYPE_CHECKING:
 
 
 class _State(threading.local):
-    observer: Observer | None = None
+    def __init__(self) -> None:
+        self.observers: list[Observer | None] = []
 
 
 _state = _State()
 checked_threads: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
+inherited: list[Callable[[], Observer | None]] = []  # ways to find that of autograd's threads
 
 
 def observer() -> Observer | None:
-    return _state.observer
+    if _state.observers:
+        return _state.observers[-1]
+    return next(filter(None, (find() for find in inherited)), None)
 
 
 @contextlib.contextmanager
 def observing(observer: Observer | None) -> Iterator[None]:
     """None is for the checker's own work."""
-    outer, _state.observer = _state.observer, observer
+    _state.observers.append(observer)
     try:
         yield
     finally:
-        _state.observer = outer
+        _state.observers.pop()

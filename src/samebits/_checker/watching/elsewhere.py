@@ -33,7 +33,6 @@ _HOUSEKEEPER_NAMES = """
     transformers.modeling_utils transformers.safetensors_conversion wandb
 """
 _HOUSEKEEPERS = frozenset(_HOUSEKEEPER_NAMES.split())
-_POOL_WORKERS = ("concurrent.futures.thread", "multiprocessing.pool")
 _THREAD, _PROCESS, _POOL = "another thread", "another process", "a pool's workers"
 _HANDOVERS = (
     (threading.Thread, "start", _THREAD),
@@ -74,22 +73,6 @@ def _noting(where: str, only_users: bool, original: Callable[..., Any]) -> Calla
     return noted
 
 
-def _helpers() -> list[threading.Thread]:
-    """Other threads that run the user's code, or wait for a pool's tasks."""
-    frames = sys._current_frames()
-    return [
-        thread
-        for thread in threading.enumerate()
-        if thread is not threading.current_thread()
-        and any(
-            is_users_file(frame.f_code.co_filename)
-            or frame.f_globals.get("__name__") in _POOL_WORKERS
-            for frame, _ in traceback.walk_stack(frames.get(thread.ident or 0))
-            if thread.ident in frames
-        )
-    ]
-
-
 def _processor_time(thread: threading.Thread) -> int | None:
     """By Linux's number for its clock: time.pthread_getcpuclockid can crash once it has ended."""
     try:
@@ -107,13 +90,14 @@ def _runs_users_code(thread: threading.Thread) -> bool:
 @contextlib.contextmanager
 def watch(observer: Observer) -> Iterator[None]:
     assert observer.ledger
-    helpers, site = _helpers(), calling_site()
+    others = (x for x in threading.enumerate() if x is not threading.current_thread())
+    helpers, site = list(filter(_runs_users_code, others)), calling_site()
     observer.ledger.has_helpers = bool(helpers)
     # The main thread, and others that are being checked, do not work for this one.
     busy = {
         thread: _processor_time(thread)
         for thread in helpers
-        if thread is not threading.main_thread() and _runs_users_code(thread)
+        if thread is not threading.main_thread()
     }
     with contextlib.ExitStack() as stack:
         for owner, name, where in _HANDOVERS:

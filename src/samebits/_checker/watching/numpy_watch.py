@@ -26,8 +26,8 @@ from samebits._checker.watching.sites import OURS, Site, calling_site
 from samebits._derivatives import attach
 from samebits.sparse._formats import is_sparse
 
-_QUESTIONS = ("shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj")
-_QUESTIONS += ("can_cast", "may_share_memory", "shares_memory")
+_QUESTIONS = {"shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj"}
+_QUESTIONS |= {"can_cast", "may_share_memory", "shares_memory"}
 MARKED: dict[type, type] = {}  # each library's array and scalar types, and our subclass of each
 
 

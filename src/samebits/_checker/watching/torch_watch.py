@@ -59,11 +59,11 @@ _EXITS = ("numpy", "tolist", "data_ptr", "__dlpack__")
 class Watch(WatchingMode):
     def __init__(self, observer: Observer) -> None:
         super().__init__()
-        self._observer, self._ledger = observer, observer.ledger
+        self.observer, self._ledger = observer, observer.ledger
         self._lines: dict[int, Site] = {}  # by the number of autograd's node
 
     def compiled(self, name: str, arguments: Any) -> None:
-        self._observer.unchecked(name, self._site()[0], _UNSEEN)
+        self.observer.unchecked(name, self._site()[0], _UNSEEN)
         if self._ledger:  # or each result would be reported as well
             self._ledger.trust(x for _, x in leaves_of(arguments))
 
@@ -75,7 +75,7 @@ class Watch(WatchingMode):
         if name == "numpy" and not tensor.is_floating_point() and not tensor.is_complex():
             self._ledger.made([result])
         elif name == "numpy":
-            with current.observing(self._observer):
+            with current.observing(self.observer):
                 return numpy_watch.converted([tensor], result)
         elif is_inexact(tensor) and not (callers if name == "data_ptr" else "torch" in callers):
             self._ledger.read([tensor], f"Tensor.{name}", site)
@@ -145,7 +145,7 @@ class Watch(WatchingMode):
         if kind == "_local_scalar_dense":
             # An optimiser reads its count of steps so.
             if isinstance(result, float | complex) and "torch.optim" not in packages_called():
-                result *= 1 - self._observer.shift
+                result *= 1 - self.observer.shift
                 ledger.may_leak = True
                 ledger.numbers.handed_out(result)
         elif "empty" in kind or kind == "resize":
@@ -165,7 +165,7 @@ class Watch(WatchingMode):
             "_foreach_copy",
             "_foreach_zero",
         )
-        if not self._observer.judges:
+        if not self.observer.judges:
             return operator(*args, **kwargs)
         if moves or form.name in DRAWING or not rounds(form.name, args, kwargs):
             is_known = form.name in torch_selections.LAWS and not form.outs
@@ -173,7 +173,7 @@ class Watch(WatchingMode):
             result = operator(*args, **kwargs)
             if given and (miss := torch_selections.miss_in(form.name, listed(result), *given)):
                 with unwatched():
-                    self._observer.missed(name, site, *miss)
+                    self.observer.missed(name, site, *miss)
             self._pass_over(form.name, args, result, site)
             return result
 
@@ -201,7 +201,7 @@ class Watch(WatchingMode):
                 )
             if forbidden > spare:
                 text = f"{forbidden:,} of its {result.numel():,} draws have weight zero."
-                self._observer.record(
+                self.observer.record(
                     Finding(
                         Verdict.WRONG,
                         "aten.multinomial",
@@ -212,7 +212,7 @@ class Watch(WatchingMode):
                     site,
                 )
         elif "empty" not in name and any(map(is_inexact, (*args, result))):
-            self._observer.passed_over += 1
+            self.observer.passed_over += 1
 
     def _show(
         self, operator: Any, name: str, site: Site, args: Any, kwargs: Any, results: list[Any]
@@ -223,7 +223,7 @@ class Watch(WatchingMode):
         if form.name.startswith("_foreach_"):
             rule = RULES.get(form.name.removeprefix("_foreach_"))
             for own, result in zip(arguments_of_each(form.name, args), results, strict=True):
-                self._observer.see(
+                self.observer.see(
                     Operation(name, site, TORCH, own, options, rule, cures=cures), [result]
                 )
         elif form.name == "native_dropout":
@@ -236,7 +236,7 @@ class Watch(WatchingMode):
                 {},
                 RULES["native_dropout_backward"],
             )
-            self._observer.see(operation, results)
+            self.observer.see(operation, results)
         else:
             whole = RULES.get(form.name)
             rule = whole and (lambda *a, **k: whole(*a, **{key: k[key] for key in options}))
@@ -258,7 +258,7 @@ class Watch(WatchingMode):
                 if all(args[k].layout is torch.strided and args[k].ndim > 1 for k in rows)
                 else ()
             )
-            self._observer.see(
+            self.observer.see(
                 Operation(name, site, TORCH, args, kwargs, rule, function, source, rows, cures),
                 results,
             )
@@ -267,6 +267,9 @@ class Watch(WatchingMode):
 def _active() -> list[Watch]:
     """In this thread, and not while one of them is at work."""
     return [mode for mode in dispatch_modes() if isinstance(mode, Watch)]
+
+
+current.inherited.append(lambda: next((mode.observer for mode in reversed(_active())), None))
 
 
 @contextlib.contextmanager
