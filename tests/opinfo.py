@@ -16,11 +16,15 @@ CUDA_ONLY = ("jiterator", "bmm.triton")
 VARIANTS = ("plain", "reordered", "special", "detached")
 
 
+def name_of(op):
+    return ".".join(filter(None, (op.name, op.variant_test_name)))
+
+
 @functools.cache
 def operators():
     from torch.testing._internal.common_methods_invocations import op_db
 
-    named = {".".join(filter(None, (op.name, op.variant_test_name))): op for op in op_db}
+    named = {name_of(op): op for op in op_db}
     return [(name, op) for name, op in named.items() if not name.startswith(UNDEFINED + CUDA_ONLY)]
 
 

@@ -13,7 +13,7 @@ import samebits as sb
 torch = pytest.importorskip("torch")
 pytest.importorskip("expecttest")
 
-from opinfo import VARIANTS, operators, results, samples  # noqa: E402
+from opinfo import VARIANTS, name_of, operators, results, samples  # noqa: E402
 
 ON_GPU = "torch-cuda" in PLACES
 SHARDS, SAMPLES = 4, int(os.environ.get("SAMEBITS_TEST_SAMPLES", 6 if ON_GPU else 3))
@@ -100,7 +100,10 @@ def test_integers_agree_with_stock(dtype, variant):
         assert found.strides() == wanted.strides()
         ties = op.name in ("argsort", "kthvalue", "median", "mode", "nanmedian", "sort", "topk")
         for ours, stock in list(zip(found.all, wanted.all, strict=True))[: 1 if ties else None]:
-            if not (found.drew or op.name == "argsort"):
+            if name_of(op).endswith(("upsample_bilinear", "interpolate.bilinear")):
+                # Given a scale, these follow our formula for floats, and are then truncated.
+                assert ((ours.long() - stock.long()).abs() <= 1).all()
+            elif not (found.drew or op.name == "argsort"):
                 torch.testing.assert_close(ours, stock, equal_nan=True)
 
     sweep(dtype, variant, compare)
