@@ -59,8 +59,8 @@ def test_two_residuals_that_are_only_noise():
 
 
 @pytest.mark.parametrize("stored", [BFLOAT16, np.float32])
-@pytest.mark.parametrize("words", [8, 500, 30_000])
-def test_a_bias_in_bfloat16_log_probabilities(words, stored):
+@pytest.mark.parametrize(("rows", "words"), [(64, 8), (8, 500), (64, 30_000)])
+def test_a_bias_in_bfloat16_log_probabilities(rows, words, stored):
     def log_probabilities(logits, bias=0.0, order=1):
         logits = np.asarray(logits, "f4")
         noise = generator(order + 1).normal(size=len(logits)) * 0.004
@@ -68,7 +68,7 @@ def test_a_bias_in_bfloat16_log_probabilities(words, stored):
             stored
         )
 
-    logits = normal(64, words).astype(BFLOAT16)
+    logits = normal(rows, words).astype(BFLOAT16)
     for bias, expected in ((0, "rounding"), (0.105, "wrong"), (-0.105, "wrong")):
         found = verdict(
             lambda x, bias=bias: log_probabilities(x, bias, -1), logits, reference=log_probabilities

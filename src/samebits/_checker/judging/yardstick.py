@@ -15,6 +15,7 @@ from samebits._checker.nests import is_float_array, leaves_of
 from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
 
 FEWEST = 16  # elements, for one sign among their errors to be more than chance
+FEWEST_ALIKE = 4  # if those are nearly equal too
 ONE_SIGNED = 0.8  # the mean error over the mean of its sizes
 # Multiples of half an ulp, by which rounding a shared term or factor moves every element alike.
 DOUBTFUL_BIAS, WRONG_BIAS, DOUBTFUL_WIDE_BIAS = 1.5, 3, 32
@@ -37,6 +38,7 @@ class Comparison:
         found, right = _flat(result), _flat(twins.results[key])
         self._kept = np.isfinite(found) & np.isfinite(right)
         self._found, self._right = found[self._kept], right[self._kept]
+        self._is_stored_narrow = _coarsest([result]) > NARROW
         self._error = self._found - self._right
         self._arguments = [x for _, x in leaves_of(twins.arguments) if is_float_array(x)]
         self._unit = max(
@@ -87,10 +89,13 @@ class Comparison:
 
     def _bias(self) -> Objection | None:
         """Roundings have either sign, so their mean is far smaller than each."""
-        if len(self._error) < FEWEST:
+        unit, count = self._unit, len(self._error)
+        alike = unit > NARROW and 4 * self._error.std() < abs(self._error.mean())
+        if count < (FEWEST_ALIKE if alike else FEWEST):
             return None
-        unit = self._unit
         half_ulp = unit * np.ldexp(0.5 * (self._right != 0), np.frexp(self._right)[1]).mean()
+        if unit > NARROW and not self._is_stored_narrow:  # its last steps rounded nothing so far
+            half_ulp /= 2
         # Several rounded constants can scale a result, so that needs twice the room.
         for signs, room, (up, down) in (
             (1, 1, ("above", "below")),
