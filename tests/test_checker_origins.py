@@ -214,6 +214,7 @@ TRIPS = {
     "NumPy in the middle": lambda x: back(x, np.cbrt(host(x * 2))) + x,
     "SciPy in the middle": lambda x: back(x, linalg.solve(np.eye(6, dtype="f4") * 3, host(x))) * 2,
     "a kernel in the middle": lambda x: back(x, kernel(host(x * 2))) + x,
+    "a kernel that gives zeros": lambda x: back(x, kernel(host(x * 2)) * 0) + x,
     "Python in the middle": lambda x: x * math.erf(float(x.sum())),
     "a list in the middle": lambda x: back(x, np.float32([v**3 for v in x.tolist()])) + x,
     "an attribute": lambda x: Holder(kernel(host(x * 2))),

@@ -11,6 +11,7 @@ from samebits._checker.nests import is_dense, is_inexact
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.results import Unreadable, held_by
+from samebits._checker.watching.contents import shares_memory
 from samebits._checker.watching.ledger import is_whole
 from samebits._checker.watching.numbers import floats_in
 from samebits._checker.watching.observer import Observer
@@ -46,14 +47,14 @@ def account_for(
         shows = shows or any(
             int(x) in ledger.integers if is_whole(x) else is_dense(x) for x in results.values()
         )
-        shows = shows or any(map(ledger.is_news, reached))
+        shows = shows or any(map(ledger.arrays.is_news, reached))
     if (ledger.leak or observer.marks) and observer.counts.total() and not shows:
         reason = "It holds no value that a seen operation made, so other code may have made it."
         observer.unchecked(
             "the code that made the result", site, reason, advice="return the arrays"
         )
     if any(
-        is_inexact(x) and ledger.was_changed(x) and not ledger.shares_memory(x, results.values())
+        is_inexact(x) and ledger.was_changed(x) and not shares_memory(x, results.values())
         for x in reached
     ):
         name = "the code that wrote to an argument, or to the function's state,"

@@ -1,11 +1,13 @@
 """The memory behind an array of any library, and a digest that equal bytes share everywhere."""
 
 import ctypes
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from samebits._checker.judging import bench
+from samebits._checker.nests import is_dense
 from samebits.sparse._formats import is_sparse
 
 # Long contents are folded into this many sums of words. A prime, so that no usual stride fits it.
@@ -106,3 +108,19 @@ def _folded(data: Any) -> int:
         )
         kept = xp.concatenate([kept, sums.view(xp.uint8)])
     return hash((len(data), (kept if xp is np else kept.cpu().numpy()).tobytes()))
+
+
+def with_memory(values: Iterable[Any]) -> list[tuple[Any, Memory]]:
+    """The arrays among these that have any, and the values of sparse matrices."""
+    arrays = (
+        values_of(x)
+        for x in values
+        if not isinstance(x, np.generic) and (is_dense(x) or is_sparse(x))
+    )
+    pairs = ((x, memory_of(x)) for x in arrays if x is not None)
+    return [(x, memory) for x, memory in pairs if memory and memory.size]
+
+
+def shares_memory(x: Any, others: Iterable[Any]) -> bool:
+    owners = {id(memory.owner) for _, memory in with_memory(others)}
+    return any(id(memory.owner) in owners for _, memory in with_memory([x]))

@@ -284,7 +284,7 @@ class Watch(Stepping):
 @contextlib.contextmanager
 def watch(observer: Observer) -> Iterator[Watch]:
     if observer.ledger:
-        observer.ledger.trust(live_arrays())
+        observer.ledger.arrays.trust(live_arrays())
     with (
         patched(ConcreteArray, "__array_function__", lambda _: _numpy_function),
         patched(ConcreteArray, "__array_wrap__", lambda _: _numpy_ufunc),

@@ -10,6 +10,7 @@ import numpy as np
 
 from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.watching import current
+from samebits._checker.watching.contents import shares_memory
 from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.numpy_library import ARRAYS, cures_for, run_again, source_of
 from samebits._checker.watching.numpy_rules import (
@@ -54,7 +55,7 @@ def constant(name: str, result: Any, arguments: Any) -> Any:
         return result
     with current.observing(None):
         if name == "empty":
-            observer.ledger.allocated(result)
+            observer.ledger.arrays.allocated(result)
         else:
             read = [] if name == "zeros_like" else _leaves(arguments)
             observer.ledger.read(read, f"numpy.{name}", calling_site())
@@ -70,7 +71,7 @@ def converted(sources: list[Any], result: Any) -> Any:
     site = calling_site()
     with current.observing(None):
         ledger.read(sources, "the conversion to NumPy", site)
-        if not ledger.shares_memory(result, sources):
+        if not shares_memory(result, sources):
             ledger.made([unmarked(result)])
         if not (ledger.of_script and all(map(is_marked, sources))):
             ledger.left(f"the conversion to a plain NumPy array at {site.file}:{site.line}")
@@ -175,7 +176,7 @@ def _follow(
     result: Any,
 ) -> None:
     if name == "empty_like":
-        ledger.allocated(result)
+        ledger.arrays.allocated(result)
         return
     if name in _QUESTIONS:
         return
@@ -183,9 +184,9 @@ def _follow(
     new = [
         x
         for x in _leaves(result)
-        if type(x) in (float, int, bool) or (is_dense(x) and not ledger.shares_memory(x, operands))
+        if type(x) in (float, int, bool) or (is_dense(x) and not shares_memory(x, operands))
     ]
-    if not ledger.shares_memory(result, operands):
+    if not shares_memory(result, operands):
         ledger.used(operands)
     if new and not written and site is not OURS:
         ledger.read(operands[name.endswith("_like") :], f"{package}.{name}", site)

@@ -65,7 +65,7 @@ class Watch(WatchingMode):
     def compiled(self, name: str, arguments: Any) -> None:
         self.observer.unchecked(name, self._site()[0], _UNSEEN)
         if self._ledger:  # or each result would be reported as well
-            self._ledger.trust(x for _, x in leaves_of(arguments))
+            self._ledger.arrays.trust(x for _, x in leaves_of(arguments))
 
     def leaving(self, name: str, tensor: torch.Tensor, result: Any) -> Any:
         """Its values go where PyTorch cannot show us what is done with them."""
@@ -120,7 +120,7 @@ class Watch(WatchingMode):
         if site is OURS:
             result = operator(*args, **kwargs)
             if self._ledger and form.name != "lift_fresh":
-                self._ledger.trust(x for _, x in leaves_of(result))
+                self._ledger.arrays.trust(x for _, x in leaves_of(result))
             return result
         name = full_name(operator).replace("::", ".") + when
         with current.observing(None):  # under `reproducible`, the operator calls samebits
@@ -149,7 +149,7 @@ class Watch(WatchingMode):
                 ledger.may_leak = True
                 ledger.numbers.handed_out(result)
         elif "empty" in kind or kind == "resize":
-            ledger.allocated(result)
+            ledger.arrays.allocated(result)
         else:
             made = {id(x): x for _, x in leaves_of((result, written)) if torch.is_tensor(x)}
             if kwargs.get("non_blocking") or kind == "copy":  # it may not have arrived yet
@@ -287,7 +287,7 @@ def watch(observer: Observer) -> Iterator[Watch]:
         patch_compiled()
         stack.enter_context(own_watch.results_of(OUR_KERNELS))
         if observer.ledger:
-            observer.ledger.trust(live_tensors())
+            observer.ledger.arrays.trust(live_tensors())
             for name in _EXITS:
                 stack.enter_context(patched(torch.Tensor, name, functools.partial(_leaving, name)))
         yield stack.enter_context(mode)
