@@ -147,3 +147,19 @@ def test_gradients_of_samebits_own_layers_are_known(device):
     x = torch.randn(4, 9, device=device, requires_grad=True)
     report = sb.check(lambda x: torch.autograd.grad(sb.nn.gelu(x).sum(), x), x, devices=[])
     assert report.ok, str(report)
+
+
+def test_a_traced_function_that_uses_numpy_still_runs():
+    import numpy as np
+    import torch
+
+    def plain(x):
+        y = x * np.array([0.5, 2.0])[0]
+        torch._dynamo.graph_break()
+        return y + torch.from_numpy(np.asarray(x.numpy() + np.zeros(1, "f4"))).sum() * len(
+            x.tolist()
+        )
+
+    kept, x, traced = [], torch.ones(3), torch.compile(plain, backend="eager")
+    sb.check(lambda x: kept.append(traced(x)) or kept[-1], x, devices=[])
+    assert_bits(kept[0], to_numpy(plain(x)))

@@ -41,13 +41,13 @@ def is_users_file(file: str) -> bool:
     return not (is_installed_file(file) or is_library_file(file) or file.startswith(_STANDARD))
 
 
-def packages_called() -> set[str]:
+def packages_called(but: tuple[str, ...] = ()) -> set[str]:
     """The modules between the user's code and here, and the packages that hold them."""
     frame: FrameType | None = sys._getframe(1)
     found = set()
     while frame and not (is_users_file(file := frame.f_code.co_filename) or file == CALLER):
-        if not is_tool_file(file):
-            parts = str(frame.f_globals.get("__name__")).split(".")
+        if not is_tool_file(file) and (module := str(frame.f_globals.get("__name__"))) not in but:
+            parts = module.split(".")
             found |= {".".join(parts[: k + 1]) for k in range(len(parts))}
         frame = frame.f_back
     return found

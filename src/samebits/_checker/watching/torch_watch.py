@@ -4,7 +4,7 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 
@@ -22,7 +22,7 @@ from samebits._checker.watching import (
 from samebits._checker.watching.ledger import FEW, Ledger
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.sites import OURS, Site, calling_site, is_tool_file, packages_called
+from samebits._checker.watching.sites import OURS, Site, calling_site, packages_called
 from samebits._checker.watching.torch_calls import (
     DRAWING,
     again,
@@ -39,12 +39,14 @@ from samebits._frameworks.torch.operators import decomposed, form_of, written_by
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.watching import (
     COMPILED,
+    WRAPPERS,
     WatchingMode,
     dispatch_modes,
     full_name,
     is_plain_operator,
     latest_node,
     live_tensors,
+    never_compiled,
     running_node,
 )
 from samebits._modes.torch_mode.dispatch import is_portable
@@ -69,14 +71,13 @@ class Watch(WatchingMode):
 
     def leaving(self, name: str, tensor: torch.Tensor, result: Any) -> Any:
         """Its values go where PyTorch cannot show us what is done with them."""
-        if not self._ledger or (site := calling_site()) is OURS:
+        if not (self._ledger and current.observer()) or (site := calling_site()) is OURS:
             return result
-        callers = {module.partition(".")[0] for module in packages_called()}
+        callers = {module.partition(".")[0] for module in packages_called(WRAPPERS)}
         if name == "numpy" and not tensor.is_floating_point() and not tensor.is_complex():
             self._ledger.made([result])
         elif name == "numpy":
-            with current.observing(self.observer):
-                return numpy_watch.converted([tensor], result)
+            return numpy_watch.converted([tensor], result)
         elif is_inexact(tensor) and not (callers if name == "data_ptr" else "torch" in callers):
             self._ledger.read([tensor], f"Tensor.{name}", site)
             self._ledger.left(f"Tensor.{name} at {site.file}:{site.line}")
@@ -297,12 +298,11 @@ def _leaving(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(method)
     def noted(tensor: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
         result = method(tensor, *args, **kwargs)
-        if not (torch.compiler.is_compiling() or is_tool_file(sys._getframe(1).f_code.co_filename)):
-            for mode in _active():
-                result = mode.leaving(name, tensor, result)
+        for mode in _active():
+            result = mode.leaving(name, tensor, result)
         return result
 
-    return noted
+    return cast(Callable[..., Any], never_compiled(noted))
 
 
 def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:

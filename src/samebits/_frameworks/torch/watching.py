@@ -13,6 +13,8 @@ from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatc
 
 from samebits._frameworks.torch.state import unwatched
 
+never_compiled = torch._disable_dynamo  # torch.compiler.disable would import the compiler at once
+WRAPPERS = ("torch._compile", "torch._dynamo.eval_frame")  # the modules of its frames
 dispatch_modes = _get_current_dispatch_mode_stack
 
 # What runs compiled code: the module, its class and the method, and a name for the user.
