@@ -68,7 +68,7 @@ def _special(op, sample):
     def sprinkled(x, values):
         picks = torch.randint(2 * len(values), x.shape, generator=generator)
         chosen = torch.tensor(values * 2, dtype=x.dtype)[picks]
-        return torch.where(picks < len(values), chosen, x.detach())
+        return torch.where(picks < len(values), chosen, x.detach().cpu()).to(x.device)
 
     def vary(x):
         if not _is_dense(x) or not x.ndim or x.dtype is torch.bool:

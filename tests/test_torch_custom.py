@@ -2,6 +2,10 @@
 
 import ctypes
 import itertools
+import shutil
+import subprocess
+import sysconfig
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,6 +121,39 @@ def test_one_for_pytorchs_operator_serves_every_form_and_keeps_its_derivative():
             x.sinh()
     with pytest.raises(TypeError, match="name and a function"):
         sb.register_replacement(torch.sinh, "sinh")
+
+
+EXTENSION = """
+#include <ATen/core/Tensor.h>
+#include <torch/csrc/utils/pybind.h>
+#include <torch/library.h>
+at::Tensor total(at::Tensor x) { return x.sum(); }
+at::Tensor third(at::Tensor x) { auto y = x.clone(); *y.data_ptr<float>() /= 3; return y; }
+PYBIND11_MODULE(samebits_extension, m) { m.def("total", total).def("third", third); }
+TORCH_LIBRARY(samebits_extension, m) { m.def("total", total).def("third", third); }
+"""
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_compiled_extensions_are_held_to_the_same_rule(tmp_path, monkeypatch):
+    (tmp_path / "source.cpp").write_text(EXTENSION)
+    home = Path(torch.__file__).parent
+    folders = [
+        home / "include",
+        home / "include/torch/csrc/api/include",
+        sysconfig.get_path("include"),
+    ]
+    options = [f"-D_GLIBCXX_USE_CXX11_ABI={torch.compiled_with_cxx11_abi():d}", f"-L{home / 'lib'}"]
+    options += ["-std=c++20", "-shared", "-fPIC", "-lc10", "-ltorch_cpu", "-ltorch_python"]
+    command = ["c++", "source.cpp", "-o", "samebits_extension.so", *(f"-I{x}" for x in folders)]
+    subprocess.run([*command, *options], cwd=tmp_path, check=True)
+    monkeypatch.syspath_prepend(tmp_path)
+    for _ in ("loaded inside the block", "loaded before it"):
+        with sb.reproducible():
+            for space in (__import__("samebits_extension"), torch.ops.samebits_extension):
+                assert space.total(CANCELLING) == 1
+                with pytest.raises(sb.UnsupportedOperation, match=r"samebits_extension\.third"):
+                    space.third(CANCELLING)
 
 
 def formula(x):

@@ -1,5 +1,6 @@
 """What PyTorch's operators become under `reproducible`, and which it refuses."""
 
+import itertools
 import math
 import os
 import subprocess
@@ -360,6 +361,32 @@ def test_checkpointing_repeats_dropout(put):
     assert torch.equal(
         gradient(lambda f, x: checkpoint(f, x, use_reentrant=False)), gradient(lambda f, x: f(x))
     )
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dtype", [torch.int32, torch.float32], ids=str)
+def test_a_number_serves_wherever_it_does_in_stock(dtype):
+    """PyTorch makes a special tensor of it, which few operators take back from Python."""
+    device = "cuda" if "torch-cuda" in PLACES else "cpu"
+    x, tried = torch.arange(1, 7, device=device).to(dtype)[::2], 0
+    for name, number in itertools.product(torch._C._dispatch_get_all_op_names(), (2, 2.5)):
+        packet, _, overload = name.removeprefix("aten::").partition(".")
+        if "Scalar" not in overload or "out" in overload or packet.startswith("_") or ":" in packet:
+            continue
+        operator = getattr(getattr(torch.ops.aten, packet), overload)
+        kinds = [str(a.type) for a in operator._schema.arguments if not a.has_default_value()]
+        if set(kinds) != {"Tensor", "number"}:
+            continue
+        arguments = lambda: [x.clone() if k == "Tensor" else number for k in kinds]  # noqa: B023, E731
+        try:
+            stock = operator(*arguments())
+        except (RuntimeError, TypeError):
+            continue
+        with sb.reproducible(strict=False):
+            found = operator(*arguments())
+        torch.testing.assert_close(found, stock, equal_nan=True, msg=name)
+        tried += 1
+    assert tried > 100
 
 
 # Refusals

@@ -123,7 +123,9 @@ def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(dtype, variant)
         except Exception as error:
             on_gpu = error
         if stock := stock_results(op, sample, on_gpu, "cuda"):
-            assert on_gpu.strides() == stock.strides()
+            # Outside training, CUDA's own batch normalisation also returns statistics.
+            count = 1 if "batch_norm" in op.name else None
+            assert on_gpu.strides()[:count] == stock.strides()[:count]
         if not isinstance(on_gpu, Exception):
             assert on_gpu.fingerprints() == on_cpu.fingerprints()
 

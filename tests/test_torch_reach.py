@@ -135,9 +135,11 @@ def test_blocks_come_and_go_while_other_threads_compute():
     with ThreadPoolExecutor(2) as pool:
         work = [pool.submit(compute) for _ in range(2)]
         try:
-            for _ in range(15):
+            for _ in range(40):
                 with sb.reproducible():
-                    pass
+                    assert is_covered()
+                assert not is_covered()
+                assert not is_strict()
         finally:
             stop.set()
     assert [future.result() for future in work] == [{6}, {6}]

@@ -19,7 +19,7 @@ from samebits._modes.policy import Policy
 from samebits._modes.switch import Block
 from samebits._printable import printable
 
-_FORWARDED = (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_FORWARDED = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def run(
@@ -77,9 +77,13 @@ def _command(program: str) -> str | None:
 def _run_command(command: list[str]) -> int:
     """Its exit status, as a shell gives it."""
     child = subprocess.Popen(command, close_fds=False)
+
+    def forward(number: int, _: object) -> None:
+        if number != signal.SIGINT or not _is_foreground():
+            child.send_signal(number)
+
     for number in _FORWARDED:
-        signal.signal(number, lambda number, _: child.send_signal(number))
-    signal.signal(signal.SIGINT, lambda number, _: _is_foreground() or child.send_signal(number))
+        signal.signal(number, forward)
     status = child.wait()
     return status if status >= 0 else 128 - status
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import importlib
 import sys
 from collections.abc import Callable, Iterator
@@ -98,7 +99,11 @@ def _in_cupy(cupy: Any, notice: Notice) -> Iterator[None]:
         return original(*args, **kwargs)
 
     def handle(name: str) -> Callable[[Any], property]:
-        return lambda original: property(lambda device: (tell(name), original.__get__(device))[1])
+        def get(original: Any, device: Any) -> Any:
+            tell(name)
+            return original.__get__(device)
+
+        return lambda original: property(functools.partial(get, original))
 
     core, cufft = cupy._core, importlib.import_module("cupy.cuda.cufft")
     changes: list[tuple[Any, str, Any]] = [

@@ -8,7 +8,7 @@ from typing import Any
 
 
 class _Watch(importlib.abc.MetaPathFinder):
-    def __init__(self, names: Collection[str], then: Callable[[], None]) -> None:
+    def __init__(self, names: Collection[str], then: Callable[[], object]) -> None:
         self._names, self._then, self._finding = names, then, False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
@@ -31,7 +31,7 @@ class _Watch(importlib.abc.MetaPathFinder):
         return spec
 
 
-def watch_imports(names: Collection[str], then: Callable[[], None]) -> Callable[[], None]:
+def watch_imports(names: Collection[str], then: Callable[[], object]) -> Callable[[], None]:
     """Returns the function that ends the watch."""
     watch = _Watch(names, then)
     sys.meta_path.insert(0, watch)

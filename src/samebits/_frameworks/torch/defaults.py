@@ -64,4 +64,8 @@ def _printed(to_text: Any, *args: Any, **kwargs: Any) -> Any:
 def on_clearing_autocast_cache(
     then: Callable[[], None],
 ) -> contextlib.AbstractContextManager[None]:
-    return patched(torch, "clear_autocast_cache", around(lambda clear: (clear(), then())[0]))
+    def clear(original: Any) -> None:
+        original()
+        then()
+
+    return patched(torch, "clear_autocast_cache", around(clear))

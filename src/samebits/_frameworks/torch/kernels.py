@@ -2,8 +2,12 @@
 
 import collections
 import contextlib
+import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import torch
@@ -23,6 +27,9 @@ _Key = torch._C.DispatchKey
 _reference = getattr(torch._C, "_dispatch_get_computed_kernel_for_dispatch_key", None)
 _removed: collections.deque[Any] = collections.deque(maxlen=10_000)
 
+_WAITS = ("_recv", "_wait_for_tstate_lock", "_worker", "accept", "get", "join", "select", "wait")
+_LISTENERS = ("execnet", "ipykernel", "zmq")  # their threads only pass messages
+
 
 class Kernels:
     """A set of kernels that are removed together."""
@@ -41,10 +48,29 @@ class Kernels:
             self._references.append(_reference(name, dispatch_key))
 
     def remove(self) -> None:
-        _removed.extend(self._references)
-        self._references.clear()
         while self._libraries:
             self._libraries.popitem()[1].reset()
+        _removed.extend(self._references)
+        self._references.clear()
+
+
+def other_threads_are_waiting() -> bool:
+    """Whether kernels on BackendSelect can be removed.
+
+    A call notes at its start that the key has a kernel. If that has gone when the call gets there,
+    PyTorch raises an internal error, and the call may wait for the GIL in between.
+    """
+    if len(sys._current_frames()) > 1:
+        time.sleep(1e-4)  # a thread that was just woken shows itself
+    frames = sys._current_frames()
+    del frames[threading.get_ident()]
+    return all(map(_is_waiting, frames.values()))
+
+
+def _is_waiting(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    waits = package in sys.stdlib_module_names and frame.f_code.co_name in _WAITS
+    return waits or package in _LISTENERS
 
 
 @contextlib.contextmanager

@@ -55,7 +55,7 @@ class Trial:
         """Give the arguments their values back."""
         with unwatched():
             for storage, before in zip(_storages(self._changed), self._before, strict=True):
-                if storage.nbytes() == len(before):
+                if before is not None and storage.nbytes() == len(before):
                     _bytes_of(storage).copy_(before)
 
     def trust(self, tensors: list[Any]) -> None:

@@ -53,7 +53,17 @@ def convolves_channels_last(x: Any, weight: Any, *settings: Any) -> bool:
         return False
     backend = torch._C._select_conv_backend(x, weight, None, *settings)
     layout = torch._C._conv_determine_backend_memory_format(x, weight, backend)
-    return layout != torch.contiguous_format
+    return bool(layout != torch.contiguous_format)
+
+
+def normalizes_with_cudnn(x: Any, *others: Any) -> bool:
+    """`others` are batch_norm's weight, bias, statistics, `training` and `eps`."""
+    *tensors, training, eps = others
+    if tensors[0] is None or tensors[1] is None:
+        return False
+    given = [tensors[0] if z is None else z for z in tensors]
+    backend = torch._C._select_batch_norm_backend(x, *given, training, eps)
+    return bool(backend == torch._C._BatchNormBackend.Cudnn)
 
 
 def attention_keeps_heads_together(q: Any, *others: Any, **options: Any) -> bool:
@@ -63,4 +73,4 @@ def attention_keeps_heads_together(q: Any, *others: Any, **options: Any) -> bool
     kernel = SDPBackend(torch._fused_sdp_choice(q, *others, **options))
     if kernel == SDPBackend.EFFICIENT_ATTENTION:
         return True
-    return kernel != SDPBackend.MATH and q.stride(1) < q.stride(2)
+    return bool(kernel != SDPBackend.MATH and q.stride(1) < q.stride(2))

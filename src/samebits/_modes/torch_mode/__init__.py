@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from samebits._frameworks.torch import captured, defaults, float_mode, graphs, loaders
+from samebits._frameworks.torch import captured, defaults, extensions, float_mode, graphs, loaders
 from samebits._frameworks.torch.versions import check_version
 from samebits._modes import session
 from samebits._modes.policy import Policy
@@ -27,6 +27,7 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     sparse,
     spatial,
 )
+from samebits._modes.torch_mode.custom import run_extension
 from samebits._modes.torch_mode.foreach import FOREACH
 from samebits._modes.torch_mode.interception import INTERCEPTION
 from samebits._modes.torch_mode.portable import PORTABLE, PORTABLE_ON_INTEGERS
@@ -50,6 +51,7 @@ def install() -> Callable[[], None]:
             loaders.covering_workers(session.current_policy, _refuse_stock_batch),
             captured.interpreting_torchscript(),
             captured.before_inductor_runs(_refuse_inductor),
+            extensions.around_extensions(run_extension),
             CUDA_GRAPHS.watching(_before_replay),
             INTERCEPTION.installed(),
         ):

@@ -13,6 +13,7 @@ from samebits._modes.torch_mode.pointwise import (
     pointwise,
     result_type,
     wide,
+    with_numbers_beside,
     working_type,
 )
 from samebits._modes.torch_mode.tables import STOCK, replaces
@@ -113,7 +114,13 @@ def floor_divide(x: Any, y: Any) -> Any:
     return torch.where(_tensor(y, x) == 0, plain, whole.copysign(plain))
 
 
-@pointwise("pow")
+@replaces("pow", integers_too=True)
+def any_power(x: Any, y: Any) -> Any:
+    if torch.result_type(x, y).is_floating_point:
+        return evaluate(power, x, y)
+    return STOCK if isinstance(x, torch.Tensor) else torch.pow(*with_numbers_beside(x, y))
+
+
 def power(x: Any, y: Any) -> Any:
     if isinstance(y, float) and abs(y) == 0.5:  # PyTorch's roots, which differ at -0 and -inf
         return sb.sqrt(x) if y > 0 else sb.rsqrt(x)

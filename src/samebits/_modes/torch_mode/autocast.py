@@ -22,7 +22,8 @@ from samebits._modes.torch_mode.refusals import names_of, refuse
 
 # The groups of PyTorch's "CUDA op-specific behavior". A release uses those names that it lists.
 _NARROW = """
-    _convolution _scaled_dot_product_flash_attention _thnn_fused_gru_cell _thnn_fused_lstm_cell
+    _convolution _cudnn_rnn _scaled_dot_product_flash_attention _thnn_fused_gru_cell
+    _thnn_fused_lstm_cell miopen_rnn
     addbmm addmm addmv addr baddbmm bmm chain_matmul conv1d conv2d conv3d conv_tbc conv_transpose1d
     conv_transpose2d conv_transpose3d convolution cudnn_convolution cudnn_convolution_transpose
     einsum gru_cell linalg_multi_dot linalg_vecdot linear lstm_cell matmul mm mv prelu

@@ -12,6 +12,7 @@ from samebits._frameworks.torch.operators import decomposed
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.tensors import (
     attention_keeps_heads_together,
+    normalizes_with_cudnn,
     suggests_channels_last,
 )
 from samebits._modes.torch_mode.random import next_generator
@@ -119,11 +120,13 @@ def batch_norm(
     eps: float,
     _: bool,
 ) -> Any:
-    """Never through cuDNN."""
+    """Never through cuDNN, though with the layout that it would give."""
     if not x.numel() or (mean is None and not training):
         return decomposed(
             aten.batch_norm.default, x, weight, bias, mean, variance, training, momentum, eps, False
         )
+    if x.is_cuda and normalizes_with_cudnn(x, weight, bias, mean, variance, training, eps):
+        x = _as_image(x, x)
     return torch.native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps)[0]
 
 
@@ -133,8 +136,14 @@ def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | Non
         return decomposed(aten.rms_norm.default, x, normalized_shape, weight, eps)
     with unwatched():
         out = nn.rms_norm(x, normalized_shape, weight, eps)
-    last = x.is_cpu and suggests_channels_last(x)
-    return out.movedim(1, -1).contiguous().movedim(-1, 1) if last else out
+    return _as_image(out, x)
+
+
+def _as_image(values: Any, image: Any) -> Any:
+    """With channels last if the image has them so, and else in C order."""
+    if suggests_channels_last(image):
+        return values.movedim(1, -1).contiguous().movedim(-1, 1)
+    return values.contiguous()
 
 
 @_composite

@@ -18,14 +18,29 @@ def run_custom(operator: Operator, run: Callable[[], Any], args: Any, kwargs: An
     """`run` calls the operator's own kernel."""
     if session.REPLACEMENTS and (found := users_replacement(operator)):
         return found[1](*args, **kwargs)
-    changed = written_by(operator, args, kwargs)
-    return run_on_trial(str(operator), names_of(operator), run, (args, kwargs), changed)
+    given, changed = tensors_in([args, list(kwargs.values())]), written_by(operator, args, kwargs)
+    return _run_on_trial(str(operator), names_of(operator), run, given, changed)
 
 
-def run_on_trial(
-    name: str, known_as: tuple[str, ...], run: Callable[[], Any], call: Any, changed: list[Any]
+def run_extension(name: str, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A compiled function that is no operator. It may write to any of its tensors."""
+    given = tensors_in([args, list(kwargs.values())])
+    if thread.runs_stock or not given:
+        return function(*args, **kwargs)
+    if name in session.REPLACEMENTS:
+        return session.REPLACEMENTS[name](*args, **kwargs)
+    run = functools.partial(function, *args, **kwargs)
+    return _run_on_trial(name, (name, name.partition(".")[0]), run, given, given)
+
+
+def _run_on_trial(
+    name: str,
+    known_as: tuple[str, ...],
+    run: Callable[[], Any],
+    given: list[Any],
+    changed: list[Any],
 ) -> Any:
-    given, policy = tensors_in([call[0], list(call[1].values())]), policy_here()
+    policy = policy_here()
     if not policy or any(x.is_meta for x in given):
         return run()
     refused = functools.partial(

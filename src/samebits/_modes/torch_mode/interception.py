@@ -16,6 +16,7 @@ from samebits._frameworks.torch.kernels import (
     Entry,
     Kernel,
     Kernels,
+    other_threads_are_waiting,
     overriding,
     watching_definitions,
 )
@@ -60,26 +61,38 @@ class Interception:
         self._kernels: dict[str, Kernels] = {}  # by what they are for
         self._custom: dict[str, tuple[str, ...]] = {}  # the keys that each stands on
         self._lock = threading.RLock()
+        self.is_on = False
 
     @contextlib.contextmanager
     def installed(self) -> Iterator[None]:
         try:
             names = all_names()
-            self._set("native", filter(None, map(_native_entry, names)))
+            if "native" not in self._kernels:
+                self._set("native", filter(None, map(_native_entry, names)))
             self._set("autocast", autocast.entries())
             self._set("conversions", conversions.entries())
             self.follow_definitions(names)
             self.follow_replacements()
+            self.is_on = True
             with (
                 watching_definitions(self.follow_definitions),
                 float_mode.watching_changes(self.guard_portable_operators),
             ):
                 yield
         finally:
-            with self._lock:
+            self._end()
+
+    def _end(self) -> None:
+        """Kernels that cannot go yet pass every call on, until a later block ends."""
+        with self._lock:
+            self.is_on = False
+            for purpose in self._kernels.keys() & {"autocast", "conversions"}:
+                self._kernels.pop(purpose).remove()
+            if other_threads_are_waiting():
+                for kernels in self._kernels.values():
+                    kernels.remove()
+                self._kernels.clear()
                 self._custom.clear()
-                while self._kernels:
-                    self._kernels.popitem()[1].remove()
 
     def _set(self, purpose: str, entries: Iterable[Entry]) -> None:
         with self._lock, overriding():
@@ -111,17 +124,23 @@ class Interception:
 
     def guard_portable_operators(self) -> None:
         """Even a comparison follows the thread's mode, once that takes subnormals for zero."""
-        if "native" in self._kernels and "portable" not in self._kernels:
+        if self.is_on and "portable" not in self._kernels:
             self._set("portable", _portable_entries())
 
 
 INTERCEPTION = Interception()
 
 
+def _runs_stock() -> bool:
+    return thread.runs_stock or not INTERCEPTION.is_on
+
+
 def _guarded(serve: Callable[[Any, Any, Any], Any]) -> Kernel:
     """A kernel that calls serve(keys, args, kwargs) in the default floating-point mode."""
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        if not INTERCEPTION.is_on:
+            return serve(keys, args, kwargs)
         if float_mode.is_default_mode():
             float_mode.reset_workers(args and args[0], again=False)
             return serve(keys, args, kwargs)
@@ -137,7 +156,7 @@ def _kernel(operator: Operator) -> Kernel:
     guarded = _guarded(functools.partial(dispatch, operator))
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        if thread.runs_stock:
+        if _runs_stock():
             return run_on_backend(operator, keys, args, kwargs)
         return guarded(keys, *args, **kwargs)
 
@@ -150,7 +169,7 @@ def _composite_kernel(operator: Operator) -> Kernel:
     def serve(keys: Any, args: Any, kwargs: Any) -> Any:
         if any(getattr(x, "is_nested", False) for x in args):  # it has kernels of its own
             return run_on_backend(operator, keys, args, kwargs)
-        if thread.runs_stock or any(getattr(x, "is_meta", False) for x in args):
+        if _runs_stock() or any(getattr(x, "is_meta", False) for x in args):
             return decomposed(operator, *args, **kwargs)
         if session.REPLACEMENTS and (found := users_replacement(operator)):
             return found[1](*args, **kwargs)
@@ -173,7 +192,7 @@ def _custom_kernel(name: str, composite: bool, keys: Any, args: Any, kwargs: Any
             return decomposed(operator, *args, **kwargs)
         return run_on_backend(operator, keys, args, kwargs)
 
-    return run() if thread.runs_stock else run_custom(operator, run, args, kwargs)
+    return run() if _runs_stock() else run_custom(operator, run, args, kwargs)
 
 
 @functools.cache

@@ -67,6 +67,10 @@ def _pool(rank: int, place: int, result: Any, args: Sequence[Any]) -> Order:
     return _image(place, result, args) if result.ndim == rank + 2 else None
 
 
+def _batch_norm(place: int, result: Any, args: Sequence[Any]) -> Order:
+    return (_like if result.is_cuda else _image)(place, result, args)
+
+
 def _convolution(place: int, result: Any, args: Sequence[Any]) -> Order:
     x, weight, _, *settings = args[place : place + 9]
     follows = result.ndim > 1 and convolves_channels_last(x, weight, *settings)
@@ -80,7 +84,7 @@ def _of_same_shape(result: Any, args: Sequence[Any]) -> Order:
 
 _ELEMENTWISE = """
     _prelu_kernel_backward abs add copysign div hardtanh log_sigmoid_backward mul
-    native_dropout_backward relu round sgn signbit sub threshold
+    native_dropout_backward pow relu round sgn signbit sub threshold
 """
 _LIKE_THE_FIRST = """
     _index_put_impl _unsafe_index_put binary_cross_entropy index_put native_dropout put
@@ -96,12 +100,13 @@ RULES: dict[str, Rule] = {
     "convolution": functools.partial(_convolution, 0),
     "convolution_backward": functools.partial(_convolution, 1),
     "glu": lambda _, args: elementwise(args[0], args[:1]),
+    "log_sigmoid_forward": lambda result, args: _like(0, result, args) if result.is_cuda else None,
     "rsub": lambda result, args: elementwise(result, args[1::-1]),
     "threshold_backward": lambda result, args: elementwise(result, args[1::-1]),
 }
-for _name in ("native_batch_norm", "native_group_norm"):
-    RULES[_name] = functools.partial(_image, 0)
-    RULES[f"{_name}_backward"] = functools.partial(_image, 1)
+for _name, _rule in (("native_batch_norm", _batch_norm), ("native_group_norm", _image)):
+    RULES[_name] = functools.partial(_rule, 0)
+    RULES[f"{_name}_backward"] = functools.partial(_rule, 1)
 for _name in (
     "avg_pool2d",
     "_adaptive_avg_pool2d",

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from samebits._modes.torch_mode.pointwise import with_numbers_beside
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
 
@@ -71,8 +72,15 @@ def _picked(x: Any, dim: int, index: Any, keepdim: bool) -> Any:
     return tuple(z if keepdim else z.squeeze(dim) for z in (x.gather(dim, index), index))
 
 
-# PyTorch finds the distinct values on the way, which is not portable by itself.
-replaces("isin", integers_too=True)(lambda *_, **__: STOCK)
+def _searching(name: str, x: Any, y: Any, **options: Any) -> Any:
+    """Portable. But `isin` finds the distinct values on the way, which is not."""
+    if isinstance(x, torch.Tensor) and isinstance(y, torch.Tensor):
+        return STOCK
+    return getattr(torch, name)(*with_numbers_beside(x, y), **options)
+
+
+for _name in ("bucketize", "isin", "searchsorted"):
+    replaces(_name, integers_too=True)(functools.partial(_searching, _name))
 
 
 def _extreme(name: str, x: Any, *args: Any, **options: Any) -> Any:

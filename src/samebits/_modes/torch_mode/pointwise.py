@@ -28,6 +28,16 @@ def wide(x: Any) -> Any:
     return x if x is None else x.to(working_type(x.dtype))
 
 
+def with_numbers_beside(x: Any, y: Any) -> list[Any]:
+    """A tensor and a number, as two tensors. Left to itself, PyTorch would put the number in a kind
+    of GPU tensor that it cannot hand to a Python kernel.
+    """
+    tensor, number = (x, y) if isinstance(x, torch.Tensor) else (y, x)
+    widest = torch.float64 if isinstance(number, float) else torch.int64
+    made = tensor.new_full((), number, dtype=widest).to(torch.result_type(x, y))
+    return [x, made] if tensor is x else [made, y]
+
+
 def evaluate(formula: Callable[..., Any], *args: Any, widens: bool = True, **options: Any) -> Any:
     """The formula on tensors of the working type, rounded to the result's type.
 

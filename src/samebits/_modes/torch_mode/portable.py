@@ -23,8 +23,8 @@ _RESHAPE = """
 """
 _COMPARE = """
     _assert_async _assert_scalar _assert_tensor_metadata _is_all_true _is_any_true all any argmax
-    argmin bucketize count_nonzero eq equal ge gt isinf isnan isneginf isposinf le logical_and
-    logical_not logical_or logical_xor lt ne nonzero nonzero_static searchsorted
+    argmin count_nonzero eq equal ge gt isinf isnan isneginf isposinf le logical_and
+    logical_not logical_or logical_xor lt ne nonzero nonzero_static
     sym_constrain_range sym_constrain_range_for_size
 """
 _EXACT = """
