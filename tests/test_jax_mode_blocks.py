@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
@@ -288,3 +290,54 @@ def test_what_was_traced_and_run_outside_follows_a_later_block():
     with sb.reproducible():
         assert results() == (EXACT, EXACT)
     assert results() == (STOCK, STOCK)
+
+
+@pytest.mark.filterwarnings("ignore:JAX's lgamma")
+def test_enable_inside_a_block_governs_its_own_thread():
+    with sb.reproducible(), ThreadPoolExecutor(1) as other:
+        sb.enable(strict=False)
+        try:
+            assert (is_refused(), other.submit(is_refused).result()) == (False, True)
+            with sb.reproducible():
+                assert is_refused()
+        finally:
+            sb.disable()
+        assert is_refused()
+    assert total(TERMS) == STOCK
+
+
+LENIENT_UNDER_RUN = """
+from concurrent.futures import ThreadPoolExecutor
+import samebits as sb
+
+def is_refused():
+    import jax
+    try:
+        jax.lax.lgamma(3.0)
+    except sb.UnsupportedOperation:
+        return True
+    return False
+
+def enabled():
+    sb.enable(strict=False)
+    inside = is_refused()
+    sb.disable()
+    return inside, is_refused()
+
+def in_a_block():
+    return sb.reproducible(strict=False)(is_refused)(), is_refused()
+
+print(*FIRST())  # before JAX is imported
+print(*enabled(), *ThreadPoolExecutor(1).submit(enabled).result())
+"""
+
+
+@pytest.mark.parametrize(
+    ("first", "as_child"), [("enabled", False), ("enabled", True), ("in_a_block", True)]
+)
+def test_a_program_s_own_policy_governs_its_thread_under_samebits_run(first, as_child, tmp_path):
+    (script := tmp_path / "script.py").write_text(LENIENT_UNDER_RUN.replace("FIRST", first))
+    command = [sys.executable, "-m", "samebits", "run", *[sys.executable] * as_child, script]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert done.stdout.split() == ["False", "True"] * 3
+    assert "Traceback" not in done.stderr

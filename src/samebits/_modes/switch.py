@@ -1,6 +1,7 @@
 """Turns the frameworks' modes on and off."""
 
 import contextlib
+import contextvars
 import ctypes
 import functools
 import importlib
@@ -12,6 +13,7 @@ from typing import Any, TypeVar, cast
 from samebits._frameworks.gpu_kernels import before_launches
 from samebits._frameworks.imports import is_imported, watch_imports
 from samebits._modes import processes, session
+from samebits._modes.child_environment import RUN_LOG
 from samebits._modes.decorating import within
 from samebits._modes.policy import Policy, plain_name
 
@@ -34,7 +36,7 @@ class Block:
 
     def __init__(self, policy: Policy, *, scoped: bool = False) -> None:
         """It governs this thread. One that is `scoped` also ends in this thread."""
-        self._policy, self._thread = policy, threading.get_ident() if scoped else None
+        self._policy, self._scoped, self._thread = policy, scoped, threading.get_ident()
         self._entered: dict[str, contextlib.AbstractContextManager[object]] = {}
         with _lock:
             _blocks.append(self)
@@ -52,7 +54,11 @@ class Block:
                 raise
 
     def enter_modes(self) -> None:
-        if self._thread == threading.get_ident():
+        # `disable` may come from another thread, which cannot end this thread's scope in JAX.
+        # That is harmless only where the mode stays on anyway, as under `samebits run`.
+        stays_on = _inherited or RUN_LOG in os.environ
+        is_scoped = self._scoped or (stays_on and self in _enabled)
+        if is_scoped and self._thread == threading.get_ident():
             for name in _installed.keys() - self._entered.keys():
                 self._entered[name] = _installed[name].entered(self._policy)
                 self._entered[name].__enter__()
@@ -105,7 +111,13 @@ def _call_under(policy: Policy, function: Callable[..., Any], /, *args: Any, **k
 def join_parent(policy: str) -> None:
     """Enter the mode for the rest of this process's life, under a policy that is given as JSON."""
     with _lock:
-        _reopen(_inherited, Policy.from_json(policy))
+        if [block._policy for block in _inherited] == [given := Policy.from_json(policy)]:
+            return
+        # A framework's import leads here, and must not displace the blocks that are around it.
+        if session.own_policy() and not _inherited:
+            contextvars.copy_context().run(_reopen, _inherited, given)
+        else:
+            _reopen(_inherited, given)
 
 
 def _reopen(blocks: list[Block], policy: Policy) -> None:
@@ -113,6 +125,7 @@ def _reopen(blocks: list[Block], policy: Policy) -> None:
     blocks[:] = [Block(policy)]
     for block in earlier:
         block.close()
+    _follow_blocks()
 
 
 class reproducible:

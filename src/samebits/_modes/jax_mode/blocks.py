@@ -51,6 +51,7 @@ def install() -> Callable[[], None]:
 def follow(default: Policy) -> None:
     # The last block may close while another thread compiles. That program must not be reused.
     scopes.set_default(Scope(default, _openings))
+    _follow_thread()
 
 
 def follow_replacements() -> None:
@@ -84,6 +85,8 @@ def _follow_thread() -> None:
     innermost = dict(_thread.blocks.values())
     if not innermost:
         return scopes.hold(None)
+    if _task() in innermost:  # `enable` may have been called inside its block
+        innermost[_task()] = session.own_policy() or innermost[_task()]
     policy = strictest([innermost[task] for task in innermost if task] or innermost.values())
     # Warnings come as a program is compiled, and each spell of the mode must give its own.
     scopes.hold(Scope(policy, None if policy.strict else _openings))
