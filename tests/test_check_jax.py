@@ -1,5 +1,8 @@
 """`check` on JAX: compiled functions, donated arrays and long loops."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from checks import assert_bits
@@ -87,3 +90,28 @@ def test_the_rest_of_a_long_loop_is_unchecked(jax):
         allow="flushed_subnormals",
     )
     assert (report.verdict, report.unchecked_share) == ("unchecked", 0.75)
+
+
+OLD_JAX = """
+import sys, jax, jax.numpy as jnp, numpy as np, samebits as sb
+
+x = jnp.ones(3)
+jnp.sum(x)
+jax.__version__, jax.__version_info__ = "0.4.38", (0, 4, 38)
+sys.modules["jax.experimental.buffer_callback"] = None
+sys.modules["samebits._frameworks.jax.watching"] = None  # it needs this version's private names
+print(sb.check(np.sum, np.ones(3)).verdict)
+print(sb.check(jnp.sum, x).summary)
+for total in (sb.sum, jax.jit(sb.sum)):
+    try:
+        total(x)
+    except sb.UnsupportedOperation as refusal:
+        print(refusal)
+"""
+
+
+def test_on_an_old_jax_only_its_own_work_is_unchecked_or_refused(jax):
+    output = subprocess.check_output([sys.executable, "-c", OLD_JAX], text=True)
+    of_numpy, of_jax, *refusals = output.splitlines()
+    assert (of_numpy, of_jax.partition(":")[0], len(refusals)) == ("exact", "Unchecked", 2)
+    assert all("JAX 0.4.38" in text and "JAX 0.10 to 0.12" in text for text in (of_jax, *refusals))

@@ -11,7 +11,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.experimental.buffer_callback import buffer_callback
 
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
@@ -20,9 +19,22 @@ from samebits._backends.cuda import backend_of
 from samebits._backends.cuda.driver import rocm_refusal
 from samebits._dtypes import BFLOAT16, BY_NUMPY, default_type, unsupported
 from samebits._errors import UnsupportedOperation
+from samebits._frameworks.jax import versions
 from samebits._jobs.layout import Layout, contiguous_strides
 from samebits._locks import ProcessLock
 from samebits._native import address_of
+
+
+@functools.cache
+def _buffer_callback() -> Any:
+    try:
+        from jax.experimental.buffer_callback import buffer_callback
+    except ImportError:
+        raise UnsupportedOperation(
+            f"samebits computes on the arrays of {versions.SUPPORTED}, and this is JAX "
+            f"{jax.__version__}. Install a supported version, or pass numpy.asarray(x)."
+        ) from None
+    return buffer_callback
 
 
 def _device_of(array: Any) -> Any:
@@ -110,7 +122,7 @@ def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, ProcessLock, l
         shape, dtype = (math.prod(shape) * job.dtype.size,), np.dtype(np.uint8)
     result = jax.ShapeDtypeStruct(shape, _exportable(dtype))
     workspace = jax.ShapeDtypeStruct((max(job.workspace, 1),), np.uint8)
-    call = buffer_callback(callback, (result, workspace), vmap_method="sequential")
+    call = _buffer_callback()(callback, (result, workspace), vmap_method="sequential")
 
     def stage(*inputs: Any) -> Any:
         return _view_as(call(*(_view_as(x, _exportable(x.dtype)) for x in inputs))[0], dtype)
@@ -146,6 +158,7 @@ class JaxLibrary(Library):
             return jax.device_put(self._representable(array), _device_of(like.array))
 
     def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+        _buffer_callback()  # so that a JAX without it fails alike outside jit and inside
         return self.upload(np.asarray(NUMPY.run(job, like, inputs)), like)
 
     def _representable(self, array: HostArray) -> HostArray:

@@ -24,7 +24,16 @@ from samebits.sparse._formats import is_sparse
 if TYPE_CHECKING:
     from samebits._checker.belongings import Belongings
 
-_WATCHERS = {"torch": "torch_watch", "jax": "jax_watch"}
+_FRAMEWORKS = "torch", "jax"
+
+
+def _watcher_of(framework: str) -> str:
+    if framework == "jax":
+        from samebits._frameworks.jax import versions
+
+        if not versions.is_supported():
+            return "jax_other_version"
+    return f"{framework}_watch"
 
 
 class Watch:
@@ -35,11 +44,11 @@ class Watch:
         self._watchers: dict[str, Any] = {}
 
     def follow_imports(self) -> None:
-        for name, module in _WATCHERS.items():
+        for name in _FRAMEWORKS:
             if name not in self._watchers and is_imported(name):
                 self._watchers[name] = None  # importing the watcher may lead back here
-                watcher = importlib.import_module(f"{__name__}.{module}").watch(self._observer)
-                self._watchers[name] = self._stack.enter_context(watcher)
+                watcher = importlib.import_module(f"{__name__}.{_watcher_of(name)}")
+                self._watchers[name] = self._stack.enter_context(watcher.watch(self._observer))
 
     def arguments(self, arguments: Any, belongings: "Belongings") -> Any:
         """Marks them, and the arrays that the function reaches unless it is a framework's."""
@@ -91,6 +100,6 @@ def watching(observer: Observer) -> Iterator[Watch]:
             stack.enter_context(importlib.import_module(f"{__name__}.cupy_watch").watch())
         stack.enter_context(current.observing(observer))
         watch = Watch(observer, stack)
-        stack.callback(watch_imports(tuple(_WATCHERS), watch.follow_imports))
+        stack.callback(watch_imports(_FRAMEWORKS, watch.follow_imports))
         watch.follow_imports()
         yield watch
