@@ -29,14 +29,6 @@ ReproducerFolder = Annotated[
 ]
 
 
-def check_writable(page: Path | None) -> None:
-    """Before the work, so that none of it is lost."""
-    if page and (page.is_dir() or not page.parent.is_dir()):
-        raise ValueError(
-            f"{page}: the page cannot be written there. Name a file in a folder that exists."
-        )
-
-
 def give_out(report: Report, as_json: bool, page: Path | None, folder: Path | None) -> int:
     """Returns the exit status."""
     print(report.to_json() if as_json else report, flush=True)
