@@ -150,7 +150,7 @@ print(rng.random(), rng.random(), flush=True)
 
 def test_the_arithmetic_holds_no_lock_that_a_fork_could_strand():
     package = Path(sb.__file__).parent
-    own_care = ("_checker", "_frameworks", "_modes", "_locks.py")
+    own_care = ("_frameworks", "_modes", "_locks.py")
     stranded = re.compile(r"\bR?Lock\(|Condition\(|Semaphore\(|cached_property")
     paths = (p for p in package.rglob("*.py") if p.relative_to(package).parts[0] not in own_care)
     assert [path for path in paths if stranded.search(path.read_text())] == []

@@ -2,24 +2,25 @@
 
 import collections
 import contextlib
-import threading
 from collections.abc import Iterator
 
-_lock = threading.Lock()
+from samebits._locks import ProcessLock
+
+_lock = ProcessLock()
 _users: collections.Counter[int] = collections.Counter()
 _originals: dict[int, type] = {}
 
 
 @contextlib.contextmanager
 def reclassed(owner: object, kind: type) -> Iterator[None]:
-    with _lock:
+    with _lock():
         _originals.setdefault(id(owner), type(owner))
         _users[id(owner)] += 1
         owner.__class__ = kind
     try:
         yield
     finally:
-        with _lock:
+        with _lock():
             _users[id(owner)] -= 1
             if not _users[id(owner)]:
                 owner.__class__ = _originals.pop(id(owner))

@@ -3,7 +3,6 @@
 Values come from samebits' own operations, and radii from the array library's.
 """
 
-import functools
 import math
 import operator
 from collections.abc import Callable
@@ -15,6 +14,7 @@ from samebits import _ops
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Model, Orders, roundings
 from samebits._dtypes import FLOAT64, DType
+from samebits._locks import made_once
 from samebits._matmul import matmul
 from samebits._ops import functions
 
@@ -58,12 +58,12 @@ class Ball:
         self.model, self.value, self.radius, self.rounds = model, value, radius, rounds
         self.xp = bench.xp_of(value)
 
-    @functools.cached_property
+    @made_once
     def size(self) -> Any:
         """The magnitude, or zero for a value that is not finite, which no step rounds."""
         return bench.finite_part(abs(self.value))
 
-    @functools.cached_property
+    @made_once
     def error(self) -> Any:
         if not self.rounds:
             return self.radius

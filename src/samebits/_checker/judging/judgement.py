@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from samebits._checker.judging.measure import FAR, Measure
 from samebits._checker.judging.orders import Opinion, opinions
 from samebits._checker.reporting.verdict import Verdict
 from samebits._dtypes import FLOAT64, DType, working_type
+from samebits._locks import made_once
 
 NOISY = 0.25  # of the elements, for a reduced precision to be looked for inside the bound
 _PLAIN = "Rounding explains it."
@@ -43,7 +43,7 @@ class Judgement:
         self.result, self.right = result, right
         return self
 
-    @functools.cached_property
+    @made_once
     def max_ulps(self) -> float:
         with careful_arithmetic():
             return 0 if self.right is None else bench.most_ulps(self.result, self.right)
@@ -103,15 +103,15 @@ class _Inquiry:
             self._result, self._claim, self._good.model._replace(orders=orders, truncates=sixteen)
         )
 
-    @functools.cached_property
+    @made_once
     def _usual(self) -> Measure:
         return self._good if self._good.holds else self._against(Orders.USUAL)
 
-    @functools.cached_property
+    @made_once
     def _worst(self) -> Measure:
         return self._against(Orders.ANY)
 
-    @functools.cached_property
+    @made_once
     def _views(self) -> list[Opinion]:
         measure = self._good if self._usual.holds else self._usual
         return opinions(measure, measure.model.working)

@@ -1,6 +1,5 @@
 """How far each element of a result lies from what is expected."""
 
-import functools
 import math
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Expected, Model, Orders
 from samebits._dtypes import FLOAT32, FLOAT64, DType
+from samebits._locks import made_once
 
 EXPONENT_BITS = {FLOAT64: 0x7FF << 52, FLOAT32: 0xFF << 23}
 FAR = 2.0**100  # the excess of an element that is infinitely far out
@@ -56,7 +56,7 @@ class Measure:
         binade = (bench.bits_of(size) & EXPONENT_BITS[bench.type_of(size)]).view(size.dtype)
         return self.xp.clip(binade, bench.smallest_normal(dtype), None) * bench.unit_of(dtype)
 
-    @functools.cached_property
+    @made_once
     def _kind(self) -> DType:
         """float32 where all that is known is in that type, which halves the work."""
         parts = self.value, self._radius
@@ -120,7 +120,7 @@ class Measure:
     def share_over(self, level: float) -> float:
         return int((self.excess > level).sum()) / len(self.excess) if self.most > level else 0.0
 
-    @functools.cached_property
+    @made_once
     def noisy_share(self) -> float:
         """Of the elements, those that are off by more than one rounding of their terms."""
         assert self.model.orders is Orders.GOOD

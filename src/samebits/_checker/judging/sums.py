@@ -1,7 +1,6 @@
 """Results that are sums of terms: reductions, scans, scatters, products and convolutions."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders, roundings
 from samebits._dtypes import FLOAT32, FLOAT64, DType, working_type
+from samebits._locks import made_once
 
 LONG = 1 << 20
 CANCELLING_CHAIN = 64  # past its square, a good algorithm's partial sums cancel as the terms do
@@ -94,7 +94,7 @@ class Sum(Claim):
             self._sums[power, dtype] = self._of_magnitudes(power, dtype)
         return self._sums[power, dtype]
 
-    @functools.cached_property
+    @made_once
     def _shrunk(self) -> Any:
         return self._of_magnitudes(1, FLOAT64, SHRINK)
 

@@ -16,6 +16,7 @@ from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._checker.nests import is_float_array, leaves_of, mapped_arrays
 from samebits._dtypes import DType
+from samebits._locks import made_once
 
 # Multiples of the yardstick. A 16-bit kernel works in float32, so it has far less room.
 _ROOM = {Orders.GOOD: (16, 2), Orders.USUAL: (128, 8), Orders.ANY: (2048, 32)}
@@ -62,7 +63,7 @@ class Twins:
         self._changed: dict[Any, Twins] = {}
         self.has_floats = any(is_float_array(x) for _, x in leaves_of(arguments))
 
-    @functools.cached_property
+    @made_once
     def results(self) -> dict[str, Any]:
         return {key: bench.benched(x) for key, x in self._function(*self.arguments).items()}
 
@@ -87,7 +88,7 @@ class Twins:
             self.was_refused = True
             return {}
 
-    @functools.cached_property
+    @made_once
     def nearby(self) -> list[dict[str, Any]]:
         if self._jittered:
             return list(map(self._jittered, range(NUDGES)))

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import math
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,6 +15,7 @@ from samebits._checker.watching.contents import Memory, with_memory
 from samebits._checker.watching.known_arrays import KnownArrays
 from samebits._checker.watching.numbers import Numbers, are_literals, as_number
 from samebits._checker.watching.sites import Site
+from samebits._locks import ProcessLock
 
 FEW = 4096  # elements, which a program may have gathered one by one
 FEWEST_IN_DATA = 64  # elements; fewer may be written out in the program
@@ -56,14 +56,14 @@ class Ledger:
         # The program may hand these to a framework, which converts them without a word.
         self.latest: collections.deque[Any] = collections.deque(maxlen=4)
         self.integers: set[int] = set()  # that seen operations gave
-        self._lock = threading.RLock()  # autograd has threads of its own
+        self._lock = ProcessLock(reentrant=True)  # autograd has threads of its own
 
     def made(self, values: Iterable[Any]) -> None:
         """They were given, or a seen operation has just made or changed them."""
         values = list(values)
         if self.of_script and not self.variables:
             self.variables = vars(sys.modules["__main__"])
-        with self._lock, contextlib.suppress(*_FAILURES):  # then it is simply not known
+        with self._lock(), contextlib.suppress(*_FAILURES):  # then it is simply not known
             self.numbers.add(x for x in values if _is_number(x))
             self.integers.update(int(x) for x in values if is_whole(x))
             for x, memory in with_memory(values):
@@ -100,7 +100,7 @@ class Ledger:
     ) -> None:
         """Before an operation. Unless `is_new`, its library would have shown us any new array."""
         values, place = list(values), (f"an input of {name}", site)
-        with self._lock, self._guarded(place):
+        with self._lock(), self._guarded(place):
             targets = {id(memory.owner) for _, memory in with_memory(written)}
             if len(numbers := list(filter(_is_number, values))) > FEWEST_IN_DATA:
                 values.append(np.array(numbers))

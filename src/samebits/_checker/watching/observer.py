@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import threading
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -22,6 +21,7 @@ from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.operation import Operation
 from samebits._checker.watching.sites import Site
 from samebits._dtypes import BY_NAME, DType, promote, resolve, working_type
+from samebits._locks import ProcessLock
 
 REPEATED_CALLS = 4  # of each place, for what varies with the run
 MOST_LAYOUTS = 4096
@@ -67,7 +67,7 @@ class Observer:
         self._places: dict[_Key, _Place] = collections.defaultdict(_Place)
         self._replayed: dict[Any, bool] = {}  # by place and layout, whether it came out exact
         self._room = KEPT_BYTES
-        self._lock = threading.RLock()
+        self._lock = ProcessLock(reentrant=True)
 
     def findings(self) -> list[Finding]:
         found = []
@@ -96,7 +96,7 @@ class Observer:
         self.record(Finding(Verdict.UNCHECKED, name, reason, advice), site)
 
     def record(self, finding: Finding, site: Site) -> None:
-        with self._lock:
+        with self._lock():
             place = self._places[finding.operation, site]
             place.calls += 1
             place.max_ulps = max(place.max_ulps, finding.max_ulps)
@@ -121,7 +121,7 @@ class Observer:
     def see(self, operation: Operation, results: list[Any]) -> None:
         if not self.judges:
             return
-        with self._lock, current.observing(None):
+        with self._lock(), current.observing(None):
             try:
                 reason = self._judge(operation, results)
             except Exception as error:  # the program must go on, whatever became of us
