@@ -115,3 +115,27 @@ def test_on_an_old_jax_only_its_own_work_is_unchecked_or_refused(jax):
     of_numpy, of_jax, *refusals = output.splitlines()
     assert (of_numpy, of_jax.partition(":")[0], len(refusals)) == ("exact", "Unchecked", 2)
     assert all("JAX 0.4.38" in text and "JAX 0.10 to 0.12" in text for text in (of_jax, *refusals))
+
+
+@pytest.mark.parametrize("gives", ["floats", "indices"])
+@pytest.mark.parametrize("way", ["pmap", "shard_map", "jit of shard_map", "jit of a callback"])
+def test_work_that_cannot_be_stepped_through_is_unchecked(jax, way, gives):
+    def work(x):
+        y = jax.lax.lgamma(x)
+        return y if gives == "floats" else y.argsort()
+
+    x, whole = jax.numpy.array([[0.5, 1.5, 4.0]]), jax.sharding.PartitionSpec()
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "devices")
+    mapped = jax.shard_map(work, mesh=mesh, in_specs=whole, out_specs=whole)
+    right = np.asarray(work(x))
+    function = {
+        "pmap": jax.pmap(work),
+        "shard_map": mapped,
+        "jit of shard_map": jax.jit(mapped),
+        "jit of a callback": jax.jit(lambda x: jax.pure_callback(lambda _: right, right, x)),
+    }[way]
+    kept = []
+    report = sb.check(lambda x: kept.append(function(x)) or (kept[0], x * 2), x, repeats=0)
+    assert report.verdict == "unchecked"
+    assert ("pure_callback" if "callback" in way else "shard_map") in str(report)
+    np.testing.assert_array_equal(kept[0], right)

@@ -27,6 +27,8 @@ _INLINED = {
     "custom_vmap_call": "call",
 }
 CONTROL = {*_INLINED, "cond", "while", "scan", "custom_linear_solve"}
+# Whatever types these give, they may compute with the floats that they get.
+OPAQUE = ("buffer_callback", "call_exported", "ffi_call", "pallas_call", "pure_callback")
 
 
 @functools.lru_cache(maxsize=1024)
@@ -40,9 +42,9 @@ def arithmetic_steps(jaxpr: Any) -> int:
         if inner and (name in CONTROL or name.startswith("custom_")):
             total += sum(map(arithmetic_steps, inner)) * (1 + (name in ("while", "scan")))
         elif name not in SELECTING or name in SELECTIONS:
-            total += any(
-                jnp.issubdtype(getattr(v.aval, "dtype", bool), jnp.inexact)
-                for v in equation.outvars
+            values = [*equation.outvars, *(equation.invars if name in OPAQUE else ())]
+            total += any(map(arithmetic_steps, inner)) or any(
+                jnp.issubdtype(getattr(v.aval, "dtype", bool), jnp.inexact) for v in values
             )
     return min(total, 2)
 
@@ -63,6 +65,9 @@ class Stepping(EvalTrace):  # type: ignore[misc]
     def cut_short(self, name: str, unseen: int) -> None:
         """The rest of a long loop has run compiled."""
 
+    def ran_mapped(self) -> None:
+        """A function has run on each device, under a trace of JAX's own."""
+
     def process_primitive(self, primitive: Any, args: Any, params: Any) -> Any:
         results = self.step(primitive, args, params)
         return results if primitive.multiple_results else results[0]
@@ -80,6 +85,11 @@ class Stepping(EvalTrace):  # type: ignore[misc]
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
         with set_current_trace(self):
             return function.call_wrapped(*args)
+
+    def process_shard_map(self, *args: Any, **kwargs: Any) -> Any:
+        self.ran_mapped()
+        with plainly():
+            return super().process_shard_map(*args, **kwargs)
 
     def call(self, program: Any, *args: Any) -> list[Any]:
         with set_current_trace(self):

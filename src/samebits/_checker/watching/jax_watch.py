@@ -26,6 +26,7 @@ from samebits._checker.watching.jax_stepping import (
     CONTROL,
     MOST_INNER_STEPS,
     MOST_STEPS,
+    OPAQUE,
     Stepping,
     arithmetic_steps,
 )
@@ -56,9 +57,6 @@ from samebits._frameworks.jax.watching import (
 )
 from samebits._frameworks.patches import patched
 
-# Whatever types these give, they may compute with the floats that they get.
-_OPAQUE = ("buffer_callback", "call_exported", "ffi_call", "pallas_call", "pure_callback")
-
 
 class _Jittering(Stepping):
     """Moves each result by up to an ulp, which shows how much fusing them may change."""
@@ -84,6 +82,11 @@ def _traced_site(otherwise: Site) -> Site:
         return OURS
     site = site_among(line for line, is_ours in zip(lines, ours, strict=True) if not is_ours)
     return site if site.file else otherwise
+
+
+def _note_mapped(observer: Observer, site: Site) -> None:
+    reason = "What runs under pmap or shard_map cannot be seen."
+    observer.unchecked("jax.shard_map", site, reason, advice="check one shard, or use jax.vmap")
 
 
 class _Judging(Stepping):
@@ -136,6 +139,9 @@ class _Judging(Stepping):
         )
         self._observer.unchecked(f"the rest of jax.{name}", self._site, text, max(unseen, 1))
 
+    def ran_mapped(self) -> None:
+        _note_mapped(self._observer, _traced_site(self._site))
+
     def arithmetic(self, primitive: Any, args: Any, params: Any) -> list[Any]:
         results, name = run_plainly(primitive, params, *args), primitive.name
         if name == "convert_element_type":
@@ -147,7 +153,7 @@ class _Judging(Stepping):
         ):
             self._observer.ours()
         elif (
-            any(map(is_inexact, results)) or (name in _OPAQUE and any(map(is_inexact, args)))
+            any(map(is_inexact, results)) or (name in OPAQUE and any(map(is_inexact, args)))
         ) and (site := self._site) is not OURS:
             with plainly():
                 arrays = [
@@ -212,6 +218,9 @@ class Watch(Stepping):
             if ledger:
                 ledger.made(results)
         return results
+
+    def ran_mapped(self) -> None:
+        _note_mapped(self._observer, calling_site())
 
     def _run(self, primitive: Any, args: Any, params: Any, site: Site) -> list[Any]:
         name = primitive.name
