@@ -132,3 +132,12 @@ def test_the_last_of_a_tie():
     x = np.float32([[1, 3, 3, 0]] * 40)
     last = lambda x: 3 - np.asarray(x)[:, ::-1].argmax(1)  # noqa: E731
     assert verdict(last, x, reference=lambda x: x.argmax(1)) == "unchecked"
+
+
+@pytest.mark.parametrize(
+    ("offset", "verdict"), [(0, "unchecked"), (1e-9, "wrong"), (np.nan, "wrong")]
+)
+def test_a_residual_against_a_reference_of_zeros(offset, verdict):
+    x = np.random.default_rng(0).standard_normal((30, 8))
+    report = sb.check(lambda x: (x - x.mean(0)).sum(0) + offset, x, reference=lambda x: np.zeros(8))
+    assert report.verdict == verdict

@@ -50,6 +50,15 @@ def compare(
                     "They differ, but arguments moved by an ulp are refused, so there is no "
                     "yardstick."
                 )
+            elif (
+                finding.verdict is Verdict.WRONG
+                and against == REFERENCE
+                and Comparison(found, twins, key, None).is_noise_beside_zero()
+            ):
+                finding.verdict = Verdict.UNCHECKED
+                finding.gist = "it is tiny beside the arguments, and zeros give no yardstick"
+                finding.advice = "compare the two sides, in place of their difference with zero"
+                finding.explanation = "It may be what rounding leaves of a zero."
             finding.explanation = (
                 f"Against {against}: {finding.explanation[0].lower()}{finding.explanation[1:]}"
             )

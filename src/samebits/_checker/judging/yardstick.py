@@ -55,6 +55,14 @@ class Comparison:
             found = filter(None, (self._bias(), *others))
             return min(found, key=lambda objection: objection.verdict.rank, default=None)
 
+    def is_noise_beside_zero(self) -> bool:
+        """Zeros that never move give no yardstick, though a sum that cancels leaves its errors."""
+        if self._right.any() or not self._kept.all() or any(map(np.any, self._moves())):
+            return False
+        sizes = (bench.finite_part(abs(_flat(x))).max(initial=0) for x in self._arguments)
+        noise = min(2048 * self._unit, PLAIN_ERROR) * max(sizes, default=0)
+        return bool(abs(self._found).max() <= noise)
+
     def _moves(self) -> list[Any]:
         nearby = [results.get(self._key) for results in self._twins.nearby]
         fitting = [x for x in nearby if x is not None and tuple(x.shape) == self._shape]
