@@ -253,3 +253,11 @@ def test_check_follows_jax_and_says_when_it_saw_nothing(tmp_path):
     assert re.match(r"Reduced precision: jax.exp at .*script.py:2 flushes subnormal", done.stdout)
     done = check(tmp_path, "import numpy\nnumpy.ones(3).sum()")
     assert (done.returncode, done.stdout.startswith("Unchecked: no float operation")) == (3, True)
+
+
+@pytest.mark.parametrize("ending", ["os._exit(0)", "os.execlp('true', 'true')"])
+def test_check_reports_on_a_script_that_ends_its_process(tmp_path, ending):
+    child = "if not os.fork():\n    os._exit(0)\nassert os.wait()[1] == 0"
+    done = check(tmp_path, f"import os\n{child}\n{ending}", "--json")
+    assert (done.returncode, json.loads(done.stdout)["verdict"]) == (3, "unchecked")
+    assert f"called {ending[:7]}" in done.stdout

@@ -1,11 +1,12 @@
 """``samebits check``: a script as it is, with each operation judged."""
 
 import contextlib
+import functools
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -13,12 +14,13 @@ from samebits._checker.check import named_devices, report_of
 from samebits._checker.origins import account_for_script
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
-from samebits._checker.watching import watching
+from samebits._checker.watching import current, watching
 from samebits._checker.watching.observer import Observer
 from samebits._cli.destinations import check_destinations, is_standard_output, printing_beside
 from samebits._cli.findings import Allow, Html, ReproducerFolder, give_out
 from samebits._cli.output import JsonFlag
 from samebits._cli.script import Arguments, Script, run_script
+from samebits._frameworks.patches import around, patched
 from samebits._outputs import is_stream
 from samebits._printable import printable
 
@@ -52,9 +54,8 @@ def check(
         follows="script",
     )
     given = sys.stdout
-    with _output_to_standard_error() as output:
-        with watching(observer):
-            ending = _run(script, arguments)
+
+    def conclude(ending: str | None) -> int:
         account_for_script(observer)
         unfinished = []
         if ending:
@@ -64,9 +65,14 @@ def check(
             ]
             observer.note(f"The script {ending}. These are the findings up to then.")
         with contextlib.redirect_stdout(output), printing_beside([html]):
-            if is_standard_output(html) and output is not given:
-                html = Path(f"/dev/fd/{output.fileno()}")  # descriptor 1 has been diverted
-            status = give_out(report_of(observer, unfinished), as_json, html, reproducer)
+            is_diverted = is_standard_output(html) and output is not given
+            page = Path(f"/dev/fd/{output.fileno()}") if is_diverted else html
+            return give_out(report_of(observer, unfinished), as_json, page, reproducer)
+
+    with _output_to_standard_error() as output:
+        with watching(observer), _concluding_first(conclude):
+            ending = _run(script, arguments)
+        status = conclude(ending)
     raise typer.Exit(status)
 
 
@@ -92,6 +98,23 @@ def _run(script: Path, arguments: list[str] | None) -> str | None:
         return f"exited with {leaving.code!r}" if leaving.code else None
     except KeyboardInterrupt:
         return "was interrupted"
+
+
+@contextlib.contextmanager
+def _concluding_first(conclude: Callable[[str], int]) -> Iterator[None]:
+    """A script that ends or replaces the process would give its own exit status for a verdict."""
+    process, leave = os.getpid(), os._exit
+
+    def end(name: str, original: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if os.getpid() != process:  # a forked child
+            return original(*args, **kwargs)
+        with current.observing(None):
+            leave(conclude(f"called os.{name}"))
+
+    with contextlib.ExitStack() as stack:
+        for name in ("_exit", "execv", "execve"):
+            stack.enter_context(patched(os, name, around(functools.partial(end, name))))
+        yield
 
 
 @contextlib.contextmanager
