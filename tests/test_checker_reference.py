@@ -141,3 +141,21 @@ def test_a_residual_against_a_reference_of_zeros(offset, verdict):
     x = np.random.default_rng(0).standard_normal((30, 8))
     report = sb.check(lambda x: (x - x.mean(0)).sum(0) + offset, x, reference=lambda x: np.zeros(8))
     assert report.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("order", "verdict"),
+    [
+        (lambda s: s, "exact"),
+        (lambda s: s.iloc[::-1], "unchecked"),
+        (lambda s: s.set_axis(s.index[::-1]), "unchecked"),
+    ],
+)
+def test_labelled_results_are_not_compared_by_position_alone(order, verdict):
+    pandas = pytest.importorskip("pandas")
+
+    def doubled(x):
+        return pandas.Series(x * 2, list("abc"))
+
+    report = sb.check(lambda x: order(doubled(x)), np.array([1.5, 2.5, 4]), reference=doubled)
+    assert report.verdict == verdict

@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from samebits._arrays.labels import AxisLabels, broadcasting, disagreement
 from samebits._backends.cuda.driver import device_count
 from samebits._checker import doubts, whole
 from samebits._checker.judge import judge, name_of
@@ -183,11 +184,14 @@ def _against_reference(
         arguments,
         unit=observer.coarsest_unit,
     )
+    labels = reruns.labels
     if not (twins.results or results or reruns.unread):
         gist, advice = "there is nothing to compare", "return the arrays that the function computes"
         text = "The function returns no number that could be compared with the reference."
         return [Finding(Verdict.UNCHECKED, "the result", text, advice, gist=gist, key="")]
-    findings = whole.compare(results, twins, allow, whole.REFERENCE, closely=True)
+    findings = _mislabelled(labels, reruns.labels)
+    aligned = {key: x for key, x in results.items() if all(f.key != key for f in findings)}
+    findings += whole.compare(aligned, twins, allow, whole.REFERENCE, closely=True)
     for finding in findings:
         floats = finding.dtype and not finding.dtype.startswith("int")
         if finding.key in reruns.optional and not (finding.ok or floats):
@@ -220,6 +224,22 @@ def _against_reference(
                 key=key,
             )
         )
+    return findings
+
+
+def _mislabelled(
+    found: dict[str, list[AxisLabels]], right: dict[str, list[AxisLabels]]
+) -> list[Finding]:
+    """Results are compared by position, which says nothing of these."""
+    findings = []
+    for key in (key for key in found if key in right):
+        labels = found[key], right[key]
+        if problem := disagreement(labels, broadcasting(*map(len, labels))):
+            gist, advice = "its labels are not the reference's", "give both the same labels"
+            text = f"Its labels are not the reference's: {problem}."
+            findings.append(
+                Finding(Verdict.UNCHECKED, f"the result{key}", text, advice, gist=gist, key=key)
+            )
     return findings
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.labels import AxisLabels, is_labelled, labels_of
 from samebits._checker.belongings import Belongings
 from samebits._checker.judging import bench
 from samebits._checker.judging.twin import RerunError
@@ -105,6 +106,7 @@ class Reruns:
         self._random = RandomState(self._belongings)
         self.moves_state = False  # arrays outside its arguments, which may be only scratch
         self.unread: list[str] = []  # the subscripts of results that cannot be compared
+        self.labels: dict[str, list[AxisLabels]] = {}  # of the latest call's results
         self.keeps_state = self.draws = self._donates = False
         self._changed: dict[int, Any] = {}
         self._first = _NoJournal()
@@ -139,6 +141,7 @@ class Reruns:
 
     def _results_in(self, returned: Any) -> dict[str, Any]:
         results = dict(arrays_in(returned))
+        self.labels = {key: labels_of(x) for key, x in leaves_of(returned) if is_labelled(x)}
         if self._thorough:
             more = {k: np.int64(x) for k, x in leaves_of(returned) if _is_whole_number(x)}
             more |= {key + k: x for key, held in held_by(returned) for k, x in arrays_in(held)}
