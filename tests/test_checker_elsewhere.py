@@ -146,6 +146,7 @@ def script(tmp_path, monkeypatch):
         "print(sum(v**3 for v in memoryview(np.asarray(x[0]))))",
         "print(back(np.float32([v**3 for v in x[0].tolist()])) * 2)",
         "(t := threading.Thread(target=lambda: print(x @ x))).start(); t.join()",
+        "from numpy import asarray; print(back(np.i0(asarray(x))) * 2)",
     ],
 )
 def test_a_script_that_computes_out_of_sight(script, framework, source):
@@ -161,8 +162,25 @@ def test_a_script_that_computes_out_of_sight(script, framework, source):
         "print(hashlib.sha256(np.asarray(x).tobytes()).hexdigest())",
         "print(np.asarray(x), np.asarray(x * 3).mean())",
         "[print((back(data[[k, 0]].astype('f4')) * 3).sum().item()) for k in range(3)]",
+        "from numpy import array; print(x.sum())",
     ],
 )
 def test_a_script_that_only_loads_and_shows_its_values(script, framework, source):
     status, summary = script(framework, source)
     assert status == 0, summary
+
+
+@pytest.mark.parametrize(
+    ("source", "status"),
+    [
+        ("print(back(np.i0(jax.device_get(x))) * 2)", 3),
+        ("print(np.linalg.inv(jax.device_get({'x': x})['x']))", 3),
+        ("print(back(np.i0(np.copy(x))) * 2)", 3),
+        ("print(back(np.i0(np.concatenate([x, x]))) * 2)", 3),
+        ("print(f'{jax.device_get(x.sum()):.3f}')", 0),
+        ("print(jax.device_get((x, x.sum(), x > 0, 3)), jax.device_get(x).mean())", 0),
+    ],
+)
+def test_a_script_s_arrays_are_followed_out_of_jax(script, source, status):
+    found, summary = script("jax", f"import jax; {source}")
+    assert found == status, summary

@@ -17,7 +17,7 @@ from samebits._arrays.jax_arrays import JAX as OUR_KERNELS
 from samebits._checker import whole
 from samebits._checker.judging import bench
 from samebits._checker.judging.twin import Twins, nudged
-from samebits._checker.nests import is_float_array, is_inexact, leaves_of
+from samebits._checker.nests import is_dense, is_float_array, is_inexact, leaves_of
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching import current, own_watch
 from samebits._checker.watching.jax_library import JAX, cures_for, source_of
@@ -32,7 +32,7 @@ from samebits._checker.watching.jax_stepping import (
 )
 from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.numpy_rules import SELECTING as NUMPY_SELECTING
-from samebits._checker.watching.numpy_watch import as_python
+from samebits._checker.watching.numpy_watch import as_python, converted
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
 from samebits._checker.watching.sites import (
@@ -55,7 +55,7 @@ from samebits._frameworks.jax.watching import (
     set_current_trace,
     traced_lines,
 )
-from samebits._frameworks.patches import patched
+from samebits._frameworks.patches import around, patched
 
 
 class _Jittering(Stepping):
@@ -206,6 +206,8 @@ class Watch(Stepping):
         with current.observing(None):
             if ledger and site is not OURS:
                 name = f"jax.{params.get('name', primitive.name)}"
+                if ledger.of_script and ledger.may_leak and ledger.unwatched_conversion:
+                    ledger.left(ledger.unwatched_conversion)
                 ledger.may_leak = True  # NumPy reads JAX's arrays without a word
                 ledger.read(map(_untyped, args), name, site)
                 programs = {id(program): program for program in programs_in(params)}
@@ -298,6 +300,7 @@ def watch(observer: Observer) -> Iterator[Watch]:
         patched(ConcreteArray, "__array_function__", lambda _: _numpy_function),
         patched(ConcreteArray, "__array_wrap__", lambda _: _numpy_ufunc),
         own_watch.results_of(OUR_KERNELS, counts=False),
+        patched(jax, "device_get", around(_fetched)),
         patched(ConcreteArray, "tolist", _listing),
         patched(ConcreteArray, "__float__", lambda method: lambda x: as_python(method(x))),
         patched(ConcreteArray, "item", lambda method: lambda *args: as_python(method(*args))),
@@ -306,11 +309,28 @@ def watch(observer: Observer) -> Iterator[Watch]:
         yield trace
 
 
+def _fetched(device_get: Callable[..., Any], x: Any) -> Any:
+    results, structure = jax.tree.flatten(device_get(x))
+    return structure.unflatten(list(map(_followed, jax.tree.leaves(x), results)))
+
+
+def _followed(given: Any, result: Any) -> Any:
+    """The program's NumPy copy of JAX's values. A single number is followed as Python's are."""
+    if not (isinstance(result, np.ndarray) and is_inexact(result) and result.size > 1):
+        return result
+    sources = [x for _, x in leaves_of(given) if is_dense(x)]
+    is_programs = calling_site() is not OURS and "jax" not in packages_called()
+    is_copy = any(isinstance(x, ConcreteArray) and is_inexact(x) for x in sources)
+    return converted(sources, result) if is_programs and is_copy else result
+
+
 def _numpy_function(_: jax.Array, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """NumPy does as it would have, but we hear of it."""
     if any(kind not in (np.ndarray, ConcreteArray) for kind in types):
         return NotImplemented
     result = np.empty(0).__array_function__(function, (np.ndarray,), args, kwargs)
+    if function.__name__ in NUMPY_SELECTING:
+        return _followed(args, result)
     return _computed_by_numpy(function.__name__, result)
 
 

@@ -47,6 +47,7 @@ class Ledger:
         self.slight: set[Place] = set()  # doubts that pass where they cannot be settled
         self.may_leak = False  # values can leave without our noticing
         self.leak: str | None = None  # how arrays are known to have left
+        self.unwatched_conversion: str | None = None  # how it got one of NumPy's own
         self.is_numpys = False  # it computes on marked arrays, and we see it make its constants
         self.has_helpers = False  # threads of the program's that were running already
         self.has_loaders = False  # a library reads weights on threads of its own

@@ -32,6 +32,7 @@ _COMPUTING = {"cv2", "dask", "numba", "numexpr", "scipy", "skimage", "sklearn"}
 _COMPUTING |= {"statsmodels"}
 _FETCHING = {"importlib", "matplotlib", "scipy.datasets", "scipy.io", "seaborn", "sklearn.datasets"}
 _FETCHING |= {"sklearn.model_selection._split"}
+_IMPORTS = ("IMPORT_FROM", "IMPORT_STAR", "CALL_INTRINSIC_1")  # the last is Python 3.12's star
 
 
 def _asked(name: str, module: types.ModuleType) -> Any:
@@ -48,10 +49,21 @@ def _asked(name: str, module: types.ModuleType) -> Any:
         )
         if not (modules & _FETCHING or formats):
             _computed_unseen(observer, min(modules & _COMPUTING, default=package))
+    elif name in _CONVERSIONS and _is_users_import(frame):
+        place = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        observer.ledger.unwatched_conversion = f"the import of {name} from NumPy at {place}"
     elif name not in _TELLTALES and _is_users_own_use(frame):
         own = _constant if name in CONSTANTS else _conversion
         return functools.wraps(original)(functools.partial(own, original))
     return original
+
+
+def _instruction_of(frame: types.FrameType) -> str:
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]]
+
+
+def _is_users_import(frame: types.FrameType) -> bool:
+    return is_users_file(frame.f_code.co_filename) and _instruction_of(frame) in _IMPORTS
 
 
 def _is_users_own_use(frame: types.FrameType) -> bool:
@@ -59,7 +71,7 @@ def _is_users_own_use(frame: types.FrameType) -> bool:
     code = frame.f_code
     return (
         is_users_file(code.co_filename)
-        and dis.opname[code.co_code[frame.f_lasti]] in ("LOAD_ATTR", "LOAD_METHOD")
+        and _instruction_of(frame) in ("LOAD_ATTR", "LOAD_METHOD")
         and (code.co_name != "<module>" or frame.f_globals.get("__name__") == "__main__")
     )
 
