@@ -286,3 +286,14 @@ def test_unstable_formulas_are_not_called_faults():
     x = normal(5000, 16) + 1000
     assert sb.judge((x * x).mean(0) - x.mean(0) ** 2, sb.var, x, 0).verdict == "unchecked"
     assert sb.judge(np.logaddexp.reduce(x), sb.nn.logsumexp, x, 0).verdict == "unchecked"
+
+
+@pytest.mark.parametrize("seed", [1, 5, 14])
+def test_a_scan_in_float16_is_not_blamed_on_another_type(seed):
+    """With these seeds, its error happens to follow that of inputs rounded to bfloat16."""
+    x = np.random.default_rng(seed).standard_normal(244 * 2048).astype(np.float16)
+    scan = np.cumsum(x.reshape(-1, 128, 16), -1, dtype=np.float16)
+    of_blocks = np.cumsum(scan[..., -1].astype(np.float32), -1).astype(np.float16)
+    scan[:, 1:] += of_blocks[:, :-1, None]
+    scan[1:] += np.cumsum(of_blocks[:, -1], dtype=np.float16)[:-1, None, None]
+    assert sb.judge(scan.reshape(-1), sb.cumsum, x).precision == "float16"

@@ -149,7 +149,9 @@ class _Inquiry:
                 return self._rounding(usual)
             by_chance = few or not claim.has_products
             if not (by_chance and self._worst.holds and any(v.order for v in self._views)):
-                return self._reduced(narrow, usual)
+                # So a 16-bit sum's own type is suspected first.
+                own = by_chance and claim.hides_precision and result.dtype.itemsize == 2
+                return self._reduced((own and suspects.narrow_steps(result, good)) or narrow, usual)
         if good.holds or (usual.holds and (self._replayed or not claim.is_long)):
             return self._lost_terms() or self._rounding(usual)
         if found := self._by_an_order():

@@ -29,8 +29,9 @@ from samebits._frameworks.patches import patched
 # Their threads and processes read files, compile, log and draw progress bars.
 _HOUSEKEEPER_NAMES = """
     huggingface_hub importlib logging matplotlib mlflow rich safetensors tensorboard tensorboardX
-    samebits._modes.jax_mode.trial torch.utils.tensorboard tqdm transformers.core_model_loading
-    transformers.modeling_utils transformers.safetensors_conversion wandb
+    samebits._modes.jax_mode.trial torch._inductor torch.utils.tensorboard tqdm
+    transformers.core_model_loading transformers.modeling_utils transformers.safetensors_conversion
+    wandb
 """
 _HOUSEKEEPERS = frozenset(_HOUSEKEEPER_NAMES.split())
 _THREAD, _PROCESS, _POOL = "another thread", "another process", "a pool's workers"
