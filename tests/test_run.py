@@ -44,6 +44,12 @@ def test_it_mends_the_reported_cases(tmp_path, module, name, cases):
     assert "replaced no operator" not in done.stderr
 
 
+def test_a_script_finds_itself_after_changing_folder(tmp_path):
+    source = "import os, sys\nos.chdir('/')\nprint(os.path.exists(__file__), sys.argv[0])"
+    (tmp_path / "script.py").write_text(source)
+    assert samebits_run(tmp_path, "script.py").stdout == "True script.py\n"
+
+
 def test_it_passes_on_arguments_and_status(tmp_path):
     source = "import sys\nprint(sys.argv[1:], __name__)\nsys.exit(7)"
     done = run(tmp_path, source, arguments=["--strict", "-h"])

@@ -79,3 +79,10 @@ def test_a_weight_is_cast_once_in_a_region(device):
             w += 1
         with torch.autocast(device, torch.bfloat16):
             assert (one @ w).item() == 2
+
+
+def test_what_only_the_cpu_can_cast_still_runs():
+    narrow, wide = operands("cpu")
+    with sb.reproducible(), torch.autocast("cpu", torch.bfloat16):
+        assert wide.index_copy(0, torch.arange(4), narrow).dtype == torch.float32
+        assert F.binary_cross_entropy(narrow, wide).item() == 0

@@ -4,6 +4,7 @@ import ctypes
 import itertools
 import shutil
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -154,6 +155,10 @@ def test_compiled_extensions_are_held_to_the_same_rule(tmp_path, monkeypatch):
                 assert space.total(CANCELLING) == 1
                 with pytest.raises(sb.UnsupportedOperation, match=r"samebits_extension\.third"):
                     space.third(CANCELLING)
+    third = sys.modules["samebits_extension"].third
+    with sb.reproducible(), pytest.raises(sb.UnsupportedOperation, match="third"):
+        third(CANCELLING)
+    assert third(torch.tensor(6.0)) == 2
 
 
 def formula(x):

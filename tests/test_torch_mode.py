@@ -150,6 +150,46 @@ def test_a_complex_magnitude_is_correctly_rounded(put):
     assert (special.abs().tolist(), special.sgn()[1].item()) == ([math.inf, 0], 0)
 
 
+def test_negation_flips_the_sign_of_a_complex_zero_at_every_place(put):
+    parts = np.zeros((37, 2), np.float32)
+    assert_bits(torch.view_as_real(-torch.view_as_complex(put(parts))), -parts)
+
+
+def test_a_product_of_bytes_does_not_saturate_without_vnni():
+    source = """
+import torch, samebits as sb
+x = torch.full((32, 32), 127, dtype=torch.int8)
+with sb.reproducible():
+    print(torch._int_mm(x, x).unique().item())
+"""
+    variables = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    assert (
+        int(subprocess.check_output([sys.executable, "-c", source], env=variables)) == 32 * 127**2
+    )
+
+
+def test_the_gradient_of_a_bags_maximum_goes_to_the_first(put):
+    weight = put(np.float32([[0, 2], [0, 2], [-1, 3], [0, -5]])).requires_grad_()
+    index, offsets = put(np.arange(4)), put(np.int64([0, 3, 3]))
+    out = torch.nn.functional.embedding_bag(index, weight, offsets, mode="max")
+    assert out.tolist() == [[0, 3], [0, 0], [0, -5]]
+    assert torch.autograd.grad(out.sum(), weight)[0].tolist() == [[1, 0], [0, 0], [0, 1], [1, 1]]
+
+
+def test_bad_arguments_raise_the_kind_of_error_that_pytorch_does(put):
+    with pytest.raises(RuntimeError):
+        torch.multinomial(put(np.float32([np.nan, 1])), 1)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quantised_and_mkldnn_tensors_run_if_that_is_allowed():
+    x = torch.tensor([[-1.0, 2.0]])
+    with sb.reproducible(strict=False):
+        quantised = torch.quantize_per_tensor(x, 0.5, 0, torch.qint8)
+        assert quantised.relu().dequantize().tolist() == [[0, 2]]
+        assert (x.to_mkldnn() + x.to_mkldnn()).to_dense().tolist() == [[-2, 4]]
+
+
 def test_the_sign_of_a_nan_reaches_no_other_value(put):
     infinite = put(np.float32([np.inf, np.inf]))
     for nan in (infinite - infinite, -(infinite * 0)):

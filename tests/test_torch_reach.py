@@ -73,7 +73,9 @@ def test_portable_operators_do_not_enter_python():
     x, index, calls = torch.ones(4, 4), torch.arange(2), []
     with sb.reproducible():
         sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))
-        torch.cat([x.t().clone().view(4, 4)[index], torch.where(x > 0, x, -x).double().float()])
+        torch.cat(
+            [x.t().clone().view(4, 4)[index], torch.where(x > 0, x, x.floor()).double().float()]
+        )
         portable = len(calls)
         x.exp()
         sys.setprofile(None)
@@ -330,5 +332,84 @@ def test_a_subprocess_joins_under_its_threads_policy():
     source = "import torch; print(torch.tensor([2.0**30, 1, -2.0**30]).sum().lgamma().item())"
     run = functools.partial(subprocess.run, capture_output=True, text=True)
     with sb.reproducible(), sb.reproducible(allow=["lgamma"]):
-        done = run([sys.executable, "-c", source], env={})
+        done = run([sys.executable, "-c", source], env={"PYTHONPATH": os.pathsep.join(sys.path)})
     assert done.stdout == "0.0\n", done.stderr
+
+
+def test_an_environment_may_be_given_by_position():
+    source = "import os; print(os.environ['OWN'], 'SAMEBITS_MODE' in os.environ)"
+    early = [sys.executable, "-c", source], -1, None, None, subprocess.PIPE, None, None, True
+    with sb.reproducible(), subprocess.Popen(*early, False, None, {"OWN": "1"}, True) as child:
+        assert child.stdout.read() == "1 True\n"
+
+
+def test_hidden_servers_of_workers_do_not_keep_the_mode():
+    source = """
+import multiprocessing, os, joblib, samebits as sb
+def look():
+    with multiprocessing.get_context("forkserver").Pool(1) as pool:
+        forked = pool.apply(os.getenv, ("SAMEBITS_MODE",))
+    reused, = joblib.Parallel(2)([joblib.delayed(os.getenv)("SAMEBITS_MODE")])
+    print(bool(forked), bool(reused))
+for _ in range(2):
+    with sb.reproducible():
+        look()
+look()
+"""
+    done = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+    assert done.stdout.splitlines() == ["True True", "True True", "False False"], done.stderr
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_selective_checkpointing_gives_the_plain_gradient(device):
+    """It enters a dispatch mode of its own during the backward pass."""
+    from torch.utils.checkpoint import create_selective_checkpoint_contexts
+
+    contexts = functools.partial(
+        create_selective_checkpoint_contexts, [torch.ops.aten.addmm.default]
+    )
+    with sb.reproducible():
+        layers = torch.nn.Linear(8, 8), torch.nn.GELU(), torch.nn.RMSNorm(8), torch.nn.Linear(8, 8)
+        model, x = torch.nn.Sequential(*layers).to(device), torch.randn(4, 8, device=device)
+        x.requires_grad_()
+        outs = model(x), checkpoint(model, x, use_reentrant=False, context_fn=contexts)
+        plain, saved = (torch.autograd.grad(out.square().sum(), x)[0] for out in outs)
+    assert sb.fingerprint(saved) == sb.fingerprint(plain)
+
+
+LAST_STEPS = {
+    "attention": lambda x: torch.nn.functional.scaled_dot_product_attention(x, x, x),
+    "rms_norm": lambda x: torch.nn.functional.rms_norm(x, (8,)),
+    "samebits": sb.exp,
+}
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("last", LAST_STEPS)
+def test_our_own_nodes_recompute_and_call_hooks_under_the_mode(device, last):
+    def region(x):
+        return LAST_STEPS[last]((x + torch.randn_like(x)).tanh())
+
+    def gradient(function):
+        torch.manual_seed(0)
+        return torch.autograd.grad(function(x).square().sum(), x)[0]
+
+    seen = []
+
+    def hook(tensor):
+        seen.append(is_covered())
+        return tensor
+
+    with sb.reproducible():
+        x = torch.randn(1, 2, 5, 8, device=device, requires_grad=True)
+        saved = gradient(functools.partial(checkpoint, region, use_reentrant=False))
+        with torch.autograd.graph.saved_tensors_hooks(hook, hook):
+            assert sb.fingerprint(saved) == sb.fingerprint(gradient(region))
+    assert set(seen) == {True}
+
+
+def test_a_block_may_lie_wholly_inside_a_checkpoint():
+    region = sb.reproducible()(lambda x: torch.dropout(x, 0.5, True).square())
+    x = torch.ones(64, requires_grad=True)
+    out = checkpoint(region, x, use_reentrant=False)
+    assert torch.equal(torch.autograd.grad(out.sum(), x)[0], 2 * out)

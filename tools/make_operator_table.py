@@ -11,7 +11,7 @@ HEAD = """\
 # Supported operators
 
 `tools/make_operator_table.py` writes this page. Under [`reproducible`](modes.md), any other
-operator on floats is refused. PyTorch's names are ATen's, after composites such as `matmul` and
+operator is refused. PyTorch's names are ATen's, after composites such as `matmul` and
 `cross_entropy` are taken apart; each includes its in-place and `out=` forms, and views always pass.
 A few variants are refused all the same, such as a `scatter_reduce` that multiplies.
 """

@@ -1,10 +1,12 @@
 """Runs a user's script as Python would."""
 
+import builtins
 import importlib.util
 import os
 import runpy
 import sys
 import traceback
+import types
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +24,10 @@ def run_script(script: Path, arguments: list[str] | None) -> bool:
     """False if it raised, after showing its traceback. Its SystemExit passes through."""
     sys.argv = [str(script), *(arguments or ())]
     sys.path.insert(0, str(script.resolve().parent))
-    return _succeeds(lambda: runpy.run_path(str(script), run_name="__main__"))
+    source, main = script.read_bytes(), types.ModuleType("__main__")
+    vars(main).update(__file__=str(script.absolute()), __builtins__=builtins)
+    sys.modules["__main__"] = main  # for good, as its threads and exit handlers may need it
+    return _succeeds(lambda: exec(compile(source, str(script), "exec"), vars(main)))
 
 
 def run_module(name: str, arguments: list[str] | None) -> bool:

@@ -32,8 +32,9 @@ class Samebits(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, g: Any) -> tuple[Any, ...]:
+        kept = ctx.saved_tensors  # this may run the user's hooks, or recompute a checkpoint
         with unwatched():
-            return None, *ctx.call.gradients(g, ctx.saved_tensors, ctx.needs_input_grad[1:])
+            return None, *ctx.call.gradients(g, kept, ctx.needs_input_grad[1:])
 
 
 def record(call: Call, tensors: list[Any]) -> Any:

@@ -11,6 +11,11 @@ from typing import Any
 MODE = "SAMEBITS_MODE"  # the policy, as JSON
 RUN_LOG = "SAMEBITS_RUN_LOG"
 
+_ENV_PLACE = 10  # among Popen's arguments
+_FROM_ENV_ON = """
+    env universal_newlines startupinfo creationflags restore_signals start_new_session pass_fds
+""".split()  # noqa: SIM905
+
 STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 
@@ -28,6 +33,9 @@ def carrying(variables: Callable[[], Mapping[str, str]], initialise: Any) -> Cal
 
     @functools.wraps(initialise)
     def initialise_covered(process: Any, *args: Any, env: Any = None, **kwargs: Any) -> None:
+        if len(args) > _ENV_PLACE:
+            kwargs |= dict(zip(_FROM_ENV_ON, args[_ENV_PLACE:], strict=False))
+            args, env = args[:_ENV_PLACE], kwargs.pop("env")
         given = os.environ if env is None else env
         env = {**variables(), **{os.fsdecode(name): value for name, value in given.items()}}
         env["PYTHONPATH"] = with_startup(os.fsdecode(env.get("PYTHONPATH", "")))

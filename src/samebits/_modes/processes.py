@@ -8,6 +8,7 @@ import functools
 import os
 import runpy
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -40,6 +41,8 @@ def covering_processes(call_under: CallUnder) -> Iterator[None]:
         stack.enter_context(_exporting())
         stack.enter_context(patched(subprocess.Popen, "__init__", _with_this_threads_policy))
         stack.enter_context(once_imported("multiprocessing.spawn", _covering_spawned))
+        stack.enter_context(once_imported("multiprocessing.forkserver", _retiring_fork_server))
+        stack.enter_context(once_imported("joblib.executor", _retiring_joblibs_workers))
         for module in _POOLS:
             stack.enter_context(once_imported(module, functools.partial(_in_pools, call_under)))
         yield
@@ -93,6 +96,37 @@ def _covering_spawned(spawn: Any) -> contextlib.AbstractContextManager[None]:
         return original(name) | ({"samebits": _Startup(policy)} if policy else {})
 
     return patched(spawn, "get_preparation_data", around(prepare))
+
+
+@contextlib.contextmanager
+def _retiring_fork_server(forkserver: Any) -> Iterator[None]:
+    """One that was started under the mode would pass it on to the children of later code."""
+    server = forkserver._forkserver
+    before = server._forkserver_pid
+    try:
+        yield
+    finally:
+        if server._forkserver_pid not in (before, None):
+            os.close(server._forkserver_alive_fd)  # it ends with its last child
+            server._forkserver_pid = server._forkserver_alive_fd = None
+
+
+@contextlib.contextmanager
+def _retiring_joblibs_workers(executor: Any) -> Iterator[None]:
+    """joblib keeps its workers for a later call with equal arguments. If they were started under
+    the mode, a mark in those arguments keeps them for later blocks alone.
+    """
+    loky = sys.modules["joblib.externals.loky.reusable_executor"]
+
+    def workers() -> set[int]:
+        return set(getattr(loky._executor, "_processes", None) or ())
+
+    was_marked, before = (executor._executor_args or {}).pop("samebits", False), workers()
+    try:
+        yield
+    finally:
+        if executor._executor_args is not None and (was_marked or workers() - before):
+            executor._executor_args["samebits"] = True
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib.machinery
 import mmap
 import sys
@@ -9,6 +10,7 @@ import types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from samebits._frameworks.diversion import diverted
 from samebits._frameworks.patches import around, patched
 
 _SUFFIXES = tuple(importlib.machinery.EXTENSION_SUFFIXES)
@@ -17,13 +19,14 @@ _SUFFIXES = tuple(importlib.machinery.EXTENSION_SUFFIXES)
 @contextlib.contextmanager
 def around_extensions(outer: Callable[..., Any]) -> Iterator[None]:
     """Their functions become outer(name, function, *args, **kwargs), whenever they are loaded."""
+    covered: set[int] = set()
 
     def cover(module: Any) -> None:
         if module.__name__.partition(".")[0] != "torch" and _links_pytorch(module.__file__):
-            for name, value in list(vars(module).items()):
-                if isinstance(value, types.BuiltinFunctionType):
-                    wrap = around(functools.partial(outer, f"{module.__name__}.{name}"))
-                    stack.enter_context(patched(module, name, wrap))
+            for value in list(vars(module).values()):
+                if isinstance(value, types.BuiltinFunctionType) and id(value) not in covered:
+                    covered.add(id(value))
+                    stack.enter_context(diverted(value, outer))
 
     def load(original: Any, loader: Any, module: Any) -> None:
         original(loader, module)
@@ -38,7 +41,11 @@ def around_extensions(outer: Callable[..., Any]) -> Iterator[None]:
 
 
 def _loaded() -> list[Any]:
-    plain = [x for x in list(sys.modules.values()) if type(x) is types.ModuleType]
+    """Those that torch.utils.cpp_extension builds are not in sys.modules."""
+    builder = sys.modules.get("torch.utils.cpp_extension")
+    has_built = builder and builder.JIT_EXTENSION_VERSIONER.entries
+    places = gc.get_objects() if has_built else list(sys.modules.values())
+    plain = [x for x in places if type(x) is types.ModuleType]
     return [x for x in plain if str(x.__dict__.get("__file__")).endswith(_SUFFIXES)]
 
 

@@ -106,6 +106,19 @@ class _Idle(TorchDispatchMode):  # type: ignore[misc]
         return operator(*args, **kwargs or {})
 
 
+def _call_dispatch_modes(called: bool) -> None:
+    for key in (torch._C.DispatchKey.Python, torch._C.DispatchKey.PythonTLSSnapshot):
+        torch._C._dispatch_tls_set_dispatch_key_included(key, called)
+
+
+def _enter_and_wake(enter: Any, mode: Any) -> Any:
+    """PyTorch begins to call the modes only when the first is put on the stack."""
+    entered = enter(mode)
+    if torch._C._len_torch_dispatch_stack():
+        _call_dispatch_modes(True)
+    return entered
+
+
 @contextlib.contextmanager
 def general_derivatives() -> Iterator[None]:
     """Some of PyTorch's derivatives, such as those of `max` and `prod`, take short cuts by device
@@ -115,10 +128,10 @@ def general_derivatives() -> Iterator[None]:
         yield
         return
     torch._C._push_on_torch_dispatch_stack(_Idle())
-    for key in (torch._C.DispatchKey.Python, torch._C.DispatchKey.PythonTLSSnapshot):
-        torch._C._dispatch_tls_set_dispatch_key_included(key, False)
+    _call_dispatch_modes(False)
     try:
-        yield
+        with patched(TorchDispatchMode, "__enter__", around(_enter_and_wake)):
+            yield
     finally:
         torch._C._pop_torch_dispatch_stack(None)
 
@@ -140,6 +153,16 @@ def watching_random_states() -> Iterator[None]:
         patched(torch, "set_rng_state", around(restore)),
     ):
         yield
+
+
+@contextlib.contextmanager
+def drawing_as_before() -> Iterator[None]:
+    """A block that a recomputed function opens itself was there the first time too."""
+    before, _timeline.replays_stock_draws = _timeline.replays_stock_draws, False
+    try:
+        yield
+    finally:
+        _timeline.replays_stock_draws = before
 
 
 def replays_stock_draws() -> bool:

@@ -11,9 +11,11 @@ from types import FrameType
 from typing import Any
 
 import torch
+from torch._functorch.autograd_function import custom_function_call_vmap_helper
+from torch._functorch.pyfunctorch import retrieve_current_functorch_interpreter
 
 from samebits._frameworks.patches import around, patched
-from samebits._frameworks.torch.operators import all_names
+from samebits._frameworks.torch.operators import Operator, all_names
 
 Kernel = Callable[..., Any]  # it gets the dispatch key set, and then the operator's arguments
 Entry = tuple[str, tuple[str, ...], Kernel]  # an operator's name, dispatch keys and kernel
@@ -52,6 +54,16 @@ class Kernels:
             self._libraries.popitem()[1].reset()
         _removed.extend(self._references)
         self._references.clear()
+
+
+def batching_kernel(operator: Operator, rule: Callable[..., Any]) -> Kernel:
+    """For the key FuncTorchBatched. `rule` is as torch.library.register_vmap takes it."""
+
+    def kernel(_: Any, *args: Any, **kwargs: Any) -> Any:
+        interpreter = retrieve_current_functorch_interpreter()
+        return custom_function_call_vmap_helper(interpreter, rule, operator, *args, **kwargs)
+
+    return kernel
 
 
 def other_threads_are_waiting() -> bool:

@@ -1,5 +1,6 @@
 """What PyTorch's dispatcher knows of its operators, and how to call one beneath a dispatch key."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -7,9 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch.overrides import has_torch_function
 
+from samebits._frameworks.patches import around, patched
+
 Operator = Any  # one overload, such as torch.ops.aten.add.Tensor
 
 _Key = torch._C.DispatchKey
+_key_named, _name_of_key = torch._C._dispatch_key_parse, torch._C._dispatch_key_name
 
 all_names = torch._C._dispatch_get_all_op_names  # such as "aten::add.Tensor"
 
@@ -113,6 +117,10 @@ def decomposed(operator: Operator, *args: Any, **kwargs: Any) -> Any:
     return operator._handle.redispatch_boxed(_CPU, *args, **kwargs)
 
 
+def around_decompositions(outer: Callable[..., Any]) -> contextlib.AbstractContextManager[None]:
+    return patched(torch._ops.OpOverload, "decompose", around(outer))
+
+
 def run_explicit_composite(operator: Operator, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's one kernel for all devices, where a kernel of ours stands on a device's key."""
     return _run_kernel(operator, _Key.CompositeExplicitAutograd, *args, **kwargs)
@@ -128,27 +136,32 @@ def _run_kernel(operator: Operator, key: Any, /, *args: Any, **kwargs: Any) -> A
     return operator._op_dk(key, *args)
 
 
+_KINDS = {None: "", torch.strided: "", torch.sparse_coo: "Sparse", torch._mkldnn: "Mkldnn"}
 _backend_calls: dict[object, Callable[..., Any]] = {}
 
 
 def run_on_backend(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
     """The device's own kernel. `keys` is the key set that a kernel on BackendSelect was given."""
-    device = kwargs.get("device") if kwargs else None
-    case = operator, keys.raw_repr(), device
+    options = (kwargs.get("device"), kwargs.get("dtype"), kwargs.get("layout")) if kwargs else ()
+    case = operator, keys.raw_repr(), options
     if (call := _backend_calls.get(case)) is None:
-        call = _backend_calls[case] = _backend_call(operator, keys, device)
+        call = _backend_calls[case] = _backend_call(operator, keys, options)
     return call(*args, **kwargs)
 
 
-def _backend_call(operator: Operator, keys: Any, device: Any) -> Callable[..., Any]:
+def _key_of_factory(device: Any = None, dtype: Any = None, layout: Any = None) -> Any:
+    kind = "Quantized" if str(dtype).startswith("torch.q") else _KINDS.get(layout, "SparseCsr")
+    return _key_named(kind + torch._C._dispatch_key_for_device(device.type if device else "cpu"))
+
+
+def _backend_call(operator: Operator, keys: Any, options: tuple[Any, ...]) -> Callable[..., Any]:
     keys = keys.remove(_Key.BackendSelect)
     if keys.highestPriorityTypeId() == _Key.Undefined:  # a factory, which has no tensor to go by
-        backend = torch._C._dispatch_key_for_device(device.type if device else "cpu")
-        keys = torch._C.DispatchKeySet(getattr(_Key, backend))
+        keys = torch._C.DispatchKeySet(_key_of_factory(*options))
     if _takes_numbers(operator):
-        for key in (keys.highestPriorityTypeId().name, "CompositeExplicitAutograd"):
+        for key in (_name_of_key(keys.highestPriorityTypeId()), "CompositeExplicitAutograd"):
             if has_kernel(operator.name(), key):
-                return functools.partial(_run_kernel, operator, getattr(_Key, key))
+                return functools.partial(_run_kernel, operator, _key_named(key))
     redispatch = operator._handle.redispatch_boxed
 
     def call(*args: Any, **kwargs: Any) -> Any:

@@ -3,11 +3,13 @@
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 from torch.nn.attention import SDPBackend
 
 is_view = torch.Tensor._is_view
 is_zero_tensor = torch.Tensor._is_zerotensor  # it has no memory; autograd makes them
+is_tracing = torch._C._is_tracing  # for TorchScript
 is_transforming = torch._C._are_functorch_transforms_active
 
 end_to_end = torch._C._nn.flatten_dense_tensors
@@ -18,20 +20,35 @@ raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
     lambda index: torch.cuda.current_stream(index).cuda_stream
 )
 
+PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
 def is_traced(tensor: Any) -> bool:
     """Whether a tracer, torch.func or forward differentiation follows what is done with it."""
     return bool(
-        torch._C._is_tracing()
+        is_tracing()
         or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
+        or torch._C._functorch.is_legacy_batchedtensor(tensor)
         or (torch._C._len_torch_dispatch_stack() and torch._C._get_dispatch_mode(_PROXY_MODE))
         or (
             forward_ad._current_level >= 0
             and torch._C._is_fwd_grad_enabled()
             and forward_ad.unpack_dual(tensor).tangent is not None
         )
+    )
+
+
+def is_plain(tensor: Any) -> bool:
+    """Whether our kernels can take it: no subclass or transformation must see the operators."""
+    wraps = torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
+    return not (wraps or is_traced(tensor))
+
+
+def has_no_values(x: Any) -> bool:
+    """As on the meta device, and while a program is exported."""
+    return isinstance(x, torch.Tensor) and (
+        x.is_meta or (type(x) not in PLAIN_TYPES and is_fake(x))
     )
 
 

@@ -71,7 +71,7 @@ def _end_labels() -> None:
 
 
 def entered(policy: Policy) -> contextlib.AbstractContextManager[object]:
-    return contextlib.nullcontext()
+    return graphs.drawing_as_before()
 
 
 def replacement_registered(name: str) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from samebits._frameworks.torch.kernels import PASS, Entry
+from samebits._errors import UnsupportedOperation
+from samebits._frameworks.torch.kernels import Entry
 from samebits._frameworks.torch.operators import (
     Operator,
     all_names,
@@ -113,11 +114,14 @@ def _norm(operator: Operator, args: Any, kwargs: Any) -> Any:
     return typed(*args, **kwargs)
 
 
-def _unsafe(operator: Operator, args: Any, kwargs: Any) -> Any:
-    raise RuntimeError(
-        "binary_cross_entropy is unsafe under autocast, and CUDA refuses it. Use "
-        "binary_cross_entropy_with_logits, or compute the loss outside the autocast region."
-    )
+def _only_if_needed(operator: Operator, args: Any, kwargs: Any) -> Any:
+    """For those that only the CPU casts. Where CUDA would raise, there are no bits to match."""
+    try:
+        return operator(*args, **kwargs)
+    except UnsupportedOperation:
+        raise
+    except RuntimeError:
+        return _in_type(torch.float32, operator, args, kwargs)
 
 
 def _unknown(operator: Operator, args: Any, kwargs: Any) -> Any:
@@ -133,7 +137,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(_FLOAT32_RESULT.split(), _float32_result),
     **dict.fromkeys(_WIDEST.split(), _widest),
     "norm": _norm,
-    "binary_cross_entropy": _unsafe,
+    "binary_cross_entropy": functools.partial(_in_type, torch.float32),  # CUDA raises
 }
 
 
@@ -153,4 +157,8 @@ def _entries() -> Iterator[Entry]:
             rule = RULES.get(name.removeprefix("aten::").partition(".")[0], _unknown)
             yield name, ("AutocastCPU",), functools.partial(_kernel, rule, operator_named(name))
         elif name.startswith("aten::") and has_kernel(name, "AutocastCPU"):
-            yield name, ("AutocastCPU",), PASS
+            yield (
+                name,
+                ("AutocastCPU",),
+                functools.partial(_kernel, _only_if_needed, operator_named(name)),
+            )

@@ -1,17 +1,21 @@
 """Operators that PyTorch takes apart differently by device or layout, before autograd sees them."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from samebits import nn
+from samebits._derivatives.attach import is_recorded
 from samebits._frameworks.torch.operators import decomposed
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.tensors import (
     attention_keeps_heads_together,
+    is_plain,
+    is_view,
     normalizes_with_cudnn,
     suggests_channels_last,
 )
@@ -23,6 +27,15 @@ aten = torch.ops.aten
 
 def _composite(function: Callable[..., Any]) -> None:
     COMPOSITES[function.__name__] = function
+
+
+def _are_plain(*tensors: Any) -> bool:
+    return all(x is None or is_plain(x) for x in tensors)
+
+
+def _as_one_step(*tensors: Any) -> contextlib.AbstractContextManager[object]:
+    """A call that autograd records hides its own steps, and leaves the user's hooks in the mode."""
+    return contextlib.nullcontext() if any(map(is_recorded, tensors)) else unwatched()
 
 
 @_composite
@@ -53,17 +66,20 @@ def scaled_dot_product_attention(
     is_causal: bool = False,
     **options: Any,
 ) -> Any:
+    if not _are_plain(q, k, v, mask):
+        return NotImplemented
     generator = next_generator(None) if dropout_p else None
     if not q.dtype == k.dtype == v.dtype:
         raise RuntimeError(
             f"Query, key and value must have one dtype, not {q.dtype}, {k.dtype} and {v.dtype}."
         )
-    with unwatched():
+    with _as_one_step(q, k, v, mask):
         out = nn.scaled_dot_product_attention(
             q, k, v, mask, dropout_p, is_causal, generator=generator, **options
         )
+    with unwatched():
         together = attention_keeps_heads_together(q, k, v, mask, dropout_p, is_causal, **options)
-    return out.transpose(1, 2).contiguous().transpose(1, 2) if together else out.contiguous()
+    return _with_axes_stored_as(out, (0, 2, 1, 3) if together else range(out.ndim))
 
 
 @_composite
@@ -71,7 +87,7 @@ def linalg_vecdot(x: Any, y: Any, dim: int = -1) -> Any:
     if x.dtype is not y.dtype or x.is_complex():
         return decomposed(aten.linalg_vecdot.default, x, y, dim=dim)
     x, y = (z.movedim(dim, -1) for z in torch.broadcast_tensors(x, y))
-    return (x[..., None, :] @ y[..., None])[..., 0, 0]
+    return aten._unsafe_view(x[..., None, :] @ y[..., None], x.shape[:-1])
 
 
 @_composite
@@ -80,7 +96,7 @@ def tensordot(x: Any, y: Any, x_axes: Any, y_axes: Any) -> Any:
     if not x_axes or len(x_axes) < x.ndim or len(y_axes) < y.ndim:
         return decomposed(aten.tensordot.default, x, y, x_axes, y_axes)
     shifted = [k + (k >= 0) for k in x_axes]
-    return decomposed(aten.tensordot.default, x.expand(2, *x.shape), y, shifted, y_axes)[0]
+    return decomposed(aten.tensordot.default, x.expand(2, *x.shape), y, shifted, y_axes)[0].clone()
 
 
 @_composite
@@ -134,16 +150,29 @@ def batch_norm(
 def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Any:
     if x.is_complex():
         return decomposed(aten.rms_norm.default, x, normalized_shape, weight, eps)
-    with unwatched():
+    if not _are_plain(x, weight):
+        return NotImplemented
+    with _as_one_step(x, weight):
         out = nn.rms_norm(x, normalized_shape, weight, eps)
     return _as_image(out, x)
 
 
 def _as_image(values: Any, image: Any) -> Any:
     """With channels last if the image has them so, and else in C order."""
-    if suggests_channels_last(image):
-        return values.movedim(1, -1).contiguous().movedim(-1, 1)
-    return values.contiguous()
+    axes = range(values.ndim)
+    return _with_axes_stored_as(
+        values, (0, *axes[2:], 1) if suggests_channels_last(image) else axes
+    )
+
+
+def _with_axes_stored_as(values: Any, order: Sequence[int]) -> Any:
+    """Never a view, which autograd would not always let the program change in place."""
+    if not values.permute(tuple(order)).is_contiguous():
+        kind = {"dtype": values.dtype, "device": values.device}
+        return torch.empty_permuted(values.shape, tuple(order), **kind).copy_(values)
+    if is_view(values):
+        return aten._unsafe_view(values, values.shape) if values.is_contiguous() else values.clone()
+    return values
 
 
 @_composite
@@ -172,6 +201,11 @@ def embedding_bag(
     rows = rows if factors is None else rows * factors[kept][:, None]
     spread, start = bags[kept][:, None].expand_as(rows), weight.new_zeros(count, weight.shape[1])
     out = start.scatter_reduce(0, spread, rows, ("sum", "mean", "amax")[mode], include_self=False)
+    if mode == 2:  # the whole gradient goes to the first of equal maxima
+        is_largest = (rows == out.gather(0, spread)) | rows.isnan()
+        numbers = torch.where(is_largest, places[: len(rows), None], len(rows))
+        first = numbers.new_full(out.shape, len(rows)).scatter_reduce(0, spread, numbers, "amin")
+        out = torch.cat([rows, rows.new_zeros(1, rows.shape[1])]).gather(0, first)
     return out, bags, bags[:0], bags[:0]
 
 

@@ -14,6 +14,7 @@ from samebits._frameworks.torch.operators import (
     run_on_backend,
 )
 from samebits._frameworks.torch.state import as_kernel, thread
+from samebits._frameworks.torch.tensors import is_tracing
 from samebits._modes import session
 from samebits._modes.torch_mode.foreach import FOREACH, for_each
 from samebits._modes.torch_mode.layouts import laid_out
@@ -26,6 +27,10 @@ _TYPED_BY_OUT = frozenset(
 )
 
 _REAL, _UNSERVED, _SPARSE, _META, _GRADIENT = 1, 2, 4, 8, 16
+
+
+class InvalidArgument(RuntimeError, ValueError):
+    """For bad shapes and values PyTorch raises the first, and our functions the second."""
 
 
 @functools.cache
@@ -44,7 +49,8 @@ def _traits(values: Any) -> int:
         kind = type(value)
         if isinstance(value, torch.Tensor):
             traits |= _traits_of_type(value.dtype) | _META * value.is_meta
-            traits |= _SPARSE * (value.layout is not torch.strided or value.is_nested)
+            if value.layout is not torch.strided or value.is_nested:
+                traits |= _SPARSE | _UNSERVED * value.is_mkldnn
             traits |= _GRADIENT * value.requires_grad
         elif kind is float or kind is complex:
             traits |= _REAL | _UNSERVED * (kind is complex)
@@ -68,7 +74,10 @@ def dispatch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
     traits = _traits((*args, *kwargs.values()) if kwargs else args)
     if traits & _META:
         return run_stock(operator, keys, args, kwargs)
-    result = _served(operator, keys, args, kwargs, traits)
+    try:
+        result = _served(operator, keys, args, kwargs, traits)
+    except ValueError as error:
+        raise InvalidArgument(*error.args).with_traceback(error.__traceback__) from None
     if traits & _GRADIENT and torch.is_grad_enabled():
         policy = session.current_policy()
         graphs.label_result(result[0] if isinstance(result, tuple | list) else result, policy)
@@ -90,7 +99,10 @@ def _served(operator: Operator, keys: Any, args: Any, kwargs: Any, traits: int) 
         with as_kernel(stock=False):
             return FUSED[form.name](*args, **kwargs)
 
-    if traits & _SPARSE and form.name in ON_STORED_VALUES:
+    # The tracer records the operator that a convolution calls next, and that one is replaced too.
+    if (traits & _SPARSE and form.name in ON_STORED_VALUES) or (
+        form.name == "convolution" and is_tracing()
+    ):
         return run_on_backend(operator, keys, args, kwargs)
 
     table = SPARSE if traits & _SPARSE else DENSE

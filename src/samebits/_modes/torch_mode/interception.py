@@ -23,6 +23,7 @@ from samebits._frameworks.torch.kernels import (
 from samebits._frameworks.torch.operators import (
     Operator,
     all_names,
+    around_decompositions,
     decomposed,
     form_of,
     has_kernel,
@@ -31,11 +32,13 @@ from samebits._frameworks.torch.operators import (
     is_generated,
     operator_named,
     run_on_backend,
+    tensors_in,
 )
 from samebits._frameworks.torch.state import thread
+from samebits._frameworks.torch.tensors import PLAIN_TYPES, has_no_values
 from samebits._modes import session
 from samebits._modes.policy import plain_name
-from samebits._modes.torch_mode import autocast, conversions
+from samebits._modes.torch_mode import autocast, batching, conversions
 from samebits._modes.torch_mode.custom import run_custom
 from samebits._modes.torch_mode.dispatch import dispatch, is_portable
 from samebits._modes.torch_mode.portable import FALSE_COMPOSITES, PORTABLE
@@ -44,6 +47,7 @@ from samebits._modes.torch_mode.tables import COMPOSITES
 
 BENEATH_AUTOGRAD = ("BackendSelect",)
 ABOVE_AUTOGRAD = ("AutogradCPU", "AutogradCUDA", *BENEATH_AUTOGRAD)  # the last, for inference mode
+_TORCH_FUNC = "FuncTorchDynamicLayerFrontMode"  # where it takes some composites apart by itself
 
 # PyTorch's own namespaces, whose operators are refused without being tried.
 _NATIVE = frozenset(
@@ -70,12 +74,14 @@ class Interception:
             if "native" not in self._kernels:
                 self._set("native", filter(None, map(_native_entry, names)))
             self._set("autocast", autocast.entries())
+            self._set("batching", batching.entries())
             self._set("conversions", conversions.entries())
             self.follow_definitions(names)
             self.follow_replacements()
             self.is_on = True
             with (
                 watching_definitions(self.follow_definitions),
+                around_decompositions(_decompose),
                 float_mode.watching_changes(self.guard_portable_operators),
             ):
                 yield
@@ -86,7 +92,7 @@ class Interception:
         """Kernels that cannot go yet pass every call on, until a later block ends."""
         with self._lock:
             self.is_on = False
-            for purpose in self._kernels.keys() & {"autocast", "conversions"}:
+            for purpose in self._kernels.keys() & {"autocast", "batching", "conversions"}:
                 self._kernels.pop(purpose).remove()
             if other_threads_are_waiting():
                 for kernels in self._kernels.values():
@@ -169,19 +175,31 @@ def _composite_kernel(operator: Operator) -> Kernel:
     def serve(keys: Any, args: Any, kwargs: Any) -> Any:
         if any(getattr(x, "is_nested", False) for x in args):  # it has kernels of its own
             return run_on_backend(operator, keys, args, kwargs)
-        if _runs_stock() or any(getattr(x, "is_meta", False) for x in args):
+        if _runs_stock() or any(map(has_no_values, args)):
             return decomposed(operator, *args, **kwargs)
         if session.REPLACEMENTS and (found := users_replacement(operator)):
             return found[1](*args, **kwargs)
-        if ours:
+        if ours and (result := ours(*args, **kwargs)) is not NotImplemented:
             session.note_replaced()
-            opaque.trust(result := ours(*args, **kwargs))
+            opaque.trust(result)
             return result
-        if form_of(operator).name in FALSE_COMPOSITES:
+        if ours:
+            refuse(f"{operator} on a tensor subclass or under a transformation", names_of(operator))
+        elif form_of(operator).name in FALSE_COMPOSITES:
             refuse(str(operator), names_of(operator))
         return decomposed(operator, *args, **kwargs)
 
     return _guarded(serve)
+
+
+def _decompose(original: Any, operator: Operator, *args: Any, **kwargs: Any) -> Any:
+    """A dispatch mode, such as the one that counts FLOPs, may take a composite apart itself."""
+    plain = all(type(x) in PLAIN_TYPES and not (x.is_meta or x.is_nested) for x in tensors_in(args))
+    if _runs_stock() or not (plain and form_of(operator).composite):
+        return original(operator, *args, **kwargs)
+    if operator.name().removeprefix("aten::") in COMPOSITES:
+        return _composite_kernel(operator)(None, *args, **kwargs)
+    return decomposed(operator, *args, **kwargs)
 
 
 def _custom_kernel(name: str, composite: bool, keys: Any, args: Any, kwargs: Any) -> Any:
@@ -201,7 +219,8 @@ def _native_entry(name: str) -> Entry | None:
         return None
     form = form_of(operator := operator_named(name))
     if name.removeprefix("aten::") in COMPOSITES or form.name in FALSE_COMPOSITES:
-        return name, ABOVE_AUTOGRAD, _composite_kernel(operator)
+        own_way = (_TORCH_FUNC,) if has_kernel(name, _TORCH_FUNC) else ()
+        return name, ABOVE_AUTOGRAD + own_way, _composite_kernel(operator)
     if is_portable(operator) or is_generated(operator):
         return None
     if form.composite and not has_kernel(name, "CUDA"):

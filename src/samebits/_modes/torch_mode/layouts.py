@@ -84,7 +84,7 @@ def _of_same_shape(result: Any, args: Sequence[Any]) -> Order:
 
 _ELEMENTWISE = """
     _prelu_kernel_backward abs add copysign div hardtanh log_sigmoid_backward mul
-    native_dropout_backward pow relu round sgn signbit sub threshold
+    native_dropout_backward neg pow relu round sgn signbit sub threshold
 """
 _LIKE_THE_FIRST = """
     _index_put_impl _unsafe_index_put binary_cross_entropy index_put native_dropout put
@@ -97,7 +97,7 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("mse_loss", "huber_loss", "smooth_l1_loss"), _of_same_shape),
     "addr": lambda result, args: elementwise(result, args[:1]),
     "binary_cross_entropy_with_logits": lambda result, args: elementwise(result, args[1::-1]),
-    "convolution": functools.partial(_convolution, 0),
+    **dict.fromkeys(("convolution", "_convolution"), functools.partial(_convolution, 0)),
     "convolution_backward": functools.partial(_convolution, 1),
     "glu": lambda _, args: elementwise(args[0], args[:1]),
     "log_sigmoid_forward": lambda result, args: _like(0, result, args) if result.is_cuda else None,

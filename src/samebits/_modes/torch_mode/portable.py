@@ -28,7 +28,7 @@ _COMPARE = """
     sym_constrain_range sym_constrain_range_for_size
 """
 _EXACT = """
-    ceil floor frac nan_to_num neg sign trunc
+    ceil floor frac nan_to_num sign trunc
 """
 _BITS = """
     __ilshift__ __irshift__ __lshift__ __rshift__ bitwise_and bitwise_left_shift bitwise_not
@@ -61,16 +61,16 @@ _GROUPS = _CREATE, _COPY, _RESHAPE, _COMPARE, _EXACT, _BITS, _SCALING, _SPARSE, 
 PORTABLE = frozenset(" ".join(_GROUPS).split())
 
 _ON_INTEGERS = """
-    _c10d_functional::all_reduce _coalesce _int_mm _pack_padded_sequence _sparse_addmm
+    _c10d_functional::all_reduce _coalesce _pack_padded_sequence _sparse_addmm
     _sparse_csr_sum _sparse_sparse_matmul _sparse_sum _to_dense _to_sparse _to_sparse_bsc
     _to_sparse_bsr _to_sparse_csc _to_sparse_csr _trilinear _unique _unique2
     _unsafe_masked_index_put_accumulate abs add addbmm addcmul addmm addmv addr amax amin aminmax
     avg_pool2d avg_pool3d baddbmm bincount bmm c10d::_reduce_scatter_base c10d::allreduce
     c10d::allreduce_coalesced c10d::reduce c10d::reduce_scatter clamp clamp_max clamp_min
     convolution cummax cummin cumprod cumsum dot floor_divide fmax fmin fmod hardtanh hash_tensor
-    heaviside index_add index_reduce linalg_cross max maximum min minimum mm mul mv nansum pow prod
-    relu remainder round rsub scatter scatter_add scatter_reduce sgn signbit sparse_mask sub sum
-    threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
+    heaviside index_add index_reduce linalg_cross max maximum min minimum mm mul mv nansum neg pow
+    prod relu remainder round rsub scatter scatter_add scatter_reduce sgn signbit sparse_mask sub
+    sum threshold trace unique_consecutive unique_dim unique_dim_consecutive vdot
 """
 # Only the CPU resizes bytes, in fixed point, with the same results at each of its SIMD levels.
 _ON_BYTES = """
@@ -79,7 +79,7 @@ _ON_BYTES = """
 PORTABLE_ON_INTEGERS = frozenset(f"{_ON_INTEGERS} {_ON_BYTES}".split())  # and on Booleans
 
 # Given a sparse tensor, these call operators on its values, and so meet the mode again.
-ON_STORED_VALUES = frozenset({"abs", "sgn", "signbit"})
+ON_STORED_VALUES = frozenset({"abs", "neg", "sgn", "signbit"})
 
 # These are registered as composites, but compute by themselves.
 _NOT_COMPOSITE = """

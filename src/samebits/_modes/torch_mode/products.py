@@ -76,3 +76,9 @@ def add_batch(add: Any, a: Any, b: Any, **factors: Any) -> Any:
     if not a.is_floating_point():
         return STOCK
     return multiply_add(add, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
+
+
+@replaces("_int_mm", integers_too=True)
+def multiply_bytes(a: Any, b: Any) -> Any:
+    """On a processor without VNNI, oneDNN's kernel saturates its partial sums at 16 bits."""
+    return a.int().mm(b.int()) if a.is_cpu and a.itemsize == b.itemsize == 1 else STOCK

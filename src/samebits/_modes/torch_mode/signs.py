@@ -29,6 +29,14 @@ def copy_sign(x: Any, y: Any) -> Any:
     return torch.copysign(x, _with_positive_nans(y))
 
 
+@replaces("neg", any_float=True)
+def negative(z: Any) -> Any:
+    """On complex numbers the CPU's vector loop subtracts from zero, which loses a zero's sign."""
+    if not z.is_complex():
+        return STOCK
+    return torch.view_as_complex(-torch.view_as_real(z.resolve_conj()).contiguous())
+
+
 @replaces("abs", any_float=True)
 def magnitude(z: Any) -> Any:
     """Correctly rounded. As in C's hypot, an infinite part outranks a NaN."""

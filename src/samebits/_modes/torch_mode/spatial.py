@@ -58,6 +58,12 @@ def convolution(
     return transposed(x, weight, bias, window, groups, extents, x.dtype)
 
 
+@replaces("_convolution")
+def traced_convolution(*args: Any) -> Any:
+    """As TorchScript records it, with flags for cuDNN at the end."""
+    return convolution(*args[:9])
+
+
 @replaces("convolution_backward")
 def convolution_gradients(
     g: Any,
