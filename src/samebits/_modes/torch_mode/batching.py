@@ -15,11 +15,12 @@ from samebits._frameworks.torch.operators import Operator, is_defined, operator_
 
 _TAKEN_APART = """
     _weight_norm addbmm addmm addmv addr baddbmm binary_cross_entropy binary_cross_entropy_backward
-    binary_cross_entropy_with_logits convolution convolution_backward huber_loss huber_loss_backward
+    convolution convolution_backward huber_loss huber_loss_backward
     linalg_multi_dot linalg_vecdot mse_loss mse_loss_backward native_batch_norm
     native_batch_norm_backward native_group_norm native_group_norm_backward native_layer_norm
-    native_layer_norm_backward rms_norm scaled_dot_product_attention smooth_l1_loss
-    smooth_l1_loss_backward tensordot
+    native_layer_norm_backward nll_loss2d_backward nll_loss2d_forward nll_loss_backward
+    nll_loss_forward rms_norm scaled_dot_product_attention smooth_l1_loss smooth_l1_loss_backward
+    tensordot
 """
 # One call does for these, if only their data is batched. They take any leading axes,
 _ANY_LEADING_AXES = ("native_layer_norm", "rms_norm")
