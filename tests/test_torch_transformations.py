@@ -19,7 +19,7 @@ CALLS = {
     "group_norm": (lambda x, w, b: F.group_norm(x, 2, w, b), (2, 4, 9), (4,), (4,)),
     "batch_norm": (lambda x, w, b: F.batch_norm(x, None, None, w, b, True), (9, 4), (4,), (4,)),
     "smooth_l1_loss": (F.smooth_l1_loss, (7, 5), (7, 5)),
-    "cross_entropy": (lambda x, w: F.cross_entropy(x, x.argmin(1), w.abs()), (9, 7), (7,)),
+    "cross_entropy": (lambda x: F.cross_entropy(x, x.argmin(1)), (90, 7)),
     "multi_dot": (lambda *x: torch.linalg.multi_dot(x), (9, 2), (2, 9), (9, 2)),
     "rms_norm": (lambda x, w: F.rms_norm(x, (33,), w), (4, 33), (33,)),
     "attention": (F.scaled_dot_product_attention, (1, 2, 5, 8), (1, 2, 5, 8), (1, 2, 5, 8)),

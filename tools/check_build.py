@@ -40,6 +40,7 @@ TESTS_OF_DEPENDENCIES = (
     "torch_custom",
     "torch_mode",
     "torch_reach",
+    "torch_transformations",
 )
 # The emulator has a long build of its own, and that sum's input follows NumPy's order of addition.
 SUITED_TO_OLD_VERSIONS = "not emulated and not long_sum_that_nothing_explains"
@@ -99,7 +100,7 @@ def lowest(env):
     )
     print(*requirements, flush=True)
     env.install("--no-compile", *requirements, "cmake", "ninja")
-    env.install("--no-compile", "pytest", "pytest-xdist", "hypothesis", "gmpy2", "expecttest")
+    env.install("--no-compile", "pytest", "pytest-xdist", "hypothesis", "gmpy2", "joblib")
     path = f"{env.folder}/env/bin{os.pathsep}{os.environ['PATH']}"
     env.build("--no-build-isolation", "--no-deps", PATH=path)
     env.module("pip", "check")
