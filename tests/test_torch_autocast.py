@@ -29,6 +29,9 @@ CALLS = {
     "pad": lambda x, w: F.pad(x.unsqueeze(0), (1, 1), "reflect"),
     "interpolate": lambda x, w: F.interpolate(x.unsqueeze(0), 8),
     "mse_loss": lambda x, w: F.mse_loss(x, x),
+    "cross_entropy": lambda x, w: F.cross_entropy(x, x.argmax(1)),
+    "cat": lambda x, w: torch.cat([x, x]),
+    "avg_pool3d": lambda x, w: F.avg_pool3d(x.view(1, 1, 4, 4), 1),
     "gelu": lambda x, w: F.gelu(x),
 }
 

@@ -1,5 +1,7 @@
 """PyTorch's transformations and tracers under the mode."""
 
+import itertools
+
 import pytest
 from places import PLACES
 
@@ -119,3 +121,13 @@ def test_results_are_not_views(device):
     for out in outs:
         out += torch.ones((), device=device, requires_grad=True)
         assert out.requires_grad
+
+
+@pytest.mark.parametrize("order", itertools.permutations(range(3)))
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_attention_has_the_strides_that_an_exported_view_relies_on(order, dtype):
+    for device in ("cpu", *["cuda"] * ("torch-cuda" in PLACES)):
+        q = torch.empty_permuted((2, 3, 5, 8), (*order, 3), dtype=dtype, device=device).fill_(1)
+        with sb.reproducible():
+            ours = F.scaled_dot_product_attention(q, q, q)
+        assert ours.stride() == F.scaled_dot_product_attention(q, q, q).stride()

@@ -106,6 +106,9 @@ class _Idle(TorchDispatchMode):  # type: ignore[misc]
         return operator(*args, **kwargs or {})
 
 
+_IDLE = _Idle()  # PyTorch 2.6 crashes if its stack holds the last reference to a mode
+
+
 def _call_dispatch_modes(called: bool) -> None:
     for key in (torch._C.DispatchKey.Python, torch._C.DispatchKey.PythonTLSSnapshot):
         torch._C._dispatch_tls_set_dispatch_key_included(key, called)
@@ -127,7 +130,7 @@ def general_derivatives() -> Iterator[None]:
     if torch._C._len_torch_dispatch_stack():
         yield
         return
-    torch._C._push_on_torch_dispatch_stack(_Idle())
+    torch._C._push_on_torch_dispatch_stack(_IDLE)
     _call_dispatch_modes(False)
     try:
         with patched(TorchDispatchMode, "__enter__", around(_enter_and_wake)):

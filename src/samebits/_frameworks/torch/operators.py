@@ -121,6 +121,12 @@ def around_decompositions(outer: Callable[..., Any]) -> contextlib.AbstractConte
     return patched(torch._ops.OpOverload, "decompose", around(outer))
 
 
+def run_past_cpu_autocast(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+    """As if it had no rule. The operators that it calls still meet theirs."""
+    args = with_tensors_for_numbers(operator, args)
+    return operator._handle.redispatch_boxed(keys.remove(_Key.AutocastCPU), *args, **kwargs)
+
+
 def run_explicit_composite(operator: Operator, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's one kernel for all devices, where a kernel of ours stands on a device's key."""
     return _run_kernel(operator, _Key.CompositeExplicitAutograd, *args, **kwargs)

@@ -83,11 +83,14 @@ def normalizes_with_cudnn(x: Any, *others: Any) -> bool:
     return bool(backend == torch._C._BatchNormBackend.Cudnn)
 
 
-def attention_keeps_heads_together(q: Any, *others: Any, **options: Any) -> bool:
-    """Whether the stock kernel would put the heads of one token side by side in its result."""
+def attention_axis_order(q: Any, *others: Any, **options: Any) -> list[int] | None:
+    """How the stock kernel would store its result, outermost axis first. None is C order."""
     if q.ndim != 4:
-        return False
+        return None
     kernel = SDPBackend(torch._fused_sdp_choice(q, *others, **options))
     if kernel == SDPBackend.EFFICIENT_ATTENTION:
-        return True
-    return bool(kernel != SDPBackend.MATH and q.stride(1) < q.stride(2))
+        return [0, 2, 1, 3]
+    if kernel == SDPBackend.MATH:
+        return None
+    stored = torch.empty_like(q, device="meta")
+    return [*sorted(range(3), key=lambda axis: -stored.stride(axis)), 3]

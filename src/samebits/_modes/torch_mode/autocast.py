@@ -14,6 +14,7 @@ from samebits._frameworks.torch.operators import (
     all_names,
     has_kernel,
     operator_named,
+    run_past_cpu_autocast,
     tensors_in,
     with_tensors_for_numbers,
 )
@@ -114,16 +115,6 @@ def _norm(operator: Operator, args: Any, kwargs: Any) -> Any:
     return typed(*args, **kwargs)
 
 
-def _only_if_needed(operator: Operator, args: Any, kwargs: Any) -> Any:
-    """For those that only the CPU casts. Where CUDA would raise, there are no bits to match."""
-    try:
-        return operator(*args, **kwargs)
-    except UnsupportedOperation:
-        raise
-    except RuntimeError:
-        return _in_type(torch.float32, operator, args, kwargs)
-
-
 def _unknown(operator: Operator, args: Any, kwargs: Any) -> Any:
     refuse(f"{operator} under autocast", names_of(operator))
     return operator(*args, **kwargs)
@@ -146,6 +137,16 @@ def _kernel(rule: Rule, operator: Operator, _: Any, *args: Any, **kwargs: Any) -
         return rule(operator, with_tensors_for_numbers(operator, args), kwargs)
 
 
+def _only_if_needed(operator: Operator, keys: Any, *args: Any, **kwargs: Any) -> Any:
+    """For those that only the CPU casts. Where CUDA would raise, there are no bits to match."""
+    try:
+        return run_past_cpu_autocast(operator, keys, args, kwargs)
+    except UnsupportedOperation:
+        raise
+    except RuntimeError:
+        return _kernel(functools.partial(_in_type, torch.float32), operator, keys, *args, **kwargs)
+
+
 @functools.cache
 def entries() -> list[Entry]:
     return list(_entries())
@@ -160,5 +161,5 @@ def _entries() -> Iterator[Entry]:
             yield (
                 name,
                 ("AutocastCPU",),
-                functools.partial(_kernel, _only_if_needed, operator_named(name)),
+                functools.partial(_only_if_needed, operator_named(name)),
             )

@@ -13,7 +13,7 @@ from samebits._derivatives.attach import is_recorded
 from samebits._frameworks.torch.operators import decomposed
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.tensors import (
-    attention_keeps_heads_together,
+    attention_axis_order,
     is_plain,
     is_view,
     normalizes_with_cudnn,
@@ -78,8 +78,8 @@ def scaled_dot_product_attention(
             q, k, v, mask, dropout_p, is_causal, generator=generator, **options
         )
     with unwatched():
-        together = attention_keeps_heads_together(q, k, v, mask, dropout_p, is_causal, **options)
-    return _with_axes_stored_as(out, (0, 2, 1, 3) if together else range(out.ndim))
+        order = attention_axis_order(q, k, v, mask, dropout_p, is_causal, **options)
+    return _with_axes_stored_as(out, order or range(out.ndim))
 
 
 @_composite
