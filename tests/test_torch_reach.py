@@ -68,8 +68,11 @@ def test_leaving_restores_everything():
         sb.reproducible(is_covered)
 
 
-@pytest.mark.skipif(os.uname().machine != "x86_64", reason="elsewhere copies need a kernel")
 def test_portable_operators_do_not_enter_python():
+    from samebits._modes.torch_mode.conversions import cpu_follows_the_rules
+
+    if not cpu_follows_the_rules():
+        pytest.skip("this build of PyTorch converts in its own way, so copies need a kernel")
     x, index, calls = torch.ones(4, 4), torch.arange(2), []
     with sb.reproducible():
         sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code))

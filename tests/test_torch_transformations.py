@@ -74,7 +74,7 @@ def test_an_exported_transformer_gives_the_eager_bits(device):
     layer = torch.nn.TransformerEncoderLayer(8, 2, 16, 0.0, batch_first=True)
     model = torch.nn.Sequential(layer, torch.nn.RMSNorm(8)).to(device).eval()
     x = torch.randn(2, 5, 8, device=device)
-    exported = torch.export.export(model, (x,)).module()
+    exported = torch.export.export(model, (x,), strict=False).module()
     assert sb.fingerprint(exported(x).detach()) == sb.fingerprint(model(x).detach())
 
 
