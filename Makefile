@@ -4,7 +4,7 @@ CUDA ?= cuda13
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
 NATIVE := CMakeLists.txt $(shell find $(addprefix src/samebits/_kernels/,arith jobs cpu) -type f)
-CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/emulator/*.h tests/*.cpp)
+CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/support/emulator/*.h tests/kernels/*.cpp)
 
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 
@@ -20,7 +20,7 @@ test-lowest:
 	$(PYTHON) tools/check_build.py lowest
 
 test-models: .venv/.package .venv/.test .venv/.models
-	SAMEBITS_TEST_MODELS=1 $(BIN)/pytest -q -s tests/test_pretrained.py
+	SAMEBITS_TEST_MODELS=1 $(BIN)/pytest -q -s tests/modes/test_pretrained.py
 
 lint: .venv/.package .venv/.lint .venv/.test
 	$(BIN)/ruff check .

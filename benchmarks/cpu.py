@@ -17,7 +17,7 @@ import xsum
 from timing import Row, report
 
 import samebits as sb
-from samebits import _settings
+from samebits._core import settings
 
 SIZE = 10**7
 
@@ -62,7 +62,7 @@ def exact_peers():
 
 def rows():
     yield from reductions("two threads", 1.0)
-    with _settings.override(threads=1):
+    with settings.override(threads=1):
         yield from reductions("one thread", 1.5)
         yield from exact_peers()
     rng = np.random.default_rng(0)

@@ -17,7 +17,7 @@ from timing import Row, record, report
 
 import samebits as sb
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import jax_training
 
 ON_GPU = jax.default_backend() == "gpu"

@@ -13,9 +13,9 @@ device = importlib.import_module(f"matmul_{sys.argv[1]}")  # first, as it sets t
 import matmul_workloads as workloads  # noqa: E402
 from timing import seconds  # noqa: E402
 
-from samebits import _settings  # noqa: E402
 from samebits._arrays import describe  # noqa: E402
-from samebits._backends.cpu import workspace  # noqa: E402
+from samebits._core import settings  # noqa: E402
+from samebits._plans.cpu import workspace  # noqa: E402
 
 xp = device.LIBRARY.xp
 on_gpu = sys.argv[1] == "gpu"
@@ -23,7 +23,7 @@ on_gpu = sys.argv[1] == "gpu"
 
 def repaired_share(call):
     counter = xp.zeros(1, dtype=xp.int64, device="cuda" if on_gpu else "cpu")
-    with _settings.override(repair_counter=describe(counter).address):
+    with settings.override(repair_counter=describe(counter).address):
         elements = math.prod(call().shape)
     return int(counter[0]) / elements
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.signal import lfilter
 from timing import Row, report
 
-from samebits._demo.qmc import stock_operations
-from samebits._qmc import Water, WaterKernel, first_walkers
+from samebits._apps.demo.qmc import stock_operations
+from samebits._apps.qmc import Water, WaterKernel, first_walkers
 
 TERMS = "Kinetic", "ElecElec", "LocalECP", "NonLocalECP"
 LAYOUTS = {

@@ -5,7 +5,7 @@
     python examples/qmc.py water --out bad --fault-above 200
     samebits compare good.s000.scalar.dat bad.s000.scalar.dat
 
-The physics is in src/samebits/_qmc, so that `samebits demo` can run it too. Start with vmc.py.
+The physics is in src/samebits/_apps/qmc, so that `samebits demo` can run it too. Start with vmc.py.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import sys
 from pathlib import Path
 
 import samebits as sb
-from samebits import _qmc as qmc
+from samebits._apps import qmc
 
 
 def main():

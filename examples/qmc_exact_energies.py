@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 
 import samebits as sb
-from samebits import _qmc as qmc
+from samebits._apps import qmc
 
 SYSTEMS = {"He": (qmc.helium, -2.903724), "H2": (qmc.hydrogen_molecule, -1.174476)}
 RUNS = {0.01: 4, 0.02: 2, 0.04: 2}  # at each time step; the shortest weighs most in the fit

@@ -1,11 +1,15 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 from places import PLACES
 
-from samebits import _settings
+from samebits._core import settings as _settings
+
+# pytest puts this folder on the path, where its subfolders would pass for packages such as `sparse`.
+sys.path[:] = [folder for folder in sys.path if folder != str(Path(__file__).parent)]
 
 # Test processes share a GPU, and JAX would take most of it in each.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

@@ -45,7 +45,7 @@ TESTS_OF_DEPENDENCIES = (
 # The emulator has a long build of its own, and that sum's input follows NumPy's order of addition.
 SUITED_TO_OLD_VERSIONS = "not emulated and not long_sum_that_nothing_explains"
 LOAD_CUDA = """
-from samebits._backends.cuda import compiler, cublas
+from samebits._plans.cuda import compiler, cublas
 cublas._library()
 compiler.compile_module(next(iter(compiler.all_modules())), 90)
 """
@@ -106,7 +106,7 @@ def lowest(env):
     env.module("pip", "check")
     env.use()
     env.run(env.folder / "env/bin/python", "-c", LOAD_CUDA, SAMEBITS_CACHE_DIR="kernels")
-    tests = (CHECKOUT / f"tests/test_{name}.py" for name in TESTS_OF_DEPENDENCIES)
+    tests = (next(CHECKOUT.glob(f"tests/*/test_{name}.py")) for name in TESTS_OF_DEPENDENCIES)
     env.module("pytest", "-q", "--numprocesses=2", "-k", SUITED_TO_OLD_VERSIONS, *tests)
 
 
@@ -138,7 +138,7 @@ def sanitized(env, library, sanitizers):
         "OPENBLAS_NUM_THREADS": "1",  # its own threads would look like races
     }
     env.module("samebits", "selftest", **variables)
-    tests = (CHECKOUT / f"tests/test_{name}.py" for name in NATIVE_TESTS)
+    tests = (next(CHECKOUT.glob(f"tests/*/test_{name}.py")) for name in NATIVE_TESTS)
     env.module("pytest", "-q", "--capture=sys", "-k", UNSUITED, *tests, **variables)
 
 

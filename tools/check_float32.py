@@ -17,11 +17,11 @@ import torch
 import samebits as sb
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
-sys.path.insert(0, str(TESTS))
+sys.path[:0] = [str(TESTS / "oracles"), str(TESTS / "support")]
 
 import function_oracle  # noqa: E402
 
-RECORD = TESTS / "hardest_float32.txt"
+RECORD = TESTS / "primitives" / "hardest_float32.txt"
 HEADER = "# Written by tools/check_float32.py: function, checksum, bits of the hardest inputs.\n"
 TRUST = 2.0**-45
 NAN = 0x7FC00000

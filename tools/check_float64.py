@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import samebits as sb
-from samebits import _arrays, _settings
+from samebits import _arrays
+from samebits._core import settings
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.extend(str(Path(__file__).parents[1] / "tests" / x) for x in ("oracles", "support"))
 
 import function_oracle
 from function_samples import arguments
@@ -32,7 +33,7 @@ def main():
         for dtype in (np.float64, np.float32):
             expected = function_oracle.evaluate(name, *operands, dtype=dtype)
             for force_exact in (False, True):
-                with _settings.override(force_exact=force_exact):
+                with settings.override(force_exact=force_exact):
                     wrong += sb.diff(getattr(sb, name)(*placed, dtype=dtype), expected).count
         print(f"{name}: {len(operands[0]):,} inputs by both routes, {wrong} wrong", flush=True)
         failed |= wrong > 0

@@ -26,7 +26,8 @@ import scipy.sparse
 
 with atheris.instrument_imports(include=["samebits"]):
     import samebits as sb
-    from samebits import _io, _native, _settings
+    from samebits import _io, _native
+    from samebits._core import settings
     from samebits._io._dialect import Cell, Dialect, has_cells
     from samebits._io._rows import parse_row
 
@@ -169,7 +170,7 @@ def main():
     if len(sys.argv) < 2 or sys.argv[1] not in TARGETS:
         sys.exit(f"{__doc__}\nTargets: {', '.join(TARGETS)}")
     (read, *samples), flags = TARGETS[sys.argv[1]], sys.argv[2:]
-    with tempfile.TemporaryDirectory() as folder, _settings.override(threads=1):
+    with tempfile.TemporaryDirectory() as folder, settings.override(threads=1):
         corpus, words = Path(folder, "corpus"), Path(folder, "words")
         corpus.mkdir()
         for k, sample in enumerate(samples):

@@ -14,7 +14,7 @@ import numpy as np
 from samebits._selftest.rows import DIGEST_LENGTH, GROUPS
 
 ROOT = Path(__file__).resolve().parent.parent
-sys.path.insert(0, str(ROOT / "tests"))
+sys.path.insert(0, str(ROOT / "tests" / "oracles"))
 
 import oracle  # noqa: E402
 

@@ -5,7 +5,7 @@ compute-sanitizer --tool memcheck python tools/sanitize.py [START STEP]
 
 import sys
 
-from samebits._backends.cuda import memory
+from samebits._plans.cuda import memory
 from samebits._selftest import check_device, known_answers
 
 

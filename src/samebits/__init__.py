@@ -3,13 +3,13 @@
 import functools as _functools
 
 from samebits import distributed, linalg, montecarlo, nn, random, sparse, testing
-from samebits._backends import cuda as _cuda
 from samebits._checker.check import check
 from samebits._checker.judge import judge
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.sampler import check_sampler
+from samebits._core.errors import DeviceError, UnsupportedOperation
 from samebits._derivatives import (
     add,
     cos,
@@ -41,11 +41,11 @@ from samebits._derivatives import (
     var,
     vecdot,
 )
-from samebits._errors import DeviceError, UnsupportedOperation
 from samebits._modes.switch import disable, enable, register_replacement, reproducible
 from samebits._ops import Accumulator
 from samebits._ops.diff import diff
 from samebits._ops.fingerprint import fingerprint
+from samebits._plans import cuda as _cuda
 
 __version__ = "0.1.0"
 

@@ -1,6 +1,6 @@
 """``python -m samebits`` is the ``samebits`` command."""
 
-from samebits._cli import main
+from samebits._apps.cli import main
 
 if __name__ == "__main__":
     main()

@@ -5,11 +5,8 @@ from typing import Any
 
 from samebits._arrays import gather
 from samebits._arrays.labels import check_labels
-from samebits._backends import Backend, Job
-from samebits._backends.product_routes import plan_product
-from samebits._dtypes import DType, promote, resolve, result_type
-from samebits._jobs.codes import Terms
-from samebits._jobs.layout import (
+from samebits._core.dtypes import DType, promote, resolve, result_type
+from samebits._core.layout import (
     Axis,
     Layout,
     Shape,
@@ -17,10 +14,13 @@ from samebits._jobs.layout import (
     coalesce,
     contiguous_strides,
 )
-from samebits._jobs.reduction import Reduction
+from samebits._core.settings import cached_plan
 from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to, dense_reduction, with_axis
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.product_routes import plan_product
+from samebits._plans.work.codes import Terms
+from samebits._plans.work.reduction import Reduction
 from samebits.sparse._formats import is_sparse
 from samebits.sparse._prepared import product
 

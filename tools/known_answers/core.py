@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import oracle
 
-from samebits._backends.product_routes import ROUTES
+from samebits._plans.product_routes import ROUTES
 from samebits._selftest.recipes import SparseInput
 from samebits._selftest.rows import Row
 

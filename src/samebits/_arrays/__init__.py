@@ -10,10 +10,10 @@ import numpy as np
 from samebits._arrays import jax_tracing, own_arrays
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
-from samebits._backends import CPU
-from samebits._backends.cuda import backend_of
-from samebits._backends.cuda.driver import device_count, why_unusable
-from samebits._jobs.layout import Shape
+from samebits._core.layout import Shape
+from samebits._plans import CPU
+from samebits._plans.cuda import backend_of
+from samebits._plans.cuda.driver import device_count, why_unusable
 
 __all__ = [
     "HostArray",

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits._backends import CPU, Backend, Job
-from samebits._dtypes import UINT8, DType
-from samebits._jobs.layout import Layout, Shape
+from samebits._core.dtypes import UINT8, DType
+from samebits._core.layout import Layout, Shape
+from samebits._plans import CPU, Backend, Job
 
 HostArray = np.ndarray[Any, Any]
 

@@ -7,10 +7,10 @@ import cupy
 import numpy as np
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
-from samebits._backends.cuda import backend_of
-from samebits._backends.cuda.driver import rocm_refusal
-from samebits._dtypes import BY_NUMPY, DType, unsupported
-from samebits._jobs.layout import Shape
+from samebits._core.dtypes import BY_NUMPY, DType, unsupported
+from samebits._core.layout import Shape
+from samebits._plans.cuda import backend_of
+from samebits._plans.cuda.driver import rocm_refusal
 
 
 def _on_device(like: View, function: Callable[..., Any], *arguments: Any) -> Any:

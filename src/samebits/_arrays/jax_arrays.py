@@ -14,15 +14,15 @@ import numpy as np
 
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
-from samebits._backends import CPU, Backend, BadStructure, Job
-from samebits._backends.cuda import backend_of
-from samebits._backends.cuda.driver import rocm_refusal
-from samebits._dtypes import BFLOAT16, BY_NUMPY, default_type, unsupported
-from samebits._errors import UnsupportedOperation
+from samebits._core.dtypes import BFLOAT16, BY_NUMPY, default_type, unsupported
+from samebits._core.errors import UnsupportedOperation
+from samebits._core.layout import Layout, contiguous_strides
+from samebits._core.locks import ProcessLock
 from samebits._frameworks.jax import versions
-from samebits._jobs.layout import Layout, contiguous_strides
-from samebits._locks import ProcessLock
 from samebits._native import address_of
+from samebits._plans import CPU, Backend, BadStructure, Job
+from samebits._plans.cuda import backend_of
+from samebits._plans.cuda.driver import rocm_refusal
 
 
 @functools.cache

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import _library_of
-from samebits._dtypes import resolve
-from samebits._jobs.layout import Shape
+from samebits._core.dtypes import resolve
+from samebits._core.layout import Shape
 
 
 class Moves:

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays.base import HostArray, Library, View
-from samebits._backends import CPU, Job, default_float_mode
-from samebits._dtypes import BY_NUMPY, unsupported
+from samebits._core.dtypes import BY_NUMPY, unsupported
 from samebits._native import address_of
+from samebits._plans import CPU, Job, default_float_mode
 
 MAX_AXES = 64  # NumPy's
 

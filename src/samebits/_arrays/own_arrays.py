@@ -7,11 +7,11 @@ import numpy as np
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
 from samebits._arrays.numpy_arrays import NUMPY
-from samebits._backends.cuda import CudaBackend
-from samebits._backends.cuda.memory import Block
-from samebits._dtypes import DType
-from samebits._jobs.layout import Layout, Shape, contiguous_strides
+from samebits._core.dtypes import DType
+from samebits._core.layout import Layout, Shape, contiguous_strides
 from samebits._native import address_of
+from samebits._plans.cuda import CudaBackend
+from samebits._plans.cuda.memory import Block
 
 
 def _span(layout: Layout) -> tuple[int, int]:

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
-from samebits._backends import CPU, Backend
-from samebits._backends.cuda import backend_of
-from samebits._backends.cuda.driver import rocm_refusal
-from samebits._dtypes import BFLOAT16, BY_NAME, DType, unsupported
-from samebits._errors import UnsupportedOperation
+from samebits._core.dtypes import BFLOAT16, BY_NAME, DType, unsupported
+from samebits._core.errors import UnsupportedOperation
+from samebits._core.layout import Shape
 from samebits._frameworks.torch.tensors import is_traced, is_zero_tensor, raw_stream
-from samebits._jobs.layout import Shape
+from samebits._plans import CPU, Backend
+from samebits._plans.cuda import backend_of
+from samebits._plans.cuda.driver import rocm_refusal
 
 _TO_TORCH = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items() if hasattr(torch, name)}
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}

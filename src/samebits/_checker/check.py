@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from samebits._arrays.labels import AxisLabels, broadcasting, disagreement
-from samebits._backends.cuda.driver import device_count
 from samebits._checker import doubts, whole
 from samebits._checker.judge import judge, name_of
 from samebits._checker.judging import bench
@@ -21,8 +20,9 @@ from samebits._checker.reruns import Reruns
 from samebits._checker.sweep import Sweep, batch_axes, edges
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.sites import Site, calling_site
-from samebits._errors import DeviceError
+from samebits._core.errors import DeviceError
 from samebits._ops.leaves import refuse_cycles
+from samebits._plans.cuda.driver import device_count
 
 
 def check(

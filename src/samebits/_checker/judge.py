@@ -18,7 +18,7 @@ from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.watching.sites import calling_site
-from samebits._dtypes import BY_NAME, DType, resolve, working_type
+from samebits._core.dtypes import BY_NAME, DType, resolve, working_type
 from samebits._ops.diff import diff
 from samebits.sparse._formats import is_sparse, parts_of
 from samebits.sparse._prepared import Prepared, from_parts

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from samebits import _arrays
-from samebits._dtypes import BY_NAME
+from samebits._core.dtypes import BY_NAME
 from samebits._ops.leaves import children_of
 from samebits.sparse._formats import is_sparse
 

@@ -16,7 +16,7 @@ from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching.sites import calling_site
-from samebits._dtypes import FLOAT32, FLOAT64, DType, working_type
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
 
 SHORT_CALLS, SHORT_DRAWS, LONG_DRAWS = 100, 10_000, 1_000_000
 GAPS = (1, 2, 0)  # between the calls that are compared

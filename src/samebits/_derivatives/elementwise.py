@@ -5,9 +5,9 @@ from typing import Any
 
 from samebits import _ops
 from samebits._arrays.moves import is_zero, moves_of
+from samebits._core.dtypes import resolve
 from samebits._derivatives.attach import Gradients, Rule, differentiable
 from samebits._derivatives.fitting import convert, multiply, product_to, widened
-from samebits._dtypes import resolve
 
 LN_2 = float.fromhex("0x1.62e42fefa39efp-1")
 TWO_OVER_ROOT_PI = float.fromhex("0x1.20dd750429b6dp+0")

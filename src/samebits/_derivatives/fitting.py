@@ -4,9 +4,9 @@ from typing import Any
 
 from samebits import _ops
 from samebits._arrays.moves import TorchMoves, moves_of
+from samebits._core.dtypes import resolve, working_type
+from samebits._core.layout import Shape
 from samebits._derivatives.attach import Gradients, differentiable
-from samebits._dtypes import resolve, working_type
-from samebits._jobs.layout import Shape
 from samebits._ops import products
 from samebits._ops.shapes import as_axes, broadcast_shape, check_axes
 

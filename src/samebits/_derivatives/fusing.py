@@ -12,18 +12,18 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._arrays.moves import moves_of
-from samebits._backends import CPU, Backend, Job
+from samebits._core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, DType, resolve, scalar_bits
+from samebits._core.errors import DeviceError
+from samebits._core.layout import Layout
+from samebits._core.settings import cached_plan
 from samebits._derivatives import elementwise
 from samebits._derivatives.attach import is_recorded
 from samebits._derivatives.fitting import convert, widened
-from samebits._dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, DType, resolve, scalar_bits
-from samebits._errors import DeviceError
-from samebits._jobs.fusion import Fusion, lines_of
-from samebits._jobs.layout import Layout
 from samebits._ops.fingerprint import fingerprint
 from samebits._ops.operands import PYTHON_NUMBERS
 from samebits._ops.shapes import broadcast_shape
-from samebits._settings import cached_plan
+from samebits._plans import CPU, Backend, Job
+from samebits._plans.work.fusion import Fusion, lines_of
 
 Formula = Callable[..., Any]
 _NARROW = (FLOAT32, BFLOAT16, FLOAT16)

@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
+from samebits._core.errors import UnsupportedOperation
 from samebits._derivatives.attach import Call
-from samebits._errors import UnsupportedOperation
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.tensors import is_transforming, is_view
 

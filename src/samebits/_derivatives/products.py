@@ -5,9 +5,9 @@ from typing import Any
 
 from samebits import _matmul, _ops
 from samebits._arrays.moves import moves_of
+from samebits._core.layout import Shape
 from samebits._derivatives.attach import Gradients, differentiable
 from samebits._derivatives.fitting import product_to
-from samebits._jobs.layout import Shape
 from samebits.sparse import prepare
 from samebits.sparse._formats import is_sparse
 

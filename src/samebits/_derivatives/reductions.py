@@ -5,10 +5,10 @@ from typing import Any
 
 from samebits import _ops
 from samebits._arrays.moves import is_zero, moves_of
+from samebits._core.layout import Shape
 from samebits._derivatives.attach import Gradients, differentiable
 from samebits._derivatives.elementwise import divide, multiply, subtract
 from samebits._derivatives.fitting import sum, unreduced, widened
-from samebits._jobs.layout import Shape
 
 
 def _count(shape: Shape, spread: Any) -> int:

@@ -4,7 +4,7 @@ import collections
 import contextlib
 from collections.abc import Iterator
 
-from samebits._locks import ProcessLock
+from samebits._core.locks import ProcessLock
 
 _lock = ProcessLock()
 _users: collections.Counter[int] = collections.Counter()

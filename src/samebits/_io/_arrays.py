@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._dtypes import BY_NAME, BY_NUMPY
+from samebits._core.dtypes import BY_NAME, BY_NUMPY
 from samebits._io._files import FileFormatError, Kind, Malformed, opened
 from samebits._io._npy import read_npy
 from samebits._io._read import read_matrix

@@ -12,8 +12,8 @@ from io import BufferedReader
 from os import PathLike
 from typing import BinaryIO, cast
 
-from samebits._backends import default_float_mode
-from samebits._printable import printable
+from samebits._core.printable import printable
+from samebits._plans import default_float_mode
 
 FilePath = str | PathLike[str]
 Warn = Callable[[str, int | None], None]  # a problem and its line

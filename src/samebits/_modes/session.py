@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from types import FrameType
 from typing import Any
 
-from samebits._errors import UnsupportedOperation
+from samebits._core.errors import UnsupportedOperation
 from samebits._modes import run_log
 from samebits._modes.policy import Policy, strictest
 

@@ -10,16 +10,16 @@ import numpy as np
 
 from samebits._arrays import HostArray, View, describe, gather, to_numpy
 from samebits._arrays.labels import AxisLabels, broadcasting, check_axes, check_labels, labels_of
-from samebits._backends import Backend, Job
-from samebits._dtypes import FLOAT64, INT32, DType, default_type, resolve, result_type
-from samebits._jobs.codes import Finish, Terms
-from samebits._jobs.layout import Axis, Layout, Shape
-from samebits._jobs.reduction import Reduction
-from samebits._jobs.window import STATE_WINDOW
-from samebits._locks import ProcessLock
+from samebits._core.dtypes import FLOAT64, INT32, DType, default_type, resolve, result_type
+from samebits._core.layout import Axis, Layout, Shape
+from samebits._core.locks import ProcessLock
+from samebits._core.settings import cached_plan
 from samebits._ops import accumulator_format
 from samebits._ops.shapes import broadcast_shape, dense_reduction
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.codes import Finish, Terms
+from samebits._plans.work.reduction import Reduction
+from samebits._plans.work.window import STATE_WINDOW
 
 ENTRY_BYTES = 8 * STATE_WINDOW.words
 

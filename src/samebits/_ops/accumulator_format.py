@@ -7,8 +7,8 @@ import zlib
 import numpy as np
 
 from samebits._arrays import HostArray
-from samebits._jobs.layout import Shape
-from samebits._jobs.window import COUNTERS, MAX_TERMS, STATE_WINDOW
+from samebits._core.layout import Shape
+from samebits._plans.work.window import COUNTERS, MAX_TERMS, STATE_WINDOW
 
 MAGIC = b"SBACC"
 VERSION = 1

@@ -5,11 +5,16 @@ Operands broadcast. `dtype` names the type of the one rounding; operands are not
 
 from typing import Any
 
-from samebits._backends import Backend, Job
-from samebits._dtypes import BOOL, DType, float_for, promote, quotient_type, resolve, result_type
-from samebits._jobs.codes import Operation
-from samebits._jobs.elementwise import Elementwise
-from samebits._jobs.layout import (
+from samebits._core.dtypes import (
+    BOOL,
+    DType,
+    float_for,
+    promote,
+    quotient_type,
+    resolve,
+    result_type,
+)
+from samebits._core.layout import (
     Axis,
     Layout,
     Shape,
@@ -17,9 +22,12 @@ from samebits._jobs.layout import (
     coalesce,
     contiguous_strides,
 )
+from samebits._core.settings import cached_plan
 from samebits._ops.operands import gather_with_numbers
 from samebits._ops.shapes import broadcast_shape
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.codes import Operation
+from samebits._plans.work.elementwise import Elementwise
 
 
 def add(x: Any, y: Any, *, dtype: Any = None) -> Any:

@@ -4,13 +4,13 @@ import math
 from typing import Any
 
 from samebits._arrays import describe
-from samebits._backends import Backend, Job
-from samebits._dtypes import DType, resolve, result_type, sum_type
-from samebits._jobs.codes import Terms
-from samebits._jobs.layout import Axis, Layout, contiguous_strides, in_memory_order
-from samebits._jobs.reduction import Reduction
+from samebits._core.dtypes import DType, resolve, result_type, sum_type
+from samebits._core.layout import Axis, Layout, contiguous_strides, in_memory_order
+from samebits._core.settings import cached_plan
 from samebits._ops.shapes import as_axis, check_axis
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.codes import Terms
+from samebits._plans.work.reduction import Reduction
 
 
 def cumsum(x: Any, axis: int | None = None, *, dtype: Any = None) -> Any:

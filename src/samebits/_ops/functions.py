@@ -5,13 +5,13 @@
 
 from typing import Any
 
-from samebits._backends import Backend, Job
-from samebits._dtypes import BOOL, INT8, DType, float_for, promote, resolve, result_type
-from samebits._jobs.evaluation import Evaluation, Function
-from samebits._jobs.layout import Layout
+from samebits._core.dtypes import BOOL, INT8, DType, float_for, promote, resolve, result_type
+from samebits._core.layout import Layout
+from samebits._core.settings import cached_plan, current
 from samebits._ops.arithmetic import broadcast_axes, multiply
 from samebits._ops.operands import gather_with_numbers
-from samebits._settings import cached_plan, current
+from samebits._plans import Backend, Job
+from samebits._plans.work.evaluation import Evaluation, Function
 
 
 def exp(x: Any, *, dtype: Any = None) -> Any:

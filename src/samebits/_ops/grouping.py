@@ -3,11 +3,11 @@
 from typing import Any
 
 from samebits._arrays import View, describe, gather
-from samebits._backends import Backend, Job
-from samebits._dtypes import INT32, INT64, DType
-from samebits._jobs.grouping import Grouping
+from samebits._core.dtypes import INT32, INT64, DType
+from samebits._core.settings import cached_plan
 from samebits._ops.cumsum import cumsum
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.grouping import Grouping
 
 
 def index_type(like: View, *extents: int) -> DType:

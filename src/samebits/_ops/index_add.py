@@ -6,16 +6,16 @@ import numpy as np
 
 from samebits._arrays import View, describe, gather, to_numpy
 from samebits._arrays.labels import check_labels
-from samebits._backends import Backend, BadStructure, Job
-from samebits._dtypes import BOOL, INT32, DType, default_type, promote, result_type
-from samebits._jobs.codes import Terms
-from samebits._jobs.layout import Axis, Layout, broadcast_strides, size_of
-from samebits._jobs.reduction import Reduction
+from samebits._core.dtypes import BOOL, INT32, DType, default_type, promote, result_type
+from samebits._core.layout import Axis, Layout, broadcast_strides, size_of
+from samebits._core.settings import cached_plan
 from samebits._ops import grouping
 from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._ops.rows import row_axes, row_sums
 from samebits._ops.shapes import as_axis, check_axis, check_broadcasts_to
-from samebits._settings import cached_plan
+from samebits._plans import Backend, BadStructure, Job
+from samebits._plans.work.codes import Terms
+from samebits._plans.work.reduction import Reduction
 
 TABLE_BYTES = 48 << 20
 

@@ -7,7 +7,16 @@ import numpy as np
 
 from samebits._arrays import View, describe, gather
 from samebits._arrays.labels import check_labels
-from samebits._dtypes import BOOL, FLOAT64, INT64, UINT64, DType, default_type, promote, scalar_bits
+from samebits._core.dtypes import (
+    BOOL,
+    FLOAT64,
+    INT64,
+    UINT64,
+    DType,
+    default_type,
+    promote,
+    scalar_bits,
+)
 
 PYTHON_NUMBERS = (float, int, bool)
 

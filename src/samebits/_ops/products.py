@@ -5,13 +5,13 @@ from typing import Any
 
 from samebits._arrays import View, gather
 from samebits._arrays.labels import check_labels
-from samebits._backends import Backend, Job
-from samebits._dtypes import DType, promote, resolve, result_type
-from samebits._jobs.codes import Terms
-from samebits._jobs.layout import Layout
-from samebits._jobs.reduction import Reduction
+from samebits._core.dtypes import DType, promote, resolve, result_type
+from samebits._core.layout import Layout
+from samebits._core.settings import cached_plan
 from samebits._ops.shapes import as_axis, broadcast_shape, check_axis, dense_reduction
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.codes import Terms
+from samebits._plans.work.reduction import Reduction
 
 
 def vecdot(x: Any, y: Any, *, axis: int = -1, dtype: Any = None) -> Any:

@@ -7,14 +7,22 @@ from fractions import Fraction
 from typing import Any
 
 from samebits._arrays import View, describe
-from samebits._backends import Backend, Job, default_float_mode
-from samebits._dtypes import FLOAT64, DType, holds, quotient_type, resolve, result_type, sum_type
-from samebits._jobs.codes import Finish, Terms
-from samebits._jobs.layout import Layout
-from samebits._jobs.reduction import Reduction
+from samebits._core.dtypes import (
+    FLOAT64,
+    DType,
+    holds,
+    quotient_type,
+    resolve,
+    result_type,
+    sum_type,
+)
+from samebits._core.layout import Layout
+from samebits._core.settings import cached_plan
 from samebits._ops.arithmetic import astype
 from samebits._ops.shapes import AxisArgument, as_axes, check_axes, dense_reduction
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job, default_float_mode
+from samebits._plans.work.codes import Finish, Terms
+from samebits._plans.work.reduction import Reduction
 
 _FORMULAS = {
     "sum": (Terms.VALUES, Finish.SUM),

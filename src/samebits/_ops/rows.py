@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from samebits._dtypes import DType
-from samebits._jobs.layout import (
+from samebits._core.dtypes import DType
+from samebits._core.layout import (
     Axis,
     Layout,
     Shape,
@@ -12,7 +12,7 @@ from samebits._jobs.layout import (
     coalesce,
     contiguous_strides,
 )
-from samebits._jobs.reduction import Reduction
+from samebits._plans.work.reduction import Reduction
 
 
 def row_axes(

@@ -3,7 +3,7 @@
 from typing import Any
 
 from samebits._arrays import describe, gather
-from samebits._dtypes import FLOAT64
+from samebits._core.dtypes import FLOAT64
 from samebits._ops.products import plan_vecdot
 from samebits._ops.reductions import plan_reduction
 

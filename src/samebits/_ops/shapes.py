@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from samebits._dtypes import DType
-from samebits._jobs.codes import Terms
-from samebits._jobs.layout import (
+from samebits._core.dtypes import DType
+from samebits._core.layout import (
     Axis,
     Layout,
     Shape,
@@ -17,7 +16,8 @@ from samebits._jobs.layout import (
     in_memory_order,
     lead_with_long_axis,
 )
-from samebits._jobs.reduction import Reduction
+from samebits._plans.work.codes import Terms
+from samebits._plans.work.reduction import Reduction
 
 AxisArgument = int | Sequence[int] | None
 

@@ -4,8 +4,9 @@ import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from samebits import _arrays, _settings
-from samebits._errors import DeviceError
+from samebits import _arrays
+from samebits._core import settings
+from samebits._core.errors import DeviceError
 from samebits._selftest.operations import Place, computed_digest
 from samebits._selftest.rows import Row, known_answers
 
@@ -40,7 +41,7 @@ def check_device(device: str, rows: Iterable[Row]) -> list[Trial]:
 
     This changes process-wide settings while it runs.
     """
-    levels_here = _settings.simd_levels()
+    levels_here = settings.simd_levels()
     levels: Sequence[str | None] = levels_here if device == "cpu" else [None]
     trials = [Trial(device, simd, route) for simd in levels for route in ("fast", "exact")]
     place = functools.partial(_arrays.place, device=device)
@@ -48,7 +49,7 @@ def check_device(device: str, rows: Iterable[Row]) -> list[Trial]:
         inputs = row.inputs()
         for trial in trials:
             try:
-                with _settings.override(
+                with settings.override(
                     simd=trial.simd or levels_here[-1], force_exact=trial.route == "exact"
                 ):
                     digest = computed_digest(row, inputs, place)

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from samebits._jobs.evaluation import Function
 from samebits._ops import functions
+from samebits._plans.work.evaluation import Function
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     name: getattr(functions, name) for name in (function.name.lower() for function in Function)

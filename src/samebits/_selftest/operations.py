@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from samebits import _ops
 from samebits._arrays import describe, like, to_numpy
-from samebits._dtypes import FLOAT64
-from samebits._jobs.codes import Finish
+from samebits._core.dtypes import FLOAT64
 from samebits._matmul import dense_product, matmul
 from samebits._ops.fingerprint import fingerprint
+from samebits._plans.work.codes import Finish
 from samebits._selftest import function_operations, random_operations
 from samebits._selftest.recipes import Input, SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, Row

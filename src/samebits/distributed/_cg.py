@@ -6,7 +6,7 @@ from typing import Any
 
 from samebits._arrays import View, describe, gather, is_array
 from samebits._arrays.labels import check_labels, is_labelled
-from samebits._dtypes import FLOAT64
+from samebits._core.dtypes import FLOAT64
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import scalar_total
 from samebits.distributed._link import Link

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from samebits._arrays import describe
-from samebits._backends import Backend, Job
-from samebits._dtypes import DType
-from samebits._jobs.codes import Finish, Terms
-from samebits._jobs.layout import Layout
+from samebits._core.dtypes import DType
+from samebits._core.layout import Layout
+from samebits._core.settings import cached_plan
 from samebits._ops import add
 from samebits._ops.shapes import dense_reduction
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.codes import Finish, Terms
 from samebits.distributed._link import Link
 
 PART = 1 << 19  # elements that a rank finishes at once: few enough to stay in its cache

@@ -8,7 +8,7 @@ import numpy as np
 from samebits._arrays import HostArray, View, describe, to_numpy
 from samebits._arrays.moves import moves_of
 from samebits._arrays.own_arrays import OWN
-from samebits._backends import CPU
+from samebits._plans import CPU
 
 
 def handed_to(like: View, array: HostArray) -> Any:

@@ -11,14 +11,14 @@ import numpy as np
 
 from samebits._arrays import HostArray, describe, gather, to_numpy
 from samebits._arrays.moves import moves_of
-from samebits._backends import Backend, Job
-from samebits._dtypes import FLOAT64, INT32, DType
-from samebits._jobs.codes import Finish, Terms
-from samebits._jobs.layout import Axis, Layout
-from samebits._jobs.reduction import Reduction
-from samebits._jobs.window import Window
+from samebits._core.dtypes import FLOAT64, INT32, DType
+from samebits._core.layout import Axis, Layout
+from samebits._core.settings import cached_plan
 from samebits._ops.shapes import broadcast_shape, dense_reduction
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.codes import Finish, Terms
+from samebits._plans.work.reduction import Reduction
+from samebits._plans.work.window import Window
 from samebits.distributed._columns import combine, reduce_values
 from samebits.distributed._link import Link
 from samebits.distributed._meeting import COUNT, ESTIMATE, Meeting

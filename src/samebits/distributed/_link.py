@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, View, to_numpy
-from samebits._dtypes import DType
-from samebits._jobs.layout import Shape
+from samebits._core.dtypes import DType
+from samebits._core.layout import Shape
 from samebits.distributed._copies import handed_to
 
 

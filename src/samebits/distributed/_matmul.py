@@ -8,15 +8,15 @@ import numpy as np
 
 from samebits._arrays import HostArray, gather
 from samebits._arrays.labels import check_labels, labels_of
-from samebits._backends import Backend, Job
-from samebits._backends.product_routes import plan_product
+from samebits._core.dtypes import resolve
+from samebits._core.settings import cached_plan
 from samebits._derivatives import differentiable
 from samebits._derivatives.products import matmul_rule
-from samebits._dtypes import resolve
-from samebits._jobs.reduction import Reduction
 from samebits._matmul import product_pairing, product_work
 from samebits._ops.operands import PYTHON_NUMBERS, addend_array
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.product_routes import plan_product
+from samebits._plans.work.reduction import Reduction
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import total
 from samebits.distributed._link import Link

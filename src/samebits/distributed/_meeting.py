@@ -14,8 +14,8 @@ import numpy as np
 
 from samebits._arrays import HostArray, to_numpy
 from samebits._arrays.labels import AxisLabels, digest_of
-from samebits._dtypes import INT64, UINT8, DType
-from samebits._errors import DeviceError, UnsupportedOperation
+from samebits._core.dtypes import INT64, UINT8, DType
+from samebits._core.errors import DeviceError, UnsupportedOperation
 from samebits.distributed._link import Link
 
 # The int64 words of a header.

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, View, describe, to_numpy
-from samebits._backends import CPU
-from samebits._locks import made_once
+from samebits._core.locks import made_once
 from samebits._ops import astype
+from samebits._plans import CPU
 from samebits.distributed._copies import handed_to, take
 from samebits.sparse._product import Csr
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from samebits._arrays import HostArray, View, describe
 from samebits._arrays.labels import labels_of
-from samebits._backends import Backend, Job
-from samebits._dtypes import resolve
-from samebits._jobs.reduction import Reduction
+from samebits._core.dtypes import resolve
+from samebits._core.settings import cached_plan
 from samebits._ops.products import two_vectors, vecdot_work
 from samebits._ops.reductions import norm_operand, reduction_work
 from samebits._ops.shapes import AxisArgument, as_axes, check_axes
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.reduction import Reduction
 from samebits.distributed._copies import take
 from samebits.distributed._groups import link_of
 from samebits.distributed._ladder import total

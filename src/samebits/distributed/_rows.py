@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, View, describe, like, to_numpy
-from samebits._dtypes import INT64, DType
+from samebits._core.dtypes import INT64, DType
 from samebits.distributed._copies import join, take
 from samebits.distributed._link import Link
 from samebits.linalg._operators import Matrix, diagonal_of

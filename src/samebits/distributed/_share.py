@@ -6,11 +6,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from samebits._arrays import HostArray, View, is_recording
-from samebits._backends import Job
-from samebits._dtypes import INT32
-from samebits._errors import UnsupportedOperation
-from samebits._jobs.codes import Finish, Terms
-from samebits._jobs.reduction import ESTIMATE_BYTES, Reduction
+from samebits._core.dtypes import INT32
+from samebits._core.errors import UnsupportedOperation
+from samebits._plans import Job
+from samebits._plans.work.codes import Finish, Terms
+from samebits._plans.work.reduction import ESTIMATE_BYTES, Reduction
 
 Planned = TypeVar("Planned", Job, Job | None)
 

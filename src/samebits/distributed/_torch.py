@@ -10,9 +10,9 @@ import torch.distributed as dist
 
 from samebits._arrays import HostArray, View, describe, to_numpy
 from samebits._arrays.torch_arrays import TORCH
-from samebits._backends import CPU
-from samebits._dtypes import DType
-from samebits._jobs.layout import Shape
+from samebits._core.dtypes import DType
+from samebits._core.layout import Shape
+from samebits._plans import CPU
 from samebits.distributed._copies import handed_to
 from samebits.distributed._link import Link, bytes_of
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from samebits._arrays import describe, is_array, like, reshape, to_numpy
 from samebits._arrays.labels import is_labelled
-from samebits._dtypes import DType, resolve
+from samebits._core.dtypes import DType, resolve
 from samebits._matmul import matmul
 from samebits._ops import astype, divide, multiply, subtract
 from samebits._ops.scalars import dot

@@ -11,8 +11,8 @@ from typing import Any
 
 import ml_dtypes
 
-from samebits._backends import default_float_mode
 from samebits._ops import fma, multiply
+from samebits._plans import default_float_mode
 from samebits.linalg._method import Halt, Method, Step
 from samebits.linalg._monitor import current_monitor
 from samebits.linalg._options import count_option, tolerance_option

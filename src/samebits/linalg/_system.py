@@ -5,7 +5,7 @@ from typing import Any
 
 from samebits._arrays import View, describe, like, reshape, to_numpy
 from samebits._arrays.labels import check_labels, is_labelled
-from samebits._dtypes import FLOAT32, default_type, promote, quotient_type
+from samebits._core.dtypes import FLOAT32, default_type, promote, quotient_type
 from samebits._ops import astype, scalars, subtract
 from samebits.linalg._operators import Function, Jacobi, Matrix, as_operator, as_vector
 from samebits.sparse._formats import is_sparse

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from samebits import _arrays
 from samebits._arrays.labels import check_labels
 from samebits._arrays.numpy_arrays import check_depth
-from samebits._printable import printable
+from samebits._core.printable import printable
 
 Series = NDArray[np.float64]
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays.labels import check_labels
-from samebits._printable import printable
+from samebits._core.printable import printable
 from samebits.montecarlo._blame import Blame
 from samebits.montecarlo._columns import Columns, Series, as_columns
 from samebits.montecarlo._estimate import Estimate, checked_equilibration, summarize, warm_up

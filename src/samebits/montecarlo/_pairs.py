@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from samebits._printable import printable
+from samebits._core.printable import printable
 from samebits.montecarlo._columns import Columns, Series, is_bookkeeping
 from samebits.montecarlo._result import listed
 

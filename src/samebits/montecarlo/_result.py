@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from enum import StrEnum
 
-from samebits._printable import printable
+from samebits._core.printable import printable
 from samebits.montecarlo._estimate import Estimate
 
 _MAX_LISTED = 16

@@ -8,14 +8,14 @@ from samebits import _derivatives as d
 from samebits._arrays import describe
 from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
-from samebits._backends import default_float_mode
+from samebits._core.dtypes import BOOL, resolve, working_type
+from samebits._core.layout import ceil_div
+from samebits._core.locks import made_once
 from samebits._derivatives.attach import Gradients
 from samebits._derivatives.fusing import fused
 from samebits._derivatives.products import contract
-from samebits._dtypes import BOOL, resolve, working_type
-from samebits._jobs.layout import ceil_div
-from samebits._locks import made_once
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to
+from samebits._plans import default_float_mode
 from samebits.nn._operands import as_arrays, float_type
 from samebits.nn._softmax import centred_product, largest, quotient, shifted_exp
 from samebits.random import Generator

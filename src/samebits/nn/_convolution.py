@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from samebits import _derivatives as d
 from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
+from samebits._core.layout import Shape
 from samebits._derivatives.attach import Gradients
-from samebits._jobs.layout import Shape
 from samebits.nn._operands import as_arrays, float_type
 
 MOST_UNFOLDED = 1 << 25  # elements at a time

@@ -8,10 +8,10 @@ import ml_dtypes
 
 from samebits import _derivatives as d
 from samebits._arrays.labels import check_labels
+from samebits._core.dtypes import resolve, working_type
 from samebits._derivatives.attach import Gradients
 from samebits._derivatives.fitting import product_to
 from samebits._derivatives.fusing import fused
-from samebits._dtypes import resolve, working_type
 from samebits.nn._operands import as_arrays, float_type
 
 Axes = tuple[int, ...]

@@ -6,7 +6,7 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._arrays.moves import moves_of
-from samebits._dtypes import DType, promote, resolve
+from samebits._core.dtypes import DType, promote, resolve
 
 
 def as_arrays(name: str, *operands: Any) -> list[Any]:

@@ -18,11 +18,11 @@ from samebits._arrays import (
     to_numpy,
 )
 from samebits._arrays.own_arrays import OWN
-from samebits._dtypes import BOOL, INT64, UINT64, DType
-from samebits._errors import UnsupportedOperation
-from samebits._jobs.codes import Method
-from samebits._jobs.draw import Argument, Source
-from samebits._jobs.layout import Layout, Shape
+from samebits._core.dtypes import BOOL, INT64, UINT64, DType
+from samebits._core.errors import UnsupportedOperation
+from samebits._core.layout import Layout, Shape
+from samebits._plans.work.codes import Method
+from samebits._plans.work.draw import Argument, Source
 
 WORD = 1 << 64
 

@@ -4,8 +4,7 @@ import functools
 import math
 from typing import Any
 
-from samebits._backends import Backend, BadStructure, Job
-from samebits._dtypes import (
+from samebits._core.dtypes import (
     BOOL,
     FLOAT64,
     INT64,
@@ -13,11 +12,12 @@ from samebits._dtypes import (
     resolve,
     result_type,
 )
-from samebits._jobs.codes import Method
-from samebits._jobs.draw import Argument, Fill
-from samebits._jobs.layout import Axis, Shape, broadcast_strides, coalesce
+from samebits._core.layout import Axis, Shape, broadcast_strides, coalesce
+from samebits._core.settings import cached_plan
 from samebits._ops.shapes import broadcast_shape, check_broadcasts_to
-from samebits._settings import cached_plan
+from samebits._plans import Backend, BadStructure, Job
+from samebits._plans.work.codes import Method
+from samebits._plans.work.draw import Argument, Fill
 from samebits.random import _parameters
 from samebits.random._address import (
     Address,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import token
-from samebits._dtypes import UINT64
+from samebits._core.dtypes import UINT64
 from samebits.random._address import Address, Number
 from samebits.random._generator import AddressedDraws
 

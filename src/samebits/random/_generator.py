@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from samebits import _arrays
-from samebits._dtypes import UINT64
-from samebits._jobs.codes import Method
-from samebits._locks import ProcessLock
+from samebits._core.dtypes import UINT64
+from samebits._core.locks import ProcessLock
+from samebits._plans.work.codes import Method
 from samebits.random import _indices
 from samebits.random._address import WORD, Address, Number, labels, whole_number
 from samebits.random._fill import fill

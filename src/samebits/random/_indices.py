@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, to_numpy
-from samebits._backends import Backend, BadStructure, Job, default_float_mode
-from samebits._dtypes import INT64, DType, default_type
-from samebits._jobs.codes import Method
-from samebits._jobs.draw import DistinctSample, Sample, Shuffle
-from samebits._jobs.layout import Axis, Layout, broadcast_strides, coalesce
-from samebits._jobs.window import MAX_TERMS
-from samebits._settings import cached_plan
+from samebits._core.dtypes import INT64, DType, default_type
+from samebits._core.layout import Axis, Layout, broadcast_strides, coalesce
+from samebits._core.settings import cached_plan
+from samebits._plans import Backend, BadStructure, Job, default_float_mode
+from samebits._plans.work.codes import Method
+from samebits._plans.work.draw import DistinctSample, Sample, Shuffle
+from samebits._plans.work.window import MAX_TERMS
 from samebits.random._address import Address, AddressKey, count_of
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import describe, is_array, to_numpy
-from samebits._backends import default_float_mode
-from samebits._dtypes import BOOL, FLOAT32, FLOAT64, DType, scalar_bits
-from samebits._jobs.codes import Method
+from samebits._core.dtypes import BOOL, FLOAT32, FLOAT64, DType, scalar_bits
+from samebits._plans import default_float_mode
+from samebits._plans.work.codes import Method
 from samebits.random._address import Number, integer_number
 
 NAMES = {

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._errors import UnsupportedOperation
-from samebits._jobs.layout import Shape
+from samebits._core.errors import UnsupportedOperation
+from samebits._core.layout import Shape
 
 
 class Parts(NamedTuple):

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import View, describe, place, to_numpy
-from samebits._backends import BadStructure
-from samebits._dtypes import INT32, INT64, default_type, sum_type
-from samebits._jobs.layout import Shape
-from samebits._locks import made_once
+from samebits._core.dtypes import INT32, INT64, default_type, sum_type
+from samebits._core.layout import Shape
+from samebits._core.locks import made_once
 from samebits._ops import astype, grouping, index_add
+from samebits._plans import BadStructure
 from samebits.sparse._formats import Parts, SparseMatrix, is_sparse, parts_of
 from samebits.sparse._product import Csr, multiply
 from samebits.sparse._structure import corruption, views_of

@@ -3,15 +3,15 @@
 from typing import Any, NamedTuple
 
 from samebits._arrays import View, gather
-from samebits._backends import Backend, Job
-from samebits._dtypes import DType, promote, resolve, result_type
-from samebits._jobs.codes import Terms
-from samebits._jobs.layout import Layout, Shape
-from samebits._jobs.reduction import Reduction
+from samebits._core.dtypes import DType, promote, resolve, result_type
+from samebits._core.layout import Layout, Shape
+from samebits._core.settings import cached_plan
 from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._ops.rows import row_sums
 from samebits._ops.shapes import check_broadcasts_to
-from samebits._settings import cached_plan
+from samebits._plans import Backend, Job
+from samebits._plans.work.codes import Terms
+from samebits._plans.work.reduction import Reduction
 
 
 class Csr(NamedTuple):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from samebits._arrays import View, gather, to_numpy
-from samebits._dtypes import INTEGERS
+from samebits._core.dtypes import INTEGERS
 from samebits.sparse._formats import Parts
 
 

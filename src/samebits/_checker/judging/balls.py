@@ -13,8 +13,8 @@ import numpy as np
 from samebits import _ops
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Model, Orders, roundings
-from samebits._dtypes import FLOAT64, DType
-from samebits._locks import made_once
+from samebits._core.dtypes import FLOAT64, DType
+from samebits._core.locks import made_once
 from samebits._matmul import matmul
 from samebits._ops import functions
 

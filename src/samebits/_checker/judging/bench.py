@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays, _ops
-from samebits._dtypes import FLOAT32, FLOAT64, DType, resolve
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType, resolve
 
 CPU_CHUNK, GPU_CHUNK = 1 << 18, 1 << 24
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from samebits._checker.judging import bench
-from samebits._dtypes import DType
+from samebits._core.dtypes import DType
 
 GOOD_ROUNDINGS = 16  # what a good algorithm's sum stays within, in units of u sum|terms|
 USUAL_DEVIATIONS = 4  # times sqrt(n), as in Higham and Mary's probabilistic bound (2019)

@@ -11,7 +11,7 @@ from samebits._checker.judging.measure import Measure
 from samebits._checker.reporting.advice import Cures, advice_on
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.reporting.verdict import Verdict
-from samebits._dtypes import FLOAT32
+from samebits._core.dtypes import FLOAT32
 from samebits._ops.bit_patterns import spell
 
 HISTOGRAM_SAMPLE = 1 << 14

@@ -10,7 +10,7 @@ import numpy as np
 from samebits._checker.judging import bench
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
-from samebits._dtypes import FLOAT64, DType, holds
+from samebits._core.dtypes import FLOAT64, DType, holds
 
 
 @dataclasses.dataclass(eq=False)

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from samebits._backends import default_float_mode
 from samebits._checker.judging import bench, suspects
 from samebits._checker.judging.claim import Claim, Model, Orders
 from samebits._checker.judging.measure import FAR, Measure
 from samebits._checker.judging.orders import Opinion, opinions
 from samebits._checker.reporting.verdict import Verdict
-from samebits._dtypes import FLOAT64, DType, working_type
-from samebits._locks import made_once
+from samebits._core.dtypes import FLOAT64, DType, working_type
+from samebits._core.locks import made_once
+from samebits._plans import default_float_mode
 
 NOISY = 0.25  # of the elements, for a reduced precision to be looked for inside the bound
 _PLAIN = "Rounding explains it."

@@ -12,7 +12,7 @@ import numpy as np
 from samebits._checker.judging import bench
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import USUAL_DEVIATIONS, Orders
-from samebits._dtypes import DType
+from samebits._core.dtypes import DType
 
 Axes = tuple[int, ...]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Expected, Model, Orders
-from samebits._dtypes import FLOAT32, FLOAT64, DType
-from samebits._locks import made_once
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType
+from samebits._core.locks import made_once
 
 EXPONENT_BITS = {FLOAT64: 0x7FF << 52, FLOAT32: 0xFF << 23}
 FAR = 2.0**100  # the excess of an element that is infinitely far out

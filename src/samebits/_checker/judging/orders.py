@@ -10,7 +10,7 @@ from samebits import _ops
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Orders, roundings
 from samebits._checker.judging.measure import Measure
-from samebits._dtypes import DType
+from samebits._core.dtypes import DType
 
 ELEMENTS, MOST_TERMS = 8, 1 << 26
 MOST_SORTED = 1 << 22

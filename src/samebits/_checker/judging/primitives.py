@@ -14,7 +14,7 @@ from samebits._checker.judging.balls import ULPS, Ball
 from samebits._checker.judging.claim import Claim
 from samebits._checker.judging.formula import Formula
 from samebits._checker.judging.sums import Sum
-from samebits._dtypes import DType, promote, working_type
+from samebits._core.dtypes import DType, promote, working_type
 from samebits._matmul import matmul as exact_matmul
 from samebits._ops import functions
 from samebits._ops.shapes import as_axes, check_axes

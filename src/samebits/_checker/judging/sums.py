@@ -7,8 +7,8 @@ from typing import Any
 
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders, roundings
-from samebits._dtypes import FLOAT32, FLOAT64, DType, working_type
-from samebits._locks import made_once
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
+from samebits._core.locks import made_once
 
 LONG = 1 << 20
 CANCELLING_CHAIN = 64  # past its square, a good algorithm's partial sums cancel as the terms do

@@ -10,7 +10,7 @@ from samebits._checker.judging import bench
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Model, Orders
 from samebits._checker.judging.measure import Measure
 from samebits._checker.judging.orders import opinions
-from samebits._dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, holds
+from samebits._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, holds
 
 TF32 = DType("tf32", -1, FLOAT32.numpy, 4, True, 11, FLOAT32.low + 13, FLOAT32.high)
 

@@ -15,8 +15,8 @@ from samebits import _arrays
 from samebits._checker.judging import bench
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._checker.nests import is_float_array, leaves_of, mapped_arrays
-from samebits._dtypes import DType
-from samebits._locks import made_once
+from samebits._core.dtypes import DType
+from samebits._core.locks import made_once
 
 # Multiples of the yardstick. A 16-bit kernel works in float32, so it has far less room.
 _ROOM = {Orders.GOOD: (16, 2), Orders.USUAL: (128, 8), Orders.ANY: (2048, 32)}

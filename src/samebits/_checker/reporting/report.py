@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from samebits._checker.reporting import wording
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
-from samebits._outputs import write_whole
+from samebits._core.outputs import write_whole
 
 
 class BatchTrial(NamedTuple):

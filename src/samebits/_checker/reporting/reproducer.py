@@ -16,7 +16,7 @@ import numpy as np
 from samebits._checker.judging import bench
 from samebits._checker.nests import is_dense, is_inexact, mapped_arrays, type_name
 from samebits._checker.reporting.finding import Element, Finding
-from samebits._outputs import write_whole
+from samebits._core.outputs import write_whole
 from samebits.sparse._formats import is_sparse, parts_of
 
 _SCRIPT = '''\

@@ -12,7 +12,7 @@ from samebits._checker.judging import bench, long_double, primitives
 from samebits._checker.judging.primitives import function_of
 from samebits._checker.judging.sums import Sum
 from samebits._checker.watching import elementwise_rules
-from samebits._dtypes import FLOAT32, promote
+from samebits._core.dtypes import FLOAT32, promote
 from samebits._modes.jax_mode import portable
 from samebits._modes.jax_mode.routing import RULES as EXACT
 

@@ -15,7 +15,7 @@ from samebits._checker.watching.contents import Memory, with_memory
 from samebits._checker.watching.known_arrays import KnownArrays
 from samebits._checker.watching.numbers import Numbers, are_literals, as_number
 from samebits._checker.watching.sites import Site
-from samebits._locks import ProcessLock
+from samebits._core.locks import ProcessLock
 
 FEW = 4096  # elements, which a program may have gathered one by one
 FEWEST_IN_DATA = 64  # elements; fewer may be written out in the program

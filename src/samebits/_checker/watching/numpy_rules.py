@@ -11,7 +11,7 @@ from samebits._checker.judging import bench, long_double, primitives
 from samebits._checker.judging.sums import Sum
 from samebits._checker.nests import is_dense
 from samebits._checker.watching import elementwise_rules
-from samebits._dtypes import resolve
+from samebits._core.dtypes import resolve
 from samebits._ops.products import sum_products
 from samebits.sparse._formats import is_sparse
 

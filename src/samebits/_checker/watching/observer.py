@@ -20,8 +20,8 @@ from samebits._checker.watching import current, probes
 from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.operation import Operation
 from samebits._checker.watching.sites import Site
-from samebits._dtypes import BY_NAME, DType, promote, resolve, working_type
-from samebits._locks import ProcessLock
+from samebits._core.dtypes import BY_NAME, DType, promote, resolve, working_type
+from samebits._core.locks import ProcessLock
 
 REPEATED_CALLS = 4  # of each place, for what varies with the run
 MOST_LAYOUTS = 4096

@@ -17,7 +17,7 @@ from samebits._checker.nests import is_dense, is_float_array, is_inexact
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.watching.contents import values_of
 from samebits._checker.watching.operation import Operation
-from samebits._dtypes import DType
+from samebits._core.dtypes import DType
 
 REPLAYS = 2
 FEWEST_REPLAYED = 64  # terms; the bound on fewer is sharp enough

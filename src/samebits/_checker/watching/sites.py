@@ -11,8 +11,9 @@ _FRAMEWORKS = {"torch", "jax", "jaxlib", "numpy", "scipy", "cupy", "cupyx", "tri
 _FRAMEWORKS |= {"concurrent", "contextlib", "functools", "multiprocessing", "runpy", "subprocess"}
 _FRAMEWORKS |= {"threading"}
 _OUR_FOLDER = __file__.rpartition("_checker")[0]
-_OUR_PROGRAMS = tuple(_OUR_FOLDER + name for name in ("_demo", "_qmc"))  # users like any other
-_OUR_TOOLS = tuple(_OUR_FOLDER + name for name in ("_checker", "_cli", "testing", "__main__"))
+_APPS = os.path.join(_OUR_FOLDER, "_apps", "")
+_OUR_PROGRAMS = _APPS + "demo", _APPS + "qmc"  # users like any other
+_OUR_TOOLS = (_APPS + "cli", *(_OUR_FOLDER + name for name in ("_checker", "testing", "__main__")))
 # Their patches and wrappers stand between a program and the operators that it calls.
 _PASSING_ON = (*_OUR_TOOLS, *(_OUR_FOLDER + name for name in ("_frameworks", "_modes")))
 CALLER = os.path.join(_OUR_FOLDER, "_checker", "reruns.py")  # of the function that is checked

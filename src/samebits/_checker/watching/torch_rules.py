@@ -16,7 +16,7 @@ from samebits._checker.judging.formula import Formula
 from samebits._checker.judging.primitives import elementwise, function_of
 from samebits._checker.judging.sums import Sum
 from samebits._checker.watching import elementwise_rules
-from samebits._dtypes import promote, resolve
+from samebits._core.dtypes import promote, resolve
 from samebits._modes.torch_mode.tables import DENSE, Function
 
 RULES: dict[str, Callable[..., Any]] = {}

@@ -12,7 +12,7 @@ import torch
 
 from samebits._checker.judging import bench
 from samebits._checker.nests import is_dense, leaves_of, type_name
-from samebits._dtypes import BY_NAME
+from samebits._core.dtypes import BY_NAME
 from samebits._frameworks.torch.watching import unwatched_without_tangents
 
 Pairs = Iterator[tuple[Any, Any]]

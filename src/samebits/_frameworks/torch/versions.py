@@ -4,7 +4,7 @@ import warnings
 
 import torch
 
-from samebits._errors import UnsupportedOperation
+from samebits._core.errors import UnsupportedOperation
 
 OLDEST, NEWEST = (2, 6), (2, 13)
 

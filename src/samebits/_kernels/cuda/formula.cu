@@ -12,7 +12,7 @@ namespace sb {
 
 constexpr int kShare = 8, kMaxOperands = 5, kMaxRank = 4;
 
-// _jobs/fusion.py describes each field.
+// _plans/work/fusion.py describes each field.
 struct Fusion {
   i64 type, operand_type[kMaxOperands], immediates;
   i64 forced, lanes, teams_per_line, teams, rank;

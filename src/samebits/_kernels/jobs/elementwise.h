@@ -6,7 +6,7 @@
 
 namespace sb {
 
-// _jobs/elementwise.py describes each field.
+// _plans/work/elementwise.py describes each field.
 struct Elementwise {
   i64 operation, type, operand_type[3], immediates;
   i64 count, tile, rank;

@@ -9,7 +9,7 @@
 
 namespace sb {
 
-// The same codes are in _jobs/evaluation.py.
+// The same codes are in _plans/work/evaluation.py.
 enum Function : int {
   kExp,
   kExpm1,

@@ -1,5 +1,5 @@
 // What every kernel is handed: the addresses of one call, and the axes that Python planned.
-// Structs in this folder hold only 8-byte fields, in the order that _jobs/ packs them.
+// Structs in this folder hold only 8-byte fields, in the order that _plans/work/ packs them.
 #pragma once
 
 #include "arith/element.h"

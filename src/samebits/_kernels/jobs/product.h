@@ -24,7 +24,7 @@ enum Fact : int {
   kEndWord,  // the span of its mask that is not zero
 };
 
-// _jobs/product.py describes each field.
+// _plans/work/product.py describes each field.
 struct Product {
   i64 cuts, planes;
   double error_factor, second_unit;

@@ -9,7 +9,7 @@ namespace sb {
 // The inputs. A sparse matrix has its values in x, and y is the dense operand.
 enum Input : int { kX, kY, kAddend, kIndices, kPointers };
 
-// _jobs/reduction.py describes each field.
+// _plans/work/reduction.py describes each field.
 struct Reduction {
   i64 terms, x_type, y_type, addend_type, index_type;
   i64 keeps_empty, skips_fast_pass;

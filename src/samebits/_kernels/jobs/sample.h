@@ -11,9 +11,9 @@
 
 namespace sb {
 
-constexpr int kWeightTile = 256;  // as in _jobs/draw.py
+constexpr int kWeightTile = 256;  // as in _plans/work/draw.py
 
-// _jobs/draw.py describes each field.
+// _plans/work/draw.py describes each field.
 struct Sample {
   Lines lines;
   i64 tables, tiles, guide_bits, force_exact, masses_at, prefixes_at, guides_at, tile;

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from samebits._errors import UnsupportedOperation
+from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.jax import primitives
 from samebits._frameworks.jax.lowering import Equation, enclosing, source_line
 from samebits._modes import session

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from samebits._errors import UnsupportedOperation
+from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.torch.kernels import Entry
 from samebits._frameworks.torch.operators import (
     Operator,

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from samebits._errors import UnsupportedOperation
+from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.torch.kernels import PASS, Entry, batching_kernel
 from samebits._frameworks.torch.operators import Operator, is_defined, operator_named
 

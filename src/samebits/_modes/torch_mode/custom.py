@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from samebits._errors import UnsupportedOperation
+from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.torch.opaque import Trial
 from samebits._frameworks.torch.operators import Operator, tensors_in, written_by
 from samebits._frameworks.torch.state import is_capturing, thread

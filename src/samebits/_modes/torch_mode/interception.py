@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from samebits._backends import default_float_mode
 from samebits._frameworks.torch import float_mode, opaque
 from samebits._frameworks.torch.kernels import (
     Entry,
@@ -44,6 +43,7 @@ from samebits._modes.torch_mode.dispatch import dispatch, is_portable
 from samebits._modes.torch_mode.portable import FALSE_COMPOSITES, PORTABLE
 from samebits._modes.torch_mode.refusals import names_of, refuse, users_replacement
 from samebits._modes.torch_mode.tables import COMPOSITES
+from samebits._plans import default_float_mode
 
 BENEATH_AUTOGRAD = ("BackendSelect",)
 ABOVE_AUTOGRAD = ("AutogradCPU", "AutogradCUDA", *BENEATH_AUTOGRAD)  # the last, for inference mode

@@ -1,6 +1,0 @@
-"""The CPU back end: cuts work into tasks for the kernels in _kernels/cpu."""
-
-from samebits._backends.cpu.job import CpuJob
-from samebits._backends.cpu.plans import CpuBackend
-
-CPU = CpuJob.backend = CpuBackend()

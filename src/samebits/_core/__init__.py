@@ -1,0 +1,1 @@
+"""What every other part needs: types, layouts, errors and settings."""

@@ -1,0 +1,128 @@
+"""What the operations need of a back end."""
+
+import abc
+import contextlib
+import ctypes
+import dataclasses
+from collections.abc import Sequence
+from typing import Protocol
+
+from samebits._core.dtypes import DType
+from samebits._core.layout import Shape
+from samebits._plans.work.codes import Fault
+from samebits._plans.work.draw import Draw
+from samebits._plans.work.elementwise import Elementwise
+from samebits._plans.work.evaluation import Evaluation
+from samebits._plans.work.fusion import Fusion
+from samebits._plans.work.grouping import Grouping
+from samebits._plans.work.product import Gemm, Tile
+from samebits._plans.work.reduction import Reduction
+
+
+class BadStructure(Exception):
+    """A kernel met a bad index or row pointer. The operation replaces it with a full message."""
+
+    def __init__(self, fault: int) -> None:
+        self.fault = Fault(fault)
+
+
+class Work(Protocol):
+    """Any description in _jobs. Like Grouping, it may have `validates` and `zeroed_output`."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    @property
+    def dtype(self) -> DType: ...
+
+
+class Step(abc.ABC):
+    """Work on given addresses, queued on a stream."""
+
+    workspace: int = 0  # bytes that the caller's array library must provide
+
+    @abc.abstractmethod
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None: ...
+
+
+class Job(Step):
+    """Launches that fill one new C-contiguous array. Planned once, and run on many addresses."""
+
+    backend: "Backend"
+    shape: Shape
+    dtype: DType
+    validates: bool = False  # running it may raise BadStructure
+
+    def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
+        """Run a job whose result is one float64, and wait for it."""
+        result = ctypes.c_double()
+        self.run(ctypes.addressof(result), inputs, work, stream)
+        return result.value
+
+
+class Backend(abc.ABC):
+    name: str  # "cpu" or "cuda:N"
+
+    @abc.abstractmethod
+    def reduce(self, work: Reduction) -> Job: ...
+
+    @abc.abstractmethod
+    def multiply_rows(self, work: Reduction) -> Job: ...
+
+    @abc.abstractmethod
+    def scan(self, work: Reduction) -> Job:
+        """Every prefix along the one summed axis."""
+
+    @abc.abstractmethod
+    def scatter(self, work: Reduction) -> Job:
+        """index_add through a table of exact accumulators; see _kernels/jobs/tables.h."""
+
+    @abc.abstractmethod
+    def each_state(self, kernel: str, work: Reduction) -> Job:
+        """One step on every entry of an Accumulator."""
+
+    @abc.abstractmethod
+    def settle(self, work: Reduction) -> Job:
+        """Merges and rounds the estimates of several ranks; see _kernels/jobs/estimates.h."""
+
+    @abc.abstractmethod
+    def elementwise(self, work: Elementwise) -> Job: ...
+
+    @abc.abstractmethod
+    def group(self, work: Grouping) -> Job: ...
+
+    @abc.abstractmethod
+    def evaluate(self, work: Evaluation) -> Job: ...
+
+    @abc.abstractmethod
+    def draw(self, work: Draw) -> Job: ...
+
+    def fuse(self, work: Fusion) -> Job | None:
+        """One kernel for a whole formula, where that pays."""
+        return None
+
+    def multiply_fused(self, work: Reduction) -> Job:
+        """A product of one narrow type, with kept axes as for a blocked one, in a single kernel."""
+        return self.reduce(dataclasses.replace(work, blocked=True))
+
+    # The steps of a dense product. Their inputs are a, b, the addend and the panels.
+
+    @abc.abstractmethod
+    def fill_panels(self, work: Tile) -> Step: ...
+
+    @abc.abstractmethod
+    def gemms(self, gemms: list[Gemm]) -> Step: ...
+
+    @abc.abstractmethod
+    def finish_product(self, work: Tile) -> Job: ...
+
+    @abc.abstractmethod
+    def survey_product(self, work: Tile) -> Job:
+        """For Slices, the elements left unsettled; for Residues, the further moduli to take."""
+
+    def forked(self, stream: int) -> contextlib.AbstractContextManager[int]:
+        """Another stream, for work that may run beside what this one is given meanwhile."""
+        return contextlib.nullcontext(stream)
+
+    def may_wait(self, stream: int) -> bool:
+        return True

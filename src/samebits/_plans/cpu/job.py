@@ -1,0 +1,59 @@
+"""A sequence of kernels on the thread pool, and how many tasks and threads some work deserves."""
+
+from collections.abc import Sequence
+
+from samebits._core import settings
+from samebits._core.layout import (
+    ceil_div,
+    clamp,
+    round_up,
+)
+from samebits._native import Job as NativeJob
+from samebits._plans.base import BadStructure, Job, Work
+
+TASK_TERMS = 1 << 15  # less than this is not worth another thread
+MOST_TASK_TERMS = 1 << 25  # Ctrl-C is seen between tasks
+MOST_SLOW_ITEMS = 1 << 19  # in a task, where each may miss the cache or take an exact route
+TASKS_PER_THREAD = 8  # evens out threads that run at different speeds
+
+Launch = tuple[str, bytes, int, int]  # kernel, parameters, tasks, threads
+
+
+class CpuJob(Job):
+    """`backend` is set on the class, as there is one CPU back end."""
+
+    def __init__(
+        self,
+        work: Work,
+        launches: list[Launch],
+        workspace: int = 0,
+        zeroed: int = 0,
+        zeroed_output: int = 0,
+    ) -> None:
+        self.shape, self.dtype = work.shape, work.dtype
+        level = settings.current().simd
+        self._run = NativeJob(level, launches, workspace, zeroed, zeroed_output).run
+
+    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
+        if fault := self._run(out, *inputs):
+            raise BadStructure(fault)
+
+
+def threads_for(terms: int) -> int:
+    return clamp(terms // TASK_TERMS, 1, settings.current().threads)
+
+
+def tasks_for(terms: int) -> int:
+    threads = threads_for(terms)
+    even = 1 if threads == 1 else min(threads * TASKS_PER_THREAD, terms // TASK_TERMS)
+    return max(even, terms // MOST_TASK_TERMS)
+
+
+def tasks_for_slow(items: int, terms: int) -> int:
+    return max(tasks_for(terms), items // MOST_SLOW_ITEMS)
+
+
+def split_evenly(length: int, wanted: int, multiple: int = 64) -> tuple[int, int]:
+    """About `wanted` splits, and their length."""
+    split_length = round_up(ceil_div(max(length, 1), max(wanted, 1)), multiple)
+    return max(ceil_div(length, split_length), 1), split_length

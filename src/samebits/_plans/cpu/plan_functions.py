@@ -1,0 +1,23 @@
+"""Tasks for elementary functions."""
+
+import dataclasses
+
+from samebits._core import settings
+from samebits._core.layout import lead_with_long_axis
+from samebits._plans.base import Backend, Job
+from samebits._plans.cpu.job import CpuJob, split_evenly, tasks_for_slow, threads_for
+from samebits._plans.work.evaluation import Evaluation
+
+TERMS_PER_ELEMENT = 4  # a function takes at least as long as adding this many terms
+
+
+class FunctionPlanner(Backend):
+    def evaluate(self, work: Evaluation) -> Job:
+        if work.count == 0:
+            return CpuJob(work, [])
+        work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
+        terms = work.count * TERMS_PER_ELEMENT
+        tasks, tile = split_evenly(work.count, tasks_for_slow(work.count, terms))
+        kernel = "evaluate" if work.dtype.is_float else "integer_power"
+        parameters = work.pack(tile, settings.current().force_exact)
+        return CpuJob(work, [(kernel, parameters, tasks, threads_for(terms))])

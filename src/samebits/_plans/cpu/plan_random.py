@@ -1,0 +1,69 @@
+"""Tasks for random draws."""
+
+from collections.abc import Callable
+from functools import partial
+
+from samebits._core import settings
+from samebits._core.dtypes import FLOAT64
+from samebits._plans.base import Backend, Job
+from samebits._plans.cpu.job import CpuJob, Launch, split_evenly, tasks_for, threads_for
+from samebits._plans.work.draw import (
+    CANDIDATE_BYTES,
+    WEIGHT_TILE,
+    DistinctSample,
+    Draw,
+    Fill,
+    Sample,
+    Shuffle,
+    is_idle,
+)
+
+BLOCK_COST = 4  # of one Philox block, in terms of a sum
+
+
+def _each(kernel: str, pack: Callable[[int], bytes], items: int, cost: int) -> Launch:
+    tasks, tile = split_evenly(items, tasks_for(items * cost), multiple=1)
+    return kernel, pack(tile), tasks, threads_for(items * cost)
+
+
+def _fill(work: Fill) -> Job:
+    bits = "" if not work.dtype.is_float else "64" if work.dtype is FLOAT64 else "32"
+    return CpuJob(work, [_each(work.distribution + bits, work.pack, work.items, BLOCK_COST)])
+
+
+def _shuffle(work: Shuffle) -> Job:
+    return CpuJob(work, [_each("shuffle", work.pack, work.source.rows, 4 * work.shape[-1])])
+
+
+def _sample(work: Sample) -> Job:
+    tables = work.lay_out(settings.current().force_exact)
+    pack, tiles = partial(work.pack, tables), work.tables * work.tiles
+    tile_cost = 2 * min(work.length, WEIGHT_TILE)
+    launches = [_each("weigh_tiles", pack, tiles, tile_cost)]
+    if work.tiles > 1:
+        launches.append(_each("start_tiles", pack, work.tables, 4 * work.tiles))
+    if tables.guide_bits:
+        launches.append(_each("write_prefixes", pack, tiles, tile_cost))
+        launches.append(_each("write_guides", pack, work.tables * tables.guide_length, 16))
+    draw_cost = 4 * BLOCK_COST if tables.guide_bits else tile_cost
+    launches.append(_each("draw_indices", pack, work.blocks, draw_cost))
+    return CpuJob(work, launches, tables.size)
+
+
+def _sample_distinct(work: DistinctSample) -> Job:
+    launch = _each(
+        "draw_distinct", partial(work.pack, work.kept), work.count, BLOCK_COST * work.length
+    )
+    _, _, tasks, _ = launch
+    return CpuJob(work, [launch], tasks * work.kept * CANDIDATE_BYTES)
+
+
+class RandomPlanner(Backend):
+    def draw(self, work: Draw) -> Job:
+        if is_idle(work):
+            return CpuJob(work, [])
+        if isinstance(work, Fill):
+            return _fill(work)
+        if isinstance(work, Shuffle):
+            return _shuffle(work)
+        return _sample(work) if isinstance(work, Sample) else _sample_distinct(work)

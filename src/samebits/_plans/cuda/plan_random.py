@@ -1,0 +1,92 @@
+"""Grids for random draws."""
+
+from samebits._core.layout import Workspace, ceil_div, clamp
+from samebits._plans.base import Job
+from samebits._plans.cuda.compiler import Module
+from samebits._plans.cuda.job import Launch
+from samebits._plans.cuda.planner import BLOCK, WARP, Planner, element_of
+from samebits._plans.work.draw import (
+    CANDIDATE_BYTES,
+    DistinctSample,
+    Draw,
+    Fill,
+    Sample,
+    Shuffle,
+    is_idle,
+)
+
+MOST_BLOCKS_A_THREAD = 32  # they share the cost of deriving a key
+SERIAL_TILES = 16  # more than this are scanned by a block
+MERGE_WAYS = 4  # as in _kernels/cuda/distinct.cu
+
+
+class RandomPlanner(Planner):
+    def draw(self, work: Draw) -> Job:
+        if is_idle(work):
+            return self._job(work, [])
+        if isinstance(work, Fill):
+            return self._fill(work)
+        if isinstance(work, Shuffle):
+            return self._shuffle(work)
+        return self._sample(work) if isinstance(work, Sample) else self._sample_distinct(work)
+
+    def _threads(self, module: Module, kernel: str, parameters: bytes, threads: int) -> Launch:
+        function = self.modules.function(module, kernel)
+        return Launch(function, ceil_div(threads, BLOCK), BLOCK, parameters)
+
+    def _share(self, blocks: int) -> int:
+        """Philox blocks for each thread, such that the threads fill the device several times."""
+        return clamp(
+            blocks // (8192 * self.modules.device.multiprocessors), 1, MOST_BLOCKS_A_THREAD
+        )
+
+    def _fill(self, work: Fill) -> Job:
+        module, share = Module("fill", element_of(work.dtype)), self._share(work.items)
+        kernel = work.distribution + ("_varying" if work.axes else "")
+        threads = ceil_div(work.items, share)
+        return self._job(work, [self._threads(module, kernel, work.pack(share), threads)])
+
+    def _shuffle(self, work: Shuffle) -> Job:
+        launches = [
+            self._threads(Module("shuffle"), kernel, work.pack(), work.places)
+            for kernel in ("list_steps", "follow_steps")
+        ]
+        return self._job(work, launches, 16 * work.places, zeroed=8 * work.places)
+
+    def _sample(self, work: Sample) -> Job:
+        module, tables = Module("sample"), work.lay_out(self._forced)
+        parameters, tile_threads = work.pack(tables), work.tables * work.tiles * WARP
+        launches = [self._threads(module, "weigh_tiles", parameters, tile_threads)]
+        if work.tiles > 1:
+            lanes = BLOCK if work.tiles > SERIAL_TILES else 1
+            scanning = work.pack(tables, lanes)
+            launches.append(self._threads(module, "start_tiles", scanning, work.tables * lanes))
+        if tables.guide_bits:
+            entries = work.tables * tables.guide_length
+            launches.append(self._threads(module, "write_prefixes", parameters, tile_threads))
+            launches.append(self._threads(module, "write_guides", parameters, entries))
+        if work.draws and work.length > WARP and not tables.guide_bits:
+            threads = work.count * work.draws * WARP
+            launches.append(self._threads(module, "draw_by_warps", parameters, threads))
+        else:
+            share = self._share(work.blocks)
+            drawing, threads = work.pack(tables, share), ceil_div(work.blocks, share)
+            launches.append(self._threads(module, "draw_indices", drawing, threads))
+        return self._job(work, launches, tables.size)
+
+    def _sample_distinct(self, work: DistinctSample) -> Job:
+        module, launches = Module("distinct"), []
+        runs, length = ceil_div(work.length, WARP), min(WARP, work.kept)
+        steps = [("rank_keys", runs * WARP, (0, 0, runs, length))]
+        while runs > 1:
+            merged = ceil_div(runs, MERGE_WAYS), min(MERGE_WAYS * length, work.kept)
+            steps.append(("merge_runs", merged[0] * MERGE_WAYS * length, (runs, length, *merged)))
+            runs, length = merged
+        # The steps write to two buffers in turn, and the last one to neither.
+        written = [work.count * sizes[2] * sizes[3] * CANDIDATE_BYTES for *_, sizes in steps[:-1]]
+        space = Workspace()
+        buffers = [space.take(max(written[k::2], default=0)) for k in range(2)]
+        for k, (kernel, threads, sizes) in enumerate(steps):
+            parameters = work.pack(*sizes, buffers[1 - k % 2], buffers[k % 2])
+            launches.append(self._threads(module, kernel, parameters, work.count * threads))
+        return self._job(work, launches, space.size)

@@ -1,0 +1,73 @@
+"""The CUDA back end: every family's planner, and the kernels that take one item a thread."""
+
+from samebits._core.layout import Workspace, ceil_div, clamp, round_up
+from samebits._plans.base import Job
+from samebits._plans.cuda.compiler import Module
+from samebits._plans.cuda.job import Launch
+from samebits._plans.cuda.plan_functions import FunctionPlanner
+from samebits._plans.cuda.plan_products import ProductPlanner
+from samebits._plans.cuda.plan_random import RandomPlanner
+from samebits._plans.cuda.plan_reductions import ReductionPlanner
+from samebits._plans.cuda.plan_rows import RowPlanner
+from samebits._plans.cuda.plan_scans import ScanPlanner
+from samebits._plans.cuda.planner import BLOCK, WAVES, element_of, slots_for
+from samebits._plans.work.elementwise import Elementwise
+from samebits._plans.work.grouping import Grouping
+from samebits._plans.work.reduction import Reduction, Schedule
+from samebits._plans.work.window import MAX_DEPOSITS
+
+ELEMENTS_PER_BLOCK = 4 * BLOCK
+
+
+class CudaBackend(
+    ReductionPlanner, RowPlanner, ScanPlanner, ProductPlanner, FunctionPlanner, RandomPlanner
+):
+    def scatter(self, work: Reduction) -> Job:
+        table = work.outputs * work.exact_bytes
+        spreading = min(4096 // work.outputs, work.length // (64 * work.outputs), 64)
+        copies = max(spreading, ceil_div(work.length, MAX_DEPOSITS), 1)
+        space = Workspace()
+        schedule = Schedule(
+            splits=copies,
+            lanes=work.outputs // work.kept[-1].extent,
+            tile=work.kept[-1].extent,
+            slots=slots_for(work),
+            unsettled_at=space.take(work.outputs),
+            words_at=space.take(copies * table),
+        )
+        module = Module("tables")
+        kernel = self.modules.function(module, "scatter")
+        grid = clamp(ceil_div(work.length, BLOCK), 1, WAVES * self._resident(kernel, BLOCK))
+        launches = [
+            Launch(kernel, round_up(grid, copies), BLOCK, work.pack(schedule, self._forced)),
+            self._with_scratch(module, "round_bins", work, schedule, work.outputs),
+        ]
+        return self._job(work, launches, space.size, zeroed=space.size)
+
+    def each_state(self, kernel: str, work: Reduction) -> Job:
+        if work.outputs == 0:
+            return self._job(work, [])
+        schedule = Schedule(slots=slots_for(work))
+        return self._job(
+            work, [self._with_scratch(Module("tables"), kernel, work, schedule, work.outputs)]
+        )
+
+    def settle(self, work: Reduction) -> Job:
+        if work.outputs == 0:
+            return self._job(work, [])
+        kernel = self.modules.function(Module("tables"), "settle_estimates")
+        return self._job(work, [self._teams(kernel, work, Schedule(), work.outputs)])
+
+    def elementwise(self, work: Elementwise) -> Job:
+        if work.count == 0:
+            return self._job(work, [])
+        module = Module("elementwise", element_of(work.dtype, *work.operand_types))
+        kernel = self.modules.function(module, "elementwise")
+        return self._job(
+            work, [Launch(kernel, ceil_div(work.count, ELEMENTS_PER_BLOCK), BLOCK, work.pack())]
+        )
+
+    def group(self, work: Grouping) -> Job:
+        kernel = self.modules.function(Module("grouping"), work.kernel)
+        launch = Launch(kernel, max(ceil_div(work.count, BLOCK), 1), BLOCK, work.pack())
+        return self._job(work, [launch], work.workspace, work.workspace)

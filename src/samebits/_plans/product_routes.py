@@ -1,0 +1,122 @@
+"""The routes of a dense product, and the choice among them by shape, type and device."""
+
+import dataclasses
+from collections.abc import Callable
+
+from samebits._core import settings
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType
+from samebits._plans.base import Backend, Job
+from samebits._plans.cpu import CPU
+from samebits._plans.tiled_product import SURVEY_LINES, Precision, TiledProduct, tile_extents
+from samebits._plans.work.codes import Finish
+from samebits._plans.work.product import MAX_CUTS, MAX_DEPTH, Slices
+from samebits._plans.work.reduction import Reduction
+from samebits._plans.work.residues import CHOICES, MAX_INTEGER_DEPTH, MAX_MODULI, Residues
+
+CUTS = [Precision(Slices, cuts) for cuts in range(MAX_CUTS + 1)]
+
+# Multiplications below which a route's several steps cost more than they save.
+LEAST_FOR_GEMM = 1 << 20
+LEAST_FOR_SURVEY = 1 << 24
+GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
+
+MAX_PLAIN_DEPTH = 1 << 16  # the bound grows with the depth
+
+
+def _moduli(dtype: DType) -> list[Precision]:
+    fewest = {FLOAT64: MAX_MODULI + 1 - CHOICES, FLOAT32: 8}.get(dtype, 4)
+    return [*(Precision(Residues, fewest + k) for k in range(CHOICES)), CUTS[-1]]
+
+
+# For each route, its choices of precision for a result's type. Only tests fix the number of moduli.
+ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
+    "direct": lambda _: [],
+    "blocked": lambda _: [],
+    "fused": lambda _: [],
+    "uncut": lambda _: CUTS[:1],
+    "one_cut": lambda _: CUTS[1:2],
+    "two_cuts": lambda _: CUTS[2:],
+    "surveyed": lambda _: CUTS,
+    "integer": _moduli,
+    "integer_5": lambda _: [Precision(Residues, 5)],
+    "integer_12": lambda _: [Precision(Residues, 12)],
+    "integer_20": lambda _: [Precision(Residues, 20)],
+    "deep": lambda _: [CUTS[-1], Precision(Residues, MAX_MODULI)],
+}
+
+
+def _sums_plainly(work: Reduction) -> bool:
+    """Whether plain float64 sums of exact products will settle nearly every element."""
+    narrow = work.x_type is work.y_type and FLOAT64 not in (work.x_type, work.dtype)
+    return narrow and work.length <= MAX_PLAIN_DEPTH
+
+
+def _fuses(work: Reduction) -> bool:
+    usual_types = work.dtype in (work.x_type, FLOAT32) and work.addend_type in (None, work.dtype)
+    return usual_types and _sums_plainly(work) and work.finish is Finish.SUM
+
+
+def _fills_tiles(work: Reduction) -> bool:
+    """Whether the fused kernel's tiles are mostly real, and enough for their depth."""
+    few, many = sorted(axis.extent for axis in work.kept[:2])
+    tiles = work.outputs // (32 * min(few, 32))
+    return many >= 16 and (few >= 8 or work.length >= 64) and work.length <= 128 * max(tiles, 32)
+
+
+def _integers_pay(work: Reduction, fuses: bool) -> bool:
+    columns, rows, depth = work.kept[0].extent, work.kept[1].extent, work.length
+    if not fuses:
+        return rows * columns * depth >= (2**31 if work.dtype is FLOAT64 else 2**33)
+    # Microseconds on an H100: the launches, and for each modulus its residues, GEMM and plane.
+    moduli = 11 if work.dtype is FLOAT32 else 6
+    each = 1e-6 * (rows + columns) * depth + (1.3e-9 * depth + 2.4e-6) * rows * columns
+    return 150 + moduli * each < 5.1e-8 * rows * columns * depth
+
+
+def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
+    """GEMM pays once each line is used often enough to be worth copying and cutting."""
+    wide = work.dtype is FLOAT64
+    columns, rows, _ = tile_extents(work, CUTS[-1], cap) or (0, 0, 0)
+    lines, terms = min(rows, columns), work.outputs * work.length
+    if backend is not CPU:
+        terms //= GPU_ADVANTAGE
+        fuses = _fuses(work) and _fills_tiles(work)
+        large = min(lines, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
+        if large and _integers_pay(work, fuses):
+            return "integer"
+        if fuses:
+            return "fused"
+    if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
+        few, many = sorted(axis.extent for axis in work.kept[:2])
+        return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
+    surveys = terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES
+    if wide:
+        return "deep" if surveys and work.length <= MAX_INTEGER_DEPTH else "two_cuts"
+    return "surveyed" if surveys else "uncut"
+
+
+def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | None:
+    """The job of the named or the best route, or None if that is the plain reduction.
+
+    The kept axes are the columns, the rows and the batch.
+    """
+    if not (work.x_type.is_float and work.y_type.is_float and 0 < work.length <= MAX_DEPTH):
+        return None
+    cap = settings.current().workspace
+    route = route or _choose_route(backend, work, cap)
+    if route in ("blocked", "fused"):
+        if not (_fuses(work) if route == "fused" else _sums_plainly(work)):
+            return None
+        columns, rows, *batch = work.kept
+        # Columns lead where they can, as they lie side by side in the result.
+        rows_lead = rows.extent > columns.extent and (route == "blocked" or columns.extent <= 16)
+        if rows_lead:
+            work = dataclasses.replace(work, kept=(rows, columns, *batch))
+        if route == "fused":
+            return backend.multiply_fused(work)
+        return backend.reduce(dataclasses.replace(work, blocked=True))
+    choices = ROUTES[route](work.dtype)
+    too_deep = work.length > MAX_INTEGER_DEPTH and any(c.method is Residues for c in choices)
+    if choices and not too_deep and all(tile_extents(work, choice, cap) for choice in choices):
+        return TiledProduct(backend, work, choices, cap)
+    return None

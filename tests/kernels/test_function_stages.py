@@ -1,0 +1,113 @@
+"""Each stage of each function is within the bound that it claims, and the bounds are of use."""
+
+import ctypes
+import os
+import subprocess
+from pathlib import Path
+
+import function_oracle
+import gmpy2
+import numpy as np
+import oracle
+import pytest
+from checks import assert_bits
+from function_samples import arguments, neighbours
+from gmpy2 import mpfr
+from samples import FLOATS, edge_values, generator
+
+from samebits._core.dtypes import BY_NAME
+from samebits._plans.cuda.compiler import KERNELS
+from samebits._plans.work.evaluation import Function
+
+STAGES = np.dtype(
+    [(name, "f8") for name in ("rough", "rough_bound", "value", "error", "exponent", "bound")]
+    + [("word", "u8", 4), ("wide_exponent", "i8"), ("negative", "i8"), ("settles", "i8", 2)]
+)
+COUNT = int(os.environ.get("SAMEBITS_STAGE_SAMPLES", 500))
+
+# Beyond these the rough stage takes a nearer argument, which the narrow types round alike.
+ROUGH_REACH = {"exp": 110, "expm1": 110, "sigmoid": 110, "erf": 4, "erfc": 10.25}
+WIDE_BITS = dict.fromkeys(function_oracle.FUNCTIONS, 230) | {"erfc": 200}
+NUDGED = ("expm1", "log1p", "sin", "cos", "tanh")  # for tiny arguments; see is_tiny in wide.h
+
+
+def pointer(array):
+    return array.ctypes.data_as(ctypes.c_void_p)
+
+
+@pytest.fixture(scope="module")
+def probe(tmp_path_factory):
+    library = tmp_path_factory.mktemp("stages") / "stages.so"
+    flags = ["-std=c++17", "-O0", "-ffp-contract=off", "-shared", "-fPIC", f"-I{KERNELS}"]
+    source = Path(__file__).with_name("function_stages.cpp")
+    subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", library], check=True)
+    return ctypes.CDLL(str(library))
+
+
+def run_stages(probe, name, operands):
+    stages = np.zeros(len(operands[0]), STAGES)
+    x, y = pointer(operands[0]), pointer(operands[-1])
+    probe.run_stages(Function[name.upper()].value, len(stages), x, y, pointer(stages))
+    return stages
+
+
+def shares_of_bounds(name, operands, stage):
+    """Each stage's error over its bound, or 0 where the stage claims nothing."""
+    exact = function_oracle.FUNCTIONS[name](*map(mpfr, operands))
+    size = abs(operands[0])
+    rough = mpfr(stage["rough"])
+    fine = (mpfr(stage["value"]) + mpfr(stage["error"])) * gmpy2.exp2(int(stage["exponent"]))
+    mantissa = int.from_bytes(stage["word"].astype(">u8").tobytes()) * (-1) ** int(
+        stage["negative"]
+    )
+    wide = mantissa * gmpy2.exp2(int(stage["wide_exponent"]) - 256)
+    rough_claims = size <= ROUGH_REACH.get(name, np.inf) and 2.0**-158 < abs(exact) < 2.0**158
+    return (
+        abs(rough / exact - 1) / stage["rough_bound"] if rough_claims and rough == rough else 0,
+        abs(fine / exact - 1) / stage["bound"],
+        0 if name in NUDGED and size < 2.0**-80 else abs(wide / exact - 1) * 2 ** WIDE_BITS[name],
+    )
+
+
+@pytest.mark.parametrize("name", function_oracle.FUNCTIONS)
+def test_real_errors_are_within_the_bounds(probe, name):
+    operands = arguments(name, COUNT)
+    stages = run_stages(probe, name, operands)
+    with gmpy2.context(precision=300):
+        cases = zip(np.transpose(operands).tolist(), stages, strict=True)
+        shares = np.array([shares_of_bounds(name, *case) for case in cases], float)
+    print(name, "largest error over bound:", shares.max(axis=0))
+    assert (shares <= 1).all(), np.transpose(operands)[np.argmax(shares, axis=0)]
+    assert (shares.max(axis=0) > [2**-7, 2**-9, 2**-25]).all()  # the errors were really measured
+
+
+def test_erfc_is_within_its_bound_at_both_ends_of_each_nodes_stretch(probe):
+    x = neighbours(np.arange(1, 256 * ROUGH_REACH["erfc"], 2) / 256, 1)
+    stages = run_stages(probe, "erfc", (x,))
+    exact = function_oracle.evaluate("erfc", x)
+    assert 0.25 < np.max(np.abs(stages["rough"] / exact - 1) / stages["rough_bound"]) < 0.999
+
+
+@pytest.mark.parametrize("name", function_oracle.FUNCTIONS)
+def test_the_first_stage_settles_ordinary_data(probe, name):
+    x, y = generator(name).standard_normal((2, 2000)) * 3
+    x[:100] = 0 if name not in ("log", "log2", "rsqrt") else 1
+    if name in ("exp", "expm1", "tanh", "sigmoid", "erf", "erfc"):
+        x[100:200] *= 1e9  # masked scores, and other results at their limits
+    elif name not in ("sin", "cos"):
+        x = np.abs(x)
+    unsettled = (run_stages(probe, name, (x, y))["settles"] == 0).sum(axis=0)
+    assert (unsettled <= [2, 0]).all()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_the_entry_points_for_other_kernels(probe, dtype):
+    edges = [e.ravel() for e in np.meshgrid(*[edge_values("float64")] * 2)]
+    ties = np.arange(1.0, 6000, 10), np.full(600, 2.0)
+    parts = zip(edges, ties, arguments("pow", 200), strict=True)
+    x, y = (np.concatenate(part)[:2000] for part in parts)
+    log, power = np.zeros((2, len(x)))
+    probe.run_entry_points(BY_NAME[dtype].code, len(x), *map(pointer, (x, y, log, power)))
+    for result, name, operands in ((log, "log", (x,)), (power, "pow", (x, y))):
+        expected = function_oracle.evaluate(name, *operands, dtype=oracle.FORMATS[dtype].dtype)
+        assert_bits(result, expected.astype(np.float64), name)

@@ -1,0 +1,112 @@
+"""A pretend GPU: the real planners and the real .cu files, compiled for the CPU.
+
+`place(array)` gives an array that samebits treats as living on that GPU.
+"""
+
+import contextlib
+import ctypes
+import functools
+import hashlib
+import os
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from samebits._arrays.own_arrays import upload
+from samebits._plans.cuda import CudaBackend, Modules
+from samebits._plans.cuda.compiler import KERNELS
+from samebits._plans.numpy_gemm import NumpyGemms
+
+SHIM = Path(__file__).with_name("cuda_on_cpu.h")
+FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
+FLAGS += ["-shared", "-fPIC", "-fvisibility=hidden", "-w"]
+
+
+class EmulatedDevice:
+    """Stands in for driver.Device. It is small, so that modest inputs are split like large ones."""
+
+    name = "cuda:emulated"
+    multiprocessors = 2
+    target = "emulator " + hashlib.sha256(SHIM.read_bytes() + repr(FLAGS).encode()).hexdigest()
+
+    def __init__(self):
+        self.launched = set()
+        self.waits = 0
+        self.capturing = False
+        self._memory = {}
+        self._one_launch = threading.Lock()
+
+    def enter(self):
+        return False
+
+    def housekeeping(self):
+        return contextlib.nullcontext()
+
+    def forked(self, stream):
+        return contextlib.nullcontext(stream)
+
+    def compile(self, module):
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder, "module.so")
+            command = [os.environ.get("CXX", "c++"), *FLAGS, *module.definitions, f"-I{KERNELS}"]
+            command += ["-include", SHIM, "-x", "c++", module.source, "-o", library]
+            subprocess.run(command, check=True)
+            return library.read_bytes()
+
+    def load(self, image):
+        # The loader knows a library by its path, so the name must differ between images.
+        with tempfile.NamedTemporaryFile(suffix=hashlib.sha256(image).hexdigest()) as file:
+            Path(file.name).write_bytes(image)
+            return ctypes.CDLL(file.name)
+
+    def function(self, loaded, name):
+        return loaded, name
+
+    def resident_blocks(self, function, block, shared):
+        return 2 * self.multiprocessors
+
+    def launch(self, function, grid, block, shared, stream, arguments):
+        loaded, name = function
+        self.launched.add(function)
+        with self._one_launch:
+            loaded.emulate(loaded[name], grid, block, shared, ctypes.c_void_p(arguments))
+
+    def gemms(self, gemms):
+        return NumpyGemms(gemms)
+
+    def zero(self, address, size, stream):
+        ctypes.memset(address, 0, size)
+
+    def synchronize(self, stream):
+        self.waits += 1
+
+    def is_capturing(self, stream):
+        return self.capturing
+
+    def create_stream(self):
+        return 1
+
+    def allocate(self, size):
+        block = np.full(size, 0xA5, np.uint8)  # so that a result nobody wrote shows
+        self._memory[block.ctypes.data] = block
+        return block.ctypes.data
+
+    allocate_mapped = allocate
+
+    def free(self, address):
+        del self._memory[address]
+
+    def copy(self, to, source, size, stream):
+        ctypes.memmove(to, source, size)
+
+
+@functools.cache
+def backend():
+    return CudaBackend(Modules(EmulatedDevice()))
+
+
+def place(array):
+    return upload(array, backend())
