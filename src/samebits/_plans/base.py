@@ -27,7 +27,7 @@ class BadStructure(Exception):
 
 
 class Work(Protocol):
-    """Any description in _jobs. Like Grouping, it may have `validates` and `zeroed_output`."""
+    """Any description in work/. Like Grouping, it may have `validates` and `zeroed_output`."""
 
     @property
     def shape(self) -> Shape: ...

@@ -1,5 +1,9 @@
+"""The fixtures of all tests, as a plugin.
+
+A conftest.py would put tests/ on the path, where its folders would pass for packages like `sparse`.
+"""
+
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -8,14 +12,11 @@ from places import PLACES
 
 from samebits._core import settings as _settings
 
-# pytest puts this folder on the path, where its subfolders would pass for packages such as `sparse`.
-sys.path[:] = [folder for folder in sys.path if folder != str(Path(__file__).parent)]
-
 # Test processes share a GPU, and JAX would take most of it in each.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 # Kernels compiled for the tests stay out of the user's cache.
-os.environ.setdefault("SAMEBITS_CACHE_DIR", str(Path(__file__).parents[1] / "build" / "kernels"))
+os.environ.setdefault("SAMEBITS_CACHE_DIR", str(Path(__file__).parents[2] / "build" / "kernels"))
 
 settings.register_profile(
     "seeded",
@@ -75,7 +76,7 @@ def hardware(request):
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public data sets, which belong to others and are not in the repository."""
-    beside_checkout = Path(__file__).resolve().parents[2] / "shared" / "data"
+    beside_checkout = Path(__file__).resolve().parents[3] / "shared" / "data"
     folder = Path(os.environ.get("SAMEBITS_TEST_DATA", beside_checkout))
     if not folder.is_dir():
         pytest.skip(f"no public test data at {folder}; SAMEBITS_TEST_DATA can name another folder")
