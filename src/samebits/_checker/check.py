@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from samebits._arrays.labels import AxisLabels, broadcasting, disagreement
-from samebits._checker import doubts, whole
+from samebits._checker import constants, whole_results
 from samebits._checker.judge import judge, name_of
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
+from samebits._checker.judging.baseline import Baseline, RerunError
 from samebits._checker.judging.measure import PLAIN_ERROR
-from samebits._checker.judging.twin import RerunError, Twins
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.reproducer import SavedResult
@@ -91,7 +91,7 @@ def check(
         if batch and sweep:
             sweep.run(sizes or edges(batch[1]))
         if not covered:
-            doubts.settle(observer, reruns, may_call=bool(repeats or sweep))
+            constants.settle(observer, reruns, may_call=bool(repeats or sweep))
 
     operations, varies = observer.findings(), {"run"} if repeated else set()
     if sweep:
@@ -179,19 +179,21 @@ def _against_reference(
     if name_of(reference) and list(results) == [""]:
         finding = judge(results[""], reference, *arguments[0], allow=allow, **arguments[1])
         return [dataclasses.replace(finding, operation="the result", key="", file=None, via=None)]
-    twins = Twins(
+    baseline = Baseline(
         lambda *arguments: reruns.again(arguments, function=reference),
         arguments,
         unit=observer.coarsest_unit,
     )
     labels = reruns.labels
-    if not (twins.results or results or reruns.unread):
+    if not (baseline.results or results or reruns.unread):
         gist, advice = "there is nothing to compare", "return the arrays that the function computes"
         text = "The function returns no number that could be compared with the reference."
         return [Finding(Verdict.UNCHECKED, "the result", text, advice, gist=gist, key="")]
     findings = _mislabelled(labels, reruns.labels)
     aligned = {key: x for key, x in results.items() if all(f.key != key for f in findings)}
-    findings += whole.compare(aligned, twins, allow, whole.REFERENCE, closely=True)
+    findings += whole_results.compare(
+        aligned, baseline, allow, whole_results.REFERENCE, closely=True
+    )
     for finding in findings:
         floats = finding.dtype and not finding.dtype.startswith("int")
         if finding.key in reruns.optional and not (finding.ok or floats):
@@ -212,7 +214,7 @@ def _against_reference(
                 key=key,
             )
         )
-    for key in twins.results.keys() - {*results, *reruns.unread, *reruns.optional}:
+    for key in baseline.results.keys() - {*results, *reruns.unread, *reruns.optional}:
         text = "The reference has this result, and the function does not."
         findings.append(
             Finding(
@@ -248,17 +250,17 @@ def _repeated(
 ) -> list[Finding]:
     """Findings on the results that another run changes."""
     for _ in range(repeats if results else 0):
-        twins = Twins(
+        baseline = Baseline(
             lambda *arguments: reruns.again(arguments),
             reruns.arguments,
             unit=observer.coarsest_unit,
         )
         try:
-            _ = reruns.keeps_state or twins.results
+            _ = reruns.keeps_state or baseline.results
         except RerunError as error:
             observer.note(f"The function was not repeated, since a second call raised {error}")
             break
-        if reruns.keeps_state or (reruns.moves_state and _differ(results, twins.results)):
+        if reruns.keeps_state or (reruns.moves_state and _differ(results, baseline.results)):
             observer.note(
                 "The function changes arrays that outlive it, so only its operations were "
                 "repeated, and not the whole."
@@ -266,7 +268,7 @@ def _repeated(
             break
         changed = [
             f
-            for f in whole.compare(results, twins, observer.allow, "another run")
+            for f in whole_results.compare(results, baseline, observer.allow, "another run")
             if f.verdict is not Verdict.EXACT
         ]
         for finding in changed:
@@ -286,7 +288,7 @@ def _repeated(
 
 def _differ(these: dict[str, Any], those: dict[str, Any]) -> bool:
     return these.keys() != those.keys() or not all(
-        x.shape == those[key].shape and bench.same(bench.benched(x), those[key])
+        x.shape == those[key].shape and array_ops.same(array_ops.for_judging(x), those[key])
         for key, x in these.items()
     )
 
@@ -295,9 +297,9 @@ def _is_unexplained(finding: Finding, results: dict[str, Any], observer: Observe
     """A race widens its own yardstick, so a plain difference needs a cause that was seen."""
     if not finding.worst or any("run" in f.varies_with for f in observer.findings()):
         return False
-    result = bench.benched(results[finding.key or ""])
-    unit = max(observer.coarsest_unit, bench.unit_of(bench.type_of(result)))
-    largest = float(abs(bench.finite_part(bench.wide(result))).max())
+    result = array_ops.for_judging(results[finding.key or ""])
+    unit = max(observer.coarsest_unit, array_ops.unit_of(array_ops.type_of(result)))
+    largest = float(abs(array_ops.finite_part(array_ops.wide(result))).max())
     return finding.worst.error > largest * max(PLAIN_ERROR, 128 * unit)
 
 
@@ -307,9 +309,9 @@ def _merged(operations: list[Finding], judged: list[Finding], sweep: Sweep) -> l
     for finding in (*operations, *judged):
         place = finding.operation, finding.file, finding.line, finding.via
         if place in others and others[place].verdict.rank >= finding.verdict.rank:
-            twin = others.pop(place)
-            finding.batch_size = twin.batch_size if twin.verdict is finding.verdict else None
-            finding.varies_with |= twin.varies_with
+            other = others.pop(place)
+            finding.batch_size = other.batch_size if other.verdict is finding.verdict else None
+            finding.varies_with |= other.varies_with
             if finding.batch_size and finding.batch_size > 1:
                 finding.varies_with.add("batch")
     return [*judged, *others.values()]

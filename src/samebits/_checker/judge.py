@@ -8,15 +8,15 @@ import numpy as np
 
 from samebits import _derivatives, nn
 from samebits._arrays.labels import check_labels, is_labelled
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.evidence import finding_of, pattern_of
 from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.judging.primitives import CLAIMS
-from samebits._checker.nests import is_dense
 from samebits._checker.reporting.advice import Cures
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
+from samebits._checker.trees import is_dense
 from samebits._checker.watching.sites import calling_site
 from samebits._core.dtypes import BY_NAME, DType, resolve, working_type
 from samebits._ops.diff import diff
@@ -98,10 +98,14 @@ def judge(
             f"judge() cannot call {name}{inspect.signature(function)}: {error}."
         ) from None
     _check_labels(name, result, bound)
-    like = next((x for x in (result, *bound.values()) if bench.is_tensor(x) and is_dense(x)), None)
-    arguments = {key: _on_bench(x, like) if key in _OPERANDS else x for key, x in bound.items()}
+    like = next(
+        (x for x in (result, *bound.values()) if array_ops.is_tensor(x) and is_dense(x)), None
+    )
+    arguments = {
+        key: _placed_beside(x, like) if key in _OPERANDS else x for key, x in bound.items()
+    }
 
-    ours = _on_bench(
+    ours = _placed_beside(
         np.asarray(x) if isinstance(x := function(**arguments), np.generic) else x, like
     )
     found = _as_result(result, ours, like)
@@ -128,23 +132,27 @@ def _check_labels(name: str, result: Any, arguments: dict[str, Any]) -> None:
         check_labels("judge", [result, *(x for x in labelled if x.shape == result.shape)])
 
 
-def _on_bench(x: Any, like: Any) -> Any:
+def _placed_beside(x: Any, like: Any) -> Any:
     if x is None or type(x) in _NUMBERS or isinstance(x, Prepared):
         return x
     if is_sparse(x):
-        format, shape, *arrays = parts_of(x.detach() if bench.is_tensor(x) else x)
-        return from_parts(format, shape, *(bench.beside(like, array) for array in arrays))
-    return bench.beside(like, x)
+        format, shape, *arrays = parts_of(x.detach() if array_ops.is_tensor(x) else x)
+        return from_parts(format, shape, *(array_ops.beside(like, array) for array in arrays))
+    return array_ops.beside(like, x)
 
 
 def _as_result(result: Any, ours: Any, like: Any) -> Any:
     """Plain numbers take the type of the right result, if it holds them."""
-    found, dtype = bench.beside(like, result), bench.type_of(ours)
-    if is_dense(result) and (bench.type_of(found).is_float or not dtype.is_float):
+    found, dtype = array_ops.beside(like, result), array_ops.type_of(ours)
+    if is_dense(result) and (array_ops.type_of(found).is_float or not dtype.is_float):
         return found
     with np.errstate(all="ignore"):
-        narrowed = bench.cast(found, dtype) if dtype.is_float else found
-    return narrowed if bench.same(bench.wide(narrowed), bench.wide(found)) else bench.wide(found)
+        narrowed = array_ops.cast(found, dtype) if dtype.is_float else found
+    return (
+        narrowed
+        if array_ops.same(array_ops.wide(narrowed), array_ops.wide(found))
+        else array_ops.wide(found)
+    )
 
 
 def _judged(
@@ -155,10 +163,10 @@ def _judged(
     working: DType | None,
     allow: frozenset[str],
 ) -> Finding:
-    natural, dtype = bench.type_of(ours), bench.type_of(found)
+    natural, dtype = array_ops.type_of(ours), array_ops.type_of(found)
     if not natural.is_float:
         return judged_integers(name, found, ours)
-    if dtype is natural and bench.same(found, ours):
+    if dtype is natural and array_ops.same(found, ours):
         return finding_of(Judgement(Verdict.EXACT, "It has samebits' own bits."), name, found)
     if not any(map(is_dense, arguments.values())):
         arguments = {
@@ -166,7 +174,7 @@ def _judged(
             for key, x in arguments.items()
         }
     if name.endswith("softmax") and arguments.get("dtype") is not None:
-        arguments["input"] = bench.cast(arguments["input"], natural)
+        arguments["input"] = array_ops.cast(arguments["input"], natural)
     options = {
         key: x for key, x in arguments.items() if key not in ("dtype", "keepdims", "generator")
     }
@@ -187,7 +195,7 @@ def _judged(
 
 
 def judged_integers(name: str, found: Any, right: Any) -> Finding:
-    found, right = bench.host(found), bench.host(right)
+    found, right = array_ops.host(found), array_ops.host(right)
     finding = Finding(
         Verdict.EXACT, name, "Every element is exact.", dtype=found.dtype.name, shape=found.shape
     )

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.belongings import Belongings
-from samebits._checker.nests import leaves_of
+from samebits._checker.reachable import Reachable
+from samebits._checker.trees import leaves_of
 from samebits.random import Generator
 
 _Access = tuple[Callable[[], Any], Callable[[Any], Any]]
@@ -33,7 +33,7 @@ def _access_to(x: Any) -> _Access | None:
 class RandomState:
     """The global generators of Python, NumPy and PyTorch, and a function's own."""
 
-    def __init__(self, belongings: Belongings) -> None:
+    def __init__(self, reachable: Reachable) -> None:
         self._accesses: list[_Access] = [
             (random.getstate, random.setstate),
             (np.random.get_state, np.random.set_state),
@@ -42,7 +42,7 @@ class RandomState:
             self._accesses.append((torch.get_rng_state, torch.set_rng_state))
             if torch.cuda.is_initialized():
                 self._accesses.append((torch.cuda.get_rng_state_all, torch.cuda.set_rng_state_all))
-        self._accesses += filter(None, map(_access_to, belongings.others))
+        self._accesses += filter(None, map(_access_to, reachable.others))
         self._states = [get() for get, _ in self._accesses]
 
     def restore(self) -> None:

@@ -9,10 +9,14 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays.labels import AxisLabels, is_labelled, labels_of
-from samebits._checker.belongings import Belongings
-from samebits._checker.judging import bench
-from samebits._checker.judging.twin import RerunError
-from samebits._checker.nests import (
+from samebits._checker.judging import array_ops
+from samebits._checker.judging.baseline import RerunError
+from samebits._checker.origins import account_for
+from samebits._checker.random_state import RandomState
+from samebits._checker.reachable import Reachable
+from samebits._checker.reporting.finding import Finding
+from samebits._checker.results import Unreadable, held_by, own_leaves
+from samebits._checker.trees import (
     arrays_in,
     is_dense,
     is_float_array,
@@ -20,10 +24,6 @@ from samebits._checker.nests import (
     leaves_of,
     mapped_arrays,
 )
-from samebits._checker.origins import account_for
-from samebits._checker.random_state import RandomState
-from samebits._checker.reporting.finding import Finding
-from samebits._checker.results import Unreadable, held_by, own_leaves
 from samebits._checker.watching import current, watching
 from samebits._checker.watching.numpy_watch import is_marked, unmarked
 from samebits._checker.watching.observer import Observer
@@ -36,7 +36,7 @@ _MOST_DRAWS = 1000
 def _copied(x: Any) -> Any:
     if not is_dense(x):
         return x
-    if bench.is_tensor(x):
+    if array_ops.is_tensor(x):
         return x.detach().clone()
     return x.copy(order="K") if hasattr(x, "flags") else x.copy()
 
@@ -52,8 +52,8 @@ def _spare(x: Any) -> Any:
 def _has_changed(x: Any, before: Any) -> bool:
     if _is_donated(x):
         return True
-    if bench.is_tensor(x):
-        return x.shape != before.shape or not bench.same(x.detach(), before)
+    if array_ops.is_tensor(x):
+        return x.shape != before.shape or not array_ops.same(x.detach(), before)
     return hasattr(x, "flags") and (x.dtype.hasobject or x.tobytes() != before.tobytes())
 
 
@@ -86,7 +86,7 @@ def _journal(arguments: Any, *, saves: bool) -> Any:
 
 class Reruns:
     """The first call is the real one. Later ones start from its random state, get copies of the
-    arguments that it changed, and have their writes to tensors and to its belongings undone.
+    arguments that it changed, and have their writes to tensors and to its reachable undone.
     """
 
     def __init__(
@@ -102,8 +102,8 @@ class Reruns:
         self.optional: set[str] = set()  # the subscripts of those
         self.uncovered: list[Finding] = []  # on what it changed, which no reference gives
         self.arguments = args, kwargs
-        self._belongings = self._reach()
-        self._random = RandomState(self._belongings)
+        self._reachable = self._reach()
+        self._random = RandomState(self._reachable)
         self.moves_state = False  # arrays outside its arguments, which may be only scratch
         self.unread: list[str] = []  # the subscripts of results that cannot be compared
         self.labels: dict[str, list[AxisLabels]] = {}  # of the latest call's results
@@ -111,9 +111,9 @@ class Reruns:
         self._changed: dict[int, Any] = {}
         self._first = _NoJournal()
 
-    def _reach(self) -> Belongings:
+    def _reach(self) -> Reachable:
         args, kwargs = self.arguments
-        return Belongings(self._function, *args, *kwargs.values())
+        return Reachable(self._function, *args, *kwargs.values())
 
     def first(self, observer: Observer) -> dict[str, Any]:
         before = {
@@ -123,7 +123,7 @@ class Reruns:
         }
         as_given = mapped_arrays(lambda x: x, self.arguments, "copy")
         with watching(observer) as watch:
-            args, kwargs = watch.arguments(self.arguments, self._belongings)
+            args, kwargs = watch.arguments(self.arguments, self._reachable)
             with _journal(self.arguments, saves=False) as self._first:
                 returned = self._function(*args, **kwargs)
         refuse_cycles(returned, "check", "the result")
@@ -153,28 +153,28 @@ class Reruns:
         kept = self._changed.get(id(x))
         if kept is None:
             return x
-        return kept.requires_grad_(x.requires_grad) if bench.is_tensor(x) else kept
+        return kept.requires_grad_(x.requires_grad) if array_ops.is_tensor(x) else kept
 
     @contextlib.contextmanager
     def harmless(self) -> Iterator[None]:
         """For all the later calls."""
-        self._donates = any(map(_is_donated, self._belongings.others))
-        self._belongings = self._reach()
-        if any(map(is_marked, self._belongings.others)):
-            self._belongings.replace(unmarked)
-            self._belongings = self._reach()
-        self._belongings.save({id(x) for _, x in leaves_of(self.arguments)})
-        with RandomState(self._belongings).kept(), self._first.gradients_kept():
+        self._donates = any(map(_is_donated, self._reachable.others))
+        self._reachable = self._reach()
+        if any(map(is_marked, self._reachable.others)):
+            self._reachable.replace(unmarked)
+            self._reachable = self._reach()
+        self._reachable.save({id(x) for _, x in leaves_of(self.arguments)})
+        with RandomState(self._reachable).kept(), self._first.gradients_kept():
             yield
 
     def uniform_draws(self) -> set[float]:
         """The first that each generator would have given in the first call."""
         self._random.restore()
-        own = [x for x in self._belongings.others if isinstance(x, _GENERATORS)]
+        own = [x for x in self._reachable.others if isinstance(x, _GENERATORS)]
         return {rng.random() for rng in (random, np.random, *own) for _ in range(_MOST_DRAWS)}
 
     def _put_back(self) -> None:
-        self.moves_state |= self._belongings.restore()
+        self.moves_state |= self._reachable.restore()
 
     def again(
         self,
@@ -193,7 +193,7 @@ class Reruns:
         def fresh(x: Any) -> Any:
             if is_dense(x) and id(x) not in made:
                 own = _copied(x) if copies else x
-                tensor = bench.is_tensor(x)
+                tensor = array_ops.is_tensor(x)
                 made[id(x)] = own.detach().requires_grad_(x.requires_grad) if tensor else own
             return made.get(id(x), x)
 
@@ -203,11 +203,11 @@ class Reruns:
         with contextlib.ExitStack() as stack:
             stack.callback(self._put_back)
             if self._donates:  # JAX would consume the arrays that are to be put back
-                self._belongings.replace(_spare)
+                self._reachable.replace(_spare)
             if change:
-                self._belongings.replace(change, in_sparse=True)
+                self._reachable.replace(change, in_sparse=True)
             if observer:
-                reached = Belongings(function, *args, *kwargs.values())
+                reached = Reachable(function, *args, *kwargs.values())
                 args, kwargs = stack.enter_context(watching(observer)).arguments(arguments, reached)
             journal = _journal(arguments, saves=True)
             stack.callback(journal.undo)

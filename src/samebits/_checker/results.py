@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
-from samebits._checker.nests import leaves_of
+from samebits._checker.trees import leaves_of
 from samebits._checker.watching.sites import is_library_file
 from samebits._ops.leaves import children_of
 from samebits.sparse._formats import is_sparse

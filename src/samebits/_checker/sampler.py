@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from samebits import _ops
-from samebits._checker.belongings import Belongings
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.random_state import RandomState
+from samebits._checker.reachable import Reachable
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.verdict import Verdict
@@ -46,7 +46,7 @@ def check_sampler(
     whole, rest = divmod(draws - SHORT_CALLS * short, LONG_DRAWS)
     counts = np.zeros(len(shares) + 1, np.int64)
     calls: list[Any] = []
-    with RandomState(Belongings(draw)).kept():
+    with RandomState(Reachable(draw)).kept():
         for size in [short] * SHORT_CALLS + [LONG_DRAWS] * whole + [rest] * (rest > 0):
             indices = _drawn(draw, size, len(shares))
             np.add.at(counts, indices, 1)
@@ -57,7 +57,9 @@ def check_sampler(
     reuse = _reuse(short_calls, shares, alpha / 3)
     findings = [_finding(Verdict.WRONG, *f) for f in (_forbidden(counts, shares), reuse) if f]
     if not reuse:  # the test of fit assumes independence
-        findings += _judged_fit(counts[:-1], shares, alpha / 3, bench.type_of(bench.host(weights)))
+        findings += _judged_fit(
+            counts[:-1], shares, alpha / 3, array_ops.type_of(array_ops.host(weights))
+        )
     if not findings and (order := _too_orderly(short_calls, counts[:-1], shares, alpha / 3)):
         findings = [_finding(Verdict.WRONG, order, "draw each index afresh, with replacement")]
     if not findings:
@@ -76,7 +78,7 @@ def _finding(verdict: Verdict, text: str, advice: str, gist: str = "") -> Findin
 
 
 def _shares(weights: Any) -> Any:
-    values = bench.wide(bench.host(weights))
+    values = array_ops.wide(array_ops.host(weights))
     if values.ndim != 1 or not (np.isfinite(values) & (values >= 0)).all() or not values.any():
         raise ValueError(
             "check_sampler() needs one row of finite weights, none negative and not all zero."
@@ -87,7 +89,7 @@ def _shares(weights: Any) -> Any:
 
 def _drawn(draw: Callable[[int], Any], size: int, choices: int) -> Any:
     """An index that is out of range comes back as `choices`."""
-    indices = bench.host(draw(size))
+    indices = array_ops.host(draw(size))
     if indices.dtype.kind not in "iu" or indices.size != size:
         raise ValueError(
             f"check_sampler() needs draw({size}) to give {size} integers, and got "
@@ -133,7 +135,7 @@ def _judged_fit(counts: Any, shares: Any, alpha: float, dtype: DType) -> list[Fi
         return []
     own = working_type(dtype) if dtype.is_float else FLOAT64
     for kind in dict.fromkeys((own, FLOAT32)):
-        slack = 2 * bench.unit_of(kind)
+        slack = 2 * array_ops.unit_of(kind)
         if _misfit(counts, shares, alpha, slack) is None:
             verdict = Verdict.ROUNDING if kind is own else Verdict.REDUCED_PRECISION
             if slack * np.count_nonzero(shares) >= 1:  # any counts at all would pass

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import whole
-from samebits._checker.judging import bench
-from samebits._checker.judging.twin import RerunError, Twins
-from samebits._checker.nests import is_dense, leaves_of, mapped_arrays
+from samebits._checker import whole_results
+from samebits._checker.judging import array_ops
+from samebits._checker.judging.baseline import Baseline, RerunError
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import BatchTrial
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.reruns import Reruns
+from samebits._checker.trees import is_dense, leaves_of, mapped_arrays
 from samebits._checker.watching.observer import Observer
 
 MOST_WINDOWS = 8  # smaller batches that one size is compared with
@@ -164,12 +164,15 @@ class Sweep:
     ) -> list[Finding]:
         count = min(-(-size // smaller), MOST_WINDOWS)
         starts = np.linspace(0, size - smaller, count).round().astype(int).tolist()
-        whole_batch = {key: bench.benched(x) for key, x in self._batched(results, size).items()}
+        whole_batch = {
+            key: array_ops.for_judging(x) for key, x in self._batched(results, size).items()
+        }
 
         def in_windows(*arguments: Any) -> dict[str, Any]:
             """Rows that no window covers stay as the whole batch gave them."""
             joined = {
-                key: x.clone() if bench.is_tensor(x) else x.copy() for key, x in whole_batch.items()
+                key: x.clone() if array_ops.is_tensor(x) else x.copy()
+                for key, x in whole_batch.items()
             }
             for first in reversed(starts):
                 part = self._batched(
@@ -178,15 +181,17 @@ class Sweep:
                 for key, x in list(joined.items()):
                     place = _along(x, self._out_axis, slice(first, first + smaller))
                     if key in part and part[key].shape == place.shape:
-                        place[...] = bench.cast(bench.beside(x, part[key]), bench.type_of(x))
+                        place[...] = array_ops.cast(
+                            array_ops.beside(x, part[key]), array_ops.type_of(x)
+                        )
                     else:
                         del joined[key]
             return joined
 
-        twins = Twins(in_windows, arguments, unit=observer.coarsest_unit)
-        kept = {key: whole_batch[key] for key in twins.results}
-        findings = whole.compare(
-            kept, twins, self._allow, f"the same rows in batches of {smaller:,}", closely=True
+        baseline = Baseline(in_windows, arguments, unit=observer.coarsest_unit)
+        kept = {key: whole_batch[key] for key in baseline.results}
+        findings = whole_results.compare(
+            kept, baseline, self._allow, f"the same rows in batches of {smaller:,}", closely=True
         )
         for finding in findings:
             if finding.verdict is Verdict.WRONG:
@@ -199,5 +204,5 @@ class Sweep:
 
 
 def _along(x: Any, axis: int, rows: Any) -> Any:
-    rows = np.array(rows) if isinstance(rows, list) and not bench.is_tensor(x) else rows
+    rows = np.array(rows) if isinstance(rows, list) and not array_ops.is_tensor(x) else rows
     return x[(*[slice(None)] * (axis % x.ndim), rows)]

@@ -9,9 +9,9 @@ from samebits._ops.accumulator import Accumulator, from_state, labels_kept, stat
 from samebits._plans.work.codes import Finish, Terms
 from samebits.distributed._columns import reduce_values
 from samebits.distributed._groups import link_of
+from samebits.distributed._handshake import Handshake, label_facts
 from samebits.distributed._ladder import EXACT_BATCH
 from samebits.distributed._link import Link
-from samebits.distributed._meeting import Meeting, label_facts
 from samebits.distributed._share import refuse_recording
 
 _OPERATIONS = {"sum": (Finish.SUM, sum_type), "mean": (Finish.MEAN, quotient_type)}
@@ -27,7 +27,7 @@ def all_reduce(x: Any, *, group: Any, op: str = "sum", dtype: Any = None) -> Any
     link = link_of(group)
     if isinstance(x, Accumulator):
         return _merged(link, x, op, dtype)
-    with Meeting(link, "all_reduce") as meeting:
+    with Handshake(link, "all_reduce") as handshake:
         if not isinstance(op, str) or op not in _OPERATIONS:
             raise ValueError(
                 f"all_reduce() takes op='sum' or op='mean', not {op!r}. For maxima and the like, "
@@ -39,7 +39,7 @@ def all_reduce(x: Any, *, group: Any, op: str = "sum", dtype: Any = None) -> Any
         requested = None if dtype is None else resolve(dtype)
         rounded = result_type("all_reduce", natural(view.dtype), requested, view.library.x64)
         carrier = link.near(view)
-        meeting.facts |= {
+        handshake.facts |= {
             "x's dtype": view.dtype,
             "x's shape": view.shape,
             "op": op,
@@ -53,14 +53,14 @@ def all_reduce(x: Any, *, group: Any, op: str = "sum", dtype: Any = None) -> Any
 
 
 def _merged(link: Link, accumulator: Accumulator, op: str, dtype: Any) -> Accumulator:
-    with Meeting(link, "all_reduce") as meeting:
+    with Handshake(link, "all_reduce") as handshake:
         if not (isinstance(op, str) and op == "sum") or dtype is not None:
             raise ValueError(
                 "all_reduce() only adds accumulators, so it takes no op or dtype with one. "
                 "Round afterwards, with result(dtype)."
             )
-        meeting.facts |= {"x's dtype": "Accumulator", "x's shape": accumulator.shape}
-        meeting.facts |= label_facts("x", labels_kept(accumulator))
+        handshake.facts |= {"x's dtype": "Accumulator", "x's shape": accumulator.shape}
+        handshake.facts |= label_facts("x", labels_kept(accumulator))
         state = describe(state_of(accumulator))
         words = link.empty(state.shape, INT32)
         words[...] = link.load(state.array)

@@ -8,9 +8,9 @@ from samebits._arrays import View, describe, gather, is_array
 from samebits._arrays.labels import check_labels, is_labelled
 from samebits._core.dtypes import FLOAT64
 from samebits.distributed._groups import link_of
+from samebits.distributed._handshake import COUNT, Handshake
 from samebits.distributed._ladder import scalar_total
 from samebits.distributed._link import Link
-from samebits.distributed._meeting import COUNT, Meeting
 from samebits.distributed._reductions import dot_share, norm_share
 from samebits.distributed._rows import DenseRows, Halo, SparseRows
 from samebits.distributed._share import refuse_recording
@@ -54,15 +54,15 @@ def cg(
         The result of `samebits.linalg.cg`, the same on every rank, except that `x` is its own part.
     """
     link = link_of(group)
-    with Meeting(link, "cg") as meeting:
+    with Handshake(link, "cg") as handshake:
         check_callback(callback)
         given = right_side(b)
         refuse_recording("cg", given)
         check_labels("cg", (A, b, M), lambda *_: [["rows", "A"], ["rows"], ["rows", "M"]])
         carrier = link.near(given)
         operands = {"A": _rows_of("A", A, given), "M": _rows_of("M", M, given)}
-        meeting.header[COUNT] = given.shape[0]
-        meeting.facts |= {
+        handshake.header[COUNT] = given.shape[0]
+        handshake.facts |= {
             "b's dtype": given.dtype,
             **_facts("A", operands["A"]),
             **_facts("M", operands["M"]),
@@ -71,7 +71,7 @@ def cg(
             "maxiter": None if maxiter is None else count_option("maxiter", maxiter),
             "the engine for their device": carrier.engine,
         }
-    counts = meeting.counts
+    counts = handshake.counts
     for name, rows in operands.items():
         if isinstance(rows, Csr | View) and rows.shape[1] != sum(counts):
             raise ValueError(
@@ -84,22 +84,22 @@ def cg(
         if isinstance(rows, Csr)
     }
 
-    with Meeting(link, "cg") as meeting:
+    with Handshake(link, "cg") as handshake:
         for name, rows in operands.items():
             if isinstance(rows, Csr):
                 operands[name] = SparseRows(carrier, rows, halos.pop(name))
             elif isinstance(rows, View):
                 operands[name] = DenseRows(carrier, rows, counts)
         system = _SharedSystem(link, counts, operands["A"], b, x0, operands["M"])
-        meeting.facts["the working dtype"] = system.dtype
-        meeting.header[COUNT] = callback is not None
-    callbacks = Callbacks(partial(_call_back, link, callback) if any(meeting.counts) else None)
+        handshake.facts["the working dtype"] = system.dtype
+        handshake.header[COUNT] = callback is not None
+    callbacks = Callbacks(partial(_call_back, link, callback) if any(handshake.counts) else None)
     return solve(CG, system, rtol=rtol, atol=atol, maxiter=maxiter, callbacks=callbacks)
 
 
 def _call_back(link: Link, callback: Callable[[Any], object] | None, x: Any) -> None:
     """A halo may come next, which a failure cannot stand in for, so all ranks meet here."""
-    with Meeting(link, "cg"):
+    with Handshake(link, "cg"):
         if callback is not None:
             callback(x)
 
@@ -160,15 +160,15 @@ class _SharedSystem(System):
         self._link = link
 
     def multiply(self, v: Any) -> Any:
-        with Meeting(self._link, "cg", quiet=True):
+        with Handshake(self._link, "cg", quiet=True):
             return super().multiply(v)
 
     def precondition(self, v: Any) -> Any:
-        with Meeting(self._link, "cg", quiet=True):
+        with Handshake(self._link, "cg", quiet=True):
             return super().precondition(v)
 
     def residual(self, x: Any) -> Any:
-        with Meeting(self._link, "cg", quiet=True):
+        with Handshake(self._link, "cg", quiet=True):
             return super().residual(x)
 
     def dot(self, u: Any, v: Any) -> float:

@@ -20,8 +20,8 @@ from samebits._plans.work.codes import Finish, Terms
 from samebits._plans.work.reduction import Reduction
 from samebits._plans.work.window import Window
 from samebits.distributed._columns import combine, reduce_values
+from samebits.distributed._handshake import COUNT, ESTIMATE, Handshake
 from samebits.distributed._link import Link
-from samebits.distributed._meeting import COUNT, ESTIMATE, Meeting
 from samebits.distributed._share import Share, needs_estimates, refuse_recording
 
 EXACT_BATCH = 1 << 15  # accumulators exchanged at once
@@ -40,28 +40,28 @@ def scalar_total(link: Link, name: str, share_of: Callable[[], Share]) -> float:
 
 
 def _total(link: Link, name: str, share_of: Callable[[], Share]) -> tuple[Share, Link, Any]:
-    with Meeting(link, name) as meeting:
+    with Handshake(link, name) as handshake:
         share = share_of()
         refuse_recording(name, share.lead)
         work, carrier = share.work, link.near(share.lead)
-        meeting.facts |= {
+        handshake.facts |= {
             "the operands' dtypes" if work.terms is Terms.PRODUCTS else "x's dtype": _types(work),
             "the result's dtype": work.dtype,
             **share.facts,
             "the result's shape": work.shape,
             "the engine for their device": carrier.engine,
         }
-        meeting.header[COUNT] = work.length
+        handshake.header[COUNT] = work.length
         rides_along = needs_estimates(work) and work.outputs == 1
         if rides_along:
-            meeting.header[ESTIMATE] = to_numpy(share.first_pass()).view(np.int64)[0]
+            handshake.header[ESTIMATE] = to_numpy(share.first_pass()).view(np.int64)[0]
         else:
             partials = carrier.load(share.first_pass())
 
     if not needs_estimates(work):
         terms = Terms.LARGEST if work.terms is Terms.LARGEST else Terms.VALUES
         return share, carrier, reduce_values(carrier, partials, terms, Finish.SUM, work.dtype)
-    divisor = sum(meeting.counts) if work.finish is Finish.MEAN else 1
+    divisor = sum(handshake.counts) if work.finish is Finish.MEAN else 1
     formula = work.finish, work.dtype, float(divisor)
 
     def settle(estimates: Any) -> Any:
@@ -69,7 +69,7 @@ def _total(link: Link, name: str, share_of: Callable[[], Share]) -> tuple[Share,
         return view.library.run(plan_settling(view.backend, view.layout, *formula), view, [view])
 
     if rides_along:
-        flat = settle(meeting.headers[:, None, ESTIMATE])
+        flat = settle(handshake.headers[:, None, ESTIMATE])
     else:
         flat = combine(carrier, partials, settle, work.dtype)
     unsettled = _unsettled(flat)
@@ -79,7 +79,7 @@ def _total(link: Link, name: str, share_of: Callable[[], Share]) -> tuple[Share,
     flat, window = carrier.load(flat), _window(share)
     for first in range(0, len(unsettled), EXACT_BATCH):
         places = unsettled[first : first + EXACT_BATCH]
-        with Meeting(link, name):
+        with Handshake(link, name):
             words = _exact_shares(carrier, share, places, window)
         carrier.add_words(words)
         view = describe(words)

@@ -22,7 +22,7 @@ class Link(abc.ABC):
     key: int  # tells this group from the process's others
     rank: int
     size: int
-    has_met: bool = False  # a link serves one call, and this says whether that has sent a header
+    has_sent_header: bool = False  # in the one call that a link serves
 
     @abc.abstractmethod
     def all_to_all(self, rows: Any, sent: Sequence[int], out: Any, received: Sequence[int]) -> None:

@@ -18,9 +18,9 @@ from samebits._plans import Backend, Job
 from samebits._plans.product_routes import plan_product
 from samebits._plans.work.reduction import Reduction
 from samebits.distributed._groups import link_of
+from samebits.distributed._handshake import Handshake, label_facts
 from samebits.distributed._ladder import total
 from samebits.distributed._link import Link
-from samebits.distributed._meeting import Meeting, label_facts
 from samebits.distributed._product_terms import DenseTerms, SparseTerms, lines_of
 from samebits.distributed._share import Picked, Share, plan_first_pass
 from samebits.sparse._formats import is_sparse
@@ -39,9 +39,9 @@ def matmul(a: Any, b: Any, *, group: Any, add: Any = None, dtype: Any = None) ->
     try:
         return _recorded_product(link, a, b, add, dtype)
     except Exception:
-        if link.has_met:
+        if link.has_sent_header:
             raise
-        with Meeting(link, "matmul"):  # recording refused an operand, and the others are waiting
+        with Handshake(link, "matmul"):  # recording refused an operand, and the others are waiting
             raise
 
 

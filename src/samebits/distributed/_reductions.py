@@ -16,8 +16,8 @@ from samebits._plans import Backend, Job
 from samebits._plans.work.reduction import Reduction
 from samebits.distributed._copies import take
 from samebits.distributed._groups import link_of
+from samebits.distributed._handshake import label_facts
 from samebits.distributed._ladder import total
-from samebits.distributed._meeting import label_facts
 from samebits.distributed._share import Picked, Share, plan_first_pass
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import bench, suspects
+from samebits._checker.judging import array_ops, narrower_types
 from samebits._checker.judging.claim import Claim, Model, Orders
 from samebits._checker.judging.measure import FAR, Measure
 from samebits._checker.judging.orders import Opinion, opinions
@@ -46,7 +46,7 @@ class Judgement:
     @made_once
     def max_ulps(self) -> float:
         with careful_arithmetic():
-            return 0 if self.right is None else bench.most_ulps(self.result, self.right)
+            return 0 if self.right is None else array_ops.most_ulps(self.result, self.right)
 
 
 @contextlib.contextmanager
@@ -65,12 +65,12 @@ def judge_claim(
     replayed: bool = False,
 ) -> Judgement:
     """`replayed` says that the operation has got every term right on integers."""
-    dtype = bench.type_of(result)
+    dtype = array_ops.type_of(result)
     model = Model(dtype, working or working_type(dtype))
     with careful_arithmetic():
         right = claim.right(dtype)
-        if not bench.size_of(result) or (
-            right is not None and bench.same(result, right.reshape(result.shape))
+        if not array_ops.size_of(result) or (
+            right is not None and array_ops.same(result, right.reshape(result.shape))
         ):
             return Judgement(Verdict.EXACT, "Every element is exact.")
         if right is not None and claim.ulps and dtype is model.working:
@@ -80,8 +80,8 @@ def judge_claim(
                 return quick
         good = Measure(result, claim, model)
         if right is None or not claim.is_strict:
-            right = bench.cast(good.value, dtype)
-            if dtype is not FLOAT64 and good.most <= 0 and bench.same(good.found, right):
+            right = array_ops.cast(good.value, dtype)
+            if dtype is not FLOAT64 and good.most <= 0 and array_ops.same(good.found, right):
                 return Judgement(Verdict.EXACT, "Every element is exact.")
         judgement = _Inquiry(result, good, replayed).conclude().against(result, right)
     if judgement.verdict is Verdict.REDUCED_PRECISION and judgement.precision in allow:
@@ -132,33 +132,37 @@ class _Inquiry:
             and (found := self._by_an_order())
         ):
             return found
-        if not usual.holds and (flushed := suspects.flushing(result, usual)):
+        if not usual.holds and (flushed := narrower_types.flushing(result, usual)):
             return self._reduced(flushed, usual)
         if not good.holds and usual.holds and usual.is_out_of_range_at(good.places_over(1)):
             return self._rounding(usual, overflows=True)  # a narrower type would overflow there too
         hidden = claim.hides_precision and good.noisy_share >= NOISY
         if hidden and usual.holds and (sample := claim.sampled(result)):
             hidden = bool(
-                suspects.narrow_inputs(sample[1], Measure(sample[1], sample[0], good.model))
+                narrower_types.narrow_inputs(sample[1], Measure(sample[1], sample[0], good.model))
             )
         doubtful = hidden or not (usual if claim.hides_precision else good).holds
-        if doubtful and (narrow := suspects.narrow_inputs(result, good, singly=not usual.holds)):
+        if doubtful and (
+            narrow := narrower_types.narrow_inputs(result, good, singly=not usual.holds)
+        ):
             # The errors of a few results, or of one scan, can match a narrow type's by chance.
-            few = len(good.found) < suspects.FEW
+            few = len(good.found) < narrower_types.FEW
             if few and usual.holds and not claim.hides_precision:
                 return self._rounding(usual)
             by_chance = few or not claim.has_products
             if not (by_chance and self._worst.holds and any(v.order for v in self._views)):
                 # So a 16-bit sum's own type is suspected first.
                 own = by_chance and claim.hides_precision and result.dtype.itemsize == 2
-                return self._reduced((own and suspects.narrow_steps(result, good)) or narrow, usual)
+                return self._reduced(
+                    (own and narrower_types.narrow_steps(result, good)) or narrow, usual
+                )
         if good.holds or (usual.holds and (self._replayed or not claim.is_long)):
             return self._lost_terms() or self._rounding(usual)
         if found := self._by_an_order():
             return found
         # What cancels in a wide type has few digits left, just as if a narrow one had made it.
         cancels = not claim.hides_precision and self._worst.holds and self._all_wide
-        if not (usual.holds or cancels) and (narrow := suspects.narrow_steps(result, good)):
+        if not (usual.holds or cancels) and (narrow := narrower_types.narrow_steps(result, good)):
             return self._reduced(narrow, usual)
         hint = next((view.hint for view in self._views if view.hint), "")
         if not self._worst.holds:
@@ -227,7 +231,7 @@ class _Inquiry:
             judgement.coarseness = self._good.most
         return judgement
 
-    def _reduced(self, cause: suspects.Explanation, measure: Measure) -> Judgement:
+    def _reduced(self, cause: narrower_types.Explanation, measure: Measure) -> Judgement:
         if cause.rest:
             text = f"It seems that {cause.description}, but no rounding explains the rest."
             return Judgement.by(Verdict.WRONG, text, cause.rest)

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders, roundings
-from samebits._checker.judging.formula import Formula
+from samebits._checker.judging.stepwise import Stepwise
 
 ULPS = 8
 
 
 def _computed(function: Callable[..., Any], *values: Any) -> Any:
-    wide = (bench.host(x).astype(np.longdouble) for x in values)
-    like = next((x for x in values if bench.is_tensor(x)), None)
-    return bench.beside(like, np.asarray(function(*wide), np.float64))
+    wide = (array_ops.host(x).astype(np.longdouble) for x in values)
+    like = next((x for x in values if array_ops.is_tensor(x)), None)
+    return array_ops.beside(like, np.asarray(function(*wide), np.float64))
 
 
 def _applied(function: Callable[..., Any], floor: float | None, *operands: Ball) -> Ball:
@@ -29,8 +29,8 @@ def _applied(function: Callable[..., Any], floor: float | None, *operands: Ball)
     out.radius = size * (2 * ULPS * model.unit) + ULPS * model.underflow
     if any(not isinstance(x.radius, float) or x.radius for x in operands):
         for dtype in {model.result, model.working}:  # to which it may first round its operands
-            rounded = (bench.wide(bench.cast(x.value, dtype)) for x in operands)
-            out.radius = out.radius + bench.finite_part(
+            rounded = (array_ops.wide(array_ops.cast(x.value, dtype)) for x in operands)
+            out.radius = out.radius + array_ops.finite_part(
                 abs(_computed(function, *rounded) - out.value)
             )
     return out
@@ -47,7 +47,7 @@ FUNCTIONS: dict[str, Callable[..., Ball]] = {
 FLOOR_DIVIDE = functools.partial(_applied, np.floor_divide, 0.0)  # as NumPy defines it
 
 
-def product(x: Any, multiply: Callable[[Any], Any], count: int) -> Formula:
+def product(x: Any, multiply: Callable[[Any], Any], count: int) -> Stepwise:
     """`multiply` gives the products of a NumPy array's elements, at most `count` in each."""
 
     def steps(x: Ball) -> Ball:
@@ -56,11 +56,13 @@ def product(x: Any, multiply: Callable[[Any], Any], count: int) -> Formula:
         least = _computed(lambda values: multiply(np.minimum(abs(values), 1)), x.value)
         out.radius = out.size * (float(roundings(np.float64(count), x.model.orders)) * x.model.unit)
         if x.model.orders is not Orders.GOOD:  # some order may leave the range on the way
-            tiny = (least < bench.smallest_normal(x.model.working)) & (out.value != 0)
-            out.radius = out.radius + bench.finite_part(tiny * largest * count * x.model.underflow)
+            tiny = (least < array_ops.smallest_normal(x.model.working)) & (out.value != 0)
+            out.radius = out.radius + array_ops.finite_part(
+                tiny * largest * count * x.model.underflow
+            )
             out.radius = x.xp.where(
-                largest > bench.largest_finite(x.model.result), math.inf, out.radius
+                largest > array_ops.largest_finite(x.model.result), math.inf, out.radius
             )
         return out
 
-    return Formula(steps, (x,))
+    return Stepwise(steps, (x,))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits import _ops
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.claim import Orders, roundings
 from samebits._checker.judging.measure import Measure
 from samebits._core.dtypes import DType
@@ -37,7 +37,7 @@ def _by_pairs(x: Any) -> Any:
 
 
 def trials(terms: Any, dtype: DType) -> Iterator[Trial]:
-    x = bench.cast(terms, dtype)
+    x = array_ops.cast(terms, dtype)
     yield Trial("one after another", float(_down(x)), len(x) <= SHORT_CHAIN)
     yield Trial("in pairs", float(_by_pairs(x)), True)
     widths = [w for w in (*(1 << k for k in range(1, 13)), 1 << 15, 1 << 18) if w < len(x)]
@@ -58,7 +58,7 @@ def trials(terms: Any, dtype: DType) -> Iterator[Trial]:
     ordered = np.sort(terms)
     by_size = ordered[np.argsort(abs(ordered), kind="stable")]
     for some in (ordered, ordered[::-1], by_size, by_size[::-1]):
-        yield Trial(_SORTED, float(_down(bench.cast(some, dtype))), False)
+        yield Trial(_SORTED, float(_down(array_ops.cast(some, dtype))), False)
 
 
 class Opinion(NamedTuple):
@@ -75,7 +75,7 @@ def _opinion(
     found: float, terms: Any, factor: float, dtype: DType, slack: float, truncates: bool
 ) -> Opinion:
     """`slack` is the result's last rounding."""
-    exact, unit = float(_ops.sum(terms)), bench.unit_of(dtype)
+    exact, unit = float(_ops.sum(terms)), array_ops.unit_of(dtype)
     found, slack = found / factor, slack / abs(factor) + math.ulp(exact)
     error, worst, near = abs(found - exact), 0.0, slack + 4 * unit * abs(exact)
     hint = _missing_end(found - exact, terms, near) if found and math.isfinite(found) else ""
@@ -119,7 +119,7 @@ def opinions(measure: Measure, dtype: DType) -> list[Opinion]:
         if listed is None or budget <= 0:
             break
         terms, factor = listed
-        result = bench.wide(measure.found[place : place + 1])
+        result = array_ops.wide(measure.found[place : place + 1])
         if not (len(terms) and factor and np.isfinite(abs(terms).sum())):
             continue
         slack = float(measure.last_rounding(abs(result))[0])

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from samebits import _ops
-from samebits._checker.judging import bench, layers
+from samebits._checker.judging import array_ops, layers
 from samebits._checker.judging.balls import ULPS, Ball
 from samebits._checker.judging.claim import Claim
-from samebits._checker.judging.formula import Formula
+from samebits._checker.judging.stepwise import Stepwise
 from samebits._checker.judging.sums import Sum
 from samebits._core.dtypes import DType, promote, working_type
 from samebits._matmul import matmul as exact_matmul
@@ -28,11 +28,13 @@ def axes_of(x: Any, axis: Any) -> tuple[int, ...]:
 
 
 def _listed(*parts: Any) -> Any:
-    return np.concatenate([bench.host(bench.wide(x)).ravel() for x in parts if x is not None])
+    return np.concatenate(
+        [array_ops.host(array_ops.wide(x)).ravel() for x in parts if x is not None]
+    )
 
 
 def _at(x: Any, shape: Any, index: Any) -> Any:
-    return None if x is None else bench.xp_of(x).broadcast_to(x, tuple(shape))[(*index, ...)]
+    return None if x is None else array_ops.xp_of(x).broadcast_to(x, tuple(shape))[(*index, ...)]
 
 
 def total(x: Any, axis: Any = None, *, mean: bool = False) -> Sum:
@@ -64,13 +66,13 @@ def cumsum(x: Any, axis: int | None = None) -> Sum:
     return Sum(
         lambda x, _, dtype: _ops.cumsum(x, axis, dtype=dtype),
         (x,),
-        bench.beside(x, counts),
+        array_ops.beside(x, counts),
         terms_of=terms,
     )
 
 
 def vecdot(x: Any, y: Any, axis: int = -1) -> Sum:
-    x, y = (bench.xp_of(z).moveaxis(z, axis, -1) for z in (x, y))
+    x, y = (array_ops.xp_of(z).moveaxis(z, axis, -1) for z in (x, y))
     shape = np.broadcast_shapes(tuple(x.shape), tuple(y.shape))
 
     def terms(index: tuple[int, ...], x: Any, y: Any, _: None) -> tuple[Any, float]:
@@ -83,7 +85,9 @@ def vecdot(x: Any, y: Any, axis: int = -1) -> Sum:
 
 def matmul(a: Any, b: Any, add: Any = None) -> Sum:
     if add is not None and not hasattr(add, "dtype"):
-        add = bench.beside(b, bench.cast(np.asarray(float(add)), working_type(bench.type_of(b))))
+        add = array_ops.beside(
+            b, array_ops.cast(np.asarray(float(add)), working_type(array_ops.type_of(b)))
+        )
     if is_sparse(a):
         return _sparse_product(a, b, add)
     batch = np.broadcast_shapes(tuple(a.shape[:-2]), tuple(b.shape[:-2]))
@@ -125,9 +129,9 @@ def contraction(a: Any, b: Any, summed: Any, batch: Any = ((), ())) -> Sum:
 def _sparse_product(a: Any, b: Any, add: Any) -> Sum:
     if not isinstance(a, Prepared):
         format, shape, *arrays = parts_of(a)
-        a = from_parts(format, shape, *(bench.beside(b, x) for x in arrays))
+        a = from_parts(format, shape, *(array_ops.beside(b, x) for x in arrays))
     shape, *views = a._csr
-    values, pointers, indices = (bench.beside(b, view.array) for view in views)
+    values, pointers, indices = (array_ops.beside(b, view.array) for view in views)
     counts = (pointers[1:] - pointers[:-1] + 1).reshape(-1, *[1] * (b.ndim > 1))
 
     def compute(values: Any, b: Any, add: Any, dtype: DType) -> Any:
@@ -146,13 +150,17 @@ def _sparse_product(a: Any, b: Any, add: Any) -> Sum:
 def index_add(x: Any, index: Any, values: Any, axis: int = 0) -> Sum:
     (axis,), bins = axes_of(x, axis), x.shape[axis]
     if not hasattr(values, "dtype"):
-        values = bench.beside(x, bench.cast(np.asarray(float(values)), bench.type_of(x)))
+        values = array_ops.beside(
+            x, array_ops.cast(np.asarray(float(values)), array_ops.type_of(x))
+        )
     spread = (*x.shape[:axis], len(index), *x.shape[axis + 1 :])
-    counts = _ops.index_add(bench.beside(x, np.ones(bins)), index, 1.0)
+    counts = _ops.index_add(array_ops.beside(x, np.ones(bins)), index, 1.0)
 
     def compute(values: Any, x: Any, dtype: DType) -> Any:
-        common = promote(dtype, bench.type_of(x), bench.type_of(values))
-        return bench.cast(_ops.index_add(bench.cast(x, common), index, values, axis=axis), dtype)
+        common = promote(dtype, array_ops.type_of(x), array_ops.type_of(values))
+        return array_ops.cast(
+            _ops.index_add(array_ops.cast(x, common), index, values, axis=axis), dtype
+        )
 
     def terms(at: tuple[int, ...], values: Any, x: Any) -> tuple[Any, float]:
         mine = (index == at[axis]) | (index == at[axis] - bins)
@@ -192,10 +200,10 @@ _ARITHMETIC: dict[str, Callable[..., Ball]] = {
 ELEMENTWISE = (*_ARITHMETIC, *(name for name in ULPS if name not in _ARITHMETIC))
 
 
-def elementwise(name: str, *operands: Any, casts: bool = True) -> Formula:
+def elementwise(name: str, *operands: Any, casts: bool = True) -> Stepwise:
     function = getattr(functions if name in ULPS and name not in ("divide", "sqrt") else _ops, name)
     steps = _ARITHMETIC.get(name) or (lambda x: x.apply(name))
-    return Formula(
+    return Stepwise(
         steps,
         operands,
         lambda dtype: function(*operands, dtype=dtype),
@@ -206,22 +214,22 @@ def elementwise(name: str, *operands: Any, casts: bool = True) -> Formula:
     )
 
 
-def function_of(steps: Callable[..., Ball], *operands: Any) -> Formula:
+def function_of(steps: Callable[..., Ball], *operands: Any) -> Stepwise:
     """An elementwise function that is not one of our primitives."""
-    return Formula(steps, operands, is_elementwise=True, casts=True)
+    return Stepwise(steps, operands, is_elementwise=True, casts=True)
 
 
-def conversion(x: Any) -> Formula:
-    return Formula(
+def conversion(x: Any) -> Stepwise:
+    return Stepwise(
         lambda x: Ball(x.model, x.value, rounds=True),
         (x,),
-        functools.partial(bench.cast, x),
+        functools.partial(array_ops.cast, x),
         is_strict=True,
         is_elementwise=True,
     )
 
 
-def spread(x: Any, axis: Any = None, ddof: float = 0, *, root: bool = False) -> Formula:
+def spread(x: Any, axis: Any = None, ddof: float = 0, *, root: bool = False) -> Stepwise:
     axes = axes_of(x, axis)
 
     def steps(x: Ball) -> Ball:
@@ -231,10 +239,10 @@ def spread(x: Any, axis: Any = None, ddof: float = 0, *, root: bool = False) -> 
     def exact(dtype: DType) -> Any:
         return (_ops.std if root else _ops.var)(x, axes, ddof=ddof, dtype=dtype)
 
-    return Formula(steps, (x,), exact if (4 * float(ddof)).is_integer() else None)
+    return Stepwise(steps, (x,), exact if (4 * float(ddof)).is_integer() else None)
 
 
-def norm(x: Any, ord: float = 2, axis: Any = None) -> Formula:
+def norm(x: Any, ord: float = 2, axis: Any = None) -> Stepwise:
     axes = axes_of(x, axis)
 
     def steps(x: Ball) -> Ball:
@@ -245,14 +253,14 @@ def norm(x: Any, ord: float = 2, axis: Any = None) -> Formula:
     def exact(dtype: DType) -> Any:
         return _ops.norm(x, ord=ord, axis=axes, dtype=dtype)
 
-    return Formula(steps, (x,), exact if ord in (1, 2, math.inf) else None)
+    return Stepwise(steps, (x,), exact if ord in (1, 2, math.inf) else None)
 
 
-def extreme(name: str, x: Any, axes: tuple[int, ...]) -> Formula:
+def extreme(name: str, x: Any, axes: tuple[int, ...]) -> Stepwise:
     """The "maximum" or "minimum", by halving, which shares no code with the library's reduction."""
 
     def value(x: Any) -> Any:
-        xp = bench.xp_of(x)
+        xp = array_ops.xp_of(x)
         for axis in axes:
             x = x.swapaxes(0, axis)
             while (half := (len(x) + 1) // 2) < len(x):
@@ -260,17 +268,17 @@ def extreme(name: str, x: Any, axes: tuple[int, ...]) -> Formula:
             x = x.swapaxes(0, axis)
         return x
 
-    return Formula(
+    return Stepwise(
         lambda x: Ball(x.model, value(x.value)),
         (x,),
-        lambda dtype: bench.cast(value(x), dtype),
+        lambda dtype: array_ops.cast(value(x), dtype),
         is_strict=True,
     )
 
 
-def _along(layer: Callable[..., Ball], default: Any = -1) -> Callable[..., Formula]:
-    def claim(input: Any, dim: Any = default, keepdim: bool = False) -> Formula:
-        return Formula(lambda x: layer(x, axes_of(input, dim)), (input,))
+def _along(layer: Callable[..., Ball], default: Any = -1) -> Callable[..., Stepwise]:
+    def claim(input: Any, dim: Any = default, keepdim: bool = False) -> Stepwise:
+        return Stepwise(lambda x: layer(x, axes_of(input, dim)), (input,))
 
     return claim
 
@@ -282,20 +290,20 @@ def trailing(x: Any, normalized_shape: Any) -> tuple[int, ...]:
 
 def layer_norm(
     input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
-) -> Formula:
+) -> Stepwise:
     axes = trailing(input, normalized_shape)
-    return Formula(lambda *balls: layers.normalized(*balls, axes, eps)[0], (input, weight, bias))  # type: ignore[call-arg]
+    return Stepwise(lambda *balls: layers.normalized(*balls, axes, eps)[0], (input, weight, bias))  # type: ignore[call-arg]
 
 
 def default_epsilon(x: Any) -> float:
-    return 2 * bench.unit_of(working_type(bench.type_of(x)))
+    return 2 * array_ops.unit_of(working_type(array_ops.type_of(x)))
 
 
 def rms_norm(
     input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None
-) -> Formula:
+) -> Stepwise:
     axes, eps = trailing(input, normalized_shape), default_epsilon(input) if eps is None else eps
-    return Formula(
+    return Stepwise(
         lambda x, weight: layers.rms_normalized(x, weight, axes, eps)[0], (input, weight)
     )
 
@@ -310,15 +318,15 @@ def attention(
     scale: float | None = None,
     enable_gqa: bool = False,
     gradient: Any = None,
-) -> Formula | None:
+) -> Stepwise | None:
     """With `gradient`, the three gradients. Which weights dropout kept is unknown."""
 
     def steps(q: Ball, k: Ball, v: Ball, mask: Ball | None, g: Ball | None) -> Any:
-        layer = layers.Attention(q, k, v, mask, is_causal, scale, bench.type_of(query))
+        layer = layers.Attention(q, k, v, mask, is_causal, scale, array_ops.type_of(query))
         return layer.output() if g is None else layer.gradients(g)
 
     operands = query, key, value, layers.additive(attn_mask), gradient
-    return None if dropout_p else Formula(steps, operands, has_products=True)
+    return None if dropout_p else Stepwise(steps, operands, has_products=True)
 
 
 CLAIMS: dict[str, Callable[..., Claim | None]] = {
@@ -344,9 +352,9 @@ CLAIMS: dict[str, Callable[..., Claim | None]] = {
     "logsumexp": _along(layers.logsumexp, None),
     "layer_norm": layer_norm,
     "rms_norm": rms_norm,
-    "gelu": lambda input, approximate="none": Formula(
+    "gelu": lambda input, approximate="none": Stepwise(
         lambda x: layers.gelu(x, approximate), (input,)
     ),
-    "silu": lambda input: Formula(layers.silu, (input,)),
+    "silu": lambda input: Stepwise(layers.silu, (input,)),
     "scaled_dot_product_attention": attention,
 }

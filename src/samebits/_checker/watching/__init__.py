@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from samebits._arrays.numpy_arrays import NUMPY
-from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
+from samebits._checker.trees import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.watching import (
     current,
-    elsewhere,
     numpy_names,
     numpy_watch,
+    other_workers,
     own_watch,
     sparse_watch,
 )
@@ -22,7 +22,7 @@ from samebits._frameworks.imports import is_imported, watch_imports
 from samebits.sparse._formats import is_sparse
 
 if TYPE_CHECKING:
-    from samebits._checker.belongings import Belongings
+    from samebits._checker.reachable import Reachable
 
 _FRAMEWORKS = "torch", "jax"
 
@@ -50,7 +50,7 @@ class Watch:
                 watcher = importlib.import_module(f"{__name__}.{_watcher_of(name)}")
                 self._watchers[name] = self._stack.enter_context(watcher.watch(self._observer))
 
-    def arguments(self, arguments: Any, belongings: "Belongings") -> Any:
+    def arguments(self, arguments: Any, reachable: "Reachable") -> Any:
         """Marks them, and the arrays that the function reaches unless it is a framework's."""
         # The function gets its own lists and dictionaries, since it may write to them.
         originals: dict[int, tuple[Any, Any]] = {}
@@ -67,18 +67,18 @@ class Watch:
             return originals[id(x)][1] if id(x) in originals else numpy_watch.unmarked(x)
 
         given = [x for _, x in leaves_of(arguments)]
-        reached = [x for x in belongings.others if is_dense(x) or is_sparse(x)]
+        reached = [x for x in reachable.others if is_dense(x) or is_sparse(x)]
         arguments = mapped_arrays(marked, arguments, "write")
         self._stack.callback(mapped_arrays, as_given, arguments, "write")
         if self._observer.marks or all(hasattr(x, "flags") or is_sparse(x) for x in reached):
             self._observer.marks |= float in map(type, given)
-            belongings.replace(lambda x: marked(x) if is_inexact(x) else x)
-            self._stack.callback(belongings.replace, as_given)
+            reachable.replace(lambda x: marked(x) if is_inexact(x) else x)
+            self._stack.callback(reachable.replace, as_given)
         if ledger := self._observer.ledger:
             ledger.may_leak = self._observer.marks
             ledger.is_numpys = self._observer.marks and all(hasattr(x, "flags") for x in reached)
             with current.observing(None):
-                ledger.given([*belongings.numbers, *given], reached, copied=bool(self._watchers))
+                ledger.given([*reachable.numbers, *given], reached, copied=bool(self._watchers))
             for table in (x for x in given if hasattr(type(x), "to_numpy")):
                 ledger.left(f"the function got a {type(table).__name__}, which takes no mark")
         return arguments
@@ -91,7 +91,7 @@ def watching(observer: Observer) -> Iterator[Watch]:
         if observer.ledger:
             current.checked_threads.add(threading.current_thread())
             stack.callback(observer.ledger.close)
-            stack.enter_context(elsewhere.watch(observer))
+            stack.enter_context(other_workers.watch(observer))
             stack.enter_context(numpy_names.watch())
         stack.enter_context(own_watch.results_of(NUMPY))
         stack.enter_context(own_watch.differentiable_calls())

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import bench
-from samebits._checker.nests import is_dense
+from samebits._checker.judging import array_ops
+from samebits._checker.trees import is_dense
 from samebits.sparse._formats import is_sparse
 
 # Long contents are folded into this many sums of words. A prime, so that no usual stride fits it.
@@ -27,7 +27,7 @@ def values_of(x: Any) -> Any:
     """The dense array that holds a sparse matrix's values, or None if there is no such one."""
     if not is_sparse(x):
         return x
-    if bench.is_tensor(x):
+    if array_ops.is_tensor(x):
         from samebits._frameworks.torch.watching import sparse_values
 
         return sparse_values(x)
@@ -37,7 +37,7 @@ def values_of(x: Any) -> Any:
 
 def memory_of(x: Any) -> Memory | None:
     """None for what has no bytes to read, such as a meta tensor or a tracer."""
-    if bench.is_tensor(x):
+    if array_ops.is_tensor(x):
         from samebits._frameworks.torch.watching import readable_storage
 
         storage = readable_storage(x)
@@ -77,12 +77,12 @@ def digest_of_elements(values: Any) -> int:
 
 def on_host(x: Any) -> Any:
     """A plain NumPy array of any type."""
-    if bench.is_tensor(x):
+    if array_ops.is_tensor(x):
         from samebits._frameworks.torch.state import unwatched
 
         with unwatched():
             x = x.detach().clone().resolve_conj()
-            return x.cpu().numpy() if x.is_complex() else bench.host(x)
+            return x.cpu().numpy() if x.is_complex() else array_ops.host(x)
     return np.asarray(x.get(order="A") if _is_cupy(x) else x)
 
 
@@ -98,7 +98,7 @@ def _bytes_of(flat: Any) -> Any:
 
 def _folded(data: Any) -> int:
     """One pass over the bytes, on their own device."""
-    xp, whole = bench.xp_of(data), len(data) // (4 * COLUMNS) * (4 * COLUMNS)
+    xp, whole = array_ops.xp_of(data), len(data) // (4 * COLUMNS) * (4 * COLUMNS)
     kept = data[whole:]
     if whole:
         # Wide sums, so that changes to sign bits and exponents do not cancel by wrapping.

@@ -15,7 +15,7 @@ from typing import Any
 import cupy
 
 from samebits._arrays.cupy_arrays import CUPY
-from samebits._checker.nests import leaves_of
+from samebits._checker.trees import leaves_of
 from samebits._checker.watching import numpy_watch, own_watch
 from samebits._checker.watching.numpy_names import CONSTANTS
 from samebits._checker.watching.numpy_rules import METHODS, OPERATORS, RULES, SELECTING

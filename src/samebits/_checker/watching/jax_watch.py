@@ -14,11 +14,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from samebits._arrays.jax_arrays import JAX as OUR_KERNELS
-from samebits._checker import whole
-from samebits._checker.judging import bench
-from samebits._checker.judging.twin import Twins, nudged
-from samebits._checker.nests import is_dense, is_float_array, is_inexact, leaves_of
+from samebits._checker import whole_results
+from samebits._checker.judging import array_ops
+from samebits._checker.judging.baseline import Baseline, nudged
 from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.trees import is_dense, is_float_array, is_inexact, leaves_of
 from samebits._checker.watching import current, own_watch
 from samebits._checker.watching.jax_library import JAX, cures_for, source_of
 from samebits._checker.watching.jax_rules import RULES, SELECTING, SELECTIONS, rows_of
@@ -116,13 +116,13 @@ class _Judging(Stepping):
 
     def _compare(self, name: str, args: Any, params: Any, result: Any) -> None:
         with plainly(), np.errstate(all="ignore"):
-            found = bench.wide(bench.host(result))
+            found = array_ops.wide(array_ops.host(result))
             operands = [np.asarray(x, dtype_of(x)).astype(np.float64) for x in args]
             right = np.broadcast_to(SELECTIONS[name](*operands, **params), found.shape)
             # XLA may flush subnormals here, as the operations that made them will have shown.
-            tiny = abs(right - found) < 2 * bench.smallest_normal(bench.type_of(result))
+            tiny = abs(right - found) < 2 * array_ops.smallest_normal(array_ops.type_of(result))
             right = np.where(tiny, found, right)
-            if not bench.same(found, right):
+            if not array_ops.same(found, right):
                 self._observer.missed(f"jax.{name}", self._site, found, right)
 
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
@@ -269,17 +269,19 @@ class Watch(Stepping):
         self, name: str, site: Site, run: Callable[[Stepping], list[Any]], results: list[Any]
     ) -> None:
         def floats(arrays: list[Any]) -> dict[str, Any]:
-            return {f"[{k}]": bench.host(x) for k, x in enumerate(arrays) if is_float_array(x)}
+            return {f"[{k}]": array_ops.host(x) for k, x in enumerate(arrays) if is_float_array(x)}
 
         observer = self._observer
         stepwise = floats(run(_Judging(observer, site)))
         compiled = {
             key: _alike_past_overflow(x, stepwise[key]) for key, x in floats(results).items()
         }
-        twins = Twins(
+        baseline = Baseline(
             lambda: stepwise, (), observer.coarsest_unit, lambda seed: floats(run(_Jittering(seed)))
         )
-        findings = whole.compare(compiled, twins, observer.allow, "its steps, run one at a time")
+        findings = whole_results.compare(
+            compiled, baseline, observer.allow, "its steps, run one at a time"
+        )
         worst = min(findings, key=lambda finding: finding.verdict.rank, default=None)
         if worst and worst.verdict is not Verdict.EXACT:
             worst.operation, worst.key = name, None

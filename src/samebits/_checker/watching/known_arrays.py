@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.nests import is_inexact
+from samebits._checker.trees import is_inexact
 from samebits._checker.watching import contents
 from samebits._checker.watching.contents import Memory, with_memory
 

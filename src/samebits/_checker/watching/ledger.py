@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.nests import is_inexact
+from samebits._checker.trees import is_inexact
 from samebits._checker.watching import contents
 from samebits._checker.watching.contents import Memory, with_memory
 from samebits._checker.watching.known_arrays import KnownArrays
-from samebits._checker.watching.numbers import Numbers, are_literals, as_number
+from samebits._checker.watching.known_floats import KnownFloats, are_literals, as_number
 from samebits._checker.watching.sites import Site
 from samebits._core.locks import ProcessLock
 
@@ -40,7 +40,7 @@ class Ledger:
 
     def __init__(self, unseen: Callable[[str, Site, str], None], *, of_script: bool) -> None:
         self._unseen, self.of_script = unseen, of_script
-        self.numbers, self.arrays = Numbers(), KnownArrays()
+        self.numbers, self.arrays = KnownFloats(), KnownArrays()
         # Numbers, and the digests of arrays, in the order that they came.
         self.doubts: dict[Place, dict[Any, None]] = collections.defaultdict(dict)
         self.doubts_every_number = False

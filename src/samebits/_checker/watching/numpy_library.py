@@ -25,8 +25,8 @@ class _Arrays(Library):
 
     imports = NUMPY_IMPORTS
 
-    def benched(self, x: Any) -> Any:
-        return x.get() if is_sparse(x) and _on_gpu(x) else super().benched(x)
+    def for_judging(self, x: Any) -> Any:
+        return x.get() if is_sparse(x) and _on_gpu(x) else super().for_judging(x)
 
     def device_of(self, x: Any) -> str:
         return f"cuda:{x.device.id}" if _on_gpu(x) else "cpu"
@@ -56,7 +56,7 @@ class _Arrays(Library):
             if "sparse" not in operation.name
             else _product
         )
-        there = operation.mapped(self.benched if device == "cpu" else to_gpu)
+        there = operation.mapped(self.for_judging if device == "cpu" else to_gpu)
         return Operation(
             f"{module}.{name}",
             there.site,
@@ -69,9 +69,9 @@ class _Arrays(Library):
 
     def refilled(self, x: Any, fill: Fill) -> Any:
         if is_sparse(x):
-            twin = copy.copy(x) if _on_gpu(x) else x.copy()
-            twin.data = self.refilled(twin.data, fill)
-            return twin
+            copied = copy.copy(x) if _on_gpu(x) else x.copy()
+            copied.data = self.refilled(copied.data, fill)
+            return copied
         strides = self.strides_of(x) or self.strides_of(np.empty(x.shape, x.dtype))
         count, first = span_of(x.shape, strides)
         memory = fill(count, np.empty(0, x.dtype))

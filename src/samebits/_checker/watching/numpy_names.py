@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.nests import is_dense, is_inexact, leaves_of
+from samebits._checker.trees import is_dense, is_inexact, leaves_of
 from samebits._checker.watching import current, numpy_watch
 from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.observer import Observer

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import bench, long_double, primitives
+from samebits._checker.judging import array_ops, long_double, primitives
 from samebits._checker.judging.sums import Sum
-from samebits._checker.nests import is_dense
+from samebits._checker.trees import is_dense
 from samebits._checker.watching import elementwise_rules
 from samebits._core.dtypes import resolve
 from samebits._ops.products import sum_products
@@ -81,7 +81,7 @@ def _elementwise(
 
 def _typed(x: Any, dtype: Any) -> Any:
     """With dtype=, NumPy converts first."""
-    return x if dtype is None else bench.cast(np.asarray(x), resolve(dtype))
+    return x if dtype is None else array_ops.cast(np.asarray(x), resolve(dtype))
 
 
 def _total(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.nests import is_dense, is_inexact, leaves_of, mapped_arrays
+from samebits._checker.trees import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.watching import current
 from samebits._checker.watching.contents import shares_memory
 from samebits._checker.watching.ledger import Ledger

@@ -6,13 +6,13 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.claim import Claim
-from samebits._checker.nests import is_dense, leaves_of, mapped_arrays
 from samebits._checker.reporting.advice import Cures
+from samebits._checker.trees import is_dense, leaves_of, mapped_arrays
 from samebits._checker.watching.sites import Site
 
-Fill = Callable[[int, Any], Any]  # so many values, beside an array of the bench
+Fill = Callable[[int, Any], Any]  # so many values, beside an array that is judged
 
 
 class Library(abc.ABC):
@@ -24,8 +24,8 @@ class Library(abc.ABC):
         """For our own work on its arrays."""
         return contextlib.nullcontext()
 
-    def benched(self, x: Any) -> Any:
-        return bench.benched(x) if is_dense(x) else x
+    def for_judging(self, x: Any) -> Any:
+        return array_ops.for_judging(x) if is_dense(x) else x
 
     @abc.abstractmethod
     def device_of(self, x: Any) -> str: ...
@@ -77,6 +77,6 @@ class Operation:
         return [leaf for _, leaf in leaves_of((self.args, self.kwargs))]
 
     def claims(self) -> list[Claim | None]:
-        benched = self.mapped(self.library.benched)
-        claims = self.rule(*benched.args, **benched.kwargs) if self.rule else None
+        for_judging = self.mapped(self.library.for_judging)
+        claims = self.rule(*for_judging.args, **for_judging.kwargs) if self.rule else None
         return list(claims) if isinstance(claims, list | tuple) else [claims]

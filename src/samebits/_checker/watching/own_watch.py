@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from samebits._checker.nests import leaves_of
+from samebits._checker.trees import leaves_of
 from samebits._checker.watching import current
 from samebits._checker.watching.numpy_watch import marked
 from samebits._checker.watching.sites import call_by_program, calling_site

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.claim import Claim, Expected, Model
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic, judge_claim
 from samebits._checker.judging.measure import Measure
-from samebits._checker.judging.suspects import may_be_narrow
-from samebits._checker.nests import is_dense, is_float_array, is_inexact
+from samebits._checker.judging.narrower_types import may_be_narrow
 from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.trees import is_dense, is_float_array, is_inexact
 from samebits._checker.watching.contents import values_of
 from samebits._checker.watching.operation import Operation
 from samebits._core.dtypes import DType
@@ -30,8 +30,10 @@ def differ(operation: Operation, these: list[Any], those: list[Any]) -> bool:
     with operation.library.unwatched():
         for this, that in zip(these, those, strict=False):
             if is_float_array(this) and is_float_array(that):
-                this = bench.benched(this)
-                if this.shape == that.shape and not bench.same(this, bench.beside(this, that)):
+                this = array_ops.for_judging(this)
+                if this.shape == that.shape and not array_ops.same(
+                    this, array_ops.beside(this, that)
+                ):
                     return True
     return False
 
@@ -68,7 +70,7 @@ def small_part(
 
 def _stored(matrix: Any) -> int:
     values = values_of(matrix)
-    return int(matrix.nnz) if values is None else bench.size_of(values)
+    return int(matrix.nnz) if values is None else array_ops.size_of(values)
 
 
 def small_integers(xp: Any, count: int, salt: int, share: float, **where: Any) -> Any:
@@ -99,9 +101,9 @@ class _Integers(Claim):
         self._value, self._scaled_by = value, claim.replay_terms if claim.is_scaled else 0
 
     def expected(self, model: Model) -> Expected:
-        size = abs(bench.wide(self._value))
+        size = abs(array_ops.wide(self._value))
         too_large = size * max(self._scaled_by, 1) >= 2.0**model.result.precision / 2
-        slack = 4 * bench.unit_of(model.result) * bool(self._scaled_by)
+        slack = 4 * array_ops.unit_of(model.result) * bool(self._scaled_by)
         return Expected(self._value, size * slack + size * too_large)
 
     def inputs(self) -> Iterator[Any]:
@@ -125,14 +127,14 @@ def replay(
     for turn in range(REPLAYS):
         recipe = Recipe(12_345 + 271_828 * turn, share)
         with operation.library.unwatched():
-            twin = _refilled(operation, recipe)
-        result = twin.run()[output]
+            refilled = _refilled(operation, recipe)
+        result = refilled.run()[output]
         with operation.library.unwatched():
-            result, own = bench.benched(result), twin.claims()[output]
+            result, own = array_ops.for_judging(result), refilled.claims()[output]
             assert own is not None
             with careful_arithmetic():
                 right = own.right(dtype)
-                if bench.same(result, right.reshape(result.shape)):
+                if array_ops.same(result, right.reshape(result.shape)):
                     continue
                 measure = Measure(result, _Integers(right, own), Model(dtype, dtype))
             if measure.holds:
@@ -145,7 +147,7 @@ def replay(
                     "Called again on small integers, which every order adds exactly, it is wrong."
                 )
                 judgement = Judgement.by(Verdict.WRONG, text, measure).against(result, right)
-            return Replayed(twin, result, judgement, recipe)
+            return Replayed(refilled, result, judgement, recipe)
     return None
 
 
@@ -153,9 +155,12 @@ def _refilled(operation: Operation, recipe: Recipe) -> Operation:
     salts = itertools.count(recipe.salt, 1009)
 
     def fill(count: int, like: Any) -> Any:
-        xp, where = bench.xp_of(like), {"device": like.device} if bench.is_tensor(like) else {}
+        xp, where = (
+            array_ops.xp_of(like),
+            {"device": like.device} if array_ops.is_tensor(like) else {},
+        )
         period = small_integers(xp, count, next(salts), recipe.share, **where)
-        period = bench.cast(period, bench.type_of(like))
+        period = array_ops.cast(period, array_ops.type_of(like))
         return xp.tile(period, (-(-count // PERIOD),))[:count] if count > PERIOD else period
 
     def change(x: Any) -> Any:

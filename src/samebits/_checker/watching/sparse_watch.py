@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from samebits._checker.nests import is_dense
+from samebits._checker.trees import is_dense
 from samebits._checker.watching.numpy_watch import shown
 from samebits._frameworks.patches import patched
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from samebits._checker.nests import mapped_arrays
+from samebits._checker.trees import mapped_arrays
 from samebits._frameworks.torch.operators import storage_of, written_by
 from samebits._frameworks.torch.state import unwatched
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from samebits._checker.nests import leaves_of
+from samebits._checker.trees import leaves_of
 from samebits._frameworks.torch.operators import storage_of, written_by
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.watching import WatchingMode, is_plain_operator

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from samebits._checker.judging import bench, layers, primitives
+from samebits._checker.judging import array_ops, layers, primitives
 from samebits._checker.judging.balls import Ball
-from samebits._checker.judging.formula import Formula
+from samebits._checker.judging.stepwise import Stepwise
 from samebits._checker.watching.torch_rules import axes_of, rule, typed
 
 NONE, MEAN, SUM = range(3)  # a loss's reductions
@@ -17,11 +17,11 @@ _LEAST_SPREAD = 9.999999960041972e-13  # 1e-12 in float32, as PyTorch has it in 
 
 
 def _along(layer: Callable[..., Ball], x: Any, dim: Any, _: Any = None) -> Any:
-    return Formula(lambda z: layer(z, axes_of(x, dim)), (x,))
+    return Stepwise(lambda z: layer(z, axes_of(x, dim)), (x,))
 
 
 def _along_gradient(layer: Callable[..., Ball], g: Any, out: Any, dim: int, _: Any) -> Any:
-    return Formula(lambda g, z: layer(g, z, axes_of(out, dim)), (g, out))
+    return Stepwise(lambda g, z: layer(g, z, axes_of(out, dim)), (g, out))
 
 
 rule("_softmax")(functools.partial(_along, layers.softmax))
@@ -40,7 +40,7 @@ def _normalized(x: Any, weight: Any, bias: Any, axes: tuple[int, ...], eps: floa
     def steps(x: Ball, weight: Ball | None, bias: Ball | None) -> Any:
         return layers.normalized(x, weight, bias, axes, eps)
 
-    return Formula(steps, (x, weight, bias)).outputs(3)
+    return Stepwise(steps, (x, weight, bias)).outputs(3)
 
 
 def _gradients(
@@ -59,7 +59,7 @@ def _gradients(
         gain = gain if eps is None else layers.inverse_deviation(gain, eps)
         return layers.normalized_gradients(g, x, mean, gain, weight, axes, shared)
 
-    return Formula(steps, (g, x, mean, gain, weight)).outputs(3)
+    return Stepwise(steps, (g, x, mean, gain, weight)).outputs(3)
 
 
 @rule("native_layer_norm")
@@ -81,7 +81,7 @@ def _rms_norm(x: Any, shape: Any, weight: Any, eps: float | None) -> Any:
         primitives.trailing(x, shape),
         primitives.default_epsilon(x) if eps is None else eps,
     )
-    return Formula(
+    return Stepwise(
         lambda x, weight: layers.rms_normalized(x, weight, axes, least), (x, weight)
     ).outputs(2)
 
@@ -149,8 +149,8 @@ def _batch_norm(
 
         claims = _normalized(x, weight, bias, axes, eps)
         if mean is not None and variance is not None:
-            stored = bench.type_of(mean)
-            claims += Formula(running, (x, mean, variance, rate), casts=True).outputs(2)
+            stored = array_ops.type_of(mean)
+            claims += Stepwise(running, (x, mean, variance, rate), casts=True).outputs(2)
         return claims
 
     def steps(x: Ball, weight: Ball | None, bias: Ball | None, mean: Ball, variance: Ball) -> Ball:
@@ -158,7 +158,7 @@ def _batch_norm(
             layers.standardized(x, mean, layers.inverse_deviation(variance, eps)), weight, bias
         )
 
-    return Formula(steps, (x, weight, bias, mean, variance))
+    return Stepwise(steps, (x, weight, bias, mean, variance))
 
 
 @rule("_native_batch_norm_legit")
@@ -265,13 +265,13 @@ def _reduced(terms: Ball, reduction: int) -> Ball:
 
 @rule("mse_loss")
 def _squared_error(x: Any, target: Any, reduction: int = MEAN) -> Any:
-    return Formula(lambda x, y: _reduced((x - y) * (x - y), reduction), (x, target), casts=True)
+    return Stepwise(lambda x, y: _reduced((x - y) * (x - y), reduction), (x, target), casts=True)
 
 
 @rule("mse_loss_backward")
 def _squared_error_gradient(g: Any, x: Any, target: Any, reduction: int) -> Any:
     count = x.numel() if reduction == MEAN else 1
-    return Formula(lambda g, x, y: (x - y) * g * 2 / count, (g, x, target), casts=True)
+    return Stepwise(lambda g, x, y: (x - y) * g * 2 / count, (g, x, target), casts=True)
 
 
 def _robust(is_huber: bool, x: Any, target: Any, reduction: int = MEAN, width: float = 1) -> Any:
@@ -280,7 +280,7 @@ def _robust(is_huber: bool, x: Any, target: Any, reduction: int = MEAN, width: f
         terms = (miss * miss * 0.5 / width).where(miss.value < width.value, miss - width * 0.5)
         return _reduced(terms * width if is_huber else terms, reduction)
 
-    return Formula(steps, (x, target, width), casts=True)
+    return Stepwise(steps, (x, target, width), casts=True)
 
 
 def _robust_gradient(
@@ -291,7 +291,7 @@ def _robust_gradient(
         return slope * edge if is_huber else slope
 
     count = x.numel() if reduction == MEAN else 1
-    return Formula(steps, (g, x, target, width), casts=True) if width else None
+    return Stepwise(steps, (g, x, target, width), casts=True) if width else None
 
 
 for _name in ("smooth_l1_loss", "huber_loss"):
@@ -308,7 +308,7 @@ def _logit_entropy(
         terms = (1 - y) * x - (likely if positive is None else likely * ((positive - 1) * y + 1))
         return _reduced(layers.affine(terms, weight, None), reduction)
 
-    return Formula(steps, (x, target, weight, positive), casts=True)
+    return Stepwise(steps, (x, target, weight, positive), casts=True)
 
 
 @rule("binary_cross_entropy")
@@ -317,7 +317,7 @@ def _entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEAN) -> 
         yes, no = (z.apply("log").where(z.value > math.exp(-100), -100) for z in (x, 1 - x))
         return _reduced(layers.affine((y - 1) * no - y * yes, weight, None), reduction)
 
-    return Formula(steps, (x, target, weight), casts=True)
+    return Stepwise(steps, (x, target, weight), casts=True)
 
 
 @rule("binary_cross_entropy_backward")
@@ -330,7 +330,7 @@ def _entropy_gradient(
         return layers.affine(g * (x - y) / spread, weight, None) / count
 
     count = x.numel() if reduction == MEAN else 1
-    return Formula(steps, (g, x, target, weight), casts=True)
+    return Stepwise(steps, (g, x, target, weight), casts=True)
 
 
 def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, Any]:
@@ -353,7 +353,7 @@ def _likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) 
             return _reduced(terms, reduction)
         return _reduced(terms, SUM) / _reduced(weights, SUM).stored(terms.model.result)
 
-    return Formula(
+    return Stepwise(
         steps, (torch.where(weights != 0, x.gather(axis, places), 0), weights), casts=True
     )
 
@@ -372,6 +372,6 @@ def _likelihood_gradient(
             lambda z: z.new_zeros(x.shape).scatter_(axis, places, z.expand(places.shape))
         )
 
-    return Formula(
+    return Stepwise(
         steps, (g.reshape(places.shape) if g.numel() > 1 else g, weights, total), casts=True
     )

@@ -37,7 +37,7 @@ def listed(results):
     def unwatched(self) -> Any:
         return unwatched_without_tangents()
 
-    def benched(self, x: Any) -> Any:
+    def for_judging(self, x: Any) -> Any:
         return x.detach() if isinstance(x, torch.Tensor) else x
 
     def device_of(self, x: Any) -> str:
@@ -62,10 +62,10 @@ def listed(results):
     def refilled(self, x: Any, fill: Fill) -> Any:
         if x.layout is torch.strided:
             return fill(span_of(x.shape, x.stride())[0], x).as_strided(x.shape, x.stride())
-        twin = x.detach().clone()
-        values = sparse_values(twin)
+        copied = x.detach().clone()
+        values = sparse_values(copied)
         values.copy_(fill(values.numel(), values).view(values.shape))
-        return twin
+        return copied
 
 
 _TF32_OFF = "set allow_tf32 to False in torch.backends.cuda.matmul and in torch.backends.cudnn"

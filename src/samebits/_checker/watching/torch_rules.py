@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from samebits._checker.judging import bench, layers, long_double, primitives
+from samebits._checker.judging import array_ops, layers, long_double, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders
-from samebits._checker.judging.formula import Formula
 from samebits._checker.judging.primitives import elementwise, function_of
+from samebits._checker.judging.stepwise import Stepwise
 from samebits._checker.judging.sums import Sum
 from samebits._checker.watching import elementwise_rules
 from samebits._core.dtypes import promote, resolve
@@ -52,13 +52,13 @@ def _operands(*operands: Any) -> list[Any]:
 
 
 def steps(*names: str) -> Callable[[Function], Function]:
-    """For a formula that takes every argument, tensor or number, as a Ball."""
+    """For steps that take every argument, tensor or number, as a Ball."""
 
-    def register(formula: Function) -> Function:
+    def register(evaluate: Function) -> Function:
         rule(*names)(
-            lambda *args, **options: function_of(formula, *_operands(*args, *options.values()))
+            lambda *args, **options: function_of(evaluate, *_operands(*args, *options.values()))
         )
-        return formula
+        return evaluate
 
     return register
 
@@ -110,7 +110,7 @@ steps("log_sigmoid_forward")(lambda x: -layers.softplus(-x))
 rule("log_sigmoid_backward")(
     lambda g, x, _: function_of(lambda g, x: g * (1 - x.apply("sigmoid")), g, x)
 )
-rule("glu")(lambda x, dim=-1: Formula(lambda a, b: a * b.apply("sigmoid"), x.chunk(2, dim)))
+rule("glu")(lambda x, dim=-1: Stepwise(lambda a, b: a * b.apply("sigmoid"), x.chunk(2, dim)))
 rule("softplus")(
     lambda x, beta=1, edge=20: function_of(
         lambda x: x.where(x.value * beta > edge, layers.softplus(x * beta) / beta), x
@@ -161,30 +161,30 @@ def _mish_gradient(g: Ball, x: Ball) -> Ball:
 
 @rule("_prelu_kernel_backward")
 def _prelu_gradients(g: Any, x: Any, slope: Any) -> Any:
-    def formula(g: Ball, x: Ball, slope: Ball) -> Any:
+    def evaluate(g: Ball, x: Ball, slope: Ball) -> Any:
         return g.where(x.value > 0, g * slope), (g * x).where(~(x.value > 0), 0)
 
-    return Formula(formula, (g, x, slope)).outputs(2)
+    return Stepwise(evaluate, (g, x, slope)).outputs(2)
 
 
 @rule("glu_backward")
 def _glu_gradient(g: Any, x: Any, dim: int) -> Any:
-    def formula(g: Ball, a: Ball, b: Ball) -> Ball:
+    def evaluate(g: Ball, a: Ball, b: Ball) -> Ball:
         gate = b.apply("sigmoid").stored(g.model.result)
         return (g * gate).joined([g * a * gate * (1 - gate)], dim)
 
-    return Formula(formula, (g, *x.chunk(2, dim)), casts=True)
+    return Stepwise(evaluate, (g, *x.chunk(2, dim)), casts=True)
 
 
 @rule("elu_backward")
 def _elu_gradient(
     g: Any, alpha: float, scale: float, input_scale: float, is_result: bool, x: Any
 ) -> Any:
-    def formula(g: Ball, x: Ball, alpha: Ball, scale: Ball, input_scale: Ball) -> Any:
+    def evaluate(g: Ball, x: Ball, alpha: Ball, scale: Ball, input_scale: Ball) -> Any:
         slope = x + alpha * scale if is_result else (x * input_scale).apply("exp") * alpha * scale
         return (g * scale).where(x.value > 0, g * slope * input_scale)
 
-    return function_of(formula, g, x, alpha, scale, input_scale)
+    return function_of(evaluate, g, x, alpha, scale, input_scale)
 
 
 def axes_of(x: Any, dim: Any) -> tuple[int, ...]:
@@ -235,23 +235,23 @@ def _running_product(x: Any, dim: int, *, dtype: Any = None) -> Any:
 def _evenly_spaced(start: Any, end: Any, count: int, *, device: Any = None, **_: Any) -> Any:
     """Kernels work from whichever end is nearer."""
 
-    def formula(k: Ball, start: Ball, end: Ball) -> Ball:
+    def evaluate(k: Ball, start: Ball, end: Ball) -> Ball:
         step = (end - start) / max(count - 1, 1)
         return (start + step * k).widened((end - step * (count - 1 - k)).error)
 
-    return Formula(
-        formula, (torch.arange(count, device=device), plain(start), plain(end)), casts=True
+    return Stepwise(
+        evaluate, (torch.arange(count, device=device), plain(start), plain(end)), casts=True
     )
 
 
 @rule("erfinv")
 def _inverse_erf(x: Any) -> Any:
-    def formula(z: Ball) -> Ball:
-        out = Ball(z.model, bench.host(z.value)).inverse_erf()
-        value, radius = (bench.beside(x, np.asarray(part)) for part in (out.value, out.radius))
+    def evaluate(z: Ball) -> Ball:
+        out = Ball(z.model, array_ops.host(z.value)).inverse_erf()
+        value, radius = (array_ops.beside(x, np.asarray(part)) for part in (out.value, out.radius))
         return Ball(z.model, value, radius, rounds=True)
 
-    return function_of(formula, x)
+    return function_of(evaluate, x)
 
 
 def _extreme(name: str, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
@@ -271,7 +271,7 @@ def _spread(
     axes = axes_of(x, dim)
     return [
         primitives.spread(x, axes, float(ddof), root=root),
-        Formula(lambda x: x.mean(axes), (x,)),
+        Stepwise(lambda x: x.mean(axes), (x,)),
     ]
 
 
@@ -296,7 +296,7 @@ def product(a: Any, b: Any, add: Any = None, *, beta: Any = 1, alpha: Any = 1) -
     if a.layout is not torch.strided:
         return None
 
-    def formula(a: Ball, b: Ball, add: Ball | None, alpha: Ball, beta: Ball) -> Ball:
+    def evaluate(a: Ball, b: Ball, add: Ball | None, alpha: Ball, beta: Ball) -> Ball:
         total = ((a * alpha) @ b).stored(a.model.result)
         if add is None:
             return total
@@ -305,7 +305,7 @@ def product(a: Any, b: Any, add: Any = None, *, beta: Any = 1, alpha: Any = 1) -
 
     if b.ndim == 1:
         b, add = b[:, None], None if add is None else add[..., None]
-    return Formula(formula, (a, b, add, alpha, beta), has_products=True, casts=True)
+    return Stepwise(evaluate, (a, b, add, alpha, beta), has_products=True, casts=True)
 
 
 rule("mm", "bmm", "mv")(lambda a, b, *_: product(a, b))
@@ -339,11 +339,11 @@ def linear(
 
     def compute(*operands: Any) -> Any:
         *arrays, dtype = operands
-        common = promote(dtype, *(bench.type_of(x) for x in arrays if x is not None))
+        common = promote(dtype, *(array_ops.type_of(x) for x in arrays if x is not None))
         given = dict(zip(places, arrays, strict=True))
         changed = [given.get(k, x) for k, x in enumerate(args)]
-        changed = [bench.cast(x, common) if _is_float(x) else x for x in changed]
-        return bench.cast(_picked(DENSE[name].function(*changed, **options)), dtype)
+        changed = [array_ops.cast(x, common) if _is_float(x) else x for x in changed]
+        return array_ops.cast(_picked(DENSE[name].function(*changed, **options)), dtype)
 
     arrays = [None if k is None or k >= len(args) else args[k] for k in places]
     if count is None:
@@ -466,14 +466,14 @@ def _pooled(name: str, x: Any, *args: Any) -> Any:
 def _interpolated(name: str, x: Any, *args: Any) -> Any:
     """A sample's place is rounded, so its weights are off in proportion to its index."""
 
-    def formula(x: Ball) -> Ball:
+    def evaluate(x: Ball) -> Ball:
         value, terms = (DENSE[name].function(z, *args) for z in (x.value, torch.ones_like(x.value)))
         planes = tuple(range(2, x.value.ndim))
         extent = sum(max(x.shape[k], value.shape[k]) for k in planes)
         reach = x.size.amax(planes, keepdim=True) * (terms + 1)
         return Ball(x.model, value, reach * (4 * (extent + 2) * x.model.unit), rounds=True)
 
-    return Formula(formula, (x,)) if x.numel() else None
+    return Stepwise(evaluate, (x,)) if x.numel() else None
 
 
 for _name in DENSE:

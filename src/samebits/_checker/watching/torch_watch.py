@@ -9,9 +9,9 @@ from typing import Any, cast
 import torch
 
 from samebits._arrays.torch_arrays import TORCH as OUR_KERNELS
-from samebits._checker.nests import is_inexact, leaves_of
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.trees import is_inexact, leaves_of
 from samebits._checker.watching import (
     current,
     numpy_watch,

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Model, Orders
 from samebits._checker.judging.measure import Measure
 from samebits._checker.judging.orders import opinions
@@ -34,15 +34,17 @@ class Explanation(NamedTuple):
 
 
 def _cut(x: Any, dropped: int, nudge: Callable[[Any], Any]) -> Any:
-    single = bench.cast(x, FLOAT32).reshape(*x.shape, 1)
-    bits = bench.bits_of(single)
+    single = array_ops.cast(x, FLOAT32).reshape(*x.shape, 1)
+    bits = array_ops.bits_of(single)
     cut = ((bits + nudge(bits)) & -(1 << dropped)).view(single.dtype)
-    xp = bench.xp_of(x)
-    return bench.cast(xp.where(xp.isfinite(single), cut, single).reshape(x.shape), bench.type_of(x))
+    xp = array_ops.xp_of(x)
+    return array_ops.cast(
+        xp.where(xp.isfinite(single), cut, single).reshape(x.shape), array_ops.type_of(x)
+    )
 
 
 def _through(dtype: DType, x: Any) -> Any:
-    return bench.cast(bench.cast(x, dtype), bench.type_of(x))
+    return array_ops.cast(array_ops.cast(x, dtype), array_ops.type_of(x))
 
 
 def _rounded_to(dtype: DType) -> Suspect:
@@ -65,14 +67,15 @@ _SUSPECTS = (
 
 
 def _flushed(x: Any) -> Any:
-    tiny = abs(bench.wide(x)) < bench.smallest_normal(bench.type_of(x))
-    return bench.cast(
-        bench.xp_of(x).where(tiny, bench.wide(x) * 0, bench.wide(x)), bench.type_of(x)
+    tiny = abs(array_ops.wide(x)) < array_ops.smallest_normal(array_ops.type_of(x))
+    return array_ops.cast(
+        array_ops.xp_of(x).where(tiny, array_ops.wide(x) * 0, array_ops.wide(x)),
+        array_ops.type_of(x),
     )
 
 
 def _has_subnormals(x: Any) -> bool:
-    return bool(((abs(x) < bench.smallest_normal(bench.type_of(x))) & (x != 0)).any())
+    return bool(((abs(x) < array_ops.smallest_normal(array_ops.type_of(x))) & (x != 0)).any())
 
 
 def flushing(result: Any, failed: Measure) -> Explanation | None:
@@ -91,7 +94,7 @@ def flushing(result: Any, failed: Measure) -> Explanation | None:
 
 def _suspects_of(claim: Claim, singly: bool) -> Iterator[Suspect]:
     inputs = list(claim.inputs())
-    types = {bench.type_of(x) for x in inputs}
+    types = {array_ops.type_of(x) for x in inputs}
     fitting = [
         suspect
         for suspect in _SUSPECTS
@@ -117,23 +120,23 @@ def narrow_inputs(result: Any, good: Measure, *, singly: bool = False) -> Explan
     found, right = good.at(places)
     scored: list[tuple[float, float, Suspect, Claim]] = []
     for suspect in _suspects_of(claim, singly) if len(found) else ():
-        twin = claim.mapped(suspect.change)
-        theirs = good.at(places, twin.expected(model))[1]
+        narrowed = claim.mapped(suspect.change)
+        theirs = good.at(places, narrowed.expected(model))[1]
         left, size = (
             float(np.median(np.nan_to_num(abs(other - theirs) / abs(found - right), nan=np.inf)))
             for other in (found, right)
         )
-        scored.append((left, size, suspect, twin))
+        scored.append((left, size, suspect, narrowed))
         if left < 1 / 8:
             break
     if not scored:
         return None
-    left, _, suspect, twin = min(scored, key=lambda score: score[0])
+    left, _, suspect, narrowed = min(scored, key=lambda score: score[0])
     rest = None
     if left <= (1 / 2 if len(found) >= FEW else 1 / 8):
-        rest = Measure(result, twin, model._replace(orders=Orders.USUAL, truncates=True))
+        rest = Measure(result, narrowed, model._replace(orders=Orders.USUAL, truncates=True))
         if not rest.holds and claim.hides_precision:
-            rest = Measure(result, twin, model._replace(orders=Orders.ANY, truncates=True))
+            rest = Measure(result, narrowed, model._replace(orders=Orders.ANY, truncates=True))
         if not rest.holds and len(found) < FEW:
             return None
     elif left > 0.8 or len(found) < MANY:
@@ -159,7 +162,9 @@ def _holds_coarsely(result: Any, claim: Claim, model: Model) -> bool:
 def narrow_steps(result: Any, good: Measure) -> Explanation | None:
     """An accumulator, or every step, in a type that the result or the inputs betray."""
     claim, model = good.claim, good.model
-    own = [kind for kind in (model.result, *map(bench.type_of, claim.inputs())) if kind.size == 2]
+    own = [
+        kind for kind in (model.result, *map(array_ops.type_of, claim.inputs())) if kind.size == 2
+    ]
     grids = [kind for kind in (BFLOAT16, FLOAT16, FLOAT32) if model.result.size > kind.size]
     for dtype in dict.fromkeys((*own, *(kind for kind in grids if _lies_on(kind, result)))):
         if dtype.precision < model.working.precision and _explains(
@@ -186,7 +191,7 @@ def may_be_narrow(result: Any) -> bool:
 
 
 def _lies_on(dtype: DType, x: Any) -> bool:
-    return bench.same(_through(dtype, x), x)
+    return array_ops.same(_through(dtype, x), x)
 
 
 def _explains(dtype: DType, result: Any, good: Measure, is_own: bool) -> bool:
@@ -203,6 +208,6 @@ def _explains(dtype: DType, result: Any, good: Measure, is_own: bool) -> bool:
     all_lost = spread and claim.hides_precision and not found.any()
     if not all_lost and Measure(result, claim, few).holds:
         return True
-    error, size = (np.linalg.norm(bench.finite_part(x)) for x in (found - right, right))
+    error, size = (np.linalg.norm(array_ops.finite_part(x)) for x in (found - right, right))
     many = few._replace(orders=Orders.NARROW_STEPS)
     return bool(spread and 3 * error <= size and Measure(result, claim, many).holds)

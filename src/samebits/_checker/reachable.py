@@ -12,7 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from samebits._checker.nests import MUTABLE
+from samebits._checker.trees import MUTABLE
 from samebits._checker.watching.sites import is_users_file
 from samebits.sparse._formats import is_sparse
 
@@ -58,7 +58,7 @@ def _holds_arrays(x: Any, depth: int = 4) -> bool:
     return _is_array(x)
 
 
-class Belongings:
+class Reachable:
     """Through arguments, variables that are named, containers and attributes.
 
     A variable or container that is no object's counts as state only if it holds arrays. The others

@@ -21,7 +21,7 @@ _UNARY = (operator.neg, math.sqrt, math.exp, math.log, math.log2, math.log10)
 _BINARY = (operator.add, operator.sub, operator.mul, operator.truediv)
 
 
-class Numbers:
+class KnownFloats:
     """Those that were given or that seen operations made."""
 
     def __init__(self) -> None:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
+from samebits._checker.judging.baseline import NARROW, Baseline, typical_size
 from samebits._checker.judging.judgement import careful_arithmetic
 from samebits._checker.judging.measure import PLAIN_ERROR
-from samebits._checker.judging.twin import NARROW, Twins, typical_size
-from samebits._checker.nests import is_float_array, leaves_of
 from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
+from samebits._checker.trees import is_float_array, leaves_of
 
 FEWEST = 16  # elements, for one sign among their errors to be more than chance
 FEWEST_ALIKE = 4  # if those are nearly equal too
@@ -30,21 +30,21 @@ class Objection(NamedTuple):
 
 
 class Comparison:
-    """Of one result with its twin, on their finite elements, as float64 on the host."""
+    """Of one result with its baseline, on their finite elements, as float64 on the host."""
 
-    def __init__(self, result: Any, twins: Twins, key: str, precision: str | None) -> None:
+    def __init__(self, result: Any, baseline: Baseline, key: str, precision: str | None) -> None:
         """`precision` is a reduced one that was allowed, and seems to be at work."""
-        self._twins, self._key, self._shape = twins, key, tuple(result.shape)
-        found, right = _flat(result), _flat(twins.results[key])
+        self._baseline, self._key, self._shape = baseline, key, tuple(result.shape)
+        found, right = _flat(result), _flat(baseline.results[key])
         self._kept = np.isfinite(found) & np.isfinite(right)
         self._found, self._right = found[self._kept], right[self._kept]
         self._is_stored_narrow = _coarsest([result]) > NARROW
         self._error = self._found - self._right
-        self._arguments = [x for _, x in leaves_of(twins.arguments) if is_float_array(x)]
+        self._arguments = [x for _, x in leaves_of(baseline.arguments) if is_float_array(x)]
         self._unit = max(
-            twins.unit,
+            baseline.unit,
             REDUCED_UNITS.get(precision or "", 0),
-            _coarsest((result, twins.results[key], *self._arguments)),
+            _coarsest((result, baseline.results[key], *self._arguments)),
         )
 
     def objection(self, *, is_reference: bool) -> Objection | None:
@@ -59,14 +59,14 @@ class Comparison:
         """Zeros that never move give no yardstick, though a sum that cancels leaves its errors."""
         if self._right.any() or not self._kept.all() or any(map(np.any, self._moves())):
             return False
-        sizes = (bench.finite_part(abs(_flat(x))).max(initial=0) for x in self._arguments)
+        sizes = (array_ops.finite_part(abs(_flat(x))).max(initial=0) for x in self._arguments)
         noise = min(2048 * self._unit, PLAIN_ERROR) * max(sizes, default=0)
         return bool(abs(self._found).max() <= noise)
 
     def _moves(self) -> list[Any]:
-        nearby = [results.get(self._key) for results in self._twins.nearby]
+        nearby = [results.get(self._key) for results in self._baseline.nearby]
         fitting = [x for x in nearby if x is not None and tuple(x.shape) == self._shape]
-        return [bench.finite_part(_flat(x)[self._kept] - self._right) for x in fitting]
+        return [array_ops.finite_part(_flat(x)[self._kept] - self._right) for x in fitting]
 
     def _unstable(self) -> Objection | None:
         sizes = np.maximum(abs(self._right), typical_size(abs(self._right)))
@@ -117,7 +117,7 @@ class Comparison:
             if abs(bias) <= least * shared:
                 continue
             # All of a model's outputs for one input share the errors of its hidden layers.
-            one_row = self._twins.unit > NARROW and self._shape[-1] >= max(
+            one_row = self._baseline.unit > NARROW and self._shape[-1] >= max(
                 LONG_ROW, len(self._error) / 2
             )
             is_wrong = unit > NARROW and abs(bias) > room * WRONG_BIAS * shared and not one_row
@@ -152,9 +152,9 @@ class Comparison:
 
 
 def _flat(x: Any) -> Any:
-    return bench.wide(bench.host(x)).reshape(-1)
+    return array_ops.wide(array_ops.host(x)).reshape(-1)
 
 
 def _coarsest(arrays: Iterable[Any]) -> float:
-    types = map(bench.type_of, arrays)
-    return max((bench.unit_of(dtype) for dtype in types if dtype.is_float), default=0.0)
+    types = map(array_ops.type_of, arrays)
+    return max((array_ops.unit_of(dtype) for dtype in types if dtype.is_float), default=0.0)

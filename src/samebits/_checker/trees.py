@@ -77,13 +77,13 @@ def mapped_arrays(
         return getattr(type(node), "_make", type(node))(new.values())
     if isinstance(node, Mapping) and not hasattr(node, "__setitem__"):
         return type(node)(new)  # type: ignore[call-arg]
-    twin = node if how == "write" else copy.copy(node)
+    copied = node if how == "write" else copy.copy(node)
     for name in [name for name, child in children.items() if new[name] is not child]:
         if isinstance(node, Mapping | list):
-            twin[name] = new[name]
+            copied[name] = new[name]
         else:
-            object.__setattr__(twin, name, new[name])
-    return twin
+            object.__setattr__(copied, name, new[name])
+    return copied
 
 
 def _is_mutable(node: Any) -> bool:

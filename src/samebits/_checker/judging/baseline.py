@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
-from samebits._checker.nests import is_float_array, leaves_of, mapped_arrays
+from samebits._checker.trees import is_float_array, leaves_of, mapped_arrays
 from samebits._core.dtypes import DType
 from samebits._core.locks import made_once
 
@@ -32,15 +32,15 @@ class RerunError(Exception):
 
 
 def nudged(x: Any, rng: np.random.Generator) -> Any:
-    values = np.array(bench.host(x), order="C")
-    bits = bench.bits_of(values.reshape(-1))
-    size = abs(bench.wide(values.reshape(-1)))
-    movable = (size > 0) & (size < bench.largest_finite(bench.type_of(values)))
+    values = np.array(array_ops.host(x), order="C")
+    bits = array_ops.bits_of(values.reshape(-1))
+    size = abs(array_ops.wide(values.reshape(-1)))
+    movable = (size > 0) & (size < array_ops.largest_finite(array_ops.type_of(values)))
     bits += rng.integers(-1, 2, len(bits), np.int8) * movable
     return values
 
 
-class Twins:
+class Baseline:
     """What `function(*arguments)` gives, arrays by their subscripts, on these and nearby inputs."""
 
     def __init__(
@@ -60,22 +60,24 @@ class Twins:
             jittered,
         )
         self.was_refused = False
-        self._changed: dict[Any, Twins] = {}
+        self._changed: dict[Any, Baseline] = {}
         self.has_floats = any(is_float_array(x) for _, x in leaves_of(arguments))
 
     @made_once
     def results(self) -> dict[str, Any]:
-        return {key: bench.benched(x) for key, x in self._function(*self.arguments).items()}
+        return {key: array_ops.for_judging(x) for key, x in self._function(*self.arguments).items()}
 
-    def changed(self, change: Callable[[Any], Any]) -> "Twins":
+    def changed(self, change: Callable[[Any], Any]) -> "Baseline":
         def each(x: Any) -> Any:
             if not is_float_array(x):
                 return x
-            new = _arrays.like(x.detach() if bench.is_tensor(x) else x, change(bench.host(x)))
-            return new.requires_grad_(x.requires_grad) if bench.is_tensor(x) else new
+            new = _arrays.like(
+                x.detach() if array_ops.is_tensor(x) else x, change(array_ops.host(x))
+            )
+            return new.requires_grad_(x.requires_grad) if array_ops.is_tensor(x) else new
 
         if change not in self._changed:
-            self._changed[change] = Twins(
+            self._changed[change] = Baseline(
                 self._unless_refused, mapped_arrays(each, self.arguments), self.unit
             )
         return self._changed[change]
@@ -93,68 +95,74 @@ class Twins:
         if self._jittered:
             return list(map(self._jittered, range(NUDGES)))
         rngs = map(np.random.default_rng, range(NUDGES * self.has_floats))
-        twins = [self.changed(functools.partial(nudged, rng=rng)) for rng in rngs]
-        return [twin.results for twin in twins]
+        moved = [self.changed(functools.partial(nudged, rng=rng)) for rng in rngs]
+        return [each.results for each in moved]
 
 
-class Twin(Claim):
+class NearBaseline(Claim):
     has_products = is_comparison = True
     beyond_all = "They differ by far more than rounding the arguments would cause."
 
-    def __init__(self, twins: Twins, key: str, like: Any) -> None:
-        self._twins, self._key, self._like = twins, key, like
+    def __init__(self, baseline: Baseline, key: str, like: Any) -> None:
+        self._baseline, self._key, self._like = baseline, key, like
 
     def _of(self, results: dict[str, Any]) -> Any:
-        return bench.beside(self._like, results[self._key])
+        return array_ops.beside(self._like, results[self._key])
 
     def right(self, dtype: DType) -> Any:
-        return bench.cast(self._of(self._twins.results), dtype)
+        return array_ops.cast(self._of(self._baseline.results), dtype)
 
     def inputs(self) -> Iterator[Any]:
-        return (bench.benched(x) for _, x in leaves_of(self._twins.arguments) if is_float_array(x))
+        return (
+            array_ops.for_judging(x)
+            for _, x in leaves_of(self._baseline.arguments)
+            if is_float_array(x)
+        )
 
-    def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Twin":
-        changed = self._twins.changed(change)
+    def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "NearBaseline":
+        changed = self._baseline.changed(change)
         result = changed.results.get(self._key)
         fits = result is not None and result.shape == self._like.shape
-        return Twin(changed, self._key, self._like) if fits else self
+        return NearBaseline(changed, self._key, self._like) if fits else self
 
     def expected(self, model: Model) -> Expected:
-        right = self._of(self._twins.results)
-        value, xp = bench.wide(right), bench.xp_of(right)
+        right = self._of(self._baseline.results)
+        value, xp = array_ops.wide(right), array_ops.xp_of(right)
         unit = max(
-            model.unit, self._twins.unit, *map(bench.unit_of, (model.result, bench.type_of(right)))
+            model.unit,
+            self._baseline.unit,
+            *map(array_ops.unit_of, (model.result, array_ops.type_of(right))),
         )
         yardstick = (
-            xp.maximum(abs(bench.finite_part(value)), _at_least_typical(abs(_unmasked(value))))
+            xp.maximum(abs(array_ops.finite_part(value)), _at_least_typical(abs(_unmasked(value))))
             * unit
         )
         if model.orders in (Orders.USUAL, Orders.ANY):
-            for results in self._twins.nearby:
+            for results in self._baseline.nearby:
                 if self._key in results and results[self._key].shape == right.shape:
-                    moved = _at_least_typical(abs(bench.wide(self._of(results)) - value))
+                    moved = _at_least_typical(abs(array_ops.wide(self._of(results)) - value))
                     yardstick = xp.maximum(yardstick, moved)
         room = _NARROW_ROOM if model.is_narrowed else _ROOM[model.orders][unit > NARROW]
-        room *= _DEEP if self._twins.unit > NARROW else 1
+        room *= _DEEP if self._baseline.unit > NARROW else 1
         return Expected(value, yardstick, float(room), model.underflow * model.flushes)
 
 
 def _at_least_typical(sizes: Any) -> Any:
     """A small element may be the difference of large ones."""
-    sizes = bench.finite_part(sizes)
-    return bench.xp_of(sizes).clip(sizes, typical_size(sizes), None)
+    sizes = array_ops.finite_part(sizes)
+    return array_ops.xp_of(sizes).clip(sizes, typical_size(sizes), None)
 
 
 def typical_size(sizes: Any) -> float:
-    typical = float(bench.finite_part(sizes).mean()) if bench.size_of(sizes) else 0.0
+    typical = float(array_ops.finite_part(sizes).mean()) if array_ops.size_of(sizes) else 0.0
     return typical if math.isfinite(typical) else 0.0
 
 
 def _unmasked(value: Any) -> Any:
     """One huge negative number, repeated, says nothing of the size of the others' terms."""
-    if bench.size_of(value) < 3:
+    if array_ops.size_of(value) < 3:
         return value
-    masked = value == bench.finite_part(value).min()
-    count = int(bench.xp_of(value).count_nonzero(masked))
-    is_mask = bench.size_of(value) > count > 1 and float(value[masked][0]) <= MASKED
-    return bench.xp_of(value).where(masked, 0.0, value) if is_mask else value
+    masked = value == array_ops.finite_part(value).min()
+    count = int(array_ops.xp_of(value).count_nonzero(masked))
+    is_mask = array_ops.size_of(value) > count > 1 and float(value[masked][0]) <= MASKED
+    return array_ops.xp_of(value).where(masked, 0.0, value) if is_mask else value

@@ -3,11 +3,11 @@
 from typing import Any
 
 from samebits._checker.judge import judged_integers
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
+from samebits._checker.judging.baseline import Baseline, NearBaseline
 from samebits._checker.judging.evidence import finding_of
 from samebits._checker.judging.judgement import judge_claim
-from samebits._checker.judging.twin import Twin, Twins
-from samebits._checker.judging.yardstick import Comparison
+from samebits._checker.judging.objections import Comparison
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
 
@@ -16,7 +16,7 @@ REFERENCE = "the reference"
 
 def compare(
     results: dict[str, Any],
-    twins: Twins,
+    baseline: Baseline,
     allow: frozenset[str],
     against: str,
     *,
@@ -28,23 +28,27 @@ def compare(
     """
     findings = []
     for key, found in results.items():
-        name, found = f"the result{key}", bench.benched(found)
-        right = twins.results.get(key)
+        name, found = f"the result{key}", array_ops.for_judging(found)
+        right = baseline.results.get(key)
         if right is None or right.shape != found.shape:
             has = "no such result" if right is None else f"the shape {tuple(right.shape)}"
             text = f"It has the shape {tuple(found.shape)}, and {against} has {has}."
             finding = Finding(Verdict.WRONG, name, text, gist=f"{against} has {has}")
-        elif bench.type_of(found).is_float:
+        elif array_ops.type_of(found).is_float:
             finding = finding_of(
-                judge_claim(found, Twin(twins, key, found), allow=allow), name, found
+                judge_claim(found, NearBaseline(baseline, key, found), allow=allow), name, found
             )
             if finding.verdict is Verdict.UNCHECKED:
                 finding.advice = "compare the two in a wider type, where rounding is smaller"
             if closely and finding.verdict in (Verdict.ROUNDING, Verdict.UNCHECKED):
-                comparison = Comparison(found, twins, key, finding.precision)
+                comparison = Comparison(found, baseline, key, finding.precision)
                 if objection := comparison.objection(is_reference=against == REFERENCE):
                     finding.verdict, finding.gist, finding.explanation, finding.advice = objection
-            elif finding.verdict is Verdict.WRONG and twins.was_refused and not any(twins.nearby):
+            elif (
+                finding.verdict is Verdict.WRONG
+                and baseline.was_refused
+                and not any(baseline.nearby)
+            ):
                 finding.verdict, finding.advice = Verdict.UNCHECKED, "compare the two yourself"
                 finding.explanation = (
                     "They differ, but arguments moved by an ulp are refused, so there is no "
@@ -53,7 +57,7 @@ def compare(
             elif (
                 finding.verdict is Verdict.WRONG
                 and against == REFERENCE
-                and Comparison(found, twins, key, None).is_noise_beside_zero()
+                and Comparison(found, baseline, key, None).is_noise_beside_zero()
             ):
                 finding.verdict = Verdict.UNCHECKED
                 finding.gist = "it is tiny beside the arguments, and zeros give no yardstick"
@@ -63,7 +67,7 @@ def compare(
                 f"Against {against}: {finding.explanation[0].lower()}{finding.explanation[1:]}"
             )
         else:
-            finding = _integers(name, key, found, twins, against == REFERENCE)
+            finding = _integers(name, key, found, baseline, against == REFERENCE)
         finding.key = key
         if finding.verdict is Verdict.WRONG:
             finding.advice = "look for the bug in the code that makes this result"
@@ -71,15 +75,15 @@ def compare(
     return findings
 
 
-def _integers(name: str, key: str, found: Any, twins: Twins, is_reference: bool) -> Finding:
-    finding = judged_integers(name, found, twins.results[key])
-    if not finding.ok and twins.has_floats:
+def _integers(name: str, key: str, found: Any, baseline: Baseline, is_reference: bool) -> Finding:
+    finding = judged_integers(name, found, baseline.results[key])
+    if not finding.ok and baseline.has_floats:
         # A choice between near-equal floats can go either way, but only rarely.
-        right = bench.host(twins.results[key])
-        differing = int((bench.host(found) != right).sum())
+        right = array_ops.host(baseline.results[key])
+        differing = int((array_ops.host(found) != right).sum())
         moved = [
-            int((bench.host(r[key]) != right).sum())
-            for r in twins.nearby
+            int((array_ops.host(r[key]) != right).sum())
+            for r in baseline.nearby
             if key in r and r[key].shape == right.shape
         ]
         if is_reference and right.size < 20 * differing <= 20 * 64 * max(moved, default=0):

@@ -29,12 +29,12 @@ _LABELS = "the labels"  # starts the name of a fact that a rank may lack
 _ALIGN = "Put them in one order on every rank, or pass x.to_numpy()."
 _REPEAT = "Make the same call on every rank, with an empty shard where a rank has no data."
 
-# The keys of groups whose latest meeting made every rank raise. A block may hold other meetings, as
-# an operator's own calls do, and an error from one of those must not wait for ranks that have left.
+# The keys of groups whose latest handshake made every rank raise. A block may hold others, as an
+# operator's own calls do, and an error from one of those must not wait for ranks that have left.
 _dispersed: set[int] = set()
 
 
-class Meeting:
+class Handshake:
     """A block of local work. On leaving it, either every rank goes on or every rank raises.
 
     Inside, fill `facts` with what must be equal on all ranks, by name, and `header` with what they
@@ -68,7 +68,7 @@ class Meeting:
             return
         if error is not None and self.link.key in _dispersed:
             return
-        self.link.has_met = True
+        self.link.has_sent_header = True
         facts = {name: str(fact) for name, fact in self.facts.items()}
         self.header[DIGEST] = FAILED if error is not None else _digest(facts)
         self.headers = self._gathered(self.header, INT64).reshape(-1, WORDS)

@@ -1,4 +1,4 @@
-"""Results that are formulas of several steps, or functions with a stated accuracy."""
+"""Results of several steps, each of which may round, or functions with a stated accuracy."""
 
 import dataclasses
 import math
@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import bench
+from samebits._checker.judging import array_ops
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._core.dtypes import FLOAT64, DType, holds
 
 
 @dataclasses.dataclass(eq=False)
-class Formula(Claim):
+class Stepwise(Claim):
     """`steps` takes each operand as a Ball, or None, and gives a Ball or a tuple of them."""
 
     steps: Callable[..., Any]
@@ -28,7 +28,7 @@ class Formula(Claim):
     output: int | None = None
     _shared: dict[Model, Any] = dataclasses.field(default_factory=dict)
 
-    def outputs(self, count: int) -> list["Formula"]:
+    def outputs(self, count: int) -> list["Stepwise"]:
         """One claim for each of the results, sharing their evaluation."""
         return [dataclasses.replace(self, output=k) for k in range(count)]
 
@@ -36,9 +36,9 @@ class Formula(Claim):
         return self.exact(dtype) if self.exact else None
 
     def inputs(self) -> Iterator[Any]:
-        return (x for x in self.operands if hasattr(x, "dtype") and bench.type_of(x).is_float)
+        return (x for x in self.operands if hasattr(x, "dtype") and array_ops.type_of(x).is_float)
 
-    def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Formula":
+    def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Stepwise":
         floats = set(map(id, self.inputs()))
         operands = tuple(change(x) if id(x) in floats else x for x in self.operands)
         return dataclasses.replace(self, operands=operands, exact=None, _shared={})
@@ -48,20 +48,20 @@ class Formula(Claim):
             return None
         narrowest = model.result if self.casts else model.working
         if not hasattr(operand, "dtype"):
-            like = next((x for x in self.operands if bench.is_tensor(x)), None)
+            like = next((x for x in self.operands if array_ops.is_tensor(x)), None)
             number = np.asarray(float(operand))
-            lost = abs(float(bench.wide(bench.cast(number, narrowest))) - float(number))
+            lost = abs(float(array_ops.wide(array_ops.cast(number, narrowest))) - float(number))
             value = (
                 number
                 if like is None
-                else like.new_full((), float(number), dtype=bench.xp_of(like).float64)
+                else like.new_full((), float(number), dtype=array_ops.xp_of(like).float64)
             )
             return Ball(model, value, lost if math.isfinite(lost) else 0.0)
-        value = bench.wide(operand)
-        if holds(narrowest, bench.type_of(operand)):
+        value = array_ops.wide(operand)
+        if holds(narrowest, array_ops.type_of(operand)):
             return Ball(model, value)
-        lost = abs(bench.wide(bench.cast(value, narrowest)) - value)
-        return Ball(model, value, bench.finite_part(lost))
+        lost = abs(array_ops.wide(array_ops.cast(value, narrowest)) - value)
+        return Ball(model, value, array_ops.finite_part(lost))
 
     def expected(self, model: Model) -> Expected:
         result = model.result

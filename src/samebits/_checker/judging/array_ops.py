@@ -30,7 +30,7 @@ def host(x: Any) -> Any:
     return np.asarray(_arrays.to_numpy(x))
 
 
-def benched(x: Any) -> Any:
+def for_judging(x: Any) -> Any:
     return x.detach() if is_tensor(x) else host(x)
 
 
