@@ -8,6 +8,7 @@ import numpy as np
 
 from samebits._core.dtypes import UINT8, DType
 from samebits._core.layout import Layout, Shape
+from samebits._core.observation import hooks, observed
 from samebits._plans import CPU, Backend, Job
 
 HostArray = np.ndarray[Any, Any]
@@ -62,8 +63,14 @@ class Library(abc.ABC):
     def upload(self, array: HostArray, like: View) -> Any: ...
 
     @abc.abstractmethod
+    def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+        """`run`, with nobody told."""
+
     def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         """The job's result, as a new array."""
+        if hooks:
+            return observed(self, self.compute, job, like, inputs)
+        return self.compute(job, like, inputs)
 
     def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
         """The result of a job that gives one float64, on the host."""
@@ -106,7 +113,7 @@ class AllocatingLibrary(Library):
         stream = self.stream(like)  # the default one cannot be captured, and asking takes time
         return stream != 0 and not like.backend.may_wait(stream)
 
-    def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+    def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         out, address = self.empty(job.shape, job.dtype, like)
         _owner, work = self.scratch(job.workspace, like) if job.workspace else (None, 0)
         job.run(address, [view.address for view in inputs], work, self.stream(like))

@@ -157,9 +157,9 @@ class JaxLibrary(Library):
         with jax.ensure_compile_time_eval():  # or, under jit, the result would be traced
             return jax.device_put(self._representable(array), _device_of(like.array))
 
-    def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+    def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         _buffer_callback()  # so that a JAX without it fails alike outside jit and inside
-        return self.upload(np.asarray(NUMPY.run(job, like, inputs)), like)
+        return self.upload(np.asarray(NUMPY.compute(job, like, inputs)), like)
 
     def _representable(self, array: HostArray) -> HostArray:
         """Refuse what JAX would silently round or wrap."""
@@ -185,7 +185,7 @@ class StagedLibrary(JaxLibrary):
         array = self._representable(view.library.to_numpy(view.array))
         return View(array, 0, _dense_layout(array), self, like.backend)
 
-    def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+    def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         return self._call(job, inputs, as_bytes=False)
 
     def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:

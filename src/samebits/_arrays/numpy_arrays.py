@@ -66,7 +66,7 @@ class NumpyLibrary(Library):
     def upload(self, array: HostArray, like: View) -> Any:
         return array
 
-    def run(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+    def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         out = np.empty(job.shape, job.dtype.numpy)
         job.run(address_of(out), [view.address for view in inputs])
         return out if job.shape else out[()]

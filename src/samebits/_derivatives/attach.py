@@ -15,6 +15,7 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._arrays.moves import moves_of
+from samebits._core.observation import hooks, observed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Gradients = Mapping[str, Callable[[], Any]]
@@ -41,7 +42,10 @@ class Call:
         self.dtypes = {name: arguments[name].dtype for name in self.names}
 
     def run(self, *arrays: Any) -> Any:
-        return self._function(**self._others, **dict(zip(self.names, arrays, strict=True)))
+        arguments = self._others | dict(zip(self.names, arrays, strict=True))
+        if hooks:
+            return observed(Call, functools.partial(self._function, **arguments))
+        return self._function(**arguments)
 
     def to_keep(self, out: Any, *arrays: Any) -> list[Any]:
         wanted = _parameters(self._rule)
@@ -51,6 +55,11 @@ class Call:
         ]
 
     def gradients(self, g: Any, kept: Any, needed: Any) -> list[Any]:
+        if hooks:
+            return observed(Call, self._gradients, g, kept, needed)
+        return self._gradients(g, kept, needed)
+
+    def _gradients(self, g: Any, kept: Any, needed: Any) -> list[Any]:
         from samebits._derivatives.fitting import fitted
 
         known = self._others | dict(zip(("out", *self.names), kept, strict=True))

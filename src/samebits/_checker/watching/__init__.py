@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from samebits._arrays.numpy_arrays import NUMPY
 from samebits._checker.trees import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.watching import (
     current,
@@ -18,6 +17,7 @@ from samebits._checker.watching import (
     sparse_watch,
 )
 from samebits._checker.watching.observer import Observer
+from samebits._core.observation import hooked
 from samebits._frameworks.imports import is_imported, watch_imports
 from samebits.sparse._formats import is_sparse
 
@@ -93,8 +93,7 @@ def watching(observer: Observer) -> Iterator[Watch]:
             stack.callback(observer.ledger.close)
             stack.enter_context(other_workers.watch(observer))
             stack.enter_context(numpy_names.watch())
-        stack.enter_context(own_watch.results_of(NUMPY))
-        stack.enter_context(own_watch.differentiable_calls())
+        stack.enter_context(hooked(own_watch.follow))
         stack.enter_context(sparse_watch.watch())
         if "cupy" in sys.modules:
             stack.enter_context(importlib.import_module(f"{__name__}.cupy_watch").watch())

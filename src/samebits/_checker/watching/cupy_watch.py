@@ -60,6 +60,7 @@ for _name in {*RULES, *SELECTING, *METHODS, "all", "any"} - {"view"}:
 for _name in ("lt", "le", "gt", "ge", "eq", "ne", "and", "or", "invert"):
     setattr(Marked, f"__{_name}__", marked_method("cupy", cupy.ndarray, f"__{_name}__"))
 numpy_watch.register(Marked)
+own_watch.COUNTED[CUPY] = True
 
 
 class _Wrapped:
@@ -94,7 +95,6 @@ def _wrapped(name: str, function: Callable[..., Any]) -> _Wrapped:
 @contextlib.contextmanager
 def watch() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        stack.enter_context(own_watch.results_of(CUPY))
         cublas = importlib.import_module("cupy.cublas")
         for name, known_as in _IN_CUBLAS.items():
             stack.enter_context(patched(cublas, name, functools.partial(_wrapped, known_as)))

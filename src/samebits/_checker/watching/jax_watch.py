@@ -294,6 +294,9 @@ class Watch(Stepping):
             )
 
 
+own_watch.COUNTED[OUR_KERNELS] = False
+
+
 @contextlib.contextmanager
 def watch(observer: Observer) -> Iterator[Watch]:
     if observer.ledger:
@@ -301,7 +304,6 @@ def watch(observer: Observer) -> Iterator[Watch]:
     with (
         patched(ConcreteArray, "__array_function__", lambda _: _numpy_function),
         patched(ConcreteArray, "__array_wrap__", lambda _: _numpy_ufunc),
-        own_watch.results_of(OUR_KERNELS, counts=False),
         patched(jax, "device_get", around(_fetched)),
         patched(ConcreteArray, "tolist", _listing),
         patched(ConcreteArray, "__float__", lambda method: lambda x: as_python(method(x))),

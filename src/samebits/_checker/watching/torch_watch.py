@@ -270,6 +270,7 @@ def _active() -> list[Watch]:
     return [mode for mode in dispatch_modes() if isinstance(mode, Watch)]
 
 
+own_watch.COUNTED[OUR_KERNELS] = True
 current.inherited.append(lambda: next((mode.observer for mode in reversed(_active())), None))
 
 
@@ -286,7 +287,6 @@ def watch(observer: Observer) -> Iterator[Watch]:
     with contextlib.ExitStack() as stack:
         stack.callback(watch_imports(tuple(COMPILED), patch_compiled))
         patch_compiled()
-        stack.enter_context(own_watch.results_of(OUR_KERNELS))
         if observer.ledger:
             observer.ledger.arrays.trust(live_tensors())
             for name in _EXITS:
