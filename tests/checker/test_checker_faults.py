@@ -10,7 +10,7 @@ import pytest
 from samples import generator
 
 import samebits as sb
-from samebits._checker.reporting.wording import subject
+from samebits._checker.reporting.finding import subject
 
 torch = pytest.importorskip("torch")
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from samebits._arrays.labels import AxisLabels, broadcasting, disagreement
-from samebits._checker import constants, whole_results
+from samebits._checker import array_ops, constants
 from samebits._checker.judge import judge, name_of
-from samebits._checker.judging import array_ops
+from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, RerunError
 from samebits._checker.judging.measure import PLAIN_ERROR
 from samebits._checker.reporting.finding import Finding
@@ -17,9 +17,9 @@ from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.reruns import Reruns
+from samebits._checker.sites import Site, calling_site
 from samebits._checker.sweep import Sweep, batch_axes, edges
 from samebits._checker.watching.observer import Observer
-from samebits._checker.watching.sites import Site, calling_site
 from samebits._core.errors import DeviceError
 from samebits._ops.leaves import refuse_cycles
 from samebits._plans.cuda.driver import device_count

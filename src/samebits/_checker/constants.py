@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.baseline import RerunError
 from samebits._checker.reruns import Reruns
 from samebits._checker.trees import is_float_array, mapped_arrays

@@ -8,18 +8,17 @@ import numpy as np
 
 from samebits import _derivatives, nn
 from samebits._arrays.labels import check_labels, is_labelled
-from samebits._checker.judging import array_ops
-from samebits._checker.judging.evidence import finding_of, pattern_of
+from samebits._checker import array_ops
+from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.judging.primitives import CLAIMS
 from samebits._checker.reporting.advice import Cures
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
+from samebits._checker.sites import calling_site
 from samebits._checker.trees import is_dense
-from samebits._checker.watching.sites import calling_site
-from samebits._core.dtypes import BY_NAME, DType, resolve, working_type
-from samebits._ops.diff import diff
+from samebits._core.dtypes import DType, resolve, working_type
 from samebits.sparse._formats import is_sparse, parts_of
 from samebits.sparse._prepared import Prepared, from_parts
 
@@ -192,21 +191,3 @@ def _judged(
         allow, working = allow | {working.name}, None
     cures = Cures(f"call {public_name(name)} in its place")
     return finding_of(judge_claim(found, claim, working or own, allow), name, found, cures)
-
-
-def judged_integers(name: str, found: Any, right: Any) -> Finding:
-    found, right = array_ops.host(found), array_ops.host(right)
-    finding = Finding(
-        Verdict.EXACT, name, "Every element is exact.", dtype=found.dtype.name, shape=found.shape
-    )
-    if (bad := np.asarray(found != right)).any():
-        if found.dtype.name in BY_NAME and found.dtype == right.dtype:
-            finding.max_ulps = diff(found, right).max_ulps
-        index = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
-        finding.verdict, finding.advice = Verdict.WRONG, "look for the bug in the code that made it"
-        finding.explanation = (
-            f"Integers are not rounded, but {f'element {list(index)}' if index else 'it'} is "
-            f"{found[index]} and not {right[index]}."
-        )
-        finding.pattern = pattern_of(bad, found[bad].astype(np.float64)) if bad.size > 1 else None
-    return finding

@@ -10,12 +10,12 @@ import numpy as np
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.results import Unreadable, held_by
+from samebits._checker.sites import Site, calling_site
 from samebits._checker.trees import is_dense, is_inexact
 from samebits._checker.watching.contents import shares_memory
 from samebits._checker.watching.known_floats import floats_in
 from samebits._checker.watching.ledger import is_whole
 from samebits._checker.watching.observer import Observer
-from samebits._checker.watching.sites import Site, calling_site
 
 MOST_NAMED = 20  # results
 

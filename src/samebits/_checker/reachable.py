@@ -12,8 +12,8 @@ from typing import Any, cast
 
 import numpy as np
 
+from samebits._checker.sites import is_users_file
 from samebits._checker.trees import MUTABLE
-from samebits._checker.watching.sites import is_users_file
 from samebits.sparse._formats import is_sparse
 
 MOST_OBJECTS = 50_000

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays.labels import AxisLabels, is_labelled, labels_of
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.baseline import RerunError
 from samebits._checker.origins import account_for
 from samebits._checker.random_state import RandomState

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
+from samebits._checker.sites import is_library_file
 from samebits._checker.trees import leaves_of
-from samebits._checker.watching.sites import is_library_file
 from samebits._ops.leaves import children_of
 from samebits.sparse._formats import is_sparse
 

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from samebits import _ops
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.random_state import RandomState
 from samebits._checker.reachable import Reachable
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.verdict import Verdict
-from samebits._checker.watching.sites import calling_site
+from samebits._checker.sites import calling_site
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
 
 SHORT_CALLS, SHORT_DRAWS, LONG_DRAWS = 100, 10_000, 1_000_000

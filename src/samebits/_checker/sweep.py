@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import whole_results
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
+from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, RerunError
 from samebits._checker.reporting.finding import Finding
-from samebits._checker.reporting.report import BatchTrial
+from samebits._checker.reporting.outcome import BatchTrial
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.reruns import Reruns

@@ -10,8 +10,8 @@ import typer
 from samebits._apps.cli.destinations import check_destinations, printing_beside
 from samebits._apps.cli.findings import Allow, Html, ReproducerFolder, give_out
 from samebits._apps.cli.output import JsonFlag, printing_warnings
+from samebits._checker import array_ops
 from samebits._checker import judge as judging
-from samebits._checker.judging import array_ops
 from samebits._checker.reporting.report import concluded
 from samebits._checker.reporting.verdict import Verdict
 from samebits._core.dtypes import FLOAT64, resolve

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _ops
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import Model, Orders, roundings
 from samebits._core.dtypes import FLOAT64, DType
 from samebits._core.locks import made_once

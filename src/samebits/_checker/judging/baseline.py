@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._checker.trees import is_float_array, leaves_of, mapped_arrays
 from samebits._core.dtypes import DType

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._core.dtypes import DType
 
 GOOD_ROUNDINGS = 16  # what a good algorithm's sum stays within, in units of u sum|terms|

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic
 from samebits._checker.judging.measure import Measure
 from samebits._checker.reporting.advice import Cures, advice_on
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.reporting.verdict import Verdict
-from samebits._core.dtypes import FLOAT32
+from samebits._core.dtypes import BY_NAME, FLOAT32
 from samebits._ops.bit_patterns import spell
+from samebits._ops.diff import diff
 
 HISTOGRAM_SAMPLE = 1 << 14
 MAP_ROWS, MAP_COLUMNS = 24, 48
@@ -134,3 +135,21 @@ def _span(places: Any, extent: int, noun: str) -> tuple[str, int]:
     if size == 1:
         return f"of {noun.replace('indices', 'index').removesuffix('s')} {first:,}", size
     return f"{noun} {f'from {first:,}' if last == extent - 1 else f'{first:,} to {last:,}'}", size
+
+
+def judged_integers(name: str, found: Any, right: Any) -> Finding:
+    found, right = array_ops.host(found), array_ops.host(right)
+    finding = Finding(
+        Verdict.EXACT, name, "Every element is exact.", dtype=found.dtype.name, shape=found.shape
+    )
+    if (bad := np.asarray(found != right)).any():
+        if found.dtype.name in BY_NAME and found.dtype == right.dtype:
+            finding.max_ulps = diff(found, right).max_ulps
+        index = tuple(map(int, np.unravel_index(bad.argmax(), bad.shape)))
+        finding.verdict, finding.advice = Verdict.WRONG, "look for the bug in the code that made it"
+        finding.explanation = (
+            f"Integers are not rounded, but {f'element {list(index)}' if index else 'it'} is "
+            f"{found[index]} and not {right[index]}."
+        )
+        finding.pattern = pattern_of(bad, found[bad].astype(np.float64)) if bad.size > 1 else None
+    return finding

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import array_ops, narrower_types
+from samebits._checker import array_ops
+from samebits._checker.judging import narrower_types
 from samebits._checker.judging.claim import Claim, Model, Orders
 from samebits._checker.judging.measure import FAR, Measure
 from samebits._checker.judging.orders import Opinion, opinions

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import USUAL_DEVIATIONS, Orders
 from samebits._core.dtypes import DType

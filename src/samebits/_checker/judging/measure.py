@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Expected, Model, Orders
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType
 from samebits._core.locks import made_once

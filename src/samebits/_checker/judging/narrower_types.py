@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Model, Orders
 from samebits._checker.judging.measure import Measure
 from samebits._checker.judging.orders import opinions

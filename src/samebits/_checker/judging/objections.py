@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.baseline import NARROW, Baseline, typical_size
 from samebits._checker.judging.judgement import careful_arithmetic
 from samebits._checker.judging.measure import PLAIN_ERROR

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits import _ops
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import Orders, roundings
 from samebits._checker.judging.measure import Measure
 from samebits._core.dtypes import DType

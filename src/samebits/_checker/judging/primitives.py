@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from samebits import _ops
-from samebits._checker.judging import array_ops, layers
+from samebits._checker import array_ops
+from samebits._checker.judging import layers
 from samebits._checker.judging.balls import ULPS, Ball
 from samebits._checker.judging.claim import Claim
 from samebits._checker.judging.stepwise import Stepwise

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._core.dtypes import FLOAT64, DType, holds

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders, roundings
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
 from samebits._core.locks import made_once

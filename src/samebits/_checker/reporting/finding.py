@@ -1,12 +1,13 @@
-"""What the checker found at one place."""
+"""What the checker found at one place, and how that is put in words."""
 
 import dataclasses
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
 
-from samebits._checker.reporting import wording
 from samebits._checker.reporting.verdict import Verdict
+
+VARIATIONS = ("run", "batch", "device")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,10 +70,66 @@ class Finding:
         """Write a script that shows a wrong result without samebits, and return its path."""
         if self._reproduce is None:
             raise ValueError(
-                f"This finding is {wording.words(self.verdict)}, and holds no inputs. Only a "
+                f"This finding is {words(self.verdict)}, and holds no inputs. Only a "
                 "wrong result has a reproducer, and only in the process that found it."
             )
         return self._reproduce(self, Path(folder))
 
     def __str__(self) -> str:
-        return wording.finding_text(self)
+        return "\n  ".join([headline(self), *details(self)])
+
+
+def words(verdict: Verdict) -> str:
+    return verdict.replace("_", " ")
+
+
+def in_order(variations: set[str]) -> list[str]:
+    return [name for name in VARIATIONS if name in variations]
+
+
+def listed(variations: set[str]) -> str:
+    *others, last = (f"the {name}" for name in in_order(variations))
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def ulps_in_words(ulps: float) -> str:
+    if ulps == float("inf"):
+        return "a NaN"
+    return f"{ulps:,.0f} ulp{'s' * (ulps != 1)}" if ulps < 1e9 else f"{ulps:.2g} ulps"
+
+
+def subject(finding: Finding) -> str:
+    """The operation and its place, to go in a sentence."""
+    return finding.operation + (f" at {finding.file}:{finding.line}" if finding.file else "")
+
+
+def details(finding: Finding) -> list[str]:
+    lines = [finding.explanation]
+    if finding.pattern:
+        lines.append(f"Bad elements: {finding.pattern}.")
+    if finding.batch_size is not None:
+        lines.append(f"The least batch size that fails is {finding.batch_size:,}.")
+    if finding.varies_with:
+        lines.append(f"It varies with {listed(finding.varies_with)}.")
+    if worst := finding.worst:
+        lines += [
+            f"Worst element{f' {list(worst.index)}' * bool(worst.index)}: off by "
+            f"{ulps_in_words(worst.ulps)}, "
+            f"or {worst.error:.3g}; the bound is {worst.bound:.3g}.",
+            f"  found {worst.found}",
+            f"  right {worst.right}",
+        ]
+    return lines
+
+
+def facts(finding: Finding) -> list[str]:
+    found = [f"{finding.dtype}{list(finding.shape or ())}"] if finding.dtype else []
+    found += [f"on {finding.device}"] if finding.device else []
+    found += [f"{finding.calls:,} calls"] if finding.calls > 1 else []
+    found += [f"up to {ulps_in_words(finding.max_ulps)}"] if finding.max_ulps else []
+    return found + ([f"through {finding.via}"] if finding.via else [])
+
+
+def headline(finding: Finding) -> str:
+    aside = f" ({', '.join(found)})" if (found := facts(finding)) else ""
+    return f"{words(finding.verdict)}: {subject(finding)}{aside}"

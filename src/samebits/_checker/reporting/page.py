@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from samebits._checker.reporting import finding as of_finding
 from samebits._checker.reporting import wording
-from samebits._checker.reporting.finding import Finding
-from samebits._checker.reporting.report import BatchTrial, Report
-from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.reporting.finding import Finding, listed, ulps_in_words, words
+from samebits._checker.reporting.outcome import BatchTrial, Outcome
 
 WIDTH, HEIGHT = 360, 110  # of a small chart's plot
 SWEEP_WIDTH = 760
@@ -67,7 +67,7 @@ def _sweep(trials: list[BatchTrial]) -> dict[str, Any]:
             0,
             0,
             verdict,
-            f"{size:,}: {wording.words(verdict)}, {wording.ulps_in_words(ulps)}",
+            f"{size:,}: {words(verdict)}, {ulps_in_words(ulps)}",
         )
         for size, verdict, ulps in trials
     ]
@@ -76,18 +76,19 @@ def _sweep(trials: list[BatchTrial]) -> dict[str, Any]:
     return {"points": points, "ticks": ticks, "top": f"{2**top - 1:.3g}"}
 
 
-def page_of(report: Report) -> str:
+def page_of(report: Outcome) -> str:
     source = importlib.resources.files(__package__).joinpath("page.html").read_text("utf-8")
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    notable = [f for f in report.findings if f.verdict is not Verdict.EXACT or f.varies_with]
+    notable = wording.notable_in(report)
     return environment.from_string(source).render(
         report=report,
         wording=wording,
+        of_finding=of_finding,
         notable=notable,
         exact_places=len(report.findings) - len(notable),
-        varies=wording.listed(report.varies_with) if report.varies_with else "",
+        varies=listed(report.varies_with) if report.varies_with else "",
         sweep=_sweep(report.batch_sweep) if report.batch_sweep else None,
         bars=_bars,
         cells=_cells,

@@ -1,52 +1,17 @@
 """The findings on a program, and its verdict."""
 
-import dataclasses
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any
 
-from samebits._checker.reporting import wording
+from samebits._checker.reporting import stored, wording
 from samebits._checker.reporting.finding import Finding
+from samebits._checker.reporting.outcome import Outcome
 from samebits._checker.reporting.verdict import Verdict
 from samebits._core.outputs import write_whole
 
 
-class BatchTrial(NamedTuple):
-    size: int
-    verdict: Verdict
-    max_ulps: float  # from the same rows in smaller batches
-
-
-@dataclasses.dataclass
-class Report:
+class Report(Outcome):
     """Findings are worst first. `counts` has the number of float operations with each verdict."""
-
-    verdict: Verdict
-    findings: list[Finding]
-    counts: dict[Verdict, int]
-    varies_with: set[str] = dataclasses.field(default_factory=set)
-    batch_sweep: list[BatchTrial] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
-
-    @property
-    def ok(self) -> bool:
-        return self.verdict.ok
-
-    @property
-    def unchecked_share(self) -> float:
-        total = sum(self.counts.values())
-        return (
-            self.counts[Verdict.UNCHECKED] / total
-            if total
-            else float(self.verdict is Verdict.UNCHECKED)
-        )
-
-    @property
-    def least_failing_batch(self) -> int | None:
-        """The least size of the sweep that was wrong, or in a reduced precision."""
-        failed = (Verdict.WRONG, Verdict.REDUCED_PRECISION)
-        return min(
-            (trial.size for trial in self.batch_sweep if trial.verdict in failed), default=None
-        )
 
     @property
     def summary(self) -> str:
@@ -58,22 +23,18 @@ class Report:
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """The report as JSON, in which an infinite number is null. Also written to `path`."""
-        from samebits._checker.reporting.stored import json_of
-
-        return _written(json_of(self), path)
+        return _written(stored.json_of(self), path)
 
     def to_html(self, path: str | PathLike[str] | None = None) -> str:
         """The report as one page that loads nothing else. Also written to `path`."""
-        from samebits._checker.reporting.page import page_of
+        from samebits._checker.reporting.page import page_of  # Jinja is slow to import
 
         return _written(page_of(self), path)
 
     @classmethod
     def from_json(cls, text: str) -> "Report":
         """The inverse of `to_json`."""
-        from samebits._checker.reporting.stored import report_from
-
-        return report_from(text)
+        return stored.report_from(text, cls)
 
 
 def concluded(

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.trees import is_dense, is_inexact, mapped_arrays, type_name
 from samebits._core.outputs import write_whole

@@ -3,24 +3,25 @@
 import dataclasses
 import json
 import math
-from typing import Any
+from typing import Any, TypeVar
 
-from samebits._checker.reporting.finding import Element, Finding
-from samebits._checker.reporting.report import BatchTrial, Report
+from samebits._checker.reporting.finding import Element, Finding, in_order
+from samebits._checker.reporting.outcome import BatchTrial, Outcome
 from samebits._checker.reporting.verdict import Verdict
-from samebits._checker.reporting.wording import in_order
+from samebits._checker.reporting.wording import summary
 from samebits._ops.leaves import MAX_DEPTH, refuse_cycles
 
 FORMAT, VERSION = "samebits report", 1
+Kind = TypeVar("Kind", bound=Outcome)
 
 
-def json_of(report: Report) -> str:
+def json_of(report: Outcome) -> str:
     data = {
         "format": FORMAT,
         "version": VERSION,
         "verdict": report.verdict,
         "ok": report.ok,
-        "summary": report.summary,
+        "summary": summary(report),
         "varies_with": in_order(report.varies_with),
         "unchecked_share": report.unchecked_share,
         "least_failing_batch": report.least_failing_batch,
@@ -32,7 +33,7 @@ def json_of(report: Report) -> str:
     return json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), indent=2)
 
 
-def report_from(text: str) -> Report:
+def report_from(text: str, kind: type[Kind]) -> Kind:
     try:
         try:
             data = json.loads(text)
@@ -41,7 +42,7 @@ def report_from(text: str) -> Report:
         refuse_cycles(data, "from_json", "the text")
         if data["format"] != FORMAT or data["version"] != VERSION:
             raise ValueError(f"it has the format {data['format']!r}, version {data['version']}")
-        return Report(
+        return kind(
             Verdict(data["verdict"]),
             list(map(_finding_from, data["findings"])),
             {Verdict(name): count for name, count in data["counts"].items()},

@@ -1,80 +1,13 @@
-"""Findings and reports in words."""
+"""A report in words."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
+from samebits._checker.reporting.finding import Finding, headline, listed, subject, words
+from samebits._checker.reporting.outcome import Outcome
 from samebits._checker.reporting.verdict import Verdict
 
-if TYPE_CHECKING:
-    from samebits._checker.reporting.finding import Finding
-    from samebits._checker.reporting.report import Report
-
-VARIATIONS = ("run", "batch", "device")
 SHOWN = 12  # findings in the text that are not faults
 
 
-def words(verdict: Verdict) -> str:
-    return verdict.replace("_", " ")
-
-
-def in_order(variations: set[str]) -> list[str]:
-    return [name for name in VARIATIONS if name in variations]
-
-
-def listed(variations: set[str]) -> str:
-    *others, last = (f"the {name}" for name in in_order(variations))
-    return f"{', '.join(others)} and {last}" if others else last
-
-
-def ulps_in_words(ulps: float) -> str:
-    if ulps == float("inf"):
-        return "a NaN"
-    return f"{ulps:,.0f} ulp{'s' * (ulps != 1)}" if ulps < 1e9 else f"{ulps:.2g} ulps"
-
-
-def subject(finding: Finding) -> str:
-    """The operation and its place, to go in a sentence."""
-    return finding.operation + (f" at {finding.file}:{finding.line}" if finding.file else "")
-
-
-def details(finding: Finding) -> list[str]:
-    lines = [finding.explanation]
-    if finding.pattern:
-        lines.append(f"Bad elements: {finding.pattern}.")
-    if finding.batch_size is not None:
-        lines.append(f"The least batch size that fails is {finding.batch_size:,}.")
-    if finding.varies_with:
-        lines.append(f"It varies with {listed(finding.varies_with)}.")
-    if worst := finding.worst:
-        lines += [
-            f"Worst element{f' {list(worst.index)}' * bool(worst.index)}: off by "
-            f"{ulps_in_words(worst.ulps)}, "
-            f"or {worst.error:.3g}; the bound is {worst.bound:.3g}.",
-            f"  found {worst.found}",
-            f"  right {worst.right}",
-        ]
-    return lines
-
-
-def facts(finding: Finding) -> list[str]:
-    found = [f"{finding.dtype}{list(finding.shape or ())}"] if finding.dtype else []
-    found += [f"on {finding.device}"] if finding.device else []
-    found += [f"{finding.calls:,} calls"] if finding.calls > 1 else []
-    found += [f"up to {ulps_in_words(finding.max_ulps)}"] if finding.max_ulps else []
-    return found + ([f"through {finding.via}"] if finding.via else [])
-
-
-def headline(finding: Finding) -> str:
-    aside = f" ({', '.join(found)})" if (found := facts(finding)) else ""
-    return f"{words(finding.verdict)}: {subject(finding)}{aside}"
-
-
-def finding_text(finding: Finding) -> str:
-    return "\n  ".join([headline(finding), *details(finding)])
-
-
-def summary(report: Report) -> str:
+def summary(report: Outcome) -> str:
     head = words(report.verdict).capitalize()
     lead = next((f for f in report.findings if f.verdict is report.verdict), None)
     varying = next((f for f in report.findings if f.varies_with and f.ok), None)
@@ -99,7 +32,7 @@ def summary(report: Report) -> str:
     return f"{head}: {said}; {advice}."
 
 
-def _left_out(report: Report) -> str | None:
+def _left_out(report: Outcome) -> str | None:
     unchecked = [f for f in report.findings if f.verdict is Verdict.UNCHECKED]
     if not unchecked or any(f.key is not None and not f.varies_with for f in report.findings):
         return None  # a reference has covered them
@@ -107,7 +40,7 @@ def _left_out(report: Report) -> str | None:
     return f"{subject(unchecked[0])}{more} could not be judged"
 
 
-def coverage(report: Report) -> str:
+def coverage(report: Outcome) -> str:
     total = sum(report.counts.values())
     parts = ", ".join(
         f"{count:,} {words(verdict)}" for verdict, count in report.counts.items() if count
@@ -120,8 +53,12 @@ def coverage(report: Report) -> str:
     return f"{seen}. The share left unchecked is {report.unchecked_share:.1%}."
 
 
-def report_text(report: Report) -> str:
-    notable = [f for f in report.findings if f.verdict is not Verdict.EXACT or f.varies_with]
+def notable_in(report: Outcome) -> list[Finding]:
+    return [f for f in report.findings if f.verdict is not Verdict.EXACT or f.varies_with]
+
+
+def report_text(report: Outcome) -> str:
+    notable = notable_in(report)
     faults = sum(f.verdict.rank < Verdict.UNCHECKED.rank for f in notable)
     shown = notable[: max(faults, SHOWN)]
     plain = [f for f in shown[1:] if f.ok and not (f.inaccurate or f.varies_with)]
@@ -130,7 +67,7 @@ def report_text(report: Report) -> str:
         lines.append(f"The JSON and HTML forms have {len(notable) - len(shown):,} more places.")
     blocks = [
         summary(report),
-        *map(finding_text, shown[: len(shown) - len(plain)]),
+        *map(str, shown[: len(shown) - len(plain)]),
         "\n".join(lines),
     ]
     closing = [coverage(report)] if sum(report.counts.values()) or not report.findings else []

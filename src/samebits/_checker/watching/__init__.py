@@ -5,8 +5,9 @@ import importlib
 import sys
 import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from samebits._checker.reachable import Reachable
 from samebits._checker.trees import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.watching import (
     current,
@@ -20,9 +21,6 @@ from samebits._checker.watching.observer import Observer
 from samebits._core.observation import hooked
 from samebits._frameworks.imports import is_imported, watch_imports
 from samebits.sparse._formats import is_sparse
-
-if TYPE_CHECKING:
-    from samebits._checker.reachable import Reachable
 
 _FRAMEWORKS = "torch", "jax"
 
@@ -50,7 +48,7 @@ class Watch:
                 watcher = importlib.import_module(f"{__name__}.{_watcher_of(name)}")
                 self._watchers[name] = self._stack.enter_context(watcher.watch(self._observer))
 
-    def arguments(self, arguments: Any, reachable: "Reachable") -> Any:
+    def arguments(self, arguments: Any, reachable: Reachable) -> Any:
         """Marks them, and the arrays that the function reaches unless it is a framework's."""
         # The function gets its own lists and dictionaries, since it may write to them.
         originals: dict[int, tuple[Any, Any]] = {}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.trees import is_dense
 from samebits.sparse._formats import is_sparse
 

@@ -15,12 +15,12 @@ from typing import Any
 import cupy
 
 from samebits._arrays.cupy_arrays import CUPY
+from samebits._checker.sites import is_users_file
 from samebits._checker.trees import leaves_of
 from samebits._checker.watching import numpy_watch, own_watch
 from samebits._checker.watching.numpy_names import CONSTANTS
 from samebits._checker.watching.numpy_rules import METHODS, OPERATORS, RULES, SELECTING
 from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown, unmarked
-from samebits._checker.watching.sites import is_users_file
 from samebits._frameworks.patches import patched
 
 _KEPT = ("asarray", "asanyarray", "array", "asnumpy")

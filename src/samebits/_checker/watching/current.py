@@ -1,15 +1,11 @@
 """The observer of each thread, for the hooks that all threads share."""
 
-from __future__ import annotations
-
 import contextlib
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from samebits._checker.watching.observer import Observer
+from samebits._checker.watching.observer import Observer
 
 
 class _State(threading.local):

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import jax
 
+from samebits._checker.sites import calling_site
 from samebits._checker.watching import current
 from samebits._checker.watching.observer import Observer
-from samebits._checker.watching.sites import calling_site
 from samebits._frameworks.jax import versions
 
 

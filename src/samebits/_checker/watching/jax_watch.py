@@ -14,10 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from samebits._arrays.jax_arrays import JAX as OUR_KERNELS
-from samebits._checker import whole_results
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
+from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, nudged
 from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.sites import (
+    OURS,
+    Site,
+    calling_site,
+    is_library_file,
+    is_primitives_file,
+    packages_called,
+    site_among,
+)
 from samebits._checker.trees import is_dense, is_float_array, is_inexact, leaves_of
 from samebits._checker.watching import current, own_watch
 from samebits._checker.watching.jax_library import JAX, cures_for, source_of
@@ -35,15 +44,6 @@ from samebits._checker.watching.numpy_rules import SELECTING as NUMPY_SELECTING
 from samebits._checker.watching.numpy_watch import as_python, converted
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.sites import (
-    OURS,
-    Site,
-    calling_site,
-    is_library_file,
-    is_primitives_file,
-    packages_called,
-    site_among,
-)
 from samebits._frameworks.jax.watching import (
     ConcreteArray,
     constants_in,

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.watching.sites import CALLER, is_tool_file
+from samebits._checker.sites import CALLER, is_tool_file
 
 RECENT = 6  # numbers, on which Python may have done one more step
 LARGEST_COUNT = 1 << 20

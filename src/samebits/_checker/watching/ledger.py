@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from samebits._checker.sites import Site
 from samebits._checker.trees import is_inexact
 from samebits._checker.watching import contents
 from samebits._checker.watching.contents import Memory, with_memory
 from samebits._checker.watching.known_arrays import KnownArrays
 from samebits._checker.watching.known_floats import KnownFloats, are_literals, as_number
-from samebits._checker.watching.sites import Site
 from samebits._core.locks import ProcessLock
 
 FEW = 4096  # elements, which a program may have gathered one by one

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from samebits._checker.sites import calling_site, is_users_file, packages_called
 from samebits._checker.trees import is_dense, is_inexact, leaves_of
 from samebits._checker.watching import current, numpy_watch
 from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.observer import Observer
-from samebits._checker.watching.sites import calling_site, is_users_file, packages_called
 from samebits._frameworks.classes import reclassed
 
 CONSTANTS = ("zeros", "ones", "full", "eye", "identity", "empty", "zeros_like")

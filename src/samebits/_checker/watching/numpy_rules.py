@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker.judging import array_ops, long_double, primitives
+from samebits._checker import array_ops
+from samebits._checker.judging import long_double, primitives
 from samebits._checker.judging.sums import Sum
 from samebits._checker.trees import is_dense
 from samebits._checker.watching import elementwise_rules

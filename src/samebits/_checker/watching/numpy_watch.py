@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._checker.sites import OURS, Site, calling_site
 from samebits._checker.trees import is_dense, is_inexact, leaves_of, mapped_arrays
 from samebits._checker.watching import current
 from samebits._checker.watching.contents import shares_memory
@@ -23,7 +24,6 @@ from samebits._checker.watching.numpy_rules import (
     rounds,
 )
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.sites import OURS, Site, calling_site
 from samebits._derivatives import attach
 from samebits.sparse._formats import is_sparse
 

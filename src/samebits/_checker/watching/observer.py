@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import Claim
 from samebits._checker.judging.evidence import finding_of, pattern_of
 from samebits._checker.judging.judgement import Judgement, judge_claim
@@ -15,11 +15,11 @@ from samebits._checker.reporting.advice import JUDGE_WHOLE, Cures, advice_on
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import Call, Reproducer
 from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
+from samebits._checker.sites import Site
 from samebits._checker.trees import is_dense, is_float_array, is_inexact, type_name
-from samebits._checker.watching import current, probes
+from samebits._checker.watching import probes
 from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.sites import Site
 from samebits._core.dtypes import BY_NAME, DType, promote, resolve, working_type
 from samebits._core.locks import ProcessLock
 
@@ -119,9 +119,10 @@ class Observer:
         self.record(finding, site)
 
     def see(self, operation: Operation, results: list[Any]) -> None:
+        """Call it under `current.observing(None)`, or its own work would be shown to it."""
         if not self.judges:
             return
-        with self._lock(), current.observing(None):
+        with self._lock():
             try:
                 reason = self._judge(operation, results)
             except Exception as error:  # the program must go on, whatever became of us

@@ -6,11 +6,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import Claim
 from samebits._checker.reporting.advice import Cures
+from samebits._checker.sites import Site
 from samebits._checker.trees import is_dense, leaves_of, mapped_arrays
-from samebits._checker.watching.sites import Site
 
 Fill = Callable[[int, Any], Any]  # so many values, beside an array that is judged
 

@@ -16,14 +16,14 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from samebits._checker.watching import current
-from samebits._checker.watching.observer import Observer
-from samebits._checker.watching.sites import (
+from samebits._checker.sites import (
     Site,
     calling_site,
     is_users_file,
     packages_called,
 )
+from samebits._checker.watching import current
+from samebits._checker.watching.observer import Observer
 from samebits._frameworks.patches import patched
 
 # Their threads and processes read files, compile, log and draw progress bars.

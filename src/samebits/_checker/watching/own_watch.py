@@ -6,10 +6,10 @@ from types import FrameType
 from typing import Any
 
 from samebits._arrays.numpy_arrays import NUMPY
+from samebits._checker.sites import call_by_program, calling_site
 from samebits._checker.trees import leaves_of
 from samebits._checker.watching import current
 from samebits._checker.watching.numpy_watch import marked
-from samebits._checker.watching.sites import call_by_program, calling_site
 from samebits._derivatives.attach import Call
 
 # Whose work is followed, and whether it is counted here. Each library's watcher adds its adapter.

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.claim import Claim, Expected, Model
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic, judge_claim
 from samebits._checker.judging.measure import Measure

@@ -7,7 +7,8 @@ from typing import Any
 
 import torch
 
-from samebits._checker.judging import array_ops, layers, primitives
+from samebits._checker import array_ops
+from samebits._checker.judging import layers, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.stepwise import Stepwise
 from samebits._checker.watching.torch_rules import axes_of, rule, typed

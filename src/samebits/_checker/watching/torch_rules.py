@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from samebits._checker.judging import array_ops, layers, long_double, primitives
+from samebits._checker import array_ops
+from samebits._checker.judging import layers, long_double, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders
 from samebits._checker.judging.primitives import elementwise, function_of

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.trees import is_dense, leaves_of, type_name
 from samebits._core.dtypes import BY_NAME
 from samebits._frameworks.torch.watching import unwatched_without_tangents

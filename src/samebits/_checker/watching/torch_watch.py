@@ -11,6 +11,7 @@ import torch
 from samebits._arrays.torch_arrays import TORCH as OUR_KERNELS
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.sites import OURS, Site, calling_site, packages_called
 from samebits._checker.trees import is_inexact, leaves_of
 from samebits._checker.watching import (
     current,
@@ -22,7 +23,6 @@ from samebits._checker.watching import (
 from samebits._checker.watching.ledger import FEW, Ledger
 from samebits._checker.watching.observer import Observer
 from samebits._checker.watching.operation import Operation
-from samebits._checker.watching.sites import OURS, Site, calling_site, packages_called
 from samebits._checker.watching.torch_calls import (
     DRAWING,
     again,

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from samebits._checker.judge import judged_integers
-from samebits._checker.judging import array_ops
+from samebits._checker import array_ops
 from samebits._checker.judging.baseline import Baseline, NearBaseline
-from samebits._checker.judging.evidence import finding_of
+from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import judge_claim
 from samebits._checker.judging.objections import Comparison
 from samebits._checker.reporting.finding import Finding
