@@ -9,9 +9,9 @@ import itertools
 import os
 import sys
 
-from samebits._derivatives.fusing import expression_of
+from samebits._formulas.activations import _gelu_gradient
+from samebits._formulas.fusing import expression_of
 from samebits._plans.cuda.compiler import Module, all_modules, compile_module
-from samebits.nn._activations import _gelu_gradient
 
 FORMULA = Module("formula", formula=expression_of(_gelu_gradient, (True, True)))
 TURNS = (90, 75, 120)

@@ -2,8 +2,8 @@
 
 import typing as _typing
 
+from samebits._arrays.diff import diff as _diff
 from samebits._checker.judge import judge as _judge
-from samebits._ops.diff import diff as _diff
 
 __all__ = ["assert_rounding", "assert_same_bits"]
 

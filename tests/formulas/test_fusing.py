@@ -9,9 +9,8 @@ from samples import generator
 
 import samebits as sb
 from samebits._core import settings
-from samebits._derivatives import fusing
-from samebits._derivatives.fusing import fused
-from samebits.nn import _activations, _attention, _normalization
+from samebits._formulas import activations, attention, fusing, normalization
+from samebits._formulas.fusing import fused
 
 GPUS = sorted(PLACES.keys() & {"cuda", "emulated", "torch-cuda"})
 
@@ -34,7 +33,7 @@ def compare(request, monkeypatch):
         placed = [gpu(x) if isinstance(x, np.ndarray) else x for x in operands]
         fused(formula, *placed, dtype=dtype)  # its trial takes the separate steps
         with monkeypatch.context() as patch:
-            patch.delattr(fusing, "Steps")
+            patch.delattr(fusing, "run")
             assert_bits(fused(formula, *placed, dtype=dtype), separate)
 
     with gpu.activated():
@@ -46,26 +45,26 @@ def compare(request, monkeypatch):
 def test_five_operands_of_any_types_and_strides(compare, dtype, width):
     x, mean = values((3, 5, 2 * width), dtype)[:, ::-1, ::2], values((3, 5, 1), seed=1)
     gain, weight = values((5, 3, 1), seed=2).swapaxes(0, 1), values(width, "bfloat16", 3)
-    compare(_normalization._normalized, x, mean, gain, weight, values(width, dtype, 4), dtype=dtype)
+    compare(normalization._normalized, x, mean, gain, weight, values(width, dtype, 4), dtype=dtype)
 
 
 def test_masks_and_numbers(compare):
     products = values((2, 3, 5, 40))
     seen = generator().random((2, 1, 5, 40)) < 0.5
     for added in (0.0, values((3, 1, 40), seed=1)):
-        compare(_attention._scores, products, 0.1, added, seen)
+        compare(attention._scores, products, 0.1, added, seen)
 
 
 @pytest.mark.parametrize("force_exact", [False, True])
 def test_functions_by_every_stage(compare, force_exact):
     with settings.override(force_exact=force_exact):
-        compare(_activations._gelu_gradient, values((3, 99)), values((3, 99), "float16", 1))
+        compare(activations._gelu_gradient, values((3, 99)), values((3, 99), "float16", 1))
 
 
 @pytest.mark.parametrize("name", GPUS)
 def test_what_the_kernel_cannot_take_goes_step_by_step(name):
-    def formula(f, x, y):
-        return f.multiply(f.add(x, y), y)
+    def formula(x, y):
+        return (x + y) * y
 
     deep = values((2, 3, 2, 3, 2, 3))
     with PLACES[name].activated():
@@ -75,8 +74,8 @@ def test_what_the_kernel_cannot_take_goes_step_by_step(name):
 
 
 def test_a_kernel_that_differs_from_the_cpu_is_refused():
-    def two_faced(f, x):
-        return f.add(x, 1 if f is fusing.Steps else 2)
+    def two_faced(x):
+        return x + (1 if x.steps is fusing.EXACT else 2)
 
-    with pytest.raises(sb.DeviceError, match="two_faced is refused"):
+    with pytest.raises(sb.DeviceError, match=r"two_faced.* is refused"):
         fused(two_faced, PLACES[GPUS[0]](values(5)))

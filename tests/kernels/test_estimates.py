@@ -13,9 +13,9 @@ from samples import FLOATS, every_kind, factors, generator, sample, sparse_matri
 from samebits._arrays import describe, to_numpy
 from samebits._core import settings
 from samebits._core.dtypes import resolve
-from samebits._matmul import product_work
 from samebits._plans.product_routes import ROUTES, plan_product
 from samebits._plans.work.codes import Finish
+from samebits._primitives.matrix_products import product_work
 from samebits.distributed import _ladder, _matmul, _reductions
 from samebits.distributed._share import plan_first_pass
 

@@ -12,10 +12,10 @@ from scipy.stats import binom
 from typer.testing import CliRunner
 
 import samebits as sb
-from samebits import _ops
 from samebits._apps.cli import app
 from samebits._apps.cli.trace_plot import draw_comparison
 from samebits._core import settings
+from samebits._primitives import plain
 from samebits.montecarlo import compare, estimate, read
 
 TERMS = "Kinetic", "ElecElec", "LocalECP", "NonLocalECP"
@@ -94,8 +94,8 @@ def test_error_bars_allow_for_autocorrelation(rows, phi):
 
 
 def test_work_stays_linear_when_correlations_never_die(monkeypatch):
-    products, dot = [], _ops.dot
-    monkeypatch.setattr(_ops, "dot", lambda x, y: products.append(len(x)) or dot(x, y))
+    products, dot = [], plain.dot
+    monkeypatch.setattr(plain, "dot", lambda x, y: products.append(len(x)) or dot(x, y))
     result = estimate(np.arange(2.0**21), equilibration=0)
     assert not result.reliable
     assert sum(products) < 64 * 2**21

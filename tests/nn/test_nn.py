@@ -12,7 +12,8 @@ from places import PLACES
 from samples import generator
 
 import samebits as sb
-from samebits.nn import _attention, _convolution
+from samebits._formulas import attention as _attention
+from samebits._formulas import convolution
 
 attention = sb.nn.scaled_dot_product_attention
 
@@ -44,7 +45,7 @@ def small_tiles(monkeypatch):
     def shrink():
         for name in ("CPU_TILE_SCORES", "GPU_TILE_SCORES"):
             monkeypatch.setattr(_attention, name, 1)
-        monkeypatch.setattr(_convolution, "MOST_UNFOLDED", 1)
+        monkeypatch.setattr(convolution, "MOST_UNFOLDED", 1)
 
     return shrink
 

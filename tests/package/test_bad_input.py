@@ -12,8 +12,8 @@ from places import PLACES
 import samebits as sb
 from samebits._arrays import describe
 from samebits._plans import BadStructure
-from samebits.sparse._prepared import from_parts
-from samebits.sparse._product import Csr, multiply
+from samebits._primitives.sparse.prepared import from_parts
+from samebits._primitives.sparse.product import Csr, multiply
 
 WITH_AXIS = (sb.sum, sb.mean, sb.var, sb.std, sb.norm, sb.cumsum)
 UNARY = (*WITH_AXIS, sb.sqrt, sb.fingerprint)

@@ -20,7 +20,7 @@ from samples import sample, sparse_matrix
 
 import samebits as sb
 from samebits._core import settings
-from samebits._matmul import dense_product
+from samebits._primitives.matrix_products import dense_product
 
 REDUCTIONS = ("sum", "mean", "var", "std", "norm", "cumsum")
 FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "sin", "tanh", "sigmoid", "erfc", "rsqrt")

@@ -13,9 +13,9 @@ import samebits as sb
 from samebits._arrays.own_arrays import upload
 from samebits._core.dtypes import BY_NAME
 from samebits._core.layout import contiguous_strides
-from samebits._ops.cumsum import _plan as plan_cumsum
-from samebits._ops.reductions import plan_reduction
 from samebits._plans.cuda import CudaBackend, Modules, compiler
+from samebits._primitives.prefix_sums import _plan as plan_cumsum
+from samebits._primitives.reductions import plan_reduction
 
 
 class CountingDevice(emulator.EmulatedDevice):

@@ -17,8 +17,8 @@ from samples import FLOATS, every_kind, generator, restrided, sample
 import samebits as sb
 from samebits._arrays import to_numpy
 from samebits._core import settings
-from samebits._matmul import dense_product
 from samebits._plans.product_routes import ROUTES
+from samebits._primitives.matrix_products import dense_product
 
 EVERY_ROUTE = (*ROUTES, None)
 SMALL_TILES = (8 << 20) + 100_000

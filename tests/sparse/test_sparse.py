@@ -12,7 +12,7 @@ from places import PLACES
 from samples import FLOATS, KINDS, generator, restrided, sample, sparse_matrix
 
 import samebits as sb
-from samebits.sparse._prepared import from_parts
+from samebits._primitives.sparse.prepared import from_parts
 
 FORMATS = ("csr", "csc", "coo")
 SHAPE = (37, 23)

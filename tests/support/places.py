@@ -9,7 +9,7 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from samebits import _arrays
-from samebits.sparse._prepared import from_parts
+from samebits._primitives.sparse.prepared import from_parts
 
 
 class Place:

@@ -1,7 +1,8 @@
 """Operations that only move or compare values, which every library does exactly."""
 
 import importlib
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -44,6 +45,9 @@ class Moves:
         """Something that has x's sign, and is equal in magnitude wherever x is. NaNs may be too."""
         return self.constant(x)
 
+    def compare(self, relation: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+        return relation(x, y)
+
     def largest(self, x: Any, axes: tuple[int, ...]) -> Any:
         """The maximum of float32 or float64, keeping the axes. Either sign of zero may come back,
         and a NaN may be overlooked.
@@ -64,6 +68,11 @@ class FlushingMoves(Moves):
         bits = self.contiguous(self.constant(x)).view(f"i{x.dtype.itemsize}").reshape(x.shape)
         size = bits & np.iinfo(bits.dtype).max
         return self.xp.where(bits < 0, -size, size)
+
+    def compare(self, relation: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+        unordered = self.xp.isnan(x) | self.xp.isnan(y)
+        ordered = relation(self.comparable(x), self.comparable(y))
+        return ordered | unordered if relation is operator.ne else ordered & ~unordered
 
     def largest(self, x: Any, axes: tuple[int, ...]) -> Any:
         integer = np.dtype(f"i{x.dtype.itemsize}")

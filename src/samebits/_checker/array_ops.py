@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _arrays, _ops
+from samebits import _arrays
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, resolve
+from samebits._primitives import plain
 
 CPU_CHUNK, GPU_CHUNK = 1 << 18, 1 << 24
 
@@ -58,8 +59,8 @@ def cast(x: Any, dtype: DType) -> Any:
         return x
     if is_tensor(x):
         twice = type_of(x) is FLOAT64 and dtype.size == 2
-        return _ops.astype(x, dtype) if twice else x.to(getattr(xp_of(x), dtype.name))
-    return np.asarray(x.astype(dtype.numpy) if dtype is FLOAT64 else _ops.astype(x, dtype))
+        return plain.astype(x, dtype) if twice else x.to(getattr(xp_of(x), dtype.name))
+    return np.asarray(x.astype(dtype.numpy) if dtype is FLOAT64 else plain.astype(x, dtype))
 
 
 def wide(x: Any) -> Any:

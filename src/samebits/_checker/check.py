@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from samebits._arrays.labels import AxisLabels, broadcasting, disagreement
+from samebits._arrays.leaves import refuse_cycles
 from samebits._checker import array_ops, constants
 from samebits._checker.judge import judge, name_of
 from samebits._checker.judging import whole_results
@@ -21,7 +22,6 @@ from samebits._checker.sites import Site, calling_site
 from samebits._checker.sweep import Sweep, batch_axes, edges
 from samebits._checker.watching.observer import Observer
 from samebits._core.errors import DeviceError
-from samebits._ops.leaves import refuse_cycles
 from samebits._plans.cuda.driver import device_count
 
 

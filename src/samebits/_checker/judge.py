@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _derivatives, nn
+from samebits import _primitives, nn
 from samebits._arrays.labels import check_labels, is_labelled
 from samebits._checker import array_ops
 from samebits._checker.judging.evidence import finding_of, judged_integers
@@ -19,11 +19,11 @@ from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.sites import calling_site
 from samebits._checker.trees import is_dense
 from samebits._core.dtypes import DType, resolve, working_type
-from samebits.sparse._formats import is_sparse, parts_of
-from samebits.sparse._prepared import Prepared, from_parts
+from samebits._primitives.sparse.formats import is_sparse, parts_of
+from samebits._primitives.sparse.prepared import Prepared, from_parts
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    name: getattr(_derivatives, name, None) or getattr(nn, name) for name in sorted(CLAIMS)
+    name: getattr(_primitives, name, None) or getattr(nn, name) for name in sorted(CLAIMS)
 }
 _OPERANDS = {
     "x",
@@ -58,7 +58,7 @@ def name_of(op: Any) -> str | None:
 
 
 def public_name(name: str) -> str:
-    return f"sb.{name}" if hasattr(_derivatives, name) else f"sb.nn.{name}"
+    return f"sb.{name}" if hasattr(_primitives, name) else f"sb.nn.{name}"
 
 
 def judge(

@@ -14,7 +14,7 @@ import numpy as np
 
 from samebits._checker.sites import is_users_file
 from samebits._checker.trees import MUTABLE
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 MOST_OBJECTS = 50_000
 MOST_ITEMS = 10_000  # of one container; a longer one is a data set

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays.labels import AxisLabels, is_labelled, labels_of
+from samebits._arrays.leaves import refuse_cycles
 from samebits._checker import array_ops
 from samebits._checker.judging.baseline import RerunError
 from samebits._checker.origins import account_for
@@ -27,7 +28,6 @@ from samebits._checker.trees import (
 from samebits._checker.watching import current, watching
 from samebits._checker.watching.numpy_watch import is_marked, unmarked
 from samebits._checker.watching.observer import Observer
-from samebits._ops.leaves import refuse_cycles
 
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _MOST_DRAWS = 1000

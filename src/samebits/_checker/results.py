@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
+from samebits._arrays.leaves import children_of
 from samebits._checker.sites import is_library_file
 from samebits._checker.trees import leaves_of
-from samebits._ops.leaves import children_of
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 MOST_OBJECTS = 100_000
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _ops
 from samebits._checker import array_ops
 from samebits._checker.random_state import RandomState
 from samebits._checker.reachable import Reachable
@@ -17,6 +16,7 @@ from samebits._checker.reporting.report import Report, concluded
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.sites import calling_site
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
+from samebits._primitives import plain
 
 SHORT_CALLS, SHORT_DRAWS, LONG_DRAWS = 100, 10_000, 1_000_000
 GAPS = (1, 2, 0)  # between the calls that are compared
@@ -84,7 +84,7 @@ def _shares(weights: Any) -> Any:
             "check_sampler() needs one row of finite weights, none negative and not all zero."
         )
     scaled = values / values.max()
-    return np.where(values > 0, np.maximum(scaled / _ops.sum(scaled), math.ulp(0.0)), 0)
+    return np.where(values > 0, np.maximum(scaled / plain.sum(scaled), math.ulp(0.0)), 0)
 
 
 def _drawn(draw: Callable[[int], Any], size: int, choices: int) -> Any:

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from samebits import _arrays
+from samebits._arrays.leaves import children_of
 from samebits._core.dtypes import BY_NAME
-from samebits._ops.leaves import children_of
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 MUTABLE = (list, dict, collections.OrderedDict, collections.defaultdict, collections.deque)
 

@@ -14,7 +14,7 @@ from samebits._io._matrix_market import is_banner, read_matrix_market
 from samebits._io._npy import read_npy
 from samebits._io._npz import read_npz
 from samebits._io._text import TextReader, fields
-from samebits._ops import index_add
+from samebits._primitives import plain
 
 
 def read_matrix(path: FilePath) -> "coo_array[np.float64, tuple[int, int]]":
@@ -46,7 +46,7 @@ def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
             )
     if isinstance(content, Entries):
         positions = content.rows + content.columns  # one of the two is always 0
-        vector: NDArray[np.float64] = index_add(np.zeros(length), positions, content.values)
+        vector: NDArray[np.float64] = plain.index_add(np.zeros(length), positions, content.values)
         return vector
     return content.ravel()
 

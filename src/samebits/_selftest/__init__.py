@@ -5,8 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from samebits import _arrays
+from samebits._arrays.own_arrays import upload
 from samebits._core import settings
 from samebits._core.errors import DeviceError
+from samebits._formulas.fusing import check_fusion
+from samebits._plans.cuda import CudaBackend, Module, Modules
 from samebits._selftest.operations import Place, computed_digest
 from samebits._selftest.rows import Row, known_answers
 
@@ -59,6 +62,14 @@ def check_device(device: str, rows: Iterable[Row]) -> list[Trial]:
             if digest != row.digest:
                 trial.failures.append(Failure(row.name, row.digest, digest))
     return trials
+
+
+def put_on_trial(modules: Modules, module: Module) -> None:
+    place = functools.partial(upload, backend=CudaBackend(modules, on_trial=True))
+    if module.formula:
+        check_fusion(module.formula, place)
+    else:
+        check_module(module.family, module.element, place)
 
 
 def check_module(family: str, element: str, place: Place) -> None:

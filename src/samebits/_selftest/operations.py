@@ -1,7 +1,4 @@
-"""How each row of known answers calls samebits.
-
-docs/architecture.md says how to add an operation.
-"""
+"""How each row of known answers calls samebits."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,26 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits import _ops
 from samebits._arrays import describe, like, to_numpy
+from samebits._arrays.fingerprint import fingerprint
 from samebits._core.dtypes import FLOAT64
-from samebits._matmul import dense_product, matmul
-from samebits._ops.fingerprint import fingerprint
 from samebits._plans.work.codes import Finish
-from samebits._selftest import function_operations, random_operations
+from samebits._primitives import PRIMITIVES, plain
+from samebits._primitives.accumulator import Accumulator
+from samebits._primitives.matrix_products import dense_product
+from samebits._primitives.sparse.formats import Parts
+from samebits._primitives.sparse.prepared import from_parts
+from samebits._primitives.sparse.product import Csr, multiply
+from samebits._selftest import random_operations
 from samebits._selftest.recipes import Input, SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, Row
 from samebits.distributed._ladder import plan_settling
-from samebits.sparse._formats import Parts
-from samebits.sparse._prepared import from_parts
-from samebits.sparse._product import Csr, multiply
 
 Place = Callable[[NDArray[Any]], Any]
 
 
 def _matmul(a: Parts, b: Any, add: Any = None, *, dtype: Any = None) -> Any:
     if a.format != "csr":
-        return matmul(from_parts(*a), b, add=add, dtype=dtype)
+        return plain.matmul(from_parts(*a), b, add=add, dtype=dtype)
     # Read in place, as a library's CSR is: preparing it would narrow 64-bit indices.
     csr = Csr(a.shape, describe(a.values), describe(a.first), describe(a.second))
     return multiply(csr, b, add, dtype, checked=False)
@@ -39,7 +37,7 @@ def _diagonal(a: Parts) -> Any:
 
 
 def _accumulate(x: Any, y: Any = None, *, dtype: Any = np.float64) -> Any:
-    accumulator = _ops.Accumulator(tuple(x.shape[1:]))
+    accumulator = Accumulator(tuple(x.shape[1:]))
     return (accumulator.add(x) if y is None else accumulator.add_products(x, y)).result(dtype)
 
 
@@ -50,30 +48,16 @@ def _sum_over_ranks(x: Any) -> Any:
     view = describe(like(x, estimates.view(np.int32)))
     job = plan_settling(view.backend, view.layout, Finish.SUM, FLOAT64, 1.0)
     settled = to_numpy(view.library.run(job, view, [view]))
-    return np.where(settled.view(np.int64) == -1, _ops.sum(shares, 0), settled)
+    return np.where(settled.view(np.int64) == -1, plain.sum(shares, 0), settled)
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    "sum": _ops.sum,
-    "mean": _ops.mean,
-    "var": _ops.var,
-    "std": _ops.std,
-    "norm": _ops.norm,
-    "vecdot": _ops.vecdot,
-    "cumsum": _ops.cumsum,
-    "index_add": _ops.index_add,
-    "add": _ops.add,
-    "subtract": _ops.subtract,
-    "multiply": _ops.multiply,
-    "divide": _ops.divide,
-    "sqrt": _ops.sqrt,
-    "fma": _ops.fma,
+    **{name: record.plain for name, record in PRIMITIVES.items()},
     "matmul": _matmul,
     "dense_product": dense_product,
     "diagonal": _diagonal,
     "accumulate": _accumulate,
     "sum_over_ranks": _sum_over_ranks,
-    **function_operations.OPERATIONS,
     **random_operations.OPERATIONS,
 }
 

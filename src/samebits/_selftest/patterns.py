@@ -12,7 +12,7 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits._ops.bit_patterns import FRACTION_BITS
+from samebits._arrays.bit_patterns import FRACTION_BITS
 
 Words = NDArray[np.uint64]
 

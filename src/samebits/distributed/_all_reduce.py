@@ -5,8 +5,8 @@ from typing import Any
 from samebits._arrays import describe
 from samebits._arrays.labels import labels_of
 from samebits._core.dtypes import INT32, quotient_type, resolve, result_type, sum_type
-from samebits._ops.accumulator import Accumulator, from_state, labels_kept, state_of
 from samebits._plans.work.codes import Finish, Terms
+from samebits._primitives.accumulator import Accumulator, from_state, labels_kept, state_of
 from samebits.distributed._columns import reduce_values
 from samebits.distributed._groups import link_of
 from samebits.distributed._handshake import Handshake, label_facts

@@ -7,6 +7,9 @@ from typing import Any
 from samebits._arrays import View, describe, gather, is_array
 from samebits._arrays.labels import check_labels, is_labelled
 from samebits._core.dtypes import FLOAT64
+from samebits._primitives.sparse.formats import is_sparse
+from samebits._primitives.sparse.prepared import csr_of
+from samebits._primitives.sparse.product import Csr
 from samebits.distributed._groups import link_of
 from samebits.distributed._handshake import COUNT, Handshake
 from samebits.distributed._ladder import scalar_total
@@ -20,9 +23,6 @@ from samebits.linalg._options import check_callback, count_option, tolerance_opt
 from samebits.linalg._restarts import Callbacks, solve
 from samebits.linalg._result import SolveResult
 from samebits.linalg._system import System, right_side
-from samebits.sparse._formats import is_sparse
-from samebits.sparse._prepared import csr_of
-from samebits.sparse._product import Csr
 
 
 def cg(

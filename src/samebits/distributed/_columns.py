@@ -8,10 +8,10 @@ from samebits._arrays import describe
 from samebits._core.dtypes import DType
 from samebits._core.layout import Layout
 from samebits._core.settings import cached_plan
-from samebits._ops import add
-from samebits._ops.shapes import dense_reduction
 from samebits._plans import Backend, Job
 from samebits._plans.work.codes import Finish, Terms
+from samebits._primitives import plain
+from samebits._primitives.shapes import dense_reduction
 from samebits.distributed._link import Link
 
 PART = 1 << 19  # elements that a rank finishes at once: few enough to stay in its cache
@@ -43,7 +43,7 @@ def reduce_values(link: Link, values: Any, terms: Terms, finish: Finish, dtype: 
         if is_sum and link.size == 2 and dtype is view.dtype and dtype.is_float:
             # IEEE addition rounds once too, and is quicker. In one type it cannot underflow, so
             # its -0 is an exact zero, which a sum gives as +0.
-            return add(add(stacked[0], stacked[1]), 0.0)
+            return plain.add(plain.add(stacked[0], stacked[1]), 0.0)
         return view.library.run(
             _plan(view.backend, view.layout, terms, finish, dtype), view, [view]
         )

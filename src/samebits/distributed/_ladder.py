@@ -14,11 +14,11 @@ from samebits._arrays.moves import moves_of
 from samebits._core.dtypes import FLOAT64, INT32, DType
 from samebits._core.layout import Axis, Layout
 from samebits._core.settings import cached_plan
-from samebits._ops.shapes import broadcast_shape, dense_reduction
 from samebits._plans import Backend, Job
 from samebits._plans.work.codes import Finish, Terms
 from samebits._plans.work.reduction import Reduction
 from samebits._plans.work.window import Window
+from samebits._primitives.shapes import broadcast_shape, dense_reduction
 from samebits.distributed._columns import combine, reduce_values
 from samebits.distributed._handshake import COUNT, ESTIMATE, Handshake
 from samebits.distributed._link import Link

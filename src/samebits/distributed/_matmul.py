@@ -10,22 +10,21 @@ from samebits._arrays import HostArray, gather
 from samebits._arrays.labels import check_labels, labels_of
 from samebits._core.dtypes import resolve
 from samebits._core.settings import cached_plan
-from samebits._derivatives import differentiable
-from samebits._derivatives.products import matmul_rule
-from samebits._matmul import product_pairing, product_work
-from samebits._ops.operands import PYTHON_NUMBERS, addend_array
 from samebits._plans import Backend, Job
 from samebits._plans.product_routes import plan_product
 from samebits._plans.work.reduction import Reduction
+from samebits._primitives import differentiable
+from samebits._primitives.matrix_products import matmul_derivative, product_pairing, product_work
+from samebits._primitives.operands import PYTHON_NUMBERS, addend_array
+from samebits._primitives.sparse.formats import is_sparse
+from samebits._primitives.sparse.prepared import csr_of
+from samebits._primitives.sparse.product import rows_work
 from samebits.distributed._groups import link_of
 from samebits.distributed._handshake import Handshake, label_facts
 from samebits.distributed._ladder import total
 from samebits.distributed._link import Link
 from samebits.distributed._product_terms import DenseTerms, SparseTerms, lines_of
 from samebits.distributed._share import Picked, Share, plan_first_pass
-from samebits.sparse._formats import is_sparse
-from samebits.sparse._prepared import csr_of
-from samebits.sparse._product import rows_work
 
 
 def matmul(a: Any, b: Any, *, group: Any, add: Any = None, dtype: Any = None) -> Any:
@@ -49,7 +48,7 @@ def _product(link: Link, a: Any, b: Any, add: Any, dtype: Any) -> Any:
     return total(link, "matmul", lambda: _share(a, b, add, dtype, adds=link.rank == 0))
 
 
-_recorded_product = differentiable(matmul_rule)(_product)
+_recorded_product = differentiable(matmul_derivative)(_product)
 
 
 def _share(a: Any, b: Any, add: Any, dtype: Any, adds: bool) -> Share:

@@ -12,10 +12,10 @@ import numpy as np
 
 from samebits._arrays import HostArray, View, describe, to_numpy
 from samebits._core.locks import made_once
-from samebits._ops import astype
 from samebits._plans import CPU
+from samebits._primitives import plain
+from samebits._primitives.sparse.product import Csr
 from samebits.distributed._copies import handed_to, take
-from samebits.sparse._product import Csr
 
 Index = Sequence[HostArray]
 
@@ -43,7 +43,7 @@ class DenseTerms:
         b = self._b
         shape, strides = ((*steps[:-2], steps[-1], steps[-2]) for steps in b.layout[:2])
         swapped = View(b.array, b.address, (shape, strides, b.dtype), b.library, b.backend)
-        return describe(astype(swapped, b.dtype))
+        return describe(plain.astype(swapped, b.dtype))
 
 
 class SparseTerms:

@@ -9,11 +9,11 @@ from samebits._arrays import HostArray, View, describe
 from samebits._arrays.labels import labels_of
 from samebits._core.dtypes import resolve
 from samebits._core.settings import cached_plan
-from samebits._ops.products import two_vectors, vecdot_work
-from samebits._ops.reductions import norm_operand, reduction_work
-from samebits._ops.shapes import AxisArgument, as_axes, check_axes
 from samebits._plans import Backend, Job
 from samebits._plans.work.reduction import Reduction
+from samebits._primitives.products import two_vectors, vecdot_work
+from samebits._primitives.reductions import norm_operand, reduction_work
+from samebits._primitives.shapes import AxisArgument, as_axes, check_axes
 from samebits.distributed._copies import take
 from samebits.distributed._groups import link_of
 from samebits.distributed._handshake import label_facts

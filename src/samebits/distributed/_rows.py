@@ -6,11 +6,11 @@ import numpy as np
 
 from samebits._arrays import HostArray, View, describe, like, to_numpy
 from samebits._core.dtypes import INT64, DType
+from samebits._primitives.sparse.prepared import from_parts
+from samebits._primitives.sparse.product import Csr
 from samebits.distributed._copies import join, take
 from samebits.distributed._link import Link
 from samebits.linalg._operators import Matrix, diagonal_of
-from samebits.sparse._prepared import from_parts
-from samebits.sparse._product import Csr
 
 
 class Rows(Matrix):

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from samebits._ops import fma
-from samebits._ops.scalars import dot, norm
+from samebits._primitives import plain
+from samebits._primitives.scalars import dot, norm
 from samebits.linalg._method import Method, Step, divisor
 from samebits.linalg._options import check_callback
 from samebits.linalg._restarts import Callbacks, solve
@@ -47,19 +47,19 @@ def _steps(system: System, r: Any) -> Iterator[Step]:
         y = system.precondition(p)
         v = system.multiply(y)
         alpha = rho / divisor(dot(shadow, v))
-        s = fma(-alpha, v, r)
+        s = plain.fma(-alpha, v, r)
         z = system.precondition(s)
         t = system.multiply(z)
         t_norm = norm(t)  # not dot(t, t), which overflows for a matrix of large entries
         # t is zero when the half step has solved the system, which is no breakdown.
         omega = dot(t, s) / t_norm / t_norm if t_norm != 0 else 0.0
-        d = fma(omega, z, fma(alpha, y, d))
-        r = fma(-omega, t, s)
+        d = plain.fma(omega, z, plain.fma(alpha, y, d))
+        r = plain.fma(-omega, t, s)
         yield Step.of(norm(r), d)
 
         previous_rho, rho = rho, divisor(dot(shadow, r))
         beta = (rho / previous_rho) * (alpha / divisor(omega))
-        p = fma(beta, fma(-omega, v, p), r)
+        p = plain.fma(beta, plain.fma(-omega, v, p), r)
 
 
 _BICGSTAB = Method(

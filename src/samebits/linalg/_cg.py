@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from samebits._ops import fma
+from samebits._primitives import plain
 from samebits.linalg._method import Method, Step, divisor
 from samebits.linalg._options import check_callback
 from samebits.linalg._restarts import Callbacks, solve
@@ -61,14 +61,14 @@ def _steps(system: System, r: Any) -> Iterator[Step]:
     while True:
         q = system.multiply(p)
         alpha = rho / divisor(dot(p, q))
-        d = fma(alpha, p, d)
-        r = fma(-alpha, q, r)
+        d = plain.fma(alpha, p, d)
+        r = plain.fma(-alpha, q, r)
         r_squared = dot(r, r)
         yield Step.of(math.sqrt(r_squared), d)
 
         z = system.precondition(r)
         previous_rho, rho = rho, divisor(r_squared if z is r else dot(r, z))
-        p = fma(rho / previous_rho, p, z)
+        p = plain.fma(rho / previous_rho, p, z)
 
 
 _NEEDS_SPD = (

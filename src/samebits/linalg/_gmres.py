@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, Literal
 
-from samebits._ops import divide, fma
-from samebits._ops.scalars import dot, norm
+from samebits._primitives import plain
+from samebits._primitives.scalars import dot, norm
 from samebits.linalg._method import Halt, Method, Step, divisor
 from samebits.linalg._options import check_callback, count_option
 from samebits.linalg._restarts import Callbacks, solve
@@ -75,12 +75,12 @@ def _steps(system: System, r: Any, *, restart: int) -> Iterator[Step]:
     w, w_norm = r, norm(r)
     g = [w_norm]  # the least-squares right-hand side; its last entry is the residual
     for j in range(restart):
-        basis.append(divide(w, divisor(w_norm)))
+        basis.append(plain.divide(w, divisor(w_norm)))
         w = system.multiply(system.precondition(basis[j]))
         h = []
         for v in basis:
             h.append(dot(v, w))
-            w = fma(-h[-1], v, w)
+            w = plain.fma(-h[-1], v, w)
         w_norm = norm(w)
         if not math.isfinite(w_norm):
             raise Halt(Status.NOT_FINITE)
@@ -113,5 +113,5 @@ def _correction(
         y[j] /= triangle[j][j]
         for i in range(j):
             y[i] -= triangle[j][i] * y[j]
-        combination = fma(y[j], basis[j], combination)
+        combination = plain.fma(y[j], basis[j], combination)
     return system.precondition(combination)

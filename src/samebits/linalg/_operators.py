@@ -11,11 +11,10 @@ import numpy as np
 from samebits._arrays import describe, is_array, like, reshape, to_numpy
 from samebits._arrays.labels import is_labelled
 from samebits._core.dtypes import DType, resolve
-from samebits._matmul import matmul
-from samebits._ops import astype, divide, multiply, subtract
-from samebits._ops.scalars import dot
+from samebits._primitives import plain
+from samebits._primitives.scalars import dot
+from samebits._primitives.sparse.formats import is_sparse
 from samebits.sparse import prepare
-from samebits.sparse._formats import is_sparse
 
 
 class ZeroDiagonalError(ValueError):
@@ -39,10 +38,10 @@ class Matrix:
         return resolve(self._matrix.dtype)
 
     def apply(self, v: Any, dtype: DType) -> Any:
-        return matmul(self._matrix, v, dtype=dtype)
+        return plain.matmul(self._matrix, v, dtype=dtype)
 
     def residual(self, b: Any, x: Any, dtype: DType) -> Any:
-        return matmul(self._matrix, multiply(x, -1.0), add=b, dtype=dtype)
+        return plain.matmul(self._matrix, plain.multiply(x, -1.0), add=b, dtype=dtype)
 
     def diagonal(self) -> Any:
         return diagonal_of(self._matrix)
@@ -65,13 +64,13 @@ class Function:
 
     def element_type(self, b: Any) -> DType:
         """Found by trying it, since a bare function declares none."""
-        return describe(self._call(divide(b, 1))).dtype  # the division makes a float copy
+        return describe(self._call(plain.divide(b, 1))).dtype  # the division makes a float copy
 
     def apply(self, v: Any, dtype: DType) -> Any:
-        return astype(self._call(v), dtype)  # a copy, since the function may reuse its buffer
+        return plain.astype(self._call(v), dtype)  # a copy, since the function may reuse its buffer
 
     def residual(self, b: Any, x: Any, dtype: DType) -> Any:
-        return subtract(b, self._call(x), dtype=dtype)
+        return plain.subtract(b, self._call(x), dtype=dtype)
 
     def _call(self, v: Any) -> Any:
         product = self._function(v)
@@ -92,14 +91,14 @@ class Jacobi:
                 "or M=lambda r: samebits.divide(r, diagonal)."
             )
         self._diagonal = a.diagonal()
-        ones = divide(self._diagonal, self._diagonal)
+        ones = plain.divide(self._diagonal, self._diagonal)
         if math.isnan(dot(ones, ones)):  # a good diagonal never has to leave its device
             zeros = np.flatnonzero(to_numpy(self._diagonal) == 0)
             if zeros.size:
                 raise ZeroDiagonalError(int(zeros[0]))
 
     def apply(self, v: Any, dtype: DType) -> Any:
-        return divide(v, self._diagonal, dtype=dtype)
+        return plain.divide(v, self._diagonal, dtype=dtype)
 
 
 def as_operator(name: str, operand: Any, size: int) -> Matrix | Function:

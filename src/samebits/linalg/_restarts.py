@@ -11,8 +11,8 @@ from typing import Any
 
 import ml_dtypes
 
-from samebits._ops import fma, multiply
 from samebits._plans import default_float_mode
+from samebits._primitives import plain
 from samebits.linalg._method import Halt, Method, Step
 from samebits.linalg._monitor import current_monitor
 from samebits.linalg._options import count_option, tolerance_option
@@ -131,7 +131,7 @@ class _Solve:
         # Below one rounding error of its starting residual, a recurrence tells nothing about x.
         goal = max(goal, float(self.float_info.eps) * self.r_norm)
         scale = self.residual_scale()
-        r = multiply(self.r, 1 / scale, dtype=self.system.dtype)
+        r = plain.multiply(self.r, 1 / scale, dtype=self.system.dtype)
         last: Step | None = None
         ending = None
         try:
@@ -149,7 +149,7 @@ class _Solve:
         except Halt as halt:
             ending = halt.status
         if last is not None:
-            self.move_to(fma(scale, last.correction(), self.x))
+            self.move_to(plain.fma(scale, last.correction(), self.x))
             self.residuals[-1] = self.r_norm
             if self.callbacks.x_each_cycle is not None:
                 self.callbacks.x_each_cycle(self.system.copy_of(self.x))
@@ -168,7 +168,7 @@ class _Solve:
         if self.callbacks.relative_residual is not None:
             self.callbacks.relative_residual(estimate / self.b_norm)
         if self.callbacks.x_each_iteration is not None:
-            self.callbacks.x_each_iteration(fma(scale, step.correction(), self.x))
+            self.callbacks.x_each_iteration(plain.fma(scale, step.correction(), self.x))
 
     def result(self, status: Status, x: Any, true_residual: float) -> SolveResult:
         info = {

@@ -6,9 +6,9 @@ from typing import Any
 from samebits._arrays import View, describe, like, reshape, to_numpy
 from samebits._arrays.labels import check_labels, is_labelled
 from samebits._core.dtypes import FLOAT32, default_type, promote, quotient_type
-from samebits._ops import astype, scalars, subtract
+from samebits._primitives import plain, scalars
+from samebits._primitives.sparse.formats import is_sparse
 from samebits.linalg._operators import Function, Jacobi, Matrix, as_operator, as_vector
-from samebits.sparse._formats import is_sparse
 
 
 class System:
@@ -54,14 +54,14 @@ class System:
 
     def zeros(self) -> Any:
         """Made on the device, with no upload. A b that is not finite ends the solve anyway."""
-        return subtract(self.b, self.b)
+        return plain.subtract(self.b, self.b)
 
     def copy_of(self, v: Any) -> Any:
-        return astype(v, self.dtype)
+        return plain.astype(v, self.dtype)
 
     def _beside_b(self, v: Any) -> Any:
         if describe(v).device == "cpu" == describe(self.b).device:
-            v = like(self.b, astype(to_numpy(v), self.dtype))
+            v = like(self.b, plain.astype(to_numpy(v), self.dtype))
         return self.copy_of(v)
 
     def shaped_like_b(self, x: Any) -> Any:

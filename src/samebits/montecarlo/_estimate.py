@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _ops
+from samebits._primitives import plain
 from samebits.montecarlo._columns import Series, as_series
 
 MIN_ROWS = 16
@@ -85,7 +85,7 @@ def checked_equilibration(equilibration: int | None, rows: int, name: str) -> in
 
 def summarize(values: Series, discarded: int) -> Estimate:
     kept = values[discarded:]
-    count, mean, std = len(kept), float(_ops.mean(kept)), float(_ops.std(kept))
+    count, mean, std = len(kept), float(plain.mean(kept)), float(plain.std(kept))
     if count == 1 or not math.isfinite(std):
         return Estimate(mean, math.nan, math.nan, discarded, count, math.nan)
     time = min(_autocorrelation_time((kept - mean) / std), count / 2) if std else 1.0
@@ -97,15 +97,15 @@ def _autocorrelation_time(z: Series) -> float:
     """1 + 2 (rho_1 + rho_2 + ...), up to the first that is not positive. z has variance 1."""
     count, rows_in_block = len(z), 1
     while True:
-        covariances = [float(_ops.dot(z, z)) / count]
+        covariances = [float(plain.dot(z, z)) / count]
         for lag in range(1, min(max(_LAG_BUDGET // count, _MIN_LAGS), _MAX_LAGS) + 1):
-            covariance = float(_ops.dot(z[lag:], z[:-lag])) / (count - lag) if lag < count else 0
+            covariance = float(plain.dot(z[lag:], z[:-lag])) / (count - lag) if lag < count else 0
             if covariance <= 0:
                 return max(rows_in_block * math.fsum(covariances), 1.0)
             covariances.append(2 * covariance)
         # Blocks have the same variance of the mean, and reach further with as many lags.
         count, rows_in_block = count // _BLOCK, rows_in_block * _BLOCK
-        z = _ops.mean(z[: count * _BLOCK].reshape(count, _BLOCK), axis=1)
+        z = plain.mean(z[: count * _BLOCK].reshape(count, _BLOCK), axis=1)
 
 
 @np.errstate(over="ignore")
@@ -117,7 +117,7 @@ def warm_up(values: Series) -> int:
     width = (len(values) - cut) // _WARM_UP_BATCHES
     if width > 1:  # a slow drift that single rows hide shows in the means of many
         batches = values[cut : cut + width * _WARM_UP_BATCHES].reshape(-1, width)
-        cut += width * _evident_cut(_ops.mean(batches, axis=1))
+        cut += width * _evident_cut(plain.mean(batches, axis=1))
     return min(cut, len(values) // 2)
 
 
@@ -129,7 +129,7 @@ def _evident_cut(values: Series) -> int:
     rest = summarize(values, cut)
     sigmas = _WARM_UP_SIGMAS * (1 + _WARM_UP_DOUBT / rest.independent_rows)
     lengths = np.arange(1, cut + 1)
-    offsets = abs(_ops.cumsum(values[:cut] - rest.mean)) / lengths
+    offsets = abs(plain.cumsum(values[:cut] - rest.mean)) / lengths
     noise = rest.std * np.sqrt(np.minimum(rest.autocorrelation_time / lengths, 1))
     return cut if (offsets > sigmas * noise).any() else 0
 
@@ -137,12 +137,12 @@ def _evident_cut(values: Series) -> int:
 def _least_error_cut(values: Series) -> int:
     """White's marginal standard error rule: the cut that leaves the least variance / count."""
     half = len(values) // 2
-    deviations = values[::-1] - _ops.mean(values[half:])
-    unit = float(_ops.std(values[half:])) or float(_ops.norm(deviations, ord=math.inf)) or 1.0
+    deviations = values[::-1] - plain.mean(values[half:])
+    unit = float(plain.std(values[half:])) or float(plain.norm(deviations, ord=math.inf)) or 1.0
     # Unclipped, one spike would take all the good rows before it along.
     deviations = np.clip(deviations / unit, -_WARM_UP_SIGMAS, _WARM_UP_SIGMAS)
     counts = np.arange(len(values), len(values) - half - 1, -1, dtype=np.float64)
     sums, squares = (
-        _ops.cumsum(x)[::-1][: half + 1] for x in (deviations, deviations * deviations)
+        plain.cumsum(x)[::-1][: half + 1] for x in (deviations, deviations * deviations)
     )
     return int(np.argmin((squares - sums * sums / counts) / (counts * counts)))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from samebits import _ops
+from samebits._primitives import plain
 from samebits.montecarlo._columns import Series
 from samebits.montecarlo._estimate import MIN_ROWS, Estimate, warm_up
 from samebits.montecarlo._result import Verdict, listed
@@ -100,7 +100,7 @@ def _false_warm_up(
     if width < _ROWS_IN_A_PART or len(pair[1 - side]) < _PARTS * width:
         return None
     own, theirs = (
-        abs(_ops.mean(x[: _PARTS * width].reshape(_PARTS, width), axis=1) - rest.mean)
+        abs(plain.mean(x[: _PARTS * width].reshape(_PARTS, width), axis=1) - rest.mean)
         for x, rest in ((values, run), (pair[1 - side], other))
     )
     late = _PARTS // 2 + int(own[_PARTS // 2 :].argmax())

@@ -4,11 +4,11 @@ Each is one fixed formula of primitives, given in docs/nn.md. Its bits are the s
 but only `conv2d` is correctly rounded.
 """
 
-from samebits.nn._activations import gelu, silu
-from samebits.nn._attention import scaled_dot_product_attention
-from samebits.nn._convolution import conv2d
-from samebits.nn._normalization import layer_norm, rms_norm
-from samebits.nn._softmax import log_softmax, logsumexp, softmax
+from samebits._formulas.activations import gelu, silu
+from samebits._formulas.attention import scaled_dot_product_attention
+from samebits._formulas.convolution import conv2d
+from samebits._formulas.normalization import layer_norm, rms_norm
+from samebits._formulas.softmax import log_softmax, logsumexp, softmax
 
 __all__ = [
     "conv2d",

@@ -14,10 +14,10 @@ from samebits._core.dtypes import (
 )
 from samebits._core.layout import Axis, Shape, broadcast_strides, coalesce
 from samebits._core.settings import cached_plan
-from samebits._ops.shapes import broadcast_shape, check_broadcasts_to
 from samebits._plans import Backend, BadStructure, Job
 from samebits._plans.work.codes import Method
 from samebits._plans.work.draw import Argument, Fill
+from samebits._primitives.shapes import broadcast_shape, check_broadcasts_to
 from samebits.random import _parameters
 from samebits.random._address import (
     Address,

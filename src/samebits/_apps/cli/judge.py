@@ -10,14 +10,14 @@ import typer
 from samebits._apps.cli.destinations import check_destinations, printing_beside
 from samebits._apps.cli.findings import Allow, Html, ReproducerFolder, give_out
 from samebits._apps.cli.output import JsonFlag, printing_warnings
+from samebits._arrays.diff import diff
 from samebits._checker import array_ops
 from samebits._checker import judge as judging
 from samebits._checker.reporting.report import concluded
 from samebits._checker.reporting.verdict import Verdict
 from samebits._core.dtypes import FLOAT64, resolve
 from samebits._core.printable import printable
-from samebits._ops.diff import diff
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 
 def judge(

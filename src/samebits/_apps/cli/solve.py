@@ -18,13 +18,13 @@ from samebits._apps.cli.output import JsonFlag, print_json, printing_warnings
 from samebits._apps.cli.plot_files import check_plot_format, save_plot
 from samebits._apps.cli.progress import busy, solver_progress
 from samebits._arrays import place, to_numpy
+from samebits._arrays.fingerprint import fingerprint
 from samebits._core.outputs import is_stream, write_whole
 from samebits._core.printable import printable
-from samebits._ops.fingerprint import fingerprint
-from samebits._ops.scalars import norm
+from samebits._primitives.scalars import norm
+from samebits._primitives.sparse.prepared import prepare_on
 from samebits.linalg._operators import ZeroDiagonalError
 from samebits.linalg._options import tolerance_option
-from samebits.sparse._prepared import prepare_on
 
 _LABEL_WIDTH = 15
 _LINE_WIDTH = 80

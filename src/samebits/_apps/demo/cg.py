@@ -12,10 +12,10 @@ from samebits._apps.demo.inputs import Inputs
 from samebits._apps.demo.report import Comparison, Measurement, Report, measure_all, percentage
 from samebits._apps.demo.stock import Stock
 from samebits._arrays import place, to_numpy
-from samebits._matmul import matmul
-from samebits._ops.fingerprint import fingerprint
+from samebits._arrays.fingerprint import fingerprint
+from samebits._primitives import plain
+from samebits._primitives.sparse.prepared import prepare_on
 from samebits.linalg import cg
-from samebits.sparse._prepared import prepare_on
 
 _SIZE = 5000
 _DENSITY = 0.1
@@ -119,7 +119,7 @@ def _compare_sums(devices: list[str], libraries: list[Stock]) -> Comparison:
 
     def ours(device: str) -> Measurement:
         matrix, vector = prepare_on(a, device), place(ones, device)
-        return measure(lambda: to_numpy(matmul(matrix, vector)))
+        return measure(lambda: to_numpy(plain.matmul(matrix, vector)))
 
     return Comparison(
         caption=f"{_EQUAL_ROWS} equal rows (1, 1/2, ..., 1/{_ROW_LENGTH}) times ones, repeatedly:",

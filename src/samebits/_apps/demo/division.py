@@ -12,8 +12,8 @@ from samebits._apps.demo.inputs import Inputs
 from samebits._apps.demo.report import Comparison, Measurement, Report, measure_all, percentage
 from samebits._apps.demo.stock import Stock
 from samebits._arrays import place, to_numpy
-from samebits._ops import divide, sqrt
-from samebits._ops.fingerprint import fingerprint
+from samebits._arrays.fingerprint import fingerprint
+from samebits._primitives import plain
 
 _REPORTED = (0.0526315718889236, 0.987654321, 1e-13)
 _COUNT = 1_000_000
@@ -31,7 +31,7 @@ def run(devices: list[str], libraries: list[Stock]) -> Report:
         return _measure(x, y, library.put, library.get, operator.truediv, library.namespace.sqrt)
 
     def ours(device: str) -> Measurement:
-        return _measure(x, y, partial(place, device=device), to_numpy, divide, sqrt)
+        return _measure(x, y, partial(place, device=device), to_numpy, plain.divide, plain.sqrt)
 
     comparison = Comparison(
         caption=f"Results that are not IEEE 754's, for the three z and {_COUNT:,} float32 x and y:",

@@ -12,8 +12,8 @@ from samebits._apps.demo.inputs import Inputs
 from samebits._apps.demo.report import Comparison, Measurement, Report, measure_all, percentage
 from samebits._apps.demo.stock import Stock
 from samebits._arrays import place, to_numpy
-from samebits._matmul import matmul
-from samebits._ops.fingerprint import fingerprint
+from samebits._arrays.fingerprint import fingerprint
+from samebits._primitives import plain
 
 # Each library builds the 11,111,111 rows from one block, so that memory holds them only once.
 _BLOCK_ROWS, _BLOCKS = 152_207, 73
@@ -89,7 +89,7 @@ def _stock_product(library: Stock, a: Any, b: Any, rows: slice) -> _Floats:
 
 
 def _our_product(device: str, a: _Floats, b: _Floats, rows: slice) -> _Floats:
-    return to_numpy(matmul(place(a[rows], device), place(b, device)))
+    return to_numpy(plain.matmul(place(a[rows], device), place(b, device)))
 
 
 def _measure(product_of: Callable[[slice], _Floats], parts: list[slice]) -> Measurement:

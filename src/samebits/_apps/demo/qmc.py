@@ -24,8 +24,8 @@ from samebits._apps.qmc import (
     write_scalars,
 )
 from samebits._arrays import to_numpy
+from samebits._arrays.fingerprint import fingerprint
 from samebits._checker.check import check
-from samebits._ops.fingerprint import fingerprint
 
 _SEED = 1440
 _MANY, _REPORTED, _ALONE = 4096, 320, 8

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from samebits import _ops
 from samebits._apps.demo.inputs import Inputs
 from samebits._apps.demo.report import Comparison, Measurement, Report, measure_all
 from samebits._apps.demo.stock import Stock
 from samebits._arrays import place, to_numpy
-from samebits._ops.fingerprint import fingerprint
+from samebits._arrays.fingerprint import fingerprint
+from samebits._primitives import plain
 from samebits.random import Generator
 
 _DRAWS = 1_000_000
@@ -52,7 +52,7 @@ def run(devices: list[str], libraries: list[Stock]) -> Report:
 
 
 def _normalised(weights: NDArray[Any]) -> _Weights:
-    shares: _Weights = _ops.divide(weights, _ops.sum(weights), dtype=np.float32)
+    shares: _Weights = plain.divide(weights, plain.sum(weights), dtype=np.float32)
     return shares
 
 

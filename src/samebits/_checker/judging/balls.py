@@ -10,22 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _ops
 from samebits._checker import array_ops
 from samebits._checker.judging.claim import Model, Orders, roundings
 from samebits._core.dtypes import FLOAT64, DType
 from samebits._core.locks import made_once
-from samebits._matmul import matmul
-from samebits._ops import functions
+from samebits._primitives import plain
+from samebits._primitives.registry import curves
 
-# The most ulps that CUDA, NumPy, PyTorch or XLA was documented or seen to lose, rounded up.
-ULPS = dict.fromkeys(("log", "log1p", "log2", "sin", "cos", "rsqrt"), 4)
-ULPS |= dict.fromkeys(("exp", "expm1", "tanh", "sigmoid", "erf", "erfc", "pow"), 8)
-ULPS |= {"divide": 2, "sqrt": 2}
-
-# These go through exp2 or a square, so their argument is rounded on the way.
-_SCALED_ARGUMENT = ("exp", "expm1", "sigmoid", "erfc")
-_LEAST = {"log": 0.0, "log2": 0.0, "log1p": -1.0, "sqrt": 0.0, "rsqrt": 0.0}
+CURVES = curves()
 
 
 def _is_zero(radius: Any) -> bool:
@@ -132,22 +124,22 @@ class Ball:
 
     def __add__(self, other: Any) -> "Ball":
         other = self.lift(other)
-        return self._step(_ops.add(self.value, other.value), _plus(self.error, other.error))
+        return self._step(plain.add(self.value, other.value), _plus(self.error, other.error))
 
     def __sub__(self, other: Any) -> "Ball":
         other = self.lift(other)
-        return self._step(_ops.subtract(self.value, other.value), _plus(self.error, other.error))
+        return self._step(plain.subtract(self.value, other.value), _plus(self.error, other.error))
 
     def __mul__(self, other: Any) -> "Ball":
         other = self.lift(other)
         radius = _times(self.error, lambda: _plus(other.size, other.error))
         if not _is_zero(other.error):
             radius = _plus_product(radius, other.error, self.size)
-        return self._step(_ops.multiply(self.value, other.value), radius)
+        return self._step(plain.multiply(self.value, other.value), radius)
 
     def __truediv__(self, other: Any) -> "Ball":
         other = self.lift(other)
-        out = self._step(_ops.divide(self.value, other.value), 0.0)
+        out = self._step(plain.divide(self.value, other.value), 0.0)
         radius = _plus(self.error, _times(other.error, lambda: out.size))
         radius = _times(radius, lambda: 1 / self.xp.clip(abs(other.value) - other.error, 0, None))
         out.radius = _plus(radius, out._ulps("divide"))
@@ -162,19 +154,21 @@ class Ball:
     __radd__, __rmul__ = __add__, __mul__
 
     def _ulps(self, name: str) -> Any:
-        ulps = 1 if self.model.is_narrowed else ULPS[name]
+        ulps = 1 if self.model.is_narrowed else CURVES[name].stock_ulps
         return self.size * (2 * ulps * self.model.unit) + ulps * self.model.underflow
 
     def apply(self, name: str) -> "Ball":
         """One of samebits' functions of one operand."""
-        function = _ops.sqrt if name == "sqrt" else getattr(functions, name)
+        function, curve = getattr(plain, name), CURVES[name]
         out, error = self._step(function(self.value), 0.0), self.error
-        if name in _SCALED_ARGUMENT:
+        if curve.rounds_argument:
             error = _plus(error, self.size * (2 * self.model.unit))
         if name == "exp":
             error = self.xp.exp(self.value + error) - out.value
-        elif not _is_zero(error) and name not in ("sin", "cos"):  # the others are monotonic
-            low = self.xp.clip(self.value - error, _LEAST.get(name, -math.inf), None)
+        elif curve.steepest:
+            error = error * curve.steepest
+        elif not _is_zero(error):
+            low = self.xp.clip(self.value - error, float(curve.least), None)
             error = self.xp.maximum(
                 *(abs(function(end) - out.value) for end in (low, self.value + error))
             )
@@ -202,7 +196,7 @@ class Ball:
 
     def __pow__(self, other: Any) -> "Ball":
         other = self.lift(other)
-        out = self._step(functions.pow(self.value, other.value), 0.0)
+        out = self._step(plain.pow(self.value, other.value), 0.0)
         # Whole powers may be repeated products, and others exp(y log x).
         logarithm = array_ops.finite_part(abs(self.xp.log(self.size)))
         drift = other.size * (logarithm + 1) * (2 * self.model.unit)
@@ -231,7 +225,7 @@ class Ball:
 
     def sum(self, axes: tuple[int, ...]) -> "Ball":
         """The axes are kept."""
-        value, count = _ops.sum(self.value, axes, keepdims=True), self.count(axes)
+        value, count = plain.sum(self.value, axes, keepdims=True), self.count(axes)
         sizes = self._total(self.size, axes)
         radius = sizes * self.roundings(count) + count * self.model.underflow
         if not _is_zero(self.error):
@@ -277,7 +271,7 @@ class Ball:
         if not _is_zero(other.error):
             radius = radius + _plus(self.size, self.error) @ other._spread(other.error)
         # The library's own float64 product is close enough to judge narrower types, and quicker.
-        product = matmul if model.working is FLOAT64 else operator.matmul
+        product = plain.matmul if model.working is FLOAT64 else operator.matmul
         return self._step(product(self.value, other.value), radius)
 
     @property

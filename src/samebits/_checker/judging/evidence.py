@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.bit_patterns import spell
+from samebits._arrays.diff import diff
 from samebits._checker import array_ops
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic
 from samebits._checker.judging.measure import Measure
@@ -12,8 +14,6 @@ from samebits._checker.reporting.advice import Cures, advice_on
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._core.dtypes import BY_NAME, FLOAT32
-from samebits._ops.bit_patterns import spell
-from samebits._ops.diff import diff
 
 HISTOGRAM_SAMPLE = 1 << 14
 MAP_ROWS, MAP_COLUMNS = 24, 48

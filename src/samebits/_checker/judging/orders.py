@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits import _ops
 from samebits._checker import array_ops
 from samebits._checker.judging.claim import Orders, roundings
 from samebits._checker.judging.measure import Measure
 from samebits._core.dtypes import DType
+from samebits._primitives import plain
 
 ELEMENTS, MOST_TERMS = 8, 1 << 26
 MOST_SORTED = 1 << 22
@@ -75,7 +75,7 @@ def _opinion(
     found: float, terms: Any, factor: float, dtype: DType, slack: float, truncates: bool
 ) -> Opinion:
     """`slack` is the result's last rounding."""
-    exact, unit = float(_ops.sum(terms)), array_ops.unit_of(dtype)
+    exact, unit = float(plain.sum(terms)), array_ops.unit_of(dtype)
     found, slack = found / factor, slack / abs(factor) + math.ulp(exact)
     error, worst, near = abs(found - exact), 0.0, slack + 4 * unit * abs(exact)
     hint = _missing_end(found - exact, terms, near) if found and math.isfinite(found) else ""

@@ -8,20 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _ops
 from samebits._checker import array_ops
 from samebits._checker.judging import layers
-from samebits._checker.judging.balls import ULPS, Ball
+from samebits._checker.judging.balls import CURVES, Ball
 from samebits._checker.judging.claim import Claim
 from samebits._checker.judging.stepwise import Stepwise
 from samebits._checker.judging.sums import Sum
 from samebits._core.dtypes import DType, promote, working_type
-from samebits._matmul import matmul as exact_matmul
-from samebits._ops import functions
-from samebits._ops.shapes import as_axes, check_axes
-from samebits.nn import _convolution
-from samebits.sparse._formats import is_sparse, parts_of
-from samebits.sparse._prepared import Prepared, from_parts
+from samebits._formulas import convolution
+from samebits._primitives import plain
+from samebits._primitives.shapes import as_axes, check_axes
+from samebits._primitives.sparse.formats import is_sparse, parts_of
+from samebits._primitives.sparse.prepared import Prepared, from_parts
 
 
 def axes_of(x: Any, axis: Any) -> tuple[int, ...]:
@@ -47,7 +45,7 @@ def total(x: Any, axis: Any = None, *, mean: bool = False) -> Sum:
         line = x[(*(slice(None) if k in axes else next(kept) for k in range(x.ndim)), ...)]
         return _listed(line), 1 / max(count, 1) if mean else 1
 
-    reduce = _ops.mean if mean else _ops.sum
+    reduce = plain.mean if mean else plain.sum
     return Sum(
         lambda x, _, dtype: reduce(x, axes, dtype=dtype),
         (x,),
@@ -65,7 +63,7 @@ def cumsum(x: Any, axis: int | None = None) -> Sum:
         return _listed(x[(*index[:axis], slice(index[axis] + 1), *index[axis + 1 :])]), 1
 
     return Sum(
-        lambda x, _, dtype: _ops.cumsum(x, axis, dtype=dtype),
+        lambda x, _, dtype: plain.cumsum(x, axis, dtype=dtype),
         (x,),
         array_ops.beside(x, counts),
         terms_of=terms,
@@ -80,7 +78,7 @@ def vecdot(x: Any, y: Any, axis: int = -1) -> Sum:
         return _listed(_at(x, shape, index)) * _listed(_at(y, shape, index)), 1
 
     return Sum(
-        lambda x, y, _, dtype: _ops.vecdot(x, y, dtype=dtype), (x, y), shape[-1], terms_of=terms
+        lambda x, y, _, dtype: plain.vecdot(x, y, dtype=dtype), (x, y), shape[-1], terms_of=terms
     )
 
 
@@ -101,7 +99,7 @@ def matmul(a: Any, b: Any, add: Any = None) -> Sum:
         return _listed(_listed(row) * _listed(column), _at(add, batch + rows + columns, index)), 1
 
     def compute(a: Any, b: Any, add: Any, dtype: DType) -> Any:
-        return exact_matmul(a, b, add=add, dtype=dtype)
+        return plain.matmul(a, b, add=add, dtype=dtype)
 
     def sample(result: Any) -> tuple[Sum, Any]:
         down, across = (slice(None, None, n // 64 | 1) for n in rows + columns)
@@ -136,7 +134,7 @@ def _sparse_product(a: Any, b: Any, add: Any) -> Sum:
     counts = (pointers[1:] - pointers[:-1] + 1).reshape(-1, *[1] * (b.ndim > 1))
 
     def compute(values: Any, b: Any, add: Any, dtype: DType) -> Any:
-        return exact_matmul(
+        return plain.matmul(
             from_parts("csr", shape, values, pointers, indices), b, add=add, dtype=dtype
         )
 
@@ -155,12 +153,12 @@ def index_add(x: Any, index: Any, values: Any, axis: int = 0) -> Sum:
             x, array_ops.cast(np.asarray(float(values)), array_ops.type_of(x))
         )
     spread = (*x.shape[:axis], len(index), *x.shape[axis + 1 :])
-    counts = _ops.index_add(array_ops.beside(x, np.ones(bins)), index, 1.0)
+    counts = plain.index_add(array_ops.beside(x, np.ones(bins)), index, 1.0)
 
     def compute(values: Any, x: Any, dtype: DType) -> Any:
         common = promote(dtype, array_ops.type_of(x), array_ops.type_of(values))
         return array_ops.cast(
-            _ops.index_add(array_ops.cast(x, common), index, values, axis=axis), dtype
+            plain.index_add(array_ops.cast(x, common), index, values, axis=axis), dtype
         )
 
     def terms(at: tuple[int, ...], values: Any, x: Any) -> tuple[Any, float]:
@@ -181,10 +179,10 @@ def conv2d(
     dilation: Any = 1,
     groups: int = 1,
 ) -> Sum:
-    window = _convolution._window(weight, stride, padding, dilation)
+    window = convolution._window(weight, stride, padding, dilation)
 
     def compute(x: Any, weight: Any, bias: Any, dtype: DType) -> Any:
-        return _convolution.convolve(x, weight, bias, window, groups, dtype)
+        return convolution.convolve(x, weight, bias, window, groups, dtype)
 
     factors = input[None] if input.ndim == 3 else input, weight
     return Sum(compute, factors, math.prod(weight.shape[1:]) + 1, bias, is_normwise=True)
@@ -198,11 +196,11 @@ _ARITHMETIC: dict[str, Callable[..., Ball]] = {
     "pow": operator.pow,
     "fma": lambda x, y, z: x * y + z,
 }
-ELEMENTWISE = (*_ARITHMETIC, *(name for name in ULPS if name not in _ARITHMETIC))
+ELEMENTWISE = (*_ARITHMETIC, *(name for name in CURVES if name not in _ARITHMETIC))
 
 
 def elementwise(name: str, *operands: Any, casts: bool = True) -> Stepwise:
-    function = getattr(functions if name in ULPS and name not in ("divide", "sqrt") else _ops, name)
+    function = getattr(plain, name)
     steps = _ARITHMETIC.get(name) or (lambda x: x.apply(name))
     return Stepwise(
         steps,
@@ -211,7 +209,7 @@ def elementwise(name: str, *operands: Any, casts: bool = True) -> Stepwise:
         is_strict=True,
         is_elementwise=True,
         casts=casts,
-        ulps=ULPS.get(name, 0),
+        ulps=CURVES[name].stock_ulps if name in CURVES else 0,
     )
 
 
@@ -238,7 +236,7 @@ def spread(x: Any, axis: Any = None, ddof: float = 0, *, root: bool = False) -> 
         return variance.apply("sqrt") if root else variance
 
     def exact(dtype: DType) -> Any:
-        return (_ops.std if root else _ops.var)(x, axes, ddof=ddof, dtype=dtype)
+        return (plain.std if root else plain.var)(x, axes, ddof=ddof, dtype=dtype)
 
     return Stepwise(steps, (x,), exact if (4 * float(ddof)).is_integer() else None)
 
@@ -248,11 +246,11 @@ def norm(x: Any, ord: float = 2, axis: Any = None) -> Stepwise:
 
     def steps(x: Ball) -> Ball:
         if ord == math.inf:
-            return Ball(x.model, _ops.norm(x.value, ord=ord, axis=axes))
+            return Ball(x.model, plain.norm(x.value, ord=ord, axis=axes))
         return layers.norm(x, ord, axes)
 
     def exact(dtype: DType) -> Any:
-        return _ops.norm(x, ord=ord, axis=axes, dtype=dtype)
+        return plain.norm(x, ord=ord, axis=axes, dtype=dtype)
 
     return Stepwise(steps, (x,), exact if ord in (1, 2, math.inf) else None)
 

@@ -17,7 +17,7 @@ from samebits._checker import array_ops
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.trees import is_dense, is_inexact, mapped_arrays, type_name
 from samebits._core.outputs import write_whole
-from samebits.sparse._formats import is_sparse, parts_of
+from samebits._primitives.sparse.formats import is_sparse, parts_of
 
 _SCRIPT = '''\
 # {title}

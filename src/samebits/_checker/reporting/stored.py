@@ -5,11 +5,11 @@ import json
 import math
 from typing import Any, TypeVar
 
+from samebits._arrays.leaves import MAX_DEPTH, refuse_cycles
 from samebits._checker.reporting.finding import Element, Finding, in_order
 from samebits._checker.reporting.outcome import BatchTrial, Outcome
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.reporting.wording import summary
-from samebits._ops.leaves import MAX_DEPTH, refuse_cycles
 
 FORMAT, VERSION = "samebits report", 1
 Kind = TypeVar("Kind", bound=Outcome)

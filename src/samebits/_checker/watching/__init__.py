@@ -20,7 +20,7 @@ from samebits._checker.watching import (
 from samebits._checker.watching.observer import Observer
 from samebits._core.observation import hooked
 from samebits._frameworks.imports import is_imported, watch_imports
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 _FRAMEWORKS = "torch", "jax"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from samebits._checker import array_ops
 from samebits._checker.trees import is_dense
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 # Long contents are folded into this many sums of words. A prime, so that no usual stride fits it.
 COLUMNS = 4093

@@ -25,8 +25,8 @@ _STEPS: dict[str, Callable[..., Ball]] = {
 }
 
 RULES: dict[str, Callable[..., Any]] = {
-    **{name: functools.partial(elementwise, name) for name in ELEMENTWISE},
     **{name: functools.partial(function_of, steps) for name, steps in _STEPS.items()},
+    **{name: functools.partial(elementwise, name) for name in ELEMENTWISE},
     "square": lambda x: elementwise("multiply", x, x),
     "reciprocal": lambda x: elementwise("divide", 1, x),
 }

@@ -16,6 +16,7 @@ from samebits._checker.watching import elementwise_rules
 from samebits._core.dtypes import FLOAT32, promote
 from samebits._modes.jax_mode import portable
 from samebits._modes.jax_mode.routing import RULES as EXACT
+from samebits._primitives.registry import curves
 
 # These round nothing.
 _SELECTING_NAMES = """
@@ -40,8 +41,7 @@ _OUR_NAMES = {
     "add_any": "add",
     "sub": "subtract",
     "mul": "multiply",
-    "div": "divide",
-    "logistic": "sigmoid",
+    **{curve.jax_name: name for name, curve in curves().items() if curve.jax_name},
 }
 
 

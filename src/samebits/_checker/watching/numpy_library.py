@@ -13,7 +13,7 @@ from samebits._checker.judging.primitives import ELEMENTWISE
 from samebits._checker.reporting.advice import Cures
 from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strided
 from samebits._checker.watching.operation import Fill, Library, Operation
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 
 def _on_gpu(x: Any) -> bool:

@@ -13,8 +13,8 @@ from samebits._checker.judging.sums import Sum
 from samebits._checker.trees import is_dense
 from samebits._checker.watching import elementwise_rules
 from samebits._core.dtypes import resolve
-from samebits._ops.products import sum_products
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.products import sum_products
+from samebits._primitives.sparse.formats import is_sparse
 
 # These round nothing, so they are neither judged nor counted as unchecked.
 _SELECTING_NAMES = """

@@ -24,8 +24,9 @@ from samebits._checker.watching.numpy_rules import (
     rounds,
 )
 from samebits._checker.watching.operation import Operation
-from samebits._derivatives import attach
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.calls import Call
+from samebits._primitives.record import SEAMS
+from samebits._primitives.sparse.formats import is_sparse
 
 _QUESTIONS = {"shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj"}
 _QUESTIONS |= {"can_cast", "may_share_memory", "shares_memory"}
@@ -293,14 +294,14 @@ class _Seam:
         return True
 
     @staticmethod
-    def record(call: attach.Call, arrays: list[Any]) -> Any:
+    def record(call: Call, arrays: list[Any]) -> Any:
         result = call.run(*map(unmarked, arrays))
         return marked(result) if current.observer() else result
 
 
 def register(kind: Any) -> None:
     MARKED[kind.plain_type] = kind
-    attach.SEAMS[kind] = _Seam
+    SEAMS[kind] = _Seam
 
 
 for _name in METHODS:

@@ -10,7 +10,7 @@ from samebits._checker.sites import call_by_program, calling_site
 from samebits._checker.trees import leaves_of
 from samebits._checker.watching import current
 from samebits._checker.watching.numpy_watch import marked
-from samebits._derivatives.attach import Call
+from samebits._primitives.calls import Call
 
 # Whose work is followed, and whether it is counted here. Each library's watcher adds its adapter.
 # A differentiable call may end with steps that PyTorch hides from us.

@@ -11,7 +11,7 @@ from samebits._checker.reporting.reproducer import span_of
 from samebits._checker.watching.operation import Fill, Library, Operation
 from samebits._frameworks.torch.watching import sparse_values, unwatched_without_tangents
 from samebits._modes.torch_mode.tables import DENSE, SPARSE
-from samebits.sparse._formats import is_sparse
+from samebits._primitives.sparse.formats import is_sparse
 
 
 class _Torch(Library):

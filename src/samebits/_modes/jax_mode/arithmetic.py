@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from samebits import _ops
 from samebits._frameworks.jax import scopes
 from samebits._frameworks.jax.instructions import instruction
 from samebits._frameworks.jax.lowering import is_in_short_loop
 from samebits._modes.jax_mode import bits, native, trial, unflushed
 from samebits._modes.jax_mode.rules import Array, Rule, index_type, is_float
+from samebits._primitives import plain
 
 # unflushed.py compiles slowly, so it is kept for where a callback's fixed cost is most of the time.
 MOST_ELEMENTS, MOST_EQUATIONS = 64, 64
@@ -47,7 +47,7 @@ def _ieee(name: str, *operands: Array, out: Any, **_: Any) -> Array:
         return getattr(native, name)(*map(_sealed, operands))
     if _is_unflushed(name, operands, out):
         return getattr(unflushed, name)(*map(_sealed, operands))
-    return getattr(_ops, name)(*operands, dtype=out.dtype)
+    return getattr(plain, name)(*operands, dtype=out.dtype)
 
 
 def _convert(x: Array, *, out: Any, **_: Any) -> Array:
@@ -66,7 +66,7 @@ def _convert(x: Array, *, out: Any, **_: Any) -> Array:
         return x.astype(np.float32).astype(out.dtype)  # the first is exact
     if _is_native("astype", (x,), out.dtype):
         return native.astype(_sealed(x), out.dtype)
-    return _ops.astype(x, out.dtype)
+    return plain.astype(x, out.dtype)
 
 
 def _to_integer(x: Array, dtype: Any) -> Array:

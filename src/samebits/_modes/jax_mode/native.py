@@ -21,7 +21,7 @@ FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
 
 def covers(name: str, source: Any, target: Any) -> bool:
-    """Whether there is a formula for this function of `_ops`, between these float types."""
+    """Whether there is a formula for this function of `plain`, between these float types."""
     if name == "astype":
         return bool((source.itemsize, target.itemsize) != (8, 2))  # devices round that twice
     return bool(source == target and (name != "divide" or source != FLOAT64))

@@ -7,9 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from samebits._matmul import matmul
 from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_float
 from samebits._modes.jax_mode.windows import windows
+from samebits._primitives import plain
 
 
 def grouped(x: Array, *groups: Sequence[int]) -> Array:
@@ -24,7 +24,7 @@ def other_axes(rank: int, *taken: Sequence[int]) -> list[int]:
 
 def _product(a: Array, b: Array, out: Any) -> Array:
     if is_float(out):
-        return matmul(a, b, dtype=out.dtype)
+        return plain.matmul(a, b, dtype=out.dtype)
     if is_float(a) or is_float(b):
         raise NoReplacement("of floats with an integer result")
     return jnp.matmul(a.astype(out.dtype), b.astype(out.dtype))  # it wraps on every device

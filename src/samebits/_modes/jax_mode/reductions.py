@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from samebits import _ops
 from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule
+from samebits._primitives import plain
 
 
 def _sum(x: Array, *, axes: Sequence[int], **_: Any) -> Array:
-    return _ops.sum(x, tuple(axes))
+    return plain.sum(x, tuple(axes))
 
 
 def _over_lanes(reduction: Callable[..., Array], x: Array, *, axes: Any, **_: Any) -> Array:
@@ -26,8 +26,8 @@ def _over_lanes(reduction: Callable[..., Array], x: Array, *, axes: Any, **_: An
 
 def _cumsum(x: Array, *, axis: int, reverse: bool, **_: Any) -> Array:
     if reverse:
-        return jnp.flip(_ops.cumsum(jnp.flip(x, axis), axis), axis)
-    return _ops.cumsum(x, axis)
+        return jnp.flip(plain.cumsum(jnp.flip(x, axis), axis), axis)
+    return plain.cumsum(x, axis)
 
 
 def in_pairs(combine: Callable[..., Sequence[Array]], terms: Sequence[Array]) -> list[Array]:

@@ -27,9 +27,10 @@ from samebits._modes.jax_mode import (
 )
 from samebits._modes.jax_mode.rules import FLOATS, Array, NoReplacement, PortableHere, Rule
 
+# Later groups prevail: division and roots have instructions of their own.
 RULES: dict[str, Rule] = {
     name: rule
-    for group in (arithmetic, functions, ordering, products, reductions, scatters, sparse, windows)
+    for group in (functions, arithmetic, ordering, products, reductions, scatters, sparse, windows)
     for name, rule in group.RULES.items()
 }
 

@@ -10,7 +10,6 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from samebits import _ops
 from samebits._modes.jax_mode import bits
 from samebits._modes.jax_mode.rules import (
     Array,
@@ -20,12 +19,13 @@ from samebits._modes.jax_mode.rules import (
     is_float,
     positions,
 )
+from samebits._primitives import plain
 
 
 def add_at(bins: Array, index: Array, values: Array) -> Array:
     """`index_add` on the first axis, where the index len(bins) drops a value."""
     spare = jnp.zeros((1, *bins.shape[1:]), bins.dtype)
-    return _ops.index_add(jnp.concatenate([bins, spare]), index, values)[:-1]
+    return plain.index_add(jnp.concatenate([bins, spare]), index, values)[:-1]
 
 
 def _read(x: Array, indices: Array, shape: Any, numbers: Any, mode: Any, fill: int) -> Array:

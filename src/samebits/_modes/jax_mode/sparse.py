@@ -7,10 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from samebits._matmul import matmul
 from samebits._modes.jax_mode.products import grouped, other_axes
 from samebits._modes.jax_mode.rules import Array, Rule, index_type, positions
-from samebits.sparse._prepared import from_parts
+from samebits._primitives import plain
+from samebits._primitives.sparse.prepared import from_parts
 
 
 def _bcoo_product(
@@ -67,7 +67,7 @@ def _entries_product(
         flattened(row_axes, rows),
         flattened((*batch, *summed), 0),
     )
-    return matmul(matrix, dense, dtype=out.dtype)[:-1].reshape(out.shape)
+    return plain.matmul(matrix, dense, dtype=out.dtype)[:-1].reshape(out.shape)
 
 
 def _bcsr_product(
@@ -90,7 +90,7 @@ def _bcsr_product(
         columns = jnp.where(positions(columns.shape) < pointers[-1], columns.astype(index), 0)
         pointers = jnp.append(pointers.astype(index), index(data.size))
         matrix = from_parts("csr", (shape[0] + 1, shape[1]), data, pointers, columns)
-        return matmul(matrix, dense, dtype=out.dtype)[:-1].reshape(out.shape)
+        return plain.matmul(matrix, dense, dtype=out.dtype)[:-1].reshape(out.shape)
 
     def coordinates(columns: Array, pointers: Array) -> Array:
         rows = jnp.searchsorted(pointers, positions(columns.shape), side="right") - 1

@@ -12,9 +12,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from samebits import _ops
 from samebits._modes.jax_mode import bits, native
 from samebits._modes.jax_mode.rules import FLOATS, Array
+from samebits._primitives import plain
 
 
 def native_is_exact(device: Any, dtype: Any) -> bool:
@@ -56,7 +56,7 @@ def failures(device: Any, x: Array, y: Array, formulas: Any = native) -> list[st
     patterns = [operand.view(bits.format_of(x.dtype).integer) for operand in (x, y)]
     with jax.enable_x64(True), jax.disable_jit(False), jax.transfer_guard("allow"):
         found = jax.device_get(jax.jit(compute)(*jax.device_put(patterns, device)))
-    wanted = _expressions(_ops, formulas.covers, np.asarray, x, y)
+    wanted = _expressions(plain, formulas.covers, np.asarray, x, y)
     return [name for name in wanted if wanted[name].tobytes() != found[name].tobytes()]
 
 

@@ -6,12 +6,12 @@ from typing import Any
 import jax.numpy as jnp
 from jax import lax
 
-from samebits import _ops
 from samebits._modes.jax_mode import bits
 from samebits._modes.jax_mode.ordering import rank_key
 from samebits._modes.jax_mode.reductions import fold
 from samebits._modes.jax_mode.rules import Array, Rule, positions
 from samebits._modes.jax_mode.scatters import add_at
+from samebits._primitives import plain
 
 MOST_SLICES = 8  # more than these compile slowly, and one gather does the same
 
@@ -47,7 +47,7 @@ def windows(
 
 
 def _window_sum(x: Array, **geometry: Any) -> Array:
-    return _ops.sum(windows(x, 0, **geometry), 0)
+    return plain.sum(windows(x, 0, **geometry), 0)
 
 
 def _reduce_window(*operands: Array, jaxpr: Any, consts: Any, **geometry: Any) -> Any:

@@ -1,15 +1,18 @@
 """Arithmetic, and elementary functions."""
 
 import functools
-import math
 from typing import Any
 
 import torch
 
-from samebits import _derivatives as sb
-from samebits._derivatives.elementwise import TWO_OVER_ROOT_PI
+from samebits import _primitives as sb
+from samebits._formulas import arithmetic as formulas
+from samebits._formulas.elementary import STAND_INS
+from samebits._formulas.namespace import Formula
 from samebits._modes.torch_mode.pointwise import (
+    by_formulas,
     evaluate,
+    on_tensors,
     pointwise,
     result_type,
     wide,
@@ -17,32 +20,38 @@ from samebits._modes.torch_mode.pointwise import (
     working_type,
 )
 from samebits._modes.torch_mode.tables import STOCK, replaces
+from samebits._primitives.registry import curves
 
-LN_10 = float.fromhex("0x1.26bb1bbb55516p+1")
 
-for _name in (
-    "cos",
-    "erf",
-    "erfc",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "log2",
-    "rsqrt",
-    "sigmoid",
-    "sin",
-    "sqrt",
-    "tanh",
-):
+def _in_float64(formula: Formula, *operands: Any) -> Any:
+    return on_tensors(formula)(*(x.double() for x in operands))
+
+
+for _name, _own in STAND_INS.items():
+    if hasattr(torch, _name):
+        pointwise(_name, integers_too=True)(
+            functools.partial(_in_float64, _own.formula)
+            if _own.in_float64
+            else on_tensors(_own.formula)
+        )
+pointwise("exp2", integers_too=True)(lambda x: sb.pow(2.0, x))
+for _name in curves().keys() - {"divide", "pow"}:  # those have special cases, below
     pointwise(_name, integers_too=True, widens=False)(getattr(sb, _name))
 
-_real = functools.partial(pointwise, integers_too=True)
-_real("reciprocal")(lambda x: sb.divide(1, x))
-_real("exp2")(lambda x: sb.pow(2.0, x))
-_real("log10")(lambda x: sb.divide(sb.log(x.double()), LN_10))
-_real("tan")(lambda x: sb.divide(sb.sin(x.double()), sb.cos(x.double())))
-_real("xlogy")(lambda x, y: torch.where((x == 0) & (y == y), 0, x * sb.log(_tensor(y, x))))
+by_formulas(integers_too=True, reciprocal=formulas.reciprocal, xlogy=formulas.times_log)
+by_formulas(
+    addcdiv=formulas.add_quotient,
+    addcmul=formulas.add_product,
+    clamp=formulas.clamp,
+    clamp_max=formulas.minimum,
+    clamp_min=formulas.maximum,
+    fmax=formulas.maximum_of_numbers,
+    fmin=formulas.minimum_of_numbers,
+    lerp=formulas.interpolate,
+    logaddexp=formulas.log_add_exp,
+    maximum=formulas.maximum,
+    minimum=formulas.minimum,
+)
 
 
 def _tensor(x: Any, like: Any) -> Any:
@@ -127,26 +136,6 @@ def power(x: Any, y: Any) -> Any:
     return sb.pow(x, y)
 
 
-@pointwise("addcmul")
-def add_product(x: Any, a: Any, b: Any, value: float = 1) -> Any:
-    return sb.fma(a if value == 1 else a * value, b, x)
-
-
-@pointwise("addcdiv")
-def add_quotient(x: Any, a: Any, b: Any, value: float = 1) -> Any:
-    return sb.fma(sb.divide(a, b), value, x)
-
-
-@pointwise("lerp")
-def interpolate(start: Any, end: Any, weight: Any) -> Any:
-    """From the nearer end, so that both ends are met exactly."""
-    if not isinstance(weight, torch.Tensor):
-        base, share = (start, weight) if abs(weight) < 0.5 else (end, weight - 1)
-        return sb.fma(end - start, share, base)
-    near = weight.abs() < 0.5
-    return sb.fma(end - start, torch.where(near, weight, weight - 1), torch.where(near, start, end))
-
-
 @replaces("round")
 def round_(x: Any, decimals: int = 0) -> Any:
     return NotImplemented if decimals else STOCK
@@ -155,51 +144,6 @@ def round_(x: Any, decimals: int = 0) -> Any:
 @replaces("allclose")
 def all_close(x: Any, y: Any, *args: Any, **options: Any) -> bool:
     return bool(torch.isclose(wide(x), wide(y), *args, **options).all())
-
-
-@pointwise("logaddexp")
-def log_add_exp(x: Any, y: Any) -> Any:
-    gap = torch.where(x == y, 0, (x - y).abs())
-    return maximum(x, y) + sb.log1p(sb.exp(-gap))
-
-
-# The stock ones may give either of two equal zeros. These give x.
-
-
-@pointwise("maximum", "clamp_min")
-def maximum(x: Any, y: Any) -> Any:
-    return torch.where((x >= y) | x.isnan(), x, y)
-
-
-@pointwise("minimum", "clamp_max")
-def minimum(x: Any, y: Any) -> Any:
-    return torch.where((x <= y) | x.isnan(), x, y)
-
-
-pointwise("fmax")(lambda x, y: torch.where((x >= y) | y.isnan(), x, y))
-pointwise("fmin")(lambda x, y: torch.where((x <= y) | y.isnan(), x, y))
-
-
-@pointwise("clamp")
-def clamp(x: Any, low: Any = None, high: Any = None) -> Any:
-    if low is None and high is None:
-        raise RuntimeError("clamp needs min or max.")
-    x = x if low is None else maximum(x, low)
-    return x if high is None else minimum(x, high)
-
-
-@pointwise("erfinv", integers_too=True)
-def inverse_erf(x: Any) -> Any:
-    """Three of Halley's steps in float64, from Winitzki's approximation."""
-    y = x.double().abs()
-    logarithm = sb.log1p(y) + sb.log1p(-y)
-    middle, rest = 0.5 * logarithm + 4.33, -6.8 * logarithm
-    z = sb.sqrt(sb.divide(rest, sb.sqrt(middle * middle + rest) + middle).abs())
-    for _ in range(3):
-        miss = torch.where(y > 0.5, (1 - y) - sb.erfc(z), sb.erf(z) - y)
-        step = sb.divide(miss * sb.exp(z * z), TWO_OVER_ROOT_PI)
-        z = z - sb.divide(step, z * step + 1)
-    return torch.where(y == 1, math.inf, z).copysign(x)
 
 
 def _float_type(dtype: Any, *numbers: Any) -> Any:

@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from samebits import nn
-from samebits._derivatives.attach import is_recorded
 from samebits._frameworks.torch.operators import decomposed
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.tensors import (
@@ -21,6 +20,7 @@ from samebits._frameworks.torch.tensors import (
 )
 from samebits._modes.torch_mode.random import next_generator
 from samebits._modes.torch_mode.tables import COMPOSITES
+from samebits._primitives.record import is_recorded
 
 aten = torch.ops.aten
 

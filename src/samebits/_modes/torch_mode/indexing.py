@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from samebits import _derivatives as sb
+from samebits import _primitives as sb
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, Stock, replaces
 

@@ -1,14 +1,13 @@
 """Losses: a formula for each element, and then an exact sum or mean."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from samebits import _derivatives as sb
-from samebits._modes.torch_mode.activations import log_sigmoid
-from samebits._modes.torch_mode.arithmetic import clamp, maximum
-from samebits._modes.torch_mode.pointwise import result_type, wide, working_type
+from samebits import _primitives as sb
+from samebits._formulas import losses
+from samebits._formulas.namespace import Formula
+from samebits._modes.torch_mode.pointwise import on_tensors, result_type, wide, working_type
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
 NONE, MEAN, SUM = range(3)
@@ -28,31 +27,24 @@ def _spread(g: Any, slopes: Any, reduction: int, dtype: Any) -> Any:
     )
 
 
-def _of_difference(name: str, loss: Callable[..., Any], slope: Callable[..., Any]) -> None:
+def _of_difference(name: str, loss: Formula, slope: Formula) -> None:
     def difference(x: Any, target: Any) -> Any:
         working = working_type(result_type(x, target))
         return x.to(working) - target.to(working)
 
     @replaces(name)
     def forward(x: Any, target: Any, reduction: int = MEAN, *width: float) -> Any:
-        return _reduced(loss(difference(x, target), *width), reduction, result_type(x, target))
+        terms = on_tensors(loss)(difference(x, target), *width)
+        return _reduced(terms, reduction, result_type(x, target))
 
     @replaces(f"{name}_backward")
     def backward(g: Any, x: Any, target: Any, reduction: int, *width: float) -> Any:
-        return _spread(g, slope(difference(x, target), *width), reduction, x.dtype)
+        return _spread(g, on_tensors(slope)(difference(x, target), *width), reduction, x.dtype)
 
 
-def _huber(miss: Any, width: float = 1) -> Any:
-    return torch.where(miss.abs() < width, 0.5 * miss * miss, (miss.abs() - 0.5 * width) * width)
-
-
-_of_difference("mse_loss", lambda miss: miss * miss, lambda miss: 2 * miss)
-_of_difference("huber_loss", _huber, lambda miss, width: clamp(miss, -width, width))
-_of_difference(
-    "smooth_l1_loss",
-    lambda miss, width=1: sb.divide(_huber(miss, width), width) if width else miss.abs(),
-    lambda miss, width: torch.where(miss.abs() < width, sb.divide(miss, width), miss.sign()),
-)
+_of_difference("mse_loss", losses.squared, losses.squared_slope)
+_of_difference("huber_loss", losses.huber, losses.huber_slope)
+_of_difference("smooth_l1_loss", losses.smooth_l1, losses.smooth_l1_slope)
 
 
 def _weighted(terms: Any, weight: Any) -> Any:
@@ -64,7 +56,7 @@ def binary_entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEA
     p, target = wide(x), wide(target)
     if not ((p >= 0) & (p <= 1) & (target >= 0) & (target <= 1)).all():
         raise RuntimeError("binary_cross_entropy needs every input and target between 0 and 1.")
-    terms = (target - 1) * maximum(sb.log1p(-p), -100) - target * maximum(sb.log(p), -100)
+    terms = on_tensors(losses.binary_entropy)(p, target)
     return _reduced(_weighted(terms, weight), reduction, x.dtype)
 
 
@@ -72,8 +64,7 @@ def binary_entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEA
 def binary_entropy_gradient(
     g: Any, x: Any, target: Any, weight: Any = None, reduction: int = MEAN
 ) -> Any:
-    p = wide(x)
-    slopes = sb.divide(p - wide(target), maximum((1 - p) * p, 1e-12))
+    slopes = on_tensors(losses.binary_entropy_slope)(wide(x), wide(target))
     return _spread(g, _weighted(slopes, weight), reduction, x.dtype)
 
 
@@ -81,8 +72,7 @@ def binary_entropy_gradient(
 def logit_entropy(
     x: Any, target: Any, weight: Any = None, positive: Any = None, reduction: int = MEAN
 ) -> Any:
-    z, t = wide(x), wide(target)
-    terms = (t - 1) * log_sigmoid(-z) - _weighted(t, positive) * log_sigmoid(z)
+    terms = on_tensors(losses.logit_entropy)(wide(x), wide(target), wide(positive))
     return _reduced(_weighted(terms, weight), reduction, target.dtype)
 
 

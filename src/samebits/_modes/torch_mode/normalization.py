@@ -3,10 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from samebits import _derivatives as sb
-from samebits._modes.torch_mode.pointwise import wide, working_type
-from samebits._modes.torch_mode.tables import replaces
-from samebits.nn._normalization import (
+from samebits import _primitives as sb
+from samebits._formulas.normalization import (
     Axes,
     input_gradient,
     inverse_deviation,
@@ -15,6 +13,8 @@ from samebits.nn._normalization import (
     trailing_axes,
     weighted,
 )
+from samebits._modes.torch_mode.pointwise import wide, working_type
+from samebits._modes.torch_mode.tables import replaces
 
 
 def _normalized(x: Any, axes: Axes, weight: Any, bias: Any, eps: float) -> tuple[Any, Any, Any]:

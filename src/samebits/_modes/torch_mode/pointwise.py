@@ -1,14 +1,16 @@
 """PyTorch's rules of type and layout around an elementwise formula."""
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from samebits._derivatives import convert
+from samebits._formulas.namespace import Formula, Steps, run
 from samebits._modes.torch_mode import layouts
 from samebits._modes.torch_mode.tables import Function, replaces
+from samebits._primitives import convert
 
 
 def result_type(*operands: Any) -> Any:
@@ -64,6 +66,32 @@ def evaluate(formula: Callable[..., Any], *args: Any, widens: bool = True, **opt
     out = formula(*map(prepared, args), **options)
     out = out if out.dtype is dtype else convert(out, dtype)
     return out.permute([order.index(k) for k in range(lead.ndim)]) if order else out
+
+
+class _Steps(Steps):
+    """PyTorch's own +, - and * round once in float32 and float64, and are quicker than ours."""
+
+    add, subtract, multiply = operator.add, operator.sub, operator.mul
+    abs, where = staticmethod(torch.abs), staticmethod(torch.where)
+
+    def compare(self, relation: Callable[[Any, Any], Any], x: Any, y: Any) -> Any:
+        return relation(x, y)
+
+    def beside(self, number: float, x: Any) -> Any:
+        return x.new_full((), number)
+
+
+_STEPS = _Steps()
+
+
+def on_tensors(formula: Formula) -> Callable[..., Any]:
+    return functools.partial(run, _STEPS, formula)
+
+
+def by_formulas(integers_too: bool = False, **formulas: Formula) -> None:
+    """The keywords are operators' names."""
+    for name, formula in formulas.items():
+        pointwise(name, integers_too=integers_too)(on_tensors(formula))
 
 
 def pointwise(

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from samebits import _derivatives as sb
+from samebits import _primitives as sb
 from samebits._modes.torch_mode.pointwise import wide, working_type
 from samebits._modes.torch_mode.sparse import sparse_product
 from samebits._modes.torch_mode.tables import SPARSE, STOCK, replaces

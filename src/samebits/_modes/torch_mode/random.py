@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from samebits import _derivatives as sb
+from samebits import _primitives as sb
 from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.torch.graphs import replays_stock_draws
 from samebits._frameworks.torch.state import is_capturing, unwatched

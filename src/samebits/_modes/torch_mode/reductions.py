@@ -6,11 +6,11 @@ from typing import Any
 
 import torch
 
-from samebits import _derivatives as sb
+from samebits import _primitives as sb
 from samebits import nn
+from samebits._formulas.softmax import axes_of
 from samebits._modes.torch_mode.pointwise import result_type, wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
-from samebits.nn._softmax import axes_of
 
 
 def axes(x: Any, dim: Any) -> tuple[int, ...]:

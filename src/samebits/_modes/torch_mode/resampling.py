@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from samebits import _derivatives as sb
+from samebits import _primitives as sb
 from samebits._modes.torch_mode.indexing import gathered_gradient
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import replaces

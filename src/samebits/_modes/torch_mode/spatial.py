@@ -7,11 +7,11 @@ from typing import Any
 
 import torch
 
-from samebits import _derivatives as sb
+from samebits import _primitives as sb
+from samebits._formulas.convolution import Window, convolve, transposed, weight_gradient
 from samebits._modes.torch_mode.indexing import added_at, gathered_gradient, numbered
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
-from samebits.nn._convolution import Window, convolve, transposed, weight_gradient
 
 aten = torch.ops.aten
 

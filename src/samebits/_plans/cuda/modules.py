@@ -1,7 +1,6 @@
 """The kernels loaded on one GPU. A freshly compiled module is used only after it passes a trial."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 from samebits._core.locks import ProcessLock
 from samebits._plans.cuda.compiler import CacheEntry, Module
@@ -11,10 +10,6 @@ from samebits._plans.cuda.memory import MemoryPool
 
 
 class Modules:
-    # Runs known answers through the public operations, which lie above this layer, and raises
-    # DeviceError on a wrong one. The package sets it.
-    trial: ClassVar[Callable[["Modules", Module], None]]
-
     def __init__(self, device: Device) -> None:
         self.device = device
         self.memory = MemoryPool(device)
@@ -36,8 +31,11 @@ class Modules:
         self._loaded[module] = self.device.load(image)
         if cached:
             return
+        # The one import that points up: known answers are calls of the public operations.
+        from samebits._selftest import put_on_trial
+
         try:
-            Modules.trial(self, module)
+            put_on_trial(self, module)
         except BaseException:
             del self._loaded[module]
             raise

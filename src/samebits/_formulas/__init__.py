@@ -1,0 +1,1 @@
+"""Composites: fixed formulas of primitives, written once for all frameworks."""

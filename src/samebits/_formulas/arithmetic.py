@@ -1,0 +1,60 @@
+"""Short formulas of arithmetic."""
+
+from typing import Any
+
+from samebits._formulas.namespace import Value, f
+
+# Of two equal zeros, these four give x.
+
+
+def maximum(x: Value, y: Any) -> Value:
+    return f.where((x >= y) | (x != x), x, y)
+
+
+def minimum(x: Value, y: Any) -> Value:
+    return f.where((x <= y) | (x != x), x, y)
+
+
+def maximum_of_numbers(x: Value, y: Value) -> Value:
+    return f.where((x >= y) | (y != y), x, y)
+
+
+def minimum_of_numbers(x: Value, y: Value) -> Value:
+    return f.where((x <= y) | (y != y), x, y)
+
+
+def clamp(x: Value, low: Any = None, high: Any = None) -> Value:
+    if low is None and high is None:
+        raise ValueError("clamp needs min or max.")
+    x = x if low is None else maximum(x, low)
+    return x if high is None else minimum(x, high)
+
+
+def reciprocal(x: Value) -> Value:
+    return 1 / x
+
+
+def add_product(x: Value, a: Value, b: Value, value: float = 1) -> Value:
+    return f.fma(a if value == 1 else a * value, b, x)
+
+
+def add_quotient(x: Value, a: Value, b: Value, value: float = 1) -> Value:
+    return f.fma(a / b, value, x)
+
+
+def interpolate(start: Value, end: Value, weight: Any) -> Value:
+    """From the nearer end, so that both ends are met exactly."""
+    if not isinstance(weight, Value):
+        base, share = (start, weight) if abs(weight) < 0.5 else (end, weight - 1)
+        return f.fma(end - start, share, base)
+    near = abs(weight) < 0.5
+    return f.fma(end - start, f.where(near, weight, weight - 1), f.where(near, start, end))
+
+
+def times_log(x: Any, y: Any) -> Value:
+    return f.where((x == 0) & (y == y), 0, x * f.log(f.beside(y, x)))
+
+
+def log_add_exp(x: Value, y: Value) -> Value:
+    gap = f.where(x == y, 0, abs(x - y))
+    return maximum(x, y) + f.log1p(f.exp(-gap))

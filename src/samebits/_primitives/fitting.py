@@ -1,0 +1,68 @@
+"""Brings a gradient to its operand's shape and type, and the sums that this takes."""
+
+from typing import Any
+
+from samebits._arrays.moves import TorchMoves, moves_of
+from samebits._core.array import Array
+from samebits._core.dtypes import resolve, working_type
+from samebits._core.layout import Shape
+from samebits._primitives.registry import Gradients, ops
+from samebits._primitives.shapes import as_axes, broadcast_shape, check_axes
+
+
+def unreduced(g: Array, shape: Shape, axis: Any) -> Any:
+    """The gradient of a reduction of `shape`, with the summed axes back at size 1."""
+    axes = check_axes("sum", as_axes("sum", axis), len(shape))
+    return g.reshape([1 if k in axes else extent for k, extent in enumerate(shape)])
+
+
+def products_derivative(g: Array, x: Any, y: Any, shapes: Any, dtypes: Any) -> Gradients:
+    whole = broadcast_shape("vecdot", *(tuple(getattr(z, "shape", ())) for z in (x, y)))
+    spread = moves_of(g).xp.broadcast_to(g, whole)
+    return {
+        "x": lambda: product_to(spread, y, shapes["x"], dtypes["x"]),
+        "y": lambda: product_to(spread, x, shapes["y"], dtypes["y"]),
+    }
+
+
+def convert(x: Any, dtype: Any) -> Any:
+    """x rounded once to a float type; x itself if it has that type."""
+    own, wanted = resolve(x.dtype), resolve(dtype)
+    if own is wanted:
+        return x
+    # PyTorch's conversions are quicker, and round twice only from float64 to 16 bits.
+    if isinstance(moves := moves_of(x), TorchMoves) and own.size + wanted.size != 10:
+        return x.to(getattr(moves.xp, wanted.name))
+    return ops.astype(x, wanted)
+
+
+def widened(x: Any) -> Any:
+    """x in the working type of a formula. Numbers and integers stay as they are."""
+    if not hasattr(x, "dtype"):
+        return x
+    own = resolve(x.dtype)
+    return convert(x, working_type(own)) if own.is_float else x
+
+
+def _spread_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
+    padded = (1,) * (len(shape) - len(target)) + target
+    return tuple(k for k, extent in enumerate(shape) if extent != 1 and padded[k] == 1)
+
+
+def product_to(x: Any, y: Any, shape: Shape, dtype: Any) -> Any:
+    """x y, summed over the axes that broadcast `shape` to x's, and rounded once."""
+    if not (axes := _spread_axes(tuple(x.shape), shape)):
+        return ops.multiply(x, y, dtype=dtype).reshape(shape)
+    if not hasattr(y, "shape"):
+        return fitted(ops.multiply(x, y), shape, dtype)
+    return ops.sum_products(x, y, axes, dtype=dtype).reshape(shape)
+
+
+def fitted(gradient: Any, shape: Shape, dtype: Any) -> Any:
+    if axes := _spread_axes(tuple(gradient.shape), shape):
+        gradient = ops.sum(gradient, axes, dtype=dtype, keepdims=True)
+    gradient = convert(gradient, dtype)
+    if tuple(gradient.shape) == shape:
+        return gradient
+    trimmed = gradient.reshape(gradient.shape[max(gradient.ndim - len(shape), 0) :])
+    return moves_of(gradient).xp.broadcast_to(trimmed, shape)
