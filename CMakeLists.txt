@@ -21,6 +21,24 @@ nanobind_add_module(_native NOMINSIZE ${KERNELS}/cpu/module.cpp ${KERNELS}/cpu/p
 target_compile_options(_native PRIVATE ${ARITHMETIC})
 target_link_libraries(_native PRIVATE Threads::Threads)
 
+# Each header in this folder is an elementary function, whose struct has its name in CamelCase.
+file(GLOB FUNCTIONS CONFIGURE_DEPENDS ${KERNELS}/arith/functions/each/*.h)
+foreach(header ${FUNCTIONS})
+  get_filename_component(name ${header} NAME_WE)
+  string(APPEND INCLUDES "#include \"arith/functions/each/${name}.h\"\n")
+  string(APPEND ENTRIES " X(${name}, ")
+  string(REPLACE "_" ";" words ${name})
+  foreach(word ${words})
+    string(SUBSTRING ${word} 0 1 initial)
+    string(SUBSTRING ${word} 1 -1 rest)
+    string(TOUPPER ${initial} initial)
+    string(APPEND ENTRIES ${initial}${rest})
+  endforeach()
+  string(APPEND ENTRIES ")")
+endforeach()
+file(GENERATE OUTPUT each_function.h CONTENT "${INCLUDES}#define SB_EACH_FUNCTION(X)${ENTRIES}\n")
+include_directories(${CMAKE_CURRENT_BINARY_DIR})
+
 file(GLOB TABLES ${KERNELS}/cpu/*_table.cpp)
 
 function(add_simd_level level)

@@ -2,6 +2,7 @@
 // test_function_stages.py.
 #include "cpu/simd.h"
 
+#include "each_function.h"
 #include "jobs/evaluation.h"
 
 using namespace sb;
@@ -13,29 +14,33 @@ struct Stages {
 };
 
 // Needs operands that are not special.
-extern "C" void run_stages(int code, int count, const double* x, const double* y, Stages* out) {
-  with_function(code, [&](auto function) {
-    using F = decltype(function);
-    for (int i = 0; i < count; ++i) {
-      out[i] = with_operands(function, x[i], y[i], [](auto... operands) -> Stages {
-        const double rough = F::rough(operands...);
-        const Fine<double> fine = finest<F>(0, operands...);
-        const Wide wide = F::wide(wide_of(operands)...);
-        return {rough,
-                F::kRoughError,
-                fine.pair.value,
-                fine.pair.error,
-                fine.exponent,
-                fine.bound,
-                {wide.word[0], wide.word[1], wide.word[2], wide.word[3]},
-                wide.exponent,
-                wide.negative,
-                {settle_rough(NarrowGrid(kFloat32), rough, kRoughRadius<F>).settled,
-                 settle_fine<F::kScales>(fine).settled}};
-      });
-    }
-  });
+template <class F>
+void run_stages(int count, const double* x, const double* y, Stages* out) {
+  for (int i = 0; i < count; ++i) {
+    out[i] = with_operands(F{}, x[i], y[i], [](auto... operands) -> Stages {
+      const double rough = F::rough(operands...);
+      const Fine<double> fine = finest<F>(0, operands...);
+      const Wide wide = F::wide(wide_of(operands)...);
+      return {rough,
+              F::kRoughError,
+              fine.pair.value,
+              fine.pair.error,
+              fine.exponent,
+              fine.bound,
+              {wide.word[0], wide.word[1], wide.word[2], wide.word[3]},
+              wide.exponent,
+              wide.negative,
+              {settle_rough(NarrowGrid(kFloat32), rough, kRoughRadius<F>).settled,
+               settle_fine<F::kScales>(fine).settled}};
+    });
+  }
 }
+
+#define SB_ENTRY(name, F)                                                                      \
+  extern "C" void stages_of_##name(int count, const double* x, const double* y, Stages* out) { \
+    run_stages<F>(count, x, y, out);                                                           \
+  }
+SB_EACH_FUNCTION(SB_ENTRY)
 
 // Needs a whole number of vectors.
 extern "C" void run_entry_points(int type, int count, const double* x, const double* y,

@@ -16,8 +16,8 @@ from gmpy2 import mpfr
 from samples import FLOATS, edge_values, generator
 
 from samebits._core.dtypes import BY_NAME
-from samebits._plans.cuda.compiler import KERNELS
-from samebits._plans.work.evaluation import Function
+from samebits._plans.cuda.compiler import listing
+from samebits._plans.work.evaluation import FUNCTIONS, KERNELS
 
 STAGES = np.dtype(
     [(name, "f8") for name in ("rough", "rough_bound", "value", "error", "exponent", "bound")]
@@ -39,6 +39,8 @@ def pointer(array):
 def probe(tmp_path_factory):
     library = tmp_path_factory.mktemp("stages") / "stages.so"
     flags = ["-std=c++17", "-O0", "-ffp-contract=off", "-shared", "-fPIC", f"-I{KERNELS}"]
+    library.with_name("each_function.h").write_text(listing(FUNCTIONS))
+    flags.append(f"-I{library.parent}")
     source = Path(__file__).with_name("function_stages.cpp")
     subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", library], check=True)
     return ctypes.CDLL(str(library))
@@ -47,7 +49,7 @@ def probe(tmp_path_factory):
 def run_stages(probe, name, operands):
     stages = np.zeros(len(operands[0]), STAGES)
     x, y = pointer(operands[0]), pointer(operands[-1])
-    probe.run_stages(Function[name.upper()].value, len(stages), x, y, pointer(stages))
+    probe[f"stages_of_{name}"](len(stages), x, y, pointer(stages))
     return stages
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import function_oracle
 import numpy as np
 
+from samebits._plans.work.evaluation import FUNCTIONS
 from samebits._selftest.rows import Row
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -13,16 +14,19 @@ BLOCK = 4096  # elements in one GPU block
 
 def function_row(name, dtype, shape, pattern, *, layout="", result=""):
     recipe = f"{dtype} {shape} {pattern}" + (layout and f" layout={layout}")
-    return Row(name, (recipe,) * (2 if name == "pow" else 1), result and f"dtype={result}")
+    binary = "special(double x, double y)" in FUNCTIONS[name].read_text()
+    return Row(name, (recipe,) * (1 + binary), result and f"dtype={result}")
 
 
-def quick_rows(result):
-    """Every function in both loops of the first stage, and through long integers on its last."""
-    for name in function_oracle.FUNCTIONS:
-        yield function_row(name, result, str(BLOCK + 96), "argument")
-        yield function_row(name, result, "40", "anything")
-        yield function_row(name, "int64", "4", "plain", result=result)
-    yield function_row("sin", result, "9x7", "argument", layout="F")
+def quick_rows(name, result):
+    """Both loops of the first stage, strides, and the last stage through long integers."""
+    rows = (
+        function_row(name, result, str(BLOCK + 96), "argument"),
+        function_row(name, result, "40", "anything"),
+        function_row(name, "int64", "4", "plain", result=result),
+        function_row(name, result, "9x7", "argument", layout="F"),
+    )
+    return [replace(row, module=f"function_{name}/{result}") for row in rows]
 
 
 def full_rows():
@@ -33,9 +37,9 @@ def full_rows():
 
 
 def all_rows():
-    quick = [replace(row, module=f"functions/{t}") for t in FLOATS for row in quick_rows(t)]
+    quick = [row for name in FUNCTIONS for t in FLOATS for row in quick_rows(name, t)]
     integers = [function_row("pow", dtype, "300", "plain") for dtype in ("uint8", "int64")]
-    return [*quick, *(replace(row, module="functions/any") for row in integers), *full_rows()]
+    return [*quick, *(replace(row, module="integer_power/any") for row in integers), *full_rows()]
 
 
 def answer(row):

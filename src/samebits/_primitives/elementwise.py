@@ -28,7 +28,7 @@ from samebits._core.settings import cached_plan, current
 from samebits._plans import Backend, Job
 from samebits._plans.work.codes import Operation
 from samebits._plans.work.elementwise import Elementwise
-from samebits._plans.work.evaluation import Evaluation, Function
+from samebits._plans.work.evaluation import Evaluation
 from samebits._primitives.operands import gather_with_numbers
 from samebits._primitives.shapes import broadcast_shape
 
@@ -81,17 +81,16 @@ def _evaluation(name: str, operands: tuple[Any, ...], dtype: Any) -> tuple[Job, 
 def _plan_function(
     backend: Backend, name: str, dtype: DType | None, x64: bool, *operands: tuple[Layout, bool]
 ) -> Job:
-    function = Function[name.upper()]
     layouts, immediate = zip(*operands, strict=True)
     types = tuple(layout[2] for layout in layouts)
     natural = promote(*types)
-    if function is not Function.POW:
+    if name != "pow":
         natural = float_for(natural)
     elif natural is BOOL:
         natural = INT8
     dtype = result_type(name, natural, dtype, x64)
     shape, axes = broadcast_axes(name, layouts, dtype)
-    return backend.evaluate(Evaluation(shape, dtype, function, types, immediate, axes))
+    return backend.evaluate(Evaluation(shape, dtype, name, types, immediate, axes))
 
 
 @cached_plan

@@ -51,9 +51,9 @@ class EmulatedDevice:
     def compile(self, module):
         with tempfile.TemporaryDirectory() as folder:
             library = Path(folder, "module.so")
-            command = [os.environ.get("CXX", "c++"), *FLAGS, *module.definitions, f"-I{KERNELS}"]
-            command += ["-include", SHIM, "-x", "c++", module.source, "-o", library]
-            subprocess.run(command, check=True)
+            command = [os.environ.get("CXX", "c++"), *FLAGS, f"-I{KERNELS}"]
+            command += ["-include", SHIM, "-x", "c++", "-", "-o", library]
+            subprocess.run(command, input=module.text.encode(), check=True)
             return library.read_bytes()
 
     def load(self, image):

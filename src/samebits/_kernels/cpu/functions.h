@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/elementwise.h"
-#include "jobs/evaluation.h"
+#include "jobs/integer_power.h"
 
 namespace sb {
 
@@ -40,13 +40,12 @@ SB_COLD void store_block(int type, char* to, i64 stride, const double* values, i
   });
 }
 
-inline void evaluate_task(const Buffers& b, const Evaluation& p, i64 task) {
+// The loop is compiled once for all functions.
+template <class Attempt, class Finish>
+SB_COLD void evaluate_blocks(const Buffers& b, const Evaluation& p, i64 task, int operands,
+                             Attempt* attempt_all, Finish* finish) {
   const int type = int(p.type);
   const Offsets& stride = p.axes[0].stride;
-  const auto attempt_all = with_function(int(p.operation), [&](auto function) {
-    using F = decltype(function);
-    return type == kFloat64 ? attempt_block<F, false> : attempt_block<F, true>;
-  });
   Stage<double, kElementBlock> stages[2];
   alignas(64) double results[kElementBlock];
   const auto staged = [&](int k, i64 offset, i64 step, int count) {
@@ -58,15 +57,21 @@ inline void evaluate_task(const Buffers& b, const Evaluation& p, i64 task) {
   for_each_block(p, task, [&](Offsets at, int count) {
     if (!p.forced) {
       const char* x = staged(0, at.x, stride.x, count);
-      const char* y = p.operands() == 2 ? staged(1, at.y, stride.y, count) : x;
+      const char* y = operands == 2 ? staged(1, at.y, stride.y, count) : x;
       const bool unsettled = attempt_all(type, x, y, reinterpret_cast<char*>(results), count);
       store_block(type, b.out + at.out, stride.out, results, count);
       if (!unsettled) return;
     }
     for (int i = 0; i < count; ++i) {
-      if (p.forced || results[i] != results[i]) finish_at(b, p, type, advanced(at, stride, i));
+      if (p.forced || results[i] != results[i]) finish(b, p, type, advanced(at, stride, i));
     }
   });
+}
+
+template <class F>
+void evaluate_task(const Buffers& b, const Evaluation& p, i64 task) {
+  const auto attempt_all = p.type == kFloat64 ? attempt_block<F, false> : attempt_block<F, true>;
+  evaluate_blocks(b, p, task, kOperands<F>, attempt_all, finish_at<F>);
 }
 
 inline void integer_power_task(const Buffers& b, const Evaluation& p, i64 task) {

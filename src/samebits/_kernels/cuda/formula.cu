@@ -1,9 +1,8 @@
 // The elementwise steps of a composite, in one pass. SB_FORMULA is their expression, which
-// _derivatives/fusing.py traces from the Python formula. Each step rounds to float32, as it would
-// in a kernel of its own, so fusing adds no error.
+// Python traces from a formula, and SB_EACH_FUNCTION lists its elementary functions. Each step
+// rounds to float32, as it would in a kernel of its own, so fusing adds no error.
 //
 // A team of p.lanes threads takes kShare elements each from one line, a lane apart.
-#include "arith/functions/error_function.h"
 #include "arith/ieee.h"
 #include "cuda/float32_attempt.h"
 #include "cuda/grid.h"
@@ -26,15 +25,15 @@ template <bool Hasty>
 struct Steps {
   bool forced, settled;
 
-  template <class F>
-  SB_INLINE float function(float x) {
+  template <class F, class... Floats>
+  SB_INLINE float function(Floats... x) {
     if constexpr (Hasty) {
-      const Settled result = attempt_float32<F>(double(x));
+      const Settled result = attempt_float32<F>(double(x)...);
       settled &= result.settled;
       return constant(u32(result.bits));
     } else {
-      const Operand operand = operand_of(kFloat32, bit_cast<u32>(x));
-      return constant(u32(evaluate_slowly<F>(kFloat32, forced, operand)));
+      return constant(
+          u32(evaluate_slowly<F>(kFloat32, forced, operand_of(kFloat32, bit_cast<u32>(x))...)));
     }
   }
 
@@ -44,10 +43,27 @@ struct Steps {
   static SB_INLINE float multiply(float a, float b) { return apply(kMultiply, a, b, 0.f); }
   static SB_INLINE float divide(float a, float b) { return apply(kDivide, a, b, 0.f); }
   static SB_INLINE float fma(float a, float b, float c) { return apply(kFma, a, b, c); }
-  static SB_INLINE float where(float chosen, float a, float b) { return chosen != 0 ? a : b; }
-  SB_INLINE float exp(float x) { return function<Exp>(x); }
-  SB_INLINE float sigmoid(float x) { return function<Sigmoid>(x); }
-  SB_INLINE float erfc(float x) { return function<Erfc>(x); }
+  static SB_INLINE float sqrt(float x) { return apply(kSqrt, x, 0.f, 0.f); }
+  static SB_INLINE float abs(float x) { return magnitude(x); }
+
+  // A NaN counts as positive, because devices disagree on its sign.
+  static SB_INLINE float copysign(float x, float y) {
+    const u32 sign = y == y ? bit_cast<u32>(y) & 0x80000000 : 0;
+    return constant((bit_cast<u32>(x) & 0x7fffffff) | sign);
+  }
+
+  // The condition is a boolean operand, or comparisons joined by &, |, ^ and !.
+  template <class Condition>
+  static SB_INLINE float where(Condition chosen, float a, float b) {
+    return chosen != 0 ? a : b;
+  }
+
+#define SB_STEP(name, F)              \
+  template <class... Floats>          \
+  SB_INLINE float name(Floats... x) { \
+    return function<F>(float(x)...);  \
+  }
+  SB_EACH_FUNCTION(SB_STEP)
 };
 
 // An operand is float32, a 16-bit float or a boolean.

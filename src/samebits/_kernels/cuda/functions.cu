@@ -1,4 +1,4 @@
-// Elementary functions. SB_ELEMENT is the result's type, or kAny for an integer power.
+// One elementary function, the only one in SB_EACH_FUNCTION. SB_ELEMENT is the result's type.
 //
 // A thread takes SB_ROUNDS packs of SB_PACK neighbouring elements, and loads each while it works on
 // the one before. It goes back for unsettled elements at the end, so the later stages compete with
@@ -9,13 +9,8 @@
 
 using namespace sb;
 
-#if SB_ELEMENT < 0
-
-SB_KERNEL(raise_integers, Evaluation, kBlock) {
-  if (thread_index() < p.count) integer_power_at(b, p, locate(p.axes, p.rank, thread_index()));
-}
-
-#else
+#define SB_STRUCT(name, Struct) Struct
+using Function = SB_EACH_FUNCTION(SB_STRUCT);
 
 constexpr int kSize = size_of(SB_ELEMENT), kPack = SB_PACK, kRounds = SB_ROUNDS;
 constexpr int kPerRound = kPack * kBlock, kPerBlock = kRounds * kPerRound;
@@ -137,7 +132,7 @@ SB_COLD void finish_elements(const Buffers& b, const Evaluation& p, u32 unsettle
   for (; unsettled != 0; unsettled &= unsettled - 1) {
     const int i = __ffs(unsettled) - 1;
     const i64 index = first_of_pack(i / kPack) + i % kPack;
-    if (index < p.count) finish_at(b, p, SB_ELEMENT, locate(p.axes, p.rank, index));
+    if (index < p.count) finish_at<Function>(b, p, SB_ELEMENT, locate(p.axes, p.rank, index));
   }
 }
 
@@ -181,6 +176,7 @@ SB_INLINE u32 attempt_packs(const Buffers& b) {
 }
 
 // The same for any operands.
+template <class F>
 SB_INLINE u32 attempt_elements(const Buffers& b, const Evaluation& p) {
   Source<0> first(b, p);
   Source<1> second(b, p);
@@ -194,17 +190,14 @@ SB_INLINE u32 attempt_elements(const Buffers& b, const Evaluation& p) {
     first.take(b, p, round, x);
     Pack results;
     u32 missed = 0;
-    with_function(int(p.operation), [&](auto function) {
-      using F = decltype(function);
-      if constexpr (kOperands<F> == 2) second.take(b, p, round, y);
-      SB_UNROLL
-      for (int i = 0; i < kPack; ++i) {
-        const Settled result = with_operands(
-            function, x[i], y[i], [](auto... operands) { return attempt_bits<F>(operands...); });
-        results.set(i, result.bits);
-        if (!result.settled) missed |= 1u << i;
-      }
-    });
+    if constexpr (kOperands<F> == 2) second.take(b, p, round, y);
+    SB_UNROLL
+    for (int i = 0; i < kPack; ++i) {
+      const Settled result = with_operands(
+          F{}, x[i], y[i], [](auto... operands) { return attempt_bits<F>(operands...); });
+      results.set(i, result.bits);
+      if (!result.settled) missed |= 1u << i;
+    }
     unsettled |= missed << round * kPack;
     if (stores_packs) {
       write(b.out + start * kSize, results);
@@ -219,17 +212,15 @@ SB_INLINE u32 attempt_elements(const Buffers& b, const Evaluation& p) {
   return unsettled;
 }
 
-SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
-  u32 unsettled = ~0u >> (32 - kRounds * kPack);
-  if (!p.forced && p.operands() == 1 && Source<0>::is_packed(b, p) && takes_packs(p, b.out)) {
-    with_function(int(p.operation), [&](auto function) {
-      using F = decltype(function);
-      if constexpr (kOperands<F> == 1) unsettled = attempt_packs<F>(b);
-    });
-  } else if (!p.forced) {
-    unsettled = attempt_elements(b, p);
+template <class F>
+SB_INLINE u32 attempt_share(const Buffers& b, const Evaluation& p) {
+  if constexpr (kOperands<F> == 1) {
+    if (Source<0>::is_packed(b, p) && takes_packs(p, b.out)) return attempt_packs<F>(b);
   }
-  if (unsettled != 0) finish_elements(b, p, unsettled);
+  return attempt_elements<F>(b, p);
 }
 
-#endif
+SB_KERNEL(evaluate_function, Evaluation, kBlock, 4) {
+  const u32 unsettled = p.forced ? ~0u >> (32 - kRounds * kPack) : attempt_share<Function>(b, p);
+  if (unsettled != 0) finish_elements(b, p, unsettled);
+}

@@ -2,8 +2,8 @@
 // the logarithms (Efraimidis and Spirakis, 2006, in another form). Every log is correctly rounded.
 #pragma once
 
+#include "arith/functions/each/log.h"
 #include "arith/functions/ladder.h"
-#include "arith/functions/logarithm.h"
 #include "jobs/lines.h"
 
 namespace sb {

@@ -18,6 +18,5 @@ class FunctionPlanner(Backend):
         work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
         terms = work.count * TERMS_PER_ELEMENT
         tasks, tile = split_evenly(work.count, tasks_for_slow(work.count, terms))
-        kernel = "evaluate" if work.dtype.is_float else "integer_power"
         parameters = work.pack(tile, settings.current().force_exact)
-        return CpuJob(work, [(kernel, parameters, tasks, threads_for(terms))])
+        return CpuJob(work, [(work.family, parameters, tasks, threads_for(terms))])

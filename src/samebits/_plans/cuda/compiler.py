@@ -6,6 +6,7 @@ import hashlib
 import os
 import re
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,8 +14,8 @@ from samebits._core.dtypes import BY_NAME
 from samebits._core.errors import DeviceError
 from samebits._plans.cuda.families import FAMILIES
 from samebits._plans.work.codes import NO_TYPE
+from samebits._plans.work.evaluation import FUNCTIONS, KERNELS
 
-KERNELS = Path(__file__).parents[2] / "_kernels"
 INSTALL_ADVICE = (
     "Install samebits with its cuda12 or cuda13 extra, whichever matches your other GPU packages."
 )
@@ -43,16 +44,23 @@ class Module(NamedTuple):
         return KERNELS / "cuda" / f"{FAMILIES[self.family].stem}.cu"
 
     @property
-    def definitions(self) -> list[str]:
-        element = BY_NAME.get(self.element)
-        macros: dict[str, int | str] = {
-            "SB_ELEMENT": element.code if element else NO_TYPE,
-            **FAMILIES[self.family].macros(element),
-        }
+    def text(self) -> str:
+        """What the compiler is given: the macros, the functions and then the source."""
+        family, element = FAMILIES[self.family], BY_NAME.get(self.element)
+        macros = {"SB_ELEMENT": element.code if element else NO_TYPE, **family.macros(element)}
+        text = "".join(f"#define {name} {value}\n" for name, value in macros.items())
         if self.formula:
             operands = 1 + max(map(int, re.findall(r"x\[(\d)\]", self.formula)))
-            macros |= {"SB_FORMULA": self.formula, "SB_OPERANDS": operands}
-        return [f"-D{name}={value}" for name, value in macros.items()]
+            text += f"#define SB_FORMULA {self.formula}\n#define SB_OPERANDS {operands}\n"
+        functions = family.functions or [f for f in FUNCTIONS if f"f.{f}(" in self.formula]
+        return text + listing(functions) + f'#include "cuda/{self.source.name}"\n'
+
+
+def listing(functions: Sequence[str]) -> str:
+    """C++ that includes these functions and lists them, as CMakeLists.txt does for the CPU."""
+    includes = "".join(f'#include "arith/functions/each/{name}.h"\n' for name in functions)
+    entries = (f"X({name}, {''.join(map(str.capitalize, name.split('_')))})" for name in functions)
+    return f"{includes}#define SB_EACH_FUNCTION(X) {' '.join(entries)}\n"
 
 
 def all_modules() -> list[Module]:
@@ -90,9 +98,8 @@ def compile_module(module: Module, architecture: int) -> bytes:
             "Use the cuda12 extra, or a newer GPU."
         )
     kind, target = ("CUBIN", "sm") if architecture in known else ("PTX", "compute")
-    options = [*OPTIONS, *module.definitions, f"-I{KERNELS}", f"-arch={target}_{max(usable)}"]
-    source = module.source
-    program = _call(nvrtc.nvrtcCreateProgram, source.read_bytes(), source.name.encode(), 0, [], [])
+    options = [*OPTIONS, f"-I{KERNELS}", f"-arch={target}_{max(usable)}"]
+    program = _call(nvrtc.nvrtcCreateProgram, module.text.encode(), b"module.cu", 0, [], [])
 
     def fetch(what: str) -> bytes:
         data = bytearray(_call(getattr(nvrtc, f"nvrtcGet{what}Size"), program))
@@ -103,7 +110,7 @@ def compile_module(module: Module, architecture: int) -> bytes:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [*map(os.fsencode, options)])
         if status:
             log = fetch("ProgramLog").decode(errors="replace").rstrip("\0")
-            raise DeviceError(f"NVRTC could not compile {source.name}. {INSTALL_ADVICE}\n{log}")
+            raise DeviceError(f"NVRTC could not compile {module.family}. {INSTALL_ADVICE}\n{log}")
         return fetch(kind)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
@@ -126,7 +133,7 @@ class CacheEntry:
     """One compiled module on disk. A cache that cannot be read or written only costs time."""
 
     def __init__(self, module: Module, target: str) -> None:
-        key = repr((_source_digest(), OPTIONS, module.definitions, module, target))
+        key = repr((_source_digest(), OPTIONS, module.text, target))
         home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         folder = Path(os.environ.get("SAMEBITS_CACHE_DIR") or Path(home, "samebits"))
         digest = hashlib.sha256(key.encode()).hexdigest()[:32]

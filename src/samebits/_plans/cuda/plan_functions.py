@@ -19,7 +19,7 @@ class FunctionPlanner(Planner):
         if work.count == 0:
             return self._job(work, [])
         name = "evaluate_function" if work.dtype.is_float else "raise_integers"
-        kernel = self.modules.function(Module("functions", element_of(work.dtype)), name)
+        kernel = self.modules.function(Module(work.family, element_of(work.dtype)), name)
         grid = ceil_div(work.count, share_of(work.dtype) * BLOCK)
         return self._job(work, [Launch(kernel, grid, BLOCK, work.pack(forced=self._forced))])
 

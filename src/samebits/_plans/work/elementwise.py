@@ -1,7 +1,7 @@
 """One operation over broadcast operands: the Python side of _kernels/jobs/elementwise.h."""
 
 import dataclasses
-import enum
+from typing import Any
 
 from samebits._core.dtypes import DType
 from samebits._core.layout import Axis, Shape, pack_axes, pack_words, size_of
@@ -11,7 +11,7 @@ from samebits._core.layout import Axis, Shape, pack_axes, pack_words, size_of
 class Elementwise:
     shape: Shape
     dtype: DType
-    operation: enum.IntEnum
+    operation: Any
     operand_types: tuple[DType, ...]
     immediate: tuple[bool, ...]  # the operand's bits stand in place of its address
     axes: tuple[Axis, ...]

@@ -1,4 +1,4 @@
-// exp, expm1, tanh and sigmoid, all from e^x = 2^k (1 + m), where m = e^r - 1 and r = x - k ln 2.
+// What exp and its relatives share: e^x = 2^k (1 + m), where m = e^r - 1 and r = x - k ln 2.
 // k is the integer nearest to x / ln 2, so |r| < 0.3466 and -0.293 < m < 0.415.
 #pragma once
 
@@ -78,100 +78,5 @@ SB_COLD WideExponential wide_exponential(Wide x) {
   const Wide r = x - wide_ln2() * wide_of(k);
   return {k, r * sum_series(r, {1, 0, 1, 1, 0})};
 }
-
-struct Exp {
-  static constexpr bool kScales = true;
-  static constexpr double kRoughError = RoughExponential<double>::kExpError;
-
-  template <class Real>
-  static SB_INLINE Real rough(Real x) {
-    return RoughExponential<Real>(within(x, kRoughExpLimit)).exp();
-  }
-
-  template <class Real>
-  static SB_INLINE Fine<Real> fine(Real x) {
-    const FineExponential<Real> e(within(x, kFineExpLimit));
-    return fine_result(e.exp(), e.kExpError, e.k);
-  }
-
-  static SB_INLINE Special special(double x) { return {x != x, x}; }
-  static SB_INLINE Wide wide(const Wide& x) { return wide_exponential(x).exp(); }
-};
-
-struct Expm1 {
-  static constexpr bool kScales = true;
-  static constexpr double kRoughError = RoughExponential<double>::kExpm1Error;
-  static constexpr double kLeast = -50;  // from here down, the result rounds to -1
-
-  template <class Real>
-  static SB_INLINE Real rough(Real x) {
-    return with_sign_of(RoughExponential<Real>(within(x, kRoughExpLimit)).expm1(), x);
-  }
-
-  template <class Real>
-  static SB_INLINE Fine<Real> fine(Real x) {
-    const FineExponential<Real> e(at_least(at_most(x, kFineExpLimit), kLeast));
-    return fine_result(argument_if_tiny(x, e.expm1()), e.kExpm1Error, e.k);
-  }
-
-  static SB_INLINE Special special(double x) { return {x != x || x == 0, x}; }
-  static SB_INLINE Wide wide(const Wide& x) {
-    return is_tiny(x) ? nudged(x, false) : wide_exponential(x).expm1();
-  }
-};
-
-// E / (E + 2) with E = e^2|x| - 1, which passes on at most E's error.
-struct Tanh {
-  static constexpr bool kScales = false;
-  static constexpr double kRoughError = Expm1::kRoughError + 4 * kUnit;
-  static constexpr double kLimit = 20;  // from here up, the result rounds to 1
-
-  template <class Real>
-  static SB_INLINE Real rough(Real x) {
-    const Real e = RoughExponential<Real>(2 * at_most(magnitude(x), kLimit)).expm1();
-    return with_sign_of(e * reciprocal(e + 2), x);
-  }
-
-  template <class Real>
-  static SB_INLINE Fine<Real> fine(Real x) {
-    const FineExponential<Real> e(2 * at_most(magnitude(x), kLimit));
-    const Pair<Real> above = e.expm1(), below = two_to(1 - e.k) + above;
-    return fine_result(argument_if_tiny(x, flipped_by(above / below, x)),
-                       e.kExpm1Error + 2 * kPairError);
-  }
-
-  static SB_INLINE Special special(double x) { return {x != x || x == 0, x}; }
-  static SB_INLINE Wide wide(const Wide& x) {
-    if (is_tiny(x)) return nudged(x, !x.negative);
-    const Wide e = wide_exponential(x.with_sign(false).times_two_to(1)).expm1();
-    return (e / (e + wide_of(2))).with_sign(x.negative);
-  }
-};
-
-// E / (1 + E) with E = e^x, which passes on at most E's error.
-struct Sigmoid {
-  static constexpr bool kScales = true;
-  static constexpr double kRoughError = Exp::kRoughError + 3 * kUnit;
-  static constexpr double kLimit = 50;  // from here up, the result rounds to 1
-
-  template <class Real>
-  static SB_INLINE Real rough(Real x) {
-    return reciprocal(1 + Exp::rough(-x));
-  }
-
-  template <class Real>
-  static SB_INLINE Fine<Real> fine(Real x) {
-    const FineExponential<Real> e(at_least(at_most(x, kLimit), -kFineExpLimit));
-    const Pair<Real> above = e.exp();
-    const Pair<Real> below = splat<Real>(1) + scaled(above, e.power_beside_one());
-    return fine_result(above / below, e.kExpError + 2 * kPairError, e.k);
-  }
-
-  static SB_INLINE Special special(double x) { return {x != x, x}; }
-  static SB_INLINE Wide wide(const Wide& x) {
-    const Wide e = wide_exponential(x).exp();
-    return e / (wide_of(1) + e);
-  }
-};
 
 }  // namespace sb

@@ -4,7 +4,8 @@
 //   evaluate<Pow>(kFloat32, x, y)   the same rounded to float32, and returned as a double
 //   attempt<Exp>(type, x)           the first stage alone, for loops that finish the rest later
 //
-// Include this and the function's own header. A function F has
+// Include this and the function's own header. That is each/<name>.h, where the CPU build and the
+// CUDA compiler find it, and it defines the struct <Name>. Such a function F, of x or x and y, has
 //   rough(x)    plain float64, within F::kRoughError, for results of at most 24 bits
 //   fine(x)     a pair and its bound; F::kScales says whether it uses the exponent
 //   special(x)  the results that need no arithmetic
@@ -18,6 +19,14 @@
 #include "arith/settle.h"
 
 namespace sb {
+
+template <class Signature>
+constexpr int kArity = 0;
+template <class... Doubles>
+constexpr int kArity<Special(Doubles...)> = sizeof...(Doubles);
+
+template <class F>
+constexpr int kOperands = kArity<decltype(F::special)>;
 
 // The bounds are sums of first-order terms. This covers the higher orders and the tests' roundings.
 constexpr double kBoundMargin = 1.02;

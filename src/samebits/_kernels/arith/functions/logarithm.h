@@ -1,4 +1,4 @@
-// log, log2 and log1p, all from x = 2^e (1 + f) with 1 + f in about [sqrt(1/2), sqrt(2)).
+// What the logarithms share: x = 2^e (1 + f) with 1 + f in about [sqrt(1/2), sqrt(2)).
 // ln(1 + f) = 2 atanh s = s Q(s^2), where s = f / (2 + f) and |s| < 0.1716.
 // As |ln(1 + f)| < 1.001 |ln x| and |e ln 2| < 2.001 |ln x|, the sum of the two cancels little.
 #pragma once
@@ -75,84 +75,5 @@ SB_COLD WideLogarithm wide_logarithm(Wide x) {
   const Wide m = x.times_two_to(-e), s = (m - wide_of(1)) / (m + wide_of(1));
   return {e, (s * sum_series(s * s, {-1, 2, 1, 2, 0})).times_two_to(1)};
 }
-
-struct Log {
-  static constexpr bool kScales = false;
-  static constexpr double kRoughError = kRoughLogError;
-
-  template <class Real>
-  static SB_INLINE Real rough(Real x) {
-    const Binade<Real> binade(x);
-    return nan_unless(is_positive_normal(x), mul_add(binade.e, kLn2.value, rough_log1p(binade.f)));
-  }
-
-  template <class Real>
-  static SB_INLINE Fine<Real> fine(Real x) {
-    const Binade<Real> binade = checked_binade(x);
-    return fine_result(add_binades(binade.e, fine_log1p<Real>({binade.f, Real{}})), kFineLogError);
-  }
-
-  static SB_INLINE Special special(double x) {
-    return {!(x > 0 && x < infinity()), x == 0 ? -infinity() : x < 0 ? not_a_number() : x};
-  }
-  static SB_INLINE Wide wide(const Wide& x) { return wide_logarithm(x).ln(); }
-};
-
-// At a power of two f = 0, so every stage gives e exactly.
-struct Log2 {
-  static constexpr bool kScales = false;
-  static constexpr double kRoughError = kRoughLogError;
-
-  template <class Real>
-  static SB_INLINE Real rough(Real x) {
-    const Binade<Real> binade(x);
-    return nan_unless(is_positive_normal(x),
-                      mul_add(rough_log1p(binade.f), kLog2E.value, binade.e));
-  }
-
-  template <class Real>
-  static SB_INLINE Fine<Real> fine(Real x) {
-    const Binade<Real> binade = checked_binade(x);
-    const Pair<Real> rest = fine_log1p<Real>({binade.f, Real{}}) * pair_of<Real>(kLog2E);
-    return fine_result(ordered_sum(binade.e, rest), kFineLogError);
-  }
-
-  static SB_INLINE Special special(double x) { return Log::special(x); }
-  static SB_INLINE Wide wide(const Wide& x) {
-    const WideLogarithm log = wide_logarithm(x);
-    return wide_of(log.e) + log.rest / wide_ln2();
-  }
-};
-
-struct Log1p {
-  static constexpr bool kScales = false;
-  // Where e is not zero the result exceeds 0.34, so the rounding of 1 + x adds under 3 u.
-  static constexpr double kRoughError = kRoughLogError + 3 * kUnit;
-
-  template <class Real>
-  static SB_INLINE Real rough(Real x) {
-    const Binade<Real> binade(1 + x);
-    const Real log = mul_add(binade.e, kLn2.value, rough_log1p(binade.e == 0 ? x : binade.f));
-    return nan_unless(is_positive_normal(1 + x), with_sign_of(log, x));
-  }
-
-  template <class Real>
-  static SB_INLINE Fine<Real> fine(Real x) {
-    const Pair<Real> sum = two_sum(splat<Real>(1), x);
-    const Binade<Real> binade(sum.value);
-    // f takes back what the sum lost. It is zero or else the larger of the two.
-    const Pair<Real> f = ordered_sum(nan_unless(is_positive_normal(sum.value), binade.f),
-                                     sum.error * two_to(-at_most(binade.e, 1000)));
-    return fine_result(argument_if_tiny(x, add_binades(binade.e, fine_log1p(f))), kFineLogError);
-  }
-
-  static SB_INLINE Special special(double x) {
-    return x == 0 ? Special{true, x} : Log::special(1 + x);
-  }
-  // 1 + x is exact up to 2^255, and beyond that its rounding does not show.
-  static SB_INLINE Wide wide(const Wide& x) {
-    return is_tiny(x) ? nudged(x, true) : wide_logarithm(wide_of(1) + x).ln();
-  }
-};
 
 }  // namespace sb

@@ -19,7 +19,7 @@ constexpr double kPairError = 0x1p-88;
 // Adding it rounds a number below 2^51 to an integer, and leaves that in the low bits.
 constexpr double kIntegerShift = 0x1.8p52;
 
-// Below this, sin, tanh, expm1 and log1p are their argument to within 2^-100.
+// Below this, a function that starts as x + O(x^2) is its argument to within 2^-100.
 constexpr double kTinyArgument = 0x1p-100;
 
 // What the fine stage knows: the result is (value + error) 2^exponent, to within `bound`.

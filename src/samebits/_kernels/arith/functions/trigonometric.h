@@ -126,7 +126,4 @@ struct Sinusoid {
   }
 };
 
-using Sin = Sinusoid<false>;
-using Cos = Sinusoid<true>;
-
 }  // namespace sb

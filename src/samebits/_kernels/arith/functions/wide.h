@@ -152,7 +152,7 @@ SB_COLD Wide sum_series(Wide z, TermRatio ratio) {
   return sum / denominator;
 }
 
-// Below 2^-80, sin, tanh, expm1 and log1p differ from x by less than its 64th bit, but x may be a
+// Below 2^-80, x + O(x^2) differs from x by less than its 64th bit, but x may be a
 // tie of a narrower type. Only the direction of that difference matters.
 SB_INLINE bool is_tiny(const Wide& x) { return x.exponent <= -80; }
 SB_INLINE Wide nudged(const Wide& x, bool down) { return x + x.with_sign(down).times_two_to(-240); }

@@ -15,3 +15,4 @@ class Family(NamedTuple):
     stem: str
     elements: tuple[str, ...] = ("any",)
     macros: Callable[[DType | None], Mapping[str, int]] = lambda _: {}  # besides SB_ELEMENT
+    functions: tuple[str, ...] = ()  # the elementary ones that it computes

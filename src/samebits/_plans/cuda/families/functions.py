@@ -2,6 +2,7 @@
 
 from samebits._core.dtypes import FLOAT64, DType
 from samebits._plans.cuda.families.base import FLOAT_ELEMENTS, Family
+from samebits._plans.work.evaluation import FUNCTIONS
 
 ROUNDS = 4
 
@@ -20,6 +21,7 @@ def _macros(result: DType | None) -> dict[str, int]:
 
 
 FAMILIES = (
-    Family("functions", "functions", (*FLOAT_ELEMENTS, "any"), _macros),
+    *(Family(f"function_{f}", "functions", FLOAT_ELEMENTS, _macros, (f,)) for f in FUNCTIONS),
+    Family("integer_power", "integer_power"),
     Family("formula", "formula", ()),  # compiled for each expression
 )

@@ -1,0 +1,10 @@
+// The cosine.
+#pragma once
+
+#include "arith/functions/trigonometric.h"
+
+namespace sb {
+
+using Cos = Sinusoid<true>;
+
+}  // namespace sb

@@ -1,0 +1,46 @@
+// 1 / sqrt(x), which can be an exact tie.
+#pragma once
+
+#include "arith/functions/steps.h"
+#include "arith/functions/wide.h"
+
+namespace sb {
+
+struct Rsqrt {
+  static constexpr bool kScales = false;
+  static constexpr double kRoughError = 3 * kUnit;
+
+  template <class Real>
+  static SB_INLINE Real rough(Real x) {
+    return reciprocal_root(x);
+  }
+
+  // One Newton step. With |d| = |1 - x r^2| < 6.1 u it misses by 3 d^2 / 8 < 14 u^2, and the
+  // roundings add as much. Taking x r first keeps every product in range.
+  template <class Real>
+  static SB_INLINE Fine<Real> fine(Real x) {
+    const Real r = rough(x);
+    const Pair<Real> half_way = exact_product(x, r);
+    const Real d = fused(-half_way.error, r, mul_add(-half_way.value, r, 1.0));
+    return fine_result<Real>({r, 0.5 * r * d}, 0x1p-100);
+  }
+
+  static SB_INLINE Special special(double x) {
+    return {!(x > 0 && x < infinity()), x == 0  ? with_sign_of(infinity(), x)
+                                        : x > 0 ? 0
+                                                : not_a_number()};
+  }
+
+  // Three Newton steps end within 8 w. That always decides: for a tie t, 1 - x t^2 is a multiple of
+  // 2^-172, and zero only at powers of two, where every step is exact.
+  static SB_INLINE Wide wide(const Wide& x) {
+    const int half = x.exponent / 2;
+    const Wide unit = x.times_two_to(-2 * half);
+    Wide r = wide_of(1 / root(unit.roughly()));
+    SB_NO_UNROLL
+    for (int i = 0; i < 3; ++i) r = ((wide_of(3) - unit * r * r) * r).times_two_to(-1);
+    return r.times_two_to(-half);
+  }
+};
+
+}  // namespace sb
