@@ -27,6 +27,7 @@ lint: .venv/.package .venv/.lint .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python tools/check_private_uses.py
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(BIN)/python tools/make_known_answers.py --check
 	$(BIN)/python tools/make_function_constants.py --check

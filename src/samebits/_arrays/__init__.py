@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays import jax_tracing, own_arrays
+from samebits._arrays import own_arrays
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._core.layout import Shape
+from samebits._frameworks.transformations import is_staged_by_jax
 from samebits._plans import CPU
 from samebits._plans.cuda import backend_of
 from samebits._plans.cuda.driver import device_count, why_unusable
@@ -23,7 +24,6 @@ __all__ = [
     "gather",
     "is_array",
     "is_recording",
-    "is_vectorising",
     "like",
     "place",
     "reshape",
@@ -121,17 +121,9 @@ def token(array: Any) -> Any:
 def is_recording(like: View) -> bool:
     """Whether the calling code runs once and is then replayed, under jit or in a CUDA graph."""
     # Our own arrays serve the trial of a new GPU module, which may fall inside the caller's jit.
-    if "jax" in sys.modules and like.library is not own_arrays.OWN and jax_tracing.is_staging():
+    if "jax" in sys.modules and like.library is not own_arrays.OWN and is_staged_by_jax():
         return True
     return like.backend is not CPU and like.library.is_recording(like)
-
-
-def is_vectorising() -> bool:
-    """Whether the calling code runs once for all the lanes of a vmap."""
-    if "jax" in sys.modules and jax_tracing.is_batching():
-        return True
-    layers = "torch" in sys.modules and sys.modules["torch"]._C._functorch.get_interpreter_stack()
-    return any(layer.key().name == "Vmap" for layer in layers or ())
 
 
 def reshape(array: Any, shape: Shape) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 
 from samebits._checker.reachable import Reachable
 from samebits._checker.trees import leaves_of
+from samebits._frameworks.numpy_like import spare_cupy_generator
 from samebits.random import Generator
 
 _Access = tuple[Callable[[], Any], Callable[[Any], Any]]
@@ -56,7 +57,7 @@ class RandomState:
     def kept(self) -> Iterator[None]:
         """Whatever the block draws, the generators end as they were saved."""
         try:
-            with _spare_cupy_generator():
+            with spare_cupy_generator():
                 yield
         finally:
             self.restore()
@@ -64,16 +65,3 @@ class RandomState:
 
 def _plain(states: Any) -> list[Any]:
     return [leaf.tolist() if hasattr(leaf, "tolist") else leaf for _, leaf in leaves_of(states)]
-
-
-@contextlib.contextmanager
-def _spare_cupy_generator() -> Iterator[None]:
-    """CuPy's state cannot be read, so it is set aside."""
-    generators = getattr(sys.modules.get("cupy.random._generator"), "_random_states", {})
-    before = dict(generators)
-    generators.clear()
-    try:
-        yield
-    finally:
-        generators.clear()
-        generators.update(before)

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
-from samebits._frameworks.patches import around, once_imported, patched
+from samebits._frameworks.patches import around, once_imported, patched, patched_once_imported
 
 Notice = Callable[[str, str], None]  # gets a library's name and a kernel's, before the launch
 
 # By module: the library, and the class and method that launch a kernel that a user wrote.
-LAUNCHERS = {
+_LAUNCHERS = {
     "triton.runtime.jit": ("Triton", "JITFunction", "run"),
     "triton.compiler.compiler": ("Triton", "CompiledKernel", "__getitem__"),
     "numba.cuda.dispatcher": ("Numba", "CUDADispatcher", "call"),
@@ -41,23 +41,18 @@ _FLAGS_OFFSET = 21 * ctypes.sizeof(ctypes.c_void_p)  # of tp_flags in a type
 def before_launches(notice: Notice) -> Iterator[None]:
     """Leaves out what samebits itself launches through CuPy, which is exact."""
 
-    def launching(module: Any) -> contextlib.AbstractContextManager[None]:
-        library, kind, method = LAUNCHERS[module.__name__]
-
-        def launch(original: Any, kernel: Any, *args: Any, **kwargs: Any) -> Any:
-            notice(library, getattr(kernel, "__name__", None) or kernel.name)
-            return original(kernel, *args, **kwargs)
-
-        owner = getattr(module, kind, None)  # Numba's simulator has none
-        return patched(owner, method, around(launch)) if owner else contextlib.nullcontext()
+    def launch(library: str, original: Any, kernel: Any, /, *args: Any, **kwargs: Any) -> Any:
+        notice(library, getattr(kernel, "__name__", None) or kernel.name)
+        return original(kernel, *args, **kwargs)
 
     def warp_launch(original: Any, kernel: Any, *args: Any, **kwargs: Any) -> Any:
         notice("Warp", kernel.key)
         return original(kernel, *args, **kwargs)
 
     with contextlib.ExitStack() as stack:
-        for module in LAUNCHERS:
-            stack.enter_context(once_imported(module, launching))
+        for module, (library, kind, method) in _LAUNCHERS.items():
+            wrap = around(functools.partial(launch, library))
+            stack.enter_context(patched_once_imported(module, kind, method, wrap))
         stack.enter_context(
             once_imported("warp", lambda warp: patched(warp, "launch", around(warp_launch)))
         )

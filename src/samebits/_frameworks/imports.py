@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Collection
 from typing import Any
 
+TORCH_COMPILER = "torch._inductor"
+
 
 class _Watch(importlib.abc.MetaPathFinder):
     def __init__(self, names: Collection[str], then: Callable[[], object]) -> None:

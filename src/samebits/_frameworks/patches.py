@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from samebits._frameworks.imports import watch_imports
@@ -89,6 +89,26 @@ def once_imported(
             stack.callback(
                 watch_imports((module,), lambda: stack.enter_context(change(sys.modules[module])))
             )
+        yield
+
+
+def patched_once_imported(
+    module: str, kind: str, method: str, wrap: Wrap
+) -> contextlib.AbstractContextManager[None]:
+    """A method of a class, which some releases of the module lack."""
+
+    def change(found: Any) -> contextlib.AbstractContextManager[None]:
+        owner = getattr(found, kind, None)
+        return patched(owner, method, wrap) if owner else contextlib.nullcontext()
+
+    return once_imported(module, change)
+
+
+@contextlib.contextmanager
+def together(changes: Iterable[contextlib.AbstractContextManager[object]]) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for change in changes:
+            stack.enter_context(change)
         yield
 
 

@@ -14,13 +14,13 @@ from samebits._arrays import (
     gather,
     is_array,
     is_recording,
-    is_vectorising,
     to_numpy,
 )
 from samebits._arrays.own_arrays import OWN
 from samebits._core.dtypes import BOOL, INT64, UINT64, DType
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Layout, Shape
+from samebits._frameworks.transformations import is_vectorising
 from samebits._plans.work.codes import Method
 from samebits._plans.work.draw import Argument, Source
 

@@ -64,7 +64,7 @@ def digest_of(memory: Memory) -> int:
         window = (ctypes.c_char * memory.size).from_address(owner.data_ptr())
         return _folded(np.frombuffer(memoryview(window), np.uint8))
     from samebits._frameworks.torch.state import unwatched
-    from samebits._frameworks.torch.watching import bytes_in
+    from samebits._frameworks.torch.tensors import bytes_in
 
     with unwatched():
         return _folded(bytes_in(owner))

@@ -4,12 +4,9 @@ CuPy's functions consult no subclass, so they are wrapped for as long as the che
 """
 
 import contextlib
-import functools
-import importlib
-import inspect
 import operator
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -21,10 +18,7 @@ from samebits._checker.watching import numpy_watch, own_watch
 from samebits._checker.watching.numpy_names import CONSTANTS
 from samebits._checker.watching.numpy_rules import METHODS, OPERATORS, RULES, SELECTING
 from samebits._checker.watching.numpy_watch import is_marked, marked_method, shown, unmarked
-from samebits._frameworks.patches import patched
-
-_KEPT = ("asarray", "asanyarray", "array", "asnumpy")
-_IN_CUBLAS = {"dot": "dot", "dotu": "dot", "dotc": "vdot", "nrm2": "linalg.norm"}  # its solvers'
+from samebits._frameworks.numpy_like import wrapping_cupy
 
 
 class Marked(cupy.ndarray):  # type: ignore[misc]
@@ -92,16 +86,5 @@ def _wrapped(name: str, function: Callable[..., Any]) -> _Wrapped:
     return _Wrapped(name, function)
 
 
-@contextlib.contextmanager
-def watch() -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        cublas = importlib.import_module("cupy.cublas")
-        for name, known_as in _IN_CUBLAS.items():
-            stack.enter_context(patched(cublas, name, functools.partial(_wrapped, known_as)))
-        for prefix, module in (("", cupy), ("linalg.", cupy.linalg), ("fft.", cupy.fft)):
-            for name, function in list(vars(module).items()):
-                is_function = callable(function) and not inspect.isclass(function)
-                if is_function and not name.startswith("_") and name not in _KEPT:
-                    wrap = functools.partial(_wrapped, prefix + name)
-                    stack.enter_context(patched(module, name, wrap))
-        yield
+def watch() -> contextlib.AbstractContextManager[None]:
+    return wrapping_cupy(_wrapped)

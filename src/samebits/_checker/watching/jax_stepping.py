@@ -8,7 +8,7 @@ import numpy as np
 
 from samebits._checker.watching.jax_rules import SELECTING, SELECTIONS
 from samebits._frameworks.jax.watching import (
-    EvalTrace,
+    EagerTrace,
     evaluated,
     opened,
     plainly,
@@ -49,7 +49,7 @@ def arithmetic_steps(jaxpr: Any) -> int:
     return min(total, 2)
 
 
-class Stepping(EvalTrace):  # type: ignore[misc]
+class Stepping(EagerTrace):
     """Runs programs one primitive at a time, and hands each that rounds to `arithmetic`."""
 
     def __init__(self) -> None:
@@ -64,32 +64,6 @@ class Stepping(EvalTrace):  # type: ignore[misc]
 
     def cut_short(self, name: str, unseen: int) -> None:
         """The rest of a long loop has run compiled."""
-
-    def ran_mapped(self) -> None:
-        """A function has run on each device, under a trace of JAX's own."""
-
-    def process_primitive(self, primitive: Any, args: Any, params: Any) -> Any:
-        results = self.step(primitive, args, params)
-        return results if primitive.multiple_results else results[0]
-
-    def process_custom_jvp_call(
-        self, primitive: Any, function: Any, jvp: Any, args: Any, **_: Any
-    ) -> Any:
-        return self.process_call(primitive, function, args, {})
-
-    def process_custom_vjp_call(
-        self, primitive: Any, function: Any, forward: Any, backward: Any, args: Any, **_: Any
-    ) -> Any:
-        return self.process_call(primitive, function, args, {})
-
-    def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
-        with set_current_trace(self):
-            return function.call_wrapped(*args)
-
-    def process_shard_map(self, *args: Any, **kwargs: Any) -> Any:
-        self.ran_mapped()
-        with plainly():
-            return super().process_shard_map(*args, **kwargs)
 
     def call(self, program: Any, *args: Any) -> list[Any]:
         with set_current_trace(self):

@@ -54,8 +54,8 @@ from samebits._frameworks.jax.watching import (
     run_plainly,
     set_current_trace,
     traced_lines,
+    wrapping_exits,
 )
-from samebits._frameworks.patches import around, patched
 
 
 class _Jittering(Stepping):
@@ -302,20 +302,25 @@ def watch(observer: Observer) -> Iterator[Watch]:
     if observer.ledger:
         observer.ledger.arrays.trust(live_arrays())
     with (
-        patched(ConcreteArray, "__array_function__", lambda _: _numpy_function),
-        patched(ConcreteArray, "__array_wrap__", lambda _: _numpy_ufunc),
-        patched(jax, "device_get", around(_fetched)),
-        patched(ConcreteArray, "tolist", _listing),
-        patched(ConcreteArray, "__float__", lambda method: lambda x: as_python(method(x))),
-        patched(ConcreteArray, "item", lambda method: lambda *args: as_python(method(*args))),
+        wrapping_exits(
+            function=lambda _: _numpy_function,
+            ufunc=lambda _: _numpy_ufunc,
+            device_get=_fetching,
+            tolist=_listing,
+            number=lambda method: lambda *args: as_python(method(*args)),
+        ),
         set_current_trace(trace := Watch(observer)),
     ):
         yield trace
 
 
-def _fetched(device_get: Callable[..., Any], x: Any) -> Any:
-    results, structure = jax.tree.flatten(device_get(x))
-    return structure.unflatten(list(map(_followed, jax.tree.leaves(x), results)))
+def _fetching(device_get: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(device_get)
+    def fetched(x: Any) -> Any:
+        results, structure = jax.tree.flatten(device_get(x))
+        return structure.unflatten(list(map(_followed, jax.tree.leaves(x), results)))
+
+    return fetched
 
 
 def _followed(given: Any, result: Any) -> Any:

@@ -20,7 +20,7 @@ from samebits._checker.trees import is_dense, is_inexact, leaves_of
 from samebits._checker.watching import current, numpy_watch
 from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.observer import Observer
-from samebits._frameworks.classes import reclassed
+from samebits._frameworks.numpy_like import numpy_as
 
 CONSTANTS = ("zeros", "ones", "full", "eye", "identity", "empty", "zeros_like")
 _CONVERSIONS = ("asarray", "asanyarray", "array", "ascontiguousarray")
@@ -123,4 +123,4 @@ for _name in (*CONSTANTS, *_CONVERSIONS, *_TELLTALES):
 
 
 def watch() -> contextlib.AbstractContextManager[None]:
-    return reclassed(np, _Asking)
+    return numpy_as(_Asking)

@@ -24,16 +24,17 @@ from samebits._checker.sites import (
 )
 from samebits._checker.watching import current
 from samebits._checker.watching.observer import Observer
+from samebits._frameworks.imports import TORCH_COMPILER
 from samebits._frameworks.patches import patched
 
 # Their threads and processes read files, compile, log and draw progress bars.
 _HOUSEKEEPER_NAMES = """
     huggingface_hub importlib logging matplotlib mlflow rich safetensors tensorboard tensorboardX
-    samebits._modes.jax_mode.trial torch._inductor torch.utils.tensorboard tqdm
+    samebits._modes.jax_mode.trial torch.utils.tensorboard tqdm
     transformers.core_model_loading transformers.modeling_utils transformers.safetensors_conversion
     wandb
 """
-_HOUSEKEEPERS = frozenset(_HOUSEKEEPER_NAMES.split())
+_HOUSEKEEPERS = {*_HOUSEKEEPER_NAMES.split(), TORCH_COMPILER}
 _THREAD, _PROCESS, _POOL = "another thread", "another process", "a pool's workers"
 _HANDOVERS = (
     (threading.Thread, "start", _THREAD),

@@ -2,9 +2,8 @@
 
 import contextlib
 import functools
-import sys
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import Any
 
 import torch
 
@@ -33,12 +32,9 @@ from samebits._checker.watching.torch_calls import (
 )
 from samebits._checker.watching.torch_library import TORCH, cures_for
 from samebits._checker.watching.torch_rules import ROWS, RULES
-from samebits._frameworks.imports import watch_imports
-from samebits._frameworks.patches import patched
 from samebits._frameworks.torch.operators import decomposed, form_of, written_by
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.watching import (
-    COMPILED,
     WRAPPERS,
     WatchingMode,
     dispatch_modes,
@@ -46,8 +42,9 @@ from samebits._frameworks.torch.watching import (
     is_plain_operator,
     latest_node,
     live_tensors,
-    never_compiled,
     running_node,
+    wrapping_compiled,
+    wrapping_exits,
 )
 from samebits._modes.torch_mode.dispatch import is_portable
 from samebits._modes.torch_mode.foreach import arguments_of_each
@@ -55,7 +52,6 @@ from samebits._modes.torch_mode.foreach import arguments_of_each
 MOST_NODES = 20_000  # of autograd, whose forward lines are remembered
 
 _UNSEEN = "It is compiled, so the operations inside it cannot be seen."
-_EXITS = ("numpy", "tolist", "data_ptr", "__dlpack__")
 
 
 class Watch(WatchingMode):
@@ -276,22 +272,12 @@ current.inherited.append(lambda: next((mode.observer for mode in reversed(_activ
 
 @contextlib.contextmanager
 def watch(observer: Observer) -> Iterator[Watch]:
-    mode, done = Watch(observer), set()
-
-    def patch_compiled() -> None:
-        for module, (kind, method, name) in COMPILED.items():
-            if module not in done and (owner := getattr(sys.modules.get(module), kind, None)):
-                done.add(module)
-                stack.enter_context(patched(owner, method, functools.partial(_noting, name)))
-
     with contextlib.ExitStack() as stack:
-        stack.callback(watch_imports(tuple(COMPILED), patch_compiled))
-        patch_compiled()
+        stack.enter_context(wrapping_compiled(_noting))
         if observer.ledger:
             observer.ledger.arrays.trust(live_tensors())
-            for name in _EXITS:
-                stack.enter_context(patched(torch.Tensor, name, functools.partial(_leaving, name)))
-        yield stack.enter_context(mode)
+            stack.enter_context(wrapping_exits(_leaving))
+        yield stack.enter_context(Watch(observer))
 
 
 def _leaving(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -302,7 +288,7 @@ def _leaving(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
             result = mode.leaving(name, tensor, result)
         return result
 
-    return cast(Callable[..., Any], never_compiled(noted))
+    return noted
 
 
 def _noting(name: str, method: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,12 +4,57 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import jax
 from jax._src import array, core, source_info_util, xla_bridge
 
-EvalTrace = core.EvalTrace
+from samebits._frameworks.patches import Wrap, patched, together
+
 ConcreteArray = array.ArrayImpl
 set_current_trace = core.set_current_trace
 programs_in = core.jaxprs_in_params
+
+
+class EagerTrace(core.EvalTrace):  # type: ignore[misc]
+    """Hands each primitive to `step`, those inside functions with custom derivatives too."""
+
+    def step(self, primitive: Any, args: Any, params: Any) -> list[Any]:
+        raise NotImplementedError
+
+    def ran_mapped(self) -> None:
+        """A function has run on each device, under a trace of JAX's own."""
+
+    def process_primitive(self, primitive: Any, args: Any, params: Any) -> Any:
+        results = self.step(primitive, args, params)
+        return results if primitive.multiple_results else results[0]
+
+    def process_custom_jvp_call(
+        self, primitive: Any, function: Any, jvp: Any, args: Any, **_: Any
+    ) -> Any:
+        return self.process_call(primitive, function, args, {})
+
+    def process_custom_vjp_call(
+        self, primitive: Any, function: Any, forward: Any, backward: Any, args: Any, **_: Any
+    ) -> Any:
+        return self.process_call(primitive, function, args, {})
+
+    def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
+        with set_current_trace(self):
+            return function.call_wrapped(*args)
+
+    def process_shard_map(self, *args: Any, **kwargs: Any) -> Any:
+        self.ran_mapped()
+        with plainly():
+            return super().process_shard_map(*args, **kwargs)
+
+
+def wrapping_exits(
+    *, function: Wrap, ufunc: Wrap, device_get: Wrap, tolist: Wrap, number: Wrap
+) -> contextlib.AbstractContextManager[None]:
+    """The ways by which values leave JAX with no primitive. The first two are NumPy's calls."""
+    methods = {"__array_function__": function, "__array_wrap__": ufunc, "tolist": tolist}
+    methods |= {"__float__": number, "item": number}
+    changes = [patched(ConcreteArray, name, wrap) for name, wrap in methods.items()]
+    return together([*changes, patched(jax, "device_get", device_get)])
 
 
 def plainly() -> contextlib.AbstractContextManager[Any]:

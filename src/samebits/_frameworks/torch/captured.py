@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from samebits._frameworks.patches import around, once_imported, patched
+from samebits._frameworks.patches import around, patched, patched_once_imported, together
 
 # By module: the class and method that launch what Inductor has compiled.
-INDUCTOR = {
+_INDUCTOR = {
     "torch._inductor.output_code": ("CompiledFxGraph", "__call__"),
     "torch._inductor.package.package": ("AOTICompiledModel", "__call__"),
     "torch.export.pt2_archive._package": ("AOTICompiledModel", "__call__"),
@@ -87,18 +87,12 @@ class CudaGraphs:
                 self._capturing.clear()
 
 
-@contextlib.contextmanager
-def before_inductor_runs(then: Callable[[], None]) -> Iterator[None]:
+def before_inductor_runs(then: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
     def launch(original: Any, *args: Any, **kwargs: Any) -> Any:
         then()
         return original(*args, **kwargs)
 
-    def change(module: Any) -> contextlib.AbstractContextManager[None]:
-        kind, method = INDUCTOR[module.__name__]
-        owner = getattr(module, kind, None)  # releases keep the class in different modules
-        return patched(owner, method, around(launch)) if owner else contextlib.nullcontext()
-
-    with contextlib.ExitStack() as stack:
-        for module in INDUCTOR:
-            stack.enter_context(once_imported(module, change))
-        yield
+    return together(
+        patched_once_imported(module, *method, around(launch))
+        for module, method in _INDUCTOR.items()
+    )

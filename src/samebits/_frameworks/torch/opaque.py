@@ -17,6 +17,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits._frameworks.torch.operators import form_of, storage_of, tensors_in, written_by
 from samebits._frameworks.torch.state import as_kernel, unwatched
+from samebits._frameworks.torch.tensors import bytes_in
 
 _EXPORTS = frozenset({"numpy", "__array__", "__dlpack__"})
 _UNWRITTEN = 0xA5  # fills new memory, which may else still hold the last call's right answer
@@ -56,7 +57,7 @@ class Trial:
         with unwatched():
             for storage, before in zip(_storages(self._changed), self._before, strict=True):
                 if before is not None and storage.nbytes() == len(before):
-                    _bytes_of(storage).copy_(before)
+                    bytes_in(storage).copy_(before)
 
     def trust(self, tensors: list[Any]) -> None:
         self._copies.update(dict.fromkeys(_storages(tensors)))
@@ -64,14 +65,14 @@ class Trial:
     def record(self, tensors: list[Any], *, blank: bool = False) -> None:
         with unwatched(), as_kernel(stock=True):
             for storage in _storages(tensors):
-                memory = _bytes_of(storage)
+                memory = bytes_in(storage)
                 self._copies[storage] = (memory.fill_(_UNWRITTEN) if blank else memory).clone()
 
     def check(self, tensors: list[Any]) -> None:
         with unwatched():
             for storage in _storages(tensors):
                 if (copy := self._copies.get(storage)) is not None:
-                    self.is_opaque |= not torch.equal(_bytes_of(storage), copy)
+                    self.is_opaque |= not torch.equal(bytes_in(storage), copy)
 
 
 def trust(result: Any) -> None:
@@ -82,10 +83,6 @@ def trust(result: Any) -> None:
 
 def _storages(tensors: list[Any]) -> list[Any]:
     return [s for x in tensors if not x.is_meta and (s := storage_of(x)) is not None]
-
-
-def _bytes_of(storage: Any) -> Any:
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
 def _is_called_by_our_kernels() -> bool:

@@ -9,6 +9,8 @@ from torch.nn.attention import SDPBackend
 
 is_view = torch.Tensor._is_view
 is_zero_tensor = torch.Tensor._is_zerotensor  # it has no memory; autograd makes them
+# Of a COO tensor, which need not be coalesced.
+coo_indices, coo_values = torch.Tensor._indices, torch.Tensor._values
 is_tracing = torch._C._is_tracing  # for TorchScript
 is_transforming = torch._C._are_functorch_transforms_active
 
@@ -94,3 +96,7 @@ def attention_axis_order(q: Any, *others: Any, **options: Any) -> list[int] | No
         return None
     stored = torch.empty_like(q, device="meta")
     return [*sorted(range(3), key=lambda axis: -stored.stride(axis)), 3]
+
+
+def bytes_in(storage: Any) -> torch.Tensor:
+    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)

@@ -1,9 +1,10 @@
 """PyTorch's private interfaces that only the checker uses."""
 
 import contextlib
+import functools
 import gc
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,14 +12,15 @@ from torch.autograd import forward_ad
 from torch.jit._script import RecursiveScriptModule
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
+from samebits._frameworks.patches import patched, patched_once_imported, together
 from samebits._frameworks.torch.state import unwatched
 
-never_compiled = torch._disable_dynamo  # torch.compiler.disable would import the compiler at once
-WRAPPERS = ("torch._compile", "torch._dynamo.eval_frame")  # the modules of its frames
+WRAPPERS = ("torch._compile", "torch._dynamo.eval_frame")  # their frames stand around an exit
+_EXITS = ("numpy", "tolist", "data_ptr", "__dlpack__")
 dispatch_modes = _get_current_dispatch_mode_stack
 
 # What runs compiled code: the module, its class and the method, and a name for the user.
-COMPILED = {
+_COMPILED = {
     "torch._inductor.output_code": ("CompiledFxGraph", "__call__", "a graph from torch.compile"),
     "triton.runtime.jit": ("JITFunction", "run", "a Triton kernel"),
     "torch.cuda.graphs": ("CUDAGraph", "replay", "a CUDA graph"),
@@ -33,6 +35,26 @@ class WatchingMode(TorchDispatchMode):  # type: ignore[misc]
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         return True
+
+
+def wrapping_compiled(wrap: Callable[[str, Any], Any]) -> contextlib.AbstractContextManager[None]:
+    """`wrap` gets a name for what a method runs, and that method."""
+    return together(
+        patched_once_imported(module, kind, method, functools.partial(wrap, name))
+        for module, (kind, method, name) in _COMPILED.items()
+    )
+
+
+def wrapping_exits(wrap: Callable[[str, Any], Any]) -> contextlib.AbstractContextManager[None]:
+    """The methods by which values leave a tensor with no operator. `wrap` gets a name and one."""
+
+    def uncompiled(name: str, method: Any) -> Any:
+        # torch.compiler.disable would import the compiler at once.
+        return torch._disable_dynamo(wrap(name, method))
+
+    return together(
+        patched(torch.Tensor, name, functools.partial(uncompiled, name)) for name in _EXITS
+    )
 
 
 def is_plain_operator(operator: object) -> bool:
@@ -79,10 +101,6 @@ def readable_storage(x: torch.Tensor) -> Any:
             return storage if storage.device.type != "meta" and storage.data_ptr() else None
     except RuntimeError:
         return None
-
-
-def bytes_in(storage: Any) -> torch.Tensor:
-    return torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage)
 
 
 def live_tensors() -> Iterator[torch.Tensor]:
