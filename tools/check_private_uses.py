@@ -13,7 +13,7 @@ SOURCE = Path(__file__).resolve().parent.parent / "src" / "samebits"
 FRAMEWORKS = {"torch", "jax", "jaxlib", "cupy", "cupyx", "triton"}
 PRIVATE_PATH = re.compile(rf"(?<![\w.])({'|'.join(FRAMEWORKS)})(\.\w+)*\._[a-zA-Z]\w*")
 OF_NAMED_TUPLES = {"_asdict", "_fields", "_make", "_replace"}
-OPEN_OWNERS = re.compile(r"sys|os|(torch\.ops\.)?aten")
+OPEN = re.compile(r"(sys|os|(torch\.ops\.)?aten)\.\w+|torch\._foreach_\w+")
 # It reaches into multiprocessing and joblib, which compute nothing.
 OTHER_PRIVATES = {"_modes/processes.py"}
 
@@ -70,7 +70,9 @@ def violations(tree, ours, theirs, *, strict=True):
         in_framework = owner.partition(".")[0] in roots
         if is_written and in_framework:
             yield node.lineno, f"patches {owner}.{name}"
-        elif is_private(name) and not (OPEN_OWNERS.fullmatch(owner) or name in OF_NAMED_TUPLES):
+        elif is_private(name) and not (
+            OPEN.fullmatch(f"{owner}.{name}") or name in OF_NAMED_TUPLES
+        ):
             is_foreign = name in theirs and owner not in ("self", "cls")
             if in_framework or is_foreign or (strict and name not in ours):
                 yield node.lineno, f"uses {owner}.{name}"

@@ -26,6 +26,7 @@ REACHING = [
 HARMLESS = [
     "aten._unsafe_view(x, shape)",
     "torch.ops.aten._to_copy.default",
+    "torch._foreach_div_(tensors, 2)",
     "torch.__version__",
     "a._own",
     "sys._getframe()",

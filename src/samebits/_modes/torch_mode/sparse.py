@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from samebits import _primitives as sb
+from samebits._frameworks.torch.tensors import coo_indices, coo_values
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import DENSE, SPARSE, STOCK, replaces
 
@@ -17,10 +18,10 @@ replaces(*CONVERSIONS, table=DENSE)(lambda *_, **__: STOCK)
 def _entries(a: Any) -> tuple[Any, Any]:
     """Each entry's position among the sparse axes, in C order, and its value."""
     a = a if a.layout is torch.sparse_coo else a.to_sparse_coo()
-    places = torch.zeros_like(a._indices().sum(0))
-    for index, extent in zip(a._indices(), a.shape, strict=False):
+    places = torch.zeros_like(coo_indices(a).sum(0))
+    for index, extent in zip(coo_indices(a), a.shape, strict=False):
         places = places * extent + index
-    return places, a._values()
+    return places, coo_values(a)
 
 
 @replaces("_coalesce", table=SPARSE)
@@ -28,8 +29,8 @@ def coalesced(a: Any) -> Any:
     places, values = _entries(a)
     distinct, slots = places.unique(return_inverse=True)
     sums = sb.index_add(values.new_zeros(len(distinct), *values.shape[1:]), slots, values)
-    indices = a._indices().new_empty(a.sparse_dim(), len(distinct))
-    indices[:, slots] = a._indices()
+    indices = coo_indices(a).new_empty(a.sparse_dim(), len(distinct))
+    indices[:, slots] = coo_indices(a)
     return _coo(indices, sums, a.shape, True)
 
 
@@ -51,7 +52,7 @@ def masked(x: Any, mask: Any) -> Any:
     (places, values), (wanted, _) = _entries(_without_duplicates(x)), _entries(mask)
     slots = torch.where(torch.isin(wanted, places), torch.searchsorted(places, wanted), len(places))
     values = torch.cat([values, values.new_zeros(1, *values.shape[1:])])[slots]
-    return _coo(mask._indices().clone(), values, x.shape, mask.is_coalesced())
+    return _coo(coo_indices(mask).clone(), values, x.shape, mask.is_coalesced())
 
 
 def _coo(indices: Any, values: Any, shape: Any, is_coalesced: bool) -> Any:
@@ -67,7 +68,7 @@ def added(x: Any, a: Any, alpha: float = 1) -> Any:
     places, values = _entries(a)
     values = (wide(values) * alpha).to(a.dtype)
     if x.is_sparse:
-        both = torch.cat([x._indices(), a._indices()], 1), torch.cat([x._values(), values])
+        both = torch.cat([coo_indices(x), coo_indices(a)], 1), torch.cat([coo_values(x), values])
         return coalesced(_coo(*both, x.shape, False))
     if x.layout is not torch.strided:
         return NotImplemented

@@ -79,6 +79,7 @@ def _read_scipy(matrix: Any) -> tuple[Any, ...]:
 
 def _read_torch(matrix: Any) -> tuple[Any, ...]:
     from samebits._arrays.torch_arrays import refuse_recording
+    from samebits._frameworks.torch.tensors import coo_indices, coo_values
 
     refuse_recording(matrix)
     format = str(matrix.layout).removeprefix("torch.sparse_")
@@ -92,7 +93,7 @@ def _read_torch(matrix: Any) -> tuple[Any, ...]:
         return format, matrix.values(), matrix.crow_indices(), matrix.col_indices()
     if format == "csc":
         return format, matrix.values(), matrix.ccol_indices(), matrix.row_indices()
-    return format, matrix._values(), *matrix._indices()
+    return format, coo_values(matrix), *coo_indices(matrix)
 
 
 def _read_jax(matrix: Any) -> tuple[Any, ...]:
