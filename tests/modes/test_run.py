@@ -154,11 +154,11 @@ def test_without_strict_it_ends_with_every_uncovered_operator_and_line(tmp_path)
     (tmp_path / "child.py").write_text("import torch\ntorch.ones(1).digamma()")
     source = """import subprocess, sys, torch
 x = torch.ones(1)
-x.lgamma(), x.sinh()
+x.lgamma(), x.i0()
 x.lgamma()
 subprocess.run([sys.executable, "child.py"])
 """
-    done = run(tmp_path, source, "--no-strict", "--allow", "sinh")
+    done = run(tmp_path, source, "--no-strict", "--allow", "i0")
     assert done.stderr.splitlines()[-4:] == [
         "warning: these have no reproducible version, and ran as they are:",
         f"  aten.digamma.default, called at {tmp_path}/child.py:2",

@@ -3,6 +3,7 @@
 from typing import Any
 
 from samebits import _primitives as d
+from samebits._core.array import Array, ArrayLike
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Value, f
 from samebits._formulas.operands import as_arrays, float_type
@@ -46,26 +47,26 @@ def _silu_gradient(g: Value, x: Value) -> Value:
     return g * (f.sigmoid(x) * f.fma(x, f.sigmoid(-x), 1))
 
 
-def gelu_gradient(g: Any, input: Any, approximate: str) -> Any:
+def gelu_gradient(g: Array, input: Any, approximate: str) -> Any:
     formula = _tanh_gelu_gradient if _uses_tanh(approximate) else _gelu_gradient
     return fused(formula, g, input, dtype=input.dtype)
 
 
-def silu_gradient(g: Any, input: Any) -> Any:
+def silu_gradient(g: Array, input: Any) -> Any:
     return fused(_silu_gradient, g, input, dtype=input.dtype)
 
 
 @d.differentiable(
     lambda g, input, approximate: {"input": lambda: gelu_gradient(g, input, approximate)}
 )
-def gelu(input: Any, approximate: str = "none") -> Any:
+def gelu(input: ArrayLike, approximate: str = "none") -> Any:
     """(x / 2) erfc(-x / sqrt 2); with "tanh", x sigmoid(2 sqrt(2 / pi) (x + 0.044715 x^3))."""
     (x,) = as_arrays("gelu", input)
     return fused(_tanh_gelu if _uses_tanh(approximate) else _gelu, x, dtype=float_type("gelu", x))
 
 
 @d.differentiable(lambda g, input: {"input": lambda: silu_gradient(g, input)})
-def silu(input: Any) -> Any:
+def silu(input: ArrayLike) -> Any:
     """x sigmoid(x)."""
     (x,) = as_arrays("silu", input)
     return fused(_silu, x, dtype=float_type("silu", x))

@@ -8,6 +8,7 @@ from samebits import _primitives as d
 from samebits._arrays import describe
 from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
+from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import BOOL, resolve, working_type
 from samebits._core.layout import ceil_div
 from samebits._core.locks import made_once
@@ -85,7 +86,7 @@ class Attention:
         *batch, group = self.batch
         return (*batch[:-1], batch[-1] * group) if group > 1 else tuple(batch)
 
-    def split_heads(self, x: Any) -> Any:
+    def split_heads(self, x: Array) -> Any:
         if self.group == 1 or x.ndim < 3 or x.shape[-3] == 1:
             return x[..., None, :, :]
         return x.reshape((*x.shape[:-3], x.shape[-3] // self.group, self.group, *x.shape[-2:]))
@@ -93,7 +94,7 @@ class Attention:
     def joined(self, tiles: list[Any], axis: int = -2) -> Any:
         return tiles[0] if len(tiles) == 1 else self.xp.concatenate(tiles, axis)
 
-    def join_heads(self, x: Any) -> Any:
+    def join_heads(self, x: Array) -> Any:
         return x.reshape((*self.joined_batch, *x.shape[-2:]))
 
     def tiles(self, length: int, across: int) -> list[range]:
@@ -127,7 +128,7 @@ class Attention:
         total = d.sum(weights, last, keepdims=True)
         return weights, shift, self.xp.where(total == 0, 1, total)
 
-    def dropped(self, x: Any, rows: range, keys: range) -> Any:
+    def dropped(self, x: Array, rows: range, keys: range) -> Any:
         """x with the dropped weights' places zero, and the others over 1 - p."""
         if self.dropout == 0 or not rows or not keys:
             return x
@@ -162,7 +163,7 @@ class Attention:
         return self.join_heads(self.joined(tiles))
 
 
-def _lines(x: Any, span: range) -> Any:
+def _lines(x: Array, span: range) -> Any:
     return x if len(span) == x.shape[-2] else x[..., span.start : span.stop, :]
 
 
@@ -171,7 +172,7 @@ class _Backward:
     that every sum is whole when it is rounded.
     """
 
-    def __init__(self, attention: Attention, g: Any, keeps_scores: bool) -> None:
+    def __init__(self, attention: Attention, g: Array, keeps_scores: bool) -> None:
         self.a = a = attention
         self.g = a.split_heads(d.convert(g, a.q.dtype))
         finite_keys = a.xp.where(a.xp.isfinite(a.k), a.k, 0)
@@ -216,7 +217,7 @@ class _Backward:
         ]
 
 
-def _rule(g: Any, query: Any, key: Any, value: Any, mask: Any, options: Any) -> Gradients:
+def _rule(g: Array, query: Any, key: Any, value: Any, mask: Any, options: Any) -> Gradients:
     attention = Attention(query, key, value, mask, *options)
     backward = functools.cache(lambda: _Backward(attention, g, False))
     return {
@@ -234,7 +235,7 @@ def _attend(query: Any, key: Any, value: Any, mask: Any, options: Any) -> Any:
     return Attention(query, key, value, mask, *options).output()
 
 
-def _check_shapes(q: Any, k: Any, v: Any, grouped: bool) -> None:
+def _check_shapes(q: Array, k: Array, v: Array, grouped: bool) -> None:
     rank = 3 if grouped else 2
     fits = (
         min(q.ndim, k.ndim, v.ndim) >= rank
@@ -266,10 +267,10 @@ def _pairing(grouped: bool, *ranks: int) -> list[list[int | str]]:
 
 
 def scaled_dot_product_attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,

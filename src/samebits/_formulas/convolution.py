@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from samebits import _primitives as d
 from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
+from samebits._core.array import Array, ArrayLike
 from samebits._core.layout import Shape
 from samebits._formulas.operands import as_arrays, float_type
 from samebits._primitives.registry import Gradients
@@ -32,7 +33,7 @@ class Window(NamedTuple):
         axes = zip(extents, self.padding, self.spans, self.stride, strict=True)
         return tuple((n + sum(pads) - span) // step + 1 for n, pads, span, step in axes)
 
-    def unfolded(self, x: Any, axis: int) -> Any:
+    def unfolded(self, x: Array, axis: int) -> Any:
         """x at each of the kernel's offsets, along a new axis. Negative padding cuts."""
         moves, rank = moves_of(x), len(self.size)
         places = self.places(x.shape[-rank:])
@@ -60,12 +61,14 @@ def _joined(parts: list[Any], axis: int) -> Any:
     return moves.contiguous(parts[0] if len(parts) == 1 else moves.xp.concatenate(parts, axis))
 
 
-def _by_group(x: Any, groups: int) -> Any:
+def _by_group(x: Array, groups: int) -> Any:
     """(batch, channels, ...) as (groups, channels of one, batch, ...)."""
     return x.swapaxes(0, 1).reshape((groups, x.shape[1] // groups, x.shape[0], *x.shape[2:]))
 
 
-def convolve(x: Any, weight: Any, bias: Any, window: Window, groups: int, dtype: Any = None) -> Any:
+def convolve(
+    x: Array, weight: Any, bias: Any, window: Window, groups: int, dtype: Any = None
+) -> Any:
     places, outputs, terms = (
         window.places(x.shape[2:]),
         weight.shape[0],
@@ -83,7 +86,7 @@ def convolve(x: Any, weight: Any, bias: Any, window: Window, groups: int, dtype:
     return _joined([of(x[part]) for part in _parts(len(x), groups * terms * math.prod(places))], 0)
 
 
-def weight_gradient(g: Any, x: Any, window: Window, groups: int, dtype: Any) -> Any:
+def weight_gradient(g: Array, x: Array, window: Window, groups: int, dtype: Any) -> Any:
     terms, size = len(g) * math.prod(g.shape[2:]), math.prod(window.size)
     rows, grouped = (
         _by_group(g, groups).reshape((groups, g.shape[1] // groups, terms)),
@@ -99,7 +102,7 @@ def weight_gradient(g: Any, x: Any, window: Window, groups: int, dtype: Any) -> 
 
 
 def transposed(
-    g: Any,
+    g: Array,
     weight: Any,
     bias: Any,
     window: Window,
@@ -151,7 +154,7 @@ def _window(weight: Any, stride: Any, padding: Any, dilation: Any) -> Window:
 
 
 def _rule(
-    g: Any, input: Any, weight: Any, stride: Any, padding: Any, dilation: Any, groups: int
+    g: Array, input: Any, weight: Any, stride: Any, padding: Any, dilation: Any, groups: int
 ) -> Gradients:
     window = _window(weight, stride, padding, dilation)
     x, g = (input[None], g[None]) if input.ndim == 3 else (input, g)
@@ -164,9 +167,9 @@ def _rule(
 
 @d.differentiable(_rule)
 def conv2d(
-    input: Any,
-    weight: Any,
-    bias: Any = None,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: Any = 1,
     padding: Any = 0,
     dilation: Any = 1,

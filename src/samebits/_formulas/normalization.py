@@ -8,6 +8,7 @@ import ml_dtypes
 
 from samebits import _primitives as d
 from samebits._arrays.labels import check_labels
+from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import resolve, working_type
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Value, f
@@ -18,12 +19,12 @@ from samebits._primitives.registry import Gradients
 Axes = tuple[int, ...]
 
 
-def moments(x: Any, axes: Axes) -> tuple[Any, Any]:
+def moments(x: Array, axes: Axes) -> tuple[Any, Any]:
     dtype = working_type(resolve(x.dtype))
     return d.mean(x, axes, dtype=dtype, keepdims=True), d.var(x, axes, dtype=dtype, keepdims=True)
 
 
-def inverse_deviation(variance: Any, eps: float) -> Any:
+def inverse_deviation(variance: Array, eps: float) -> Any:
     return d.rsqrt(d.add(variance, eps))
 
 
@@ -37,12 +38,12 @@ def _normalized(
 
 
 def normalized(
-    x: Any, mean: Any, gain: Any, weight: Any = None, bias: Any = None, dtype: Any = None
+    x: Array, mean: Any, gain: Array, weight: Any = None, bias: Any = None, dtype: Any = None
 ) -> Any:
     return fused(_normalized, x, mean, gain, weight, bias, dtype=dtype)
 
 
-def weighted(g: Any, weight: Any) -> Any:
+def weighted(g: Array, weight: Any) -> Any:
     return g if weight is None else d.multiply(g, d.widened(weight))
 
 
@@ -53,7 +54,7 @@ def _input_gradient(
 
 
 def input_gradient(
-    g: Any, standard: Any, gain: Any, weight: Any, axes: Axes, *, centred: bool = True
+    g: Array, standard: Array, gain: Array, weight: Any, axes: Axes, *, centred: bool = True
 ) -> Any:
     """gain (h - mean(h) - standard mean(h standard)), with h = g weight."""
     h = weighted(g, weight)
@@ -62,7 +63,7 @@ def input_gradient(
     return fused(_input_gradient, h, standard, along, mean, gain)
 
 
-def trailing_axes(name: str, x: Any, normalized_shape: Any, *parameters: Any) -> Axes:
+def trailing_axes(name: str, x: Array, normalized_shape: Any, *parameters: Any) -> Axes:
     single = hasattr(normalized_shape, "__index__")
     shape = tuple(map(operator.index, [normalized_shape] if single else normalized_shape))
     shapes = [tuple(x.shape[-len(shape) :]), *(tuple(p.shape) for p in parameters if p is not None)]
@@ -74,12 +75,12 @@ def trailing_axes(name: str, x: Any, normalized_shape: Any, *parameters: Any) ->
     return tuple(range(x.ndim - len(shape), x.ndim))
 
 
-def _layer_statistics(x: Any, axes: Axes, eps: float) -> tuple[Any, Any]:
+def _layer_statistics(x: Array, axes: Axes, eps: float) -> tuple[Any, Any]:
     mean, variance = moments(x, axes)
     return mean, inverse_deviation(variance, eps)
 
 
-def _rms_statistics(x: Any, axes: Axes, eps: float | None) -> tuple[None, Any]:
+def _rms_statistics(x: Array, axes: Axes, eps: float | None) -> tuple[None, Any]:
     working = working_type(resolve(x.dtype))
     if eps is None:
         eps = float(ml_dtypes.finfo(working.numpy).eps)
@@ -87,7 +88,7 @@ def _rms_statistics(x: Any, axes: Axes, eps: float | None) -> tuple[None, Any]:
     return None, inverse_deviation(d.divide(total, math.prod(x.shape[k] for k in axes)), eps)
 
 
-def _gradients(g: Any, x: Any, mean: Any, gain: Any, weight: Any, axes: Axes) -> Gradients:
+def _gradients(g: Array, x: Array, mean: Any, gain: Array, weight: Any, axes: Axes) -> Gradients:
     g, standard = d.widened(g), normalized(x, mean, gain)
     return {
         "input": lambda: input_gradient(g, standard, gain, weight, axes, centred=mean is not None),
@@ -96,13 +97,13 @@ def _gradients(g: Any, x: Any, mean: Any, gain: Any, weight: Any, axes: Axes) ->
     }
 
 
-def _layer_rule(g: Any, input: Any, normalized_shape: Any, weight: Any, eps: float) -> Gradients:
+def _layer_rule(g: Array, input: Any, normalized_shape: Any, weight: Any, eps: float) -> Gradients:
     x, axes = d.widened(input), trailing_axes("layer_norm", input, normalized_shape)
     return _gradients(g, x, *_layer_statistics(x, axes, eps), weight, axes)
 
 
 def _rms_rule(
-    g: Any, input: Any, normalized_shape: Any, weight: Any, eps: float | None
+    g: Array, input: Any, normalized_shape: Any, weight: Any, eps: float | None
 ) -> Gradients:
     x, axes = d.widened(input), trailing_axes("rms_norm", input, normalized_shape)
     return _gradients(g, x, *_rms_statistics(x, axes, eps), weight, axes)
@@ -110,7 +111,11 @@ def _rms_rule(
 
 @d.differentiable(_layer_rule)
 def layer_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: ArrayLike,
+    normalized_shape: Any,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    eps: float = 1e-5,
 ) -> Any:
     """fma((x - mean) rsqrt(var + eps), weight, bias), with exact statistics of the last axes."""
     check_labels("layer_norm", (input, weight, bias))
@@ -122,7 +127,10 @@ def layer_norm(
 
 @d.differentiable(_rms_rule)
 def rms_norm(
-    input: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None
+    input: ArrayLike,
+    normalized_shape: Any,
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
 ) -> Any:
     """(x rsqrt(sum(x^2) / n + eps)) weight. By default eps is the working type's epsilon."""
     check_labels("rms_norm", (input, weight))

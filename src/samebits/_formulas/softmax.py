@@ -5,6 +5,7 @@ from typing import Any
 
 from samebits import _primitives as d
 from samebits._arrays.moves import moves_of
+from samebits._core.array import Array, ArrayLike
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Value, f
 from samebits._formulas.operands import as_arrays, float_type
@@ -13,7 +14,7 @@ from samebits._primitives.registry import Gradients
 from samebits._primitives.shapes import AxisArgument, as_axes, as_axis, check_axes
 
 
-def largest(x: Any, axes: tuple[int, ...]) -> Any:
+def largest(x: Array, axes: tuple[int, ...]) -> Any:
     """The maximum, as a constant, with +0 for either zero and -inf for nothing."""
     moves = moves_of(x)
     if 0 in x.shape:
@@ -21,7 +22,7 @@ def largest(x: Any, axes: tuple[int, ...]) -> Any:
     return d.add(moves.largest(moves.constant(x), axes), 0.0)
 
 
-def axes_of(name: str, x: Any, dim: Any) -> tuple[int, ...]:
+def axes_of(name: str, x: Array, dim: Any) -> tuple[int, ...]:
     axes = tuple(check_axes(name, as_axes(name, dim), max(x.ndim, 1)))
     return axes if x.ndim else ()
 
@@ -53,12 +54,12 @@ def _log_softmax_gradient(g: Value, out: Value, total: Value) -> Value:
     return f.fma(f.exp(out), -total, g)
 
 
-def softmax_gradient(g: Any, out: Any, axes: tuple[int, ...]) -> Any:
+def softmax_gradient(g: Array, out: Array, axes: tuple[int, ...]) -> Any:
     g, out = d.widened(g), d.widened(out)
     return fused(centred_product, out, g, d.sum_products(g, out, axes))
 
 
-def log_softmax_gradient(g: Any, out: Any, axes: tuple[int, ...]) -> Any:
+def log_softmax_gradient(g: Array, out: Array, axes: tuple[int, ...]) -> Any:
     g = d.widened(g)
     return fused(_log_softmax_gradient, g, out, d.sum(g, axes, keepdims=True))
 
@@ -66,7 +67,7 @@ def log_softmax_gradient(g: Any, out: Any, axes: tuple[int, ...]) -> Any:
 @d.differentiable(
     lambda g, out, dim: {"input": lambda: softmax_gradient(g, out, axes_of("softmax", g, dim))}
 )
-def softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
+def softmax(input: ArrayLike, dim: int = -1, *, dtype: Any = None) -> Any:
     """e / sum(e) along `dim`, with e = exp(x - max x). As in PyTorch, x is first cast to `dtype`.
 
     >>> softmax([0.0, 0.0, float("-inf")]).tolist()
@@ -80,7 +81,7 @@ def softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
 @d.differentiable(
     lambda g, out, dim: {"input": lambda: log_softmax_gradient(g, out, axes_of("softmax", g, dim))}
 )
-def log_softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
+def log_softmax(input: ArrayLike, dim: int = -1, *, dtype: Any = None) -> Any:
     """s - log(sum(exp(s))) along `dim`, with s = x - max x."""
     x, axes, result = _prepared("log_softmax", input, dim, dtype)
     shift = largest(x, axes)
@@ -88,7 +89,7 @@ def log_softmax(input: Any, dim: int = -1, *, dtype: Any = None) -> Any:
     return fused(_twice_shifted, x, shift, d.log(total), dtype=result)
 
 
-def _logsumexp_rule(g: Any, input: Any, dim: Any) -> Gradients:
+def _logsumexp_rule(g: Array, input: Any, dim: Any) -> Gradients:
     x, axes = d.widened(input), axes_of("logsumexp", input, dim)
     weights = fused(shifted_exp, x, largest(x, axes))
     share = d.divide(unreduced(d.widened(g), x.shape, axes), d.sum(weights, axes, keepdims=True))
@@ -96,7 +97,7 @@ def _logsumexp_rule(g: Any, input: Any, dim: Any) -> Gradients:
 
 
 @d.differentiable(_logsumexp_rule)
-def logsumexp(input: Any, dim: AxisArgument = None, keepdim: bool = False) -> Any:
+def logsumexp(input: ArrayLike, dim: AxisArgument = None, keepdim: bool = False) -> Any:
     """m + log(sum(exp(x - m))), where m is the maximum, or 0 if that is not finite."""
     (x,) = as_arrays("logsumexp", input)
     result, x = float_type("logsumexp", x), d.widened(x)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import nn
 from samebits._formulas import rectifiers
@@ -64,17 +65,17 @@ replaces("log_sigmoid_backward")(
 
 
 @replaces("_prelu_kernel_backward")
-def prelu_gradients(g: Any, x: Any, slope: Any) -> Any:
+def prelu_gradients(g: Tensor, x: Tensor, slope: Any) -> Any:
     return torch.where(x > 0, g, g * slope), torch.where(x > 0, 0, g * x)
 
 
 @replaces("glu")
-def glu(x: Any, dim: int = -1) -> Any:
+def glu(x: Tensor, dim: int = -1) -> Any:
     return evaluate(on_tensors(rectifiers.gated), *x.unflatten(dim, (2, -1)).unbind(dim % x.ndim))
 
 
 @replaces("glu_backward")
-def glu_gradient(g: Any, x: Any, dim: int) -> Any:
+def glu_gradient(g: Tensor, x: Tensor, dim: int) -> Any:
     a, b = wide(x).chunk(2, dim)
     of_a = on_tensors(rectifiers.gated)(wide(g), b)
     return torch.cat([of_a, on_tensors(rectifiers.gate_gradient)(of_a, a, b)], dim).to(x.dtype)

@@ -34,7 +34,7 @@ for _name, _own in STAND_INS.items():
             if _own.in_float64
             else on_tensors(_own.formula)
         )
-pointwise("exp2", integers_too=True)(lambda x: sb.pow(2.0, x))
+pointwise("exp2", integers_too=True, widens=False)(lambda x: sb.pow(2.0, x))
 for _name in curves().keys() - {"divide", "pow"}:  # those have special cases, below
     pointwise(_name, integers_too=True, widens=False)(getattr(sb, _name))
 
@@ -126,14 +126,15 @@ def floor_divide(x: Any, y: Any) -> Any:
 @replaces("pow", integers_too=True)
 def any_power(x: Any, y: Any) -> Any:
     if torch.result_type(x, y).is_floating_point:
-        return evaluate(power, x, y)
+        return evaluate(power, x, y, dtype=result_type(x, y))
     return STOCK if isinstance(x, torch.Tensor) else torch.pow(*with_numbers_beside(x, y))
 
 
-def power(x: Any, y: Any) -> Any:
+def power(x: Any, y: Any, dtype: Any) -> Any:
     if isinstance(y, float) and abs(y) == 0.5:  # PyTorch's roots, which differ at -0 and -inf
-        return sb.sqrt(x) if y > 0 else sb.rsqrt(x)
-    return sb.pow(x, y)
+        return sb.sqrt(x) if y > 0 else sb.rsqrt(x, dtype=dtype)
+    is_square = isinstance(y, int | float) and y == 2  # quicker, and exact in the working type
+    return sb.pow(x, y, dtype=None if is_square else dtype)
 
 
 @replaces("round")

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import nn
 from samebits._frameworks.torch.operators import decomposed
@@ -39,7 +40,7 @@ def _as_one_step(*tensors: Any) -> contextlib.AbstractContextManager[object]:
 
 
 @_composite
-def linear(x: Any, weight: Any, bias: Any = None) -> Any:
+def linear(x: Tensor, weight: Any, bias: Tensor | None = None) -> Any:
     """The bias always goes inside the one rounding."""
     if (
         weight.ndim != 2
@@ -58,10 +59,10 @@ def linear(x: Any, weight: Any, bias: Any = None) -> Any:
 
 @_composite
 def scaled_dot_product_attention(
-    q: Any,
-    k: Any,
-    v: Any,
-    mask: Any = None,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     **options: Any,
@@ -83,7 +84,7 @@ def scaled_dot_product_attention(
 
 
 @_composite
-def linalg_vecdot(x: Any, y: Any, dim: int = -1) -> Any:
+def linalg_vecdot(x: Tensor, y: Tensor, dim: int = -1) -> Any:
     if x.dtype is not y.dtype or x.is_complex():
         return decomposed(aten.linalg_vecdot.default, x, y, dim=dim)
     x, y = (z.movedim(dim, -1) for z in torch.broadcast_tensors(x, y))
@@ -91,7 +92,7 @@ def linalg_vecdot(x: Any, y: Any, dim: int = -1) -> Any:
 
 
 @_composite
-def tensordot(x: Any, y: Any, x_axes: Any, y_axes: Any) -> Any:
+def tensordot(x: Tensor, y: Tensor, x_axes: Any, y_axes: Any) -> Any:
     """Even a single result is a product of matrices, so it is made one of two."""
     if not x_axes or len(x_axes) < x.ndim or len(y_axes) < y.ndim:
         return decomposed(aten.tensordot.default, x, y, x_axes, y_axes)
@@ -108,27 +109,27 @@ def linalg_multi_dot(factors: Any) -> Any:
 
 
 @_composite
-def _weight_norm(v: Any, g: Any, dim: int = 0) -> Any:
+def _weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Any:
     return v * (g / torch.norm_except_dim(v, 2, dim))
 
 
 @_composite
-def dropout(x: Any, p: float, train: bool) -> Any:
+def dropout(x: Tensor, p: float, train: bool) -> Any:
     if train and 0 < p < 1 and x.numel():
         return torch.native_dropout(x, p, True)[0]
     return decomposed(aten.dropout.default, x, p, train)
 
 
 @_composite
-def dropout_(x: Any, p: float, train: bool) -> Any:
+def dropout_(x: Tensor, p: float, train: bool) -> Any:
     return x.copy_(torch.dropout(x, p, train)) if train and p else x
 
 
 @_composite
 def batch_norm(
-    x: Any,
+    x: Tensor,
     weight: Any,
-    bias: Any,
+    bias: Tensor | None,
     mean: Any,
     variance: Any,
     training: bool,
@@ -147,7 +148,9 @@ def batch_norm(
 
 
 @_composite
-def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> Any:
+def rms_norm(
+    x: Tensor, normalized_shape: Any, weight: Tensor | None = None, eps: float | None = None
+) -> Any:
     if x.is_complex():
         return decomposed(aten.rms_norm.default, x, normalized_shape, weight, eps)
     if not _are_plain(x, weight):
@@ -157,7 +160,7 @@ def rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: float | Non
     return _as_image(out, x)
 
 
-def _as_image(values: Any, image: Any) -> Any:
+def _as_image(values: Tensor, image: Tensor) -> Any:
     """With channels last if the image has them so, and else in C order."""
     axes = range(values.ndim)
     return _with_axes_stored_as(
@@ -165,7 +168,7 @@ def _as_image(values: Any, image: Any) -> Any:
     )
 
 
-def _with_axes_stored_as(values: Any, order: Sequence[int]) -> Any:
+def _with_axes_stored_as(values: Tensor, order: Sequence[int]) -> Any:
     """Never a view, which autograd would not always let the program change in place."""
     if not values.permute(tuple(order)).is_contiguous():
         kind = {"dtype": values.dtype, "device": values.device}
@@ -176,7 +179,7 @@ def _with_axes_stored_as(values: Any, order: Sequence[int]) -> Any:
 
 
 @_composite
-def max_pool1d(x: Any, *args: Any) -> Any:
+def max_pool1d(x: Tensor, *args: Any) -> Any:
     """Without gradients the CPU has a kernel of its own, which takes the last of two zeros."""
     out = aten.max_pool1d_with_indices(x, *args)[0]
     return out.contiguous() if x.is_cpu and not out.requires_grad else out
@@ -184,8 +187,8 @@ def max_pool1d(x: Any, *args: Any) -> Any:
 
 def embedding_bag(
     weight: Any,
-    index: Any,
-    offsets: Any,
+    index: Tensor,
+    offsets: Tensor,
     by_frequency: bool,
     mode: int,
     sparse: bool,

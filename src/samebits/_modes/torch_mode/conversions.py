@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits._frameworks.torch.kernels import Entry
 from samebits._frameworks.torch.operators import run_explicit_composite
@@ -33,7 +34,7 @@ class _Thread(threading.local):
 _thread = _Thread()
 
 
-def convertible(x: Any, dtype: Any) -> Any:
+def convertible(x: Tensor, dtype: Any) -> Any:
     """x, or its values in a type from which every device takes them to `dtype` alike."""
     if x.layout is not torch.strided or x.is_nested:
         return x
@@ -50,7 +51,7 @@ def convertible(x: Any, dtype: Any) -> Any:
     return torch.where((x >= -edge) & (x < edge), x, -edge).long()
 
 
-def _copy(_: Any, target: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
+def _copy(_: Any, target: Tensor, source: Tensor, *args: Any, **kwargs: Any) -> Any:
     dtype = target.dtype
     if (
         (dtype in _THROUGH or dtype is torch.float16)

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._modes.torch_mode.pointwise import wide
@@ -16,7 +17,7 @@ def numbered(shape: Any, like: Any) -> Any:
     return torch.arange(math.prod(shape), device=like.device).view(shape)
 
 
-def added_at(x: Any, places: Any, values: Any) -> Any:
+def added_at(x: Tensor, places: Any, values: Any) -> Any:
     """`places` count x's elements in C order."""
     return sb.index_add(
         x.reshape(-1), places.reshape(-1), values.expand(places.shape).reshape(-1)
@@ -31,19 +32,19 @@ def _last_writers(places: Any, count: int) -> Any:
     )[places]
 
 
-def _check_not_negative(name: str, index: Any) -> None:
+def _check_not_negative(name: str, index: Tensor) -> None:
     if index.numel() and index.min() < 0:
         raise IndexError(f"{name} got the index {int(index.min())}, which is out of range.")
 
 
-def _corner(values: Any, index: Any) -> Any:
+def _corner(values: Any, index: Tensor) -> Any:
     if not isinstance(values, torch.Tensor) or values.ndim == 0:
         return values
     return values[tuple(slice(n) for n in index.shape)]
 
 
 @replaces("index_add")
-def index_add(x: Any, dim: int, index: Any, values: Any, alpha: float = 1) -> Any:
+def index_add(x: Tensor, dim: int, index: Tensor, values: Any, alpha: float = 1) -> Any:
     fits = values.ndim == x.ndim and all(
         n == (index.numel() if k == dim % x.ndim else x.shape[k])
         for k, n in enumerate(values.shape)
@@ -58,7 +59,7 @@ def index_add(x: Any, dim: int, index: Any, values: Any, alpha: float = 1) -> An
 
 
 @replaces("scatter_add")
-def scatter_add(x: Any, dim: int, index: Any, values: Any) -> Any:
+def scatter_add(x: Tensor, dim: int, index: Tensor, values: Any) -> Any:
     if not index.numel() or values.dtype is not x.dtype:
         return STOCK
     others = [k for k in range(x.ndim) if k != dim % x.ndim]
@@ -77,7 +78,7 @@ def scatter_add(x: Any, dim: int, index: Any, values: Any) -> Any:
 
 
 @replaces("scatter", integers_too=True)
-def scatter(x: Any, dim: int, index: Any, values: Any, reduce: str | None = None) -> Any:
+def scatter(x: Tensor, dim: int, index: Tensor, values: Any, reduce: str | None = None) -> Any:
     is_number = not isinstance(values, torch.Tensor)
     if reduce is not None:
         if reduce != "add" or not x.is_floating_point():
@@ -91,7 +92,7 @@ def scatter(x: Any, dim: int, index: Any, values: Any, reduce: str | None = None
 
 @replaces("scatter_reduce")
 def scatter_reduce(
-    x: Any, dim: int, index: Any, values: Any, reduce: str, include_self: bool = True
+    x: Tensor, dim: int, index: Tensor, values: Any, reduce: str, include_self: bool = True
 ) -> Any:
     if not index.numel() or values.dtype is not x.dtype:
         return STOCK
@@ -110,7 +111,7 @@ def scatter_reduce(
 
 
 @replaces("index_copy", integers_too=True)
-def index_copy(x: Any, dim: int, index: Any, values: Any) -> Any:
+def index_copy(x: Tensor, dim: int, index: Tensor, values: Any) -> Any:
     if index.numel() <= 1:
         return STOCK
     return Stock(
@@ -125,7 +126,7 @@ def index_copy(x: Any, dim: int, index: Any, values: Any) -> Any:
 
 @replaces("index_put", "_index_put_impl", "_unsafe_index_put", integers_too=True)
 def index_put(
-    x: Any, indices: Any, values: Any, accumulate: bool = False, unsafe: bool = False
+    x: Tensor, indices: Any, values: Any, accumulate: bool = False, unsafe: bool = False
 ) -> Any:
     only_masks = all(index is None or index.dtype in (torch.bool, torch.uint8) for index in indices)
     adds_floats = accumulate and x.is_floating_point()
@@ -147,7 +148,7 @@ def index_put(
 
 
 @replaces("put", integers_too=True)
-def put(x: Any, index: Any, values: Any, accumulate: bool = False) -> Any:
+def put(x: Tensor, index: Tensor, values: Any, accumulate: bool = False) -> Any:
     if accumulate:
         return (
             added_at(x, index.reshape(-1), values.reshape(-1)) if x.is_floating_point() else STOCK
@@ -158,7 +159,9 @@ def put(x: Any, index: Any, values: Any, accumulate: bool = False) -> Any:
 
 
 @replaces("embedding_dense_backward")
-def embedding_gradient(g: Any, index: Any, rows: int, padding: int, by_frequency: bool) -> Any:
+def embedding_gradient(
+    g: Tensor, index: Tensor, rows: int, padding: int, by_frequency: bool
+) -> Any:
     index = index.reshape(-1)
     sums = sb.index_add(g.new_zeros(rows, g.shape[-1]), index, g.reshape(len(index), g.shape[-1]))
     if by_frequency:
@@ -170,18 +173,18 @@ def embedding_gradient(g: Any, index: Any, rows: int, padding: int, by_frequency
 
 
 @replaces("bincount")
-def weighted_counts(index: Any, weights: Any = None, minlength: int = 0) -> Any:
+def weighted_counts(index: Tensor, weights: Any = None, minlength: int = 0) -> Any:
     bins = torch.bincount(index, minlength=minlength)
     weights = weights if weights.dtype is torch.float32 else weights.double()
     return sb.index_add(weights.new_zeros(len(bins)), index, weights)
 
 
-def gathered_gradient(g: Any, shape: Any, gather: Any) -> Any:
+def gathered_gradient(g: Tensor, shape: Any, gather: Any) -> Any:
     """The gradient of an operator that only copies elements of its input, or zeros."""
     places = gather((numbered(shape, g) + 1).double()).long()
     return added_at(g.new_zeros(math.prod(shape) + 1), places, g)[1:].view(shape).clone()
 
 
 @replaces("unfold_backward")
-def unfold_gradient(g: Any, shape: Any, dim: int, size: int, step: int) -> Any:
+def unfold_gradient(g: Tensor, shape: Any, dim: int, size: int, step: int) -> Any:
     return gathered_gradient(g, shape, lambda x: x.unfold(dim, size, step))

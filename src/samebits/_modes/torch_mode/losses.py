@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._formulas import losses
@@ -13,7 +14,7 @@ from samebits._modes.torch_mode.tables import STOCK, replaces
 NONE, MEAN, SUM = range(3)
 
 
-def _reduced(terms: Any, reduction: int, dtype: Any) -> Any:
+def _reduced(terms: Tensor, reduction: int, dtype: Any) -> Any:
     return (
         terms.to(dtype)
         if reduction == NONE
@@ -21,24 +22,24 @@ def _reduced(terms: Any, reduction: int, dtype: Any) -> Any:
     )
 
 
-def _spread(g: Any, slopes: Any, reduction: int, dtype: Any) -> Any:
+def _spread(g: Tensor, slopes: Tensor, reduction: int, dtype: Any) -> Any:
     return (slopes * (sb.divide(wide(g), slopes.numel()) if reduction == MEAN else wide(g))).to(
         dtype
     )
 
 
 def _of_difference(name: str, loss: Formula, slope: Formula) -> None:
-    def difference(x: Any, target: Any) -> Any:
+    def difference(x: Tensor, target: Tensor) -> Any:
         working = working_type(result_type(x, target))
         return x.to(working) - target.to(working)
 
     @replaces(name)
-    def forward(x: Any, target: Any, reduction: int = MEAN, *width: float) -> Any:
+    def forward(x: Tensor, target: Tensor, reduction: int = MEAN, *width: float) -> Any:
         terms = on_tensors(loss)(difference(x, target), *width)
         return _reduced(terms, reduction, result_type(x, target))
 
     @replaces(f"{name}_backward")
-    def backward(g: Any, x: Any, target: Any, reduction: int, *width: float) -> Any:
+    def backward(g: Tensor, x: Tensor, target: Tensor, reduction: int, *width: float) -> Any:
         return _spread(g, on_tensors(slope)(difference(x, target), *width), reduction, x.dtype)
 
 
@@ -47,12 +48,14 @@ _of_difference("huber_loss", losses.huber, losses.huber_slope)
 _of_difference("smooth_l1_loss", losses.smooth_l1, losses.smooth_l1_slope)
 
 
-def _weighted(terms: Any, weight: Any) -> Any:
+def _weighted(terms: Tensor, weight: Any) -> Any:
     return terms if weight is None else terms * wide(weight)
 
 
 @replaces("binary_cross_entropy")
-def binary_entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEAN) -> Any:
+def binary_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = MEAN
+) -> Any:
     p, target = wide(x), wide(target)
     if not ((p >= 0) & (p <= 1) & (target >= 0) & (target <= 1)).all():
         raise RuntimeError("binary_cross_entropy needs every input and target between 0 and 1.")
@@ -62,7 +65,7 @@ def binary_entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEA
 
 @replaces("binary_cross_entropy_backward")
 def binary_entropy_gradient(
-    g: Any, x: Any, target: Any, weight: Any = None, reduction: int = MEAN
+    g: Tensor, x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = MEAN
 ) -> Any:
     slopes = on_tensors(losses.binary_entropy_slope)(wide(x), wide(target))
     return _spread(g, _weighted(slopes, weight), reduction, x.dtype)
@@ -70,13 +73,17 @@ def binary_entropy_gradient(
 
 @replaces("binary_cross_entropy_with_logits")
 def logit_entropy(
-    x: Any, target: Any, weight: Any = None, positive: Any = None, reduction: int = MEAN
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    positive: Any = None,
+    reduction: int = MEAN,
 ) -> Any:
     terms = on_tensors(losses.logit_entropy)(wide(x), wide(target), wide(positive))
     return _reduced(_weighted(terms, weight), reduction, target.dtype)
 
 
-def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, Any, Any]:
+def _picks(x: Tensor, target: Tensor, weight: Any, ignored: int) -> tuple[int, Any, Any, Any]:
     """The classes' axis; and along it each target's class, whether it counts, and its weight."""
     axis = min(x.ndim - 1, 1)
     target = target.reshape(x.shape[:axis] + x.shape[axis + 1 :]).long().unsqueeze(axis)
@@ -87,7 +94,7 @@ def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, An
 
 
 @replaces("nll_loss_forward", "nll_loss2d_forward")
-def likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) -> Any:
+def likelihood(x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int) -> Any:
     if target.dtype not in (torch.int64, torch.uint8) or (
         weight is not None and weight.shape != x.shape[:2][-1:]
     ):
@@ -102,7 +109,7 @@ def likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) -
 
 @replaces("nll_loss_backward", "nll_loss2d_backward")
 def likelihood_gradient(
-    g: Any, x: Any, target: Any, weight: Any, reduction: int, ignored: int, _: Any
+    g: Tensor, x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: int, _: Any
 ) -> Any:
     axis, classes, counts, weights = _picks(x, target, weight, ignored)
     g = wide(g).reshape(classes.shape if reduction == NONE else ())

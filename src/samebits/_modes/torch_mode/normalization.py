@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from torch import Tensor
+
 from samebits import _primitives as sb
 from samebits._formulas.normalization import (
     Axes,
@@ -17,17 +19,19 @@ from samebits._modes.torch_mode.pointwise import wide, working_type
 from samebits._modes.torch_mode.tables import replaces
 
 
-def _normalized(x: Any, axes: Axes, weight: Any, bias: Any, eps: float) -> tuple[Any, Any, Any]:
+def _normalized(
+    x: Tensor, axes: Axes, weight: Any, bias: Tensor | None, eps: float
+) -> tuple[Any, Any, Any]:
     mean, variance = moments(x, axes)
     gain = inverse_deviation(variance, eps)
     return normalized(x, mean, gain, weight, bias, x.dtype), mean, gain
 
 
 def _gradients(
-    g: Any,
-    x: Any,
-    mean: Any,
-    gain: Any,
+    g: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    gain: Tensor,
     weight: Any,
     axes: Axes | None,
     shared: Axes,
@@ -52,13 +56,13 @@ def _gradients(
 
 
 @replaces("native_layer_norm")
-def layer(x: Any, shape: Any, weight: Any, bias: Any, eps: float) -> Any:
+def layer(x: Tensor, shape: Any, weight: Any, bias: Tensor | None, eps: float) -> Any:
     return _normalized(x, trailing_axes("layer_norm", x, shape, weight, bias), weight, bias, eps)
 
 
 @replaces("native_layer_norm_backward")
 def layer_gradients(
-    g: Any, x: Any, shape: Any, mean: Any, gain: Any, weight: Any, _: Any, wanted: Any
+    g: Tensor, x: Tensor, shape: Any, mean: Tensor, gain: Tensor, weight: Any, _: Any, wanted: Any
 ) -> Any:
     axes = trailing_axes("layer_norm", x, shape)
     return _gradients(
@@ -72,7 +76,14 @@ def _viewed(shape: Any, *tensors: Any) -> list[Any]:
 
 @replaces("native_group_norm")
 def group(
-    x: Any, weight: Any, bias: Any, batch: int, channels: int, area: int, groups: int, eps: float
+    x: Tensor,
+    weight: Any,
+    bias: Tensor | None,
+    batch: int,
+    channels: int,
+    area: int,
+    groups: int,
+    eps: float,
 ) -> Any:
     weight, bias = _viewed((groups, channels // groups, 1), weight, bias)
     out, mean, gain = _normalized(
@@ -83,10 +94,10 @@ def group(
 
 @replaces("native_group_norm_backward")
 def group_gradients(
-    g: Any,
-    x: Any,
-    mean: Any,
-    gain: Any,
+    g: Tensor,
+    x: Tensor,
+    mean: Tensor,
+    gain: Tensor,
     weight: Any,
     batch: int,
     channels: int,
@@ -107,15 +118,15 @@ def group_gradients(
     return *_viewed(x.shape, of_x), *others
 
 
-def _by_channel(x: Any, *vectors: Any) -> list[Any]:
+def _by_channel(x: Tensor, *vectors: Any) -> list[Any]:
     return _viewed((x.shape[1], *[1] * (x.ndim - 2)), *vectors)
 
 
 @replaces("native_batch_norm")
 def batch(
-    x: Any,
+    x: Tensor,
     weight: Any,
-    bias: Any,
+    bias: Tensor | None,
     running_mean: Any,
     running_variance: Any,
     training: bool,
@@ -142,13 +153,13 @@ def batch(
 
 @replaces("native_batch_norm_backward")
 def batch_gradients(
-    g: Any,
-    x: Any,
+    g: Tensor,
+    x: Tensor,
     weight: Any,
     running_mean: Any,
     running_variance: Any,
-    mean: Any,
-    gain: Any,
+    mean: Tensor,
+    gain: Tensor,
     training: bool,
     eps: float,
     wanted: Any,

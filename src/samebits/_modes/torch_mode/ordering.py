@@ -5,20 +5,21 @@ import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits._modes.torch_mode.pointwise import with_numbers_beside
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
 
 @replaces("sort", integers_too=True)
-def sort(x: Any, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
+def sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
     # A radix sort may tell the zeros apart, or put a negative NaN first.
     keys = torch.where(x.isnan(), math.nan, x + 0.0) if x.is_floating_point() else x
     order = keys.sort(dim=dim, descending=descending, stable=True).indices
     return x.gather(dim, order), order
 
 
-def _ranks(x: Any, dim: int, descending: bool, first: int, count: int) -> Any:
+def _ranks(x: Tensor, dim: int, descending: bool, first: int, count: int) -> Any:
     if first < 0 or count < 0 or first + count > (x.shape[dim] if x.ndim else 1):
         raise RuntimeError(f"k is out of range for axis {dim} of shape {tuple(x.shape)}.")
     return tuple(
@@ -27,17 +28,17 @@ def _ranks(x: Any, dim: int, descending: bool, first: int, count: int) -> Any:
 
 
 @replaces("topk", integers_too=True)
-def top(x: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
+def top(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
     return _ranks(x, dim, largest, 0, k)
 
 
 @replaces("kthvalue", integers_too=True)
-def kth(x: Any, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+def kth(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
     return tuple(z if keepdim else z.squeeze(dim) for z in _ranks(x, dim, False, k - 1, 1))
 
 
 @replaces("median", integers_too=True)
-def median(x: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         return median(x.reshape(-1), 0)[0] if x.numel() else x.median()
     index = kth(x, ((x.shape[dim] if x.ndim else 1) + 1) // 2, dim, True)[1]
@@ -47,7 +48,7 @@ def median(x: Any, dim: int | None = None, keepdim: bool = False) -> Any:
 
 
 @replaces("nanmedian", integers_too=True)
-def median_of_numbers(x: Any, dim: int | None = None, keepdim: bool = False) -> Any:
+def median_of_numbers(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         return median_of_numbers(x.reshape(-1), 0)[0] if x.numel() else x.nanmedian()
     if not x.ndim or not x.numel():
@@ -57,7 +58,7 @@ def median_of_numbers(x: Any, dim: int | None = None, keepdim: bool = False) -> 
 
 
 @replaces("mode", integers_too=True)
-def commonest(x: Any, dim: int = -1, keepdim: bool = False) -> Any:
+def commonest(x: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """Of values that are equally common, the least. No NaN equals another."""
     if not x.ndim or not x.numel():
         return STOCK
@@ -68,7 +69,7 @@ def commonest(x: Any, dim: int = -1, keepdim: bool = False) -> Any:
     return _picked(x, dim, order.gather(-1, first).movedim(-1, dim), keepdim)
 
 
-def _picked(x: Any, dim: int, index: Any, keepdim: bool) -> Any:
+def _picked(x: Tensor, dim: int, index: Tensor, keepdim: bool) -> Any:
     return tuple(z if keepdim else z.squeeze(dim) for z in (x.gather(dim, index), index))
 
 
@@ -83,7 +84,7 @@ for _name in ("bucketize", "isin", "searchsorted"):
     replaces(_name, integers_too=True)(functools.partial(_searching, _name))
 
 
-def _extreme(name: str, x: Any, *args: Any, **options: Any) -> Any:
+def _extreme(name: str, x: Tensor, *args: Any, **options: Any) -> Any:
     """Adding zero leaves one zero of the two that the stock operator may give."""
     found = getattr(torch, name)(x, *args, **options)
     if isinstance(found, torch.Tensor):

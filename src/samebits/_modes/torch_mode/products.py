@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._modes.torch_mode.pointwise import wide, working_type
@@ -12,7 +13,7 @@ from samebits._modes.torch_mode.tables import SPARSE, STOCK, replaces
 _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 1)}
 
 
-def multiply_add(add: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
+def multiply_add(add: Any, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Any:
     """beta add + alpha a b, rounded once if beta is 0 or 1 and alpha is 1."""
     add = None if beta == 0 else add
     if alpha == 1 and (add is None or beta == 1):
@@ -21,7 +22,7 @@ def multiply_add(add: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) ->
     return sb.fma(product, alpha, 0 if add is None else wide(add) * beta).to(a.dtype)
 
 
-def _product(a: Any, b: Any, add: Any, dtype: Any) -> Any:
+def _product(a: Tensor, b: Tensor, add: Any, dtype: Any) -> Any:
     if b.layout is torch.strided:
         return sb.matmul(a, b, add=add, dtype=dtype)
     add = None if add is None else add.expand(len(a), b.shape[1]).t()
@@ -29,7 +30,7 @@ def _product(a: Any, b: Any, add: Any, dtype: Any) -> Any:
 
 
 def _register(plain: str, adding: tuple[str, ...]) -> None:
-    def with_addend(add: Any, a: Any, b: Any, *others: Any, **factors: Any) -> Any:
+    def with_addend(add: Any, a: Tensor, b: Tensor, *others: Any, **factors: Any) -> Any:
         sparse = [x.layout is not torch.strided for x in (a, b)]
         if plain == "mm" and add is None and all(sparse) and a.layout is b.layout:
             return (
@@ -64,7 +65,7 @@ _register("vdot", ())
 
 
 @replaces("addr")
-def add_outer(add: Any, x: Any, y: Any, **factors: Any) -> Any:
+def add_outer(add: Any, x: Tensor, y: Any, **factors: Any) -> Any:
     dtype = torch.promote_types(add.dtype, torch.promote_types(x.dtype, y.dtype))
     if not dtype.is_floating_point:
         return STOCK
@@ -72,13 +73,13 @@ def add_outer(add: Any, x: Any, y: Any, **factors: Any) -> Any:
 
 
 @replaces("addbmm")
-def add_batch(add: Any, a: Any, b: Any, **factors: Any) -> Any:
+def add_batch(add: Any, a: Tensor, b: Tensor, **factors: Any) -> Any:
     if not a.is_floating_point():
         return STOCK
     return multiply_add(add, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
 
 
 @replaces("_int_mm", integers_too=True)
-def multiply_bytes(a: Any, b: Any) -> Any:
+def multiply_bytes(a: Tensor, b: Tensor) -> Any:
     """On a processor without VNNI, oneDNN's kernel saturates its partial sums at 16 bits."""
     return a.int().mm(b.int()) if a.is_cpu and a.itemsize == b.itemsize == 1 else STOCK

@@ -6,6 +6,7 @@ import functools
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._core.errors import UnsupportedOperation
@@ -67,16 +68,16 @@ def next_generator(source: Any, device: Any = None) -> Generator:
 
 
 @draws("uniform")
-def uniform(x: Any, low: float = 0, high: float = 1, generator: Any = None) -> Any:
+def uniform(x: Tensor, low: float = 0, high: float = 1, generator: Any = None) -> Any:
     return next_generator(generator, x.device).uniform(low, high, x.shape, dtype=x.dtype)
 
 
-def _standard(x: Any, generator: Any = None) -> Any:
+def _standard(x: Tensor, generator: Any = None) -> Any:
     return next_generator(generator, x.device).normal(size=x.shape, dtype=x.dtype)
 
 
 @draws("normal_")
-def fill_normal(x: Any, mean: float = 0, deviation: float = 1, generator: Any = None) -> Any:
+def fill_normal(x: Tensor, mean: float = 0, deviation: float = 1, generator: Any = None) -> Any:
     return next_generator(generator, x.device).normal(mean, deviation, x.shape, dtype=x.dtype)
 
 
@@ -92,13 +93,13 @@ def normal(
 
 
 @draws("exponential")
-def exponential(x: Any, rate: float = 1, generator: Any = None) -> Any:
+def exponential(x: Tensor, rate: float = 1, generator: Any = None) -> Any:
     u = next_generator(generator, x.device).integers(2**52, size=x.shape).double() + 0.5
     return sb.convert(sb.divide(sb.log(u * 2.0**-52), -rate), x.dtype)
 
 
 @draws("bernoulli")
-def bernoulli(x: Any, p: Any = None, generator: Any = None) -> Any:
+def bernoulli(x: Tensor, p: Any = None, generator: Any = None) -> Any:
     p = x if p is None else p.to(x.device) if isinstance(p, torch.Tensor) else p
     return next_generator(generator, x.device).bernoulli(p, x.shape).to(x.dtype)
 
@@ -107,7 +108,7 @@ draws("bernoulli_")(lambda x, p=0.5, generator=None: bernoulli(x, p, generator))
 
 
 @draws("random")
-def integers(x: Any, *bounds: int | None, generator: Any = None) -> Any:
+def integers(x: Tensor, *bounds: int | None, generator: Any = None) -> Any:
     if x.is_floating_point():
         most = round(2 / torch.finfo(x.dtype).eps)
     else:
@@ -132,7 +133,7 @@ for _name, _fill in (("rand", uniform), ("randn", _standard)):
     )
 
 
-def _filled(x: Any, fill: Any, generator: Any, *args: Any) -> Any:
+def _filled(x: Tensor, fill: Any, generator: Any, *args: Any) -> Any:
     return x.copy_(fill(x, *args, generator=generator))
 
 
@@ -144,7 +145,7 @@ def new_integers(
 
 
 @draws("randint_like")
-def integers_like(x: Any, *bounds: Any, generator: Any = None, **options: Any) -> Any:
+def integers_like(x: Tensor, *bounds: Any, generator: Any = None, **options: Any) -> Any:
     return _filled(torch.empty_like(x, **options), integers, generator, *map(int, bounds))
 
 
@@ -156,12 +157,12 @@ def permutation(
 
 
 @draws("multinomial")
-def sample(weights: Any, n: int, replacement: bool = False, generator: Any = None) -> Any:
+def sample(weights: Tensor, n: int, replacement: bool = False, generator: Any = None) -> Any:
     return next_generator(generator, weights.device).sample(weights, n, replace=replacement)
 
 
 @draws("native_dropout")
-def dropout(x: Any, p: float, train: bool | None) -> Any:
+def dropout(x: Tensor, p: float, train: bool | None) -> Any:
     if train is False:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
     kept = next_generator(None, x.device).bernoulli(1 - p, x.shape)
@@ -169,5 +170,5 @@ def dropout(x: Any, p: float, train: bool | None) -> Any:
 
 
 @replaces("native_dropout_backward")
-def dropout_gradient(g: Any, kept: Any, scale: float) -> Any:
+def dropout_gradient(g: Tensor, kept: Any, scale: float) -> Any:
     return torch.where(kept, wide(g) * scale, 0).to(result_type(g))

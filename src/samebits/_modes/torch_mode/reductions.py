@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits import nn
@@ -13,12 +14,14 @@ from samebits._modes.torch_mode.pointwise import result_type, wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
 
-def axes(x: Any, dim: Any) -> tuple[int, ...]:
+def axes(x: Tensor, dim: Any) -> tuple[int, ...]:
     """PyTorch reads an empty list as every axis."""
     return axes_of("sum", x, None if dim == [] else dim)
 
 
-def _total(function: Any, x: Any, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+def _total(
+    function: Any, x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None
+) -> Any:
     if not (dtype or x.dtype).is_floating_point:
         return STOCK  # each element is made an integer first
     return function(x if dtype is None else x.to(dtype), axes(x, dim), keepdims=keepdim)
@@ -30,14 +33,14 @@ replaces("trace")(lambda x: sb.sum(x.diagonal()))
 
 
 @replaces("nansum")
-def sum_numbers(x: Any, *args: Any, **options: Any) -> Any:
+def sum_numbers(x: Tensor, *args: Any, **options: Any) -> Any:
     return _total(sb.sum, torch.where(x.isnan(), 0, x), *args, **options)
 
 
 def _spread(
     function: Any,
     with_mean: bool,
-    x: Any,
+    x: Tensor,
     dim: Any = None,
     correction: Any = None,
     keepdim: bool = False,
@@ -60,7 +63,7 @@ for _name, _function in (("var", sb.var), ("std", sb.std)):
 
 
 @replaces("linalg_vector_norm", "norm")
-def norm(x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+def norm(x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
     x, ord, over = x if dtype is None else x.to(dtype), 2 if ord is None else ord, axes(x, dim)
     if ord in (1, 2, math.inf):
         return sb.norm(x, ord=ord, axis=over, keepdims=keepdim)
@@ -72,12 +75,12 @@ def norm(x: Any, ord: Any = 2, dim: Any = None, keepdim: bool = False, dtype: An
 
 
 @replaces("logsumexp", integers_too=True)
-def log_sum_exp(x: Any, dim: Any, keepdim: bool = False) -> Any:
+def log_sum_exp(x: Tensor, dim: Any, keepdim: bool = False) -> Any:
     return nn.logsumexp(x.to(result_type(x)), axes(x, dim), keepdim)
 
 
 @replaces("prod")
-def product(x: Any, dim: int | None = None, keepdim: bool = False, dtype: Any = None) -> Any:
+def product(x: Tensor, dim: int | None = None, keepdim: bool = False, dtype: Any = None) -> Any:
     """Neighbours are multiplied in pairs, level by level."""
     if not (dtype := dtype or x.dtype).is_floating_point or not x.numel() or not x.ndim:
         return STOCK
@@ -88,7 +91,7 @@ def product(x: Any, dim: int | None = None, keepdim: bool = False, dtype: Any = 
 
 
 @replaces("cumprod")
-def prefix_products(x: Any, dim: int, dtype: Any = None) -> Any:
+def prefix_products(x: Tensor, dim: int, dtype: Any = None) -> Any:
     """For d = 1, 2, 4, ...: x[i] becomes x[i - d] x[i]."""
     if not (dtype := dtype or x.dtype).is_floating_point or not x.ndim:
         return STOCK
@@ -100,7 +103,7 @@ def prefix_products(x: Any, dim: int, dtype: Any = None) -> Any:
 
 
 @replaces("histc", integers_too=True)
-def histogram(x: Any, bins: int = 100, low: float = 0, high: float = 0) -> Any:
+def histogram(x: Tensor, bins: int = 100, low: float = 0, high: float = 0) -> Any:
     values = x.double().reshape(-1)
     if low == high and x.numel():
         low, high = values.min().item(), values.max().item()
@@ -113,7 +116,7 @@ def histogram(x: Any, bins: int = 100, low: float = 0, high: float = 0) -> Any:
 
 
 @replaces("cumsum")
-def prefix_sums(x: Any, dim: int, dtype: Any = None) -> Any:
+def prefix_sums(x: Tensor, dim: int, dtype: Any = None) -> Any:
     if not (dtype or x.dtype).is_floating_point:
         return STOCK
     return sb.cumsum(x if dtype is None else x.to(dtype), dim).view(x.shape)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._modes.torch_mode.indexing import gathered_gradient
@@ -18,7 +19,7 @@ def _axes(shape: Any, size: Any, scales: Any) -> list[tuple[int, int, int, float
     return [(k, n, m, 1 / scale if scale else n / m) for k, (n, m, scale) in enumerate(axes, 2)]
 
 
-def _nearest(centre: float, x: Any, size: Any, *scales: float | None) -> Any:
+def _nearest(centre: float, x: Tensor, size: Any, *scales: float | None) -> Any:
     """In float32, as on CUDA."""
     for axis, n, m, step in _axes(x.shape, size, scales):
         places = (
@@ -30,11 +31,15 @@ def _nearest(centre: float, x: Any, size: Any, *scales: float | None) -> Any:
     return x
 
 
-def _nearest_gradient(centre: float, g: Any, size: Any, shape: Any, *scales: float | None) -> Any:
+def _nearest_gradient(
+    centre: float, g: Tensor, size: Any, shape: Any, *scales: float | None
+) -> Any:
     return gathered_gradient(g, shape, lambda x: _nearest(centre, x, size, *scales))
 
 
-def _neighbours(x: Any, axis: int, n: int, m: int, step: float, corners: bool) -> tuple[Any, Any]:
+def _neighbours(
+    x: Tensor, axis: int, n: int, m: int, step: float, corners: bool
+) -> tuple[Any, Any]:
     """The pixels below every sample and then those above, with their weights."""
     k = np.arange(m)
     places = (
@@ -50,7 +55,7 @@ def _neighbours(x: Any, axis: int, n: int, m: int, step: float, corners: bool) -
     )
 
 
-def _linear(x: Any, size: Any, corners: bool, *scales: float | None) -> Any:
+def _linear(x: Tensor, size: Any, corners: bool, *scales: float | None) -> Any:
     out = wide(x)
     for axis, n, m, step in _axes(x.shape, size, scales):
         index, weights = _neighbours(out, axis, n, m, step, corners)
@@ -58,7 +63,7 @@ def _linear(x: Any, size: Any, corners: bool, *scales: float | None) -> Any:
     return out.to(x.dtype)
 
 
-def _linear_gradient(g: Any, size: Any, shape: Any, corners: bool, *scales: float | None) -> Any:
+def _linear_gradient(g: Tensor, size: Any, shape: Any, corners: bool, *scales: float | None) -> Any:
     out = wide(g)
     for axis, n, m, step in _axes(shape, size, scales):
         index, weights = _neighbours(out, axis, n, m, step, corners)

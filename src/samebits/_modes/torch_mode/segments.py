@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._modes.torch_mode.indexing import scatter_add, scatter_reduce
@@ -15,7 +16,7 @@ _STARTS = {"sum": 0.0, "mean": 0.0, "max": -math.inf, "min": math.inf}
 
 @replaces("index_reduce")
 def index_reduce(
-    x: Any, dim: int, index: Any, values: Any, reduce: str, include_self: bool = True
+    x: Tensor, dim: int, index: Tensor, values: Any, reduce: str, include_self: bool = True
 ) -> Any:
     if reduce == "prod":
         return NotImplemented
@@ -29,7 +30,7 @@ def index_reduce(
     return result if result is STOCK else result.view(shape)
 
 
-def _segments(x: Any, lengths: Any, offsets: Any, axis: int) -> tuple[Any, Any]:
+def _segments(x: Tensor, lengths: Any, offsets: Any, axis: int) -> tuple[Any, Any]:
     """Each element's segment, and each segment's length. A last one takes what lies in no other."""
     if offsets is None:
         offsets = torch.constant_pad_nd(lengths.cumsum(axis), (1, 0))
@@ -43,11 +44,11 @@ def _segments(x: Any, lengths: Any, offsets: Any, axis: int) -> tuple[Any, Any]:
 
 @replaces("segment_reduce")
 def segment_reduce(
-    x: Any,
+    x: Tensor,
     reduce: str,
     lengths: Any = None,
     indices: Any = None,
-    offsets: Any = None,
+    offsets: Tensor | None = None,
     axis: int = 0,
     unsafe: bool = False,
     initial: float | None = None,
@@ -77,12 +78,12 @@ def segment_reduce(
 
 @replaces("_segment_reduce_backward")
 def segment_gradient(
-    g: Any,
-    out: Any,
-    x: Any,
+    g: Tensor,
+    out: Tensor,
+    x: Tensor,
     reduce: str,
     lengths: Any = None,
-    offsets: Any = None,
+    offsets: Tensor | None = None,
     axis: int = 0,
     initial: float | None = None,
 ) -> Any:

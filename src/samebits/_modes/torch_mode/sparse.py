@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._frameworks.torch.tensors import coo_indices, coo_values
@@ -15,7 +16,7 @@ CONVERSIONS = ("_to_sparse", "_to_sparse_csr", "_to_sparse_csc")
 replaces(*CONVERSIONS, table=DENSE)(lambda *_, **__: STOCK)
 
 
-def _entries(a: Any) -> tuple[Any, Any]:
+def _entries(a: Tensor) -> tuple[Any, Any]:
     """Each entry's position among the sparse axes, in C order, and its value."""
     a = a if a.layout is torch.sparse_coo else a.to_sparse_coo()
     places = torch.zeros_like(coo_indices(a).sum(0))
@@ -25,7 +26,7 @@ def _entries(a: Any) -> tuple[Any, Any]:
 
 
 @replaces("_coalesce", table=SPARSE)
-def coalesced(a: Any) -> Any:
+def coalesced(a: Tensor) -> Any:
     places, values = _entries(a)
     distinct, slots = places.unique(return_inverse=True)
     sums = sb.index_add(values.new_zeros(len(distinct), *values.shape[1:]), slots, values)
@@ -34,17 +35,17 @@ def coalesced(a: Any) -> Any:
     return _coo(indices, sums, a.shape, True)
 
 
-def _without_duplicates(a: Any) -> Any:
+def _without_duplicates(a: Tensor) -> Any:
     return coalesced(a) if a.layout is torch.sparse_coo and not a.is_coalesced() else a
 
 
 @replaces(*CONVERSIONS, table=SPARSE)
-def converted(a: Any, *args: Any, **_: Any) -> Any:
+def converted(a: Tensor, *args: Any, **_: Any) -> Any:
     return STOCK._replace(arguments=(_without_duplicates(a), *args))
 
 
 @replaces("sparse_mask", table=SPARSE)
-def masked(x: Any, mask: Any) -> Any:
+def masked(x: Tensor, mask: Tensor) -> Any:
     if x.layout is torch.strided:
         return STOCK
     if not (x.is_sparse and mask.is_sparse) or x.shape != mask.shape:
@@ -62,7 +63,7 @@ def _coo(indices: Any, values: Any, shape: Any, is_coalesced: bool) -> Any:
 
 
 @replaces("add", table=SPARSE)
-def added(x: Any, a: Any, alpha: float = 1) -> Any:
+def added(x: Tensor, a: Tensor, alpha: float = 1) -> Any:
     if not getattr(a, "is_sparse", False) or x.shape != a.shape or x.dtype is not a.dtype:
         return NotImplemented
     places, values = _entries(a)
@@ -83,7 +84,7 @@ replaces("sum", table=SPARSE)(
 
 
 @replaces("_to_dense", table=SPARSE)
-def dense(a: Any, dtype: Any = None, masked_grad: Any = None) -> Any:
+def dense(a: Tensor, dtype: Any = None, masked_grad: Any = None) -> Any:
     if dtype is not None or a.ndim != a.sparse_dim() + a.dense_dim():
         return NotImplemented
     places, values = _entries(a)
@@ -92,13 +93,13 @@ def dense(a: Any, dtype: Any = None, masked_grad: Any = None) -> Any:
 
 
 @replaces("mul", table=SPARSE)
-def scaled(a: Any, factor: Any) -> Any:
+def scaled(a: Tensor, factor: Any) -> Any:
     is_number = not isinstance(factor, torch.Tensor) or factor.ndim == 0
     return STOCK if is_number and a.dtype.itemsize > 2 else NotImplemented
 
 
 @replaces("_sparse_sparse_matmul", table=SPARSE)
-def sparse_product(a: Any, b: Any) -> Any:
+def sparse_product(a: Tensor, b: Tensor) -> Any:
     """Each stored result is the exact sum of its products. They are all listed first."""
     if (a.ndim, b.ndim) != (2, 2) or a.shape[1] != b.shape[0] or a.dtype is not b.dtype:
         return STOCK
@@ -125,7 +126,7 @@ def sparse_product(a: Any, b: Any) -> Any:
 
 
 @replaces("sparse_sampled_addmm", table=SPARSE)
-def sampled_product(pattern: Any, a: Any, b: Any, beta: float = 1, alpha: float = 1) -> Any:
+def sampled_product(pattern: Any, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Any:
     if pattern.layout is not torch.sparse_csr or pattern.ndim != 2:
         return NotImplemented
     pointers, columns = pattern.crow_indices(), pattern.col_indices()

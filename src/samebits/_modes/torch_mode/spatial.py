@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._formulas.convolution import Window, convolve, transposed, weight_gradient
@@ -27,9 +28,9 @@ def _window(size: Any, stride: Any, padding: Any, dilation: Any, rank: int) -> W
 
 @replaces("convolution")
 def convolution(
-    x: Any,
-    weight: Any,
-    bias: Any,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
     stride: Any,
     padding: Any,
     dilation: Any,
@@ -66,9 +67,9 @@ def traced_convolution(*args: Any) -> Any:
 
 @replaces("convolution_backward")
 def convolution_gradients(
-    g: Any,
-    x: Any,
-    weight: Any,
+    g: Tensor,
+    x: Tensor,
+    weight: Tensor,
     _: Any,
     stride: Any,
     padding: Any,
@@ -105,7 +106,7 @@ def convolution_gradients(
     )
 
 
-def _max_pool(name: str, x: Any, *args: Any) -> Any:
+def _max_pool(name: str, x: Tensor, *args: Any) -> Any:
     """With channels last, CUDA gives the index 0 for a window that holds only -inf."""
     return STOCK if x.is_contiguous() else getattr(aten, name)(x.contiguous(), *args)
 
@@ -114,7 +115,7 @@ for _name in ("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_ma
     replaces(_name, integers_too=True)(functools.partial(_max_pool, _name))
 
 
-def _max_pool_gradient(rank: int, g: Any, x: Any, *others: Any) -> Any:
+def _max_pool_gradient(rank: int, g: Tensor, x: Tensor, *others: Any) -> Any:
     starts = numbered((*x.shape[:-rank], *[1] * rank), x) * math.prod(x.shape[-rank:])
     return added_at(x.new_zeros(x.shape), starts + others[-1], g)
 
@@ -129,7 +130,7 @@ replaces("max_pool3d_with_indices_backward")(functools.partial(_max_pool_gradien
 
 
 def _sliding(
-    x: Any,
+    x: Tensor,
     rank: int,
     size: Any,
     stride: Any = (),
@@ -154,7 +155,7 @@ def _sliding(
     return table, counted.sum(0) if divisor is None else divisor
 
 
-def _adaptive(x: Any, rank: int, places: Any) -> tuple[Any, Any]:
+def _adaptive(x: Tensor, rank: int, places: Any) -> tuple[Any, Any]:
     table = numbered(x.shape[-rank:], x) + 1
     for axis, (n, count) in enumerate(zip(x.shape[-rank:], places, strict=True)):
         k = torch.arange(count, device=x.device)
@@ -166,17 +167,17 @@ def _adaptive(x: Any, rank: int, places: Any) -> tuple[Any, Any]:
     return table, (table > 0).sum(0)
 
 
-def _over(x: Any, counts: Any) -> Any:
+def _over(x: Tensor, counts: Any) -> Any:
     return sb.divide(x, counts.to(x.dtype) if isinstance(counts, torch.Tensor) else counts)
 
 
-def _average(tabulate: Any, rank: int, x: Any, *args: Any) -> Any:
+def _average(tabulate: Any, rank: int, x: Tensor, *args: Any) -> Any:
     table, counts = tabulate(x, rank, *args)
     planes = torch.constant_pad_nd(wide(x).flatten(-rank), (1, 0))
     return _over(sb.sum(planes[..., table], -rank - 1), counts).to(x.dtype)
 
 
-def _average_gradient(tabulate: Any, rank: int, g: Any, x: Any, *args: Any) -> Any:
+def _average_gradient(tabulate: Any, rank: int, g: Tensor, x: Tensor, *args: Any) -> Any:
     table, counts = tabulate(x, rank, *(args or [g.shape[-rank:]]))
     shares = _over(wide(g), counts).unsqueeze(-rank - 1).expand(*g.shape[:-rank], *table.shape)
     planes = shares.new_zeros(*x.shape[:-rank], math.prod(x.shape[-rank:]) + 1)
@@ -184,7 +185,7 @@ def _average_gradient(tabulate: Any, rank: int, g: Any, x: Any, *args: Any) -> A
     return sums[..., 1:].to(x.dtype).contiguous().view(x.shape)
 
 
-def _padding_gradient(name: str, g: Any, x: Any, padding: Any) -> Any:
+def _padding_gradient(name: str, g: Tensor, x: Tensor, padding: Any) -> Any:
     return gathered_gradient(g, x.shape, lambda z: getattr(aten, name)(z, padding))
 
 
