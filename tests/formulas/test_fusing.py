@@ -75,7 +75,7 @@ def test_what_the_kernel_cannot_take_goes_step_by_step(name):
 
 def test_a_kernel_that_differs_from_the_cpu_is_refused():
     def two_faced(x):
-        return x + (1 if x.steps is fusing.EXACT else 2)
+        return x + (1 if x.steps is fusing.PLAIN else 2)
 
     with pytest.raises(sb.DeviceError, match=r"two_faced.* is refused"):
         fused(two_faced, PLACES[GPUS[0]](values(5)))

@@ -12,7 +12,7 @@ import samebits as sb
 from samebits._formulas import arithmetic, fusing, rectifiers
 from samebits._formulas.elementary import STAND_INS
 from samebits._formulas.fusing import fused
-from samebits._formulas.namespace import EXACT, f, run
+from samebits._formulas.namespace import PLAIN, f, run
 
 TINY = 2.0**-140
 X = np.float32([0, -0.0, TINY, -TINY, 1, -2.5, np.inf, -np.inf, np.nan, -np.nan])
@@ -29,8 +29,8 @@ def test_comparisons_and_signs_keep_subnormals(name):
     x, y = np.meshgrid(X, X)
     for relation in ("lt", "le", "gt", "ge", "eq", "ne"):
         compare = lambda x, y: getattr(x, f"__{relation}__")(y)  # noqa: B023, E731
-        assert_bits(run(EXACT, compare, place(x), place(y)), compare(x, y), relation)
-    signed = run(EXACT, f.copysign, place(x), place(y))
+        assert_bits(run(PLAIN, compare, place(x), place(y)), compare(x, y), relation)
+    signed = run(PLAIN, f.copysign, place(x), place(y))
     assert not sb.diff(signed, np.copysign(x, np.where(y == y, y, 1)))
 
 

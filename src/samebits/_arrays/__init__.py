@@ -63,7 +63,7 @@ def _library_of(array: Any) -> Library:
 
 
 def describe(array: Any) -> View:
-    return _library_of(array).describe(array)
+    return (_libraries.get(type(array)) or _library_of(array)).describe(array)
 
 
 def gather(name: str, arrays: Sequence[Any]) -> tuple[View, list[View]]:

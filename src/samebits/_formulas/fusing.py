@@ -12,7 +12,7 @@ from samebits._core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, DType, resol
 from samebits._core.errors import DeviceError
 from samebits._core.layout import Layout
 from samebits._core.settings import cached_plan
-from samebits._formulas.namespace import EXACT, Formula, Steps, Value, run
+from samebits._formulas.namespace import PLAIN, RECORDED, Formula, Steps, Value, run
 from samebits._plans import CPU, Backend, Job
 from samebits._plans.work.fusion import Fusion, lines_of
 from samebits._primitives.fitting import convert, widened
@@ -73,7 +73,8 @@ def fused(formula: Formula, *operands: Any, dtype: Any = None) -> Any:
     The first operand is an array. The others are arrays on its device, numbers or None.
     """
     given = [operand for operand in operands if operand is not None]
-    if not any(map(is_recorded, given)):
+    steps = RECORDED if any(map(is_recorded, given)) else PLAIN
+    if steps is PLAIN:
         lead = _arrays.describe(given[0])
         if lead.backend is not CPU and lead.library.takes_immediates:
             views = [lead, *(_view_of(operand, lead) for operand in given[1:])]
@@ -85,7 +86,7 @@ def fused(formula: Formula, *operands: Any, dtype: Any = None) -> Any:
             )
             if job:
                 return lead.library.run(job, lead, views)
-    result = run(EXACT, formula, *map(widened, operands))
+    result = run(steps, formula, *map(widened, operands))
     return result if dtype is None else convert(result, dtype)
 
 

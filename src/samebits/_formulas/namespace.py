@@ -12,20 +12,22 @@ from typing import Any
 
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array
-from samebits._primitives.registry import ops
+from samebits._primitives.registry import ops, plain
 
 Formula = Callable[..., "Value"]
 
 
 class Steps:
-    """On the arrays of any library. Its primitives are differentiable, and so is the formula."""
+    """On the arrays of any library."""
 
+    primitives = plain
     negative = operator.neg
     both, either, negated = operator.and_, operator.or_, operator.invert
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        setattr(self, name, getattr(ops, name))
-        return getattr(ops, name)  # type: ignore[no-any-return]
+        step: Callable[..., Any] = getattr(self.primitives, name)
+        setattr(self, name, step)
+        return step
 
     def compare(self, relation: Callable[[Any, Any], Any], x: Array, y: Any) -> Any:
         return moves_of(x).compare(relation, x, y if hasattr(y, "dtype") else self.beside(y, x))
@@ -35,21 +37,27 @@ class Steps:
 
     def beside(self, number: float, x: Array) -> Any:
         """The number as an array of x's type."""
-        return ops.subtract(number, moves_of(x).zeros((), x))
+        return self.subtract(number, moves_of(x).zeros((), x))
 
     def abs(self, x: Array) -> Any:
-        return self.where(moves_of(x).xp.signbit(x), ops.multiply(x, -1), x)
+        return self.where(moves_of(x).xp.signbit(x), self.multiply(x, -1), x)
 
     def copysign(self, x: Array, y: Array) -> Any:
         """Every NaN counts as positive."""
         is_negative = moves_of(y).xp.signbit(y) & ~moves_of(y).xp.isnan(y)
-        return self.where(is_negative, ops.multiply(size := self.abs(x), -1), size)
+        return self.where(is_negative, self.multiply(size := self.abs(x), -1), size)
 
     def is_float64(self, x: Array) -> bool:
         return bool(x.dtype.itemsize == 8)
 
 
-EXACT = Steps()
+class _Recorded(Steps):
+    """Each step has its derivative, and so has the formula."""
+
+    primitives = ops
+
+
+PLAIN, RECORDED = Steps(), _Recorded()
 
 
 def _binary(name: str, swapped: bool = False) -> Callable[["Value", Any], "Value"]:

@@ -4,7 +4,7 @@ from typing import Any
 
 from samebits._arrays.moves import TorchMoves, moves_of
 from samebits._core.array import Array
-from samebits._core.dtypes import resolve, working_type
+from samebits._core.dtypes import FLOAT32, resolve
 from samebits._core.layout import Shape
 from samebits._primitives.registry import Gradients, ops
 from samebits._primitives.shapes import as_axes, broadcast_shape, check_axes
@@ -38,10 +38,8 @@ def convert(x: Any, dtype: Any) -> Any:
 
 def widened(x: Any) -> Any:
     """x in the working type of a formula. Numbers and integers stay as they are."""
-    if not hasattr(x, "dtype"):
-        return x
-    own = resolve(x.dtype)
-    return convert(x, working_type(own)) if own.is_float else x
+    is_narrow = hasattr(x, "dtype") and x.dtype.itemsize == 2 and resolve(x.dtype).is_float
+    return convert(x, FLOAT32) if is_narrow else x
 
 
 def _spread_axes(shape: Shape, target: Shape) -> tuple[int, ...]:

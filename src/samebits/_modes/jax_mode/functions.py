@@ -23,9 +23,6 @@ class _Steps(Steps):
     add, subtract, multiply, divide = operator.add, operator.sub, operator.mul, operator.truediv
     abs, sqrt = staticmethod(lax.abs), staticmethod(lax.sqrt)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(plain, name)
-
     def compare(self, relation: Callable[[Any, Any], Any], x: Array, y: Any) -> Any:
         return relation(x, y)
 
