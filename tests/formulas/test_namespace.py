@@ -23,9 +23,8 @@ def everything(x, y):
     return f.where(chosen, f.copysign(f.sqrt(abs(x)), y), 2 / (1 - f.tanh(-x * y)) + f.beside(3, x))
 
 
-@pytest.mark.parametrize("name", sorted(PLACES.keys() - {"cuda", "emulated"}))
-def test_comparisons_and_signs_keep_subnormals(name):
-    place = PLACES[name]
+@pytest.mark.parametrize("place", sorted(PLACES.keys() - {"cuda", "emulated"}), indirect=True)
+def test_comparisons_and_signs_keep_subnormals(place):
     x, y = np.meshgrid(X, X)
     for relation in ("lt", "le", "gt", "ge", "eq", "ne"):
         compare = lambda x, y: getattr(x, f"__{relation}__")(y)  # noqa: B023, E731

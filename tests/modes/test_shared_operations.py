@@ -72,5 +72,12 @@ def test_sums_and_products(compare, name, dtype):
     compare(*WHOLE[name], *operands)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_products_of_many_factors(compare, dtype):
+    x = generator().standard_normal((3, 37)).astype(dtype)
+    compare(lambda x: x.prod(1), lambda x: x.prod(1), x)
+    compare(lambda x: x.cumprod(1), lambda x: x.cumprod(1), x)
+
+
 def test_no_function_is_left_out():
     assert JAX_NAMES.keys() - {*ELEMENTWISE} <= {"cbrt", "log10", "log2"}

@@ -33,13 +33,16 @@ class _Steps(Steps):
         return bits.with_sign_of(bits.canonical(y), x)
 
 
+STEPS = _Steps()
+
+
 def _rounded_once(function: Callable[..., Array]) -> Rule:
     return lambda *operands, out, **_: function(*operands, dtype=out.dtype)
 
 
 def _stand_in(own: StandIn, *operands: Array, out: Any, **_: Any) -> Array:
     working = np.float64 if own.in_float64 or out.dtype == np.float64 else np.float32
-    return run(_Steps(), own.formula, *(x.astype(working) for x in operands)).astype(out.dtype)
+    return run(STEPS, own.formula, *(x.astype(working) for x in operands)).astype(out.dtype)
 
 
 def _polynomial(x: Array, *coefficients: Array, out: Any, **_: Any) -> Array:

@@ -9,6 +9,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from samebits._formulas.arithmetic import log_add_exp
+from samebits._formulas.namespace import run
+from samebits._formulas.trees import by_doubling, in_pairs
+from samebits._modes.jax_mode.functions import STEPS
 from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule
 from samebits._primitives import plain
 
@@ -28,15 +32,6 @@ def _cumsum(x: Array, *, axis: int, reverse: bool, **_: Any) -> Array:
     if reverse:
         return jnp.flip(plain.cumsum(jnp.flip(x, axis), axis), axis)
     return plain.cumsum(x, axis)
-
-
-def in_pairs(combine: Callable[..., Sequence[Array]], terms: Sequence[Array]) -> list[Array]:
-    """Combines neighbours along the first axis, level by level; an odd last one waits."""
-    while (count := len(terms[0])) > 1:
-        joined = combine(*(x[:-1:2] for x in terms), *(x[1::2] for x in terms))
-        pairs = zip(joined, terms, strict=True)
-        terms = [jnp.concatenate([new, x[count // 2 * 2 :]]) for new, x in pairs]
-    return [x[0] for x in terms]
 
 
 def fold(jaxpr: Any, consts: Any, terms: Sequence[Array], starts: Sequence[Array]) -> list[Array]:
@@ -80,19 +75,9 @@ def _reduce(*operands: Array, jaxpr: Any, dimensions: Sequence[int], out: Any, *
 def _doubling_scan(
     combine: Callable[[Array, Array], Array], x: Array, *, axis: int, reverse: bool, **_: Any
 ) -> Array:
-    """Hillis and Steele's scan, in which no prefix depends on the length of the array."""
     x = jnp.moveaxis(x, axis, 0)
-    x = x[::-1] if reverse else x
-    reach = 1
-    while reach < len(x):
-        x = jnp.concatenate([x[:reach], combine(x[:-reach], x[reach:])])
-        reach *= 2
-    return jnp.moveaxis(x[::-1] if reverse else x, 0, axis)
-
-
-def _log_add_exp(x: Array, y: Array) -> Array:
-    gap = jnp.where(x == y, 0, abs(x - y))  # equal infinities have no difference
-    return lax.max(x, y) + lax.log1p(lax.exp(-gap))
+    out = by_doubling(combine, x[::-1])[::-1] if reverse else by_doubling(combine, x)
+    return jnp.moveaxis(out, 0, axis)
 
 
 RULES: dict[str, Rule] = {
@@ -104,5 +89,5 @@ RULES: dict[str, Rule] = {
     "reduce_prod": _product,
     "reduce": _reduce,
     "cumprod": partial(_doubling_scan, lax.mul),
-    "cumlogsumexp": partial(_doubling_scan, _log_add_exp),
+    "cumlogsumexp": partial(_doubling_scan, partial(run, STEPS, log_add_exp)),
 }

@@ -10,6 +10,7 @@ from torch import Tensor
 from samebits import _primitives as sb
 from samebits import nn
 from samebits._formulas.softmax import axes_of
+from samebits._formulas.trees import by_doubling, in_pairs
 from samebits._modes.torch_mode.pointwise import result_type, wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
@@ -81,24 +82,18 @@ def log_sum_exp(x: Tensor, dim: Any, keepdim: bool = False) -> Any:
 
 @replaces("prod")
 def product(x: Tensor, dim: int | None = None, keepdim: bool = False, dtype: Any = None) -> Any:
-    """Neighbours are multiplied in pairs, level by level."""
     if not (dtype := dtype or x.dtype).is_floating_point or not x.numel() or not x.ndim:
         return STOCK
     terms = wide(x.to(dtype)).reshape(-1) if dim is None else wide(x.to(dtype)).movedim(dim, 0)
-    while len(terms) > 1:
-        terms = torch.cat([terms[:-1:2] * terms[1::2], terms[len(terms) // 2 * 2 :]])
-    return (terms.movedim(0, dim) if keepdim else terms[0]).to(dtype, copy=True)
+    out: Tensor = in_pairs(lambda a, b: [a * b], [terms])[0]
+    return (out.unsqueeze(dim) if keepdim else out).to(dtype, copy=True)
 
 
 @replaces("cumprod")
 def prefix_products(x: Tensor, dim: int, dtype: Any = None) -> Any:
-    """For d = 1, 2, 4, ...: x[i] becomes x[i - d] x[i]."""
     if not (dtype := dtype or x.dtype).is_floating_point or not x.ndim:
         return STOCK
-    terms, distance = wide(x.to(dtype)).movedim(dim, 0).clone(), 1
-    while distance < len(terms):
-        terms[distance:] = terms[:-distance] * terms[distance:]
-        distance *= 2
+    terms: Tensor = by_doubling(torch.mul, wide(x.to(dtype)).movedim(dim, 0).clone())
     return terms.movedim(0, dim).to(dtype).contiguous()
 
 
