@@ -17,7 +17,8 @@ include_directories(${KERNELS})
 # Contraction would fuse a * b + c and change bits. The other two only let loops vectorise.
 set(ARITHMETIC -ffp-contract=off -fno-math-errno -fno-trapping-math)
 
-nanobind_add_module(_native NOMINSIZE ${KERNELS}/cpu/module.cpp ${KERNELS}/cpu/pool.cpp)
+nanobind_add_module(_native NOMINSIZE ${KERNELS}/cpu/module.cpp ${KERNELS}/cpu/pool.cpp
+                    ${KERNELS}/runner/run.cpp)
 target_compile_options(_native PRIVATE ${ARITHMETIC})
 target_link_libraries(_native PRIVATE Threads::Threads)
 

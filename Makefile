@@ -3,7 +3,7 @@ PYTHON ?= python3
 CUDA ?= cuda13
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile
-NATIVE := CMakeLists.txt $(shell find $(addprefix src/samebits/_kernels/,arith jobs cpu) -type f)
+NATIVE := CMakeLists.txt $(shell find $(addprefix src/samebits/_kernels/,arith jobs cpu runner) -type f)
 CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/support/emulator/*.h tests/kernels/*.cpp)
 
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])

@@ -6,7 +6,6 @@ The first argument is cpu or gpu; any others keep only rows that contain them.
 import importlib
 import math
 import sys
-import tracemalloc
 
 device = importlib.import_module(f"matmul_{sys.argv[1]}")  # first, as it sets the threads
 
@@ -15,7 +14,7 @@ from timing import seconds  # noqa: E402
 
 from samebits._arrays import describe  # noqa: E402
 from samebits._core import settings  # noqa: E402
-from samebits._plans.cpu import workspace  # noqa: E402
+from samebits._native import take_largest_workspace  # noqa: E402
 
 xp = device.LIBRARY.xp
 on_gpu = sys.argv[1] == "gpu"
@@ -33,12 +32,9 @@ def workspace_bytes(call):
         xp.cuda.reset_peak_memory_stats()
         _result = call()
         return xp.cuda.max_memory_allocated() - xp.cuda.memory_allocated()
-    workspace._kept.clear()
-    tracemalloc.start()
-    result = call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak - result.nbytes
+    take_largest_workspace()
+    call()
+    return take_largest_workspace()
 
 
 def main():

@@ -46,7 +46,7 @@ TESTS_OF_DEPENDENCIES = (
 SUITED_TO_OLD_VERSIONS = "not emulated and not long_sum_that_nothing_explains"
 LOAD_CUDA = """
 from samebits._plans.cuda import compiler, cublas
-cublas._library()
+cublas.library()
 compiler.compile_module(next(iter(compiler.all_modules())), 90)
 """
 

@@ -20,7 +20,6 @@ from samples import sample, sparse_matrix
 
 import samebits as sb
 from samebits._core import settings
-from samebits._primitives.matrix_products import dense_product
 
 REDUCTIONS = ("sum", "mean", "var", "std", "norm", "cumsum")
 FUNCTIONS = ("sqrt", "exp", "expm1", "log", "log1p", "sin", "tanh", "sigmoid", "erfc", "rsqrt")
@@ -241,24 +240,6 @@ def test_numpys_error_handlers_see_nothing():
     with np.errstate(all="raise"):
         strict = results()
     sb.testing.assert_same_bits(strict, results())
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("handling", ["warn", "raise"])
-@pytest.mark.parametrize("route", ["one_cut", "integer"])
-def test_false_flags_from_blas_reach_nobody(monkeypatch, route, handling):
-    matmul, calls = np.matmul, []
-
-    def flagging(*operands, **options):
-        calls.append(np.array([1.0, 0.0, 1e308]) / np.array([0.0, 0.0, 0.1]))
-        return matmul(*operands, **options)
-
-    a = sample("plain", "float64", 200 * 200, 0).reshape(200, 200)
-    expected = dense_product(a, a, route="direct")
-    monkeypatch.setattr(np, "matmul", flagging)
-    with np.errstate(all=handling):
-        sb.testing.assert_same_bits(dense_product(a, a, route=route), expected)
-    assert calls
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

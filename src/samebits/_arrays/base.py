@@ -111,7 +111,7 @@ class AllocatingLibrary(Library):
 
     def is_recording(self, like: View) -> bool:
         stream = self.stream(like)  # the default one cannot be captured, and asking takes time
-        return stream != 0 and not like.backend.may_wait(stream)
+        return stream != 0 and not like.backend.runner.may_wait(stream)
 
     def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         out, address = self.empty(job.shape, job.dtype, like)

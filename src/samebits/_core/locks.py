@@ -5,8 +5,8 @@ A child has only the thread that forked, so a lock that another thread held woul
 
 import os
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
@@ -44,35 +44,9 @@ class made_once(Generic[Value]):
         return value
 
 
-_entrance = threading.RLock()
-_under_way: set[AbstractContextManager[object]] = set()
-
-
-@contextmanager
-def delaying_forks() -> Iterator[None]:
-    """A fork waits for the end of each such block. The blocks do not wait for each other."""
-    with (own := threading.RLock()):
-        try:
-            with _entrance:
-                _under_way.add(own)
-            yield
-        finally:
-            _under_way.discard(own)
-
-
-def _before_fork() -> None:
-    _entrance.acquire()
-    for block in list(_under_way):
-        with block:
-            pass
-
-
 def _in_child() -> None:
     global _generation
     _generation += 1
-    _entrance.release()
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=_entrance.release, after_in_child=_in_child
-)
+os.register_at_fork(after_in_child=_in_child)

@@ -1,14 +1,14 @@
 """What the operations need of a back end."""
 
 import abc
-import contextlib
-import ctypes
 import dataclasses
 from collections.abc import Sequence
 from typing import Protocol
 
 from samebits._core.dtypes import DType
+from samebits._core.errors import failed_call
 from samebits._core.layout import Shape
+from samebits._native import CallFailed, Plan, Runner
 from samebits._plans.work.codes import Fault
 from samebits._plans.work.draw import Draw
 from samebits._plans.work.elementwise import Elementwise
@@ -17,6 +17,8 @@ from samebits._plans.work.fusion import Fusion
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import Reduction
+
+_NEVER, _FOR_FAULTS, _FOR_RESULT = range(3)  # when to wait, as in _kernels/runner/run.h
 
 
 class BadStructure(Exception):
@@ -36,32 +38,48 @@ class Work(Protocol):
     def dtype(self) -> DType: ...
 
 
-class Step(abc.ABC):
-    """Work on given addresses, queued on a stream."""
+class Step:
+    """A plan for the native runner, and the bytes that the caller's array library must lend it."""
 
-    workspace: int = 0  # bytes that the caller's array library must provide
-
-    @abc.abstractmethod
-    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None: ...
+    def __init__(self, plan: Plan, workspace: int = 0) -> None:
+        self.plan, self.workspace = plan, workspace
 
 
 class Job(Step):
-    """Launches that fill one new C-contiguous array. Planned once, and run on many addresses."""
+    """A step that fills one new C-contiguous array. Planned once, and run on many addresses."""
 
-    backend: "Backend"
-    shape: Shape
-    dtype: DType
-    validates: bool = False  # running it may raise BadStructure
+    def __init__(self, backend: "Backend", work: Work, plan: Plan, workspace: int = 0) -> None:
+        super().__init__(plan, workspace)
+        self.backend, self.shape, self.dtype = backend, work.shape, work.dtype
+        self.validates: bool = getattr(work, "validates", False)  # so may raise BadStructure
+        self._run = backend.runner.run
+
+    def run(self, out: int | None, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
+        """Queue the job. Without an output, wait for its one float64 and return that."""
+        wait = _FOR_RESULT if out is None else _FOR_FAULTS if self.validates else _NEVER
+        try:
+            fault, earlier, result = self._run(self.plan, (out or 0,), inputs, work, stream, wait)
+        except CallFailed as error:
+            raise failed_call(str(error)) from None
+        if fault:
+            raise BadStructure(fault)
+        if earlier:
+            raise ValueError(
+                f"An earlier call, replayed from a CUDA graph, met {Fault(earlier).description}, "
+                "so its result is not valid. Run it once outside the graph to see where."
+            )
+        return result
 
     def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
-        """Run a job whose result is one float64, and wait for it."""
-        result = ctypes.c_double()
-        self.run(ctypes.addressof(result), inputs, work, stream)
-        return result.value
+        return self.run(None, inputs, work, stream)
 
 
 class Backend(abc.ABC):
     name: str  # "cpu" or "cuda:N"
+
+    @property
+    @abc.abstractmethod
+    def runner(self) -> Runner: ...
 
     @abc.abstractmethod
     def reduce(self, work: Reduction) -> Job: ...
@@ -119,10 +137,3 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def survey_product(self, work: Tile) -> Job:
         """For Slices, the elements left unsettled; for Residues, the further moduli to take."""
-
-    def forked(self, stream: int) -> contextlib.AbstractContextManager[int]:
-        """Another stream, for work that may run beside what this one is given meanwhile."""
-        return contextlib.nullcontext(stream)
-
-    def may_wait(self, stream: int) -> bool:
-        return True

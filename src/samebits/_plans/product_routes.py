@@ -7,7 +7,7 @@ from samebits._core import settings
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType
 from samebits._plans.base import Backend, Job
 from samebits._plans.cpu import CPU
-from samebits._plans.tiled_product import SURVEY_LINES, Precision, TiledProduct, tile_extents
+from samebits._plans.tiled_product import SURVEY_LINES, Precision, tile_extents, tiled_product
 from samebits._plans.work.codes import Finish
 from samebits._plans.work.product import MAX_CUTS, MAX_DEPTH, Slices
 from samebits._plans.work.reduction import Reduction
@@ -118,5 +118,5 @@ def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | 
     choices = ROUTES[route](work.dtype)
     too_deep = work.length > MAX_INTEGER_DEPTH and any(c.method is Residues for c in choices)
     if choices and not too_deep and all(tile_extents(work, choice, cap) for choice in choices):
-        return TiledProduct(backend, work, choices, cap)
+        return tiled_product(backend, work, choices, cap)
     return None

@@ -1,15 +1,26 @@
 """A dense product as tiles that each go through GEMM, on any device."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from samebits._core.layout import Axis, ceil_div, round_up
-from samebits._plans.base import Backend, Job
+from samebits._core.layout import Axis, Shape, ceil_div, round_up
+from samebits._native import (
+    NULL,
+    OUT,
+    PANELS,
+    WORK,
+    Plan,
+    choice,
+    loop,
+    rebind,
+    scratch,
+    sequence,
+    staging,
+)
+from samebits._plans.base import Backend, Job, Step
 from samebits._plans.cpu import CPU
-from samebits._plans.cpu.workspace import host_workspace
 from samebits._plans.work.codes import Finish
 from samebits._plans.work.product import WORKLIST_BYTES, Slices, Tile
 from samebits._plans.work.reduction import Reduction
@@ -56,74 +67,70 @@ def tile_extents(
         extents[longest] = round_up(half, 128) if half > 1024 else half
 
 
-class _Tile:
+class _Tile(Step):
     """The steps for tiles of one shape. The workspace holds their own scratch, then the panels."""
 
     def __init__(self, backend: Backend, work: Tile, *, surveys: bool = False) -> None:
-        self._first = [
+        first = [
             (backend.reduce(step) if isinstance(step, Reduction) else backend.elementwise(step), at)
             for step, at in work.first_steps()
             if isinstance(step, Reduction) or backend is not CPU  # which copies lines as it cuts
         ]
-        self._fill = [
-            backend.fill_panels(dataclasses.replace(work, keeps_b=keeps)) for keeps in (False, True)
-        ]
-        self._gemms = backend.gemms(work.gemms())
-        self.finish = backend.survey_product(work) if surveys else backend.finish_product(work)
-        steps = (*(step for step, _ in self._first), self._gemms, self.finish)
-        self._panels_at = round_up(max(step.workspace for step in steps), 256)
+        gemms = backend.gemms(work.gemms())
+        finish = backend.survey_product(work) if surveys else backend.finish_product(work)
+        steps = (*(step for step, _ in first), gemms, finish)
+        panels_at = round_up(max(step.workspace for step in steps), 256)
+
+        def fill(keeps_b: bool) -> Plan:
+            absent = [(slot, NULL, 0) for slot in (1, 2, PANELS)]
+            copies = (
+                rebind(step.plan, [(0, operand, 0), *absent, (OUT, PANELS, at)])
+                for operand, (step, at) in enumerate(first[: 2 - keeps_b])
+            )
+            cuts = backend.fill_panels(dataclasses.replace(work, keeps_b=keeps_b))
+            return sequence([*copies, cuts.plan])
+
+        def on_panels(*plans: Plan) -> Plan:
+            return rebind(sequence(plans), [(PANELS, WORK, panels_at)])
+
+        stage = fill(False) if surveys else staging(fill(False), fill(True))
+        self.stage = on_panels(stage)
         sample = 8 * work.reduction.outputs if surveys else 0
-        self.workspace = self._panels_at + work.regions.size + sample
-
-    def begin(self, operands: Sequence[int], work: int, stream: int, keeps_b: bool = False) -> None:
-        """The steps before GEMM."""
-        panels = work + self._panels_at
-        for (first, at), operand in zip(self._first[: 2 - keeps_b], operands, strict=False):
-            first.run(panels + at, (operand,), work, stream)
-        self._fill[keeps_b].run(0, [*operands, panels], work, stream)
-
-    def multiply(self, operands: Sequence[int], work: int, stream: int) -> list[int]:
-        """Runs GEMM, and returns the inputs of `finish`."""
-        inputs = [*operands, work + self._panels_at]
-        self._gemms.run(0, inputs, work, stream)
-        return inputs
+        super().__init__(
+            on_panels(stage, gemms.plan, finish.plan), panels_at + work.regions.size + sample
+        )
 
 
-class _Tiling:
+class _Tiling(Step):
     """Every tile of the product, at one precision."""
 
     def __init__(self, backend: Backend, work: Reduction, precision: Precision, cap: int) -> None:
         extents = tile_extents(work, precision, cap, CPU_CACHE_BYTES if backend is CPU else cap)
         assert extents is not None
-        self._axes, self._extents = work.kept, extents + [1] * (len(work.kept) - 3)
-        sizes = ({n, axis.extent % n} - {0} for axis, n in zip(work.kept, extents, strict=False))
-        self._tiles = {
-            shape: _Tile(backend, precision.method(_with_extents(work, shape), precision.level))
-            for shape in itertools.product(*sizes)
-        }
-        self.workspace = max(tile.workspace for tile in self._tiles.values())
-        self.begin = self._tiles[tuple(extents)].begin
+        lengths = extents + [1] * (len(work.kept) - 3)
+        tiles: dict[Shape, _Tile] = {}
 
-    def run(self, out: int, operands: Sequence[int], work: int, stream: int, begun: bool) -> None:
-        columns, rows, *batch = zip(self._axes, self._extents, strict=True)
-        before = None
-        for *in_batch, column, row in itertools.product(
-            *(range(0, axis.extent, n) for axis, n in (*batch, columns, rows))
-        ):
-            shape, addresses = [], [*operands, out]
-            for (axis, n), first in zip(
-                (columns, rows, *batch), (column, row, *in_batch), strict=True
-            ):
-                shape.append(min(n, axis.extent - first))
-                addresses = [
-                    at + first * step for at, step in zip(addresses, axis[1:], strict=True)
+        def loops(order: list[int], shape: Shape) -> Plan:
+            if not order:
+                tiles[shape] = _Tile(
+                    backend, precision.method(_with_extents(work, shape[:3]), precision.level)
+                )
+                return tiles[shape].plan
+            k, *inner = order
+            whole, rest = divmod(work.kept[k].extent, lengths[k])
+            strides = [lengths[k] * stride for stride in work.kept[k][1:]]
+            parts = [(lengths[k], 0, whole), (rest, whole, whole + 1)][: 1 + (rest > 0)]
+            return sequence(
+                [
+                    loop(loops(inner, (*shape[:k], n, *shape[k + 1 :])), begin, end, strides)
+                    for n, begin, end in parts
                 ]
-            tile = self._tiles[tuple(shape[:3])]
-            if before or not begun:
-                tile.begin(addresses[:3], work, stream, before == (tile, addresses[1]))
-            inputs = tile.multiply(addresses[:3], work, stream)
-            tile.finish.run(addresses[3], inputs, work, stream)
-            before = tile, addresses[1]
+            )
+
+        # Rows are innermost, so that a tile can keep the b of the one above it.
+        plan = loops([*range(2, len(lengths)), 0, 1], tuple(lengths))
+        super().__init__(plan, max(tile.workspace for tile in tiles.values()))
+        self.first_stage = tiles[tuple(lengths)].stage
 
 
 def _sample(work: Reduction) -> Reduction:
@@ -137,86 +144,46 @@ def _sample(work: Reduction) -> Reduction:
     return dataclasses.replace(work, kept=tuple(kept), finish=Finish.SUM)
 
 
-class _CutSurvey:
+def _housed(backend: Backend, step: Step) -> Plan:
+    """On the CPU a step gets memory only if it runs, and no more than it needs itself."""
+    return scratch(step.plan, step.workspace, 0, True) if backend is CPU else step.plan
+
+
+def _by_misses(
+    backend: Backend, work: Reduction, choices: Sequence[Precision], tilings: list[_Tiling]
+) -> Step:
     """Runs a sample of the product with ever more cuts, until little of it is left unsettled."""
-
-    def __init__(self, backend: Backend, work: Reduction, choices: Sequence[Precision]) -> None:
-        sample = _sample(work)
-        self._tiles = [
-            _Tile(backend, Slices(sample, cuts), surveys=True) for _, cuts in choices[:-1]
-        ]
-        self._allowed = MOST_MISSES * sample.outputs
-        self.workspace = max(tile.workspace for tile in self._tiles)
-        self.unseen_choice = 0
-
-    def choose(self, operands: Sequence[int], work: int, stream: int) -> int:
-        for choice, tile in enumerate(self._tiles):
-            tile.begin(operands, work, stream)
-            inputs = tile.multiply(operands, work, stream)
-            if tile.finish.read(inputs, work, stream) <= self._allowed:
-                return choice
-        return len(self._tiles)
+    sample = _sample(work)
+    plan, workspace = _housed(backend, tilings[-1]), max(tiling.workspace for tiling in tilings)
+    for (_, cuts), tiling in reversed(list(zip(choices[:-1], tilings, strict=False))):
+        survey = _Tile(backend, Slices(sample, cuts), surveys=True)
+        branches, allowed = [_housed(backend, tiling), plan], MOST_MISSES * sample.outputs
+        plan = choice(_housed(backend, survey), [allowed], branches, 0, [])
+        workspace = max(workspace, survey.workspace)
+    return Step(plan, workspace)
 
 
-class _ModuliSurvey:
+def _by_moduli(
+    backend: Backend, work: Reduction, choices: Sequence[Precision], tilings: list[_Tiling]
+) -> Step:
     """Weighs CHOICES numbers of moduli at once. The choice after those is for hopeless data."""
+    first_batch = _with_extents(work, [axis.extent for axis in work.kept[:2]] + [1])
+    weigh = backend.survey_product(Residues(first_batch, choices[0].level)).plan
+    # On a GPU the survey runs beside the first stage of the likely choice, so it lies past that.
+    at = 0 if backend is CPU else round_up(max(tiling.workspace for tiling in tilings), 256)
+    survey = Step(rebind(weigh, [(PANELS, WORK, at), (WORK, WORK, at)]), at + 8 * CHOICES * SAMPLES)
+    branches = [_housed(backend, tiling) for tiling in tilings]
+    stages = [] if backend is CPU else [tiling.first_stage for tiling in tilings]
+    plan = choice(_housed(backend, survey), range(CHOICES), branches, CHOICES - 3, stages)
+    return Step(plan, survey.workspace)
 
-    def __init__(self, backend: Backend, work: Reduction, choices: Sequence[Precision]) -> None:
-        first_batch = _with_extents(work, [axis.extent for axis in work.kept[:2]] + [1])
-        self._job = backend.survey_product(Residues(first_batch, choices[0].level))
-        self.workspace = 8 * CHOICES * SAMPLES
-        self.unseen_choice = CHOICES - 3
 
-    def choose(self, operands: Sequence[int], work: int, stream: int) -> int:
-        return int(self._job.read([*operands, work], work, stream))
-
-
-class TiledProduct(Job):
+def tiled_product(backend: Backend, work: Reduction, choices: Sequence[Precision], cap: int) -> Job:
     """Given several choices, cheapest first, a survey of the data picks one for each run.
 
     The reduction's kept axes are the columns, the rows, and then at least one batch axis.
     """
-
-    def __init__(
-        self, backend: Backend, work: Reduction, choices: Sequence[Precision], cap: int
-    ) -> None:
-        self.backend, self.shape, self.dtype = backend, work.shape, work.dtype
-        self._tilings = [_Tiling(backend, work, precision, cap) for precision in choices]
-        kind = _ModuliSurvey if choices[0].method is Residues else _CutSurvey
-        self._survey = kind(backend, work, choices) if len(choices) > 1 else None
-        self._last_choices = -1, -2
-        if backend is not CPU:
-            most = round_up(max(tiling.workspace for tiling in self._tilings), 256)
-            self._survey_at = most if kind is _ModuliSurvey else 0
-            self.workspace = max(
-                most, self._survey_at + self._survey.workspace if self._survey else 0
-            )
-
-    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
-        operands = [*inputs, 0][:3]
-        if self.backend is not CPU:
-            choice, begun = self._choose_on_gpu(operands, work, stream)
-            return self._tilings[choice].run(out, operands, work, stream, begun)
-        choice = 0
-        if self._survey:
-            with host_workspace(self._survey.workspace) as work:
-                choice = self._survey.choose(operands, work, stream)
-        with host_workspace(self._tilings[choice].workspace) as work:
-            return self._tilings[choice].run(out, operands, work, stream, begun=False)
-
-    def _choose_on_gpu(self, operands: Sequence[int], work: int, stream: int) -> tuple[int, bool]:
-        """The precision, and whether its first tile has been begun."""
-        if not self._survey:
-            return 0, False
-        if not self.backend.may_wait(stream):
-            return self._survey.unseen_choice, False
-        if isinstance(self._survey, _CutSurvey):
-            return self._survey.choose(operands, work, stream), False
-        # A choice made twice is likely again, and beginning with it keeps the GPU busy in the wait.
-        earlier, last = self._last_choices
-        with self.backend.forked(stream) as side:
-            if earlier == last:
-                self._tilings[last].begin(operands, work, stream)
-            choice = self._survey.choose(operands, work + self._survey_at, side)
-        self._last_choices = last, choice
-        return choice, earlier == last == choice
+    tilings = [_Tiling(backend, work, precision, cap) for precision in choices]
+    by_moduli = len(choices) > 1 and choices[0].method is Residues
+    step = (_by_moduli if by_moduli else _by_misses)(backend, work, choices, tilings)
+    return Job(backend, work, step.plan, 0 if backend is CPU else step.workspace)

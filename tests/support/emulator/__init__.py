@@ -10,22 +10,22 @@ import hashlib
 import os
 import subprocess
 import tempfile
-import threading
 from pathlib import Path
 
 import numpy as np
 
+from emulator.driver import Driver, Kernel
 from samebits._arrays.own_arrays import upload
+from samebits._native import Cublas, Gpu
 from samebits._plans.cuda import CudaBackend, Modules
 from samebits._plans.cuda.compiler import KERNELS
-from samebits._plans.numpy_gemm import NumpyGemms
 
 SHIM = Path(__file__).with_name("cuda_on_cpu.h")
 FLAGS = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-U_FORTIFY_SOURCE"]
 FLAGS += ["-shared", "-fPIC", "-fvisibility=hidden", "-w"]
 
 
-class EmulatedDevice:
+class EmulatedDevice(Driver):
     """Stands in for driver.Device. It is small, so that modest inputs are split like large ones."""
 
     name = "cuda:emulated"
@@ -33,20 +33,13 @@ class EmulatedDevice:
     target = "emulator " + hashlib.sha256(SHIM.read_bytes() + repr(FLAGS).encode()).hexdigest()
 
     def __init__(self):
-        self.launched = set()
-        self.waits = 0
-        self.capturing = False
+        super().__init__()
         self._memory = {}
-        self._one_launch = threading.Lock()
-
-    def enter(self):
-        return False
+        self.runner = Gpu(self.lookup, self.CONTEXT)
+        self.cublas = Cublas(self.runner, self.lookup)
 
     def housekeeping(self):
         return contextlib.nullcontext()
-
-    def forked(self, stream):
-        return contextlib.nullcontext(stream)
 
     def compile(self, module):
         with tempfile.TemporaryDirectory() as folder:
@@ -63,28 +56,13 @@ class EmulatedDevice:
             return ctypes.CDLL(file.name)
 
     def function(self, loaded, name):
-        return loaded, name
+        return self.known(Kernel(loaded, name))
 
     def resident_blocks(self, function, block, shared):
         return 2 * self.multiprocessors
 
-    def launch(self, function, grid, block, shared, stream, arguments):
-        loaded, name = function
-        self.launched.add(function)
-        with self._one_launch:
-            loaded.emulate(loaded[name], grid, block, shared, ctypes.c_void_p(arguments))
-
-    def gemms(self, gemms):
-        return NumpyGemms(gemms)
-
-    def zero(self, address, size, stream):
-        ctypes.memset(address, 0, size)
-
     def synchronize(self, stream):
         self.waits += 1
-
-    def is_capturing(self, stream):
-        return self.capturing
 
     def create_stream(self):
         return 1
@@ -93,8 +71,6 @@ class EmulatedDevice:
         block = np.full(size, 0xA5, np.uint8)  # so that a result nobody wrote shows
         self._memory[block.ctypes.data] = block
         return block.ctypes.data
-
-    allocate_mapped = allocate
 
     def free(self, address):
         del self._memory[address]

@@ -1,28 +1,30 @@
-// samebits._native: runs the launches that Python planned, with the GIL released.
+// samebits._native: lets Python build plans and hand them to the runner, with the GIL released.
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <sys/mman.h>
-
-#include <cstdlib>
 #include <cstring>
-#include <memory>
 
 #include "arith/settle.h"
 #include "cpu/float_mode.h"
 #include "cpu/kernels.h"
-#include "cpu/pool.h"
 #include "cpu/signals.h"
 #include "cpu/text_rows.h"
-#include "jobs/layout.h"
+#include "runner/blas.h"
+#include "runner/cublas.h"
+#include "runner/host.h"
+#include "runner/run.h"
 
 namespace nb = nanobind;
 using sb::i64;
 using sb::u64;
+using namespace sb::runner;
 
 namespace {
 
@@ -48,83 +50,126 @@ std::vector<Level> levels() {
   return found;
 }
 
-const CpuKernel& find_kernel(const std::string& level, const std::string& name) {
+u64 cpu_kernel(const std::string& level, const std::string& name, size_t parameter_bytes) {
   for (const Level& candidate : levels()) {
     if (candidate.name != level) continue;
     for (auto table = candidate.tables; *table; ++table) {
       for (const CpuKernel* k = *table; k->name; ++k) {
-        if (k->name == name) return *k;
+        if (k->name != name) continue;
+        if (k->parameter_bytes == parameter_bytes) return reinterpret_cast<u64>(k);
+        throw std::invalid_argument("wrong parameter size for kernel " + name);
       }
     }
   }
   throw std::invalid_argument("no kernel " + name + " at SIMD level " + level);
 }
 
-// Zeroed workspace is a table that is written at random, which would miss the TLB on small pages.
-void prefer_huge_pages([[maybe_unused]] char* memory, [[maybe_unused]] size_t size) {
-#ifdef MADV_HUGEPAGE
-  constexpr size_t kHugePage = 2 << 20;
-  const size_t skipped = -reinterpret_cast<size_t>(memory) % kHugePage;
-  if (size >= 2 * kHugePage) madvise(memory + skipped, size - skipped, MADV_HUGEPAGE);
-#endif
+// Python's handle on a plan.
+struct Held {
+  Plan plan;
+};
+
+template <class Kind>
+Held hold(Kind kind) {
+  return {std::make_shared<const Step>(Step{std::move(kind)})};
 }
 
-class Job {
- public:
-  using Planned = std::tuple<std::string, nb::bytes, i64, int>;
+std::vector<Plan> plans_of(const std::vector<Held>& held) {
+  std::vector<Plan> plans;
+  for (const Held& one : held) plans.push_back(one.plan);
+  return plans;
+}
 
-  Job(const std::string& level, const std::vector<Planned>& launches, size_t workspace,
-      size_t zeroed, size_t zeroed_output)
-      : workspace_(workspace), zeroed_(zeroed), zeroed_output_(zeroed_output) {
-    for (const auto& [name, parameters, tasks, threads] : launches) {
-      const CpuKernel& kernel = find_kernel(level, name);
-      if (parameters.size() != kernel.parameter_bytes) {
-        throw std::invalid_argument("wrong parameter size for kernel " + name);
-      }
-      launches_.push_back({kernel, std::vector<i64>(parameters.size() / 8), tasks, threads});
-      std::memcpy(launches_.back().parameters.data(), parameters.c_str(), parameters.size());
+void bind_plans(nb::module_& m) {
+  using Fields = std::tuple<i64, i64, i64, i64, i64, i64, i64, i64, i64, bool>;
+  nb::class_<Held>(m, "Plan");
+  m.attr("PANELS") = int(kPanels), m.attr("OUT") = int(kOut), m.attr("WORK") = int(kWork);
+  m.attr("NULL") = int(kNull);
+  m.def("cpu_kernel", cpu_kernel);
+  m.def("launch_kernel", [](u64 kernel, i64 grid, int block, nb::bytes parameters, int shared) {
+    std::vector<i64> words((parameters.size() + 7) / 8);
+    std::memcpy(words.data(), parameters.c_str(), parameters.size());
+    return hold(Launch{reinterpret_cast<void*>(kernel), grid, block, shared, std::move(words)});
+  });
+  m.def("zero", [](int slot, size_t bytes) { return hold(Zero{slot, bytes}); });
+  m.def("multiply", [](std::shared_ptr<GemmLibrary> library, const std::vector<Fields>& all,
+                       int streams, size_t workspace) {
+    std::vector<Gemm> gemms;
+    for (const Fields& fields : all) {
+      gemms.push_back(std::apply([](auto... field) { return Gemm{field...}; }, fields));
     }
+    return hold(Gemms{library, gemms, streams, workspace});
+  });
+  m.def("sequence", [](const std::vector<Held>& steps) {
+    return steps.size() == 1 ? steps[0] : hold(Sequence{plans_of(steps)});
+  });
+  m.def("rebind", [](const Held& body, const decltype(Rebind::changes)& changes) {
+    return hold(Rebind{changes, body.plan});
+  });
+  m.def("loop", [](const Held& body, i64 begin, i64 end, const std::array<i64, 4>& strides) {
+    return hold(Loop{begin, end, strides, body.plan});
+  });
+  m.def("scratch", [](const Held& body, size_t bytes, size_t zeroed, bool kept) {
+    return hold(Scratch{bytes, zeroed, kept, body.plan});
+  });
+  m.def("staging", [](const Held& whole, const Held& keeping_b) {
+    return hold(Stage{whole.plan, keeping_b.plan});
+  });
+  m.def("choice", [](const Held& survey, const std::vector<double>& limits,
+                     const std::vector<Held>& branches, int unseen,
+                     const std::vector<Held>& first_stages) {
+    return hold(Choice{survey.plan, limits, plans_of(branches), unseen, plans_of(first_stages)});
+  });
+}
+
+// Without a std::vector, whose allocation would show in the time of a small call.
+void copy_addresses(nb::handle from, u64* to, int most) {
+  const nb::object items = nb::steal(PySequence_Fast(from.ptr(), "addresses must be a sequence"));
+  if (!items) throw nb::python_error();
+  const Py_ssize_t count = PySequence_Fast_GET_SIZE(items.ptr());
+  if (count > most) throw std::invalid_argument("too many arrays for one job");
+  for (Py_ssize_t k = 0; k < count; ++k) {
+    to[k] = nb::cast<u64>(nb::handle(PySequence_Fast_GET_ITEM(items.ptr(), k)));
   }
+}
 
-  // Returns the Fault that a kernel found, or 0.
-  i64 run(u64 out, u64 in0, u64 in1, u64 in2, u64 in3, u64 in4) const {
-    const std::unique_ptr<char, decltype(&std::free)> work(
-        static_cast<char*>(std::malloc(workspace_ + 1)), std::free);
-    if (!work) throw std::bad_alloc();
-    prefer_huge_pages(work.get(), zeroed_);
-    const auto at = [](u64 address) { return reinterpret_cast<char*>(address); };
-    i64 fault = 0;
-    const sb::Buffers buffers = {
-        {at(in0), at(in1), at(in2), at(in3), at(in4)}, at(out), work.get(), &fault};
-    if (!run_launches(buffers)) throw nb::python_error();
-    return fault;
-  }
-
- private:
-  struct Launch {
-    CpuKernel kernel;
-    std::vector<i64> parameters;
-    i64 tasks;
-    int threads;
-  };
-
-  bool run_launches(const sb::Buffers& buffers) const {
+std::tuple<i64, i64, double> run_plan(Device& device, const Held& held, nb::handle outputs,
+                                      nb::handle inputs, u64 work, u64 stream, int wait) {
+  Addresses at{};
+  copy_addresses(inputs, &at[0], kInputs);
+  copy_addresses(outputs, &at[kOut], kOutputs);
+  at[kWork] = work;
+  try {
     const nb::gil_scoped_release release;
-    std::memset(buffers.work, 0, zeroed_);
-    if (zeroed_output_ != 0) std::memset(buffers.out, 0, zeroed_output_);
     SignalWatch signals;
-    for (const Launch& launch : launches_) {
-      const auto task = [&](i64 k) { launch.kernel.run(&buffers, launch.parameters.data(), k); };
-      if (!run_tasks(launch.tasks, launch.threads, task, [&] { return signals.has_raised(); })) {
-        return false;
-      }
-    }
-    return true;
+    const Outcome outcome = run(device, held.plan, at, reinterpret_cast<Stream>(stream), Wait(wait),
+                                [&] { return signals.has_raised(); });
+    return {outcome.fault, outcome.earlier_fault, outcome.result};
+  } catch (const Stopped&) {
+    throw nb::python_error();
   }
+}
 
-  std::vector<Launch> launches_;
-  size_t workspace_, zeroed_, zeroed_output_;
-};
+void bind_devices(nb::module_& m) {
+  using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+  nb::exception<CallFailed>(m, "CallFailed");
+  nb::class_<Device>(m, "Runner")
+      .def("run", run_plan)
+      .def(
+          "may_wait",
+          [](Device& device, u64 stream) {
+            const Entered entered{device};
+            return device.may_wait(reinterpret_cast<Stream>(stream));
+          },
+          WithoutGil());
+  nb::class_<Host, Device>(m, "Host").def(nb::init<>());
+  nb::class_<Gpu, Device>(m, "Gpu").def(nb::init<const Lookup&, u64>(), WithoutGil());
+  nb::class_<GemmLibrary>(m, "GemmLibrary");
+  nb::class_<Blas, GemmLibrary>(m, "Blas").def(nb::init<u64, u64>());
+  nb::class_<Cublas, GemmLibrary>(m, "Cublas")
+      .def(nb::init<Gpu&, const Lookup&>(), nb::keep_alive<1, 2>(), WithoutGil());
+  m.def("take_largest_workspace", [] { return HostMemory::largest_kept_request.exchange(0); });
+}
 
 // No format is asked for, because bfloat16 has none.
 u64 address_of(nb::handle array) {
@@ -154,10 +199,8 @@ nb::tuple text_rows(std::string_view text, char delimiter, char mark, std::strin
 NB_MODULE(_native, m) {
   nb::set_leak_warnings(false);  // cached jobs live until the process ends
   SignalWatch::find_main_thread();
-  nb::class_<Job>(m, "Job")
-      .def(nb::init<const std::string&, const std::vector<Job::Planned>&, size_t, size_t, size_t>())
-      .def("run", &Job::run, nb::arg("out"), nb::arg("in0") = 0, nb::arg("in1") = 0,
-           nb::arg("in2") = 0, nb::arg("in3") = 0, nb::arg("in4") = 0);
+  bind_plans(m);
+  bind_devices(m);
   nb::class_<FloatMode>(m, "FloatMode")
       .def(nb::init<>())
       .def("__enter__", &FloatMode::enter)

@@ -1,15 +1,9 @@
 """A sequence of kernels on the thread pool, and how many tasks and threads some work deserves."""
 
-from collections.abc import Sequence
-
 from samebits._core import settings
-from samebits._core.layout import (
-    ceil_div,
-    clamp,
-    round_up,
-)
-from samebits._native import Job as NativeJob
-from samebits._plans.base import BadStructure, Job, Work
+from samebits._core.layout import ceil_div, clamp, round_up
+from samebits._native import OUT, cpu_kernel, launch_kernel, scratch, sequence, zero
+from samebits._plans.base import Job, Work
 
 TASK_TERMS = 1 << 15  # less than this is not worth another thread
 MOST_TASK_TERMS = 1 << 25  # Ctrl-C is seen between tasks
@@ -30,13 +24,15 @@ class CpuJob(Job):
         zeroed: int = 0,
         zeroed_output: int = 0,
     ) -> None:
-        self.shape, self.dtype = work.shape, work.dtype
         level = settings.current().simd
-        self._run = NativeJob(level, launches, workspace, zeroed, zeroed_output).run
-
-    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
-        if fault := self._run(out, *inputs):
-            raise BadStructure(fault)
+        steps = [zero(OUT, zeroed_output)] if zeroed_output else []
+        for name, parameters, tasks, threads in launches:
+            kernel = cpu_kernel(level, name, len(parameters))
+            steps.append(launch_kernel(kernel, tasks, threads, parameters, 0))
+        plan = sequence(steps)
+        if workspace:
+            plan = scratch(plan, workspace, zeroed, False)
+        super().__init__(self.backend, work, plan)
 
 
 def threads_for(terms: int) -> int:

@@ -10,7 +10,9 @@ from samebits._core.layout import (
     lead_with_long_axis,
     round_up,
 )
+from samebits._native import Host
 from samebits._plans.base import Job, Step
+from samebits._plans.cpu import blas
 from samebits._plans.cpu.job import (
     CpuJob,
     Launch,
@@ -21,7 +23,6 @@ from samebits._plans.cpu.job import (
 )
 from samebits._plans.cpu.plan_functions import FunctionPlanner
 from samebits._plans.cpu.plan_random import RandomPlanner
-from samebits._plans.numpy_gemm import NumpyGemms
 from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
@@ -89,6 +90,7 @@ def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Launch:
 
 class CpuBackend(FunctionPlanner, RandomPlanner):
     name = "cpu"
+    runner = Host()
 
     def reduce(self, work: Reduction) -> Job:
         if work.outputs == 0:
@@ -233,7 +235,7 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
         return CpuJob(work.reduction, launches)
 
     def gemms(self, gemms: list[Gemm]) -> Step:
-        return NumpyGemms(gemms)
+        return blas.gemms(gemms)
 
     def finish_product(self, work: Tile) -> Job:
         kernel = work.finish_kernel if isinstance(work, Residues) else "finish_product"

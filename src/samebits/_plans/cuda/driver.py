@@ -1,22 +1,18 @@
 """One GPU through the CUDA driver API, in the primary context that the frameworks also use."""
 
 import contextlib
+import ctypes
 import functools
-import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from samebits._core.errors import DeviceError
-from samebits._core.locks import ProcessLock, made_once
-from samebits._plans.base import Step
-from samebits._plans.cuda import compiler
-from samebits._plans.cuda.cublas import WORKSPACE_BYTES, Cublas
-from samebits._plans.work.product import Gemm
+from samebits._core.errors import DeviceError, failed_call
+from samebits._core.locks import made_once
+from samebits._native import CallFailed, Cublas, Gpu
+from samebits._plans.cuda import compiler, cublas
+from samebits._plans.symbols import lookup_in
 
 OLDEST_ARCHITECTURE = 70
-OUT_OF_MEMORY = 2
-SIDE_STREAMS = 16  # so that callers on different streams seldom wait for each other
-URGENT = -100  # a stream priority; the driver takes its nearest
 
 
 @functools.cache
@@ -39,19 +35,10 @@ def _driver() -> Any:
     return driver
 
 
-def _failure(name: str, status: Any) -> DeviceError:
-    advice = (
-        "Free some GPU memory, or work in smaller parts."
-        if status == OUT_OF_MEMORY
-        else "The error may come from earlier GPU work; CUDA_LAUNCH_BLOCKING=1 shows where."
-    )
-    return DeviceError(f"{name} failed with {status.name}. {advice}")
-
-
 def _call(function: Any, *arguments: Any) -> Any:
     status, *results = function(*arguments)
     if status:
-        raise _failure(function.__name__, status)
+        raise failed_call(f"{function.__name__} failed with {status.name}")
     return results[0] if results else None
 
 
@@ -104,33 +91,33 @@ class Device:
         self.multiprocessors = _attribute(index, "MULTIPROCESSOR_COUNT")
         self._architecture = _architecture(index)
         self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
-        self._context_id = int(self._context)
-        self._ordering, self._event = ProcessLock(), None
-        self._sides: list[int] = []
-        self._places: dict[int, int] = {}  # of each stream's side stream
 
-    def enter(self) -> bool:
-        """Make the context current. If that changed anything, the caller must call leave()."""
-        if int(self._cuda.cuCtxGetCurrent()[1] or 0) == self._context_id:
-            return False
-        _call(self._cuda.cuCtxPushCurrent, self._context)
-        return True
+    @made_once
+    def runner(self) -> Gpu:
+        try:
+            return Gpu(lookup_in(ctypes.CDLL("libcuda.so.1")), int(self._context))
+        except CallFailed as error:
+            raise failed_call(str(error)) from None
 
-    def leave(self) -> None:
-        _call(self._cuda.cuCtxPopCurrent)
+    @made_once
+    def cublas(self) -> Cublas:
+        try:
+            return Cublas(self.runner, lookup_in(cublas.library()))
+        except CallFailed as error:
+            raise failed_call(str(error)) from None
 
     @contextlib.contextmanager
     def housekeeping(self) -> Iterator[None]:
         """The context current, and allocation allowed even while the caller captures a graph."""
-        exchange = self._cuda.cuThreadExchangeStreamCaptureMode
-        entered = self.enter()
-        mode = _call(exchange, self._cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+        cuda = self._cuda
+        exchange = cuda.cuThreadExchangeStreamCaptureMode
+        _call(cuda.cuCtxPushCurrent, self._context)
+        mode = _call(exchange, cuda.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         try:
             yield
         finally:
             _call(exchange, mode)
-            if entered:
-                self.leave()
+            _call(cuda.cuCtxPopCurrent)
 
     @property
     def target(self) -> str:
@@ -149,67 +136,15 @@ class Device:
         occupancy = self._cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
         return self.multiprocessors * max(int(_call(occupancy, function, block, shared)), 1)
 
-    def launch(
-        self, function: Any, grid: int, block: int, shared: int, stream: int, arguments: int
-    ) -> None:
-        (status,) = self._cuda.cuLaunchKernel(
-            function, grid, 1, 1, block, 1, 1, shared, stream, arguments, 0
-        )
-        if status:
-            raise _failure("cuLaunchKernel", status)
-
-    @made_once
-    def _cublas(self) -> Cublas:
-        with self.housekeeping():
-            return Cublas()
-
-    def gemms(self, gemms: list[Gemm]) -> Step:
-        return _CublasGemms(self, self._cublas, gemms)
-
-    def zero(self, address: int, size: int, stream: int) -> None:
-        (status,) = self._cuda.cuMemsetD8Async(address, 0, size, stream)
-        if status:
-            raise _failure("cuMemsetD8Async", status)
-
     def synchronize(self, stream: int) -> None:
         _call(self._cuda.cuStreamSynchronize, stream)
-
-    def is_capturing(self, stream: int) -> bool:
-        return bool(_call(self._cuda.cuStreamIsCapturing, stream))
 
     def create_stream(self) -> int:
         non_blocking = self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
         return int(_call(self._cuda.cuStreamCreate, non_blocking))
 
-    @contextlib.contextmanager
-    def forked(self, stream: int) -> Iterator[int]:
-        """A side stream that starts after what `stream` holds now, and that it then waits for."""
-        with self._ordering():
-            place = self._places.setdefault(stream, len(self._places) % SIDE_STREAMS)
-            if place == len(self._sides):
-                flags = self._cuda.CUstream_flags.CU_STREAM_NON_BLOCKING.value
-                self._sides.append(int(_call(self._cuda.cuStreamCreateWithPriority, flags, URGENT)))
-        side = self._sides[place]
-        self._order(stream, side)
-        try:
-            yield side
-        finally:
-            self._order(side, stream)
-
-    def _order(self, earlier: int, later: int) -> None:
-        with self._ordering():
-            if self._event is None:
-                flags = self._cuda.CUevent_flags.CU_EVENT_DISABLE_TIMING.value
-                self._event = _call(self._cuda.cuEventCreate, flags)
-            _call(self._cuda.cuEventRecord, self._event, earlier)
-            _call(self._cuda.cuStreamWaitEvent, later, self._event, 0)
-
     def allocate(self, size: int) -> int:
         return int(_call(self._cuda.cuMemAlloc, size))
-
-    def allocate_mapped(self, size: int) -> int:
-        """Host memory that kernels reach at the same address. It is never freed."""
-        return int(_call(self._cuda.cuMemAllocHost, size))
 
     def free(self, address: int) -> None:
         _call(self._cuda.cuMemFree, address)
@@ -218,22 +153,3 @@ class Device:
         """Between host and device in either direction, waiting for the end."""
         _call(self._cuda.cuMemcpyAsync, to, source, size, stream)
         self.synchronize(stream)
-
-
-class _CublasGemms(Step):
-    workspace = 2 * WORKSPACE_BYTES
-
-    def __init__(self, device: Device, cublas: Cublas, gemms: list[Gemm]) -> None:
-        self._device, self._cublas, self._gemms = device, cublas, gemms
-
-    def run(self, out: int, inputs: Sequence[int], work: int = 0, stream: int = 0) -> None:
-        device, gemms = self._device, self._gemms
-        with device.housekeeping():
-            if len(gemms) < 4 or device.is_capturing(stream):
-                self._cublas.multiply(gemms, inputs[-1], work, stream)
-                return
-            # On two streams, each GEMM fills the gaps at the other's start and end.
-            with device.forked(stream) as side:
-                turns = itertools.cycle([(work, stream), (work + WORKSPACE_BYTES, side)])
-                for gemm, turn in zip(gemms, turns, strict=False):
-                    self._cublas.multiply([gemm], inputs[-1], *turn)

@@ -5,7 +5,6 @@ from typing import Any
 from samebits._core.locks import ProcessLock
 from samebits._plans.cuda.compiler import CacheEntry, Module
 from samebits._plans.cuda.driver import Device
-from samebits._plans.cuda.mailbox import Mailboxes
 from samebits._plans.cuda.memory import MemoryPool
 
 
@@ -13,7 +12,6 @@ class Modules:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.memory = MemoryPool(device)
-        self.mailboxes = Mailboxes(device)
         # Held throughout a trial, so only the trial itself can see a module that may be refused.
         self._lock = ProcessLock(reentrant=True)
         self._loaded: dict[Module, Any] = {}

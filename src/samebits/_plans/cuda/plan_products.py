@@ -2,6 +2,7 @@
 
 from samebits._core.layout import Workspace, ceil_div
 from samebits._plans.base import Job, Step
+from samebits._plans.cuda import cublas
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.plan_fused import FusedPlanner
@@ -23,7 +24,7 @@ class ProductPlanner(FusedPlanner):
         )
 
     def gemms(self, gemms: list[Gemm]) -> Step:
-        return self.modules.device.gemms(gemms)
+        return cublas.gemms(self.modules.device.cublas, gemms)
 
     def finish_product(self, work: Tile) -> Job:
         space = Workspace()

@@ -1,16 +1,15 @@
 """What the planners of all kernel families share: launches, and the exact route's worklists."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 from samebits._core import settings
 from samebits._core.dtypes import DType
 from samebits._core.layout import Workspace, ceil_div, clamp
+from samebits._native import Runner
 from samebits._plans.base import Backend, Job, Work
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.families.core import EXACT_ELEMENTS
-from samebits._plans.cuda.job import CudaJob, Launch
+from samebits._plans.cuda.job import Launch, cuda_job
 from samebits._plans.cuda.modules import Modules
 from samebits._plans.work.reduction import Reduction, Schedule
 from samebits._plans.work.window import MAX_DEPOSITS
@@ -62,14 +61,9 @@ class Planner(Backend):
     def _forced(self) -> bool:
         return settings.current().force_exact and not self._on_trial
 
-    def may_wait(self, stream: int) -> bool:
-        with self.modules.device.housekeeping():
-            return not self.modules.device.is_capturing(stream)
-
-    @contextlib.contextmanager
-    def forked(self, stream: int) -> Iterator[int]:
-        with self.modules.device.housekeeping(), self.modules.device.forked(stream) as side:
-            yield side
+    @property
+    def runner(self) -> Runner:
+        return self.modules.device.runner
 
     def _worklists(self, work: Reduction, space: Workspace) -> Schedule:
         """Room for the exact route to take every output; see _kernels/cuda/worklist.h."""
@@ -131,4 +125,4 @@ class Planner(Backend):
         workspace: int = 0,
         zeroed: int = 0,
     ) -> Job:
-        return CudaJob(self, self.modules, work, launches, workspace, zeroed)
+        return cuda_job(self, work, launches, workspace, zeroed)
