@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
+from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, resolve
 from samebits._primitives import plain
 
@@ -45,11 +46,11 @@ def beside(like: Any, x: Any) -> Any:
 _resolved = functools.lru_cache(maxsize=64)(resolve)
 
 
-def type_of(x: Any) -> DType:
+def type_of(x: Array) -> DType:
     return _resolved(x.dtype)
 
 
-def size_of(x: Any) -> int:
+def size_of(x: Array) -> int:
     return math.prod(x.shape)
 
 
@@ -63,7 +64,7 @@ def cast(x: Any, dtype: DType) -> Any:
     return np.asarray(x.astype(dtype.numpy) if dtype is FLOAT64 else plain.astype(x, dtype))
 
 
-def wide(x: Any) -> Any:
+def wide(x: Array) -> Any:
     return cast(x, FLOAT64)
 
 
@@ -74,7 +75,7 @@ def flat(x: Any, shape: Any = None) -> Any:
     ).reshape(-1)
 
 
-def finite_part(x: Any) -> Any:
+def finite_part(x: Array) -> Any:
     return xp_of(x).nan_to_num(x, nan=0.0, posinf=0.0, neginf=0.0)
 
 
@@ -82,7 +83,7 @@ def bits_of(x: Any) -> Any:
     return x.view(getattr(xp_of(x), f"int{8 * type_of(x).size}"))
 
 
-def chunks(x: Any) -> Iterator[slice]:
+def chunks(x: Array) -> Iterator[slice]:
     step = GPU_CHUNK if on_gpu(x) else CPU_CHUNK
     return (slice(first, first + step) for first in range(0, len(x), step))
 
@@ -97,7 +98,7 @@ def same(x: Any, y: Any) -> bool:
     return all(((x[k] == y[k]) | ((x[k] != x[k]) & (y[k] != y[k]))).all() for k in parts)
 
 
-def ulps_between(x: Any, y: Any) -> Any:
+def ulps_between(x: Array, y: Array) -> Any:
     """Steps on the number line of two flat arrays' type: infinite from a NaN to a number."""
     xp, size = xp_of(x), type_of(x).size
     a, b = (bits_of(z) if size > 2 else cast(bits_of(z), resolve("int32")) for z in (x, y))
@@ -109,7 +110,7 @@ def ulps_between(x: Any, y: Any) -> Any:
     return xp.where(of_x | of_y, xp.where(of_x & of_y, 0 * steps, math.inf), steps)
 
 
-def most_ulps(x: Any, y: Any) -> float:
+def most_ulps(x: Array, y: Array) -> float:
     """The largest of `ulps_between`, in fewer passes."""
     x, y, xp, most = flat(x), flat(y), xp_of(x), 0.0
     for part in chunks(x):

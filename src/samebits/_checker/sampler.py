@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays import HostArray
 from samebits._checker import array_ops
 from samebits._checker.random_state import RandomState
 from samebits._checker.reachable import Reachable
@@ -99,7 +100,7 @@ def _drawn(draw: Callable[[int], Any], size: int, choices: int) -> Any:
     return np.where((indices < 0) | (indices >= choices), choices, indices)
 
 
-def _forbidden(counts: Any, shares: Any) -> _Fault | None:
+def _forbidden(counts: HostArray, shares: HostArray) -> _Fault | None:
     total, advice = f"{counts.sum():,}", _EXACT_SUMS
     if counts[-1]:
         return (
@@ -115,7 +116,7 @@ def _forbidden(counts: Any, shares: Any) -> _Fault | None:
     return None
 
 
-def _groupings(shares: Any) -> Iterator[tuple[str, Any, Any]]:
+def _groupings(shares: HostArray) -> Iterator[tuple[str, Any, Any]]:
     """Ways to pool the indices: the order in which they are taken, and where each pool starts."""
     orders = {"by index": np.arange(len(shares)), "by weight": np.argsort(shares, kind="stable")}
     yield "by index", orders["by index"], orders["by index"]
@@ -129,7 +130,7 @@ def _groupings(shares: Any) -> Iterator[tuple[str, Any, Any]]:
         yield "by index modulo 8", order, np.unique(order % 8, return_index=True)[1]
 
 
-def _judged_fit(counts: Any, shares: Any, alpha: float, dtype: DType) -> list[Finding]:
+def _judged_fit(counts: HostArray, shares: HostArray, alpha: float, dtype: DType) -> list[Finding]:
     """A share is the difference of two prefix sums, and rounding moves each by up to a unit."""
     if (misfit := _misfit(counts, shares, alpha, 0.0)) is None:
         return []
@@ -148,7 +149,7 @@ def _judged_fit(counts: Any, shares: Any, alpha: float, dtype: DType) -> list[Fi
     return [_finding(Verdict.WRONG, misfit, "look for the bias in how it maps numbers to indices")]
 
 
-def _misfit(counts: Any, shares: Any, alpha: float, slack: float) -> str | None:
+def _misfit(counts: HostArray, shares: HostArray, alpha: float, slack: float) -> str | None:
     """Each pool by the binomial law, and the large ones together by Pearson's statistic.
 
     Each share that is not zero may be off by `slack`.
@@ -191,7 +192,9 @@ def _misfit(counts: Any, shares: Any, alpha: float, slack: float) -> str | None:
     return None
 
 
-def _too_orderly(calls: Any, counts: Any, shares: Any, alpha: float) -> str | None:
+def _too_orderly(
+    calls: HostArray, counts: HostArray, shares: HostArray, alpha: float
+) -> str | None:
     """Draws that have the right shares, and are not independent."""
     from scipy import stats
 
@@ -221,7 +224,7 @@ def _too_orderly(calls: Any, counts: Any, shares: Any, alpha: float) -> str | No
 
 
 @np.errstate(all="ignore")  # some BLAS libraries raise flags on sound products
-def _reuse(calls: Any, shares: Any, alpha: float) -> _Fault | None:
+def _reuse(calls: HostArray, shares: HostArray, alpha: float) -> _Fault | None:
     """Given the draws before it, each draw of a correct sampler is fresh. So the sums below are
     martingales, and Azuma's and Freedman's inequalities bound their tails.
     """

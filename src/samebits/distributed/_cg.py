@@ -6,6 +6,7 @@ from typing import Any
 
 from samebits._arrays import View, describe, gather, is_array
 from samebits._arrays.labels import check_labels, is_labelled
+from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT64
 from samebits._primitives.sparse.formats import is_sparse
 from samebits._primitives.sparse.prepared import csr_of
@@ -159,11 +160,11 @@ class _SharedSystem(System):
         self.unknowns = sum(counts)
         self._link = link
 
-    def multiply(self, v: Any) -> Any:
+    def multiply(self, v: Array) -> Any:
         with Handshake(self._link, "cg", quiet=True):
             return super().multiply(v)
 
-    def precondition(self, v: Any) -> Any:
+    def precondition(self, v: Array) -> Any:
         with Handshake(self._link, "cg", quiet=True):
             return super().precondition(v)
 
@@ -171,8 +172,8 @@ class _SharedSystem(System):
         with Handshake(self._link, "cg", quiet=True):
             return super().residual(x)
 
-    def dot(self, u: Any, v: Any) -> float:
+    def dot(self, u: Array, v: Array) -> float:
         return scalar_total(self._link, "cg", partial(dot_share, u, v, FLOAT64, x64=True))
 
-    def norm(self, v: Any) -> float:
+    def norm(self, v: Array) -> float:
         return scalar_total(self._link, "cg", partial(norm_share, v, FLOAT64))

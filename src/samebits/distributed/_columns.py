@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from samebits._arrays import describe
+from samebits._core.array import Array
 from samebits._core.dtypes import DType
 from samebits._core.layout import Layout
 from samebits._core.settings import cached_plan
@@ -18,7 +19,7 @@ PART = 1 << 19  # elements that a rank finishes at once: few enough to stay in i
 BATCH = 1 << 24  # and all ranks together, which bounds the buffers and MPI's 32-bit counts
 
 
-def combine(link: Link, rows: Any, finish: Callable[[Any], Any], dtype: DType) -> Any:
+def combine(link: Link, rows: Array, finish: Callable[[Any], Any], dtype: DType) -> Any:
     """One result for each row of a buffer. `finish` gets some rows of every rank, stacked."""
     out, row_shape = link.empty((len(rows),), dtype), tuple(rows.shape[1:])
     row_type = describe(rows).dtype
@@ -34,10 +35,10 @@ def combine(link: Link, rows: Any, finish: Callable[[Any], Any], dtype: DType) -
     return out
 
 
-def reduce_values(link: Link, values: Any, terms: Terms, finish: Finish, dtype: DType) -> Any:
+def reduce_values(link: Link, values: Array, terms: Terms, finish: Finish, dtype: DType) -> Any:
     """Each element's sum, mean or largest over the ranks, from the values themselves."""
 
-    def reduce(stacked: Any) -> Any:
+    def reduce(stacked: Array) -> Any:
         view = describe(stacked)
         is_sum = terms is Terms.VALUES and finish is Finish.SUM
         if is_sum and link.size == 2 and dtype is view.dtype and dtype.is_float:

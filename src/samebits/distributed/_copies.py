@@ -8,6 +8,7 @@ import numpy as np
 from samebits._arrays import HostArray, View, describe, to_numpy
 from samebits._arrays.moves import moves_of
 from samebits._arrays.own_arrays import OWN
+from samebits._core.array import Array
 from samebits._plans import CPU
 
 
@@ -22,7 +23,7 @@ def handed_to(like: View, array: HostArray) -> Any:
     return like.library.upload(array, like)
 
 
-def take(array: Any, index: tuple[Any, ...], order: tuple[int, ...] = ()) -> Any:
+def take(array: Array, index: tuple[Any, ...], order: tuple[int, ...] = ()) -> Any:
     """array[index], after the axes in `order` have been moved to the front."""
 
     def pick(xp: Any, x: Any, *own_index: Any) -> Any:
@@ -32,7 +33,7 @@ def take(array: Any, index: tuple[Any, ...], order: tuple[int, ...] = ()) -> Any
     return _rearranged(pick, (array,), index)
 
 
-def join(first: Any, second: Any) -> Any:
+def join(first: Array, second: Array) -> Any:
     return _rearranged(lambda xp, *parts: xp.concatenate(parts), (first, second))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from samebits._arrays import HostArray, describe, gather, to_numpy
 from samebits._arrays.moves import moves_of
+from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT64, INT32, DType
 from samebits._core.layout import Axis, Layout
 from samebits._core.settings import cached_plan
@@ -64,7 +65,7 @@ def _total(link: Link, name: str, share_of: Callable[[], Share]) -> tuple[Share,
     divisor = sum(handshake.counts) if work.finish is Finish.MEAN else 1
     formula = work.finish, work.dtype, float(divisor)
 
-    def settle(estimates: Any) -> Any:
+    def settle(estimates: Array) -> Any:
         view = describe(estimates)
         return view.library.run(plan_settling(view.backend, view.layout, *formula), view, [view])
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, View, describe, like, to_numpy
+from samebits._core.array import Array
 from samebits._core.dtypes import INT64, DType
 from samebits._primitives.sparse.prepared import from_parts
 from samebits._primitives.sparse.product import Csr
@@ -16,13 +17,13 @@ from samebits.linalg._operators import Matrix, diagonal_of
 class Rows(Matrix):
     """All the terms of a row are on one rank, so it is rounded as in one process."""
 
-    def apply(self, v: Any, dtype: DType) -> Any:
+    def apply(self, v: Array, dtype: DType) -> Any:
         return super().apply(self._extended(v), dtype)
 
-    def residual(self, b: Any, x: Any, dtype: DType) -> Any:
+    def residual(self, b: Array, x: Array, dtype: DType) -> Any:
         return super().residual(b, self._extended(x), dtype)
 
-    def _extended(self, v: Any) -> Any:
+    def _extended(self, v: Array) -> Any:
         raise NotImplementedError
 
 
@@ -37,7 +38,7 @@ class DenseRows(Rows):
         first = sum(self._counts[: self._link.rank])
         return diagonal_of(self._matrix[:, first:])
 
-    def _extended(self, v: Any) -> Any:
+    def _extended(self, v: Array) -> Any:
         view = describe(v)
         whole = self._link.empty((sum(self._counts),), view.dtype)
         self._link.all_gather(self._link.load(v), whole, self._counts)
@@ -77,7 +78,7 @@ class SparseRows(Rows):
         self._link, self._wanted = link, like(values, halo.wanted)
         self._sent, self._received = halo.sent, halo.received
 
-    def _extended(self, v: Any) -> Any:
+    def _extended(self, v: Array) -> Any:
         link, view = self._link, describe(v)
         halo = link.empty((sum(self._received),), view.dtype)
         link.all_to_all(link.load(take(v, (self._wanted,))), self._sent, halo, self._received)

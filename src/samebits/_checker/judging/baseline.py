@@ -15,6 +15,7 @@ from samebits import _arrays
 from samebits._checker import array_ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._checker.trees import is_float_array, leaves_of, mapped_arrays
+from samebits._core.array import Array
 from samebits._core.dtypes import DType
 from samebits._core.locks import made_once
 
@@ -31,7 +32,7 @@ class RerunError(Exception):
     """A later call of the function raised, which says nothing of the first."""
 
 
-def nudged(x: Any, rng: np.random.Generator) -> Any:
+def nudged(x: Array, rng: np.random.Generator) -> Any:
     values = np.array(array_ops.host(x), order="C")
     bits = array_ops.bits_of(values.reshape(-1))
     size = abs(array_ops.wide(values.reshape(-1)))
@@ -103,7 +104,7 @@ class NearBaseline(Claim):
     has_products = is_comparison = True
     beyond_all = "They differ by far more than rounding the arguments would cause."
 
-    def __init__(self, baseline: Baseline, key: str, like: Any) -> None:
+    def __init__(self, baseline: Baseline, key: str, like: Array) -> None:
         self._baseline, self._key, self._like = baseline, key, like
 
     def _of(self, results: dict[str, Any]) -> Any:
@@ -147,13 +148,13 @@ class NearBaseline(Claim):
         return Expected(value, yardstick, float(room), model.underflow * model.flushes)
 
 
-def _at_least_typical(sizes: Any) -> Any:
+def _at_least_typical(sizes: Array) -> Any:
     """A small element may be the difference of large ones."""
     sizes = array_ops.finite_part(sizes)
     return array_ops.xp_of(sizes).clip(sizes, typical_size(sizes), None)
 
 
-def typical_size(sizes: Any) -> float:
+def typical_size(sizes: Array) -> float:
     typical = float(array_ops.finite_part(sizes).mean()) if array_ops.size_of(sizes) else 0.0
     return typical if math.isfinite(typical) else 0.0
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from samebits._checker import array_ops
+from samebits._core.array import Array
 from samebits._core.dtypes import DType
 
 GOOD_ROUNDINGS = 16  # what a good algorithm's sum stays within, in units of u sum|terms|
@@ -85,7 +86,7 @@ class Claim(abc.ABC):
     def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Claim":
         """The same operation on changed inputs."""
 
-    def sampled(self, result: Any) -> "tuple[Claim, Any] | None":
+    def sampled(self, result: Array) -> "tuple[Claim, Any] | None":
         """A claim on a small part of a large result, and that part."""
         return None
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays import HostArray
 from samebits._arrays.bit_patterns import spell
 from samebits._arrays.diff import diff
 from samebits._checker import array_ops
@@ -13,6 +14,7 @@ from samebits._checker.judging.measure import Measure
 from samebits._checker.reporting.advice import Cures, advice_on
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.reporting.verdict import Verdict
+from samebits._core.array import Array
 from samebits._core.dtypes import BY_NAME, FLOAT32
 
 HISTOGRAM_SAMPLE = 1 << 14
@@ -22,7 +24,7 @@ _LOCATED = (Verdict.WRONG, Verdict.UNCHECKED)
 
 
 def finding_of(
-    judgement: Judgement, operation: str, result: Any, cures: Cures = _NO_CURES
+    judgement: Judgement, operation: str, result: Array, cures: Cures = _NO_CURES
 ) -> Finding:
     finding = Finding(
         judgement.verdict,
@@ -51,7 +53,7 @@ def finding_of(
     return finding
 
 
-def _worst(measure: Measure, right: Any) -> Element:
+def _worst(measure: Measure, right: Array) -> Element:
     place = int(measure.excess.argmax())
     if measure.most <= 0:  # every element is within its last rounding, or has no bound to use
         place = int(array_ops.cast(measure.found != right, FLOAT32).argmax())
@@ -74,7 +76,7 @@ def _spelled(x: Any) -> str:
     return spell(int(x.view(f"u{x.itemsize}")[0]), x.dtype)
 
 
-def _histogram(found: Any, right: Any) -> tuple[int, ...]:
+def _histogram(found: Array, right: Array) -> tuple[int, ...]:
     step = len(found) // HISTOGRAM_SAMPLE | 1
     ulps = array_ops.ulps_between(
         *(np.ascontiguousarray(array_ops.host(x[::step])) for x in (found, right))
@@ -95,7 +97,7 @@ def _error_map(measure: Measure) -> tuple[tuple[float, ...], ...]:
     return tuple(map(tuple, np.round(cells, 3).tolist()))
 
 
-def pattern_of(bad: Any, values: Any) -> str:
+def pattern_of(bad: HostArray, values: HostArray) -> str:
     """Such as "all rows from 2,097,152"."""
     count = int(bad.sum())
     nouns = {1: ["elements"], 2: ["rows", "columns"]}.get(bad.ndim) or [
@@ -123,7 +125,7 @@ def pattern_of(bad: Any, values: Any) -> str:
     return f"{text} ({count:,} of {bad.size:,}{alike})"
 
 
-def _span(places: Any, extent: int, noun: str) -> tuple[str, int]:
+def _span(places: HostArray, extent: int, noun: str) -> tuple[str, int]:
     """Words for some places along an axis, and how many places those words cover."""
     first, last = int(places[0]), int(places[-1])
     step = int(np.gcd.reduce(np.diff(places))) if len(places) > 2 else 1

@@ -14,6 +14,7 @@ from samebits._checker.judging.claim import Claim, Model, Orders
 from samebits._checker.judging.measure import FAR, Measure
 from samebits._checker.judging.orders import Opinion, opinions
 from samebits._checker.reporting.verdict import Verdict
+from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT64, DType, working_type
 from samebits._core.locks import made_once
 from samebits._plans import default_float_mode
@@ -40,7 +41,7 @@ class Judgement:
     def by(cls, verdict: Verdict, explanation: str, measure: Measure, **more: Any) -> "Judgement":
         return cls(verdict, explanation, lambda: measure, measure.most, **more)
 
-    def against(self, result: Any, right: Any) -> "Judgement":
+    def against(self, result: Array, right: Array) -> "Judgement":
         self.result, self.right = result, right
         return self
 
@@ -58,7 +59,7 @@ def careful_arithmetic() -> Iterator[None]:
 
 
 def judge_claim(
-    result: Any,
+    result: Array,
     claim: Claim,
     working: DType | None = None,
     allow: frozenset[str] = frozenset(),
@@ -92,7 +93,7 @@ def judge_claim(
 
 
 class _Inquiry:
-    def __init__(self, result: Any, good: Measure, replayed: bool) -> None:
+    def __init__(self, result: Array, good: Measure, replayed: bool) -> None:
         self._result, self._good, self._replayed = result, good, replayed
         self._claim = good.claim
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from samebits._checker import array_ops
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Expected, Model, Orders
+from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType
 from samebits._core.locks import made_once
 
@@ -19,7 +20,7 @@ PLAIN_ERROR = 2.0**-6  # of the largest value
 class Measure:
     """`excess` is each element's error, less its last rounding, over its bound. Above 1 is bad."""
 
-    def __init__(self, result: Any, claim: Claim, model: Model) -> None:
+    def __init__(self, result: Array, claim: Claim, model: Model) -> None:
         self.claim, self.model, self.shape = claim, model, tuple(result.shape)
         self.found, self.xp = array_ops.flat(result), array_ops.xp_of(result)
         self._expected = expected = claim.expected(model)
@@ -50,7 +51,7 @@ class Measure:
         scale = self._expected.scale
         return (radius if scale == 1 else radius * scale) + floor
 
-    def last_rounding(self, size: Any) -> Any:
+    def last_rounding(self, size: Array) -> Any:
         """Half an ulp of the result's type, at this magnitude."""
         dtype = self.model.result
         binade = (array_ops.bits_of(size) & EXPONENT_BITS[array_ops.type_of(size)]).view(size.dtype)

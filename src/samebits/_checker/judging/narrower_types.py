@@ -10,6 +10,7 @@ from samebits._checker import array_ops
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Model, Orders
 from samebits._checker.judging.measure import Measure
 from samebits._checker.judging.orders import opinions
+from samebits._core.array import Array
 from samebits._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, holds
 
 TF32 = DType("tf32", -1, FLOAT32.numpy, 4, True, 11, FLOAT32.low + 13, FLOAT32.high)
@@ -33,7 +34,7 @@ class Explanation(NamedTuple):
     rest: Measure | None = None
 
 
-def _cut(x: Any, dropped: int, nudge: Callable[[Any], Any]) -> Any:
+def _cut(x: Array, dropped: int, nudge: Callable[[Any], Any]) -> Any:
     single = array_ops.cast(x, FLOAT32).reshape(*x.shape, 1)
     bits = array_ops.bits_of(single)
     cut = ((bits + nudge(bits)) & -(1 << dropped)).view(single.dtype)
@@ -43,7 +44,7 @@ def _cut(x: Any, dropped: int, nudge: Callable[[Any], Any]) -> Any:
     )
 
 
-def _through(dtype: DType, x: Any) -> Any:
+def _through(dtype: DType, x: Array) -> Any:
     return array_ops.cast(array_ops.cast(x, dtype), array_ops.type_of(x))
 
 
@@ -66,7 +67,7 @@ _SUSPECTS = (
 )
 
 
-def _flushed(x: Any) -> Any:
+def _flushed(x: Array) -> Any:
     tiny = abs(array_ops.wide(x)) < array_ops.smallest_normal(array_ops.type_of(x))
     return array_ops.cast(
         array_ops.xp_of(x).where(tiny, array_ops.wide(x) * 0, array_ops.wide(x)),
@@ -78,7 +79,7 @@ def _has_subnormals(x: Any) -> bool:
     return bool(((abs(x) < array_ops.smallest_normal(array_ops.type_of(x))) & (x != 0)).any())
 
 
-def flushing(result: Any, failed: Measure) -> Explanation | None:
+def flushing(result: Array, failed: Measure) -> Explanation | None:
     """Subnormals may be flushed on the way in, on the way out, or both."""
     claim, model = failed.claim, failed.model._replace(flushes=True)
     if (kept := Measure(result, claim, model)).holds or (
@@ -109,11 +110,11 @@ def _suspects_of(claim: Claim, singly: bool) -> Iterator[Suspect]:
                 yield Suspect(dtype, f"its {which} factor was rounded to {dtype}", change)
 
 
-def _through_if(chosen: Any, dtype: DType, x: Any) -> Any:
+def _through_if(chosen: Any, dtype: DType, x: Array) -> Any:
     return _through(dtype, x) if x is chosen else x
 
 
-def narrow_inputs(result: Any, good: Measure, *, singly: bool = False) -> Explanation | None:
+def narrow_inputs(result: Array, good: Measure, *, singly: bool = False) -> Explanation | None:
     """Round the inputs each way, and see how much of the error that accounts for."""
     claim, model = good.claim, good.model
     places = good.places_over(1 / GOOD_ROUNDINGS if claim.hides_precision else 1)
@@ -153,13 +154,13 @@ def narrow_inputs(result: Any, good: Measure, *, singly: bool = False) -> Explan
     return Explanation(suspect.dtype.name, suspect.description, rest) if rest else None
 
 
-def _holds_coarsely(result: Any, claim: Claim, model: Model) -> bool:
+def _holds_coarsely(result: Array, claim: Claim, model: Model) -> bool:
     if model.working is TF32:  # no array has that type
         model = model._replace(working=FLOAT32, coarseness=2.0**13)
     return Measure(result, claim, model).holds
 
 
-def narrow_steps(result: Any, good: Measure) -> Explanation | None:
+def narrow_steps(result: Array, good: Measure) -> Explanation | None:
     """An accumulator, or every step, in a type that the result or the inputs betray."""
     claim, model = good.claim, good.model
     own = [
@@ -185,16 +186,16 @@ def narrow_steps(result: Any, good: Measure) -> Explanation | None:
     return None
 
 
-def may_be_narrow(result: Any) -> bool:
+def may_be_narrow(result: Array) -> bool:
     narrower = [kind for kind in (BFLOAT16, FLOAT16, FLOAT32) if kind.size < result.dtype.itemsize]
     return not narrower or any(_lies_on(kind, result) for kind in narrower)
 
 
-def _lies_on(dtype: DType, x: Any) -> bool:
+def _lies_on(dtype: DType, x: Array) -> bool:
     return array_ops.same(_through(dtype, x), x)
 
 
-def _explains(dtype: DType, result: Any, good: Measure, is_own: bool) -> bool:
+def _explains(dtype: DType, result: Array, good: Measure, is_own: bool) -> bool:
     claim, spread = good.claim, good.share_over(1) >= SPREAD
     found, right = good.at(good.places_over(1))
     views = opinions(good, dtype)

@@ -13,6 +13,7 @@ from samebits._checker.judging.judgement import careful_arithmetic
 from samebits._checker.judging.measure import PLAIN_ERROR
 from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
 from samebits._checker.trees import is_float_array, leaves_of
+from samebits._core.array import Array
 
 FEWEST = 16  # elements, for one sign among their errors to be more than chance
 FEWEST_ALIKE = 4  # if those are nearly equal too
@@ -32,7 +33,7 @@ class Objection(NamedTuple):
 class Comparison:
     """Of one result with its baseline, on their finite elements, as float64 on the host."""
 
-    def __init__(self, result: Any, baseline: Baseline, key: str, precision: str | None) -> None:
+    def __init__(self, result: Array, baseline: Baseline, key: str, precision: str | None) -> None:
         """`precision` is a reduced one that was allowed, and seems to be at work."""
         self._baseline, self._key, self._shape = baseline, key, tuple(result.shape)
         found, right = _flat(result), _flat(baseline.results[key])
@@ -151,7 +152,7 @@ class Comparison:
         )
 
 
-def _flat(x: Any) -> Any:
+def _flat(x: Array) -> Any:
     return array_ops.wide(array_ops.host(x)).reshape(-1)
 
 

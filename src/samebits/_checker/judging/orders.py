@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samebits._arrays import HostArray
 from samebits._checker import array_ops
 from samebits._checker.judging.claim import Orders, roundings
 from samebits._checker.judging.measure import Measure
@@ -25,18 +26,18 @@ class Trial(NamedTuple):
     is_short: bool  # no accumulator takes many terms
 
 
-def _down(table: Any) -> Any:
+def _down(table: HostArray) -> Any:
     return np.add.accumulate(table, axis=0)[-1]
 
 
-def _by_pairs(x: Any) -> Any:
+def _by_pairs(x: HostArray) -> Any:
     while len(x) > 1:
         half = len(x) // 2
         x = np.concatenate([x[: 2 * half : 2] + x[1 : 2 * half : 2], x[2 * half :]])
     return x[0]
 
 
-def trials(terms: Any, dtype: DType) -> Iterator[Trial]:
+def trials(terms: HostArray, dtype: DType) -> Iterator[Trial]:
     x = array_ops.cast(terms, dtype)
     yield Trial("one after another", float(_down(x)), len(x) <= SHORT_CHAIN)
     yield Trial("in pairs", float(_by_pairs(x)), True)
@@ -72,7 +73,7 @@ class Opinion(NamedTuple):
 
 
 def _opinion(
-    found: float, terms: Any, factor: float, dtype: DType, slack: float, truncates: bool
+    found: float, terms: HostArray, factor: float, dtype: DType, slack: float, truncates: bool
 ) -> Opinion:
     """`slack` is the result's last rounding."""
     exact, unit = float(plain.sum(terms)), array_ops.unit_of(dtype)
@@ -96,7 +97,7 @@ def _opinion(
     )
 
 
-def _missing_end(error: float, terms: Any, slack: float) -> str:
+def _missing_end(error: float, terms: HostArray, slack: float) -> str:
     sizes = {n for k in range(21) for n in (1 << k, len(terms) % (1 << k)) if 0 < n < len(terms)}
     for end, ordered in (("last", terms[::-1]), ("first", terms)):
         sums = np.cumsum(ordered[: max(sizes, default=0)])

@@ -7,6 +7,7 @@ from typing import Any
 
 from samebits._checker import array_ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders, roundings
+from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
 from samebits._core.locks import made_once
 
@@ -73,7 +74,7 @@ class Sum(Claim):
         copied._sums = {} if addend_too else self._sums  # rounded factors hardly move them
         return copied
 
-    def sampled(self, result: Any) -> tuple["Sum", Any] | None:
+    def sampled(self, result: Array) -> tuple["Sum", Any] | None:
         return self.sample(result) if self.sample else None
 
     def terms(self, index: tuple[int, ...]) -> tuple[Any, float] | None:

@@ -9,6 +9,7 @@ from samebits._checker.judging.judgement import judge_claim
 from samebits._checker.judging.objections import Comparison
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
+from samebits._core.array import Array
 
 REFERENCE = "the reference"
 
@@ -74,7 +75,7 @@ def compare(
     return findings
 
 
-def _integers(name: str, key: str, found: Any, baseline: Baseline, is_reference: bool) -> Finding:
+def _integers(name: str, key: str, found: Array, baseline: Baseline, is_reference: bool) -> Finding:
     finding = judged_integers(name, found, baseline.results[key])
     if not finding.ok and baseline.has_floats:
         # A choice between near-equal floats can go either way, but only rarely.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samebits._arrays import HostArray
 from samebits._checker import array_ops
 from samebits._checker.trees import is_dense
 from samebits._primitives.sparse.formats import is_sparse
@@ -90,7 +91,7 @@ def _is_cupy(x: Any) -> bool:
     return hasattr(x, "flags") and hasattr(x, "get")
 
 
-def _bytes_of(flat: Any) -> Any:
+def _bytes_of(flat: HostArray) -> Any:
     if flat.dtype.kind == "f" and flat.itemsize > 8:  # its padding is arbitrary
         flat = flat.astype(np.float64)
     return np.ascontiguousarray(flat).view(np.uint8)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays import HostArray
 from samebits._checker.trees import is_inexact
 from samebits._checker.watching import contents
 from samebits._checker.watching.contents import Memory, with_memory
@@ -80,7 +81,7 @@ class KnownArrays:
         """Whether it is other than what the function was given."""
         return any(contents.digest_of(memory) not in self._given for _, memory in with_memory([x]))
 
-    def has_copy(self, elements: Any) -> bool:
+    def has_copy(self, elements: HostArray) -> bool:
         if contents.digest_of_elements(elements) in self.digests:
             return True
         return bool(self._sorted) and (

@@ -20,6 +20,7 @@ from samebits._checker.trees import is_dense, is_float_array, is_inexact, type_n
 from samebits._checker.watching import probes
 from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.operation import Operation
+from samebits._core.array import Array
 from samebits._core.dtypes import BY_NAME, DType, promote, resolve, working_type
 from samebits._core.locks import ProcessLock
 
@@ -104,7 +105,7 @@ class Observer:
             if place.finding is None or finding.verdict.rank < place.finding.verdict.rank:
                 place.finding = finding
 
-    def missed(self, name: str, site: Site, found: Any, right: Any) -> None:
+    def missed(self, name: str, site: Site, found: Array, right: Array) -> None:
         """An operation that rounds nothing has given other values than it must."""
         found, right = (array_ops.host(x) for x in (found, right))
         bad = np.asarray((found != right) & ((found == found) | (right == right)))
@@ -159,7 +160,7 @@ class Observer:
         return None
 
     def _judge_one(
-        self, place: _Place, operation: Operation, output: int, claim: Claim, own: Any
+        self, place: _Place, operation: Operation, output: int, claim: Claim, own: Array
     ) -> Verdict:
         library, recipe = operation.library, None
         with library.unwatched():

@@ -17,6 +17,7 @@ from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.trees import is_dense, is_float_array, is_inexact
 from samebits._checker.watching.contents import values_of
 from samebits._checker.watching.operation import Operation
+from samebits._core.array import Array
 from samebits._core.dtypes import DType
 
 REPLAYS = 2
@@ -97,7 +98,7 @@ class Replayed(NamedTuple):
 class _Integers(Claim):
     """A result that every order of addition gives exactly, but for a last factor."""
 
-    def __init__(self, value: Any, claim: Claim) -> None:
+    def __init__(self, value: Array, claim: Claim) -> None:
         self._value, self._scaled_by = value, claim.replay_terms if claim.is_scaled else 0
 
     def expected(self, model: Model) -> Expected:

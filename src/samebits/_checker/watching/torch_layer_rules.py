@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from samebits._checker import array_ops
 from samebits._checker.judging import layers, primitives
@@ -17,11 +18,11 @@ NONE, MEAN, SUM = range(3)  # a loss's reductions
 _LEAST_SPREAD = 9.999999960041972e-13  # 1e-12 in float32, as PyTorch has it in every type
 
 
-def _along(layer: Callable[..., Ball], x: Any, dim: Any, _: Any = None) -> Any:
+def _along(layer: Callable[..., Ball], x: Tensor, dim: Any, _: Any = None) -> Any:
     return Stepwise(lambda z: layer(z, axes_of(x, dim)), (x,))
 
 
-def _along_gradient(layer: Callable[..., Ball], g: Any, out: Any, dim: int, _: Any) -> Any:
+def _along_gradient(layer: Callable[..., Ball], g: Tensor, out: Tensor, dim: int, _: Any) -> Any:
     return Stepwise(lambda g, z: layer(g, z, axes_of(out, dim)), (g, out))
 
 
@@ -37,7 +38,9 @@ def _shaped(shape: Any, *tensors: Any) -> list[Any]:
     return [x.reshape(shape) if x is not None and x.numel() else None for x in tensors]
 
 
-def _normalized(x: Any, weight: Any, bias: Any, axes: tuple[int, ...], eps: float) -> Any:
+def _normalized(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, axes: tuple[int, ...], eps: float
+) -> Any:
     def steps(x: Ball, weight: Ball | None, bias: Ball | None) -> Any:
         return layers.normalized(x, weight, bias, axes, eps)
 
@@ -45,11 +48,11 @@ def _normalized(x: Any, weight: Any, bias: Any, axes: tuple[int, ...], eps: floa
 
 
 def _gradients(
-    g: Any,
-    x: Any,
-    mean: Any,
-    gain: Any,
-    weight: Any,
+    g: Tensor,
+    x: Tensor,
+    mean: Tensor | None,
+    gain: Tensor | None,
+    weight: Tensor | None,
     axes: Any,
     shared: Any,
     eps: float | None = None,
@@ -64,7 +67,9 @@ def _gradients(
 
 
 @rule("native_layer_norm")
-def _layer_norm(x: Any, shape: Any, weight: Any, bias: Any, eps: float) -> Any:
+def _layer_norm(
+    x: Tensor, shape: Any, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Any:
     return _normalized(x, weight, bias, primitives.trailing(x, shape), eps)
 
 
@@ -77,7 +82,7 @@ def _layer_gradients(g: Any, x: Any, shape: Any, mean: Any, gain: Any, weight: A
 
 
 @rule("_fused_rms_norm")
-def _rms_norm(x: Any, shape: Any, weight: Any, eps: float | None) -> Any:
+def _rms_norm(x: Tensor, shape: Any, weight: Tensor | None, eps: float | None) -> Any:
     axes, least = (
         primitives.trailing(x, shape),
         primitives.default_epsilon(x) if eps is None else eps,
@@ -94,7 +99,14 @@ rule("_fused_rms_norm_backward")(
 
 @rule("native_group_norm")
 def _group_norm(
-    x: Any, weight: Any, bias: Any, batch: int, channels: int, area: int, groups: int, eps: float
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    batch: int,
+    channels: int,
+    area: int,
+    groups: int,
+    eps: float,
 ) -> Any:
     weight, bias = _shaped((groups, channels // groups, 1), weight, bias)
     return _normalized(
@@ -122,17 +134,17 @@ def _group_gradients(
     )
 
 
-def _by_channel(x: Any, *vectors: Any) -> list[Any]:
+def _by_channel(x: Tensor, *vectors: Any) -> list[Any]:
     return _shaped((x.shape[1], *[1] * (x.ndim - 2)), *vectors)
 
 
 @rule("native_batch_norm", "cudnn_batch_norm")
 def _batch_norm(
-    x: Any,
-    weight: Any,
-    bias: Any,
-    mean: Any,
-    variance: Any,
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    mean: Tensor | None,
+    variance: Tensor | None,
     training: bool,
     rate: float,
     eps: float,
@@ -163,7 +175,9 @@ def _batch_norm(
 
 
 @rule("_native_batch_norm_legit")
-def _batch_norm_of_either_form(x: Any, weight: Any, bias: Any, *rest: Any) -> Any:
+def _batch_norm_of_either_form(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *rest: Any
+) -> Any:
     padded: Any = (None, None, *rest)[-5:]
     return _batch_norm(x, weight, bias, *padded)
 
@@ -174,13 +188,13 @@ rule("_batch_norm_with_update")(lambda *args: _batch_norm(*args[:5], True, *args
 
 @rule("native_batch_norm_backward", "batch_norm_backward")
 def _batch_gradients(
-    g: Any,
-    x: Any,
-    weight: Any,
-    running_mean: Any,
-    running_variance: Any,
-    mean: Any,
-    gain: Any,
+    g: Tensor,
+    x: Tensor,
+    weight: Tensor | None,
+    running_mean: Tensor | None,
+    running_variance: Tensor | None,
+    mean: Tensor | None,
+    gain: Tensor | None,
     training: bool,
     eps: float,
     *_: Any,
@@ -202,11 +216,11 @@ _PREFIX = "_scaled_dot_product_"
 
 
 def _attention(
-    g: Any,
-    q: Any,
-    k: Any,
-    v: Any,
-    mask: Any,
+    g: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
     dropout: float = 0,
     causal: bool = False,
     *_: Any,
@@ -217,10 +231,10 @@ def _attention(
 
 
 def _flash(
-    g: Any,
-    q: Any,
-    k: Any,
-    v: Any,
+    g: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
     dropout: float = 0,
     causal: bool = False,
     *_: Any,
@@ -265,17 +279,19 @@ def _reduced(terms: Ball, reduction: int) -> Ball:
 
 
 @rule("mse_loss")
-def _squared_error(x: Any, target: Any, reduction: int = MEAN) -> Any:
+def _squared_error(x: Tensor, target: Tensor, reduction: int = MEAN) -> Any:
     return Stepwise(lambda x, y: _reduced((x - y) * (x - y), reduction), (x, target), casts=True)
 
 
 @rule("mse_loss_backward")
-def _squared_error_gradient(g: Any, x: Any, target: Any, reduction: int) -> Any:
+def _squared_error_gradient(g: Tensor, x: Tensor, target: Tensor, reduction: int) -> Any:
     count = x.numel() if reduction == MEAN else 1
     return Stepwise(lambda g, x, y: (x - y) * g * 2 / count, (g, x, target), casts=True)
 
 
-def _robust(is_huber: bool, x: Any, target: Any, reduction: int = MEAN, width: float = 1) -> Any:
+def _robust(
+    is_huber: bool, x: Tensor, target: Tensor, reduction: int = MEAN, width: float = 1
+) -> Any:
     def steps(x: Ball, y: Ball, width: Ball) -> Ball:
         miss = abs(x - y)
         terms = (miss * miss * 0.5 / width).where(miss.value < width.value, miss - width * 0.5)
@@ -285,7 +301,7 @@ def _robust(is_huber: bool, x: Any, target: Any, reduction: int = MEAN, width: f
 
 
 def _robust_gradient(
-    is_huber: bool, g: Any, x: Any, target: Any, reduction: int, width: float
+    is_huber: bool, g: Tensor, x: Tensor, target: Tensor, reduction: int, width: float
 ) -> Any:
     def steps(g: Ball, x: Ball, y: Ball, edge: Ball) -> Ball:
         slope = ((x - y) / edge).clipped(-1, 1) * g / count
@@ -302,7 +318,11 @@ for _name in ("smooth_l1_loss", "huber_loss"):
 
 @rule("binary_cross_entropy_with_logits")
 def _logit_entropy(
-    x: Any, target: Any, weight: Any = None, positive: Any = None, reduction: int = MEAN
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    positive: Tensor | None = None,
+    reduction: int = MEAN,
 ) -> Any:
     def steps(x: Ball, y: Ball, weight: Ball | None, positive: Ball | None) -> Ball:
         likely = -layers.softplus(-x)
@@ -313,7 +333,7 @@ def _logit_entropy(
 
 
 @rule("binary_cross_entropy")
-def _entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEAN) -> Any:
+def _entropy(x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = MEAN) -> Any:
     def steps(x: Ball, y: Ball, weight: Ball | None) -> Ball:
         yes, no = (z.apply("log").where(z.value > math.exp(-100), -100) for z in (x, 1 - x))
         return _reduced(layers.affine((y - 1) * no - y * yes, weight, None), reduction)
@@ -323,7 +343,7 @@ def _entropy(x: Any, target: Any, weight: Any = None, reduction: int = MEAN) -> 
 
 @rule("binary_cross_entropy_backward")
 def _entropy_gradient(
-    g: Any, x: Any, target: Any, weight: Any = None, reduction: int = MEAN
+    g: Tensor, x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = MEAN
 ) -> Any:
     def steps(g: Ball, x: Ball, y: Ball, weight: Ball | None) -> Ball:
         spread = (1 - x) * x
@@ -334,7 +354,7 @@ def _entropy_gradient(
     return Stepwise(steps, (g, x, target, weight), casts=True)
 
 
-def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, Any]:
+def _picks(x: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> tuple[int, Any, Any]:
     """The axis of the classes, each target's place along it, and its weight."""
     axis, counted = min(x.ndim - 1, 1), target != ignored
     places = (
@@ -345,7 +365,9 @@ def _picks(x: Any, target: Any, weight: Any, ignored: int) -> tuple[int, Any, An
 
 
 @rule("nll_loss_forward", "nll_loss2d_forward")
-def _likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) -> Any:
+def _likelihood(
+    x: Tensor, target: Tensor, weight: Tensor | None, reduction: int, ignored: int
+) -> Any:
     axis, places, weights = _picks(x, target, weight, ignored)
 
     def steps(picked: Ball, weights: Ball) -> Ball:
@@ -361,7 +383,13 @@ def _likelihood(x: Any, target: Any, weight: Any, reduction: int, ignored: int) 
 
 @rule("nll_loss_backward", "nll_loss2d_backward")
 def _likelihood_gradient(
-    g: Any, x: Any, target: Any, weight: Any, reduction: int, ignored: int, total: Any
+    g: Tensor,
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    reduction: int,
+    ignored: int,
+    total: Tensor,
 ) -> Any:
     axis, places, weights = _picks(x, target, weight, ignored)
 

@@ -26,7 +26,7 @@ PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
-def is_traced(tensor: Any) -> bool:
+def is_traced(tensor: torch.Tensor) -> bool:
     """Whether a tracer, torch.func or forward differentiation follows what is done with it."""
     return bool(
         is_tracing()
@@ -41,7 +41,7 @@ def is_traced(tensor: Any) -> bool:
     )
 
 
-def is_plain(tensor: Any) -> bool:
+def is_plain(tensor: torch.Tensor) -> bool:
     """Whether our kernels can take it: no subclass or transformation must see the operators."""
     wraps = torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
     return not (wraps or is_traced(tensor))
@@ -54,7 +54,7 @@ def has_no_values(x: Any) -> bool:
     )
 
 
-def suggests_channels_last(x: Any) -> bool:
+def suggests_channels_last(x: torch.Tensor) -> bool:
     """Unlike is_contiguous, this holds for a slice of such an image too."""
     if x.ndim not in (4, 5):
         return False
@@ -62,7 +62,7 @@ def suggests_channels_last(x: Any) -> bool:
     return bool(torch.ops.aten.is_strides_like_format(x, layout))
 
 
-def convolves_channels_last(x: Any, weight: Any, *settings: Any) -> bool:
+def convolves_channels_last(x: torch.Tensor, weight: torch.Tensor, *settings: Any) -> bool:
     """Whether the stock back end would. `settings` run from the stride to the groups."""
     if x.ndim == 3:  # PyTorch takes it for an image of one row
         x, weight = x.contiguous().unsqueeze(2), weight.unsqueeze(2)
@@ -75,7 +75,7 @@ def convolves_channels_last(x: Any, weight: Any, *settings: Any) -> bool:
     return bool(layout != torch.contiguous_format)
 
 
-def normalizes_with_cudnn(x: Any, *others: Any) -> bool:
+def normalizes_with_cudnn(x: torch.Tensor, *others: Any) -> bool:
     """`others` are batch_norm's weight, bias, statistics, `training` and `eps`."""
     *tensors, training, eps = others
     if tensors[0] is None or tensors[1] is None:
@@ -85,7 +85,7 @@ def normalizes_with_cudnn(x: Any, *others: Any) -> bool:
     return bool(backend == torch._C._BatchNormBackend.Cudnn)
 
 
-def attention_axis_order(q: Any, *others: Any, **options: Any) -> list[int] | None:
+def attention_axis_order(q: torch.Tensor, *others: Any, **options: Any) -> list[int] | None:
     """How the stock kernel would store its result, outermost axis first. None is C order."""
     if q.ndim != 4:
         return None
