@@ -8,7 +8,8 @@ from typing import Any
 
 from samebits._arrays.labels import AxisLabels, broadcasting, disagreement
 from samebits._arrays.leaves import refuse_cycles
-from samebits._checker import array_ops, constants
+from samebits._checker import array_ops as ops
+from samebits._checker import constants
 from samebits._checker.judge import judge, name_of
 from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, RerunError
@@ -288,7 +289,7 @@ def _repeated(
 
 def _differ(these: dict[str, Any], those: dict[str, Any]) -> bool:
     return these.keys() != those.keys() or not all(
-        x.shape == those[key].shape and array_ops.same(array_ops.for_judging(x), those[key])
+        x.shape == those[key].shape and ops.same(ops.for_judging(x), those[key])
         for key, x in these.items()
     )
 
@@ -297,9 +298,9 @@ def _is_unexplained(finding: Finding, results: dict[str, Any], observer: Observe
     """A race widens its own yardstick, so a plain difference needs a cause that was seen."""
     if not finding.worst or any("run" in f.varies_with for f in observer.findings()):
         return False
-    result = array_ops.for_judging(results[finding.key or ""])
-    unit = max(observer.coarsest_unit, array_ops.unit_of(array_ops.type_of(result)))
-    largest = float(abs(array_ops.finite_part(array_ops.wide(result))).max())
+    result = ops.for_judging(results[finding.key or ""])
+    unit = max(observer.coarsest_unit, ops.unit_of(ops.type_of(result)))
+    largest = float(abs(ops.finite_part(ops.wide(result))).max())
     return finding.worst.error > largest * max(PLAIN_ERROR, 128 * unit)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.baseline import RerunError
 from samebits._checker.reruns import Reruns
 from samebits._checker.trees import is_float_array, mapped_arrays
@@ -73,16 +73,14 @@ def _shifted(x: Any) -> Any:
     """By a function of each value, which keeps symmetry and zeros, but no ratio."""
     if not is_float_array(x) or getattr(x, "is_meta", False):
         return x
-    values = array_ops.host(x)
+    values = ops.host(x)
     with np.errstate(all="ignore"):
-        wide = array_ops.wide(values)
-        new = array_ops.cast(
-            wide * (1 - SHIFT * np.cos(np.frexp(wide)[0])), array_ops.type_of(values)
-        )
+        wide = ops.wide(values)
+        new = ops.cast(wide * (1 - SHIFT * np.cos(np.frexp(wide)[0])), ops.type_of(values))
     if isinstance(x, np.generic):
         return new[()]
-    new = _arrays.like(x.detach() if array_ops.is_tensor(x) else x, new)
-    return new.requires_grad_(x.requires_grad) if array_ops.is_tensor(x) else new
+    new = _arrays.like(x.detach() if ops.is_tensor(x) else x, new)
+    return new.requires_grad_(x.requires_grad) if ops.is_tensor(x) else new
 
 
 def _shifted_list(argument: Any) -> Any:
@@ -96,4 +94,4 @@ def _shifted_list(argument: Any) -> Any:
 
 def _shifted_unless_tensor(x: Any) -> Any:
     """A parameter cannot be swapped. What leaves PyTorch is shifted as it leaves."""
-    return x if array_ops.is_tensor(x) or isinstance(x, np.generic) else _shifted(x)
+    return x if ops.is_tensor(x) or isinstance(x, np.generic) else _shifted(x)

@@ -10,7 +10,7 @@ import numpy as np
 
 from samebits._arrays.labels import AxisLabels, is_labelled, labels_of
 from samebits._arrays.leaves import refuse_cycles
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.baseline import RerunError
 from samebits._checker.origins import account_for
 from samebits._checker.random_state import RandomState
@@ -36,7 +36,7 @@ _MOST_DRAWS = 1000
 def _copied(x: Any) -> Any:
     if not is_dense(x):
         return x
-    if array_ops.is_tensor(x):
+    if ops.is_tensor(x):
         return x.detach().clone()
     return x.copy(order="K") if hasattr(x, "flags") else x.copy()
 
@@ -52,8 +52,8 @@ def _spare(x: Any) -> Any:
 def _has_changed(x: Any, before: Any) -> bool:
     if _is_donated(x):
         return True
-    if array_ops.is_tensor(x):
-        return x.shape != before.shape or not array_ops.same(x.detach(), before)
+    if ops.is_tensor(x):
+        return x.shape != before.shape or not ops.same(x.detach(), before)
     return hasattr(x, "flags") and (x.dtype.hasobject or x.tobytes() != before.tobytes())
 
 
@@ -86,7 +86,7 @@ def _journal(arguments: Any, *, saves: bool) -> Any:
 
 class Reruns:
     """The first call is the real one. Later ones start from its random state, get copies of the
-    arguments that it changed, and have their writes to tensors and to its reachable undone.
+    arguments that it changed, and have their writes to tensors and to what it reaches undone.
     """
 
     def __init__(
@@ -153,7 +153,7 @@ class Reruns:
         kept = self._changed.get(id(x))
         if kept is None:
             return x
-        return kept.requires_grad_(x.requires_grad) if array_ops.is_tensor(x) else kept
+        return kept.requires_grad_(x.requires_grad) if ops.is_tensor(x) else kept
 
     @contextlib.contextmanager
     def harmless(self) -> Iterator[None]:
@@ -193,7 +193,7 @@ class Reruns:
         def fresh(x: Any) -> Any:
             if is_dense(x) and id(x) not in made:
                 own = _copied(x) if copies else x
-                tensor = array_ops.is_tensor(x)
+                tensor = ops.is_tensor(x)
                 made[id(x)] = own.detach().requires_grad_(x.requires_grad) if tensor else own
             return made.get(id(x), x)
 

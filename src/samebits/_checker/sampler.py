@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.random_state import RandomState
 from samebits._checker.reachable import Reachable
 from samebits._checker.reporting.finding import Finding
@@ -58,9 +58,7 @@ def check_sampler(
     reuse = _reuse(short_calls, shares, alpha / 3)
     findings = [_finding(Verdict.WRONG, *f) for f in (_forbidden(counts, shares), reuse) if f]
     if not reuse:  # the test of fit assumes independence
-        findings += _judged_fit(
-            counts[:-1], shares, alpha / 3, array_ops.type_of(array_ops.host(weights))
-        )
+        findings += _judged_fit(counts[:-1], shares, alpha / 3, ops.type_of(ops.host(weights)))
     if not findings and (order := _too_orderly(short_calls, counts[:-1], shares, alpha / 3)):
         findings = [_finding(Verdict.WRONG, order, "draw each index afresh, with replacement")]
     if not findings:
@@ -79,7 +77,7 @@ def _finding(verdict: Verdict, text: str, advice: str, gist: str = "") -> Findin
 
 
 def _shares(weights: Any) -> Any:
-    values = array_ops.wide(array_ops.host(weights))
+    values = ops.wide(ops.host(weights))
     if values.ndim != 1 or not (np.isfinite(values) & (values >= 0)).all() or not values.any():
         raise ValueError(
             "check_sampler() needs one row of finite weights, none negative and not all zero."
@@ -90,7 +88,7 @@ def _shares(weights: Any) -> Any:
 
 def _drawn(draw: Callable[[int], Any], size: int, choices: int) -> Any:
     """An index that is out of range comes back as `choices`."""
-    indices = array_ops.host(draw(size))
+    indices = ops.host(draw(size))
     if indices.dtype.kind not in "iu" or indices.size != size:
         raise ValueError(
             f"check_sampler() needs draw({size}) to give {size} integers, and got "
@@ -136,7 +134,7 @@ def _judged_fit(counts: HostArray, shares: HostArray, alpha: float, dtype: DType
         return []
     own = working_type(dtype) if dtype.is_float else FLOAT64
     for kind in dict.fromkeys((own, FLOAT32)):
-        slack = 2 * array_ops.unit_of(kind)
+        slack = 2 * ops.unit_of(kind)
         if _misfit(counts, shares, alpha, slack) is None:
             verdict = Verdict.ROUNDING if kind is own else Verdict.REDUCED_PRECISION
             if slack * np.count_nonzero(shares) >= 1:  # any counts at all would pass

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, RerunError
 from samebits._checker.reporting.finding import Finding
@@ -164,15 +164,12 @@ class Sweep:
     ) -> list[Finding]:
         count = min(-(-size // smaller), MOST_WINDOWS)
         starts = np.linspace(0, size - smaller, count).round().astype(int).tolist()
-        whole_batch = {
-            key: array_ops.for_judging(x) for key, x in self._batched(results, size).items()
-        }
+        whole_batch = {key: ops.for_judging(x) for key, x in self._batched(results, size).items()}
 
         def in_windows(*arguments: Any) -> dict[str, Any]:
             """Rows that no window covers stay as the whole batch gave them."""
             joined = {
-                key: x.clone() if array_ops.is_tensor(x) else x.copy()
-                for key, x in whole_batch.items()
+                key: x.clone() if ops.is_tensor(x) else x.copy() for key, x in whole_batch.items()
             }
             for first in reversed(starts):
                 part = self._batched(
@@ -181,9 +178,7 @@ class Sweep:
                 for key, x in list(joined.items()):
                     place = _along(x, self._out_axis, slice(first, first + smaller))
                     if key in part and part[key].shape == place.shape:
-                        place[...] = array_ops.cast(
-                            array_ops.beside(x, part[key]), array_ops.type_of(x)
-                        )
+                        place[...] = ops.cast(ops.beside(x, part[key]), ops.type_of(x))
                     else:
                         del joined[key]
             return joined
@@ -204,5 +199,5 @@ class Sweep:
 
 
 def _along(x: Any, axis: int, rows: Any) -> Any:
-    rows = np.array(rows) if isinstance(rows, list) and not array_ops.is_tensor(x) else rows
+    rows = np.array(rows) if isinstance(rows, list) and not ops.is_tensor(x) else rows
     return x[(*[slice(None)] * (axis % x.ndim), rows)]

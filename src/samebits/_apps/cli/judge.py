@@ -11,7 +11,7 @@ from samebits._apps.cli.destinations import check_destinations, printing_beside
 from samebits._apps.cli.findings import Allow, Html, ReproducerFolder, give_out
 from samebits._apps.cli.output import JsonFlag, printing_warnings
 from samebits._arrays.diff import diff
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker import judge as judging
 from samebits._checker.reporting.report import concluded
 from samebits._checker.reporting.verdict import Verdict
@@ -149,11 +149,11 @@ def _fitted(x: Any, name: str, result: Any, stays_sparse: bool, notes: dict[str,
         return x
     dtype = resolve(result.dtype)
     if dtype.is_float and dtype is not FLOAT64:
-        x.data = array_ops.wide(array_ops.cast(x.data, dtype))
+        x.data = ops.wide(ops.cast(x.data, dtype))
         notes[f"The entries of {name} were rounded to {dtype}, the type of the result."] = None
     if stays_sparse:
         return x
     dense = x.toarray()
-    return array_ops.cast(
+    return ops.cast(
         dense[:, 0] if dense.shape[1] == 1 else dense, dtype if dtype.is_float else FLOAT64
     )

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from samebits import _arrays
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._checker.trees import is_float_array, leaves_of, mapped_arrays
 from samebits._core.array import Array
@@ -33,10 +33,10 @@ class RerunError(Exception):
 
 
 def nudged(x: Array, rng: np.random.Generator) -> Any:
-    values = np.array(array_ops.host(x), order="C")
-    bits = array_ops.bits_of(values.reshape(-1))
-    size = abs(array_ops.wide(values.reshape(-1)))
-    movable = (size > 0) & (size < array_ops.largest_finite(array_ops.type_of(values)))
+    values = np.array(ops.host(x), order="C")
+    bits = ops.bits_of(values.reshape(-1))
+    size = abs(ops.wide(values.reshape(-1)))
+    movable = (size > 0) & (size < ops.largest_finite(ops.type_of(values)))
     bits += rng.integers(-1, 2, len(bits), np.int8) * movable
     return values
 
@@ -66,16 +66,14 @@ class Baseline:
 
     @made_once
     def results(self) -> dict[str, Any]:
-        return {key: array_ops.for_judging(x) for key, x in self._function(*self.arguments).items()}
+        return {key: ops.for_judging(x) for key, x in self._function(*self.arguments).items()}
 
     def changed(self, change: Callable[[Any], Any]) -> "Baseline":
         def each(x: Any) -> Any:
             if not is_float_array(x):
                 return x
-            new = _arrays.like(
-                x.detach() if array_ops.is_tensor(x) else x, change(array_ops.host(x))
-            )
-            return new.requires_grad_(x.requires_grad) if array_ops.is_tensor(x) else new
+            new = _arrays.like(x.detach() if ops.is_tensor(x) else x, change(ops.host(x)))
+            return new.requires_grad_(x.requires_grad) if ops.is_tensor(x) else new
 
         if change not in self._changed:
             self._changed[change] = Baseline(
@@ -108,16 +106,14 @@ class NearBaseline(Claim):
         self._baseline, self._key, self._like = baseline, key, like
 
     def _of(self, results: dict[str, Any]) -> Any:
-        return array_ops.beside(self._like, results[self._key])
+        return ops.beside(self._like, results[self._key])
 
     def right(self, dtype: DType) -> Any:
-        return array_ops.cast(self._of(self._baseline.results), dtype)
+        return ops.cast(self._of(self._baseline.results), dtype)
 
     def inputs(self) -> Iterator[Any]:
         return (
-            array_ops.for_judging(x)
-            for _, x in leaves_of(self._baseline.arguments)
-            if is_float_array(x)
+            ops.for_judging(x) for _, x in leaves_of(self._baseline.arguments) if is_float_array(x)
         )
 
     def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "NearBaseline":
@@ -128,20 +124,17 @@ class NearBaseline(Claim):
 
     def expected(self, model: Model) -> Expected:
         right = self._of(self._baseline.results)
-        value, xp = array_ops.wide(right), array_ops.xp_of(right)
+        value, xp = ops.wide(right), ops.xp_of(right)
         unit = max(
-            model.unit,
-            self._baseline.unit,
-            *map(array_ops.unit_of, (model.result, array_ops.type_of(right))),
+            model.unit, self._baseline.unit, *map(ops.unit_of, (model.result, ops.type_of(right)))
         )
         yardstick = (
-            xp.maximum(abs(array_ops.finite_part(value)), _at_least_typical(abs(_unmasked(value))))
-            * unit
+            xp.maximum(abs(ops.finite_part(value)), _at_least_typical(abs(_unmasked(value)))) * unit
         )
         if model.orders in (Orders.USUAL, Orders.ANY):
             for results in self._baseline.nearby:
                 if self._key in results and results[self._key].shape == right.shape:
-                    moved = _at_least_typical(abs(array_ops.wide(self._of(results)) - value))
+                    moved = _at_least_typical(abs(ops.wide(self._of(results)) - value))
                     yardstick = xp.maximum(yardstick, moved)
         room = _NARROW_ROOM if model.is_narrowed else _ROOM[model.orders][unit > NARROW]
         room *= _DEEP if self._baseline.unit > NARROW else 1
@@ -150,20 +143,20 @@ class NearBaseline(Claim):
 
 def _at_least_typical(sizes: Array) -> Any:
     """A small element may be the difference of large ones."""
-    sizes = array_ops.finite_part(sizes)
-    return array_ops.xp_of(sizes).clip(sizes, typical_size(sizes), None)
+    sizes = ops.finite_part(sizes)
+    return ops.xp_of(sizes).clip(sizes, typical_size(sizes), None)
 
 
 def typical_size(sizes: Array) -> float:
-    typical = float(array_ops.finite_part(sizes).mean()) if array_ops.size_of(sizes) else 0.0
+    typical = float(ops.finite_part(sizes).mean()) if ops.size_of(sizes) else 0.0
     return typical if math.isfinite(typical) else 0.0
 
 
 def _unmasked(value: Any) -> Any:
     """One huge negative number, repeated, says nothing of the size of the others' terms."""
-    if array_ops.size_of(value) < 3:
+    if ops.size_of(value) < 3:
         return value
-    masked = value == array_ops.finite_part(value).min()
-    count = int(array_ops.xp_of(value).count_nonzero(masked))
-    is_mask = array_ops.size_of(value) > count > 1 and float(value[masked][0]) <= MASKED
-    return array_ops.xp_of(value).where(masked, 0.0, value) if is_mask else value
+    masked = value == ops.finite_part(value).min()
+    count = int(ops.xp_of(value).count_nonzero(masked))
+    is_mask = ops.size_of(value) > count > 1 and float(value[masked][0]) <= MASKED
+    return ops.xp_of(value).where(masked, 0.0, value) if is_mask else value

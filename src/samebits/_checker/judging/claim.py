@@ -5,7 +5,7 @@ import enum
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._core.array import Array
 from samebits._core.dtypes import DType
 
@@ -35,12 +35,12 @@ class Model(NamedTuple):
 
     @property
     def unit(self) -> float:
-        return array_ops.unit_of(self.working) * (1 + self.truncates) * self.coarseness
+        return ops.unit_of(self.working) * (1 + self.truncates) * self.coarseness
 
     @property
     def underflow(self) -> float:
         """The absolute error of one step on tiny numbers."""
-        return array_ops.smallest_normal(self.working) if self.flushes else 2.0**self.working.low
+        return ops.smallest_normal(self.working) if self.flushes else 2.0**self.working.low
 
     @property
     def is_narrowed(self) -> bool:
@@ -110,4 +110,4 @@ def roundings(count: Any, orders: Orders) -> Any:
     most = GOOD_ROUNDINGS + 0 * count
     if orders is not Orders.GOOD:
         most = most + USUAL_DEVIATIONS * count**0.5
-    return array_ops.xp_of(worst).minimum(worst, most)
+    return ops.xp_of(worst).minimum(worst, most)

@@ -8,7 +8,7 @@ import numpy as np
 from samebits._arrays import HostArray
 from samebits._arrays.bit_patterns import spell
 from samebits._arrays.diff import diff
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic
 from samebits._checker.judging.measure import Measure
 from samebits._checker.reporting.advice import Cures, advice_on
@@ -30,7 +30,7 @@ def finding_of(
         judgement.verdict,
         operation,
         judgement.explanation,
-        dtype=array_ops.type_of(result).name,
+        dtype=ops.type_of(result).name,
         shape=tuple(result.shape),
         max_ulps=judgement.max_ulps,
         inaccurate=judgement.inaccurate,
@@ -39,7 +39,7 @@ def finding_of(
     finding.advice = advice_on(finding, cures)
     if judgement.measure:
         with careful_arithmetic():
-            measure, right = judgement.measure(), array_ops.flat(judgement.right)
+            measure, right = judgement.measure(), ops.flat(judgement.right)
             finding.worst = _worst(measure, right)
             finding.histogram = _histogram(measure.found, right)
             measure = judgement.sharper or measure
@@ -47,8 +47,7 @@ def finding_of(
             if judgement.verdict in _LOCATED and not measure.holds and len(measure.found) > 1:
                 bad = measure.excess > 1
                 finding.pattern = pattern_of(
-                    array_ops.host(bad).reshape(measure.shape),
-                    array_ops.host(array_ops.wide(measure.found[bad])),
+                    ops.host(bad).reshape(measure.shape), ops.host(ops.wide(measure.found[bad]))
                 )
     return finding
 
@@ -56,17 +55,17 @@ def finding_of(
 def _worst(measure: Measure, right: Array) -> Element:
     place = int(measure.excess.argmax())
     if measure.most <= 0:  # every element is within its last rounding, or has no bound to use
-        place = int(array_ops.cast(measure.found != right, FLOAT32).argmax())
+        place = int(ops.cast(measure.found != right, FLOAT32).argmax())
     one = slice(place, place + 1)
-    found, wanted = array_ops.host(measure.found[one]), array_ops.host(right[one])
-    value = array_ops.wide(measure.value[one])
+    found, wanted = ops.host(measure.found[one]), ops.host(right[one])
+    value = ops.wide(measure.value[one])
     bound = measure.bound(one) + measure.last_rounding(abs(value))
-    error = float(abs(array_ops.wide(measure.found[one]) - value)[0])
+    error = float(abs(ops.wide(measure.found[one]) - value)[0])
     return Element(
         measure.index_of(place),
         _spelled(found),
         _spelled(wanted),
-        ulps=float(array_ops.ulps_between(found, wanted)[0]),
+        ulps=float(ops.ulps_between(found, wanted)[0]),
         error=math.inf if math.isnan(error) else error,
         bound=math.inf if math.isnan(float(bound[0])) else float(bound[0]),
     )
@@ -78,9 +77,7 @@ def _spelled(x: Any) -> str:
 
 def _histogram(found: Array, right: Array) -> tuple[int, ...]:
     step = len(found) // HISTOGRAM_SAMPLE | 1
-    ulps = array_ops.ulps_between(
-        *(np.ascontiguousarray(array_ops.host(x[::step])) for x in (found, right))
-    )
+    ulps = ops.ulps_between(*(np.ascontiguousarray(ops.host(x[::step])) for x in (found, right)))
     return tuple(np.bincount(np.frexp(np.minimum(ulps, 2.0**31))[1]).tolist())
 
 
@@ -93,7 +90,7 @@ def _error_map(measure: Measure) -> tuple[tuple[float, ...], ...]:
         blocks = measure.xp.amax(grid[:whole].reshape(-1, step, grid.shape[1]), 1)
         rest = [measure.xp.amax(grid[whole:], 0)[None]] if whole < len(grid) else []
         grid = measure.xp.concatenate([blocks, *rest]).T
-    cells = np.clip(array_ops.host(grid).astype(np.float64), 0, 1e9)
+    cells = np.clip(ops.host(grid).astype(np.float64), 0, 1e9)
     return tuple(map(tuple, np.round(cells, 3).tolist()))
 
 
@@ -140,7 +137,7 @@ def _span(places: HostArray, extent: int, noun: str) -> tuple[str, int]:
 
 
 def judged_integers(name: str, found: Any, right: Any) -> Finding:
-    found, right = array_ops.host(found), array_ops.host(right)
+    found, right = ops.host(found), ops.host(right)
     finding = Finding(
         Verdict.EXACT, name, "Every element is exact.", dtype=found.dtype.name, shape=found.shape
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import narrower_types
 from samebits._checker.judging.claim import Claim, Model, Orders
 from samebits._checker.judging.measure import FAR, Measure
@@ -48,7 +48,7 @@ class Judgement:
     @made_once
     def max_ulps(self) -> float:
         with careful_arithmetic():
-            return 0 if self.right is None else array_ops.most_ulps(self.result, self.right)
+            return 0 if self.right is None else ops.most_ulps(self.result, self.right)
 
 
 @contextlib.contextmanager
@@ -67,12 +67,12 @@ def judge_claim(
     replayed: bool = False,
 ) -> Judgement:
     """`replayed` says that the operation has got every term right on integers."""
-    dtype = array_ops.type_of(result)
+    dtype = ops.type_of(result)
     model = Model(dtype, working or working_type(dtype))
     with careful_arithmetic():
         right = claim.right(dtype)
-        if not array_ops.size_of(result) or (
-            right is not None and array_ops.same(result, right.reshape(result.shape))
+        if not ops.size_of(result) or (
+            right is not None and ops.same(result, right.reshape(result.shape))
         ):
             return Judgement(Verdict.EXACT, "Every element is exact.")
         if right is not None and claim.ulps and dtype is model.working:
@@ -82,8 +82,8 @@ def judge_claim(
                 return quick
         good = Measure(result, claim, model)
         if right is None or not claim.is_strict:
-            right = array_ops.cast(good.value, dtype)
-            if dtype is not FLOAT64 and good.most <= 0 and array_ops.same(good.found, right):
+            right = ops.cast(good.value, dtype)
+            if dtype is not FLOAT64 and good.most <= 0 and ops.same(good.found, right):
                 return Judgement(Verdict.EXACT, "Every element is exact.")
         judgement = _Inquiry(result, good, replayed).conclude().against(result, right)
     if judgement.verdict is Verdict.REDUCED_PRECISION and judgement.precision in allow:

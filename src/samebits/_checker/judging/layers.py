@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import USUAL_DEVIATIONS, Orders
 from samebits._core.dtypes import DType
@@ -183,7 +183,7 @@ class Attention:
         """Some queries, and their share for each key."""
         *batch, queries, _ = self.q.shape
         keys = self.k.shape[-2]
-        most = GPU_TILE_SCORES if array_ops.on_gpu(self.q.value) else CPU_TILE_SCORES
+        most = GPU_TILE_SCORES if ops.on_gpu(self.q.value) else CPU_TILE_SCORES
         step = max(most // max(math.prod(batch) * keys, 1), 1)
         for first in range(0, max(queries, 1), step):
             rows = slice(first, min(first + step, queries))
@@ -192,7 +192,7 @@ class Attention:
                 several = len(self.mask.shape) > 1 and self.mask.shape[-2] > 1
                 scores = scores + (_rows(self.mask, rows) if several else self.mask)
             if self.causal:
-                places = array_ops.beside(scores.value, np.arange(max(keys, queries)))
+                places = ops.beside(scores.value, np.arange(max(keys, queries)))
                 scores = scores.where(places[:keys] <= places[rows, None], -math.inf)
             last = (len(scores.shape) - 1,)
             weights, _ = _exponentials(scores, last)
@@ -236,6 +236,6 @@ def _rows(x: Ball, rows: slice) -> Ball:
 
 def additive(mask: Any) -> Any:
     """A boolean mask as 0 and -inf."""
-    if mask is None or array_ops.type_of(mask).is_float:
+    if mask is None or ops.type_of(mask).is_float:
         return mask
-    return array_ops.xp_of(mask).where(mask, 0.0, -math.inf)
+    return ops.xp_of(mask).where(mask, 0.0, -math.inf)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders, roundings
 from samebits._checker.judging.stepwise import Stepwise
@@ -16,9 +16,9 @@ ULPS = 8
 
 
 def _computed(function: Callable[..., Any], *values: Any) -> Any:
-    wide = (array_ops.host(x).astype(np.longdouble) for x in values)
-    like = next((x for x in values if array_ops.is_tensor(x)), None)
-    return array_ops.beside(like, np.asarray(function(*wide), np.float64))
+    wide = (ops.host(x).astype(np.longdouble) for x in values)
+    like = next((x for x in values if ops.is_tensor(x)), None)
+    return ops.beside(like, np.asarray(function(*wide), np.float64))
 
 
 def _applied(function: Callable[..., Any], floor: float | None, *operands: Ball) -> Ball:
@@ -29,8 +29,8 @@ def _applied(function: Callable[..., Any], floor: float | None, *operands: Ball)
     out.radius = size * (2 * ULPS * model.unit) + ULPS * model.underflow
     if any(not isinstance(x.radius, float) or x.radius for x in operands):
         for dtype in {model.result, model.working}:  # to which it may first round its operands
-            rounded = (array_ops.wide(array_ops.cast(x.value, dtype)) for x in operands)
-            out.radius = out.radius + array_ops.finite_part(
+            rounded = (ops.wide(ops.cast(x.value, dtype)) for x in operands)
+            out.radius = out.radius + ops.finite_part(
                 abs(_computed(function, *rounded) - out.value)
             )
     return out
@@ -56,12 +56,10 @@ def product(x: Any, multiply: Callable[[Any], Any], count: int) -> Stepwise:
         least = _computed(lambda values: multiply(np.minimum(abs(values), 1)), x.value)
         out.radius = out.size * (float(roundings(np.float64(count), x.model.orders)) * x.model.unit)
         if x.model.orders is not Orders.GOOD:  # some order may leave the range on the way
-            tiny = (least < array_ops.smallest_normal(x.model.working)) & (out.value != 0)
-            out.radius = out.radius + array_ops.finite_part(
-                tiny * largest * count * x.model.underflow
-            )
+            tiny = (least < ops.smallest_normal(x.model.working)) & (out.value != 0)
+            out.radius = out.radius + ops.finite_part(tiny * largest * count * x.model.underflow)
             out.radius = x.xp.where(
-                largest > array_ops.largest_finite(x.model.result), math.inf, out.radius
+                largest > ops.largest_finite(x.model.result), math.inf, out.radius
             )
         return out
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Expected, Model, Orders
 from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType
@@ -22,30 +22,30 @@ class Measure:
 
     def __init__(self, result: Array, claim: Claim, model: Model) -> None:
         self.claim, self.model, self.shape = claim, model, tuple(result.shape)
-        self.found, self.xp = array_ops.flat(result), array_ops.xp_of(result)
+        self.found, self.xp = ops.flat(result), ops.xp_of(result)
         self._expected = expected = claim.expected(model)
-        self.value = array_ops.flat(expected.value)
+        self.value = ops.flat(expected.value)
         if len(self.value) != len(self.found):
             raise ValueError(
                 f"The result has shape {self.shape}, not {tuple(expected.value.shape)}."
             )
         self._radius, self._floor = self._spread(expected.radius), self._spread(expected.floor)
         self._reach = expected.may_reach and tuple(map(self._spread, expected.may_reach))
-        parts = [self._excess(part) for part in array_ops.chunks(self.found)]
+        parts = [self._excess(part) for part in ops.chunks(self.found)]
         self.excess = parts[0] if len(parts) == 1 else self.xp.concatenate(parts)
         self.most = float(self.excess.max())
         self.is_vacuous = False  # a plain error passes only because nothing bounds it
         if model.flushes or not self.most < FAR or self._has_overflowed():
-            for part in array_ops.chunks(self.found):
+            for part in ops.chunks(self.found):
                 self.excess[part] = self._excess_of_odd_values(part)
             self.most = float(self.excess.max())
 
     def _spread(self, x: Any) -> Any:
-        return float(x) if isinstance(x, float) else array_ops.flat(x, self._expected.value.shape)
+        return float(x) if isinstance(x, float) else ops.flat(x, self._expected.value.shape)
 
     def bound(self, part: Any, kind: DType = FLOAT64) -> Any:
         radius, floor = (
-            x if isinstance(x, float) else array_ops.cast(x[part], kind)
+            x if isinstance(x, float) else ops.cast(x[part], kind)
             for x in (self._radius, self._floor)
         )
         scale = self._expected.scale
@@ -54,37 +54,35 @@ class Measure:
     def last_rounding(self, size: Array) -> Any:
         """Half an ulp of the result's type, at this magnitude."""
         dtype = self.model.result
-        binade = (array_ops.bits_of(size) & EXPONENT_BITS[array_ops.type_of(size)]).view(size.dtype)
-        return self.xp.clip(binade, array_ops.smallest_normal(dtype), None) * array_ops.unit_of(
-            dtype
-        )
+        binade = (ops.bits_of(size) & EXPONENT_BITS[ops.type_of(size)]).view(size.dtype)
+        return self.xp.clip(binade, ops.smallest_normal(dtype), None) * ops.unit_of(dtype)
 
     @made_once
     def _kind(self) -> DType:
         """float32 where all that is known is in that type, which halves the work."""
         parts = self.value, self._radius
-        single = all(not isinstance(x, float) and array_ops.type_of(x) is FLOAT32 for x in parts)
+        single = all(not isinstance(x, float) and ops.type_of(x) is FLOAT32 for x in parts)
         return FLOAT32 if single and self.model.result is not FLOAT64 else FLOAT64
 
     def _excess(self, part: slice) -> Any:
         """NaN or -inf wherever a value or its bound is not finite."""
         kind = self._kind
-        value, bound = array_ops.cast(self.value[part], kind), self.bound(part, kind)
-        error = abs(array_ops.cast(self.found[part], kind) - value)
+        value, bound = ops.cast(self.value[part], kind), self.bound(part, kind)
+        error = abs(ops.cast(self.found[part], kind) - value)
         error -= self.last_rounding(abs(value) + bound)
         error /= bound + 2.0**kind.low
-        return array_ops.cast(error, FLOAT32)
+        return ops.cast(error, FLOAT32)
 
     def _has_overflowed(self) -> bool:
         return self._kind is FLOAT32 and bool(self.excess.min() == -math.inf)
 
     def _excess_of_odd_values(self, part: slice) -> Any:
         xp, dtype = self.xp, self.model.result
-        found, value = array_ops.wide(self.found[part]), array_ops.wide(self.value[part])
+        found, value = ops.wide(self.found[part]), ops.wide(self.value[part])
         bound = self.bound(part) + xp.zeros_like(value)
-        unbounded, bound = bound == math.inf, array_ops.finite_part(bound)
+        unbounded, bound = bound == math.inf, ops.finite_part(bound)
         # The result's type ends at an infinity that stands for every larger number.
-        top = array_ops.largest_finite(dtype)
+        top = ops.largest_finite(dtype)
         error = abs(xp.clip(found, -top, top) - xp.clip(value, -top, top))
         error -= self.last_rounding(xp.clip(abs(value) + bound, None, top))
         excess = xp.clip(error / (bound + math.ulp(0.0)), -1, FAR)
@@ -92,7 +90,7 @@ class Measure:
         excess = xp.where(is_number & (found == found), excess, FAR)
         fine = (found == value) | ((found != found) & (value != value))
         if self.model.flushes:
-            fine |= (found == 0) & (abs(value) - bound < array_ops.smallest_normal(dtype))
+            fine |= (found == 0) & (abs(value) - bound < ops.smallest_normal(dtype))
         if not self.claim.is_strict:
             fine |= ~xp.isfinite(value)
         if self._reach:
@@ -101,9 +99,9 @@ class Measure:
             fine |= (found == math.inf) & up | (found == -math.inf) & down
             fine |= (found != found) & either | unbounded
             numbers = xp.isfinite(found) & xp.isfinite(value)
-            plain = error > float(abs(array_ops.finite_part(value)).max()) * PLAIN_ERROR
+            plain = error > float(abs(ops.finite_part(value)).max()) * PLAIN_ERROR
             self.is_vacuous |= bool((unbounded & numbers & plain & (found != 0)).any())
-        return array_ops.cast(xp.where(fine, 0.0, excess), FLOAT32)
+        return ops.cast(xp.where(fine, 0.0, excess), FLOAT32)
 
     @property
     def holds(self) -> bool:
@@ -112,13 +110,13 @@ class Measure:
     @property
     def has_lost_numbers(self) -> bool:
         finite = self.xp.isfinite
-        return bool((finite(self.value) & ~finite(array_ops.wide(self.found))).any())
+        return bool((finite(self.value) & ~finite(ops.wide(self.found))).any())
 
     def is_out_of_range_at(self, places: Any) -> bool:
         """A step may overflow there, or the value is subnormal."""
-        tiny = abs(self.at(places)[1]) < array_ops.smallest_normal(self.model.working)
+        tiny = abs(self.at(places)[1]) < ops.smallest_normal(self.model.working)
         tiny &= self.claim.is_elementwise
-        return bool(np.all(tiny | (array_ops.host(self.bound(places)) == math.inf)))
+        return bool(np.all(tiny | (ops.host(self.bound(places)) == math.inf)))
 
     def share_over(self, level: float) -> float:
         return int((self.excess > level).sum()) / len(self.excess) if self.most > level else 0.0
@@ -136,7 +134,7 @@ class Measure:
 
     def worst_places(self, count: int) -> list[int]:
         """The worst position, and others spread over those that are bad."""
-        others = array_ops.host(self.places_over(1))
+        others = ops.host(self.places_over(1))
         spread = (
             others[np.linspace(0, len(others) - 1, count - 1, dtype=int)] if len(others) else []
         )
@@ -150,6 +148,6 @@ class Measure:
 
     def at(self, places: Any, expected: Expected | None = None) -> tuple[Any, Any]:
         """The result and the right value there, as float64 on the host."""
-        value = self.value if expected is None else array_ops.flat(expected.value)
-        found, right = (array_ops.host(array_ops.wide(x[places])) for x in (self.found, value))
+        value = self.value if expected is None else ops.flat(expected.value)
+        found, right = (ops.host(ops.wide(x[places])) for x in (self.found, value))
         return found, right

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import GOOD_ROUNDINGS, Claim, Model, Orders
 from samebits._checker.judging.measure import Measure
 from samebits._checker.judging.orders import opinions
@@ -35,17 +35,15 @@ class Explanation(NamedTuple):
 
 
 def _cut(x: Array, dropped: int, nudge: Callable[[Any], Any]) -> Any:
-    single = array_ops.cast(x, FLOAT32).reshape(*x.shape, 1)
-    bits = array_ops.bits_of(single)
+    single = ops.cast(x, FLOAT32).reshape(*x.shape, 1)
+    bits = ops.bits_of(single)
     cut = ((bits + nudge(bits)) & -(1 << dropped)).view(single.dtype)
-    xp = array_ops.xp_of(x)
-    return array_ops.cast(
-        xp.where(xp.isfinite(single), cut, single).reshape(x.shape), array_ops.type_of(x)
-    )
+    xp = ops.xp_of(x)
+    return ops.cast(xp.where(xp.isfinite(single), cut, single).reshape(x.shape), ops.type_of(x))
 
 
 def _through(dtype: DType, x: Array) -> Any:
-    return array_ops.cast(array_ops.cast(x, dtype), array_ops.type_of(x))
+    return ops.cast(ops.cast(x, dtype), ops.type_of(x))
 
 
 def _rounded_to(dtype: DType) -> Suspect:
@@ -68,15 +66,12 @@ _SUSPECTS = (
 
 
 def _flushed(x: Array) -> Any:
-    tiny = abs(array_ops.wide(x)) < array_ops.smallest_normal(array_ops.type_of(x))
-    return array_ops.cast(
-        array_ops.xp_of(x).where(tiny, array_ops.wide(x) * 0, array_ops.wide(x)),
-        array_ops.type_of(x),
-    )
+    tiny = abs(ops.wide(x)) < ops.smallest_normal(ops.type_of(x))
+    return ops.cast(ops.xp_of(x).where(tiny, ops.wide(x) * 0, ops.wide(x)), ops.type_of(x))
 
 
 def _has_subnormals(x: Any) -> bool:
-    return bool(((abs(x) < array_ops.smallest_normal(array_ops.type_of(x))) & (x != 0)).any())
+    return bool(((abs(x) < ops.smallest_normal(ops.type_of(x))) & (x != 0)).any())
 
 
 def flushing(result: Array, failed: Measure) -> Explanation | None:
@@ -95,7 +90,7 @@ def flushing(result: Array, failed: Measure) -> Explanation | None:
 
 def _suspects_of(claim: Claim, singly: bool) -> Iterator[Suspect]:
     inputs = list(claim.inputs())
-    types = {array_ops.type_of(x) for x in inputs}
+    types = {ops.type_of(x) for x in inputs}
     fitting = [
         suspect
         for suspect in _SUSPECTS
@@ -163,9 +158,7 @@ def _holds_coarsely(result: Array, claim: Claim, model: Model) -> bool:
 def narrow_steps(result: Array, good: Measure) -> Explanation | None:
     """An accumulator, or every step, in a type that the result or the inputs betray."""
     claim, model = good.claim, good.model
-    own = [
-        kind for kind in (model.result, *map(array_ops.type_of, claim.inputs())) if kind.size == 2
-    ]
+    own = [kind for kind in (model.result, *map(ops.type_of, claim.inputs())) if kind.size == 2]
     grids = [kind for kind in (BFLOAT16, FLOAT16, FLOAT32) if model.result.size > kind.size]
     for dtype in dict.fromkeys((*own, *(kind for kind in grids if _lies_on(kind, result)))):
         if dtype.precision < model.working.precision and _explains(
@@ -192,7 +185,7 @@ def may_be_narrow(result: Array) -> bool:
 
 
 def _lies_on(dtype: DType, x: Array) -> bool:
-    return array_ops.same(_through(dtype, x), x)
+    return ops.same(_through(dtype, x), x)
 
 
 def _explains(dtype: DType, result: Array, good: Measure, is_own: bool) -> bool:
@@ -209,6 +202,6 @@ def _explains(dtype: DType, result: Array, good: Measure, is_own: bool) -> bool:
     all_lost = spread and claim.hides_precision and not found.any()
     if not all_lost and Measure(result, claim, few).holds:
         return True
-    error, size = (np.linalg.norm(array_ops.finite_part(x)) for x in (found - right, right))
+    error, size = (np.linalg.norm(ops.finite_part(x)) for x in (found - right, right))
     many = few._replace(orders=Orders.NARROW_STEPS)
     return bool(spread and 3 * error <= size and Measure(result, claim, many).holds)

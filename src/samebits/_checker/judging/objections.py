@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.baseline import NARROW, Baseline, typical_size
 from samebits._checker.judging.judgement import careful_arithmetic
 from samebits._checker.judging.measure import PLAIN_ERROR
@@ -60,14 +60,14 @@ class Comparison:
         """Zeros that never move give no yardstick, though a sum that cancels leaves its errors."""
         if self._right.any() or not self._kept.all() or any(map(np.any, self._moves())):
             return False
-        sizes = (array_ops.finite_part(abs(_flat(x))).max(initial=0) for x in self._arguments)
+        sizes = (ops.finite_part(abs(_flat(x))).max(initial=0) for x in self._arguments)
         noise = min(2048 * self._unit, PLAIN_ERROR) * max(sizes, default=0)
         return bool(abs(self._found).max() <= noise)
 
     def _moves(self) -> list[Any]:
         nearby = [results.get(self._key) for results in self._baseline.nearby]
         fitting = [x for x in nearby if x is not None and tuple(x.shape) == self._shape]
-        return [array_ops.finite_part(_flat(x)[self._kept] - self._right) for x in fitting]
+        return [ops.finite_part(_flat(x)[self._kept] - self._right) for x in fitting]
 
     def _unstable(self) -> Objection | None:
         sizes = np.maximum(abs(self._right), typical_size(abs(self._right)))
@@ -153,9 +153,9 @@ class Comparison:
 
 
 def _flat(x: Array) -> Any:
-    return array_ops.wide(array_ops.host(x)).reshape(-1)
+    return ops.wide(ops.host(x)).reshape(-1)
 
 
 def _coarsest(arrays: Iterable[Any]) -> float:
-    types = map(array_ops.type_of, arrays)
-    return max((array_ops.unit_of(dtype) for dtype in types if dtype.is_float), default=0.0)
+    types = map(ops.type_of, arrays)
+    return max((ops.unit_of(dtype) for dtype in types if dtype.is_float), default=0.0)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits._arrays import HostArray
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Orders, roundings
 from samebits._checker.judging.measure import Measure
 from samebits._core.dtypes import DType
@@ -38,7 +38,7 @@ def _by_pairs(x: HostArray) -> Any:
 
 
 def trials(terms: HostArray, dtype: DType) -> Iterator[Trial]:
-    x = array_ops.cast(terms, dtype)
+    x = ops.cast(terms, dtype)
     yield Trial("one after another", float(_down(x)), len(x) <= SHORT_CHAIN)
     yield Trial("in pairs", float(_by_pairs(x)), True)
     widths = [w for w in (*(1 << k for k in range(1, 13)), 1 << 15, 1 << 18) if w < len(x)]
@@ -59,7 +59,7 @@ def trials(terms: HostArray, dtype: DType) -> Iterator[Trial]:
     ordered = np.sort(terms)
     by_size = ordered[np.argsort(abs(ordered), kind="stable")]
     for some in (ordered, ordered[::-1], by_size, by_size[::-1]):
-        yield Trial(_SORTED, float(_down(array_ops.cast(some, dtype))), False)
+        yield Trial(_SORTED, float(_down(ops.cast(some, dtype))), False)
 
 
 class Opinion(NamedTuple):
@@ -76,7 +76,7 @@ def _opinion(
     found: float, terms: HostArray, factor: float, dtype: DType, slack: float, truncates: bool
 ) -> Opinion:
     """`slack` is the result's last rounding."""
-    exact, unit = float(plain.sum(terms)), array_ops.unit_of(dtype)
+    exact, unit = float(plain.sum(terms)), ops.unit_of(dtype)
     found, slack = found / factor, slack / abs(factor) + math.ulp(exact)
     error, worst, near = abs(found - exact), 0.0, slack + 4 * unit * abs(exact)
     hint = _missing_end(found - exact, terms, near) if found and math.isfinite(found) else ""
@@ -120,7 +120,7 @@ def opinions(measure: Measure, dtype: DType) -> list[Opinion]:
         if listed is None or budget <= 0:
             break
         terms, factor = listed
-        result = array_ops.wide(measure.found[place : place + 1])
+        result = ops.wide(measure.found[place : place + 1])
         if not (len(terms) and factor and np.isfinite(abs(terms).sum())):
             continue
         slack = float(measure.last_rounding(abs(result))[0])

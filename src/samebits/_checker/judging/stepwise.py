@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
 from samebits._core.dtypes import FLOAT64, DType, holds
@@ -36,7 +36,7 @@ class Stepwise(Claim):
         return self.exact(dtype) if self.exact else None
 
     def inputs(self) -> Iterator[Any]:
-        return (x for x in self.operands if hasattr(x, "dtype") and array_ops.type_of(x).is_float)
+        return (x for x in self.operands if hasattr(x, "dtype") and ops.type_of(x).is_float)
 
     def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Stepwise":
         floats = set(map(id, self.inputs()))
@@ -48,20 +48,20 @@ class Stepwise(Claim):
             return None
         narrowest = model.result if self.casts else model.working
         if not hasattr(operand, "dtype"):
-            like = next((x for x in self.operands if array_ops.is_tensor(x)), None)
+            like = next((x for x in self.operands if ops.is_tensor(x)), None)
             number = np.asarray(float(operand))
-            lost = abs(float(array_ops.wide(array_ops.cast(number, narrowest))) - float(number))
+            lost = abs(float(ops.wide(ops.cast(number, narrowest))) - float(number))
             value = (
                 number
                 if like is None
-                else like.new_full((), float(number), dtype=array_ops.xp_of(like).float64)
+                else like.new_full((), float(number), dtype=ops.xp_of(like).float64)
             )
             return Ball(model, value, lost if math.isfinite(lost) else 0.0)
-        value = array_ops.wide(operand)
-        if holds(narrowest, array_ops.type_of(operand)):
+        value = ops.wide(operand)
+        if holds(narrowest, ops.type_of(operand)):
             return Ball(model, value)
-        lost = abs(array_ops.wide(array_ops.cast(value, narrowest)) - value)
-        return Ball(model, value, array_ops.finite_part(lost))
+        lost = abs(ops.wide(ops.cast(value, narrowest)) - value)
+        return Ball(model, value, ops.finite_part(lost))
 
     def expected(self, model: Model) -> Expected:
         result = model.result

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders, roundings
 from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
@@ -41,14 +41,8 @@ class Sum(Claim):
         self.has_products = self.degree > 1
         self.is_strict = not self.is_normwise  # a transform spreads a NaN, and padding may not
         is_number = isinstance(self.count, int)
-        most = (
-            self.count
-            if is_number
-            else int(self.count.max())
-            if array_ops.size_of(self.count)
-            else 0
-        )
-        self.count = float(most) if is_number else array_ops.wide(self.count)
+        most = self.count if is_number else int(self.count.max()) if ops.size_of(self.count) else 0
+        self.count = float(most) if is_number else ops.wide(self.count)
         self.is_long = most >= LONG
         self.replay_terms = most if self.replays and not self.is_normwise else 0
 
@@ -58,11 +52,11 @@ class Sum(Claim):
         return self._values[dtype]
 
     def inputs(self) -> Iterator[Any]:
-        return (x for x in self.factors if array_ops.type_of(x).is_float)
+        return (x for x in self.factors if ops.type_of(x).is_float)
 
     def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "Sum":
         def changed(x: Any) -> Any:
-            return change(x) if x is not None and array_ops.type_of(x).is_float else x
+            return change(x) if x is not None and ops.type_of(x).is_float else x
 
         copied = dataclasses.replace(
             self,
@@ -86,8 +80,8 @@ class Sum(Claim):
         def size(x: Any, factor: float = 1) -> Any:
             if x is None:
                 return None
-            plain = power == factor == 1 and array_ops.type_of(x) in (FLOAT32, FLOAT64)
-            x = array_ops.finite_part(abs(x if plain else array_ops.cast(x, dtype)))
+            plain = power == factor == 1 and ops.type_of(x) in (FLOAT32, FLOAT64)
+            x = ops.finite_part(abs(x if plain else ops.cast(x, dtype)))
             return x if plain else (x * factor) ** power
 
         first, *others = self.factors
@@ -106,12 +100,12 @@ class Sum(Claim):
     def expected(self, model: Model) -> Expected:
         dtype = FLOAT64 if model.working is FLOAT64 else working_type(model.result)
         value, sizes = self.right(dtype), self._cached(1, dtype)
-        xp, count, unit = array_ops.xp_of(value), self.count, model.unit
+        xp, count, unit = ops.xp_of(value), self.count, model.unit
         floor = (count + 2) * model.underflow
         # The value is itself rounded, by no more than one more rounding in its own type.
-        own = array_ops.unit_of(dtype) / unit
-        if self.is_normwise and array_ops.size_of(sizes) and model.orders is not Orders.GOOD:
-            floor = floor + TRANSFORM_ROUNDINGS * array_ops.unit_of(dtype) * float(sizes.max())
+        own = ops.unit_of(dtype) / unit
+        if self.is_normwise and ops.size_of(sizes) and model.orders is not Orders.GOOD:
+            floor = floor + TRANSFORM_ROUNDINGS * ops.unit_of(dtype) * float(sizes.max())
         allowed = roundings(count, model.orders) + own
         if model.orders is Orders.GOOD and isinstance(count, float):
             if count > CANCELLING_CHAIN**2:
@@ -121,18 +115,16 @@ class Sum(Claim):
         step = self._one_rounding(sizes, unit)
         radius = step * allowed
         if model.is_narrowed:
-            typical = (
-                abs(array_ops.finite_part(array_ops.wide(value))) + self._cached(2, FLOAT64) ** 0.5
-            )
-            if self.is_normwise and array_ops.size_of(typical):
+            typical = abs(ops.finite_part(ops.wide(value))) + self._cached(2, FLOAT64) ** 0.5
+            if self.is_normwise and ops.size_of(typical):
                 typical, radius = typical * 0 + typical.max(), radius * 0 + radius.max()
             steps = 8 if model.orders is Orders.NARROW_INPUTS else 8 + 4 * count**0.5
             radius = xp.minimum(radius, typical * (steps * unit))
         if model.orders is Orders.GOOD:
             return Expected(value, radius, floor=floor)
         # Some order adds all the terms of one sign first.
-        lean = array_ops.finite_part(array_ops.wide(value)) * unit
-        top = array_ops.largest_finite(model.working) / (max(count, 1) if self.is_scaled else 1)
+        lean = ops.finite_part(ops.wide(value)) * unit
+        top = ops.largest_finite(model.working) / (max(count, 1) if self.is_scaled else 1)
         edge = 2 * unit * (top - radius)
         infinite = ~xp.isfinite(value)
         reach = tuple(
@@ -142,8 +134,8 @@ class Sum(Claim):
 
     def _one_rounding(self, sizes: Any, unit: float) -> Any:
         """u sum|terms| as float64, which holds it even where the sum overflows."""
-        xp = array_ops.xp_of(sizes)
-        if not array_ops.size_of(sizes) or math.isfinite(float(sizes.max())):
-            return array_ops.wide(sizes) * unit
+        xp = ops.xp_of(sizes)
+        if not ops.size_of(sizes) or math.isfinite(float(sizes.max())):
+            return ops.wide(sizes) * unit
         sizes = self._cached(1, FLOAT64)
         return xp.where(xp.isfinite(sizes), sizes * unit, self._shrunk * unit / SHRINK)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.baseline import Baseline, NearBaseline
 from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import judge_claim
@@ -28,13 +28,13 @@ def compare(
     """
     findings = []
     for key, found in results.items():
-        name, found = f"the result{key}", array_ops.for_judging(found)
+        name, found = f"the result{key}", ops.for_judging(found)
         right = baseline.results.get(key)
         if right is None or right.shape != found.shape:
             has = "no such result" if right is None else f"the shape {tuple(right.shape)}"
             text = f"It has the shape {tuple(found.shape)}, and {against} has {has}."
             finding = Finding(Verdict.WRONG, name, text, gist=f"{against} has {has}")
-        elif array_ops.type_of(found).is_float:
+        elif ops.type_of(found).is_float:
             finding = finding_of(
                 judge_claim(found, NearBaseline(baseline, key, found), allow=allow), name, found
             )
@@ -79,10 +79,10 @@ def _integers(name: str, key: str, found: Array, baseline: Baseline, is_referenc
     finding = judged_integers(name, found, baseline.results[key])
     if not finding.ok and baseline.has_floats:
         # A choice between near-equal floats can go either way, but only rarely.
-        right = array_ops.host(baseline.results[key])
-        differing = int((array_ops.host(found) != right).sum())
+        right = ops.host(baseline.results[key])
+        differing = int((ops.host(found) != right).sum())
         moved = [
-            int((array_ops.host(r[key]) != right).sum())
+            int((ops.host(r[key]) != right).sum())
             for r in baseline.nearby
             if key in r and r[key].shape == right.shape
         ]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.trees import is_dense, is_inexact, mapped_arrays, type_name
 from samebits._core.outputs import write_whole
@@ -123,7 +123,7 @@ class Call:
                 salt = recipe[0] + 1009 * next(made)
                 memory = f"small_integers({count}, {dtype!r}, {salt}, {recipe[1]!r})"
             else:
-                values = array_ops.host(x)
+                values = ops.host(x)
                 kept = np.zeros(count, f"u{values.itemsize}")
                 strided(kept, shape, strides)[...] = values.view(kept.dtype)
                 call.saved[name := f"array{len(call.saved)}"] = kept

@@ -65,11 +65,7 @@ def report_text(report: Outcome) -> str:
     lines = [headline(f) for f in plain]
     if len(notable) > len(shown):
         lines.append(f"The JSON and HTML forms have {len(notable) - len(shown):,} more places.")
-    blocks = [
-        summary(report),
-        *map(str, shown[: len(shown) - len(plain)]),
-        "\n".join(lines),
-    ]
+    blocks = [summary(report), *map(str, shown[: len(shown) - len(plain)]), "\n".join(lines)]
     closing = [coverage(report)] if sum(report.counts.values()) or not report.findings else []
     if report.varies_with:
         closing.append(f"The results vary with {listed(report.varies_with)}.")

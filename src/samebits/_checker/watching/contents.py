@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samebits._arrays import HostArray
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.trees import is_dense
 from samebits._primitives.sparse.formats import is_sparse
 
@@ -28,7 +28,7 @@ def values_of(x: Any) -> Any:
     """The dense array that holds a sparse matrix's values, or None if there is no such one."""
     if not is_sparse(x):
         return x
-    if array_ops.is_tensor(x):
+    if ops.is_tensor(x):
         from samebits._frameworks.torch.watching import sparse_values
 
         return sparse_values(x)
@@ -38,7 +38,7 @@ def values_of(x: Any) -> Any:
 
 def memory_of(x: Any) -> Memory | None:
     """None for what has no bytes to read, such as a meta tensor or a tracer."""
-    if array_ops.is_tensor(x):
+    if ops.is_tensor(x):
         from samebits._frameworks.torch.watching import readable_storage
 
         storage = readable_storage(x)
@@ -78,12 +78,12 @@ def digest_of_elements(values: Any) -> int:
 
 def on_host(x: Any) -> Any:
     """A plain NumPy array of any type."""
-    if array_ops.is_tensor(x):
+    if ops.is_tensor(x):
         from samebits._frameworks.torch.state import unwatched
 
         with unwatched():
             x = x.detach().clone().resolve_conj()
-            return x.cpu().numpy() if x.is_complex() else array_ops.host(x)
+            return x.cpu().numpy() if x.is_complex() else ops.host(x)
     return np.asarray(x.get(order="A") if _is_cupy(x) else x)
 
 
@@ -99,7 +99,7 @@ def _bytes_of(flat: HostArray) -> Any:
 
 def _folded(data: Any) -> int:
     """One pass over the bytes, on their own device."""
-    xp, whole = array_ops.xp_of(data), len(data) // (4 * COLUMNS) * (4 * COLUMNS)
+    xp, whole = ops.xp_of(data), len(data) // (4 * COLUMNS) * (4 * COLUMNS)
     kept = data[whole:]
     if whole:
         # Wide sums, so that changes to sign bits and exponents do not cancel by wrapping.

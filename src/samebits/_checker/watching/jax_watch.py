@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from samebits._arrays.jax_arrays import JAX as OUR_KERNELS
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, nudged
 from samebits._checker.reporting.verdict import Verdict
@@ -116,13 +116,13 @@ class _Judging(Stepping):
 
     def _compare(self, name: str, args: Any, params: Any, result: Any) -> None:
         with plainly(), np.errstate(all="ignore"):
-            found = array_ops.wide(array_ops.host(result))
+            found = ops.wide(ops.host(result))
             operands = [np.asarray(x, dtype_of(x)).astype(np.float64) for x in args]
             right = np.broadcast_to(SELECTIONS[name](*operands, **params), found.shape)
             # XLA may flush subnormals here, as the operations that made them will have shown.
-            tiny = abs(right - found) < 2 * array_ops.smallest_normal(array_ops.type_of(result))
+            tiny = abs(right - found) < 2 * ops.smallest_normal(ops.type_of(result))
             right = np.where(tiny, found, right)
-            if not array_ops.same(found, right):
+            if not ops.same(found, right):
                 self._observer.missed(f"jax.{name}", self._site, found, right)
 
     def process_call(self, primitive: Any, function: Any, args: Any, params: Any) -> Any:
@@ -269,7 +269,7 @@ class Watch(Stepping):
         self, name: str, site: Site, run: Callable[[Stepping], list[Any]], results: list[Any]
     ) -> None:
         def floats(arrays: list[Any]) -> dict[str, Any]:
-            return {f"[{k}]": array_ops.host(x) for k, x in enumerate(arrays) if is_float_array(x)}
+            return {f"[{k}]": ops.host(x) for k, x in enumerate(arrays) if is_float_array(x)}
 
         observer = self._observer
         stepwise = floats(run(_Judging(observer, site)))

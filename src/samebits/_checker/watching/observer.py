@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim
 from samebits._checker.judging.evidence import finding_of, pattern_of
 from samebits._checker.judging.judgement import Judgement, judge_claim
@@ -107,7 +107,7 @@ class Observer:
 
     def missed(self, name: str, site: Site, found: Array, right: Array) -> None:
         """An operation that rounds nothing has given other values than it must."""
-        found, right = (array_ops.host(x) for x in (found, right))
+        found, right = (ops.host(x) for x in (found, right))
         bad = np.asarray((found != right) & ((found == found) | (right == right)))
         index = np.unravel_index(bad.argmax(), bad.shape)
         text = (
@@ -164,8 +164,8 @@ class Observer:
     ) -> Verdict:
         library, recipe = operation.library, None
         with library.unwatched():
-            result = array_ops.for_judging(own)
-        dtype = array_ops.type_of(result)
+            result = ops.for_judging(own)
+        dtype = ops.type_of(result)
 
         def judge(replayed: bool) -> Judgement:
             with library.unwatched():
@@ -186,8 +186,8 @@ class Observer:
             judgement = judge(passed)
         if judgement.verdict is not Verdict.EXACT or dtype.size == 2:
             reduced = REDUCED_UNITS.get(judgement.precision or "", 0)
-            lost = min(array_ops.unit_of(dtype) * judgement.coarseness, REDUCED_UNITS["float16"])
-            self.coarsest_unit = max(self.coarsest_unit, array_ops.unit_of(dtype), reduced, lost)
+            lost = min(ops.unit_of(dtype) * judgement.coarseness, REDUCED_UNITS["float16"])
+            self.coarsest_unit = max(self.coarsest_unit, ops.unit_of(dtype), reduced, lost)
         with library.unwatched():
             is_worse = self._is_worse(place, judgement)
             # Where terms cancel, ulps say little of a call that passed, and take long to count.
@@ -271,7 +271,7 @@ class Observer:
     def _probe(self, place: _Place, operation: Operation, results: list[Any], claim: Claim) -> None:
         varies, library = place.varies_with, operation.library
         if "run" not in varies and not claim.is_elementwise and place.calls <= REPEATED_CALLS:
-            is_small = all(x is None or array_ops.size_of(x) < probes.SMALL for x in results)
+            is_small = all(x is None or ops.size_of(x) < probes.SMALL for x in results)
             repeats = 2 if place.calls == 1 and is_small else 1
             varies.update(["run"] * probes.varies_with_run(operation, results, repeats))
         if self._batches and operation.rows and place.calls == 1 and "run" not in varies:
@@ -307,6 +307,6 @@ class Observer:
 
 def _working(result: DType, claim: Claim) -> DType:
     """A result may be stored in a wider type than it was computed in."""
-    types = [array_ops.type_of(x) for x in claim.inputs()]
+    types = [ops.type_of(x) for x in claim.inputs()]
     narrower = min(result, promote(*types) if types else result, key=lambda dtype: dtype.size)
     return working_type(narrower)

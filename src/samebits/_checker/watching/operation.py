@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim
 from samebits._checker.reporting.advice import Cures
 from samebits._checker.sites import Site
@@ -25,7 +25,7 @@ class Library(abc.ABC):
         return contextlib.nullcontext()
 
     def for_judging(self, x: Any) -> Any:
-        return array_ops.for_judging(x) if is_dense(x) else x
+        return ops.for_judging(x) if is_dense(x) else x
 
     @abc.abstractmethod
     def device_of(self, x: Any) -> str: ...

@@ -16,12 +16,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from samebits._checker.sites import (
-    Site,
-    calling_site,
-    is_users_file,
-    packages_called,
-)
+from samebits._checker.sites import Site, calling_site, is_users_file, packages_called
 from samebits._checker.watching import current
 from samebits._checker.watching.observer import Observer
 from samebits._frameworks.imports import TORCH_COMPILER

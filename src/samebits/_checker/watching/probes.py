@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim, Expected, Model
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic, judge_claim
 from samebits._checker.judging.measure import Measure
@@ -31,10 +31,8 @@ def differ(operation: Operation, these: list[Any], those: list[Any]) -> bool:
     with operation.library.unwatched():
         for this, that in zip(these, those, strict=False):
             if is_float_array(this) and is_float_array(that):
-                this = array_ops.for_judging(this)
-                if this.shape == that.shape and not array_ops.same(
-                    this, array_ops.beside(this, that)
-                ):
+                this = ops.for_judging(this)
+                if this.shape == that.shape and not ops.same(this, ops.beside(this, that)):
                     return True
     return False
 
@@ -71,7 +69,7 @@ def small_part(
 
 def _stored(matrix: Any) -> int:
     values = values_of(matrix)
-    return int(matrix.nnz) if values is None else array_ops.size_of(values)
+    return int(matrix.nnz) if values is None else ops.size_of(values)
 
 
 def small_integers(xp: Any, count: int, salt: int, share: float, **where: Any) -> Any:
@@ -102,9 +100,9 @@ class _Integers(Claim):
         self._value, self._scaled_by = value, claim.replay_terms if claim.is_scaled else 0
 
     def expected(self, model: Model) -> Expected:
-        size = abs(array_ops.wide(self._value))
+        size = abs(ops.wide(self._value))
         too_large = size * max(self._scaled_by, 1) >= 2.0**model.result.precision / 2
-        slack = 4 * array_ops.unit_of(model.result) * bool(self._scaled_by)
+        slack = 4 * ops.unit_of(model.result) * bool(self._scaled_by)
         return Expected(self._value, size * slack + size * too_large)
 
     def inputs(self) -> Iterator[Any]:
@@ -131,11 +129,11 @@ def replay(
             refilled = _refilled(operation, recipe)
         result = refilled.run()[output]
         with operation.library.unwatched():
-            result, own = array_ops.for_judging(result), refilled.claims()[output]
+            result, own = ops.for_judging(result), refilled.claims()[output]
             assert own is not None
             with careful_arithmetic():
                 right = own.right(dtype)
-                if array_ops.same(result, right.reshape(result.shape)):
+                if ops.same(result, right.reshape(result.shape)):
                     continue
                 measure = Measure(result, _Integers(right, own), Model(dtype, dtype))
             if measure.holds:
@@ -156,12 +154,9 @@ def _refilled(operation: Operation, recipe: Recipe) -> Operation:
     salts = itertools.count(recipe.salt, 1009)
 
     def fill(count: int, like: Any) -> Any:
-        xp, where = (
-            array_ops.xp_of(like),
-            {"device": like.device} if array_ops.is_tensor(like) else {},
-        )
+        xp, where = (ops.xp_of(like), {"device": like.device} if ops.is_tensor(like) else {})
         period = small_integers(xp, count, next(salts), recipe.share, **where)
-        period = array_ops.cast(period, array_ops.type_of(like))
+        period = ops.cast(period, ops.type_of(like))
         return xp.tile(period, (-(-count // PERIOD),))[:count] if count > PERIOD else period
 
     def change(x: Any) -> Any:

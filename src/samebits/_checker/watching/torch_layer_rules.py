@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import layers, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.stepwise import Stepwise
@@ -162,7 +162,7 @@ def _batch_norm(
 
         claims = _normalized(x, weight, bias, axes, eps)
         if mean is not None and variance is not None:
-            stored = array_ops.type_of(mean)
+            stored = ops.type_of(mean)
             claims += Stepwise(running, (x, mean, variance, rate), casts=True).outputs(2)
         return claims
 

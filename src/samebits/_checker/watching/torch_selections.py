@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.trees import is_dense, leaves_of, type_name
 from samebits._core.dtypes import BY_NAME
 from samebits._frameworks.torch.watching import unwatched_without_tangents
@@ -29,9 +29,7 @@ def miss_in(name: str, results: list[Any], args: Any, kwargs: Any) -> tuple[Any,
     with unwatched_without_tangents(), torch.no_grad():
         try:
             for found, right in LAWS[name](results, *args, **kwargs):
-                if found.dtype == right.dtype and not array_ops.same(
-                    found, right.expand(found.shape)
-                ):
+                if found.dtype == right.dtype and not ops.same(found, right.expand(found.shape)):
                     return found, right.expand(found.shape)
         except (RuntimeError, TypeError, IndexError):  # a form that the law does not know
             return None

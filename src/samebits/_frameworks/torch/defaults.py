@@ -61,9 +61,7 @@ def _printed(to_text: Any, *args: Any, **kwargs: Any) -> Any:
         return to_text(*args, **kwargs)
 
 
-def on_clearing_autocast_cache(
-    then: Callable[[], None],
-) -> contextlib.AbstractContextManager[None]:
+def on_clearing_autocast_cache(then: Callable[[], None]) -> contextlib.AbstractContextManager[None]:
     def clear(original: Any) -> None:
         original()
         then()
