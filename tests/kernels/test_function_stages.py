@@ -16,8 +16,9 @@ from gmpy2 import mpfr
 from samples import FLOATS, edge_values, generator
 
 from samebits._core.dtypes import BY_NAME
+from samebits._core.schema import KERNELS
 from samebits._plans.cuda.compiler import listing
-from samebits._plans.work.evaluation import FUNCTIONS, KERNELS
+from samebits._plans.work.evaluation import FUNCTIONS
 
 STAGES = np.dtype(
     [(name, "f8") for name in ("rough", "rough_bound", "value", "error", "exponent", "bound")]

@@ -1,6 +1,7 @@
 """Element types, and the rules that give a result its type."""
 
 import dataclasses
+import enum
 import functools
 import math
 from typing import Any
@@ -8,21 +9,30 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from samebits._core.schema import constant
 from samebits._native import round_double
+
+Kind = enum.Enum("Kind", "BOOLEAN UNSIGNED SIGNED FLOAT")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class DType:
-    """A value is an integer below 2^precision times 2^e, with low <= e <= high - precision."""
+    """A component is an integer below 2^precision times 2^e, with low <= e <= high - precision."""
 
     name: str
-    code: int  # as in _kernels/arith/element.h
+    code: int
     numpy: np.dtype[Any]
     size: int
-    is_float: bool
+    kind: Kind
+    is_float: bool  # of that kind, and real
     precision: int
     low: int
     high: int
+    components: int = 1  # kernels are handed each as a strided view of its own
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in (Kind.UNSIGNED, Kind.SIGNED)
 
     def __repr__(self) -> str:
         return self.name
@@ -31,22 +41,21 @@ class DType:
         return resolve, (self.name,)
 
 
-def _float(scalar: Any, code: int) -> DType:
-    info, dtype = ml_dtypes.finfo(scalar), np.dtype(scalar)
-    low = info.minexp - info.nmant
-    return DType(dtype.name, code, dtype, dtype.itemsize, True, info.nmant + 1, low, info.maxexp)
+def _define(scalar: Any, kind: Kind) -> DType:
+    dtype, is_float = np.dtype(scalar), kind is Kind.FLOAT
+    bits = 1 if kind is Kind.BOOLEAN else 8 * dtype.itemsize
+    limits = bits, 0, bits
+    if is_float:
+        info = ml_dtypes.finfo(scalar)
+        limits = info.nmant + 1, info.minexp - info.nmant, info.maxexp
+    code = constant("arith/element.h", f"k{dtype.name.capitalize()}")
+    return DType(dtype.name, code, dtype, dtype.itemsize, kind, is_float, *limits)
 
 
-def _integer(name: str, code: int) -> DType:
-    dtype = np.dtype(name)
-    bits = 1 if name == "bool" else 8 * dtype.itemsize
-    return DType(name, code, dtype, dtype.itemsize, False, bits, 0, bits)
-
-
-UINT8, UINT16, UINT32, UINT64 = (_integer(f"uint{8 << k}", k) for k in range(4))
-INT8, INT16, INT32, INT64 = (_integer(f"int{8 << k}", 4 + k) for k in range(4))
-FLOAT16, FLOAT32, FLOAT64 = _float(np.float16, 9), _float(np.float32, 10), _float(np.float64, 11)
-BOOL, BFLOAT16 = _integer("bool", 12), _float(ml_dtypes.bfloat16, 13)
+UINT8, UINT16, UINT32, UINT64 = (_define(f"uint{8 << k}", Kind.UNSIGNED) for k in range(4))
+INT8, INT16, INT32, INT64 = (_define(f"int{8 << k}", Kind.SIGNED) for k in range(4))
+FLOAT16, FLOAT32, FLOAT64 = (_define(f"float{16 << k}", Kind.FLOAT) for k in range(3))
+BOOL, BFLOAT16 = _define("bool", Kind.BOOLEAN), _define(ml_dtypes.bfloat16, Kind.FLOAT)
 
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 INTEGERS = (UINT8, UINT16, UINT32, UINT64, INT8, INT16, INT32, INT64)
@@ -116,9 +125,7 @@ def working_type(dtype: DType) -> DType:
 
 
 def sum_type(dtype: DType) -> DType:
-    if dtype.is_float:
-        return dtype
-    return UINT64 if dtype.name.startswith("uint") else INT64
+    return dtype if dtype.is_float else UINT64 if dtype.kind is Kind.UNSIGNED else INT64
 
 
 def quotient_type(dtype: DType) -> DType:
@@ -151,7 +158,7 @@ def result_type(name: str, natural: DType, requested: DType | None, x64: bool) -
 def scalar_bits(value: float, dtype: DType) -> int:
     """A Python number as an element's bits, rounded once whatever the floating-point mode."""
     if not dtype.is_float:
-        signed = dtype.name.startswith("int")
+        signed = dtype.kind is Kind.SIGNED
         if not 0 <= value + (signed << dtype.high - 1) < 1 << dtype.high:
             raise OverflowError(
                 f"The Python integer {value} does not fit the array's type, {dtype}. "

@@ -1,13 +1,13 @@
 """Shapes and byte strides, reduced to the few axes that a kernel walks."""
 
 import math
-import struct
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from samebits._core.dtypes import DType
+from samebits._core.schema import Fields, constant
 
-MAX_AXES = 32
+MAX_AXES = constant("jobs/layout.h", "kMaxAxes")
 
 Shape = tuple[int, ...]
 Layout = tuple[Shape, Shape, DType]  # shape, byte strides, type: all that a plan knows of an array
@@ -80,18 +80,16 @@ def lead_with_long_axis(axes: tuple[Axis, ...], enough: int) -> tuple[Axis, ...]
     return (axes[first], *axes[:first], *axes[first + 1 :])
 
 
-def pack_words(*words: int) -> bytes:
-    return struct.pack(f"={len(words)}q", *words)
-
-
-def pack_axes(axes: Sequence[Axis]) -> bytes:
+def axis_fields(axes: Sequence[Axis]) -> list[Fields]:
     if len(axes) > MAX_AXES:
         raise ValueError(
             f"These strides leave {len(axes)} separate axes, and samebits handles {MAX_AXES}. "
             "Make the arrays contiguous first."
         )
-    words = [word for axis in axes for word in axis]
-    return pack_words(*words).ljust(MAX_AXES * len(Axis._fields) * 8, b"\0")
+    return [
+        {"extent": extent, "stride": {"x": x, "y": y, "z": z, "out": out}}
+        for extent, x, y, z, out in axes
+    ]
 
 
 class Workspace:

@@ -8,7 +8,7 @@ from samebits._arrays import View, describe, gather, to_numpy
 from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array
-from samebits._core.dtypes import BOOL, INT32, DType, default_type, promote, result_type
+from samebits._core.dtypes import INT32, DType, default_type, promote, result_type
 from samebits._core.layout import Axis, Layout, broadcast_strides, size_of
 from samebits._core.settings import cached_plan
 from samebits._plans import Backend, BadStructure, Job
@@ -91,7 +91,7 @@ def _plan(
     """The job of the table route, or the broadcast values if sorting them into bins is better."""
     shape = x[0]
     axis = check_axis("index_add", axis, len(shape))
-    if index[2].is_float or index[2] is BOOL:
+    if not index[2].is_integer:
         raise TypeError(f"index_add() needs an integer index, not {index[2]}. Convert it first.")
     if len(index[0]) != 1:
         raise ValueError(

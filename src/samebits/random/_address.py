@@ -17,7 +17,7 @@ from samebits._arrays import (
     to_numpy,
 )
 from samebits._arrays.own_arrays import OWN
-from samebits._core.dtypes import BOOL, INT64, UINT64, DType
+from samebits._core.dtypes import INT64, UINT64, DType
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Layout, Shape
 from samebits._frameworks.transformations import is_vectorising
@@ -69,7 +69,7 @@ def labels(what: str, value: Any) -> Any:
         numbers = [integer_number("at", what, whole_number("at", what, one)) for one in value]
         return np.array([number.bits for number in numbers], np.uint64)
     view = describe(value)
-    if view.dtype.is_float or view.dtype is BOOL:
+    if not view.dtype.is_integer:
         raise TypeError(f"at() needs integers for {what}, not {view.dtype}. Convert them first.")
     if len(view.shape) > 1:
         raise ValueError(

@@ -1,5 +1,6 @@
 """Whether a narrower type explains a result better than its own does."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ from samebits._checker.judging.orders import opinions
 from samebits._core.array import Array
 from samebits._core.dtypes import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType, holds
 
-TF32 = DType("tf32", -1, FLOAT32.numpy, 4, True, 11, FLOAT32.low + 13, FLOAT32.high)
+TF32 = dataclasses.replace(FLOAT32, name="tf32", code=-1, precision=11, low=FLOAT32.low + 13)
 
 SPREAD = 0.1  # of the elements: a narrow type spoils many, and a bug often few
 FEW = 16  # elements, which can match a suspect by chance unless all the others do too

@@ -7,7 +7,7 @@
 
 namespace sb {
 
-// How hard a fast pass tries. The same codes are in _plans/work/codes.py.
+// How hard a fast pass tries.
 enum Grade : int {
   kRough,        // groups of terms added plainly; only for results of at most 24 bits
   kCompensated,  // lo is added plainly; slack stays zero while lo does

@@ -6,7 +6,6 @@
 
 namespace sb {
 
-// The same codes are in _plans/work/codes.py.
 enum Operation : int { kConvert, kSqrt, kAdd, kSubtract, kMultiply, kDivide, kFma };
 
 SB_INLINE constexpr int operands_of(int operation) {

@@ -5,7 +5,6 @@
 
 namespace sb {
 
-// The same codes are in _plans/work/codes.py.
 enum Terms : int { kValues, kMagnitudes, kSquares, kProducts, kMoments, kLargest };
 enum Finish : int {
   kSum,

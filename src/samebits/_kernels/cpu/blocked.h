@@ -1,4 +1,4 @@
-// Skinny products of narrow floats; see jobs/blocked.h. A task takes one split of p.tile of the
+// Skinny products of narrow floats; see jobs/blocked.h. A task takes one split of p.share of the
 // many lines, against one block of the few.
 #pragma once
 
@@ -36,7 +36,7 @@ class BlockedProduct {
                 terms);
         for (int k = terms; k < terms + kStep; ++k) factors_[r][k] = 0;
       }
-      if (p_.lanes != 1) {
+      if (p_.along) {
         add_along(in.many, terms);
       } else if (terms <= kShortLine && in.many.term_step == size_of(in.many.type)) {
         add_short(in.many, terms);
@@ -198,8 +198,8 @@ class BlockedProduct {
 };
 
 inline void tally_blocked(const Buffers& b, const Reduction& p, i64 task) {
-  const i64 many = p.axes[0].extent, tiles = ceil_div(many, p.tile), rest = task / tiles;
-  const Range lines = Range{0, many}.piece(task % tiles, p.tile);
+  const i64 many = p.axes[0].extent, tiles = ceil_div(many, p.share), rest = task / tiles;
+  const Range lines = Range{0, many}.piece(task % tiles, p.share);
   const FewBlock block(p, rest / p.splits, kFew);
   // Lines that have to be gathered should stay in the first cache meanwhile.
   const Offsets& across = p.axes[0].stride;

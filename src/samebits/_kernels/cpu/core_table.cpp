@@ -18,17 +18,20 @@ namespace {
 
 using namespace sb;
 
-// For steps that work on one item: a task is p.tile items.
-template <void (*Step)(const Buffers&, const Reduction&, i64)>
-void each_output(const Buffers& b, const Reduction& p, i64 task) {
-  const Range items = Range{0, p.outputs}.piece(task, p.tile);
+// For steps that work on one item: a task is p.share items.
+template <auto Step, class P = Reduction>
+void each_output(const Buffers& b, const P& p, i64 task) {
+  const Range items = Range{0, p.outputs}.piece(task, p.share);
   for (i64 i = items.begin; i < items.end; ++i) Step(b, p, i);
 }
 
-template <void (*Step)(const Buffers&, const Reduction&, i64, Scratch), bool Pieces = false>
-void each_exact(const Buffers& b, const Reduction& p, i64 task) {
+i64 exact_items(const Reduction& p) { return p.outputs; }
+i64 exact_items(const ExactScan& p) { return p.outputs * pieces_of_line(p); }
+
+template <auto Step, class P = Reduction>
+void each_exact(const Buffers& b, const P& p, i64 task) {
   i64 words[kMaxWords] = {};
-  const Range items = Range{0, p.outputs * (Pieces ? pieces_of_line(p) : 1)}.piece(task, p.tile);
+  const Range items = Range{0, exact_items(p)}.piece(task, p.share);
   for (i64 i = items.begin; i < items.end; ++i) Step(b, p, i, {words, 1});
 }
 
@@ -36,7 +39,7 @@ template <void (*Step)(const Buffers&, const Grouping&, i64)>
 void each_index(const Buffers& b, const Grouping& p, i64 task) {
   const Buffers buffers = b;
   const Grouping plan = p;
-  const Range items = Range{0, p.count}.piece(task, p.tile);
+  const Range items = Range{0, p.count}.piece(task, p.share);
   for (i64 i = items.begin; i < items.end; ++i) Step(buffers, plan, i);
 }
 
@@ -51,7 +54,7 @@ struct PlainCounter {
 
 void tally_exactly(const Buffers& b, const Reduction& p, i64 task) {
   ExactQueue queue(b, p);
-  const Range outputs = Range{0, p.outputs}.piece(task, p.tile);
+  const Range outputs = Range{0, p.outputs}.piece(task, p.share);
   for (i64 i = outputs.begin; i < outputs.end; ++i) queue.push(p.locate_output(i));
 }
 
@@ -70,9 +73,9 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<rows_by_tile>("rows_by_tile"),
     kernel<each_output<start_splits>>("start_splits"),
     kernel<scan>("scan"),
-    kernel<each_exact<total_piece, true>>("total_pieces"),
-    kernel<each_output<start_pieces>>("start_pieces"),
-    kernel<each_exact<scan_piece, true>>("scan_pieces"),
+    kernel<each_exact<total_piece, ExactScan>>("total_pieces"),
+    kernel<each_output<start_pieces, ExactScan>>("start_pieces"),
+    kernel<each_exact<scan_piece, ExactScan>>("scan_pieces"),
     kernel<cut_lines>("cut_lines"),
     kernel<finish_product>("finish_product"),
     kernel<survey_product>("survey_product"),
@@ -83,7 +86,7 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<finish_residues>("finish_residues"),
     kernel<finish_fours>("finish_fours"),
     kernel<scatter>("scatter"),
-    kernel<each_exact<round_bin>>("round_bins"),
+    kernel<each_exact<round_bin, Scatter>>("round_bins"),
     kernel<each_exact<round_state>>("round_states"),
     kernel<each_exact<merge_state>>("merge_states"),
     kernel<settle_all_estimates>("settle_estimates"),

@@ -1,4 +1,4 @@
-// Drawing without replacement. A task is p.tile lines, and keeps the best candidates in a heap of
+// Drawing without replacement. A task is p.share lines, and keeps the best candidates in a heap of
 // its own, with the worst of them at the root.
 #pragma once
 
@@ -9,7 +9,7 @@ namespace sb {
 
 struct Distinct {
   Lines lines;
-  i64 kept, tile;
+  i64 kept, share;
 };
 
 // Puts a candidate in place of the root.
@@ -38,7 +38,7 @@ SB_INLINE double hopeless_below(double key) {
 inline void draw_distinct(const Buffers& b, const Distinct& p, i64 task) {
   const Lines& lines = p.lines;
   const Stream origin = lines.source.origin(b, 0);
-  const Range mine = Range{0, lines.count}.piece(task, p.tile);
+  const Range mine = Range{0, lines.count}.piece(task, p.share);
   Candidate* heap = b.scratch<Candidate>(0) + task * p.kept;
   WordBuffer<u64> r;
   for (i64 line = mine.begin; line < mine.end; ++line) {

@@ -1,4 +1,4 @@
-// Elementwise loops, written for the compiler to vectorise. A task is p.tile elements.
+// Elementwise loops, written for the compiler to vectorise. A task is p.share elements.
 #pragma once
 
 #include "cpu/stage.h"
@@ -10,8 +10,8 @@ constexpr int kElementBlock = 1024;
 
 // Calls visit(offsets, count) for blocks of the task that lie along the first axis.
 template <class Visit>
-SB_INLINE void for_each_block(const Elementwise& p, i64 task, Visit visit) {
-  Range range = Range{0, p.count}.piece(task, p.tile);
+SB_INLINE void for_each_block(const Broadcast& p, i64 task, Visit visit) {
+  Range range = Range{0, p.count}.piece(task, p.share);
   while (range.size() > 0) {
     const i64 in_line = p.axes[0].extent - range.begin % p.axes[0].extent;
     const int count = int(lesser<i64>(lesser(in_line, range.size()), kElementBlock));

@@ -1,4 +1,4 @@
-// settle_estimates for a vector of neighbouring outputs at once. A task is p.tile outputs.
+// settle_estimates for a vector of neighbouring outputs at once. A task is p.share outputs.
 #pragma once
 
 #include "cpu/stage.h"
@@ -23,7 +23,7 @@ SB_INLINE bool settle_lanes(const Buffers& b, const Reduction& p, i64 first) {
 }
 
 inline void settle_all_estimates(const Buffers& b, const Reduction& p, i64 task) {
-  const Range outputs = Range{0, p.outputs}.piece(task, p.tile);
+  const Range outputs = Range{0, p.outputs}.piece(task, p.share);
   for (i64 first = outputs.begin; first < outputs.end; first += kLanes) {
     const i64 end = lesser(first + kLanes, outputs.end);
     if (end - first == kLanes && settle_lanes(b, p, first)) continue;

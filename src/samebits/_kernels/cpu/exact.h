@@ -72,7 +72,7 @@ class ExactQueue {
 
   // Whether the outputs are adjacent columns of one float32 matrix.
   bool are_adjacent_columns() const {
-    bool adjacent = count_ >= 4 && p_.lanes == 1 && p_.summed_rank == 1 && p_.x_type == kFloat32 &&
+    bool adjacent = count_ >= 4 && !p_.along && p_.summed_rank == 1 && p_.x_type == kFloat32 &&
                     p_.terms != kProducts;
     for (int k = 1; k < count_; ++k) adjacent &= waiting_[k].at.x == waiting_[0].at.x + 4 * k;
     return adjacent;
@@ -96,7 +96,7 @@ class ExactQueue {
 
   SB_COLD void flush() {
     const Range range = waiting_[0].range;
-    const i64 stretch = count_ > 1 && p_.lanes == 1 ? kStretch : kBetweenCarries;
+    const i64 stretch = count_ > 1 && !p_.along ? kStretch : kBetweenCarries;
     const bool transposes = are_adjacent_columns();
     for (i64 i = 0; i * stretch < range.size(); ++i) {
       for (int k = 0; k < count_; ++k) {

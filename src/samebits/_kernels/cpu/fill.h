@@ -1,4 +1,4 @@
-// Arrays of independent draws, in loops written for the compiler to vectorise. A task is p.tile
+// Arrays of independent draws, in loops written for the compiler to vectorise. A task is p.share
 // items, taken in chunks that run across rows, so that short rows fill the vectors too.
 #pragma once
 
@@ -60,7 +60,7 @@ void fill(const Buffers& b, const Fill& p, i64 task) {
   const Stream origin = p.source.origin(b, 0);
   const auto common = p.distribution<Distribution>(b, {});
   Chunk<Distribution> chunk;
-  for (Range rest = Range{0, p.items()}.piece(task, p.tile); rest.size() > 0;) {
+  for (Range rest = Range{0, p.items()}.piece(task, p.share); rest.size() > 0;) {
     const Range items = rest.piece(0, kChunkBlocks);
     rest.begin = items.end;
     int first = 0;

@@ -1,4 +1,4 @@
-// Elementary functions. A task is p.tile elements, taken in blocks: the operands are staged as
+// Elementary functions. A task is p.share elements, taken in blocks: the operands are staged as
 // doubles, one vector loop tries them all, and what it leaves is finished one by one.
 #pragma once
 

@@ -1,4 +1,4 @@
-// The steps around GEMM in a dense product; jobs/product.h has the method. A task is p.tile lines.
+// The steps around GEMM in a dense product; jobs/product.h has the method. A task is p.share lines.
 #pragma once
 
 #include "cpu/reduce.h"
@@ -54,7 +54,7 @@ inline i64 copy_lines(const Buffers& b, const Product& p, i64 line, i64 most) {
 }
 
 inline void cut_lines(const Buffers& b, const Product& p, i64 task) {
-  const Range lines = Range{0, p.fresh_lines}.piece(task, p.tile);
+  const Range lines = Range{0, p.fresh_lines}.piece(task, p.share);
   for (i64 line = lines.begin, copied = line; line < lines.end; ++line) {
     if (line == copied) copied += copy_lines(b, p, line, lines.end - line);
     cut_line(b, p, line, VectorTeam{});
@@ -113,7 +113,7 @@ SB_COLD i64 store_while_settled(const Buffers& b, const Product& p, const Produc
 inline void finish_product(const Buffers& b, const Product& p, i64 task) {
   const Reduction& r = p.reduction;
   const Offsets& across = r.axes[0].stride;
-  const Range lines = Range{0, p.a_lines}.piece(task, p.tile);
+  const Range lines = Range{0, p.a_lines}.piece(task, p.share);
   ExactQueue queue(b, r);
   // Narrow operands never leave the range of float64, and are never flushed.
   const bool usual = p.planes == 1 && !is_wide(int(r.x_type)) && !is_wide(int(r.y_type)) &&

@@ -17,11 +17,11 @@ struct Tile {
   int width;
 
   SB_INLINE static i64 count(const Reduction& p, i64 outputs) {
-    return ceil_div(p.axes[0].extent, p.tile) * (outputs / p.axes[0].extent);
+    return ceil_div(p.axes[0].extent, kTile) * (outputs / p.axes[0].extent);
   }
   SB_INLINE Tile(const Reduction& p, i64 index) {
-    const i64 extent = p.axes[0].extent, per_line = ceil_div(extent, p.tile);
-    const Range range = Range{0, extent}.piece(index % per_line, p.tile);
+    const i64 extent = p.axes[0].extent, per_line = ceil_div(extent, kTile);
+    const Range range = Range{0, extent}.piece(index % per_line, kTile);
     first = index / per_line * extent + range.begin, width = int(range.size());
   }
 };
@@ -89,11 +89,11 @@ SB_INLINE void store_estimates(const Buffers& b, const Reduction& p, const Offse
   store_one_by_one<T>(b, p, at, stride, result.hi, result.lo, result.slack, count, queue);
 }
 
-// A task is one split of p.tile outputs.
+// A task is one split of p.share outputs.
 template <class Real, int T, int G>
 void tally_along(const Buffers& b, const Reduction& p, i64 task) {
-  const i64 groups = ceil_div(p.outputs, p.tile), split = task / groups;
-  const Range outputs = Range{0, p.outputs}.piece(task % groups, p.tile);
+  const i64 groups = ceil_div(p.outputs, p.share), split = task / groups;
+  const Range outputs = Range{0, p.outputs}.piece(task % groups, p.share);
   const Offsets stride = p.run.stride;
   Stage<Real, kBlock> x_stage, y_stage;
   ExactQueue queue(b, p);
@@ -192,7 +192,7 @@ void tally(const Buffers& b, const Reduction& p, i64 task) {
       constexpr int kGrade = T == kLargest                 ? kCareful
                              : G == kRough && !kCanBeRough ? kCompensated
                                                            : G;
-      (p.lanes == 1 ? tally_across<Real, T, kGrade> : tally_along<Real, T, kGrade>)(b, p, task);
+      (p.along ? tally_along<Real, T, kGrade> : tally_across<Real, T, kGrade>)(b, p, task);
     };
     is_narrow(p) ? run(float{}) : run(double{});
   });

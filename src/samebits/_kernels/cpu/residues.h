@@ -1,5 +1,5 @@
 // The INT8 route on the CPU, for float64 products that cancel too much for slices, and for tests.
-// A task is p.product.tile items, lines or rows.
+// A task is p.product.share items, lines or rows.
 #pragma once
 
 #include "cpu/exact.h"
@@ -23,7 +23,7 @@ inline void survey_moduli(const Buffers& b, const Residues& p, i64) {
 template <bool Wide>
 void take_all_residues(const Buffers& b, const Residues& p, i64 task) {
   const Range items =
-      Range{0, p.product.fresh_lines * p.stretches * p.groups}.piece(task, p.product.tile);
+      Range{0, p.product.fresh_lines * p.stretches * p.groups}.piece(task, p.product.share);
   for (i64 item = items.begin; item < items.end; ++item) take_residues<Wide>(b, p, item);
 }
 
@@ -33,7 +33,7 @@ inline void residue_facts(const Buffers& b, const Residues& p, i64) {
 
 inline void finish_residues(const Buffers& b, const Residues& p, i64 task) {
   const Reduction& r = p.product.reduction;
-  const Range rows = Range{0, p.product.rows}.piece(task, p.product.tile);
+  const Range rows = Range{0, p.product.rows}.piece(task, p.product.share);
   ExactQueue queue(b, r);
   for (i64 line = rows.begin; line < rows.end; ++line) {
     const ProductRow row(b, p.product, line);
@@ -45,7 +45,7 @@ inline void finish_residues(const Buffers& b, const Residues& p, i64 task) {
 }
 
 inline void finish_fours(const Buffers& b, const Residues& p, i64 task) {
-  const Range rows = Range{0, p.product.rows}.piece(task, p.product.tile);
+  const Range rows = Range{0, p.product.rows}.piece(task, p.product.share);
   const Reduction& r = p.product.reduction;
   ExactQueue queue(b, r);
   for (i64 first = 0; first < p.product.columns; first += 4) {

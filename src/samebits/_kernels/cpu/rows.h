@@ -5,14 +5,18 @@
 
 namespace sb {
 
+struct Rows : Reduction {
+  i64 tasks;
+};
+
 // The rows of one task. Tasks get equal shares of entries plus rows.
-inline Range rows_of_task(const Buffers& b, const Reduction& p, i64 task) {
+inline Range rows_of_task(const Buffers& b, const Rows& p, i64 task) {
   const i64 rows = p.axes[p.kept_rank - 1].extent;
   const int type = int(p.index_type);
   const auto boundary = [&](i64 index) {
-    const u64 target = index * ceil_div(p.length + rows, p.splits);
+    const u64 target = index * ceil_div(p.length + rows, p.tasks);
     Range left = {0, index == 0 ? 0 : rows};
-    while (index < p.splits && left.size() > 0) {
+    while (index < p.tasks && left.size() > 0) {
       const i64 row = left.begin + left.size() / 2;
       const bool before =
           u64(load_index(type, b.in[kPointers] + row * size_of(type))) + row < target;
@@ -32,7 +36,7 @@ void multiply_columns(const Buffers& b, const Reduction& p, Range rows) {
   }
 }
 
-inline void rows_by_column(const Buffers& b, const Reduction& p, i64 task) {
+inline void rows_by_column(const Buffers& b, const Rows& p, i64 task) {
   const Range rows = rows_of_task(b, p, task);
   const bool wide = p.terms == kProducts && !is_narrow(p);
   if (p.index_type == kInt32)
@@ -69,7 +73,7 @@ void scale_rows(const Buffers& b, const Reduction& p, const Offsets& at, int wid
   store_tile(b, p, at, tallies, width, queue);
 }
 
-inline void rows_by_tile(const Buffers& b, const Reduction& p, i64 task) {
+inline void rows_by_tile(const Buffers& b, const Rows& p, i64 task) {
   const Range rows = rows_of_task(b, p, task);
   const i64 tiles = Tile::count(p, p.outputs / p.axes[p.kept_rank - 1].extent);
   ExactQueue queue(b, p);

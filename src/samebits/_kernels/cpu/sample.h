@@ -1,4 +1,4 @@
-// Drawing with replacement; jobs/sample.h has the stages. A task is p.tile items of its kernel.
+// Drawing with replacement; jobs/sample.h has the stages. A task is p.share items of its kernel.
 #pragma once
 
 #include "cpu/random_words.h"
@@ -58,7 +58,7 @@ struct WeightTile {
 
 template <class Visit>
 SB_INLINE void for_each_tile(const Buffers& b, const Sample& p, i64 task, Visit visit) {
-  const Range items = Range{0, p.tables * p.tiles}.piece(task, p.tile);
+  const Range items = Range{0, p.tables * p.tiles}.piece(task, p.share);
   with_float_type(int(p.lines.type), [&](auto fixed) {
     for (i64 item = items.begin; item < items.end; ++item) {
       visit(WeightTile<decltype(fixed)::value>{b, p, Spot(item, p.tables, p.tiles)});
@@ -71,7 +71,7 @@ inline void weigh_tiles(const Buffers& b, const Sample& p, i64 task) {
 }
 
 inline void start_tiles(const Buffers& b, const Sample& p, i64 task) {
-  const Range tables = Range{0, p.tables}.piece(task, p.tile);
+  const Range tables = Range{0, p.tables}.piece(task, p.share);
   for (i64 table = tables.begin; table < tables.end; ++table) {
     Mass *masses = p.masses(b, table), before = {};
     for (i64 i = 0; i <= p.tiles; ++i) {
@@ -87,7 +87,7 @@ inline void write_prefixes(const Buffers& b, const Sample& p, i64 task) {
 }
 
 inline void write_guides(const Buffers& b, const Sample& p, i64 task) {
-  const Range items = Range{0, p.tables * p.guide_length()}.piece(task, p.tile);
+  const Range items = Range{0, p.tables * p.guide_length()}.piece(task, p.share);
   for (i64 item = items.begin; item < items.end; ++item) guide_entry(b, p, item);
 }
 
@@ -106,7 +106,7 @@ SB_INLINE void look_up(const PrefixTable table, bool is_large, const u64* r, i64
 inline void draw_indices(const Buffers& b, const Sample& p, i64 task) {
   const Lines& lines = p.lines;
   const Stream origin = lines.source.origin(b, 0);
-  const Range items = Range{0, lines.count * p.line_blocks()}.piece(task, p.tile);
+  const Range items = Range{0, lines.count * p.line_blocks()}.piece(task, p.share);
   WordBuffer<u64> r;
   i64 indices[2 * kChunkBlocks];
   for_each_segment(items, lines.count, p.line_blocks(), [&](Spot at, int blocks) {

@@ -7,6 +7,8 @@
 
 namespace sb {
 
+constexpr int kScanGroup = 16;  // items that are scanned side by side
+
 // Turns the totals of a line's splits into their starts.
 SB_INLINE void start_splits(const Buffers& b, const Reduction& p, i64 line) {
   Tally<double, kValues> before{};
@@ -18,7 +20,7 @@ SB_INLINE void start_splits(const Buffers& b, const Reduction& p, i64 line) {
 }
 
 // The same for the exact totals of its pieces.
-SB_INLINE void start_pieces(const Buffers& b, const Reduction& p, i64 line) {
+SB_INLINE void start_pieces(const Buffers& b, const ExactScan& p, i64 line) {
   if (!is_unsettled(b, p, line)) return;
   i64 before[kMaxWords] = {};
   for (i64 piece = 0; piece < pieces_of_line(p); ++piece) {
@@ -32,7 +34,7 @@ SB_INLINE void start_pieces(const Buffers& b, const Reduction& p, i64 line) {
 
 class ScanGroup {
  public:
-  static constexpr int kItems = 16, kSteps = 64;
+  static constexpr int kItems = kScanGroup, kSteps = 64;
 
   ScanGroup(const Buffers& b, const Reduction& p, Range items)
       : b_(b), p_(p), count_(int(items.size())) {
@@ -82,7 +84,7 @@ class ScanGroup {
   template <class Visit>
   SB_INLINE void for_each_cell(i64 done, int steps, Visit visit) {
     const Offsets stride = p_.run.stride;
-    if (p_.lanes == 1 && items_[count_ - 1].length == items_[0].length) {
+    if (!p_.along && items_[count_ - 1].length == items_[0].length) {
       for (int step = 0; step < steps; ++step) {
         for (int i = 0; i < count_; ++i)
           visit(tile_[step][i], advanced(items_[i].at, stride, done + step));
@@ -136,9 +138,9 @@ class ScanGroup {
   alignas(64) double tile_[kSteps][kItems];
 };
 
-// A task is p.tile items.
+// A task is p.share items.
 void scan(const Buffers& b, const Reduction& p, i64 task) {
-  const Range items = Range{0, p.outputs * p.splits}.piece(task, p.tile);
+  const Range items = Range{0, p.outputs * p.splits}.piece(task, p.share);
   for (i64 i = 0; i * ScanGroup::kItems < items.size(); ++i) {
     ScanGroup(b, p, items.piece(i, ScanGroup::kItems)).run();
   }

@@ -29,11 +29,11 @@ struct QueuedSink {
   }
 };
 
-inline void scatter(const Buffers& job_buffers, const Reduction& job, i64 task) {
+inline void scatter(const Buffers& job_buffers, const Scatter& job, i64 task) {
   constexpr i64 kQueued = 64;
   // Copies, or the compiler would reload them after every store.
   const Buffers b = job_buffers;
-  const Reduction p = job;
+  const Scatter p = job;
   const Range terms = p.split(task);
   with_type(p.y_type, [&](auto element) {
     constexpr int kElement = decltype(element)::value;

@@ -1,4 +1,4 @@
-// Permutations. A task is p.tile rows.
+// Permutations. A task is p.share rows.
 #pragma once
 
 #include "cpu/random_words.h"
@@ -27,7 +27,7 @@ SB_INLINE void shuffle_row(Index* row, i64 length, const Stream& stream) {
 }
 
 inline void shuffle(const Buffers& b, const Shuffle& p, i64 task) {
-  const Range rows = Range{0, p.source.rows}.piece(task, p.tile);
+  const Range rows = Range{0, p.source.rows}.piece(task, p.share);
   const Stream origin = p.source.origin(b, 0);
   for (i64 row = rows.begin; row < rows.end; ++row) {
     const Stream stream = p.source.open(b, row, origin);

@@ -1,19 +1,26 @@
 // Skinny products of one narrow element type (SB_ELEMENT); see jobs/blocked.h. A team of up to a
-// warp takes one split of one of the many lines, against Few of the others. p.tile counts the
-// blocks.
+// warp takes one split of one of the many lines, against Few of the others.
 #include "cuda/worklist.h"
 #include "jobs/blocked.h"
+
+namespace sb {
+
+struct Blocked : Reduction {
+  i64 few_blocks;  // over all batches
+};
+
+}  // namespace sb
 
 using namespace sb;
 
 template <int Few>
-SB_INLINE void multiply_block(const Buffers& b, const Reduction& p) {
+SB_INLINE void multiply_block(const Buffers& b, const Blocked& p) {
   constexpr int kLoads = 4;
   p.splits > 1 ? clear_worklist(b) : clear_worklist_if_alone(b);
   const Team team(p);
-  const i64 many = p.axes[0].extent, teams = many * p.tile * p.splits;
-  const u64 index = lesser(team.index, teams - 1), rest = index / many, split = rest / p.tile;
-  const FewBlock block(p, rest - split * p.tile, Few);
+  const i64 many = p.axes[0].extent, teams = many * p.few_blocks * p.splits;
+  const u64 index = lesser(team.index, teams - 1), rest = index / many, split = rest / p.few_blocks;
+  const FewBlock block(p, rest - split * p.few_blocks, Few);
   const i64 first = block.first + (index - rest * many);
   const Offsets at = p.locate_output(first);
   const Range range = p.split(split);
@@ -67,6 +74,6 @@ SB_INLINE void multiply_block(const Buffers& b, const Reduction& p) {
   }
 }
 
-SB_KERNEL(blocks_of_2, Reduction, kBlock, 4) { multiply_block<2>(b, p); }
-SB_KERNEL(blocks_of_4, Reduction, kBlock, 4) { multiply_block<4>(b, p); }
-SB_KERNEL(blocks_of_8, Reduction, kBlock, 3) { multiply_block<8>(b, p); }
+SB_KERNEL(blocks_of_2, Blocked, kBlock, 4) { multiply_block<2>(b, p); }
+SB_KERNEL(blocks_of_4, Blocked, kBlock, 4) { multiply_block<4>(b, p); }
+SB_KERNEL(blocks_of_8, Blocked, kBlock, 3) { multiply_block<8>(b, p); }

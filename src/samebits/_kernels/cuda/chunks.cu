@@ -9,6 +9,12 @@
 
 namespace sb {
 
+constexpr int kSmallShare = 6, kLargeShare = 8;  // of a chunk, for each thread
+
+struct Chunks : Reduction {
+  i64 chunks, chunk_length, parts_at, first_rows_at;
+};
+
 // A product, or its factors where float64 may not hold it.
 template <bool Wide>
 struct Term {
@@ -27,22 +33,22 @@ struct alignas(16) Term<true> {
 using RowTerm = Term<is_wide(SB_ELEMENT)>;
 
 // The first row that ends in or after each chunk.
-SB_INLINE i64* first_rows(const Buffers& b, const Reduction& p) {
+SB_INLINE i64* first_rows(const Buffers& b, const Chunks& p) {
   return b.scratch<i64>(p.first_rows_at);
 }
 
 // A chunk's part of the row that began before it and ends in it, or of the row that goes on.
 enum Part : int { kClosing, kOpen };
-SB_INLINE Bracket& part_of(const Buffers& b, const Reduction& p, i64 chunk, Part part) {
-  return b.scratch<Bracket>(p.partials_at)[2 * chunk + part];
+SB_INLINE Bracket& part_of(const Buffers& b, const Chunks& p, i64 chunk, Part part) {
+  return b.scratch<Bracket>(p.parts_at)[2 * chunk + part];
 }
 
-SB_INLINE i64 pointer_of(const Buffers& b, const Reduction& p, i64 row) {
+SB_INLINE i64 pointer_of(const Buffers& b, const Chunks& p, i64 row) {
   const int type = index_type_of<kAny>(p);
   return load_index(type, b.in[kPointers] + row * size_of(type));
 }
 
-SB_INLINE void finish_row(const Buffers& b, const Reduction& p, i64 row, const Bracket& sum) {
+SB_INLINE void finish_row(const Buffers& b, const Chunks& p, i64 row, const Bracket& sum) {
   const Offsets at = advanced({}, p.axes[0].stride, row);
   if (!store_estimate(b, p, at, Tally<double, kProducts>{{sum.estimate()}}))
     defer(b, p, row, row_entries<kAny>(b, p, at).size());
@@ -90,8 +96,7 @@ constexpr Index kLargestIndex = Index(-1) / 2;
 
 // Each thread loads `Share` entries. Needs a vector that is not empty.
 template <class Index, int Share>
-SB_INLINE void load_terms(const Buffers& b, const Reduction& p, i64 first, int count,
-                          RowTerm* terms) {
+SB_INLINE void load_terms(const Buffers& b, const Chunks& p, i64 first, int count, RowTerm* terms) {
   constexpr int kIndexType = sizeof(Index) == 4 ? kUint32 : kUint64;
   const int x_type = type_or<SB_ELEMENT>(p.x_type), y_type = type_or<SB_ELEMENT>(p.y_type);
   const char* indices = summed_once(b.in[kIndices] + first * sizeof(Index));
@@ -121,9 +126,9 @@ SB_INLINE void load_terms(const Buffers& b, const Reduction& p, i64 first, int c
   if (largest > last) *b.fault = kBadIndex;
 }
 
-// p.split_length is kChunk.
+// p.chunk_length is kChunk.
 template <class Index, int Share>
-SB_INLINE void multiply_chunk(const Buffers& b, const Reduction& p) {
+SB_INLINE void multiply_chunk(const Buffers& b, const Chunks& p) {
   constexpr int kChunk = Share * kSmallBlock;
   __shared__ RowTerm terms[kChunk];
   const i64 chunk = blockIdx.x;
@@ -180,7 +185,7 @@ SB_INLINE void multiply_chunk(const Buffers& b, const Reduction& p) {
 }
 
 // This lane's share of the open parts of some chunks, with several loads in flight.
-SB_INLINE Bracket merge_open_parts(const Buffers& b, const Reduction& p, Range chunks, Lane lane) {
+SB_INLINE Bracket merge_open_parts(const Buffers& b, const Chunks& p, Range chunks, Lane lane) {
   constexpr int kLoads = 8;
   Bracket sum{};
   SB_NO_UNROLL
@@ -200,11 +205,11 @@ SB_INLINE Bracket merge_open_parts(const Buffers& b, const Reduction& p, Range c
 
 }  // namespace sb
 
-SB_KERNEL(find_chunks, Reduction, sb::kSmallBlock) {
+SB_KERNEL(find_chunks, Chunks, sb::kSmallBlock) {
   using namespace sb;
   clear_worklist(b);
-  const i64 chunk = thread_index(), start = chunk * p.split_length;
-  if (chunk > p.splits) return;
+  const i64 chunk = thread_index(), start = chunk * p.chunk_length;
+  if (chunk > p.chunks) return;
   // Row r ends at pointer[r + 1] + r, so only these rows can be the answer.
   Range left = {lesser(greater<i64>(start - p.length, 0), p.outputs), lesser(start, p.outputs)};
   while (left.size() > 0) {
@@ -217,28 +222,28 @@ SB_KERNEL(find_chunks, Reduction, sb::kSmallBlock) {
 
 // Shared memory and the L1 cache divide one store, and scattered gathers need the cache. So the
 // blocks of a multiprocessor stay within 132 KiB for small chunks, and 164 KiB for large ones.
-SB_KERNEL(small_chunks_int32, Reduction, sb::kSmallBlock, 10) {
-  sb::multiply_chunk<sb::u32, 6>(b, p);
+SB_KERNEL(small_chunks_int32, Chunks, sb::kSmallBlock, 10) {
+  sb::multiply_chunk<sb::u32, sb::kSmallShare>(b, p);
 }
-SB_KERNEL(small_chunks_int64, Reduction, sb::kSmallBlock, 10) {
-  sb::multiply_chunk<sb::u64, 6>(b, p);
+SB_KERNEL(small_chunks_int64, Chunks, sb::kSmallBlock, 10) {
+  sb::multiply_chunk<sb::u64, sb::kSmallShare>(b, p);
 }
-SB_KERNEL(large_chunks_int32, Reduction, sb::kSmallBlock, 9) {
-  sb::multiply_chunk<sb::u32, 8>(b, p);
+SB_KERNEL(large_chunks_int32, Chunks, sb::kSmallBlock, 9) {
+  sb::multiply_chunk<sb::u32, sb::kLargeShare>(b, p);
 }
-SB_KERNEL(large_chunks_int64, Reduction, sb::kSmallBlock, 9) {
-  sb::multiply_chunk<sb::u64, 8>(b, p);
+SB_KERNEL(large_chunks_int64, Chunks, sb::kSmallBlock, 9) {
+  sb::multiply_chunk<sb::u64, sb::kLargeShare>(b, p);
 }
 
 // A thread for each chunk finishes the row that it closes, if that began earlier.
-SB_KERNEL(join_chunks, Reduction, sb::kSmallBlock) {
+SB_KERNEL(join_chunks, Chunks, sb::kSmallBlock) {
   using namespace sb;
-  const i64 chunk = lesser(thread_index(), p.splits - 1), row = first_rows(b, p)[chunk];
+  const i64 chunk = lesser(thread_index(), p.chunks - 1), row = first_rows(b, p)[chunk];
   const i64 begin = pointer_of(b, p, row);
-  const bool joins = thread_index() < p.splits && row < first_rows(b, p)[chunk + 1] && begin >= 0 &&
-                     begin < chunk * p.split_length - row;
+  const bool joins = thread_index() < p.chunks && row < first_rows(b, p)[chunk + 1] && begin >= 0 &&
+                     begin < chunk * p.chunk_length - row;
   Bracket sum = sum_ranges(
-      joins ? (begin + row) / p.split_length : chunk, chunk, {0, 1}, 8,
+      joins ? (begin + row) / p.chunk_length : chunk, chunk, {0, 1}, 8,
       [&](i64 first, i64 last, Lane lane) { return merge_open_parts(b, p, {first, last}, lane); });
   if (!joins) return;
   sum.merge(part_of(b, p, chunk, kClosing));

@@ -22,7 +22,7 @@ struct Merge {
 
 }  // namespace sb
 
-constexpr int kWays = 4;  // as in _plans/cuda/plan_random.py
+constexpr int kWays = 4;
 
 // A warp makes a run.
 SB_KERNEL(rank_keys, Merge, kBlock) {

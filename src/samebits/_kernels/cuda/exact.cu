@@ -56,7 +56,7 @@ SB_INLINE void total_range(const Buffers& b, const Reduction& p, const Offsets& 
 SB_INLINE bool join_pieces(const Buffers& b, const Reduction& p, const Piece& piece, i64 pieces,
                            i64* total) {
   __shared__ bool is_last;
-  i64* partials = b.scratch<i64>(p.words_at) + piece.first_partial * p.words();
+  i64* partials = b.scratch<i64>(p.worklist.partials_at) + piece.first_partial * p.words();
   for (int i = threadIdx.x; i < p.words(); i += kSmallBlock) {
     partials[piece.index * p.words() + i] = total[i];
     total[i] = 0;
@@ -64,7 +64,8 @@ SB_INLINE bool join_pieces(const Buffers& b, const Reduction& p, const Piece& pi
   __threadfence();
   __syncthreads();
   if (threadIdx.x == 0) {
-    is_last = i64(atomic_add(b.scratch<i64>(p.tickets_at) + piece.first_partial, 1)) == pieces - 1;
+    is_last = i64(atomic_add(b.scratch<i64>(p.worklist.tickets_at) + piece.first_partial, 1)) ==
+              pieces - 1;
   }
   __syncthreads();
   if (!is_last) return false;
@@ -84,13 +85,13 @@ SB_INLINE void finish_pieces(const Buffers& b, const Reduction& p, i64 count) {
   for (int i = threadIdx.x; i < p.words() * slots; i += kSmallBlock) dynamic_words[i] = 0;
   SB_NO_UNROLL
   for (i64 item = blockIdx.x; item < count; item += gridDim.x) {
-    const Piece piece = b.scratch<Piece>(p.pieces_at)[item];
+    const Piece piece = b.scratch<Piece>(p.worklist.pieces_at)[item];
     if (piece.output < 0) continue;
     const Offsets at = p.locate_output(piece.output);
     const Range terms = terms_of(b, p, at);
-    const i64 pieces = ceil_div(terms.size(), p.piece_length);
+    const i64 pieces = ceil_div(terms.size(), p.worklist.piece_length);
     __syncthreads();
-    total_range(b, p, at, terms.piece(piece.index, p.piece_length), slots, total);
+    total_range(b, p, at, terms.piece(piece.index, p.worklist.piece_length), slots, total);
     if (pieces > 1 && !join_pieces(b, p, piece, pieces, total)) continue;
     __syncthreads();
     if (threadIdx.x == 0) {
@@ -107,12 +108,12 @@ SB_KERNEL(finish_exactly, Reduction, sb::kSmallBlock, 6) {
   using namespace sb;
   const WorkCounts counts = *b.scratch<WorkCounts>(0);
   const i64 shorts = lesser(counts.short_outputs, p.outputs);
-  const i64 pieces = lesser(counts.pieces, p.piece_capacity);
+  const i64 pieces = lesser(counts.pieces, p.worklist.piece_capacity);
   // With this many outputs of one length, a thread for each keeps the device busy at less cost.
   const bool crowded = !p.is_sparse() && counts.partials == 0 && pieces >= gridDim.x * p.slots / 2;
   for_each_with_scratch(p, crowded ? pieces : shorts, [&](i64 item, Scratch scratch) {
-    const i64 output =
-        crowded ? b.scratch<Piece>(p.pieces_at)[item].output : b.scratch<i64>(p.unsettled_at)[item];
+    const i64 output = crowded ? b.scratch<Piece>(p.worklist.pieces_at)[item].output
+                               : b.scratch<i64>(p.worklist.short_outputs_at)[item];
     finish_in_thread(b, p, output, scratch);
   });
   if (!crowded && blockIdx.x < pieces) finish_pieces(b, p, pieces);

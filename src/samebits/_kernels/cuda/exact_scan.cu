@@ -4,13 +4,13 @@
 
 using namespace sb;
 
-SB_KERNEL(total_pieces, Reduction, kSmallBlock) {
+SB_KERNEL(total_pieces, ExactScan, kSmallBlock) {
   for_each_with_scratch(p, p.outputs * pieces_of_line(p),
                         [&](i64 item, Scratch scratch) { total_piece(b, p, item, scratch); });
 }
 
 // A team for each word of each line.
-SB_KERNEL(start_pieces, Reduction, kBlock) {
+SB_KERNEL(start_pieces, ExactScan, kBlock) {
   const Team team(p);
   const i64 words = p.outputs * p.window.words;
   if (team.index >= words || !is_unsettled(b, p, team.index / p.window.words)) return;
@@ -18,7 +18,7 @@ SB_KERNEL(start_pieces, Reduction, kBlock) {
                  [](i64& sum, i64 more) { sum += more; });
 }
 
-SB_KERNEL(scan_pieces, Reduction, kSmallBlock) {
+SB_KERNEL(scan_pieces, ExactScan, kSmallBlock) {
   for_each_with_scratch(p, p.outputs * pieces_of_line(p),
                         [&](i64 item, Scratch scratch) { scan_piece(b, p, item, scratch); });
 }

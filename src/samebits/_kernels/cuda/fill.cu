@@ -1,4 +1,4 @@
-// Arrays of independent draws. A thread takes p.tile items. Each distribution has a kernel for
+// Arrays of independent draws. A thread takes p.share items. Each distribution has a kernel for
 // common parameters, and one for parameters that vary.
 #include "cuda/grid.h"
 #include "jobs/fill.h"
@@ -69,7 +69,7 @@ SB_INLINE void fill(const Buffers& b, const Fill& p) {
                                           p.distribution<Distribution>(b, {})};
   const Stream origin = p.source.origin(b, 0);
   Stream stream = p.source.open(b, 0, origin);
-  const Range items = Range{0, p.items()}.piece(blockIdx.x, p.tile * kBlock);
+  const Range items = Range{0, p.items()}.piece(blockIdx.x, p.share * kBlock);
   i64 item = items.begin + threadIdx.x;
   // Whole blocks of the first row need no bookkeeping, which would cost half as much as Philox.
   if (!Varying && stream.forced_blocks == 0) {

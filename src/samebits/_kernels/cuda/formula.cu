@@ -11,13 +11,15 @@ namespace sb {
 
 constexpr int kShare = 8, kMaxOperands = 5, kMaxRank = 4;
 
+struct Line {
+  i64 extent, strides[kMaxOperands];
+};
+
 // _plans/work/fusion.py describes each field.
 struct Fusion {
   i64 type, operand_type[kMaxOperands], immediates;
   i64 forced, lanes, teams_per_line, teams, rank;
-  struct {
-    i64 extent, stride[kMaxOperands];
-  } lines[kMaxRank];
+  Line lines[kMaxRank];
 };
 
 // A hasty pass gives functions only their first stage, and notes whether that settled them all.
@@ -95,7 +97,7 @@ struct Start {
       const u32 rest = axis + 1 == p.rank ? 0 : line / u32(p.lines[axis].extent);
       const u32 place = line - rest * u32(p.lines[axis].extent);
       SB_UNROLL
-      for (int k = 0; k < SB_OPERANDS; ++k) in[k] += place * p.lines[axis].stride[k];
+      for (int k = 0; k < SB_OPERANDS; ++k) in[k] += place * p.lines[axis].strides[k];
       line = rest;
     }
   }
@@ -106,7 +108,7 @@ SB_COLD void finish_element(const Buffers& b, const Fusion& p, u32 line, u32 col
   float x[SB_OPERANDS];
   for (int k = 0; k < SB_OPERANDS; ++k) {
     const int type = int(p.operand_type[k]);
-    const char* from = start.in[k] + column * p.lines[0].stride[k];
+    const char* from = start.in[k] + column * p.lines[0].strides[k];
     x[k] = value_of(
         type, u32(p.immediates >> k & 1 ? reinterpret_cast<u64>(from) : load_bits(type, from)));
   }
@@ -136,7 +138,7 @@ SB_KERNEL(formula, Fusion, kBlock, 3) {
       SB_UNROLL
       for (int i = 0; i < kShare; ++i) {
         const u32 column = lesser(first + i * lanes, extent - 1);
-        bits[k][i] = u32(load_bits(type, start.in[k] + column * p.lines[0].stride[k]));
+        bits[k][i] = u32(load_bits(type, start.in[k] + column * p.lines[0].strides[k]));
       }
     };
     const int size = size_of(int(p.operand_type[k]));

@@ -13,7 +13,6 @@ extern __shared__ sb::i64 dynamic_words[];
 
 namespace sb {
 
-// The same sizes are in _plans/cuda/planner.py.
 constexpr int kWarp = 32, kBlock = 256, kSmallBlock = 128;
 constexpr u32 kWholeWarp = 0xffffffff;
 

@@ -45,7 +45,7 @@ SB_KERNEL(finish_residues, Residues, kSmallBlock, 8) {
   });
 }
 
-// A warp takes 128 columns of p.product.tile rows.
+// A warp takes 128 columns of p.product.share rows.
 SB_KERNEL(finish_fours, Residues, kSmallBlock, 4) {
   clear_worklist_if_alone(b);
   const Product& product = p.product;
@@ -53,7 +53,7 @@ SB_KERNEL(finish_fours, Residues, kSmallBlock, 4) {
   const i64 first = 4 * (warp % per_row * kWarp + threadIdx.x % kWarp);
   if (first >= product.columns) return;
   const FourColumns columns(b, p, first);
-  const Range rows = Range{0, product.rows}.piece(warp / per_row, product.tile);
+  const Range rows = Range{0, product.rows}.piece(warp / per_row, product.share);
   SB_NO_UNROLL
   for (i64 line = rows.begin; line < rows.end; ++line) {
     columns.store(b, p, line, [&](i64 column) {

@@ -5,6 +5,10 @@
 
 namespace sb {
 
+struct Rows : Reduction {
+  i64 team_length, warp_length;  // the longest row that each takes
+};
+
 template <bool HasValues>
 SB_INLINE Tally<double, kProducts> tally_row(const Buffers& b, const Reduction& p, i64 y_offset,
                                              Range entries, Lane lane) {
@@ -24,13 +28,13 @@ SB_INLINE Tally<double, kProducts> tally_row(const Buffers& b, const Reduction& 
 }
 
 template <bool HasValues>
-SB_INLINE void multiply_rows(const Buffers& b, const Reduction& p) {
+SB_INLINE void multiply_rows(const Buffers& b, const Rows& p) {
   clear_worklist_if_alone(b);
   const Team team(p);
   const bool active = team.index < p.outputs, leads = active && team.lane.index == 0;
   const Offsets at = p.locate_output(active ? team.index : 0);
   const Range entries = active ? row_entries<kAny>(b, p, at) : Range{};
-  const bool usual = entries.size() <= p.tile, longest = entries.size() > p.long_length;
+  const bool usual = entries.size() <= p.team_length, longest = entries.size() > p.warp_length;
   Tally<double, kProducts> tally =
       tally_row<HasValues>(b, p, at.y, usual ? entries : Range{}, team.lane);
   const int warp_lane = threadIdx.x % kWarp;
@@ -48,7 +52,7 @@ SB_INLINE void multiply_rows(const Buffers& b, const Reduction& p) {
 
 }  // namespace sb
 
-SB_KERNEL(rows, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<true>(b, p); }
+SB_KERNEL(rows, Rows, sb::kSmallBlock, 8) { sb::multiply_rows<true>(b, p); }
 
 // index_add's bins: rows without stored values.
-SB_KERNEL(bins, Reduction, sb::kSmallBlock, 8) { sb::multiply_rows<false>(b, p); }
+SB_KERNEL(bins, Rows, sb::kSmallBlock, 8) { sb::multiply_rows<false>(b, p); }

@@ -60,11 +60,11 @@ SB_KERNEL(weigh_tiles, Sample, kBlock) {
   if (threadIdx.x % kWarp == 0) p.store_mass(b, at, mass);
 }
 
-// A line goes to p.tile threads: one, or a block.
+// A line goes to p.lanes threads: one, or a block.
 SB_KERNEL(start_tiles, Sample, kBlock) {
-  const i64 table = p.tile == 1 ? thread_index() : blockIdx.x;
+  const i64 table = p.lanes == 1 ? thread_index() : blockIdx.x;
   if (table >= p.tables) return;
-  const Lane lane = {p.tile == 1 ? 0 : int(threadIdx.x), int(p.tile)};
+  const Lane lane = {p.lanes == 1 ? 0 : int(threadIdx.x), int(p.lanes)};
   exclusive_scan(p.masses(b, table), 1, p.tiles + 1, lane,
                  [](Mass& sum, const Mass& other) { sum.merge(other); });
 }
@@ -137,12 +137,12 @@ SB_KERNEL(write_guides, Sample, kBlock) {
   if (thread_index() < p.tables * p.guide_length()) guide_entry(b, p, thread_index());
 }
 
-// A thread takes p.tile Philox blocks, of two draws each.
+// A thread takes p.share Philox blocks, of two draws each.
 SB_KERNEL(draw_indices, Sample, kBlock) {
   const Lines& lines = p.lines;
   const Stream origin = lines.source.origin(b, 0);
   Stream stream = lines.source.open(b, 0, origin);
-  const Range items = Range{0, lines.count * p.line_blocks()}.piece(blockIdx.x, p.tile * kBlock);
+  const Range items = Range{0, lines.count * p.line_blocks()}.piece(blockIdx.x, p.share * kBlock);
   SB_NO_UNROLL
   for (i64 item = items.begin + threadIdx.x; item < items.end; item += kBlock) {
     const Spot at(item, lines.count, p.line_blocks());

@@ -18,9 +18,9 @@ struct AtomicSink {
   }
 };
 
-// Blocks take turns at the p.splits copies of the table, which spreads the atomics of few bins.
-SB_KERNEL(scatter, Reduction, kBlock) {
-  const i64 copy = blockIdx.x % u32(p.splits);
+// Blocks take turns at the copies of the table, which spreads the atomics of few bins.
+SB_KERNEL(scatter, Scatter, kBlock) {
+  const i64 copy = blockIdx.x % u32(p.copies);
   AtomicSink sink = {nullptr, int(p.window.base)};
   with_type(p.y_type, [&](auto element) {
     for (i64 term = thread_index(); term < p.length; term += thread_count()) {
@@ -29,7 +29,7 @@ SB_KERNEL(scatter, Reduction, kBlock) {
   });
 }
 
-SB_KERNEL(round_bins, Reduction, kSmallBlock) {
+SB_KERNEL(round_bins, Scatter, kSmallBlock) {
   for_each_with_scratch(p, p.outputs, [&](i64 i, Scratch scratch) { round_bin(b, p, i, scratch); });
 }
 

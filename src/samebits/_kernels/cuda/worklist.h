@@ -38,20 +38,20 @@ SB_INLINE i64 take_place(i64* count) {
 // Only corrupt row pointers, which are reported, can overrun the lists.
 SB_COLD void defer(const Buffers& b, const Reduction& p, i64 output, i64 length) {
   WorkCounts& counts = *b.scratch<WorkCounts>(0);
-  if (length <= p.short_length) {
+  if (length <= p.worklist.short_length) {
     const i64 place = take_place(&counts.short_outputs);
-    if (place < p.outputs) b.scratch<i64>(p.unsettled_at)[place] = output;
+    if (place < p.outputs) b.scratch<i64>(p.worklist.short_outputs_at)[place] = output;
     return;
   }
-  const i64 pieces = ceil_div(length, p.piece_length);
+  const i64 pieces = ceil_div(length, p.worklist.piece_length);
   const i64 first = atomic_add(&counts.pieces, pieces);
   const i64 first_partial = pieces > 1 ? atomic_add(&counts.partials, pieces) : 0;
 
-  const bool fits = first + pieces <= p.piece_capacity &&
-                    (pieces == 1 || first_partial + pieces <= p.partial_capacity);
-  if (fits && pieces > 1) b.scratch<i64>(p.tickets_at)[first_partial] = 0;
-  Piece* list = b.scratch<Piece>(p.pieces_at) + first;
-  const i64 listed = lesser(pieces, p.piece_capacity - first);
+  const bool fits = first + pieces <= p.worklist.piece_capacity &&
+                    (pieces == 1 || first_partial + pieces <= p.worklist.partial_capacity);
+  if (fits && pieces > 1) b.scratch<i64>(p.worklist.tickets_at)[first_partial] = 0;
+  Piece* list = b.scratch<Piece>(p.worklist.pieces_at) + first;
+  const i64 listed = lesser(pieces, p.worklist.piece_capacity - first);
   for (i64 i = 0; i < listed; ++i) list[i] = {fits ? output : -1, i, first_partial};
 }
 

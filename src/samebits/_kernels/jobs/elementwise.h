@@ -7,9 +7,9 @@
 namespace sb {
 
 // _plans/work/elementwise.py describes each field.
-struct Elementwise {
-  i64 operation, type, operand_type[3], immediates;
-  i64 count, tile, rank;
+struct Broadcast {
+  i64 type, operand_type[3], immediates;
+  i64 count, share, rank;
   Axis axes[kMaxAxes];
 
   // A scalar travels as its bits, in place of an address.
@@ -19,6 +19,10 @@ struct Elementwise {
     if (is_immediate(operand)) return reinterpret_cast<u64>(b.in[operand]);
     return load_bits(int(operand_type[operand]), b.in[operand] + offset);
   }
+};
+
+struct Elementwise : Broadcast {
+  i64 operation;
 };
 
 // The operands past the operation's own are immediate zeros.

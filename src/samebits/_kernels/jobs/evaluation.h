@@ -6,7 +6,7 @@
 
 namespace sb {
 
-struct Evaluation : Elementwise {
+struct Evaluation : Broadcast {
   i64 forced;  // every result takes the last stage
 };
 

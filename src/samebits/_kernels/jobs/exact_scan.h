@@ -6,14 +6,18 @@
 
 namespace sb {
 
-SB_INLINE i64 pieces_of_line(const Reduction& p) { return ceil_div(p.length, p.piece_length); }
+struct ExactScan : Reduction {
+  i64 piece_length, piece_words_at;
+};
+
+SB_INLINE i64 pieces_of_line(const ExactScan& p) { return ceil_div(p.length, p.piece_length); }
 
 // Item = piece * lines + line; the words of its total, and later of its start, are at that index.
-SB_INLINE i64* piece_words(const Buffers& b, const Reduction& p, i64 item) {
-  return b.scratch<i64>(p.words_at) + item * p.window.words;
+SB_INLINE i64* piece_words(const Buffers& b, const ExactScan& p, i64 item) {
+  return b.scratch<i64>(p.piece_words_at) + item * p.window.words;
 }
 
-SB_INLINE void total_piece(const Buffers& b, const Reduction& p, i64 item, Scratch scratch) {
+SB_INLINE void total_piece(const Buffers& b, const ExactScan& p, i64 item, Scratch scratch) {
   const i64 line = item % p.outputs;
   if (!is_unsettled(b, p, line)) return;
   const Range range = Range{0, p.length}.piece(item / p.outputs, p.piece_length);
@@ -57,7 +61,7 @@ SB_INLINE void scan_from(const Buffers& b, const Reduction& p, Offsets at, i64 c
   }
 }
 
-SB_INLINE void scan_piece(const Buffers& b, const Reduction& p, i64 item, Scratch scratch) {
+SB_INLINE void scan_piece(const Buffers& b, const ExactScan& p, i64 item, Scratch scratch) {
   const i64 line = item % p.outputs, piece = item / p.outputs;
   if (!is_unsettled(b, p, line)) return;
   const Range range = Range{0, p.length}.piece(piece, p.piece_length);

@@ -10,7 +10,7 @@ namespace sb {
 // _plans/work/draw.py describes each field.
 struct Fill {
   Source source;
-  i64 type, endpoint, row_length, row_blocks, tile;
+  i64 type, endpoint, row_length, row_blocks, share;
   Argument parameter[2];
   i64 rank;  // 0 if every element has the same parameters
   Axis axes[kMaxAxes];

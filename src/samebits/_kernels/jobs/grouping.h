@@ -8,7 +8,7 @@ namespace sb {
 
 // _plans/work/grouping.py describes each field.
 struct Grouping {
-  i64 count, in_type, in_stride, index_type, extent, wraps, tile;
+  i64 count, in_type, in_stride, index_type, extent, wraps, share;
 
   SB_INLINE i64 key(const Buffers& b, i64 i) const {
     return checked_index(b, int(in_type), b.in[0] + i * in_stride, extent, wraps != 0);

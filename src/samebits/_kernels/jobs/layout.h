@@ -1,5 +1,6 @@
 // What every kernel is handed: the addresses of one call, and the axes that Python planned.
-// Structs in this folder hold only 8-byte fields, in the order that _plans/work/ packs them.
+// Python reads the structs and constants that it shares from their declarations (_core/schema.py).
+// A `share` is the number of items that one CPU task, or one GPU thread or warp, takes.
 #pragma once
 
 #include "arith/element.h"

@@ -22,6 +22,7 @@ enum Fact : int {
   kFlushed,  // a bound on what flushing tiny entries costs; NaN or infinity if the line holds one
   kFirstWord,
   kEndWord,  // the span of its mask that is not zero
+  kFacts,
 };
 
 // _plans/work/product.py describes each field.
@@ -29,7 +30,7 @@ struct Product {
   i64 cuts, planes;
   double error_factor, second_unit;
   i64 rows, columns, a_lines, lines, fresh_lines, depth;
-  i64 b_at, facts_at, masks_at, planes_at, mask_word_stride, mask_line_stride, tile;
+  i64 b_at, facts_at, masks_at, planes_at, mask_word_stride, mask_line_stride, share;
   Reduction reduction;  // kept axes: columns, rows, batch
 
   template <class T>

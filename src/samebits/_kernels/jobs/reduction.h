@@ -9,7 +9,18 @@ namespace sb {
 // The inputs. A sparse matrix has its values in x, and y is the dense operand.
 enum Input : int { kX, kY, kAddend, kIndices, kPointers };
 
-// _plans/work/reduction.py describes each field.
+constexpr i64 kMaxTerms = 0x10000000000;  // 2^40
+
+// Room on a GPU for the exact route to take any of the outputs; see cuda/worklist.h.
+struct Worklist {
+  i64 short_length;  // up to here one thread takes an output
+  i64 piece_length;  // longer ones are cut into pieces
+  i64 piece_capacity, partial_capacity;
+  i64 short_outputs_at, pieces_at, tickets_at, partials_at;
+};
+
+// _plans/work/reduction.py describes the work, and a planner divides it. A family of kernels that
+// divides it in some other way extends this struct. Each `_at` is an offset into the workspace.
 struct Reduction {
   i64 terms, x_type, y_type, addend_type, index_type;
   i64 keeps_empty, skips_fast_pass;
@@ -17,10 +28,18 @@ struct Reduction {
   Formula formula;
   Window window, squares_window;
   i64 outputs, length;
-  i64 splits, split_length;
-  i64 lanes, tile;
-  i64 short_length, long_length, piece_length, piece_capacity, partial_capacity, slots;
-  i64 partials_at, unsettled_at, pieces_at, tickets_at, words_at, first_rows_at;
+
+  i64 splits = 1, split_length = kMaxTerms;  // stretches of each output's terms, summed apart
+  i64 partials_at, words_at;                 // their estimates, and their exact totals
+  i64 unsettled_at;                          // a byte for each output
+
+  i64 share;  // CPU: the items in a task
+  i64 along;  // CPU: vector lanes lie along one output's terms, not across outputs
+
+  i64 lanes = 1;  // GPU: the threads in a team
+  i64 slots;      // GPU: the accumulators in a block's shared memory
+  Worklist worklist;
+
   i64 kept_rank, summed_rank;
   Axis run;             // the fastest summed axis
   Axis axes[kMaxAxes];  // the kept axes (at least one), then the other summed ones

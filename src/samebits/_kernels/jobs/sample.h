@@ -11,12 +11,13 @@
 
 namespace sb {
 
-constexpr int kWeightTile = 256;  // as in _plans/work/draw.py
+constexpr int kWeightTile = 256;
 
 // _plans/work/draw.py describes each field.
 struct Sample {
   Lines lines;
-  i64 tables, tiles, guide_bits, force_exact, masses_at, prefixes_at, guides_at, tile;
+  i64 tables, tiles, guide_bits, force_exact, masses_at, prefixes_at, guides_at, share;
+  i64 lanes;  // GPU: the threads that scan a line's tiles
 
   // Even with no draws, the weights are checked.
   SB_INLINE i64 line_blocks() const { return greater<i64>((lines.draws + 1) / 2, 1); }

@@ -10,7 +10,7 @@ namespace sb {
 // _plans/work/draw.py describes each field.
 struct Shuffle {
   Source source;
-  i64 type, length, tile;
+  i64 type, length, share;
 };
 
 // `first` is word i of the stream.

@@ -5,22 +5,28 @@
 
 namespace sb {
 
-// Term `term` of index_add is entry term / lanes of the index, in column term % lanes. The kept
-// axes are the columns and then the p.tile bins; the summed axis runs over the index.
+// The kept axes are the columns and then the bins; the summed axis runs over the index.
+struct Scatter : Reduction {
+  i64 columns, bins;
+  i64 copies, copies_at;  // of the table
+  i64 touched_at;         // a byte for each output
+};
+
+// Term `term` of index_add is entry term / columns of the index, in column term % columns.
 template <int Element, int Index = kAny, class Sink>
-SB_INLINE void scatter_term(const Buffers& b, const Reduction& p, i64 term, i64 copy, Sink& sink) {
-  // Not `lanes == 1`, which compilers fold back into the division.
-  const i64 entry = p.lanes > 1 ? term / p.lanes : term, column = term - entry * p.lanes;
+SB_INLINE void scatter_term(const Buffers& b, const Scatter& p, i64 term, i64 copy, Sink& sink) {
+  // Not `columns == 1`, which compilers fold back into the division.
+  const i64 entry = p.columns > 1 ? term / p.columns : term, column = term - entry * p.columns;
   const int type = type_or<Element>(p.y_type);
   const Offsets at = locate(p.axes, p.kept_rank - 1, column, advanced({}, p.run.stride, entry));
   const u64 bits = load_bits(type, b.in[kY] + at.y);
   const i64 bin =
-      checked_index(b, type_or<Index>(p.index_type), b.in[kIndices] + at.x, p.tile, true);
+      checked_index(b, type_or<Index>(p.index_type), b.in[kIndices] + at.x, p.bins, true);
   if (bin < 0) return;
-  const i64 output = bin * p.lanes + column;
-  u8* touched = b.scratch<u8>(p.unsettled_at) + output;
+  const i64 output = bin * p.columns + column;
+  u8* touched = b.scratch<u8>(p.touched_at) + output;
   if (!is_flag_set(touched)) set_flag(touched, 1);
-  sink.word = b.scratch<i64>(p.words_at) + (copy * p.outputs + output) * p.window.words;
+  sink.word = b.scratch<i64>(p.copies_at) + (copy * p.outputs + output) * p.window.words;
   deposit<is_wide(Element)>(sink, decode(type, bits));
 }
 
@@ -56,10 +62,10 @@ SB_INLINE ExactTally gather_copies(const Reduction& p, const i64* table, i64 cop
   return tally;
 }
 
-SB_INLINE void round_bin(const Buffers& b, const Reduction& p, i64 output, Scratch scratch) {
+SB_INLINE void round_bin(const Buffers& b, const Scatter& p, i64 output, Scratch scratch) {
   const Offsets at = p.locate_output(output);
-  if (b.scratch<u8>(p.unsettled_at)[output] == 0) return copy_addend(b, p, at);
-  store_exact(b, p, at, gather_copies(p, b.scratch<i64>(p.words_at), p.splits, output, scratch));
+  if (b.scratch<u8>(p.touched_at)[output] == 0) return copy_addend(b, p, at);
+  store_exact(b, p, at, gather_copies(p, b.scratch<i64>(p.copies_at), p.copies, output, scratch));
 }
 
 SB_INLINE void round_state(const Buffers& b, const Reduction& p, i64 output, Scratch scratch) {

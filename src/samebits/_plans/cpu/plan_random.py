@@ -5,6 +5,8 @@ from functools import partial
 
 from samebits._core import settings
 from samebits._core.dtypes import FLOAT64
+from samebits._core.layout import Workspace
+from samebits._core.schema import Struct
 from samebits._plans.base import Backend, Job
 from samebits._plans.cpu.job import CpuJob, Launch, split_evenly, tasks_for, threads_for
 from samebits._plans.work.draw import (
@@ -21,9 +23,9 @@ from samebits._plans.work.draw import (
 BLOCK_COST = 4  # of one Philox block, in terms of a sum
 
 
-def _each(kernel: str, pack: Callable[[int], bytes], items: int, cost: int) -> Launch:
-    tasks, tile = split_evenly(items, tasks_for(items * cost), multiple=1)
-    return kernel, pack(tile), tasks, threads_for(items * cost)
+def _each(kernel: str, pack: Callable[..., bytes], items: int, cost: int) -> Launch:
+    tasks, share = split_evenly(items, tasks_for(items * cost), multiple=1)
+    return kernel, pack(share=share), tasks, threads_for(items * cost)
 
 
 def _fill(work: Fill) -> Job:
@@ -36,24 +38,24 @@ def _shuffle(work: Shuffle) -> Job:
 
 
 def _sample(work: Sample) -> Job:
-    tables = work.lay_out(settings.current().force_exact)
-    pack, tiles = partial(work.pack, tables), work.tables * work.tiles
+    space = Workspace()
+    schedule, guide_length = work.lay_out(settings.current().force_exact, space)
+    pack, tiles = partial(work.pack, schedule), work.tables * work.tiles
     tile_cost = 2 * min(work.length, WEIGHT_TILE)
     launches = [_each("weigh_tiles", pack, tiles, tile_cost)]
     if work.tiles > 1:
         launches.append(_each("start_tiles", pack, work.tables, 4 * work.tiles))
-    if tables.guide_bits:
+    if guide_length:
         launches.append(_each("write_prefixes", pack, tiles, tile_cost))
-        launches.append(_each("write_guides", pack, work.tables * tables.guide_length, 16))
-    draw_cost = 4 * BLOCK_COST if tables.guide_bits else tile_cost
+        launches.append(_each("write_guides", pack, work.tables * guide_length, 16))
+    draw_cost = 4 * BLOCK_COST if guide_length else tile_cost
     launches.append(_each("draw_indices", pack, work.blocks, draw_cost))
-    return CpuJob(work, launches, tables.size)
+    return CpuJob(work, launches, space.size)
 
 
 def _sample_distinct(work: DistinctSample) -> Job:
-    launch = _each(
-        "draw_distinct", partial(work.pack, work.kept), work.count, BLOCK_COST * work.length
-    )
+    pack = partial(work.pack, Struct("cpu/distinct.h", "Distinct")(kept=work.kept))
+    launch = _each("draw_distinct", pack, work.count, BLOCK_COST * work.length)
     _, _, tasks, _ = launch
     return CpuJob(work, [launch], tasks * work.kept * CANDIDATE_BYTES)
 

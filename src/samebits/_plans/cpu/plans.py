@@ -4,12 +4,8 @@ import dataclasses
 
 from samebits._core import settings
 from samebits._core.dtypes import holds
-from samebits._core.layout import (
-    Workspace,
-    ceil_div,
-    lead_with_long_axis,
-    round_up,
-)
+from samebits._core.layout import Workspace, ceil_div, lead_with_long_axis, round_up
+from samebits._core.schema import Struct, constant
 from samebits._native import Host
 from samebits._plans.base import Job, Step
 from samebits._plans.cpu import blas
@@ -21,86 +17,84 @@ from samebits._plans.cpu.job import (
     tasks_for_slow,
     threads_for,
 )
-from samebits._plans.cpu.plan_functions import FunctionPlanner
 from samebits._plans.cpu.plan_random import RandomPlanner
 from samebits._plans.work.elementwise import Elementwise
+from samebits._plans.work.evaluation import Evaluation
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
-from samebits._plans.work.reduction import Reduction, Schedule
+from samebits._plans.work.reduction import EXACT_SCAN, REDUCTION, Reduction
 from samebits._plans.work.residues import Residues
 from samebits._plans.work.window import MAX_DEPOSITS
 
 TABLE_BYTES = 48 << 20  # for the exact accumulators of splits
 SHORT_RUN = 64  # below it, merging vector lanes costs more than gathering across outputs
+TERMS_PER_ELEMENT = 4  # a function takes at least as long as adding this many terms
 
-# As in _kernels/cpu.
-ACROSS, ALONG = 1, 2
-TILE = 512
-EXACT_GROUP = 16
-SCAN_GROUP = 16
-FEW = 8
+TILE, FEW = constant("cpu/reduce.h", "kTile"), constant("cpu/blocked.h", "kFew")
+EXACT_GROUP, SCAN_GROUP = constant("cpu/exact.h", "kMaxGroup"), constant("cpu/scan.h", "kScanGroup")
 
 
 def _launch(
-    kernel: str, work: Reduction, schedule: Schedule, tasks: int, threads: int | None = None
+    kernel: str, work: Reduction, schedule: Struct, tasks: int, threads: int | None = None
 ) -> Launch:
     parameters = work.pack(schedule, settings.current().force_exact)
     return kernel, parameters, tasks, threads or threads_for(work.outputs * work.length)
 
 
-def _each(kernel: str, work: Reduction, schedule: Schedule, items: int, cost: int) -> Launch:
+def _each(kernel: str, work: Reduction, schedule: Struct, items: int, cost: int) -> Launch:
     """A step on each of `items` items that cost about `cost` terms each."""
-    tile = ceil_div(items, tasks_for(items * cost))
-    schedule = dataclasses.replace(schedule, tile=tile)
-    return _launch(kernel, work, schedule, ceil_div(items, tile), threads_for(items * cost))
+    share = ceil_div(items, tasks_for(items * cost))
+    tasks = ceil_div(items, share)
+    return _launch(kernel, work, schedule(share=share), tasks, threads_for(items * cost))
 
 
-def _orient(work: Reduction) -> tuple[Reduction, int]:
+def _orient(work: Reduction) -> tuple[Reduction, bool]:
+    """Also whether vector lanes lie along one output's terms, not across outputs."""
     if work.blocked:
-        return work, ACROSS if work.outputs_lie_closer or work.length < SHORT_RUN else ALONG
+        return work, not work.outputs_lie_closer and work.length >= SHORT_RUN
     if work.outputs_lie_closer:
-        return work, ACROSS
+        return work, False
     kept = lead_with_long_axis(work.kept, 8)
     if work.length < SHORT_RUN and kept[0].extent >= 4:
-        return dataclasses.replace(work, kept=kept), ACROSS
-    return work, ALONG
+        return dataclasses.replace(work, kept=kept), False
+    return work, True
 
 
-def _groups(work: Reduction, lanes: int) -> tuple[int, int]:
+def _groups(work: Reduction, along: bool) -> tuple[int, int]:
     """How many outputs a task of the fast pass takes, and how many such groups there are."""
     if work.blocked:
-        tile = round_up(
+        share = round_up(
             ceil_div(work.kept[0].extent, tasks_for(work.outputs * work.length)),
-            TILE if lanes == ACROSS else 32,
+            32 if along else TILE,
         )
-        return tile, ceil_div(work.kept[0].extent, tile) * work.blocks(FEW)
-    if lanes == ACROSS:
+        return share, ceil_div(work.kept[0].extent, share) * work.blocks(FEW)
+    if not along:
         width = work.kept[0].extent
         return TILE, ceil_div(width, TILE) * (work.outputs // width)
-    tile = ceil_div(work.outputs, tasks_for(work.outputs * work.length))
-    return tile, ceil_div(work.outputs, tile)
+    share = ceil_div(work.outputs, tasks_for(work.outputs * work.length))
+    return share, ceil_div(work.outputs, share)
 
 
 def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Launch:
-    tasks, tile = split_evenly(lines, tasks_for(lines * cost), multiple=1)
-    reduction = work.reduction.pack(Schedule(), settings.current().force_exact)
-    parameters = work.pack(reduction, tile, masks_by_word=False)
+    tasks, share = split_evenly(lines, tasks_for(lines * cost), multiple=1)
+    reduction = work.reduction.fields(settings.current().force_exact)
+    parameters = work.pack(work.fields(reduction, share, masks_by_word=False))
     return kernel, parameters, tasks, threads_for(lines * cost)
 
 
-class CpuBackend(FunctionPlanner, RandomPlanner):
+class CpuBackend(RandomPlanner):
     name = "cpu"
     runner = Host()
 
     def reduce(self, work: Reduction) -> Job:
         if work.outputs == 0:
             return CpuJob(work, [])
-        work, lanes = _orient(work)
-        tile, groups = _groups(work, lanes)
+        work, along = _orient(work)
+        share, groups = _groups(work, along)
         affordable = TABLE_BYTES // (work.outputs * work.exact_bytes)
         wanted = min(tasks_for(work.outputs * work.length) // groups, affordable)
         splits, split_length = split_evenly(work.length, wanted)
-        schedule = Schedule(splits, split_length, lanes, tile)
+        schedule = REDUCTION(splits=splits, split_length=split_length, along=along, share=share)
         tally = "tally_blocked" if work.blocked else f"tally_{work.grade.name.lower()}"
         skips = work.skips_fast_pass(settings.current().force_exact)
         if splits == 1 and skips:
@@ -109,8 +103,7 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
             return CpuJob(work, [_launch(tally, work, schedule, groups)])
 
         space = Workspace()
-        schedule = dataclasses.replace(
-            schedule,
+        schedule = schedule(
             unsettled_at=space.take(work.outputs),
             partials_at=space.take(work.outputs * splits * work.tally_bytes),
             words_at=space.take(work.outputs * splits * work.exact_bytes),
@@ -132,14 +125,15 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
         columns = work.outputs // rows
         kernel = "rows_by_tile" if columns > 1 and work.kept[0].extent >= 4 else "rows_by_column"
         terms = 2 * (work.length + rows) * columns
-        schedule = Schedule(splits=min(tasks_for(terms), rows), tile=TILE)
-        return CpuJob(work, [_launch(kernel, work, schedule, schedule.splits, threads_for(terms))])
+        tasks = min(tasks_for(terms), rows)
+        schedule = Struct("cpu/rows.h", "Rows")(tasks=tasks)
+        return CpuJob(work, [_launch(kernel, work, schedule, tasks, threads_for(terms))])
 
     def scan(self, work: Reduction) -> Job:
         lines, length = work.outputs, work.length
         if lines * length == 0:
             return CpuJob(work, [])
-        lanes = ACROSS if work.outputs_lie_closer else ALONG
+        along = not work.outputs_lie_closer
         # Splits fill the vector lanes as well as the threads, at the price of a second pass.
         tasks = tasks_for(4 * lines * length)
         wanted = min(tasks * SCAN_GROUP // lines, length // 256) if lines < 8 * tasks else 1
@@ -149,31 +143,26 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
             length, max(min(tasks // lines, affordable), ceil_div(length, MAX_DEPOSITS))
         )
         space = Workspace()
-        schedule = Schedule(
-            splits,
-            split_length,
-            lanes,
-            tile=round_up(ceil_div(lines * splits, tasks), SCAN_GROUP),
-            piece_length=piece_length,
+        schedule = REDUCTION(splits=splits, split_length=split_length, along=along)(
             unsettled_at=space.take(lines),
             partials_at=space.take(lines * splits * work.tally_bytes if splits > 1 else 0),
-            words_at=space.take(lines * pieces * work.exact_bytes if pieces > 1 else 0),
         )
+        words_at = space.take(lines * pieces * work.exact_bytes if pieces > 1 else 0)
+        exact = EXACT_SCAN(**schedule.fields, piece_length=piece_length, piece_words_at=words_at)
         launches = []
         if not settings.current().force_exact:
             if splits > 1:
-                tile, groups = _groups(work, lanes)
-                totals = dataclasses.replace(schedule, tile=tile)
+                share, groups = _groups(work, along)
+                totals = schedule(share=share)
                 launches.append(_launch("tally_careful", work, totals, groups * splits))
                 launches.append(_each("start_splits", work, schedule, lines, splits))
-            groups = ceil_div(lines * splits, schedule.tile)
-            launches.append(
-                _launch("scan", work, schedule, groups, threads_for(4 * lines * length))
-            )
+            share = round_up(ceil_div(lines * splits, tasks), SCAN_GROUP)
+            groups, threads = ceil_div(lines * splits, share), threads_for(4 * lines * length)
+            launches.append(_launch("scan", work, schedule(share=share), groups, threads))
         if pieces > 1:
-            launches.append(_each("total_pieces", work, schedule, lines * pieces, piece_length))
-            launches.append(_each("start_pieces", work, schedule, lines, pieces))
-        launches.append(_each("scan_pieces", work, schedule, lines * pieces, piece_length))
+            launches.append(_each("total_pieces", work, exact, lines * pieces, piece_length))
+            launches.append(_each("start_pieces", work, exact, lines, pieces))
+        launches.append(_each("scan_pieces", work, exact, lines * pieces, piece_length))
         return CpuJob(work, launches, space.size, zeroed=lines)
 
     def scatter(self, work: Reduction) -> Job:
@@ -184,14 +173,7 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
             work.length, max(copies, ceil_div(work.length, MAX_DEPOSITS))
         )
         space = Workspace()
-        schedule = Schedule(
-            splits,
-            split_length,
-            lanes=work.outputs // work.kept[-1].extent,
-            tile=work.kept[-1].extent,
-            unsettled_at=space.take(work.outputs),
-            words_at=space.take(splits * table),
-        )
+        schedule = work.scatter_schedule(splits, space)(split_length=split_length)
         launches = [
             _launch("scatter", work, schedule, splits, threads_for(work.length)),
             _each("round_bins", work, schedule, work.outputs, splits * work.exact_bytes),
@@ -201,27 +183,38 @@ class CpuBackend(FunctionPlanner, RandomPlanner):
     def each_state(self, kernel: str, work: Reduction) -> Job:
         if work.outputs == 0:
             return CpuJob(work, [])
-        return CpuJob(work, [_each(kernel, work, Schedule(), work.outputs, work.exact_bytes)])
+        return CpuJob(work, [_each(kernel, work, REDUCTION, work.outputs, work.exact_bytes)])
 
     def settle(self, work: Reduction) -> Job:
         if work.outputs == 0:
             return CpuJob(work, [])
         cost = work.length * work.tally_bytes
-        return CpuJob(work, [_each("settle_estimates", work, Schedule(), work.outputs, cost)])
+        return CpuJob(work, [_each("settle_estimates", work, REDUCTION, work.outputs, cost)])
 
     def elementwise(self, work: Elementwise) -> Job:
         if work.count == 0:
             return CpuJob(work, [])
         work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
         staged = work.dtype.is_float and all(holds(work.dtype, t) for t in work.operand_types)
-        tasks, tile = split_evenly(work.count, tasks_for(work.count))
+        tasks, share = split_evenly(work.count, tasks_for(work.count))
         kernel = "elementwise" if staged else "elementwise_mixed"
-        return CpuJob(work, [(kernel, work.pack(tile), tasks, threads_for(work.count))])
+        return CpuJob(work, [(kernel, work.pack(share), tasks, threads_for(work.count))])
+
+    def evaluate(self, work: Evaluation) -> Job:
+        if work.count == 0:
+            return CpuJob(work, [])
+        work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
+        terms = work.count * TERMS_PER_ELEMENT
+        tasks, share = split_evenly(work.count, tasks_for_slow(work.count, terms))
+        parameters = work.pack(share, settings.current().force_exact)
+        return CpuJob(work, [(work.family, parameters, tasks, threads_for(terms))])
 
     def group(self, work: Grouping) -> Job:
         counts = work.counts_in_output or work.cursors  # without atomics, so on one thread
-        tasks, tile = split_evenly(work.count, tasks_for_slow(work.count, work.count))
-        launches = [(work.kernel, work.pack(tile), tasks, 1 if counts else threads_for(work.count))]
+        tasks, share = split_evenly(work.count, tasks_for_slow(work.count, work.count))
+        launches = [
+            (work.kernel, work.pack(share), tasks, 1 if counts else threads_for(work.count))
+        ]
         return CpuJob(work, launches, work.workspace, work.workspace, work.zeroed_output)
 
     def fill_panels(self, work: Tile) -> Step:

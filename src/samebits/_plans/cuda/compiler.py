@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 
 from samebits._core.dtypes import BY_NAME
 from samebits._core.errors import DeviceError
+from samebits._core.schema import KERNELS
 from samebits._plans.cuda.families import FAMILIES
 from samebits._plans.work.codes import NO_TYPE
-from samebits._plans.work.evaluation import FUNCTIONS, KERNELS
+from samebits._plans.work.evaluation import FUNCTIONS
 
 INSTALL_ADVICE = (
     "Install samebits with its cuda12 or cuda13 extra, whichever matches your other GPU packages."

@@ -1,14 +1,14 @@
 """The grid of a fused product; see _kernels/cuda/fused.cu and sweep.h."""
 
 import math
-import struct
 
-from samebits._core.layout import ceil_div, pack_words, size_of
+from samebits._core.layout import ceil_div, size_of
+from samebits._core.schema import Struct
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.planner import BLOCK, SMALL_BLOCK, WARP, Planner
-from samebits._plans.work.reduction import Reduction, Schedule
+from samebits._plans.work.reduction import Reduction
 
 # For each number of few lines in a tile: a block's threads, and a step's terms.
 KERNELS = {8: (BLOCK, 32), 32: (SMALL_BLOCK, 16)}
@@ -38,14 +38,13 @@ class FusedPlanner(Planner):
         blocks = [ceil_div(n, each) for n, each in zip(tiles, in_block, strict=True)]
         chain = CHAIN[height]
         share = step * ceil_div(work.length, step * team_warps)
-        parameters = b"".join(
-            (
-                pack_words(team_warps, many_warps, *blocks, chain // step),
-                struct.pack(
-                    "=d", error_factor(min(chain, share), ceil_div(share, chain), team_warps)
-                ),
-                work.pack(Schedule(), self._forced),
-            )
+        parameters = Struct("cuda/sweep.h", "Fused")(reduction=work.fields(self._forced)).pack(
+            team_warps=team_warps,
+            many_warps=many_warps,
+            many_blocks=blocks[0],
+            few_blocks=blocks[1],
+            chain_steps=chain // step,
+            error_factor=error_factor(min(chain, share), ceil_div(share, chain), team_warps),
         )
         kernel = self.modules.function(Module("fused", work.x_type.name), f"tiles_of_{height}")
         return self._job(work, [Launch(kernel, math.prod(blocks) * batch, block, parameters)])

@@ -1,6 +1,7 @@
 """Grids for the steps around GEMM in a dense product."""
 
 from samebits._core.layout import Workspace, ceil_div
+from samebits._core.schema import Struct
 from samebits._plans.base import Job, Step
 from samebits._plans.cuda import cublas
 from samebits._plans.cuda.compiler import Module
@@ -8,7 +9,7 @@ from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.plan_fused import FusedPlanner
 from samebits._plans.cuda.planner import BLOCK, SMALL_BLOCK, WARP, to_clear
 from samebits._plans.work.product import Gemm, Tile
-from samebits._plans.work.reduction import Schedule
+from samebits._plans.work.reduction import REDUCTION
 from samebits._plans.work.residues import SAMPLES, Residues
 
 PRODUCT_COLUMNS, FOURS_ROWS = 256, 4  # for one warp to finish
@@ -32,8 +33,8 @@ class ProductPlanner(FusedPlanner):
         name = work.finish_kernel if isinstance(work, Residues) else "finish_product"
         rows, columns = (FOURS_ROWS, 4 * WARP) if name == "finish_fours" else (1, PRODUCT_COLUMNS)
         warps = ceil_div(work.a_lines, rows) * ceil_div(work.extents[2], columns)
-        tile = rows if name == "finish_fours" else columns
-        finish = self._on_tile(name, work, warps * WARP, schedule=schedule, tile=tile)
+        share = rows if name == "finish_fours" else columns
+        finish = self._on_tile(name, work, warps * WARP, schedule=schedule, share=share)
         launches = [finish, self._finish_exactly(work.reduction, schedule)]
         return self._job(work.reduction, launches, space.size, to_clear(finish))
 
@@ -54,16 +55,12 @@ class ProductPlanner(FusedPlanner):
         work: Tile,
         threads: int,
         block: int = SMALL_BLOCK,
-        schedule: Schedule | None = None,
-        tile: int = 0,
+        schedule: Struct = REDUCTION,
+        share: int = 0,
     ) -> Launch:
         kernel = self.modules.function(
             Module("residues" if isinstance(work, Residues) else "product"), name
         )
-        reduction = work.reduction.pack(schedule or Schedule(), self._forced)
-        return Launch(
-            kernel,
-            ceil_div(threads, block),
-            block,
-            work.pack(reduction, tile, masks_by_word=True),
-        )
+        reduction = work.reduction.fields(self._forced) | schedule.fields
+        parameters = work.pack(work.fields(reduction, share, masks_by_word=True))
+        return Launch(kernel, ceil_div(threads, block), block, parameters)

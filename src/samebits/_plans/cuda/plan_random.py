@@ -1,6 +1,7 @@
 """Grids for random draws."""
 
 from samebits._core.layout import Workspace, ceil_div, clamp
+from samebits._core.schema import Struct, constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
@@ -17,7 +18,7 @@ from samebits._plans.work.draw import (
 
 MOST_BLOCKS_A_THREAD = 32  # they share the cost of deriving a key
 SERIAL_TILES = 16  # more than this are scanned by a block
-MERGE_WAYS = 4  # as in _kernels/cuda/distinct.cu
+MERGE_WAYS = constant("cuda/distinct.cu", "kWays")
 
 
 class RandomPlanner(Planner):
@@ -54,25 +55,26 @@ class RandomPlanner(Planner):
         return self._job(work, launches, 16 * work.places, zeroed=8 * work.places)
 
     def _sample(self, work: Sample) -> Job:
-        module, tables = Module("sample"), work.lay_out(self._forced)
-        parameters, tile_threads = work.pack(tables), work.tables * work.tiles * WARP
+        module, space = Module("sample"), Workspace()
+        schedule, guide_length = work.lay_out(self._forced, space)
+        parameters, tile_threads = work.pack(schedule), work.tables * work.tiles * WARP
         launches = [self._threads(module, "weigh_tiles", parameters, tile_threads)]
         if work.tiles > 1:
             lanes = BLOCK if work.tiles > SERIAL_TILES else 1
-            scanning = work.pack(tables, lanes)
+            scanning = work.pack(schedule, lanes=lanes)
             launches.append(self._threads(module, "start_tiles", scanning, work.tables * lanes))
-        if tables.guide_bits:
-            entries = work.tables * tables.guide_length
+        if guide_length:
+            entries = work.tables * guide_length
             launches.append(self._threads(module, "write_prefixes", parameters, tile_threads))
             launches.append(self._threads(module, "write_guides", parameters, entries))
-        if work.draws and work.length > WARP and not tables.guide_bits:
+        if work.draws and work.length > WARP and not guide_length:
             threads = work.count * work.draws * WARP
             launches.append(self._threads(module, "draw_by_warps", parameters, threads))
         else:
             share = self._share(work.blocks)
-            drawing, threads = work.pack(tables, share), ceil_div(work.blocks, share)
+            drawing, threads = work.pack(schedule, share=share), ceil_div(work.blocks, share)
             launches.append(self._threads(module, "draw_indices", drawing, threads))
-        return self._job(work, launches, tables.size)
+        return self._job(work, launches, space.size)
 
     def _sample_distinct(self, work: DistinctSample) -> Job:
         module, launches = Module("distinct"), []
@@ -87,6 +89,10 @@ class RandomPlanner(Planner):
         space = Workspace()
         buffers = [space.take(max(written[k::2], default=0)) for k in range(2)]
         for k, (kernel, threads, sizes) in enumerate(steps):
-            parameters = work.pack(*sizes, buffers[1 - k % 2], buffers[k % 2])
+            fields = dict(
+                zip(("runs", "length", "merged_runs", "merged_length"), sizes, strict=True)
+            )
+            merge = Struct("cuda/distinct.cu", "Merge", fields)
+            parameters = work.pack(merge, from_at=buffers[1 - k % 2], to_at=buffers[k % 2])
             launches.append(self._threads(module, kernel, parameters, work.count * threads))
         return self._job(work, launches, space.size)

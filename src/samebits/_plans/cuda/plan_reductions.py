@@ -1,8 +1,7 @@
 """Grids for dense reductions."""
 
-import dataclasses
-
 from samebits._core.layout import Workspace, ceil_div, clamp, round_up
+from samebits._core.schema import Struct
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.planner import (
@@ -18,6 +17,7 @@ from samebits._plans.work.codes import Grade, Terms
 from samebits._plans.work.reduction import Reduction
 
 LANE_TERMS = 64  # the least that makes a further split worth its merge
+BLOCKED = Struct("cuda/blocked.cu", "Blocked")
 
 
 def _lanes_and_threads(work: Reduction, resident: int) -> tuple[int, int]:
@@ -49,25 +49,22 @@ class ReductionPlanner(Planner):
         else:
             grade = "largest" if largest else "careful" if work.grade is Grade.CAREFUL else "quick"
             tally = self.modules.function(module, f"tally_{grade}")
-            teams, blocks = work.outputs, 1
+            teams = work.outputs
             lanes, threads = _lanes_and_threads(work, self._resident(tally, BLOCK) * BLOCK)
         wanted = min(threads // (teams * lanes), work.length // (lanes * LANE_TERMS))
         split_length = round_up(ceil_div(max(work.length, 1), max(wanted, 1)), 16 * lanes)
         splits = max(ceil_div(work.length, split_length), 1)
-        schedule = dataclasses.replace(
-            self._worklists(work, space),
+        schedule = self._worklists(work, space)(
             splits=splits,
             split_length=split_length,
             lanes=lanes,
-            tile=blocks,
             partials_at=space.take(work.outputs * splits * work.tally_bytes if splits > 1 else 0),
         )
-        launches = [self._teams(tally, work, schedule, teams * splits)]
+        first = BLOCKED(**schedule.fields, few_blocks=blocks) if work.blocked else schedule
+        launches = [self._teams(tally, work, first, teams * splits)]
         if splits > 1:
             merge = self.modules.function(module, "merge_largest" if largest else "merge_splits")
-            merging = dataclasses.replace(
-                schedule, lanes=min(floor_power_of_two(splits // 4), BLOCK)
-            )
+            merging = schedule(lanes=min(floor_power_of_two(splits // 4), BLOCK))
             launches.append(self._teams(merge, work, merging, work.outputs))
         if not largest:
             launches.append(self._finish_exactly(work, schedule))

@@ -1,8 +1,7 @@
 """Grids for sparse products."""
 
-import dataclasses
-
 from samebits._core.layout import Workspace, ceil_div
+from samebits._core.schema import Struct, constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.planner import (
@@ -14,9 +13,8 @@ from samebits._plans.cuda.planner import (
     to_clear,
 )
 from samebits._plans.work.codes import Terms
-from samebits._plans.work.reduction import Reduction, Schedule
+from samebits._plans.work.reduction import Reduction
 
-CHUNKS = {"small": 6 * SMALL_BLOCK, "large": 8 * SMALL_BLOCK}  # as in chunks.cu
 ROW_LANE_TERMS = 4  # entries of an average sparse row for each of its lanes
 LONG_ROW = 4096
 
@@ -42,28 +40,28 @@ class RowPlanner(Planner):
         # Rows as long as the average stay in the fast pass if there are enough to fill the device.
         crowded = work.outputs * lanes >= 256 * self.modules.device.multiprocessors
         long_length = max(LONG_ROW, 4 * usual) if crowded else LONG_ROW
-        schedule = dataclasses.replace(
-            schedule, lanes=lanes, tile=min(team_length, long_length), long_length=long_length
+        teams = Struct("cuda/rows.cu", "Rows", schedule.fields)(
+            lanes=lanes, team_length=min(team_length, long_length), warp_length=long_length
         )
         module = Module("rows", element_of(work.x_type, work.y_type))
         name = "bins" if work.terms is Terms.VALUES else "rows"
         kernel = self.modules.function(module, name)
         launches = [
-            self._teams(kernel, work, schedule, work.outputs, SMALL_BLOCK),
+            self._teams(kernel, work, teams, work.outputs, SMALL_BLOCK),
             self._finish_exactly(work, schedule),
         ]
         return self._job(work, launches, space.size, to_clear(launches[0]))
 
-    def _multiply_vector(self, work: Reduction, schedule: Schedule, space: Workspace) -> Job:
+    def _multiply_vector(self, work: Reduction, schedule: Struct, space: Workspace) -> Job:
         module = Module("chunks", element_of(work.x_type, work.y_type))
         # Small chunks leave more cache for the vector; long rows fill more lanes in large ones.
         size = "large" if work.length > 20 * work.outputs else "small"
-        chunks = ceil_div(work.length + work.outputs, CHUNKS[size])
-        schedule = dataclasses.replace(
-            schedule,
-            splits=chunks,
-            split_length=CHUNKS[size],
-            partials_at=space.take(2 * chunks * work.tally_bytes),
+        length = SMALL_BLOCK * constant("cuda/chunks.cu", f"k{size.title()}Share")
+        chunks = ceil_div(work.length + work.outputs, length)
+        chunked = Struct("cuda/chunks.cu", "Chunks", schedule.fields)(
+            chunks=chunks,
+            chunk_length=length,
+            parts_at=space.take(2 * chunks * work.tally_bytes),
             first_rows_at=space.take(8 * (chunks + 1)),
         )
         find, multiply, join = (
@@ -71,9 +69,9 @@ class RowPlanner(Planner):
             for name in ("find_chunks", f"{size}_chunks_{work.index_type}", "join_chunks")
         )
         launches = [
-            self._teams(find, work, schedule, chunks + 1, SMALL_BLOCK),
-            self._teams(multiply, work, schedule, chunks * SMALL_BLOCK, SMALL_BLOCK),
-            self._teams(join, work, schedule, chunks, SMALL_BLOCK),
+            self._teams(find, work, chunked, chunks + 1, SMALL_BLOCK),
+            self._teams(multiply, work, chunked, chunks * SMALL_BLOCK, SMALL_BLOCK),
+            self._teams(join, work, chunked, chunks, SMALL_BLOCK),
             self._finish_exactly(work, schedule),
         ]
         return self._job(work, launches, space.size)

@@ -1,8 +1,7 @@
 """Grids for prefix sums."""
 
-import dataclasses
-
 from samebits._core.layout import Workspace, ceil_div, clamp, round_up
+from samebits._core.schema import Struct, constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
@@ -15,10 +14,10 @@ from samebits._plans.cuda.planner import (
     element_of,
     slots_for,
 )
-from samebits._plans.work.reduction import Reduction, Schedule
+from samebits._plans.work.reduction import EXACT_SCAN, REDUCTION, Reduction
 from samebits._plans.work.window import MAX_DEPOSITS
 
-SCAN_TILE = 15 * WARP
+SCAN_TILE = constant("cuda/scan.cu", "kMaxShare") * WARP
 SCAN_WAVES = 2
 
 
@@ -33,20 +32,20 @@ class ScanPlanner(Planner):
         if lines * length == 0:
             return self._job(work, [])
         space = Workspace()
-        schedule = Schedule(slots=slots_for(work), unsettled_at=space.take(lines))
+        schedule = REDUCTION(unsettled_at=space.take(lines))
         launches = [] if self._forced else self._scan_quickly(work, schedule, space)
 
         # As many pieces as there are accumulators on the whole device.
         module = Module("exact_scan")
-        threads = 6 * self.modules.device.multiprocessors * schedule.slots
+        threads = 6 * self.modules.device.multiprocessors * slots_for(work)
         wanted = min(threads, TABLE_BYTES // work.exact_bytes) // lines
         piece_length = clamp(ceil_div(length, max(wanted, 1)), 256, MAX_DEPOSITS)
         pieces = ceil_div(length, piece_length)
-        schedule = dataclasses.replace(
-            schedule,
+        schedule = EXACT_SCAN(
+            **schedule.fields,
             lanes=_team_or_block(lines, pieces),
             piece_length=piece_length,
-            words_at=space.take(lines * pieces * work.exact_bytes if pieces > 1 else 0),
+            piece_words_at=space.take(lines * pieces * work.exact_bytes if pieces > 1 else 0),
         )
         if pieces > 1:
             starts = self.modules.function(module, "start_pieces")
@@ -57,7 +56,7 @@ class ScanPlanner(Planner):
         launches.append(self._with_scratch(module, "scan_pieces", work, schedule, lines * pieces))
         return self._job(work, launches, space.size)
 
-    def _scan_quickly(self, work: Reduction, schedule: Schedule, space: Workspace) -> list[Launch]:
+    def _scan_quickly(self, work: Reduction, schedule: Struct, space: Workspace) -> list[Launch]:
         lines, length = work.outputs, work.length
         module = Module("scan", element_of(work.x_type, work.dtype))
         across = work.outputs_lie_closer or length <= 16
@@ -70,8 +69,7 @@ class ScanPlanner(Planner):
         wanted = teams // lines if lines * (2 if across else 2 * SCAN_WAVES) <= teams else 1
         split_length = max(round_up(ceil_div(length, wanted), step), 4 * step)
         splits = ceil_div(length, split_length)
-        schedule = dataclasses.replace(
-            schedule,
+        schedule = schedule(
             splits=splits,
             split_length=split_length,
             lanes=lanes,
@@ -82,7 +80,7 @@ class ScanPlanner(Planner):
             totals, starts = (
                 self.modules.function(module, f"{k}_splits") for k in ("total", "start")
             )
-            starting = dataclasses.replace(schedule, lanes=_team_or_block(lines, splits))
+            starting = schedule(lanes=_team_or_block(lines, splits))
             launches.append(self._teams(totals, work, schedule, lines * splits))
             launches.append(self._teams(starts, work, starting, lines))
         return [*launches, self._teams(kernel, work, schedule, lines * splits, SMALL_BLOCK)]

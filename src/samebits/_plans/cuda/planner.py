@@ -5,18 +5,19 @@ from typing import Any
 from samebits._core import settings
 from samebits._core.dtypes import DType
 from samebits._core.layout import Workspace, ceil_div, clamp
+from samebits._core.schema import Struct, constants
 from samebits._native import Runner
 from samebits._plans.base import Backend, Job, Work
 from samebits._plans.cuda.compiler import Module
-from samebits._plans.cuda.families.core import EXACT_ELEMENTS
+from samebits._plans.cuda.families import EXACT_ELEMENTS
 from samebits._plans.cuda.job import Launch, cuda_job
 from samebits._plans.cuda.modules import Modules
-from samebits._plans.work.reduction import Reduction, Schedule
+from samebits._plans.work.reduction import REDUCTION, Reduction
 from samebits._plans.work.window import MAX_DEPOSITS
 
-# As in _kernels/cuda.
-WARP, BLOCK, SMALL_BLOCK = 32, 256, 128
-COUNTS_BYTES = PIECE_BYTES = 24
+WARP, BLOCK, SMALL_BLOCK = constants("cuda/grid.h", "kWarp", "kBlock", "kSmallBlock")
+COUNTS_BYTES = len(Struct("cuda/worklist.h", "WorkCounts").pack())
+PIECE_BYTES = len(Struct("cuda/worklist.h", "Piece").pack())
 
 # Tuned on an H100, like the other planners' constants. They move speed, never bits.
 WAVES = 2  # times the threads that fit on the device, to even out the last ones to finish
@@ -65,7 +66,7 @@ class Planner(Backend):
     def runner(self) -> Runner:
         return self.modules.device.runner
 
-    def _worklists(self, work: Reduction, space: Workspace) -> Schedule:
+    def _worklists(self, work: Reduction, space: Workspace) -> Struct:
         """Room for the exact route to take every output; see _kernels/cuda/worklist.h."""
         space.take(COUNTS_BYTES)
         sparse = work.index_type is not None
@@ -75,23 +76,23 @@ class Planner(Backend):
         partials = 2 * terms // piece_length if work.length > piece_length else 0
         long_outputs = min(work.outputs, terms // SHORT_EXACT) if work.length > SHORT_EXACT else 0
         short_outputs = work.outputs if sparse or not long_outputs else 0
-        return Schedule(
-            short_length=SHORT_EXACT,
-            piece_length=piece_length,
-            piece_capacity=long_outputs + partials,
-            partial_capacity=partials,
-            slots=slots_for(work),
-            unsettled_at=space.take(8 * short_outputs),
-            pieces_at=space.take(PIECE_BYTES * (long_outputs + partials)),
-            tickets_at=space.take(8 * partials),
-            words_at=space.take(work.exact_bytes * partials),
-        )
+        worklist = {
+            "short_length": SHORT_EXACT,
+            "piece_length": piece_length,
+            "piece_capacity": long_outputs + partials,
+            "partial_capacity": partials,
+            "short_outputs_at": space.take(8 * short_outputs),
+            "pieces_at": space.take(PIECE_BYTES * (long_outputs + partials)),
+            "tickets_at": space.take(8 * partials),
+            "partials_at": space.take(work.exact_bytes * partials),
+        }
+        return REDUCTION(worklist=worklist)
 
-    def _finish_exactly(self, work: Reduction, schedule: Schedule) -> Launch:
-        items = max(work.outputs, schedule.piece_capacity * schedule.slots)
+    def _finish_exactly(self, work: Reduction, schedule: Struct) -> Launch:
+        items = max(work.outputs, schedule.fields["worklist"]["piece_capacity"] * slots_for(work))
         return self._with_scratch(_exact_module(work), "finish_exactly", work, schedule, items)
 
-    def _exact_only(self, work: Reduction, schedule: Schedule, space: Workspace) -> Job:
+    def _exact_only(self, work: Reduction, schedule: Struct, space: Workspace) -> Job:
         defer = self.modules.function(Module("tables"), "defer_all")
         launches = [
             self._teams(defer, work, schedule, work.outputs),
@@ -104,19 +105,21 @@ class Planner(Backend):
             return self.modules.device.resident_blocks(kernel, block, shared)
 
     def _teams(
-        self, kernel: Any, work: Reduction, schedule: Schedule, teams: int, block: int = BLOCK
+        self, kernel: Any, work: Reduction, schedule: Struct, teams: int, block: int = BLOCK
     ) -> Launch:
-        grid = ceil_div(teams * schedule.lanes, block)
+        grid = ceil_div(teams * schedule.fields.get("lanes", 1), block)
         return Launch(kernel, grid, block, work.pack(schedule, self._forced))
 
     def _with_scratch(
-        self, module: Module, name: str, work: Reduction, schedule: Schedule, items: int
+        self, module: Module, name: str, work: Reduction, schedule: Struct, items: int
     ) -> Launch:
         """A kernel whose blocks hold `slots` accumulators each, and loop over the items."""
-        kernel = self.modules.function(module, name)
-        shared = schedule.slots * work.exact_bytes
-        grid = min(ceil_div(items, schedule.slots), self._resident(kernel, SMALL_BLOCK, shared))
-        return Launch(kernel, grid, SMALL_BLOCK, work.pack(schedule, self._forced), shared)
+        kernel, slots = self.modules.function(module, name), slots_for(work)
+        shared = slots * work.exact_bytes
+        grid = min(ceil_div(items, slots), self._resident(kernel, SMALL_BLOCK, shared))
+        return Launch(
+            kernel, grid, SMALL_BLOCK, work.pack(schedule(slots=slots), self._forced), shared
+        )
 
     def _job(
         self,

@@ -1,6 +1,7 @@
 """The CUDA back end: every family's planner, and the kernels that take one item a thread."""
 
 from samebits._core.layout import Workspace, ceil_div, clamp, round_up
+from samebits._core.schema import constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
@@ -10,31 +11,23 @@ from samebits._plans.cuda.plan_random import RandomPlanner
 from samebits._plans.cuda.plan_reductions import ReductionPlanner
 from samebits._plans.cuda.plan_rows import RowPlanner
 from samebits._plans.cuda.plan_scans import ScanPlanner
-from samebits._plans.cuda.planner import BLOCK, WAVES, element_of, slots_for
+from samebits._plans.cuda.planner import BLOCK, WAVES, element_of
 from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.grouping import Grouping
-from samebits._plans.work.reduction import Reduction, Schedule
+from samebits._plans.work.reduction import REDUCTION, Reduction
 from samebits._plans.work.window import MAX_DEPOSITS
 
-ELEMENTS_PER_BLOCK = 4 * BLOCK
+ELEMENTS_PER_BLOCK = constant("cuda/elementwise.cu", "kShare") * BLOCK
 
 
 class CudaBackend(
     ReductionPlanner, RowPlanner, ScanPlanner, ProductPlanner, FunctionPlanner, RandomPlanner
 ):
     def scatter(self, work: Reduction) -> Job:
-        table = work.outputs * work.exact_bytes
         spreading = min(4096 // work.outputs, work.length // (64 * work.outputs), 64)
         copies = max(spreading, ceil_div(work.length, MAX_DEPOSITS), 1)
         space = Workspace()
-        schedule = Schedule(
-            splits=copies,
-            lanes=work.outputs // work.kept[-1].extent,
-            tile=work.kept[-1].extent,
-            slots=slots_for(work),
-            unsettled_at=space.take(work.outputs),
-            words_at=space.take(copies * table),
-        )
+        schedule = work.scatter_schedule(copies, space)
         module = Module("tables")
         kernel = self.modules.function(module, "scatter")
         grid = clamp(ceil_div(work.length, BLOCK), 1, WAVES * self._resident(kernel, BLOCK))
@@ -47,16 +40,15 @@ class CudaBackend(
     def each_state(self, kernel: str, work: Reduction) -> Job:
         if work.outputs == 0:
             return self._job(work, [])
-        schedule = Schedule(slots=slots_for(work))
         return self._job(
-            work, [self._with_scratch(Module("tables"), kernel, work, schedule, work.outputs)]
+            work, [self._with_scratch(Module("tables"), kernel, work, REDUCTION, work.outputs)]
         )
 
     def settle(self, work: Reduction) -> Job:
         if work.outputs == 0:
             return self._job(work, [])
         kernel = self.modules.function(Module("tables"), "settle_estimates")
-        return self._job(work, [self._teams(kernel, work, Schedule(), work.outputs)])
+        return self._job(work, [self._teams(kernel, work, REDUCTION, work.outputs)])
 
     def elementwise(self, work: Elementwise) -> Job:
         if work.count == 0:

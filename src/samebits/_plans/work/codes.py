@@ -1,52 +1,59 @@
-"""The enumerations that Python shares with the kernels, in the kernels' order."""
+"""The enumerations that Python shares with the kernels."""
 
 import enum
 
 from samebits._core.locks import made_once
+from samebits._core.schema import constant
 
-NO_TYPE = -1
-
-
-class Terms(enum.IntEnum):
-    VALUES = 0
-    MAGNITUDES = 1
-    SQUARES = 2
-    PRODUCTS = 3
-    MOMENTS = 4  # values and squares
-    LARGEST = 5
+NO_TYPE = constant("arith/element.h", "kAny")
 
 
-class Finish(enum.IntEnum):
-    SUM = 0
-    MEAN = 1
-    ROOT = 2
-    VARIANCE = 3
-    DEVIATION = 4
-    WORDS = 5
-    ESTIMATE = 6
+class _Code(enum.IntEnum):
+    @staticmethod
+    def _generate_next_value_(name: str, *_: object) -> int:
+        return constant("jobs/elementwise.h", "k" + name.title().replace("_", ""))
 
 
-class Grade(enum.IntEnum):
-    ROUGH = 0
-    COMPENSATED = 1
-    CAREFUL = 2
+class Terms(_Code):
+    VALUES = enum.auto()
+    MAGNITUDES = enum.auto()
+    SQUARES = enum.auto()
+    PRODUCTS = enum.auto()
+    MOMENTS = enum.auto()  # values and squares
+    LARGEST = enum.auto()
 
 
-class Operation(enum.IntEnum):
-    CONVERT = 0
-    SQRT = 1
-    ADD = 2
-    SUBTRACT = 3
-    MULTIPLY = 4
-    DIVIDE = 5
-    FMA = 6
+class Finish(_Code):
+    SUM = enum.auto()
+    MEAN = enum.auto()
+    ROOT = enum.auto()
+    VARIANCE = enum.auto()
+    DEVIATION = enum.auto()
+    WORDS = enum.auto()
+    ESTIMATE = enum.auto()
 
 
-class Fault(enum.IntEnum):
-    BAD_INDEX = 1
-    BAD_POINTERS = 2
-    BAD_PARAMETERS = 3
-    BAD_WEIGHTS = 4
+class Grade(_Code):
+    ROUGH = enum.auto()
+    COMPENSATED = enum.auto()
+    CAREFUL = enum.auto()
+
+
+class Operation(_Code):
+    CONVERT = enum.auto()
+    SQRT = enum.auto()
+    ADD = enum.auto()
+    SUBTRACT = enum.auto()
+    MULTIPLY = enum.auto()
+    DIVIDE = enum.auto()
+    FMA = enum.auto()
+
+
+class Fault(_Code):
+    BAD_INDEX = enum.auto()
+    BAD_POINTERS = enum.auto()
+    BAD_PARAMETERS = enum.auto()
+    BAD_WEIGHTS = enum.auto()
 
     @property
     def description(self) -> str:

@@ -5,11 +5,13 @@ import math
 from typing import NamedTuple
 
 from samebits._core.dtypes import FLOAT64, DType
-from samebits._core.layout import Axis, Shape, Workspace, ceil_div, pack_axes, pack_words, size_of
+from samebits._core.layout import Axis, Shape, Workspace, axis_fields, ceil_div, size_of
+from samebits._core.schema import Fields, Struct, constant
 from samebits._plans.work.codes import Method
 
-WEIGHT_TILE = 256
-MASS_BYTES, CANDIDATE_BYTES = 24, 16
+WEIGHT_TILE = constant("jobs/sample.h", "kWeightTile")
+MASS_BYTES = len(Struct("arith/random/weights.h", "Mass").pack())
+CANDIDATE_BYTES = len(Struct("jobs/distinct.h", "Candidate").pack())
 WEIGHTS_PER_DRAW = 32  # with more, walking through tiles costs less than a table of prefixes
 
 
@@ -18,8 +20,8 @@ class Argument(NamedTuple):
     immediate: bool  # its bits stand in place of its address
     stride: int = 0  # from row to row
 
-    def pack(self) -> bytes:
-        return pack_words(self.dtype.code, self.immediate, self.stride)
+    def fields(self) -> Fields:
+        return {"type": self.dtype.code, "immediate": self.immediate, "stride": self.stride}
 
 
 class Source(NamedTuple):
@@ -33,9 +35,8 @@ class Source(NamedTuple):
     step: Argument
     stream: Argument
 
-    def pack(self) -> bytes:
-        operands = b"".join(operand.pack() for operand in (self.seed, self.step, self.stream))
-        return pack_words(self.method, self.addressed, self.rows, self.forced_blocks) + operands
+    def fields(self) -> Fields:
+        return {k: v.fields() if isinstance(v, Argument) else v for k, v in self._asdict().items()}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,11 +67,16 @@ class Fill:
     def items(self) -> int:
         return self.source.rows * self.row_blocks
 
-    def pack(self, tile: int) -> bytes:
-        sizes = pack_words(self.dtype.code, self.endpoint, self.row_length, self.row_blocks, tile)
-        parameters = b"".join(operand.pack() for operand in self.parameters)
-        axes = pack_words(len(self.axes)) + pack_axes(self.axes)
-        return self.source.pack() + sizes + parameters + axes
+    def pack(self, share: int) -> bytes:
+        return Struct("jobs/fill.h", "Fill")(source=self.source.fields(), share=share).pack(
+            type=self.dtype.code,
+            endpoint=self.endpoint,
+            row_length=self.row_length,
+            row_blocks=self.row_blocks,
+            parameter=[argument.fields() for argument in self.parameters],
+            rank=len(self.axes),
+            axes=axis_fields(self.axes),
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,8 +89,9 @@ class Shuffle:
     def places(self) -> int:
         return math.prod(self.shape)
 
-    def pack(self, tile: int = 0) -> bytes:
-        return self.source.pack() + pack_words(self.dtype.code, self.shape[-1], tile)
+    def pack(self, share: int = 0) -> bytes:
+        struct = Struct("jobs/shuffle.h", "Shuffle")(source=self.source.fields(), share=share)
+        return struct.pack(type=self.dtype.code, length=self.shape[-1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,24 +115,12 @@ class Lines:
     def draws(self) -> int:
         return self.shape[-1]
 
-    def pack_lines(self) -> bytes:
-        weights = pack_words(self.weight_type.code, self.length, self.stride, self.count)
-        in_row = self.count // self.source.rows
-        results = pack_words(in_row, self.draws, self.dtype.code, len(self.axes))
-        return self.source.pack() + weights + results + pack_axes(self.axes)
-
-
-class SampleTables(NamedTuple):
-    guide_bits: int  # 0 for no table of prefixes
-    force_exact: bool
-    masses_at: int
-    prefixes_at: int
-    guides_at: int
-    size: int
-
-    @property
-    def guide_length(self) -> int:
-        return (1 << self.guide_bits) + 1
+    def pack(self, schedule: Struct, **launch: int) -> bytes:
+        lines = {key: getattr(self, key) for key in ("length", "stride", "count", "draws")}
+        lines |= {"source": self.source.fields(), "in_row": self.count // self.source.rows}
+        lines |= {"type": self.weight_type.code, "index_type": self.dtype.code}
+        lines |= {"rank": len(self.axes), "axes": axis_fields(self.axes)}
+        return schedule.pack(lines=lines, **launch)
 
 
 class Sample(Lines):
@@ -144,32 +139,31 @@ class Sample(Lines):
     def blocks(self) -> int:
         return self.count * max(ceil_div(self.draws, 2), 1)
 
-    def lay_out(self, force_exact: bool) -> SampleTables:
+    def lay_out(self, force_exact: bool, space: Workspace) -> tuple[Struct, int]:
+        """The schedule, and the length of a line's guide: 0 for no table of prefixes."""
         draws = self.draws * self.count // self.tables
         tabled = (
             not force_exact and draws >= 8 and self.length < min(WEIGHTS_PER_DRAW * draws, 2**32)
         )
         guide_bits = min(max(self.length, 1024), draws).bit_length() - 1 if tabled else 0
-        space = Workspace()
-        masses_at = space.take(self.tables * (self.tiles + 1) * MASS_BYTES)
-        prefixes_at = space.take(tabled * self.tables * (self.length + 1) * 8)
-        guides_at = space.take(tabled * self.tables * ((1 << guide_bits) + 1) * 4)
-        return SampleTables(guide_bits, force_exact, masses_at, prefixes_at, guides_at, space.size)
-
-    def pack(self, tables: SampleTables, tile: int = 0) -> bytes:
-        return self.pack_lines() + pack_words(self.tables, self.tiles, *tables[:-1], tile)
+        guide_length = tabled * ((1 << guide_bits) + 1)
+        schedule = Struct("jobs/sample.h", "Sample")(tables=self.tables, tiles=self.tiles)(
+            guide_bits=guide_bits,
+            force_exact=force_exact,
+            masses_at=space.take(self.tables * (self.tiles + 1) * MASS_BYTES),
+            prefixes_at=space.take(tabled * self.tables * (self.length + 1) * 8),
+            guides_at=space.take(self.tables * guide_length * 4),
+        )
+        return schedule, guide_length
 
 
 class DistinctSample(Lines):
-    """Without replacement. `fields` are those that each back end's kernels add."""
+    """Without replacement."""
 
     @property
     def kept(self) -> int:
         """Even with no draws, the best candidate shows whether any weight is positive."""
         return max(self.draws, 1)
-
-    def pack(self, *fields: int) -> bytes:
-        return self.pack_lines() + pack_words(*fields)
 
 
 Draw = Fill | Shuffle | Sample | DistinctSample

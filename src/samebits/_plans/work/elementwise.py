@@ -1,17 +1,21 @@
 """One operation over broadcast operands: the Python side of _kernels/jobs/elementwise.h."""
 
 import dataclasses
-from typing import Any
+from typing import Generic, TypeVar
 
 from samebits._core.dtypes import DType
-from samebits._core.layout import Axis, Shape, pack_axes, pack_words, size_of
+from samebits._core.layout import Axis, Shape, axis_fields, size_of
+from samebits._core.schema import Struct
+from samebits._plans.work.codes import Operation
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
-class Elementwise:
+class Broadcast(Generic[T]):
     shape: Shape
     dtype: DType
-    operation: Any
+    operation: T
     operand_types: tuple[DType, ...]
     immediate: tuple[bool, ...]  # the operand's bits stand in place of its address
     axes: tuple[Axis, ...]
@@ -20,9 +24,19 @@ class Elementwise:
     def count(self) -> int:
         return size_of(self.axes)
 
-    def pack(self, tile: int = 0) -> bytes:
+    def _pack(self, struct: Struct, **fields: int) -> bytes:
         # Operands that the operation lacks are immediate zeros.
-        types = (*self.operand_types, self.dtype, self.dtype)[:3]
-        immediates = sum(flag << k for k, flag in enumerate((*self.immediate, True, True)))
-        words = pack_words(self.operation, self.dtype.code, *(t.code for t in types), immediates)
-        return words + pack_words(self.count, tile, len(self.axes)) + pack_axes(self.axes)
+        return struct(**fields).pack(
+            type=self.dtype.code,
+            operand_type=[t.code for t in (*self.operand_types, self.dtype, self.dtype)[:3]],
+            immediates=sum(flag << k for k, flag in enumerate((*self.immediate, True, True))),
+            count=self.count,
+            rank=len(self.axes),
+            axes=axis_fields(self.axes),
+        )
+
+
+class Elementwise(Broadcast[Operation]):
+    def pack(self, share: int = 0) -> bytes:
+        struct = Struct("jobs/elementwise.h", "Elementwise")
+        return self._pack(struct, operation=self.operation, share=share)

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from samebits._core.dtypes import DType
-from samebits._core.layout import Layout, Shape, broadcast_strides, pack_words
+from samebits._core.layout import Layout, Shape, broadcast_strides
+from samebits._core.schema import Struct, constants
 
-MAX_OPERANDS, MAX_RANK = 5, 4
+MAX_OPERANDS, MAX_RANK = constants("cuda/formula.cu", "kMaxOperands", "kMaxRank")
 MAX_ELEMENTS = 2**30  # the kernel numbers its threads and columns in 32 bits
 
 
@@ -46,15 +47,11 @@ class Fusion:
             and 0 < math.prod(self.shape) <= MAX_ELEMENTS
         )
 
-    def pack(self, forced: bool, lanes: int, teams_per_line: int, teams: int) -> bytes:
-        def padded(values: Sequence[int]) -> list[int]:
-            return [*values, *[0] * (MAX_OPERANDS - len(values))]
-
-        lines = [*self.lines, *[Line(1, ())] * (MAX_RANK - len(self.lines))]
-        return pack_words(
-            self.dtype.code,
-            *padded([dtype.code for dtype in self.operand_types]),
-            sum(flag << k for k, flag in enumerate(self.immediate)),
-            *(forced, lanes, teams_per_line, teams, len(self.lines)),
-            *(word for line in lines for word in (line.extent, *padded(line.strides))),
+    def pack(self, **launch: int) -> bytes:
+        return Struct("cuda/formula.cu", "Fusion", launch).pack(
+            type=self.dtype.code,
+            operand_type=[dtype.code for dtype in self.operand_types],
+            immediates=sum(flag << k for k, flag in enumerate(self.immediate)),
+            rank=len(self.lines),
+            lines=[line._asdict() for line in self.lines],
         )

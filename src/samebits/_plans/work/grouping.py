@@ -3,7 +3,8 @@
 import dataclasses
 
 from samebits._core.dtypes import DType
-from samebits._core.layout import Shape, pack_words
+from samebits._core.layout import Shape
+from samebits._core.schema import Struct
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Grouping:
     def workspace(self) -> int:
         return self.cursors * self.index_type.size
 
-    def pack(self, tile: int = 0) -> bytes:
-        first = (self.count, self.in_type.code, self.in_stride)
-        return pack_words(*first, self.index_type.code, self.extent, self.wraps, tile)
+    def pack(self, share: int = 0) -> bytes:
+        fields = {"count": self.count, "extent": self.extent, "wraps": self.wraps, "share": share}
+        return Struct("jobs/grouping.h", "Grouping", fields).pack(
+            in_type=self.in_type.code, in_stride=self.in_stride, index_type=self.index_type.code
+        )

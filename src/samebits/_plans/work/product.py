@@ -3,20 +3,20 @@
 import abc
 import dataclasses
 import math
-import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from samebits._core.dtypes import FLOAT64
-from samebits._core.layout import Axis, Workspace, ceil_div, coalesce, pack_words, round_up
+from samebits._core.layout import Axis, Workspace, ceil_div, coalesce, round_up
 from samebits._core.locks import made_once
+from samebits._core.schema import Fields, Struct, constant
 from samebits._plans.work.codes import Operation
 from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.reduction import Reduction
 
 MAX_CUTS = 2
 MAX_DEPTH = 1 << 28  # keeps norm_bound true, and GEMM's sizes within 32 bits
-FACTS = 8
+FACTS = constant("jobs/product.h", "kFacts")
 WORKLIST_BYTES = 24  # for each element, on a GPU
 
 # The bound grows with the length of one GEMM's sums, so long ones are split and added carefully.
@@ -90,15 +90,22 @@ class Tile(abc.ABC):
     @abc.abstractmethod
     def gemms(self) -> list[Gemm]: ...
 
-    def pack(self, reduction: bytes, tile: int, *, masks_by_word: bool) -> bytes:
-        _, rows, columns = self.extents
-        mask_strides = (self.lines, 1) if masks_by_word else (1, self.depth // 32)
-        sizes = pack_words(rows, columns, self.a_lines, self.lines, self.fresh_lines, self.depth)
-        places = pack_words(*self.regions[:-1], *mask_strides, tile)
-        return self._pack_cuts() + sizes + places + reduction
+    @abc.abstractmethod
+    def pack(self, product: Fields) -> bytes: ...
 
-    def _pack_cuts(self) -> bytes:
-        return bytes(32)
+    def fields(self, reduction: Fields, share: int, *, masks_by_word: bool) -> Fields:
+        sizes = {key: getattr(self, key) for key in ("a_lines", "lines", "fresh_lines", "depth")}
+        places = {key: at for key, at in self.regions._asdict().items() if key != "size"}
+        return {
+            **sizes,
+            **places,
+            "rows": self.extents[1],
+            "columns": self.extents[2],
+            "mask_word_stride": self.lines if masks_by_word else 1,
+            "mask_line_stride": 1 if masks_by_word else self.depth // 32,
+            "share": share,
+            "reduction": reduction,
+        }
 
 
 @dataclasses.dataclass(frozen=True)
@@ -168,8 +175,11 @@ class Slices(Tile):
             for k, (a, b, length) in enumerate(stretches)
         ]
 
-    def _pack_cuts(self) -> bytes:
-        # Slack counts 1.5 times, so this allows each step of GEMM 2^-52, in any rounding mode.
-        error_factor = math.ldexp(ceil_div(7 * self.chain, 5), -53)
-        second_unit = math.ldexp(1, ceil_div((self.depth - 1).bit_length(), 2) - 26)
-        return struct.pack("=2q2d", self.cuts, self.planes, error_factor, second_unit)
+    def pack(self, product: Fields) -> bytes:
+        return Struct("jobs/product.h", "Product", product).pack(
+            cuts=self.cuts,
+            planes=self.planes,
+            # Slack counts 1.5 times, so this allows each step of GEMM 2^-52, in any rounding mode.
+            error_factor=math.ldexp(ceil_div(7 * self.chain, 5), -53),
+            second_unit=math.ldexp(1, ceil_div((self.depth - 1).bit_length(), 2) - 26),
+        )

@@ -1,40 +1,22 @@
 """Sums of terms, one sum an output: the Python side of _kernels/jobs/reduction.h."""
 
 import dataclasses
-import struct
 
 from samebits._core import settings
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType
-from samebits._core.layout import Axis, Shape, ceil_div, pack_axes, pack_words, size_of
+from samebits._core.layout import Axis, Shape, Workspace, axis_fields, ceil_div, size_of
+from samebits._core.schema import Fields, Struct
 from samebits._plans.work.codes import NO_TYPE, Finish, Grade, Terms
 from samebits._plans.work.window import MAX_TERMS, NO_WINDOW, Window, squared, window_of
 
 # Short sums land on exact ties often, and only the careful grade settles those.
 CAREFUL_LENGTH = 256
 
-ESTIMATE_BYTES = 24
+ESTIMATE_BYTES = len(Struct("arith/estimate.h", "Estimate").pack())
 
-
-@dataclasses.dataclass(frozen=True)
-class Schedule:
-    """How a back end divides a reduction. A kernel reads only the fields that it needs."""
-
-    splits: int = 1  # stretches of each output's terms, summed apart; or copies of a table
-    split_length: int = MAX_TERMS
-    lanes: int = 1  # threads that share a split (1 lays outputs side by side); or a table's columns
-    tile: int = 1  # items in a CPU task; the longest row that a GPU team sums; or a table's bins
-    short_length: int = 0  # up to here one thread takes an output's exact route
-    long_length: int = 0  # past here a sparse row skips the fast pass
-    piece_length: int = MAX_TERMS  # the exact route's splits
-    piece_capacity: int = 0
-    partial_capacity: int = 0
-    slots: int = 0  # accumulators in a block's shared memory
-    partials_at: int = 0  # this and the rest are offsets into the workspace
-    unsettled_at: int = 0
-    pieces_at: int = 0
-    tickets_at: int = 0
-    words_at: int = 0
-    first_rows_at: int = 0
+# A schedule is one of these, or of a kernel family's own, with the fields that divide the work.
+REDUCTION = Struct("jobs/reduction.h", "Reduction")
+EXACT_SCAN = Struct("jobs/exact_scan.h", "ExactScan")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,23 +108,38 @@ class Reduction:
     def skips_fast_pass(self, forced: bool) -> bool:
         return self.finish is Finish.WORDS or (forced and self.terms is not Terms.LARGEST)
 
-    def pack(self, schedule: Schedule, forced: bool) -> bytes:
-        addend, index = (t.code if t else NO_TYPE for t in (self.addend_type, self.index_type))
-        return b"".join(
-            (
-                pack_words(self.terms, self.x_type.code, self.y_type.code, addend, index),
-                pack_words(
-                    self.keeps_empty,
-                    self.skips_fast_pass(forced),
-                    settings.current().repair_counter,
-                ),
-                struct.pack("=3qd", self.finish, self.dtype.code, self.length, self.divisor),
-                pack_words(*self.window, *self.squares_window, self.outputs, self.length),
-                pack_words(*vars(schedule).values(), len(self.kept), len(self.summed)),
-                pack_words(*self.run),
-                pack_axes(self.kept + self.summed[1:]),
-            )
+    def scatter_schedule(self, copies: int, space: Workspace) -> Struct:
+        bins, table = self.kept[-1].extent, self.outputs * self.exact_bytes
+        shape = Struct("jobs/tables.h", "Scatter")(bins=bins, columns=self.outputs // bins)
+        return shape(
+            copies=copies, touched_at=space.take(self.outputs), copies_at=space.take(copies * table)
         )
+
+    def fields(self, forced: bool) -> Fields:
+        addend, index = (t.code if t else NO_TYPE for t in (self.addend_type, self.index_type))
+        result = {"finish": self.finish, "type": self.dtype.code, "divisor": self.divisor}
+        return {
+            "terms": self.terms,
+            "x_type": self.x_type.code,
+            "y_type": self.y_type.code,
+            "addend_type": addend,
+            "index_type": index,
+            "keeps_empty": self.keeps_empty,
+            "skips_fast_pass": self.skips_fast_pass(forced),
+            "repair_counter": settings.current().repair_counter,
+            "formula": {**result, "count": self.length},
+            "window": self.window._asdict(),
+            "squares_window": self.squares_window._asdict(),
+            "outputs": self.outputs,
+            "length": self.length,
+            "kept_rank": len(self.kept),
+            "summed_rank": len(self.summed),
+            "run": axis_fields([self.run])[0],
+            "axes": axis_fields(self.kept + self.summed[1:]),
+        }
+
+    def pack(self, schedule: Struct, forced: bool) -> bytes:
+        return schedule.pack(**self.fields(forced))
 
 
 def quick_grade(terms: Terms, element: DType | None) -> Grade:

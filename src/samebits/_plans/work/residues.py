@@ -1,21 +1,22 @@
 """One tile of a dense product through INT8 GEMM: the Python side of _kernels/jobs/residues.h."""
 
 import dataclasses
+import functools
 import math
-import struct
 from collections.abc import Iterator
 
 from samebits._core.dtypes import FLOAT64
-from samebits._core.layout import Axis, Workspace, ceil_div, pack_words, round_up
+from samebits._core.layout import Axis, Workspace, ceil_div, round_up
 from samebits._core.locks import made_once
+from samebits._core.schema import Fields, Struct, constants
 from samebits._plans.work.codes import Finish, Terms
 from samebits._plans.work.product import FACTS, Gemm, Regions, Tile
 from samebits._plans.work.reduction import Reduction
 
-MAX_MODULI, MODULUS_SLOTS, LIMBS, LIMB_BITS = 20, 24, 6, 26
-CHOICES, SAMPLES = 8, 128
+MAX_MODULI, MODULUS_SLOTS = constants("jobs/residues.h", "kMaxModuli", "kModulusSlots")
+CHOICES, SAMPLES = constants("jobs/moduli_survey.h", "kChoices", "kSamples")
+LIMBS, LIMB_BITS, LINE_NORM = constants("jobs/residues.h", "kLimbs", "kLimbBits", "kLineNorm")
 GROUPS, SHARE = 16, 128  # threads that share a stretch of a line, and entries for each
-LINE_NORM = 2  # the fact that holds each line's norm
 
 # cuBLAS runs GEMMs of this many multiplications a quarter faster one by one than as a batch.
 LEAST_ALONE = 1 << 35
@@ -54,37 +55,21 @@ def _signed_parts(value: int, widths: tuple[int, ...]) -> Iterator[int]:
         yield part - (1 << width - 1)
 
 
-def _pack_fraction(count: int, depth: int) -> bytes:
-    """Each |c| <= 2^14 K meets a weight that is off by 2^-93, and one shift loses 2^-64."""
-    product = math.prod(MODULI[:count])
-    dropped = max(product.bit_length() - 53, 0)
-    unit = math.ldexp(product >> dropped, dropped - 64)
-    return struct.pack("=2d", unit, unit * (2 + (count * depth >> 15)))
-
-
-def _pack_moduli(count: int, plane_bytes: int) -> bytes:
-    product = math.prod(MODULI[:count])
-    entry = struct.Struct(f"=2dq{8 + LIMBS}i")
-    packed = pack_words(*_limbs(product, LIMBS))
-    for k, m in enumerate(MODULI[:count]):
+@functools.cache
+def _weights(count: int) -> list[Fields]:
+    product, weights = math.prod(MODULI[:count]), []
+    for m in MODULI[:count]:
         multiple = product // m * pow(product // m, -1, m)
-        fraction = ((multiple << 2 * LIMB_BITS) + product // 2) // product
-        weight = 2**40 % m
-        reciprocal = math.ldexp(((1 << 60) + m // 2) // m, -60)  # whatever the rounding mode
-        packed += entry.pack(
-            reciprocal,
-            weight,
-            k * plane_bytes,
-            m,
-            weight,
-            *_limbs(multiple, LIMBS),
-            *_limbs(fraction, 2),
-            *_signed_parts(((multiple << 92) + product // 2) // product, (28, 32, 32)),
-            0,
-        )
-    # Reading the last plane again is the cheapest way to read nothing.
-    absent = struct.pack("=2dq", 0, 0, (count - 1) * plane_bytes).ljust(entry.size, b"\0")
-    return packed + absent * (MODULUS_SLOTS - count)
+        short, long = (((multiple << n) + product // 2) // product for n in (2 * LIMB_BITS, 92))
+        modulus = {
+            "value": m,
+            "reciprocal": math.ldexp(((1 << 60) + m // 2) // m, -60),  # whatever the rounding mode
+            "multiple": _limbs(multiple, LIMBS),
+            "fraction": _limbs(short, 2),
+            "long_fraction": [*_signed_parts(long, (28, 32, 32))],
+        }
+        weights.append(modulus | dict.fromkeys(("high_weight", "high_weight_bits"), 2**40 % m))
+    return weights + [{}] * (MODULUS_SLOTS - count)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -177,17 +162,24 @@ class Residues(Tile):
             for k in range(self.moduli)
         ]
 
-    def pack(self, reduction: bytes, tile: int, *, masks_by_word: bool) -> bytes:
-        partials_at = self.regions.facts_at + 8 * FACTS * self.lines
-        limits = [norm_limit(self.moduli + k, self.depth) for k in range(CHOICES)]
-        return b"".join(
-            (
-                pack_words(
-                    self.moduli, *self.padded, GROUPS, GROUPS * SHARE, self.stretches, partials_at
-                ),
-                _pack_fraction(self.moduli, self.depth),
-                struct.pack(f"={CHOICES}d", *limits),
-                _pack_moduli(self.moduli, 4 * math.prod(self.padded)),
-                super().pack(reduction, tile, masks_by_word=masks_by_word),
-            )
+    def pack(self, product: Fields) -> bytes:
+        count, (rows, columns) = self.moduli, self.padded
+        whole = math.prod(MODULI[:count])
+        dropped = max(whole.bit_length() - 53, 0)
+        unit = math.ldexp(whole >> dropped, dropped - 64)
+        # Reading the last plane again is the cheapest way to read nothing.
+        planes = (4 * rows * columns * min(k, count - 1) for k in range(MODULUS_SLOTS))
+        return Struct("jobs/residues.h", "Residues")(moduli=count, product=product).pack(
+            padded_rows=rows,
+            padded_columns=columns,
+            groups=GROUPS,
+            stretch=GROUPS * SHARE,
+            stretches=self.stretches,
+            partials_at=self.regions.facts_at + 8 * FACTS * self.lines,
+            fraction_unit=unit,
+            # Each |c| <= 2^14 K meets a weight that is off by 2^-93, and one shift loses 2^-64.
+            fraction_error=unit * (2 + (count * self.depth >> 15)),
+            norm_limit=[norm_limit(count + k, self.depth) for k in range(CHOICES)],
+            product_limbs=_limbs(whole, LIMBS),
+            modulus=[weights | {"plane_at": next(planes)} for weights in _weights(count)],
         )

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from samebits._core.dtypes import DType
 from samebits._core.layout import ceil_div
+from samebits._core.schema import constants
 
-COUNTERS = 3
+COUNTERS, MAX_TERMS = constants("jobs/reduction.h", "kCounters", "kMaxTerms")
 DIGIT_BITS = 32
-MAX_TERMS = 1 << 40
 MAX_DEPOSITS = 1 << 30  # between carries
 
 

@@ -1,16 +1,29 @@
-"""The kernels of reductions, products and arithmetic."""
+"""Every family of CUDA kernels, and what it tells the compiler."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import NamedTuple
 
-from samebits._core.dtypes import DType
-from samebits._plans.cuda.families.base import FLOAT_ELEMENTS, Family
+from samebits._core.dtypes import FLOAT64, FLOATS, DType
 from samebits._plans.work.codes import Grade, Terms
+from samebits._plans.work.evaluation import FUNCTIONS
 from samebits._plans.work.reduction import quick_grade
 
+FLOAT_ELEMENTS = tuple(dtype.name for dtype in FLOATS)
 ALL_ELEMENTS = (*FLOAT_ELEMENTS, "any")
 NARROW_ELEMENTS = tuple(name for name in FLOAT_ELEMENTS if name != "float64")
 EXACT_ELEMENTS = ("float32", "float64", "any")
 SUMMED = [terms for terms in Terms if terms is not Terms.LARGEST]
+
+
+class Family(NamedTuple):
+    """One source file, compiled once for each element: a float type, or "any"."""
+
+    name: str
+    stem: str
+    elements: tuple[str, ...] = ("any",)
+    macros: Callable[[DType | None], Mapping[str, int]] = lambda _: {}  # besides SB_ELEMENT
+    functions: tuple[str, ...] = ()  # the elementary ones that it computes
 
 
 def _exact_macros(terms: Terms, _: DType | None) -> dict[str, int]:
@@ -26,7 +39,12 @@ def _fast_macros(terms: Terms, element: DType | None) -> dict[str, int]:
     return macros
 
 
-FAMILIES = (
+def pack_macros(result: DType | None) -> dict[str, int]:
+    """A thread takes SB_ROUNDS packs of SB_PACK elements."""
+    return {"SB_PACK": 2 if result is FLOAT64 else 4, "SB_ROUNDS": 4}
+
+
+_FAMILIES = (
     *(
         Family(f"exact_{t.name.lower()}", "exact", EXACT_ELEMENTS, partial(_exact_macros, t))
         for t in SUMMED
@@ -35,4 +53,9 @@ FAMILIES = (
     *(Family(name, name, ALL_ELEMENTS) for name in ("scan", "rows", "chunks", "elementwise")),
     *(Family(name, name, NARROW_ELEMENTS) for name in ("blocked", "fused")),
     *(Family(name, name) for name in ("exact_scan", "tables", "grouping", "product", "residues")),
+    *(Family(f"function_{f}", "functions", FLOAT_ELEMENTS, pack_macros, (f,)) for f in FUNCTIONS),
+    Family("formula", "formula", ()),  # compiled for each expression
+    Family("fill", "fill", ALL_ELEMENTS),
+    *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
 )
+FAMILIES = {family.name: family for family in _FAMILIES}
