@@ -141,7 +141,7 @@ def test_a_tie_after_a_wide_prefix_stays_on_the_fast_pass():
     x = np.float32([2**20, 2**-40, -(2**-40), 2**-4])
     job = plan_cumsum(emulator.backend(), (x.shape, x.strides, BY_NAME["float32"]), 0, None, True)
     out, unsettled = np.zeros_like(x), np.ones(job.workspace, np.uint8)
-    job.run(out.ctypes.data, [x.ctypes.data], unsettled.ctypes.data)
+    job.run([out.ctypes.data], [x.ctypes.data], unsettled.ctypes.data)
     assert_bits(out, np.float32([2**20] * 4))
     assert unsettled[0] == 0
 

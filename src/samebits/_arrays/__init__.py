@@ -10,6 +10,7 @@ import numpy as np
 from samebits._arrays import own_arrays
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
+from samebits._core.array import Array
 from samebits._core.layout import Shape
 from samebits._frameworks.transformations import is_staged_by_jax
 from samebits._plans import CPU
@@ -21,6 +22,7 @@ __all__ = [
     "View",
     "available_devices",
     "describe",
+    "destination",
     "gather",
     "is_array",
     "is_recording",
@@ -64,6 +66,10 @@ def _library_of(array: Any) -> Library:
 
 def describe(array: Any) -> View:
     return (_libraries.get(type(array)) or _library_of(array)).describe(array)
+
+
+def destination(name: str, array: Array, like: View) -> View:
+    return _library_of(array).destination(name, array, like)
 
 
 def gather(name: str, arrays: Sequence[Any]) -> tuple[View, list[View]]:

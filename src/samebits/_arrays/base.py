@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.overlap import may_overlap_itself, may_share_bytes
+from samebits._core.array import Array
 from samebits._core.dtypes import UINT8, DType
 from samebits._core.layout import Layout, Shape
 from samebits._core.observation import hooks, observed
@@ -40,6 +42,13 @@ class View:
     def device(self) -> str:
         return self.backend.name
 
+    def collides_with(self, written: "View", in_place: bool) -> bool:
+        """Whether writing there could change what a job has yet to read or write here."""
+        here, there = (self.address, self.layout), (written.address, written.layout)
+        if self.array is None or (in_place and here == there):
+            return False
+        return may_share_bytes(here, there)
+
 
 class Library(abc.ABC):
     """`like` is always one of this library's views, and names the device."""
@@ -47,6 +56,7 @@ class Library(abc.ABC):
     name: str
     precedence = 1  # among operands on the CPU, the result goes to the highest
     takes_immediates = True  # scalars can be passed by value
+    writes_in_place = True  # otherwise a destination only says what to make
 
     @property
     def x64(self) -> bool:
@@ -72,9 +82,51 @@ class Library(abc.ABC):
             return observed(self, self.compute, job, like, inputs)
         return self.compute(job, like, inputs)
 
+    @abc.abstractmethod
+    def compute_all(
+        self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View]
+    ) -> list[Array]:
+        """`run_all`, with nobody told and nothing checked."""
+
+    def run_all(
+        self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View] = ()
+    ) -> list[Array]:
+        """Every output: new and C-contiguous, or in the destinations that the job was planned for.
+
+        A library that cannot write in place returns new arrays in either case.
+        """
+        into = into if self.writes_in_place else ()
+        for k, written in enumerate(into):
+            read = (view.collides_with(written, job.in_place) for view in inputs)
+            if any(read) or any(other.collides_with(written, False) for other in into[:k]):
+                raise ValueError(
+                    "A destination shares memory with an input or with another destination. "
+                    "Copy the input first, or write to a new array."
+                )
+        return observed(self, self.compute_all, job, like, inputs, into)
+
+    def destination(self, name: str, array: Array, like: View) -> View:
+        """A view of one of this library's arrays, for a job beside `like` to write to."""
+        view = self.describe(array)
+        if (self.name, view.backend) != (like.library.name, like.backend):
+            raise TypeError(
+                f"{name}() computes in {like.library.name} on {like.device}, and its destination "
+                f"is in {self.name} on {view.device}. Give it one beside the operands."
+            )
+        if self.writes_in_place and (may_overlap_itself(view.layout) or not self.owns(view, array)):
+            raise ValueError(
+                f"{name}() needs a writable destination with memory of its own for each element. "
+                "Pass a plain array, or a slice of one."
+            )
+        return view
+
+    def owns(self, view: View, array: Array) -> bool:
+        """Whether writing through the view changes the array, and may."""
+        return view.array is array
+
     def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
         """The result of a job that gives one float64, on the host."""
-        return job.read([view.address for view in inputs])
+        return job.run((), [view.address for view in inputs])
 
     def adopt(self, view: View, like: View) -> View:
         """Make another library's CPU array usable as an input."""
@@ -116,9 +168,19 @@ class AllocatingLibrary(Library):
     def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         out, address = self.empty(job.shape, job.dtype, like)
         _owner, work = self.scratch(job.workspace, like) if job.workspace else (None, 0)
-        job.run(address, [view.address for view in inputs], work, self.stream(like))
+        job.run((address,), [view.address for view in inputs], work, self.stream(like))
         return out
+
+    def compute_all(
+        self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View]
+    ) -> list[Array]:
+        outputs = [(view.array, view.address) for view in into]
+        outputs += [self.empty(*output, like) for output in job.outputs[len(into) :]]
+        _owner, work = self.scratch(job.workspace, like) if job.workspace else (None, 0)
+        addresses = [address for _, address in outputs]
+        job.run(addresses, [view.address for view in inputs], work, self.stream(like))
+        return [array for array, _ in outputs]
 
     def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
         _owner, work = self.scratch(job.workspace, like) if job.workspace else (None, 0)
-        return job.read([view.address for view in inputs], work, self.stream(like))
+        return job.run((), [view.address for view in inputs], work, self.stream(like))

@@ -5,7 +5,6 @@ and traced ones are staged through a small jitted program. Plain CPU arrays are 
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,8 @@ import numpy as np
 
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
-from samebits._core.dtypes import BFLOAT16, BY_NUMPY, default_type, unsupported
+from samebits._core.array import Array
+from samebits._core.dtypes import BFLOAT16, BY_NUMPY, UINT8, default_type, unsupported
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Layout, contiguous_strides
 from samebits._core.locks import ProcessLock
@@ -106,9 +106,10 @@ def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, ProcessLock, l
     faults: list[BadStructure] = []
 
     def callback(context: Any, outputs: Any, *inputs: Any) -> None:
-        out, work, *addresses = (_address(buffer, job.backend) for buffer in (*outputs, *inputs))
+        *written, work = (_address(buffer, job.backend) for buffer in outputs)
+        read = [_address(buffer, job.backend) for buffer in inputs]
         try:
-            job.run(out, addresses, work, 0 if job.backend is CPU else context.stream)
+            job.run(written, read, work, 0 if job.backend is CPU else context.stream)
         except BadStructure as fault:
             if not waits:
                 raise ValueError(
@@ -117,15 +118,14 @@ def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, ProcessLock, l
                 ) from None
             faults.append(fault)
 
-    shape, dtype = job.shape, job.dtype.numpy
-    if as_bytes:
-        shape, dtype = (math.prod(shape) * job.dtype.size,), np.dtype(np.uint8)
-    result = jax.ShapeDtypeStruct(shape, _exportable(dtype))
+    kinds = [((job.dtype.size,), UINT8)] if as_bytes else job.outputs
+    results = [jax.ShapeDtypeStruct(shape, _exportable(dtype.numpy)) for shape, dtype in kinds]
     workspace = jax.ShapeDtypeStruct((max(job.workspace, 1),), np.uint8)
-    call = _buffer_callback()(callback, (result, workspace), vmap_method="sequential")
+    call = _buffer_callback()(callback, (*results, workspace), vmap_method="sequential")
 
     def stage(*inputs: Any) -> Any:
-        return _view_as(call(*(_view_as(x, _exportable(x.dtype)) for x in inputs))[0], dtype)
+        outputs = call(*(_view_as(x, _exportable(x.dtype)) for x in inputs))
+        return [_view_as(x, dtype.numpy) for x, (_, dtype) in zip(outputs, kinds, strict=False)]
 
     program = jax.custom_jvp(stage)
     program.defjvp(_refuse_derivatives)
@@ -134,6 +134,7 @@ def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, ProcessLock, l
 
 class JaxLibrary(Library):
     name = "jax"
+    writes_in_place = False
 
     @property
     def x64(self) -> bool:
@@ -161,6 +162,11 @@ class JaxLibrary(Library):
         _buffer_callback()  # so that a JAX without it fails alike outside jit and inside
         return self.upload(np.asarray(NUMPY.compute(job, like, inputs)), like)
 
+    def compute_all(
+        self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View]
+    ) -> list[Array]:
+        return [self.upload(np.asarray(x), like) for x in NUMPY.compute_all(job, like, inputs, ())]
+
     def _representable(self, array: HostArray) -> HostArray:
         """Refuse what JAX would silently round or wrap."""
         dtype = BY_NUMPY[array.dtype]
@@ -186,10 +192,15 @@ class StagedLibrary(JaxLibrary):
         return View(array, 0, _dense_layout(array), self, like.backend)
 
     def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
-        return self._call(job, inputs, as_bytes=False)
+        return self._call(job, inputs, as_bytes=False)[0]
+
+    def compute_all(
+        self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View]
+    ) -> list[Array]:
+        return list(self._call(job, inputs, as_bytes=False))
 
     def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
-        return float(self.to_numpy(self._call(job, inputs, as_bytes=True)).view(np.float64)[0])
+        return float(self.to_numpy(self._call(job, inputs, as_bytes=True)[0]).view(np.float64)[0])
 
     def _call(self, job: Job, inputs: Sequence[View], as_bytes: bool) -> Any:
         arrays = [view.array for view in inputs]
@@ -201,7 +212,8 @@ class StagedLibrary(JaxLibrary):
             if not job.validates:
                 return program(*arrays)
             with lock():
-                out = program(*arrays).block_until_ready()
+                out = program(*arrays)
+                out[0].block_until_ready()
                 if faults:
                     raise faults.pop()
         return out

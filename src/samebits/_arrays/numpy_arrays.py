@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays.base import HostArray, Library, View
-from samebits._core.dtypes import BY_NUMPY, unsupported
+from samebits._arrays.base import AllocatingLibrary, HostArray, Library, View
+from samebits._core.array import Array
+from samebits._core.dtypes import BY_NUMPY, DType, unsupported
+from samebits._core.layout import Shape
 from samebits._native import address_of
 from samebits._plans import CPU, Job, default_float_mode
 
@@ -25,9 +27,10 @@ def check_depth(nest: object) -> None:
     )
 
 
-class NumpyLibrary(Library):
+class NumpyLibrary(AllocatingLibrary):
     name = "numpy"
     precedence = 0
+    read = Library.read  # it needs neither workspace nor stream, and solvers call it often
 
     def describe(self, array: Any) -> View:
         if type(array) is not np.ndarray or array.dtype not in BY_NUMPY:
@@ -66,9 +69,18 @@ class NumpyLibrary(Library):
     def upload(self, array: HostArray, like: View) -> Any:
         return array
 
+    def owns(self, view: View, array: Array) -> bool:
+        return isinstance(array, np.ndarray) and array.flags.writeable and array.dtype.isnative
+
+    def empty(self, shape: Shape, dtype: DType, like: View) -> tuple[Any, int]:
+        return (array := np.empty(shape, dtype.numpy)), address_of(array)
+
+    def stream(self, like: View) -> int:
+        return 0
+
     def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
         out = np.empty(job.shape, job.dtype.numpy)
-        job.run(address_of(out), [view.address for view in inputs])
+        job.run((address_of(out),), [view.address for view in inputs])
         return out if job.shape else out[()]
 
 

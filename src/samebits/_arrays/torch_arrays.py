@@ -1,16 +1,18 @@
 """PyTorch tensors on the CPU and on CUDA."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
+from samebits._core.array import Array
 from samebits._core.dtypes import BFLOAT16, BY_NAME, DType, unsupported
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Shape
 from samebits._frameworks.torch.tensors import is_traced, is_zero_tensor, raw_stream
-from samebits._plans import CPU, Backend
+from samebits._plans import CPU, Backend, Job
 from samebits._plans.cuda import backend_of
 from samebits._plans.cuda.driver import rocm_refusal
 
@@ -83,6 +85,14 @@ class TorchLibrary(AllocatingLibrary):
         if own.dtype == BFLOAT16.numpy:
             return torch.from_numpy(own.view(np.int16)).view(torch.bfloat16).to(like.array.device)
         return torch.from_numpy(own).to(like.array.device)
+
+    def compute_all(
+        self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View]
+    ) -> list[Array]:
+        for view in into:  # so that autograd refuses a saved tensor that we have overwritten
+            if not view.array.is_inference():
+                torch.autograd.graph.increment_version(view.array)
+        return super().compute_all(job, like, inputs, into)
 
     def token(self, array: Any) -> Any:
         return torch.empty(1, dtype=torch.uint8, device=array.device)

@@ -29,7 +29,7 @@ class BadStructure(Exception):
 
 
 class Work(Protocol):
-    """Any description in work/. Like Grouping, it may have `validates` and `zeroed_output`."""
+    """Any description in work/. It may have Grouping's `validates`, `zeroed_output`, `further`."""
 
     @property
     def shape(self) -> Shape: ...
@@ -46,19 +46,28 @@ class Step:
 
 
 class Job(Step):
-    """A step that fills one new C-contiguous array. Planned once, and run on many addresses."""
+    """A step that fills one array, or a few. Planned once, and run on many addresses."""
+
+    in_place = False  # an output may be an input, element for element
 
     def __init__(self, backend: "Backend", work: Work, plan: Plan, workspace: int = 0) -> None:
         super().__init__(plan, workspace)
         self.backend, self.shape, self.dtype = backend, work.shape, work.dtype
         self.validates: bool = getattr(work, "validates", False)  # so may raise BadStructure
+        self.further: tuple[tuple[Shape, DType], ...] = getattr(work, "further", ())
         self._run = backend.runner.run
 
-    def run(self, out: int | None, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
-        """Queue the job. Without an output, wait for its one float64 and return that."""
-        wait = _FOR_RESULT if out is None else _FOR_FAULTS if self.validates else _NEVER
+    @property
+    def outputs(self) -> tuple[tuple[Shape, DType], ...]:
+        return (self.shape, self.dtype), *self.further
+
+    def run(
+        self, outputs: Sequence[int], inputs: Sequence[int], work: int = 0, stream: int = 0
+    ) -> float:
+        """Queue the job. Without outputs, wait for its one float64 and return that."""
+        wait = _FOR_RESULT if not outputs else _FOR_FAULTS if self.validates else _NEVER
         try:
-            fault, earlier, result = self._run(self.plan, (out or 0,), inputs, work, stream, wait)
+            fault, earlier, result = self._run(self.plan, outputs, inputs, work, stream, wait)
         except CallFailed as error:
             raise failed_call(str(error)) from None
         if fault:
@@ -69,9 +78,6 @@ class Job(Step):
                 "so its result is not valid. Run it once outside the graph to see where."
             )
         return result
-
-    def read(self, inputs: Sequence[int], work: int = 0, stream: int = 0) -> float:
-        return self.run(None, inputs, work, stream)
 
 
 class Backend(abc.ABC):

@@ -26,20 +26,16 @@ def _plan(backend: Backend, work: Grouping) -> Job:
     return backend.group(work)
 
 
+def _job(kernel: str, first: View, size: int, index: DType, **fields: Any) -> Job:
+    """A step over the first input, for `size` results."""
+    fields = {"dtype": index, "count": first.shape[0], "in_stride": first.layout[1][0], **fields}
+    work = Grouping(kernel, (size,), in_type=first.dtype, index_type=index, **fields)
+    return _plan(first.backend, work)
+
+
 def _step(kernel: str, inputs: tuple[View, ...], size: int, index: DType, **fields: Any) -> View:
-    """Run a step over the first input, for `size` results."""
     lead, views = gather(kernel, inputs)
-    first = views[0]
-    fields = {"dtype": index, "count": first.shape[0], **fields}
-    work = Grouping(
-        kernel,
-        (size,),
-        in_type=first.dtype,
-        in_stride=first.layout[1][0],
-        index_type=index,
-        **fields,
-    )
-    return describe(lead.library.run(_plan(lead.backend, work), lead, views))
+    return describe(lead.library.run(_job(kernel, views[0], size, index, **fields), lead, views))
 
 
 def sort_by_key(
@@ -62,9 +58,13 @@ def sort_by_key(
     )
 
 
-def take(source: View, order: View) -> View:
-    """source[order], bit for bit, for a permutation from sort_by_key."""
-    return _step("take_entries", (source, order), source.shape[0], order.dtype, dtype=source.dtype)
+def take(values: View, indices: View, order: View) -> list[View]:
+    """values[order], bit for bit, and indices[order], for checked indices of the order's type."""
+    lead, views = gather("take_entries", (values, order, indices))
+    (size,), index = order.shape, order.dtype
+    fields = {"dtype": values.dtype, "further": (((size,), index),)}
+    job = _job("take_entries", views[0], size, index, **fields)
+    return [describe(array) for array in lead.library.run_all(job, lead, views)]
 
 
 def checked_indices(indices: View, extent: int, index: DType) -> View:

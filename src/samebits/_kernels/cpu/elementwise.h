@@ -4,6 +4,14 @@
 #include "cpu/stage.h"
 #include "jobs/elementwise.h"
 
+// No step of the loop reads what another writes.
+#ifdef __clang__
+#define SB_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#pragma clang diagnostic ignored "-Wpass-failed"
+#else
+#define SB_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 namespace sb {
 
 constexpr int kElementBlock = 1024;
@@ -20,16 +28,19 @@ SB_INLINE void for_each_block(const Broadcast& p, i64 task, Visit visit) {
   }
 }
 
+// `out` may be an operand, element for element.
 template <int Type, int Op, class Real>
-SB_COLD void apply_block(const char* a, const char* b, const char* c, char* __restrict out,
-                         i64 stride, int count) {
+SB_COLD void apply_block(const char* a, const char* b, const char* c, char* out, i64 stride,
+                         int count) {
   const auto one = [&](int i) {
     const i64 at = i * sizeof(Real);
     return apply_in(Type, Op, read<Real>(a + at), read<Real>(b + at), read<Real>(c + at));
   };
   if (stride == size_of(Type)) {
+    SB_INDEPENDENT
     for (int i = 0; i < count; ++i) store_bits(Type, out + i * size_of(Type), one(i));
   } else {
+    SB_INDEPENDENT
     for (int i = 0; i < count; ++i) store_bits(Type, out + i * stride, one(i));
   }
 }

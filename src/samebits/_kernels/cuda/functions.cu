@@ -175,12 +175,26 @@ SB_INLINE u32 attempt_packs(const Buffers& b) {
   return unsettled;
 }
 
-// The same for any operands.
+// Whether the results lie side by side, in the order of their indices.
+SB_INLINE bool has_dense_result(const Evaluation& p) {
+  i64 step = kSize;
+  SB_NO_UNROLL
+  for (int k = 0; k < p.rank; step *= p.axes[k++].extent) {
+    if (p.axes[k].stride.out != step) return p.count == 1;
+  }
+  return true;
+}
+
+SB_COLD void store_strided(const Buffers& b, const Evaluation& p, i64 index, u64 bits) {
+  store_bits(SB_ELEMENT, b.out + locate(p.axes, p.rank, index).out, bits);
+}
+
+// The same for any operands and any destination.
 template <class F>
 SB_INLINE u32 attempt_elements(const Buffers& b, const Evaluation& p) {
   Source<0> first(b, p);
   Source<1> second(b, p);
-  const bool stores_packs = takes_packs(p, b.out);
+  const bool dense = has_dense_result(p), stores_packs = dense && takes_packs(p, b.out);
   u32 unsettled = 0;
   SB_NO_UNROLL
   for (int round = 0; round < kRounds; ++round) {
@@ -204,8 +218,12 @@ SB_INLINE u32 attempt_elements(const Buffers& b, const Evaluation& p) {
     } else {
       SB_UNROLL
       for (int i = 0; i < kPack; ++i) {
-        if (start + i < p.count)
+        if (start + i >= p.count) continue;
+        if (dense) {
           store_bits(SB_ELEMENT, b.out + (start + i) * kSize, results.get(i));
+        } else {
+          store_strided(b, p, start + i, results.get(i));
+        }
       }
     }
   }
@@ -215,7 +233,8 @@ SB_INLINE u32 attempt_elements(const Buffers& b, const Evaluation& p) {
 template <class F>
 SB_INLINE u32 attempt_share(const Buffers& b, const Evaluation& p) {
   if constexpr (kOperands<F> == 1) {
-    if (Source<0>::is_packed(b, p) && takes_packs(p, b.out)) return attempt_packs<F>(b);
+    const bool stores_packs = p.axes[0].stride.out == kSize && takes_packs(p, b.out);
+    if (Source<0>::is_packed(b, p) && stores_packs) return attempt_packs<F>(b);
   }
   return attempt_elements<F>(b, p);
 }

@@ -38,13 +38,15 @@ SB_INLINE void place_key(const Buffers& b, const Grouping& p, i64 i) {
   if (place < p.count) p.store_index(b, place, i);
 }
 
-// out[i] = in[0][in[1][i]], bit for bit.
+// Entry in[1][i] goes to place i: its value from in[0], bit for bit, and its index from in[2].
 SB_INLINE void take_entry(const Buffers& b, const Grouping& p, i64 i) {
   const int type = int(p.in_type);
   const i64 from = p.index_at(b.in[1], i);
   const bool valid = u64(from) < u64(p.count);
   store_bits(type, b.out + i * size_of(type),
              valid ? load_bits(type, b.in[0] + from * p.in_stride) : 0);
+  store_bits(int(p.index_type), b.further[0] + i * size_of(int(p.index_type)),
+             valid ? u64(p.index_at(b.in[2], from)) : 0);
 }
 
 SB_INLINE void copy_index(const Buffers& b, const Grouping& p, i64 i) {

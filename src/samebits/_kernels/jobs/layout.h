@@ -15,6 +15,7 @@ struct Buffers {
   char* out;
   char* work;
   i64* fault;
+  char* further[2];  // the outputs after the first
 
   template <class T>
   SB_INLINE T* scratch(i64 offset) const {

@@ -13,7 +13,7 @@
 namespace sb::runner {
 
 // The addresses of one call, in the order of Buffers. A scalar's bits may stand for an input.
-constexpr int kInputs = 5, kOutputs = 1;
+constexpr int kInputs = 5, kOutputs = 3;
 enum Slot : int {
   kA,
   kB,

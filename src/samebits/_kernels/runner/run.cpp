@@ -19,7 +19,11 @@ struct Frame {
 Buffers buffers_of(const Frame& frame) {
   static_assert(sizeof(Buffers) == (kInputs + kOutputs + 2) * sizeof(char*));
   const auto at = [&](int slot) { return reinterpret_cast<char*>(frame.at[slot]); };
-  return {{at(0), at(1), at(2), at(3), at(4)}, at(kOut), at(kWork), frame.fault};
+  return {{at(0), at(1), at(2), at(3), at(4)},
+          at(kOut),
+          at(kWork),
+          frame.fault,
+          {at(kOut + 1), at(kOut + 2)}};
 }
 
 class Walk {

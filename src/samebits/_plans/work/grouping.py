@@ -21,6 +21,7 @@ class Grouping:
     validates: bool = False
     counts_in_output: bool = False  # the output starts as zeros
     cursors: int = 0  # zeroed indices in the workspace
+    further: tuple[tuple[Shape, DType], ...] = ()  # the outputs after the first
 
     @property
     def zeroed_output(self) -> int:

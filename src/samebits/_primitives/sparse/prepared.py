@@ -120,9 +120,8 @@ def from_parts(format: str, shape: Shape, values: Any, first: Any, second: Any) 
 
 def _from_entries(shape: Shape, values: View, rows: View, columns: View) -> Prepared:
     pointers, order = grouping.sort_by_key(rows, shape[0], columns.dtype, checked=True)
-    return Prepared(
-        Csr(shape, grouping.take(values, order), pointers, grouping.take(columns, order))
-    )
+    values, columns = grouping.take(values, columns, order)
+    return Prepared(Csr(shape, values, pointers, columns))
 
 
 def product(a: Any, dense: Any, add: Any, dtype: Any) -> Any:
