@@ -63,6 +63,21 @@ def test_a_captured_cuda_graph_repeats_products(torch):
         assert_bits(results[2], expected("matmul", weights, left[0]), kind)
 
 
+def test_a_large_product_forks_streams_and_can_be_captured(torch):
+    """At this size the GEMMs take turns on two streams, and the third call guesses its moduli."""
+    a, b = torch.zeros((2, 4096, 4096), dtype=torch.float64, device="cuda")
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        stream.wait_stream(torch.cuda.default_stream())
+        for _ in range(4):
+            a.random_(-99, 99), b.random_(-99, 99)  # so that cuBLAS alone is exact
+            assert torch.equal(sb.matmul(a, b), a @ b)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        product = sb.matmul(a, b)
+    a.random_(-99, 99)
+    graph.replay()
+    assert torch.equal(product, a @ b)
+
+
 def test_exhausted_memory_is_the_librarys_own_error_and_the_next_call_works(torch):
     a = torch.ones(4096, 4096, device="cuda")
     sb.matmul(a, a)
