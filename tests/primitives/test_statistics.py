@@ -100,18 +100,33 @@ def test_any_short_vector(hardware, dtype, data, ddof):
     check(hardware, "std", x, ddof=ddof)
 
 
-# The certified values are for the decimal text, so parsing costs digits when the mean is large.
-@pytest.mark.parametrize(
-    ("name", "tolerance"),
-    [("Lew", 2e-15), ("Michelso", 1e-13), ("NumAcc1", 0), ("NumAcc2", 1e-15), ("NumAcc3", 4e-10)],
-)
-def test_nist_reference_data(place, shared_data, name, tolerance):
-    text = (shared_data / "strd" / f"{name}.dat").read_text()
-    x = np.array(re.split(r"-{5,}", text)[-1].split(), np.float64)
-    mean, deviation = (float(re.search(rf" {key}: +(\S+)", text)[1]) for key in ("ybar", "s"))
+def check_certified(place, x, mean, deviation, tolerance):
+    """The values are for the decimal text, so parsing costs digits when the mean is large."""
     assert to_numpy(check(place, "mean", x)) == pytest.approx(mean, rel=3e-16, abs=0)
     computed = to_numpy(check(place, "std", x, ddof=1))
     assert computed == pytest.approx(deviation, rel=tolerance, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("mean", "pair", "repeats", "deviation", "tolerance"),
+    [
+        (10000002.0, [10000001, 10000003], 1, 1, 0),
+        (1.2, [1.1, 1.3], 500, 0.1, 1e-15),
+        (1000000.2, [1000000.1, 1000000.3], 500, 0.1, 4e-10),
+        (10000000.2, [10000000.1, 10000000.3], 500, 0.1, 6e-9),
+    ],
+)
+def test_nist_constructed_data(place, mean, pair, repeats, deviation, tolerance):
+    """NumAcc1 to NumAcc4 of NIST's Statistical Reference Datasets, after Simon and Lesage."""
+    check_certified(place, np.array([mean, *pair * repeats]), mean, deviation, tolerance)
+
+
+@pytest.mark.parametrize(("name", "tolerance"), [("Lew", 2e-15), ("Michelso", 1e-13)])
+def test_nist_observed_data(place, shared_data, name, tolerance):
+    text = (shared_data / "strd" / f"{name}.dat").read_text()
+    x = np.array(re.split(r"-{5,}", text)[-1].split(), np.float64)
+    mean, deviation = (float(re.search(rf" {key}: +(\S+)", text)[1]) for key in ("ybar", "s"))
+    check_certified(place, x, mean, deviation, tolerance)
 
 
 @pytest.mark.parametrize("scale", [2.0**32, -(2.0**-200), 2.0**-1030])

@@ -23,14 +23,26 @@ def word_bits(dtype):
     return 64 if dtype == np.float64 else 32
 
 
-def test_philox_gives_its_published_answers(shared_data):
-    """Every other test holds the kernels to this function."""
-    lines = (shared_data / "philox_kat.txt").read_text().splitlines()
-    rows = [line.split()[2:] for line in lines if line.startswith("philox4x32 10 ")]
-    assert len(rows) == 3
-    for row in rows:
-        counter, key, answer = (int("".join(row[k][::-1]), 16) for k in np.s_[:4, 4:6, 6:])
-        assert random_oracle.philox(counter, key) == answer
+@pytest.mark.parametrize(
+    ("counter", "key", "answer"),
+    [
+        (0, 0, 0x9B00DBD8_BC57AC4C_E169C58D_6627E8D5),
+        (2**128 - 1, 2**64 - 1, 0x6D5451FD_A20BC7C6_41C83B0E_408F276D),
+        (
+            0x03707344_13198A2E_85A308D3_243F6A88,
+            0x299F31D0_A4093822,
+            0x24126EA1_5001E420_94FDCCEB_D16CFE09,
+        ),
+    ],
+    ids=["zeros", "ones", "pi"],
+)
+def test_philox_gives_its_published_answers(counter, key, answer):
+    """Every other test holds the kernels to this function.
+
+    The answers are for philox4x32 with 10 rounds, from tests/kat_vectors of Random123 (D. E. Shaw
+    Research). The first word is the lowest here.
+    """
+    assert random_oracle.philox(counter, key) == answer
 
 
 def test_full_range_integers_are_philox_words(engine):
