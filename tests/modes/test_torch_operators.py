@@ -13,31 +13,18 @@ import samebits as sb
 torch = pytest.importorskip("torch")
 pytest.importorskip("expecttest")
 
-from opinfo import VARIANTS, name_of, operators, results, samples  # noqa: E402
+from opinfo import TYPES, VARIANTS, covered, name_of, operators, results, samples, types_that_run  # noqa: E402
 
 ON_GPU = "torch-cuda" in PLACES
 SHARDS, SAMPLES = 4, int(os.environ.get("SAMEBITS_TEST_SAMPLES", 6 if ON_GPU else 3))
 CHECKED_TYPES = [torch.float32, *[torch.float64, torch.bfloat16, torch.float16] * ON_GPU]
-
-# By type: the fewest operators that must run.
-FLOORS = {
-    "float32": 400,
-    "float64": 400,
-    "bfloat16": 380,
-    "float16": 380,
-    "int64": 330,
-    "int32": 330,
-    "uint8": 330,
-    "bool": 250,
-    "complex64": 110,
-}
 
 
 def sweep(dtype, variant, compare, device="cpu"):
     """Calls compare(op, sample, results) for whatever the mode does not refuse. `results` is an
     error if the mode raised one.
     """
-    failures, ran = [], set()
+    failures, (listed, is_of_this_release) = [], covered(dtype)
     with warnings.catch_warnings(action="ignore"):
         for name, op in operators():
             cases, done = samples(op, getattr(torch, dtype), SAMPLES, variant), []
@@ -52,11 +39,15 @@ def sweep(dtype, variant, compare, device="cpu"):
             for k, (sample, found) in enumerate(done):
                 try:
                     compare(op, sample, found)
-                    ran.add(name)
                 except Exception as error:
                     failures.append(f"{name} {k}: {' '.join(str(error).split())[:200]}")
+            ran = any(not isinstance(found, Exception) for _, found in done)
+            # The few samples taken here may all be of a form that is refused.
+            if name in listed and cases and not ran and not types_that_run(op, [dtype]):
+                failures.append(f"{name} no longer runs")
+            if name not in listed and ran and is_of_this_release and variant == "plain":
+                failures.append(f"{name} is not listed: run python tests/support/opinfo.py")
     assert not failures, "\n".join(failures)
-    assert len(ran) >= FLOORS[dtype] * (1 if variant == "plain" else 0.9)
 
 
 def stock_results(op, sample, found, device="cpu"):
@@ -110,7 +101,7 @@ def test_integers_agree_with_stock(dtype, variant):
 
 
 @pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
-@pytest.mark.parametrize(("dtype", "variant"), list(itertools.product(FLOORS, VARIANTS)))
+@pytest.mark.parametrize(("dtype", "variant"), list(itertools.product(TYPES, VARIANTS)))
 def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(dtype, variant):
     """This is the test of the portable operators too."""
 
@@ -130,6 +121,15 @@ def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(dtype, variant)
             assert on_gpu.fingerprints() == on_cpu.fingerprints()
 
     sweep(dtype, variant, compare)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_the_sweeps_reach_the_covered_operators(dtype):
+    """Another release of PyTorch may lack a few of the entries."""
+    listed, is_of_this_release = covered(dtype)
+    wanted = getattr(torch, dtype)
+    missing = listed - {name for name, op in operators() if wanted in op.supported_dtypes("cpu")}
+    assert len(missing) < (1 if is_of_this_release else len(listed) / 10), missing
 
 
 def test_every_listed_operator_exists():

@@ -1,8 +1,14 @@
-"""PyTorch's own samples of its operators, of every type, varied in layout and values."""
+"""PyTorch's own samples of its operators, of every type, varied in layout and values.
+
+`python tests/support/opinfo.py` rewrites the list of those that run under the mode.
+"""
 
 import contextlib
 import functools
 import math
+import sys
+import warnings
+from pathlib import Path
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -14,6 +20,9 @@ from samebits._frameworks.torch.state import unwatched
 UNDEFINED = ("empty", "new_empty", "resize", "as_strided")
 CUDA_ONLY = ("jiterator", "bmm.triton")
 VARIANTS = ("plain", "reordered", "special", "detached")
+TYPES = "float32", "float64", "bfloat16", "float16", "int64", "int32", "uint8", "bool", "complex64"
+COVERED = Path(__file__).with_name("covered_operators.txt")
+COVERED_TITLE = f"# OpInfo entries of PyTorch {torch.__version__.partition('+')[0]} that run"
 
 
 def name_of(op):
@@ -152,3 +161,29 @@ def _recording_draws():
         yield draws
     finally:
         random.Generator = real
+
+
+def types_that_run(op, dtypes):
+    """Those in which the mode gives a result for any of the operator's samples."""
+
+    def runs(sample):
+        with contextlib.suppress(Exception):
+            return results(op, sample)
+
+    cases = {dtype: samples(op, getattr(torch, dtype), sys.maxsize) for dtype in dtypes}
+    with sb.reproducible():
+        return [dtype for dtype in dtypes if any(map(runs, cases[dtype]))]
+
+
+def covered(dtype):
+    """The entries on the committed list, and whether this release of PyTorch made it."""
+    title, *lines = COVERED.read_text().splitlines()
+    names = {name for name, *types in map(str.split, lines) if dtype in types}
+    return names, title == COVERED_TITLE
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    rows = ([name, *types_that_run(op, TYPES)] for name, op in operators())
+    lines = sorted(" ".join(row) for row in rows if row[1:])
+    COVERED.write_text("\n".join([COVERED_TITLE, *lines, ""]))
