@@ -4,6 +4,7 @@ A conftest.py would put tests/ on the path, where its folders would pass for pac
 """
 
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,46 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+# CI sets this, so that no test drops out unseen. A skip then fails unless its reason starts so.
+IS_STRICT = bool(os.environ.get("SAMEBITS_TEST_STRICT"))
+ALLOWED_SKIPS = (
+    # There is no GPU.
+    "needs (CuPy and )?a GPU|needs a second device|needs PyTorch's streams",
+    "this installation of JAX has no CUDA|traced arrays are taken to be on the default device",
+    "compiling for the CPU takes too long|the emulator would take long",
+    # There are no outside data or models, and long runs are left out.
+    "no public test data|set SAMEBITS_TEST_MODELS=1|takes six minutes",
+    # The test runs in other places, and means nothing in this one.
+    "only JAX|JAX's transformations|JAX takes it for padding|only the CPU's kernels",
+    "samebits' own arrays|our own array|these arrays cannot be sliced",
+    # The oldest PyTorch that we support.
+    "this build of PyTorch converts in its own way",
+)
+
+
+def pytest_configure():
+    if IS_STRICT and (missing := {"torch-cpu", "jax-cpu"} - PLACES.keys()):
+        raise pytest.UsageError(f"SAMEBITS_TEST_STRICT needs {' and '.join(sorted(missing))}.")
+
+
+def _failed_if_skipped_unexpectedly(report):
+    if IS_STRICT and report.skipped and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2].removeprefix("Skipped: ")
+        if not re.match("|".join(ALLOWED_SKIPS), reason):
+            report.outcome = "failed"
+            report.longrepr = f"Skipped for a reason that ALLOWED_SKIPS does not list: {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report():
+    return _failed_if_skipped_unexpectedly((yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    return _failed_if_skipped_unexpectedly((yield))
 
 
 @pytest.fixture(scope="session", autouse=True)
