@@ -157,12 +157,12 @@ def test_a_fault_that_goes_unnoticed_fails_the_demo(monkeypatch):
 
 
 def test_our_product_depending_on_its_batch_fails_the_demo(monkeypatch):
-    monkeypatch.setattr(matmul, "matmul", lambda a, b: a @ b + np.float32(len(a)))
+    monkeypatch.setattr(matmul.plain, "matmul", lambda a, b: a @ b + np.float32(len(a)))
     assert not matmul.run(["cpu"], []).samebits_holds
 
 
 def test_a_fault_in_samebits_fails_the_demo(monkeypatch):
-    monkeypatch.setattr(division, "sqrt", lambda x: x)
+    monkeypatch.setattr(division.plain, "sqrt", lambda x: x)
     result = invoke("division")
     assert result.exit_code == 1
     assert "FAILED" in result.stdout
