@@ -107,7 +107,9 @@ def lowest(env):
     env.use()
     env.run(env.folder / "env/bin/python", "-c", LOAD_CUDA, SAMEBITS_CACHE_DIR="kernels")
     tests = (next(CHECKOUT.glob(f"tests/*/test_{name}.py")) for name in TESTS_OF_DEPENDENCIES)
-    env.module("pytest", "-q", "--numprocesses=2", "-k", SUITED_TO_OLD_VERSIONS, *tests)
+    # The old versions use much that their own, unpinned dependencies have since deprecated.
+    options = "--numprocesses=2", "-Wignore::DeprecationWarning", "-Wignore::FutureWarning"
+    env.module("pytest", "-q", *options, "-k", SUITED_TO_OLD_VERSIONS, *tests)
 
 
 def clang(env):

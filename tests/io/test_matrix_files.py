@@ -283,7 +283,6 @@ def test_vectors(file, content):
     assert (vector.dtype, vector.tolist()) == (np.float64, [1.5, 0, -3])
 
 
-@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("block", [1, 1 << 20])
 @pytest.mark.parametrize("banner", ["", ARRAY + "3 1\n"])
 def test_a_file_cut_inside_its_last_number_is_refused(file, monkeypatch, banner, block):

@@ -17,8 +17,6 @@ from samebits._io._files import Malformed
 from samebits.montecarlo import compare, read
 from samebits.testing import assert_same_bits
 
-pytestmark = pytest.mark.filterwarnings("error")
-
 CSV = "step,Energy,Kinetic\n0,-17.25,1.50e+01\n1,-17.125,1.25e+01\n2,-16.5,1.75e+01\n"
 EXPECTED = {"step": [0, 1, 2], "Energy": [-17.25, -17.125, -16.5], "Kinetic": [15, 12.5, 17.5]}
 EUROPEAN = CSV.replace(",", ";").replace(".", ",")

@@ -19,7 +19,6 @@ from samebits._io import _table, _text
 from samebits.montecarlo import compare, read
 from samebits.testing import assert_same_bits
 
-pytestmark = pytest.mark.filterwarnings("error")
 NAN = math.nan
 
 
