@@ -57,6 +57,7 @@ SPELLINGS = {
     "cr": SAMPLE.replace("\n", "\r"),
     "bom": "\ufeff" + SAMPLE,
     "utf-16": SAMPLE.encode("utf-16"),
+    "utf-16, big-endian": ("\ufeff" + SAMPLE).encode("utf-16-be"),
     "upper case": SAMPLE.upper(),
     "lower case": SAMPLE.lower(),
     "blank lines": "\n" + SAMPLE.replace("\n", "\n \n\n"),
@@ -71,8 +72,10 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.parametrize("block", [1, 1 << 20])
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_spellings(file, spelling):
+def test_spellings(file, monkeypatch, spelling, block):
+    monkeypatch.setattr(_text, "_BLOCK_BYTES", block)
     matrix = read_matrix(file(SPELLINGS[spelling]))
     assert matrix.shape == (2, 3)
     assert entries(matrix) == [(0, 0, 1500), (0, 1, 7), (1, 2, -0.25)]
@@ -147,6 +150,7 @@ def test_decimals_at_and_beside_midpoints_round_correctly(file):
         (SYMMETRIC + "2 2 2\n2 1 5\n1 2 5\n", "both (2, 1) and (1, 2)"),
         (SKEW + "2 2 1\n2 2 5\n", "line 3: a skew-symmetric matrix has a zero diagonal"),
         (SAMPLE.encode("utf-16-le"), "UTF-16"),
+        (SAMPLE.encode("utf-32"), "any text in UTF-8"),
         (gzip.compress(SAMPLE.encode())[:-9], "cut short"),
         (gzip.compress(tarfile.TarInfo("a.mtx").tobuf()), "tar archive"),
         (saved(np.save, np.ones(3)), "expected a matrix"),
@@ -189,8 +193,9 @@ HUGE_NPY_HEADER = {"descr": "<f8", "fortran_order": False, "shape": (10**5, 10**
         saved(np.lib.format.write_array_header_1_0, HUGE_NPY_HEADER),
         csr_archive(shape=[2, 10**12]),
         csr_archive(format=b"coo", shape=[10**12] * 2, row=[0, 1], col=[0, 1]),
+        csr_archive(format=b"dia", shape=[10**9] * 2, data=[[1.0, 2.0]], offsets=[0]),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_huge_claim_allocates_nothing_huge(file, content):
     path = file(content)
@@ -220,19 +225,24 @@ def test_npz_keeps_duplicates_and_stored_zeros(file):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({"indices": [0, 2]}, "column index 2"),
-        ({"indices": [-1, 0]}, "column index -1"),
+        ({"indices": [0, 2]}, "< 2"),
+        ({"indices": [-1, 0]}, ">= 0"),
         ({"indices": [0.5, 1]}, "integers"),
         ({"indptr": [0, 3, 2]}, "does not rise"),
         ({"indptr": [0, 1, 1]}, "does not rise"),
-        ({"indptr": [0, 2]}, "not 3"),
-        ({"data": [1.0]}, "differ"),
+        ({"indptr": [0, 2]}, "should be 3"),
+        ({"data": [1.0]}, "same size"),
         ({"data": [1j, 2]}, "complex"),
         ({"data": np.array([{}, {}])}, "pickled"),
         ({"shape": [2, -2]}, "not the shape"),
         ({"format": b"lil"}, "format"),
         ({"format": b"coo"}, "'row' is missing"),
-        ({"format": b"bsr"}, "blocks"),
+        ({"format": b"bsr"}, "corrupt"),
+        ({"format": b"bsr", "data": np.ones((2, 2, 2)), "shape": [5, 4]}, "corrupt"),
+        ({"format": b"coo", "row": [0, 2**32], "col": [0, 1]}, "corrupt"),
+        ({"format": b"coo", "coords": np.empty((10**12, 0), int)}, "corrupt"),
+        ({"indices": [0, 2**32]}, "< 2"),
+        ({"indptr": [0, 9, 0], "indices": np.array([], int), "data": []}, "does not rise"),
     ],
 )
 def test_corrupt_npz(file, changes, expected):
@@ -286,7 +296,7 @@ def test_vectors(file, content):
 @pytest.mark.parametrize("block", [1, 1 << 20])
 @pytest.mark.parametrize("banner", ["", ARRAY + "3 1\n"])
 def test_a_file_cut_inside_its_last_number_is_refused(file, monkeypatch, banner, block):
-    monkeypatch.setattr(_text, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(_text, "_BLOCK_BYTES", block)
     text = banner + "1.500e+00\n-2.500e-01\n7.125e+12"
     assert read_vector(file(text), 3).tolist() == [1.5, -0.25, 7.125e12]
     for lost in range(1, len("7.125e+12")):

@@ -38,7 +38,7 @@ def file(tmp_path):
 def _anywhere(request, monkeypatch):
     if request.param == "in later chunks":
         monkeypatch.setattr(_table, "_HEAD_ROWS", 4)
-        monkeypatch.setattr(_text, "_BLOCK_CHARACTERS", 1)
+        monkeypatch.setattr(_text, "_BLOCK_BYTES", 1)
 
 
 def lists(path):
@@ -239,7 +239,7 @@ def test_files_of_other_kinds(file, content, message):
 
 
 def test_memory_follows_the_numbers_and_not_the_text(file, monkeypatch):
-    monkeypatch.setattr(_text, "_BLOCK_CHARACTERS", 1 << 15)
+    monkeypatch.setattr(_text, "_BLOCK_BYTES", 1 << 15)
     path = file("a b c d\n" + ("-1.2345678901234567e+01   " * 4 + "\n") * 30_000)
     tracemalloc.start()
     columns = read(path)

@@ -31,7 +31,7 @@ def _in_a_folder(tmp_path, monkeypatch):
 def _anywhere(request, monkeypatch):
     if request.param == "in later chunks":
         monkeypatch.setattr(_table, "_HEAD_ROWS", 2)
-        monkeypatch.setattr(_text, "_BLOCK_CHARACTERS", 1)
+        monkeypatch.setattr(_text, "_BLOCK_BYTES", 1)
 
 
 def saved(text, name="run"):

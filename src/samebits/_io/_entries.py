@@ -1,32 +1,16 @@
-"""A matrix as the list of entries that its file holds."""
+"""A matrix as the list of entries that its file holds, duplicates and stored zeros included."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
 
 from samebits._io._files import Malformed
 
-# An index is parsed as a float64, which holds every integer up to here.
-MAX_DIMENSION = 2**53 - 1
+Entries: TypeAlias = "coo_array[np.float64, tuple[int, int]]"
+
 _MAX_EMPTY_ROWS = 2**20
-
-
-@dataclass(frozen=True)
-class Entries:
-    """Zero-based coordinates and values, duplicates and stored zeros included."""
-
-    shape: tuple[int, int]
-    rows: NDArray[np.int64]
-    columns: NDArray[np.int64]
-    values: NDArray[np.float64]
-
-    @classmethod
-    def of_dense(cls, matrix: NDArray[np.float64]) -> Self:
-        height, width = matrix.shape
-        rows, columns = np.divmod(np.arange(matrix.size, dtype=np.int64), max(width, 1))
-        return cls((height, width), rows, columns, matrix.ravel())
 
 
 def real_values(array: NDArray[Any]) -> NDArray[np.float64]:

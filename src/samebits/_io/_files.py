@@ -1,6 +1,5 @@
 """Opening a file, undoing its compression and telling what kind it is."""
 
-import codecs
 import gzip
 import warnings
 import zipfile
@@ -18,11 +17,8 @@ from samebits._plans import default_float_mode
 FilePath = str | PathLike[str]
 Warn = Callable[[str, int | None], None]  # a problem and its line
 
-UTF16_MARKS = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
-
 _HEAD_BYTES = 512
 _TAR_MAGIC_OFFSET = 257
-_MATRIX_FORMATS = "Matrix Market, .npy or .npz"
 
 
 class FileFormatError(ValueError):
@@ -54,18 +50,15 @@ class Kind(Enum):
 
 
 @contextmanager
-def opened(path: FilePath, formats: str = _MATRIX_FORMATS) -> Iterator[tuple[BinaryIO, Kind]]:
-    """The file's bytes, without gzip compression. Faults in the block become FileFormatError.
-
-    `formats` is what to advise for a file of another kind.
-    """
+def opened(path: FilePath) -> Iterator[tuple[BinaryIO, Kind]]:
+    """The file's bytes, without gzip compression. Faults in the block become FileFormatError."""
     # Python's and NumPy's parsers of decimals follow the thread's rounding mode.
     with default_float_mode(), ExitStack() as stack:
         stream: BufferedReader | gzip.GzipFile = stack.enter_context(open(path, "rb"))
         try:
             if stream.peek(_HEAD_BYTES).startswith(b"\x1f\x8b"):
                 stream = stack.enter_context(gzip.GzipFile(fileobj=stream))
-            yield cast(BinaryIO, stream), _kind(stream.peek(_HEAD_BYTES)[:_HEAD_BYTES], formats)
+            yield cast(BinaryIO, stream), _kind(stream.peek(_HEAD_BYTES))
         except Malformed as fault:
             raise fault.in_file(path) from None
         except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile) as error:
@@ -84,7 +77,7 @@ def warning_of(path: FilePath) -> Iterator[Warn]:
         warnings.warn(remark, stacklevel=6)  # the caller of montecarlo.read
 
 
-def _kind(head: bytes, formats: str) -> Kind:
+def _kind(head: bytes) -> Kind:
     if not head:
         raise Malformed("the file is empty. Check the step that wrote it.")
     if head.startswith(b"\x93NUMPY"):
@@ -93,9 +86,4 @@ def _kind(head: bytes, formats: str) -> Kind:
         return Kind.NPZ
     if head.startswith(b"ustar", _TAR_MAGIC_OFFSET):
         raise Malformed("this is a tar archive. Unpack it, and name the file inside.")
-    if b"\0" in head and not head.startswith(UTF16_MARKS):
-        raise Malformed(
-            "this is a binary format that samebits does not read, or UTF-16 text without a "
-            f"byte-order mark. Save it as {formats}, with any text in UTF-8."
-        )
     return Kind.TEXT

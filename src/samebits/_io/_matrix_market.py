@@ -1,14 +1,16 @@
-"""NIST's Matrix Market exchange format, for real matrices."""
+"""NIST's Matrix Market format, for real matrices. scipy.io.mmread takes 1.5D+03 for 1.5."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse import coo_array
 
-from samebits._io._entries import MAX_DIMENSION, Entries, complex_values
+from samebits._io._entries import Entries, complex_values
 from samebits._io._files import Malformed, Warn
 from samebits._io._text import Block, TextReader, fields, quoted
 
+_MAX_DIMENSION = 2**53 - 1  # an index is parsed as a float64
 _EXAMPLE_BANNER = "%%MatrixMarket matrix coordinate real general"
 _BANNER_CHOICES = {
     "object": ("matrix",),
@@ -41,8 +43,12 @@ def read_matrix_market(text: TextReader, warn: Warn) -> Entries:
     else:
         rows, columns = (numbers[:, axis].astype(np.int64) - 1 for axis in (0, 1))
     values = np.ones(header.count) if header.is_pattern else numbers[:, -1].copy()
-    entries = Entries(header.shape, rows, columns, values)
-    return _mirrored(entries, header.mirror_sign) if header.mirror_sign else entries
+    if header.mirror_sign:
+        _check_no_entry_meets_its_mirror(rows, columns)
+        off = rows != columns
+        rows, columns = np.r_[rows, columns[off]], np.r_[columns, rows[off]]
+        values = np.r_[values, values[off] if header.mirror_sign > 0 else -values[off]]
+    return coo_array((values, (rows, columns)), shape=header.shape)
 
 
 def _banner_words(line: str) -> list[str]:
@@ -105,7 +111,7 @@ def _read_sizes(text: TextReader, is_array: bool) -> list[int]:
                 "Correct the line, or start it with % if it is a comment.",
                 text.line_number,
             )
-        if any(float(word) > MAX_DIMENSION for word in words):
+        if any(float(word) > _MAX_DIMENSION for word in words):
             raise Malformed(
                 f"no machine can hold a matrix of size {quoted(line)}. Correct the sizes.",
                 text.line_number,
@@ -184,27 +190,13 @@ def _array_positions(header: _Header) -> tuple[NDArray[np.int64], NDArray[np.int
     return rows.astype(np.int64), columns.astype(np.int64)
 
 
-def _mirrored(half: Entries, sign: int) -> Entries:
-    _check_no_entry_meets_its_mirror(half)
-    off_diagonal = half.rows != half.columns
-    values = half.values[off_diagonal]
-    return Entries(
-        half.shape,
-        np.concatenate([half.rows, half.columns[off_diagonal]]),
-        np.concatenate([half.columns, half.rows[off_diagonal]]),
-        np.concatenate([half.values, values if sign > 0 else -values]),
-    )
-
-
-def _check_no_entry_meets_its_mirror(half: Entries) -> None:
+def _check_no_entry_meets_its_mirror(rows: NDArray[np.int64], columns: NDArray[np.int64]) -> None:
     """Either triangle will do, but mirroring a file that holds both would double the matrix."""
-    below, above = half.rows > half.columns, half.rows < half.columns
+    below, above = rows > columns, rows < columns
     if not (below.any() and above.any()):
         return
     # A complex number holds both coordinates exactly, where row * n + column could overflow.
-    twice = np.intersect1d(
-        half.rows[below] + 1j * half.columns[below], half.columns[above] + 1j * half.rows[above]
-    )
+    twice = np.intersect1d(rows[below] + 1j * columns[below], columns[above] + 1j * rows[above])
     if twice.size:
         row, column = int(twice[0].real) + 1, int(twice[0].imag) + 1
         raise Malformed(

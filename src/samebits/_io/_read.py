@@ -1,7 +1,6 @@
 """Choosing a reader for a file, and shaping what it finds as a matrix or a vector."""
 
 import re
-from contextlib import closing
 from typing import BinaryIO
 
 import numpy as np
@@ -16,22 +15,23 @@ from samebits._io._npz import read_npz
 from samebits._io._text import TextReader, fields
 from samebits._primitives import plain
 
+_FORMATS = "Matrix Market, .npy or .npz"
 
-def read_matrix(path: FilePath) -> "coo_array[np.float64, tuple[int, int]]":
+
+def read_matrix(path: FilePath) -> Entries:
     """Read Matrix Market, SciPy's .npz or a dense .npy. Duplicates and stored zeros are kept."""
     with warning_of(path) as warn, opened(path) as (stream, kind):
         if kind is Kind.TEXT:
-            with closing(TextReader(stream)) as text:
-                entries = read_matrix_market(text, warn)
+            matrix = read_matrix_market(TextReader(stream, _FORMATS), warn)
         elif kind is Kind.NPZ:
-            entries = read_npz(stream)
+            matrix = read_npz(stream)
+        elif (array := real_values(read_npy(stream))).ndim == 2:
+            positions = np.divmod(np.arange(array.size), max(array.shape[1], 1))
+            matrix = coo_array((array.ravel(), positions), shape=array.shape)
         else:
-            array = real_values(read_npy(stream))
-            if array.ndim != 2:
-                raise Malformed(f"expected a matrix, but the array has shape {array.shape}.")
-            entries = Entries.of_dense(array)
-        check_size_is_credible(entries.shape, len(entries.values))
-    return coo_array((entries.values, (entries.rows, entries.columns)), shape=entries.shape)
+            raise Malformed(f"expected a matrix, but the array has shape {array.shape}.")
+        check_size_is_credible(matrix.shape, matrix.nnz)
+    return matrix
 
 
 def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
@@ -44,27 +44,21 @@ def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
                 f"expected one column or row of {length:,} numbers, one for each row of the "
                 f"matrix, but found {found}. Check that the two files belong together."
             )
-    if isinstance(content, Entries):
-        positions = content.rows + content.columns  # one of the two is always 0
-        vector: NDArray[np.float64] = plain.index_add(np.zeros(length), positions, content.values)
+    if isinstance(content, coo_array):
+        positions = content.row + content.col  # one of the two is always 0
+        vector: NDArray[np.float64] = plain.index_add(np.zeros(length), positions, content.data)
         return vector
     return content.ravel()
 
 
-def _read_any(stream: BinaryIO, kind: Kind, warn: Warn) -> Entries | NDArray[np.float64]:
+def _read_any(stream: BinaryIO, kind: Kind, warn: Warn) -> "Entries | NDArray[np.float64]":
     if kind is Kind.NPY:
         return real_values(read_npy(stream))
     if kind is Kind.NPZ:
         return read_npz(stream)
-    with closing(TextReader(stream)) as text:
-        return (
-            read_matrix_market(text, warn)
-            if is_banner(text.peek_line())
-            else _read_table(text, warn)
-        )
-
-
-def _read_table(text: TextReader, warn: Warn) -> NDArray[np.float64]:
+    text = TextReader(stream, _FORMATS)
+    if is_banner(text.peek_line()):
+        return read_matrix_market(text, warn)
     while (line := text.peek_line()) and not fields(line):
         text.next_line()
     is_title = re.match(r"\s*(?!nan|inf)[a-z]", line, re.I)

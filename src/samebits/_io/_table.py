@@ -3,7 +3,6 @@
 import itertools
 import re
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,18 +54,15 @@ def read_table(path: FilePath) -> Table:
     printed: dict[str, NDArray[np.bool_]] = {}
     left_out: list[str] = []
 
-    with warning_of(path) as warn, opened(path, _FORMATS) as (stream, kind):
+    with warning_of(path) as warn, opened(path) as (stream, kind):
         if kind is Kind.NPZ:
             raise Malformed(f"this is a zip archive, like .npz or .xlsx. Save it as {_FORMATS}.")
         if kind is Kind.NPY:
             columns = _columns_of(read_npy(stream), warn)
+        elif is_lammps_log(head := _head_of(text := TextReader(stream, _FORMATS))):
+            columns, printed = read_lammps_log(head, text, warn)
         else:
-            with closing(TextReader(stream)) as text:
-                head = _head_of(text)
-                if is_lammps_log(head):
-                    columns, printed = read_lammps_log(head, text, warn)
-                else:
-                    columns, left_out = _read_text(head, text, warn, faults)
+            columns, left_out = _read_text(head, text, warn, faults)
     in_order = sorted(faults, key=lambda name: faults[name].line or 0)
     return Table(
         columns, {name: faults[name].in_file(path) for name in in_order}, printed, left_out

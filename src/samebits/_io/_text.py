@@ -4,23 +4,26 @@ NumPy's loadtxt does the parsing: it rounds correctly, and it refuses a number w
 to it, such as the "1,5" that scipy.io.mmread takes for 1.
 """
 
+import bisect
 import io
 import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 import numpy as np
+import webencodings
 from numpy.typing import NDArray
 
-from samebits._io._files import UTF16_MARKS, Malformed, Warn
+from samebits._io._files import Malformed, Warn
 
 RECENT_ROWS = 50
 ROWS_FOR_A_FORMAT = 8  # fewer may share their count of decimals by chance
 UNENDED_LINE = "the last line has no end, so check that its last number is whole."
 
-_BLOCK_CHARACTERS = 1 << 20
+_BLOCK_BYTES = 1 << 20
+_HEAD_CHARACTERS = 512
 _MAX_LINE_CHARACTERS = 1 << 26
 _MAX_QUOTED_CHARACTERS = 60
 # A comment must stand apart from the numbers, or Windows's "1.#INF" would be read as 1.
@@ -42,38 +45,34 @@ class Block:
 
 
 class TextReader:
-    """A text file that knows its line number."""
+    """A text file that knows its line number. `formats` is what to advise if it is no text."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        is_utf16 = cast(io.BufferedReader, stream).peek(2).startswith(UTF16_MARKS)
-        # Comments come in any encoding. A replaced byte within a number is still an error.
-        self._text = io.TextIOWrapper(stream, "utf-16" if is_utf16 else "utf-8-sig", "replace")
-        self._unread = ""
+    def __init__(self, stream: BinaryIO, formats: str) -> None:
+        self._chunks = _whole_lines(stream, formats)
+        self._text, self._position = "", 0
         self.line_number = 0  # of the last line that was handed out
-
-    def close(self) -> None:
-        self._text.close()
 
     def next_line(self) -> str | None:
         """The next line that is not blank."""
-        while line := self._unread or self._rest_of_line():
-            self._unread = ""
+        while self._has_more():
+            start = self._position
+            self._position = self._text.find("\n", start) + 1 or len(self._text)
             self.line_number += 1
-            if line.strip():
+            if (line := self._text[start : self._position]).strip():
                 return line
         return None
 
     def peek_line(self) -> str:
         """The next line that is not blank, left to be read again."""
-        self._unread = self.next_line() or ""
-        self.line_number -= bool(self._unread)
-        return self._unread
+        line = self.next_line() or ""
+        self._position -= len(line)
+        self.line_number -= bool(line)
+        return line
 
     def chunks(self) -> Iterator[tuple[int, str]]:
         """The rest of the file in runs of whole lines, each with the number of its first."""
-        while text := self._unread + self._text.read(_BLOCK_CHARACTERS):
-            self._unread = ""
-            text += self._rest_of_line()
+        while self._has_more():
+            text, self._text = self._text[self._position :], ""
             first_line = self.line_number + 1
             self.line_number += text.count("\n") + (not text.endswith("\n"))
             yield first_line, text
@@ -84,21 +83,38 @@ class TextReader:
         for first_line, text in self.chunks():
             numbers = _parse(text, width)
             if numbers is None:
-                lines = text.split("\n")
-                offset = _first_bad_line(lines, width)
-                raise Malformed(_complaint(lines[offset], width, layout), first_line + offset)
+                raise _first_fault(text.split("\n"), first_line, width, layout)
             yield Block(numbers, text, first_line)
             if not text[-1].isspace():  # which only the last can be
                 _check_last_number(before + text, self.line_number, warn)
             before = text
 
-    def _rest_of_line(self) -> str:
-        line = self._text.readline(_MAX_LINE_CHARACTERS)
-        if len(line) == _MAX_LINE_CHARACTERS:
+    def _has_more(self) -> bool:
+        if self._position >= len(self._text):
+            self._text, self._position = next(self._chunks, ""), 0
+        return bool(self._text)
+
+
+def _whole_lines(stream: BinaryIO, formats: str) -> Iterator[str]:
+    """Runs of lines. Only the last may be empty, or lack its end."""
+    # Comments come in any encoding. A replaced byte within a number is still an error.
+    decoder = io.IncrementalNewlineDecoder(webencodings.IncrementalDecoder("utf-8"), translate=True)
+    rest = ""
+    for count, data in enumerate(iter(lambda: stream.read(_BLOCK_BYTES), b"")):
+        text = decoder.decode(data)
+        if count == 0 and "\0" in text[:_HEAD_CHARACTERS]:
+            raise Malformed(
+                "this is a binary format that samebits does not read, or UTF-16 text without a "
+                f"byte-order mark. Save it as {formats}, with any text in UTF-8."
+            )
+        lines, end, rest = (rest + text).rpartition("\n")
+        if len(rest) > _MAX_LINE_CHARACTERS:
             raise Malformed(
                 f"a line is over {_MAX_LINE_CHARACTERS:,} characters long. Put one entry on each."
             )
-        return line
+        if end:
+            yield lines + end
+    yield rest + decoder.decode(b"", final=True)
 
 
 def fields(line: str) -> list[str]:
@@ -157,21 +173,15 @@ def _parse(text: str, width: int) -> NDArray[np.float64] | None:
     return numbers if numbers.shape[1] == width else None
 
 
-def _first_bad_line(lines: list[str], width: int) -> int:
-    start, stop = 0, len(lines)
-    while stop - start > 1:
-        middle = (start + stop) // 2
-        if _parse("\n".join(lines[start:middle]), width) is None:
-            stop = middle
-        else:
-            start = middle
-    return start
-
-
-def _complaint(line: str, width: int, layout: str) -> str:
-    found = f"expected {layout}, but found {quoted(line)}."
+def _first_fault(lines: list[str], first_line: int, width: int, layout: str) -> Malformed:
+    offset = bisect.bisect_left(
+        range(len(lines)), True, key=lambda k: _parse("\n".join(lines[: k + 1]), width) is None
+    )
+    line = lines[offset]
     if "," in line or ";" in line:
-        return f"{found} Separate numbers with spaces, and write decimals with a point."
-    if len(fields(line)) < width:
-        return f"{found} Complete the line; if it is the last, the file may have been cut short."
-    return f"{found} Correct the line, or start it with % if it is a comment."
+        way_out = "Separate numbers with spaces, and write decimals with a point."
+    elif len(fields(line)) < width:
+        way_out = "Complete the line; if it is the last, the file may have been cut short."
+    else:
+        way_out = "Correct the line, or start it with % if it is a comment."
+    return Malformed(f"expected {layout}, but found {quoted(line)}. {way_out}", first_line + offset)
