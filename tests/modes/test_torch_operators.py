@@ -77,7 +77,9 @@ def test_floats_agree_with_stock(dtype, variant):
                 found.drew or torch.testing.assert_close(ours, stock, equal_nan=True)
             except AssertionError:
                 truth = results(op, sample, widened=True).all[k]
-                assert torch.dist(ours, truth) < torch.dist(stock, truth)
+                # A chain of products rounds each one, so stock may come closer by chance.
+                slack = 4 if op.name == "linalg.multi_dot" else 1
+                assert torch.dist(ours, truth) < slack * torch.dist(stock, truth)
 
     sweep(dtype, variant, compare)
 
