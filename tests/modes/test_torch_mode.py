@@ -436,7 +436,7 @@ def test_a_number_serves_wherever_it_does_in_stock(dtype):
     ("call", "name"),
     [
         (lambda: CANCELLING.lgamma(), "lgamma"),
-        (lambda: torch.arange(3).atan(), "atan"),
+        (lambda: torch.arange(3).digamma(), "digamma"),
         (lambda: torch.arange(3).geometric_(0.5), "geometric_"),
         (lambda: CANCELLING.cfloat() * 2, "mul"),
         (lambda: torch.special.i0(torch.arange(3)), "i0"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from samebits import _primitives, nn
 from samebits._arrays.labels import check_labels, is_labelled
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.judging.primitives import CLAIMS
@@ -97,9 +97,7 @@ def judge(
             f"judge() cannot call {name}{inspect.signature(function)}: {error}."
         ) from None
     _check_labels(name, result, bound)
-    like = next(
-        (x for x in (result, *bound.values()) if array_ops.is_tensor(x) and is_dense(x)), None
-    )
+    like = next((x for x in (result, *bound.values()) if ops.is_tensor(x) and is_dense(x)), None)
     arguments = {
         key: _placed_beside(x, like) if key in _OPERANDS else x for key, x in bound.items()
     }
@@ -135,23 +133,19 @@ def _placed_beside(x: Any, like: Any) -> Any:
     if x is None or type(x) in _NUMBERS or isinstance(x, Prepared):
         return x
     if is_sparse(x):
-        format, shape, *arrays = parts_of(x.detach() if array_ops.is_tensor(x) else x)
-        return from_parts(format, shape, *(array_ops.beside(like, array) for array in arrays))
-    return array_ops.beside(like, x)
+        format, shape, *arrays = parts_of(x.detach() if ops.is_tensor(x) else x)
+        return from_parts(format, shape, *(ops.beside(like, array) for array in arrays))
+    return ops.beside(like, x)
 
 
 def _as_result(result: Any, ours: Any, like: Any) -> Any:
     """Plain numbers take the type of the right result, if it holds them."""
-    found, dtype = array_ops.beside(like, result), array_ops.type_of(ours)
-    if is_dense(result) and (array_ops.type_of(found).is_float or not dtype.is_float):
+    found, dtype = ops.beside(like, result), ops.type_of(ours)
+    if is_dense(result) and (ops.type_of(found).is_float or not dtype.is_float):
         return found
     with np.errstate(all="ignore"):
-        narrowed = array_ops.cast(found, dtype) if dtype.is_float else found
-    return (
-        narrowed
-        if array_ops.same(array_ops.wide(narrowed), array_ops.wide(found))
-        else array_ops.wide(found)
-    )
+        narrowed = ops.cast(found, dtype) if dtype.is_float else found
+    return narrowed if ops.same(ops.wide(narrowed), ops.wide(found)) else ops.wide(found)
 
 
 def _judged(
@@ -162,10 +156,10 @@ def _judged(
     working: DType | None,
     allow: frozenset[str],
 ) -> Finding:
-    natural, dtype = array_ops.type_of(ours), array_ops.type_of(found)
+    natural, dtype = ops.type_of(ours), ops.type_of(found)
     if not natural.is_float:
         return judged_integers(name, found, ours)
-    if dtype is natural and array_ops.same(found, ours):
+    if dtype is natural and ops.same(found, ours):
         return finding_of(Judgement(Verdict.EXACT, "It has samebits' own bits."), name, found)
     if not any(map(is_dense, arguments.values())):
         arguments = {
@@ -173,7 +167,7 @@ def _judged(
             for key, x in arguments.items()
         }
     if name.endswith("softmax") and arguments.get("dtype") is not None:
-        arguments["input"] = array_ops.cast(arguments["input"], natural)
+        arguments["input"] = ops.cast(arguments["input"], natural)
     options = {
         key: x for key, x in arguments.items() if key not in ("dtype", "keepdims", "generator")
     }

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Model, Orders, roundings
 from samebits._core.dtypes import FLOAT64, DType
 from samebits._core.locks import made_once
@@ -32,8 +32,8 @@ def _plus_product(a: Any, b: Any, c: Any) -> Any:
     """a + b c, in one pass where the library can."""
     if _is_zero(b) or _is_zero(a):
         return a if _is_zero(b) else b * c
-    if array_ops.is_tensor(a) and array_ops.is_tensor(b):
-        return a.addcmul(b, c) if array_ops.is_tensor(c) else a.add(b, alpha=c)
+    if ops.is_tensor(a) and ops.is_tensor(b):
+        return a.addcmul(b, c) if ops.is_tensor(c) else a.add(b, alpha=c)
     return a + b * c
 
 
@@ -48,12 +48,12 @@ class Ball:
 
     def __init__(self, model: Model, value: Any, radius: Any = 0.0, rounds: bool = False) -> None:
         self.model, self.value, self.radius, self.rounds = model, value, radius, rounds
-        self.xp = array_ops.xp_of(value)
+        self.xp = ops.xp_of(value)
 
     @made_once
     def size(self) -> Any:
         """The magnitude, or zero for a value that is not finite, which no step rounds."""
-        return array_ops.finite_part(abs(self.value))
+        return ops.finite_part(abs(self.value))
 
     @made_once
     def error(self) -> Any:
@@ -63,7 +63,7 @@ class Ball:
         if self.model.orders is Orders.GOOD:
             return error
         # The largest number still takes all that lies within half an ulp of it.
-        past = self.size - array_ops.largest_finite(self.model.working) + self.radius
+        past = self.size - ops.largest_finite(self.model.working) + self.radius
         return self.xp.where(past > self.size * (self.model.unit / 2), math.inf, error)
 
     @property
@@ -71,7 +71,7 @@ class Ball:
         return tuple(self.value.shape)
 
     def _spread(self, radius: Any) -> Any:
-        full = array_ops.is_tensor(radius) or isinstance(radius, np.ndarray)
+        full = ops.is_tensor(radius) or isinstance(radius, np.ndarray)
         return self.xp.broadcast_to(radius, self.shape) if full else self.size * 0 + radius
 
     def _step(self, value: Any, radius: Any) -> "Ball":
@@ -82,9 +82,7 @@ class Ball:
         if isinstance(other, Ball):
             return other
         exact = not math.isfinite(other) or (math.frexp(other)[0] * 256).is_integer()
-        value = (
-            self.value.new_full((), other) if array_ops.is_tensor(self.value) else np.float64(other)
-        )
+        value = self.value.new_full((), other) if ops.is_tensor(self.value) else np.float64(other)
         return Ball(self.model, value, 0.0 if exact else abs(other) * self.model.unit)
 
     def moved(self, move: Callable[[Any], Any]) -> "Ball":
@@ -102,7 +100,7 @@ class Ball:
         """Kept in a narrower type on the way."""
         if dtype.precision >= self.model.working.precision:
             return self
-        return self.widened(self.size * array_ops.unit_of(dtype) + 2.0**dtype.low)
+        return self.widened(self.size * ops.unit_of(dtype) + 2.0**dtype.low)
 
     def where(self, chosen: Any, other: Any) -> "Ball":
         other = self.lift(other)
@@ -179,7 +177,7 @@ class Ball:
         """One over a step that overflows is zero, where the result would be subnormal."""
         if self.model.orders is Orders.GOOD:
             return self
-        tiny = self.size < array_ops.smallest_normal(self.model.working)
+        tiny = self.size < ops.smallest_normal(self.model.working)
         return self.widened(self.size * (tiny & where))
 
     def inverse_erf(self) -> "Ball":
@@ -191,19 +189,17 @@ class Ball:
             self.error + 2 * self.model.unit * self.size,
         )
         steepness = np.exp(out.size**2)
-        out.radius = array_ops.finite_part(error * steepness) + 8 * out._ulps("erf")
+        out.radius = ops.finite_part(error * steepness) + 8 * out._ulps("erf")
         return out
 
     def __pow__(self, other: Any) -> "Ball":
         other = self.lift(other)
         out = self._step(plain.pow(self.value, other.value), 0.0)
         # Whole powers may be repeated products, and others exp(y log x).
-        logarithm = array_ops.finite_part(abs(self.xp.log(self.size)))
+        logarithm = ops.finite_part(abs(self.xp.log(self.size)))
         drift = other.size * (logarithm + 1) * (2 * self.model.unit)
         drift = _plus(drift, _times(other.error, lambda: logarithm))
-        drift = _plus(
-            drift, _times(self.error, lambda: array_ops.finite_part(other.size / self.size))
-        )
+        drift = _plus(drift, _times(self.error, lambda: ops.finite_part(other.size / self.size)))
         out.radius = out.size * self.xp.expm1(drift) + out._ulps("pow")
         if self.model.orders is not Orders.GOOD:
             # Libraries take a square root for a half, which differs at -0 and -inf.
@@ -230,32 +226,28 @@ class Ball:
         radius = sizes * self.roundings(count) + count * self.model.underflow
         if not _is_zero(self.error):
             radius = radius + self._total(self._spread(self.error), axes)
-        if self.model.orders is Orders.USUAL and count > 1 and array_ops.size_of(value):
-            radius = radius + 2 * array_ops.finite_part(abs(self._in_sequence(axes) - value))
+        if self.model.orders is Orders.USUAL and count > 1 and ops.size_of(value):
+            radius = radius + 2 * ops.finite_part(abs(self._in_sequence(axes) - value))
         if self.model.orders is not Orders.GOOD:
-            radius = self.xp.where(
-                sizes > array_ops.largest_finite(self.model.working), math.inf, radius
-            )
+            radius = self.xp.where(sizes > ops.largest_finite(self.model.working), math.inf, radius)
         return self._step(value, radius)
 
     def _in_sequence(self, axes: tuple[int, ...]) -> Any:
         """The sum that a plain loop gives. Its errors can all lean one way."""
-        terms = array_ops.host(array_ops.cast(self.value, self.model.working))
+        terms = ops.host(ops.cast(self.value, self.model.working))
         kept = [1 if k in axes else extent for k, extent in enumerate(self.shape)]
         terms = np.moveaxis(terms, axes, range(len(axes))).reshape(self.count(axes), -1)
         total = np.add.accumulate(terms)[-1].reshape(kept).astype(np.float64)
-        return array_ops.beside(self.value, total)
+        return ops.beside(self.value, total)
 
     def mean(self, axes: tuple[int, ...]) -> "Ball":
         return self.sum(axes) / self.count(axes)
 
     def largest(self, axes: tuple[int, ...]) -> "Ball":
         """A shift for exponents. Any value would serve, so it has no error."""
-        if not axes or not array_ops.size_of(self.value):
+        if not axes or not ops.size_of(self.value):
             return Ball(self.model, self._total(self.value, axes) if axes else self.value)
-        return Ball(
-            self.model, array_ops.finite_part(self.xp.amax(self.value, axes, keepdims=True))
-        )
+        return Ball(self.model, ops.finite_part(self.xp.amax(self.value, axes, keepdims=True)))
 
     def __matmul__(self, other: "Ball") -> "Ball":
         count = self.shape[-1]

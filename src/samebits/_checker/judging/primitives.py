@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import layers
 from samebits._checker.judging.balls import CURVES, Ball
 from samebits._checker.judging.claim import Claim
@@ -27,13 +27,11 @@ def axes_of(x: Any, axis: Any) -> tuple[int, ...]:
 
 
 def _listed(*parts: Any) -> Any:
-    return np.concatenate(
-        [array_ops.host(array_ops.wide(x)).ravel() for x in parts if x is not None]
-    )
+    return np.concatenate([ops.host(ops.wide(x)).ravel() for x in parts if x is not None])
 
 
 def _at(x: Any, shape: Any, index: Any) -> Any:
-    return None if x is None else array_ops.xp_of(x).broadcast_to(x, tuple(shape))[(*index, ...)]
+    return None if x is None else ops.xp_of(x).broadcast_to(x, tuple(shape))[(*index, ...)]
 
 
 def total(x: Any, axis: Any = None, *, mean: bool = False) -> Sum:
@@ -65,13 +63,13 @@ def cumsum(x: Any, axis: int | None = None) -> Sum:
     return Sum(
         lambda x, _, dtype: plain.cumsum(x, axis, dtype=dtype),
         (x,),
-        array_ops.beside(x, counts),
+        ops.beside(x, counts),
         terms_of=terms,
     )
 
 
 def vecdot(x: Any, y: Any, axis: int = -1) -> Sum:
-    x, y = (array_ops.xp_of(z).moveaxis(z, axis, -1) for z in (x, y))
+    x, y = (ops.xp_of(z).moveaxis(z, axis, -1) for z in (x, y))
     shape = np.broadcast_shapes(tuple(x.shape), tuple(y.shape))
 
     def terms(index: tuple[int, ...], x: Any, y: Any, _: None) -> tuple[Any, float]:
@@ -84,9 +82,7 @@ def vecdot(x: Any, y: Any, axis: int = -1) -> Sum:
 
 def matmul(a: Any, b: Any, add: Any = None) -> Sum:
     if add is not None and not hasattr(add, "dtype"):
-        add = array_ops.beside(
-            b, array_ops.cast(np.asarray(float(add)), working_type(array_ops.type_of(b)))
-        )
+        add = ops.beside(b, ops.cast(np.asarray(float(add)), working_type(ops.type_of(b))))
     if is_sparse(a):
         return _sparse_product(a, b, add)
     batch = np.broadcast_shapes(tuple(a.shape[:-2]), tuple(b.shape[:-2]))
@@ -128,9 +124,9 @@ def contraction(a: Any, b: Any, summed: Any, batch: Any = ((), ())) -> Sum:
 def _sparse_product(a: Any, b: Any, add: Any) -> Sum:
     if not isinstance(a, Prepared):
         format, shape, *arrays = parts_of(a)
-        a = from_parts(format, shape, *(array_ops.beside(b, x) for x in arrays))
+        a = from_parts(format, shape, *(ops.beside(b, x) for x in arrays))
     shape, *views = a._csr
-    values, pointers, indices = (array_ops.beside(b, view.array) for view in views)
+    values, pointers, indices = (ops.beside(b, view.array) for view in views)
     counts = (pointers[1:] - pointers[:-1] + 1).reshape(-1, *[1] * (b.ndim > 1))
 
     def compute(values: Any, b: Any, add: Any, dtype: DType) -> Any:
@@ -149,17 +145,13 @@ def _sparse_product(a: Any, b: Any, add: Any) -> Sum:
 def index_add(x: Any, index: Any, values: Any, axis: int = 0) -> Sum:
     (axis,), bins = axes_of(x, axis), x.shape[axis]
     if not hasattr(values, "dtype"):
-        values = array_ops.beside(
-            x, array_ops.cast(np.asarray(float(values)), array_ops.type_of(x))
-        )
+        values = ops.beside(x, ops.cast(np.asarray(float(values)), ops.type_of(x)))
     spread = (*x.shape[:axis], len(index), *x.shape[axis + 1 :])
-    counts = plain.index_add(array_ops.beside(x, np.ones(bins)), index, 1.0)
+    counts = plain.index_add(ops.beside(x, np.ones(bins)), index, 1.0)
 
     def compute(values: Any, x: Any, dtype: DType) -> Any:
-        common = promote(dtype, array_ops.type_of(x), array_ops.type_of(values))
-        return array_ops.cast(
-            plain.index_add(array_ops.cast(x, common), index, values, axis=axis), dtype
-        )
+        common = promote(dtype, ops.type_of(x), ops.type_of(values))
+        return ops.cast(plain.index_add(ops.cast(x, common), index, values, axis=axis), dtype)
 
     def terms(at: tuple[int, ...], values: Any, x: Any) -> tuple[Any, float]:
         mine = (index == at[axis]) | (index == at[axis] - bins)
@@ -222,7 +214,7 @@ def conversion(x: Any) -> Stepwise:
     return Stepwise(
         lambda x: Ball(x.model, x.value, rounds=True),
         (x,),
-        functools.partial(array_ops.cast, x),
+        functools.partial(ops.cast, x),
         is_strict=True,
         is_elementwise=True,
     )
@@ -259,7 +251,7 @@ def extreme(name: str, x: Any, axes: tuple[int, ...]) -> Stepwise:
     """The "maximum" or "minimum", by halving, which shares no code with the library's reduction."""
 
     def value(x: Any) -> Any:
-        xp = array_ops.xp_of(x)
+        xp = ops.xp_of(x)
         for axis in axes:
             x = x.swapaxes(0, axis)
             while (half := (len(x) + 1) // 2) < len(x):
@@ -270,7 +262,7 @@ def extreme(name: str, x: Any, axes: tuple[int, ...]) -> Stepwise:
     return Stepwise(
         lambda x: Ball(x.model, value(x.value)),
         (x,),
-        lambda dtype: array_ops.cast(value(x), dtype),
+        lambda dtype: ops.cast(value(x), dtype),
         is_strict=True,
     )
 
@@ -295,7 +287,7 @@ def layer_norm(
 
 
 def default_epsilon(x: Any) -> float:
-    return 2 * array_ops.unit_of(working_type(array_ops.type_of(x)))
+    return 2 * ops.unit_of(working_type(ops.type_of(x)))
 
 
 def rms_norm(
@@ -321,7 +313,7 @@ def attention(
     """With `gradient`, the three gradients. Which weights dropout kept is unknown."""
 
     def steps(q: Ball, k: Ball, v: Ball, mask: Ball | None, g: Ball | None) -> Any:
-        layer = layers.Attention(q, k, v, mask, is_causal, scale, array_ops.type_of(query))
+        layer = layers.Attention(q, k, v, mask, is_causal, scale, ops.type_of(query))
         return layer.output() if g is None else layer.gradients(g)
 
     operands = query, key, value, layers.additive(attn_mask), gradient

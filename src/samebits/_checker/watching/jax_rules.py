@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import long_double, primitives
 from samebits._checker.judging.primitives import function_of
 from samebits._checker.judging.sums import Sum
@@ -66,16 +66,16 @@ def _linear(
 
     def compute(*operands: Any) -> Any:
         *arrays, dtype = operands
-        common = promote(dtype, *(array_ops.type_of(x) for x in arrays if x is not None))
+        common = promote(dtype, *(ops.type_of(x) for x in arrays if x is not None))
         given = dict(zip((*factors, addend), arrays, strict=True))
         changed = [given.get(k, x) for k, x in enumerate(args)]
         with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
             placed = [
-                jax.device_put(array_ops.cast(x, common) if array_ops.type_of(x).is_float else x)
+                jax.device_put(ops.cast(x, common) if ops.type_of(x).is_float else x)
                 for x in changed
             ]
             shape = jax.ShapeDtypeStruct(out.shape, common.numpy)
-            return array_ops.cast(np.asarray(EXACT[name](*placed, out=shape, **params)), dtype)
+            return ops.cast(np.asarray(EXACT[name](*placed, out=shape, **params)), dtype)
 
     arrays = [None if k is None else args[k] for k in (*factors, addend)]
     if count is None:
@@ -94,7 +94,7 @@ def _dot_general(a: Any, b: Any, *, dimension_numbers: Any, **_: Any) -> Any:
 
 def _extreme(name: str, x: Any, *, axes: Any, out: Any, **_: Any) -> Any:
     if not x.size:  # there is nothing to miss
-        return primitives.conversion(array_ops.host(out))
+        return primitives.conversion(ops.host(out))
     return primitives.extreme(name, x, tuple(axes))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import long_double, primitives
 from samebits._checker.judging.sums import Sum
 from samebits._checker.trees import is_dense
@@ -82,7 +82,7 @@ def _elementwise(
 
 def _typed(x: Any, dtype: Any) -> Any:
     """With dtype=, NumPy converts first."""
-    return x if dtype is None else array_ops.cast(np.asarray(x), resolve(dtype))
+    return x if dtype is None else ops.cast(np.asarray(x), resolve(dtype))
 
 
 def _total(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from samebits._checker import array_ops
+from samebits._checker import array_ops as ops
 from samebits._checker.judging import layers, long_double, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders
@@ -248,8 +248,8 @@ def _evenly_spaced(start: Any, end: Any, count: int, *, device: Any = None, **_:
 @rule("erfinv")
 def _inverse_erf(x: Any) -> Any:
     def evaluate(z: Ball) -> Ball:
-        out = Ball(z.model, array_ops.host(z.value)).inverse_erf()
-        value, radius = (array_ops.beside(x, np.asarray(part)) for part in (out.value, out.radius))
+        out = Ball(z.model, ops.host(z.value)).inverse_erf()
+        value, radius = (ops.beside(x, np.asarray(part)) for part in (out.value, out.radius))
         return Ball(z.model, value, radius, rounds=True)
 
     return function_of(evaluate, x)
@@ -340,11 +340,11 @@ def linear(
 
     def compute(*operands: Any) -> Any:
         *arrays, dtype = operands
-        common = promote(dtype, *(array_ops.type_of(x) for x in arrays if x is not None))
+        common = promote(dtype, *(ops.type_of(x) for x in arrays if x is not None))
         given = dict(zip(places, arrays, strict=True))
         changed = [given.get(k, x) for k, x in enumerate(args)]
-        changed = [array_ops.cast(x, common) if _is_float(x) else x for x in changed]
-        return array_ops.cast(_picked(DENSE[name].function(*changed, **options)), dtype)
+        changed = [ops.cast(x, common) if _is_float(x) else x for x in changed]
+        return ops.cast(_picked(DENSE[name].function(*changed, **options)), dtype)
 
     arrays = [None if k is None or k >= len(args) else args[k] for k in places]
     if count is None:

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from samebits._frameworks.patches import around, patched
+from samebits._frameworks.torch.tensors import is_tracing
 
 GRAIN = 32768  # PyTorch gives an operator of this many elements to the workers
 
@@ -41,7 +42,7 @@ def reset_workers(x: Any, *, again: bool) -> None:
         (again or _workers.reset_in is not _period)
         and isinstance(x, torch.Tensor)
         and x.is_cpu
-        and x.numel() >= GRAIN
+        and (x.nbytes // x.itemsize if is_tracing() else x.numel()) >= GRAIN  # that traces numel
     ):
         _workers.reset_in = _period
         if torch.get_num_threads() > 1 and (run := _in_every_worker()):
