@@ -19,6 +19,7 @@ from samebits._core.dtypes import BY_NAME
 from samebits._core.schema import KERNELS
 from samebits._plans.cuda.compiler import listing
 from samebits._plans.work.evaluation import FUNCTIONS
+from samebits._primitives.registry import curves
 
 STAGES = np.dtype(
     [(name, "f8") for name in ("rough", "rough_bound", "value", "error", "exponent", "bound")]
@@ -94,7 +95,7 @@ def test_erfc_is_within_its_bound_at_both_ends_of_each_nodes_stretch(probe):
 @pytest.mark.parametrize("name", function_oracle.FUNCTIONS)
 def test_the_first_stage_settles_ordinary_data(probe, name):
     x, y = generator(name).standard_normal((2, 2000)) * 3
-    x[:100] = 0 if name not in ("log", "log2", "rsqrt") else 1
+    x[:100] = 1 if curves()[name].least == 0 else 0
     if name in ("exp", "expm1", "tanh", "sigmoid", "erf", "erfc"):
         x[100:200] *= 1e9  # masked scores, and other results at their limits
     elif name not in ("sin", "cos"):

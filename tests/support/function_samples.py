@@ -9,23 +9,19 @@ from checks import assert_bits
 from samples import generator
 
 import samebits as sb
+from samebits._primitives.registry import curves
 
 _answers = {}
 
-# Where each function's result is finite, nonzero and not yet at its limit in float64.
+# Where each function's result is finite, nonzero and not yet at its limit in float64, if that is
+# less than its domain.
 DOMAINS = {
     "exp": (-745, 709.7),
     "expm1": (-40, 709.7),
-    "log": (0, 1.7e308),
-    "log1p": (-1, 1.7e308),
-    "log2": (0, 1.7e308),
-    "sin": (-1.7e308, 1.7e308),
-    "cos": (-1.7e308, 1.7e308),
     "tanh": (-20, 20),
     "sigmoid": (-745, 40),
     "erf": (-6, 6),
     "erfc": (-6, 27.2),
-    "rsqrt": (0, 1.7e308),
 }
 
 
@@ -81,7 +77,7 @@ def arguments(name, count, seed=0):
         z = rng.uniform(-1, 1, len(x)) * rng.choice([1e-9, 1, 85, 709], len(x))
         negative, whole = -rng.uniform(0.1, 9, count), rng.integers(1, 30, count)
         return np.concatenate([x, negative]), np.concatenate([z / np.log(x), whole])
-    low, high = DOMAINS[name]
+    low, high = DOMAINS.get(name) or (max(curves()[name].least, -1.7e308), 1.7e308)
     x = np.concatenate(
         [
             _scattered(rng, count, -1074, 1023),

@@ -28,7 +28,7 @@ from samebits._primitives.record import primitive
 from samebits._primitives.registry import plain
 from samebits._primitives.shapes import AxisArgument, as_axes, check_axes, dense_reduction
 
-_FORMULAS = {
+_STATISTICS = {
     "sum": (Terms.VALUES, Finish.SUM),
     "mean": (Terms.VALUES, Finish.MEAN),
     "var": (Terms.MOMENTS, Finish.VARIANCE),
@@ -109,16 +109,16 @@ def norm(
 
 
 def norm_operand(x: Any, ord: float, dtype: Any) -> tuple[str, View]:
-    """The formula of a norm, and the array to apply it to."""
-    formula = _NORMS.get(ord) if isinstance(ord, numbers.Real) else None
-    if formula is None:
+    """The name of a norm, and the array to apply it to."""
+    statistic = _NORMS.get(ord) if isinstance(ord, numbers.Real) else None
+    if statistic is None:
         raise ValueError(f"norm() is a vector norm, with ord 1, 2 or inf, not {ord!r}.")
     view = describe(x)
     if ord == math.inf and not holds(FLOAT64, view.dtype):
         # The maximum is taken in float64. Rounding is monotonic, so long integers can round first.
         requested = None if dtype is None else resolve(dtype)
         view = describe(plain.astype(x, result_type("norm", FLOAT64, requested, view.library.x64)))
-    return formula, view
+    return statistic, view
 
 
 def _check_ddof(name: str, ddof: Any) -> float:
@@ -132,13 +132,13 @@ def _check_ddof(name: str, ddof: Any) -> float:
 
 
 def _reduce(
-    formula: str, x: View, axis: AxisArgument, dtype: Any, keepdims: bool, ddof: float = 0
+    statistic: str, x: View, axis: AxisArgument, dtype: Any, keepdims: bool, ddof: float = 0
 ) -> Any:
     job = plan_reduction(
         x.backend,
-        formula,
+        statistic,
         x.layout,
-        as_axes(formula, axis),
+        as_axes(statistic, axis),
         None if dtype is None else resolve(dtype),
         x.library.x64,
         bool(keepdims),
@@ -153,7 +153,7 @@ def plan_reduction(backend: Backend, *description: Any) -> Job:
 
 
 def reduction_work(
-    formula: str,
+    statistic: str,
     x: Layout,
     axis: int | tuple[int, ...] | None,
     dtype: DType | None,
@@ -161,11 +161,11 @@ def reduction_work(
     keepdims: bool = False,
     ddof: float = 0,
 ) -> Reduction:
-    name = formula.split()[0]
-    terms, finish = _FORMULAS[formula]
+    name = statistic.split()[0]
+    terms, finish = _STATISTICS[statistic]
     shape = x[0]
     summed = check_axes(name, axis, len(shape))
-    natural = sum_type(x[2]) if formula == "sum" else quotient_type(x[2])
+    natural = sum_type(x[2]) if statistic == "sum" else quotient_type(x[2])
     divisor = _divisor(name, math.prod(shape[k] for k in summed), ddof)
     dtype = result_type(name, natural, dtype, x64)
     work = dense_reduction(terms, shape, summed, dtype, x, finish=finish, divisor=divisor)
