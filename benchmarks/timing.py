@@ -1,5 +1,6 @@
 """Times two callables in turn, in one process, and prints their ratio."""
 
+import contextlib
 import json
 import os
 import statistics
@@ -18,6 +19,7 @@ class Row(NamedTuple):
     peer: Callable[[], object] | None
     target: float | None
     per: int = 1  # iterations in one call
+    setting: Callable = contextlib.nullcontext  # surrounds our calls, and is not timed
 
 
 def seconds(call, wait, repeats):
@@ -31,15 +33,17 @@ def seconds(call, wait, repeats):
 
 def measure(row, wait, rounds, pause):
     """Median times. Rounds alternate between the two, so that both meet the same machine."""
-    calls = [call for call in (row.ours, row.peer) if call]
-    for call in calls:
-        call()
-    repeats = [max(1, min(int(0.02 / seconds(call, wait, 1)), 500)) for call in calls]
-    times = [[] for _ in calls]
+    sides = [(row.ours, row.setting), *[(row.peer, contextlib.nullcontext)] * bool(row.peer)]
+    repeats, times = [], [[] for _ in sides]
+    for call, setting in sides:
+        with setting():
+            call()
+            repeats.append(max(1, min(int(0.02 / seconds(call, wait, 1)), 500)))
     for _ in range(rounds):
-        for call, count, series in zip(calls, repeats, times, strict=True):
-            time.sleep(pause)
-            series.append(seconds(call, wait, count) / row.per)
+        for (call, setting), count, series in zip(sides, repeats, times, strict=True):
+            with setting():
+                time.sleep(pause)
+                series.append(seconds(call, wait, count) / row.per)
     return [statistics.median(series) for series in times]
 
 

@@ -62,6 +62,7 @@ def deterministically(call):
 
 
 def rows(only):
+    in_the_mode = functools.partial(Row, setting=sb.reproducible)
     tokens = torch.randint(50257, (8 if ON_GPU else 2, 512), device="cuda" if ON_GPU else "cpu")
     for dtype in (torch.float32, torch.bfloat16)[: 1 + ON_GPU]:
         for what, stock, target in workloads(dtype, tokens):
@@ -69,12 +70,13 @@ def rows(only):
             target = target if dtype is torch.float32 else None
             if only and not any(word in name for word in only):
                 continue
-            yield Row(name, ours, stock, target)
+            yield in_the_mode(name, stock, stock, target)
             if ON_GPU:
                 record(f"{name}: peak memory", *map(peak_mib, (ours, stock)), target and 1.5, "MiB")
             if ON_GPU and "training" in name:
                 peer = functools.partial(deterministically, stock)
-                yield Row(f"{name}, over PyTorch's deterministic mode", ours, peer, None)
+                yield in_the_mode(f"{name}, over PyTorch's deterministic mode", stock, peer, None)
+    yield Row("opening and closing the outermost block", sb.reproducible()(int), None, None)
 
 
 if __name__ == "__main__":

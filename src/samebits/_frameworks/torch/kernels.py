@@ -36,7 +36,8 @@ _LISTENERS = ("execnet", "ipykernel", "zmq")  # their threads only pass messages
 class Kernels:
     """A set of kernels that are removed together."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, removed_while_computing: bool) -> None:
+        self._reference = _reference if removed_while_computing else None
         self._libraries: dict[str, Any] = {}
         self._references: list[Any] = []
 
@@ -46,8 +47,8 @@ class Kernels:
         if space not in self._libraries:
             self._libraries[space] = torch._C._dispatch_library("IMPL", space, "", __file__, 0)
         self._libraries[space].impl(name, dispatch_key, kernel, True)
-        if _reference and kernel is not PASS:
-            self._references.append(_reference(name, dispatch_key))
+        if self._reference and kernel is not PASS:
+            self._references.append(self._reference(name, dispatch_key))
 
     def remove(self) -> None:
         while self._libraries:

@@ -103,7 +103,7 @@ class Interception:
     def _set(self, purpose: str, entries: Iterable[Entry]) -> None:
         with self._lock, overriding():
             earlier = self._kernels.pop(purpose, None)
-            kernels = self._kernels[purpose] = Kernels()
+            kernels = self._kernels[purpose] = Kernels(removed_while_computing=purpose != "native")
             for name, keys, kernel in entries:
                 for key in keys:
                     kernels.add(name, key, kernel)
