@@ -43,6 +43,13 @@ def beside(like: Any, x: Any) -> Any:
     return x.detach().to(like.device) if is_tensor(x) else _arrays.like(like, host(x))
 
 
+def in_place_of(x: Any, values: Any) -> Any:
+    """These values in the library of x and on its device, and with a gradient if x needs one."""
+    if not is_tensor(x):
+        return _arrays.like(x, values)
+    return _arrays.like(x.detach(), values).requires_grad_(x.requires_grad)
+
+
 _resolved = functools.lru_cache(maxsize=64)(resolve)
 
 
@@ -70,9 +77,9 @@ def wide(x: Array) -> Any:
 
 def flat(x: Any, shape: Any = None) -> Any:
     x = x if is_tensor(x) else np.asarray(x)
-    return (
-        x if shape is None or x.shape == shape else xp_of(x).broadcast_to(x, tuple(shape))
-    ).reshape(-1)
+    if shape is not None and x.shape != shape:
+        x = xp_of(x).broadcast_to(x, tuple(shape))
+    return x.reshape(-1)
 
 
 def finite_part(x: Array) -> Any:

@@ -73,7 +73,7 @@ def check(
     )
     reruns = Reruns(fn, args, dict(kwargs or {}), thorough=reference is not None)
     results = reruns.first(observer)
-    against_reference = functools.partial(_against_reference, reruns, reference, allowed)
+    against_reference = functools.partial(_against_reference, reruns, reference)
     with reruns.harmless():
         try:
             judged = against_reference(reruns.arguments, results, observer)
@@ -81,19 +81,17 @@ def check(
             raise error.__cause__ or error from None
         covered = bool(judged)
         repeated = _repeated(reruns, results, observer, operator.index(repeats))
-        sweep = batch and Sweep(
-            reruns, *batch, operator.index(out_axis), allowed, against_reference
-        )
-        if batch and sweep and reruns.draws:
-            observer.note(
-                "The function draws random numbers, so its rows were not compared between batch "
-                "sizes."
-            )
-        if batch and sweep:
+        sweep = None
+        if batch:
+            sweep = Sweep(reruns, *batch, operator.index(out_axis), allowed, against_reference)
+            if reruns.draws:
+                observer.note(
+                    "The function draws random numbers, so its rows were not compared between "
+                    "batch sizes."
+                )
             sweep.run(sizes or edges(batch[1]))
         if not covered:
             constants.settle(observer, reruns, may_call=bool(repeats or sweep))
-
     operations, varies = observer.findings(), {"run"} if repeated else set()
     if sweep:
         judged = _merged(operations, judged, sweep)
@@ -108,21 +106,14 @@ def check(
                 f"No result has the batch along axis {out_axis}, so no rows were compared. Set "
                 "out_axis."
             )
-    whole_findings = [
-        _placed(finding, fn, site) for finding in (*judged, *repeated, *reruns.uncovered)
-    ]
+    whole = [_placed(finding, fn, site) for finding in (*judged, *repeated, *reruns.uncovered)]
     if repeated or any("run" in finding.varies_with for finding in operations):
         # A difference between runs would pass for one between batches.
-        for finding in whole_findings:
+        for finding in whole:
             finding.varies_with -= {"batch"} if finding.ok else set()
     trials = sorted(sweep.trials.values()) if sweep else []
     return report_of(
-        observer,
-        whole_findings,
-        operations,
-        covered=covered,
-        varies_with=varies,
-        batch_sweep=trials,
+        observer, whole, operations, covered=covered, varies_with=varies, batch_sweep=trials
     )
 
 
@@ -147,10 +138,8 @@ def report_of(
 def named_devices(devices: Iterable[Any] | None) -> list[str] | None:
     if devices is None:
         return None
-    names = [
-        str(getattr(d, "platform", d)).partition(":")[0]
-        for d in ([devices] if isinstance(devices, str) else devices)
-    ]
+    given = [devices] if isinstance(devices, str) else devices
+    names = [str(getattr(device, "platform", device)).partition(":")[0] for device in given]
     names = ["cuda" if name == "gpu" else name for name in names]
     if unknown := set(names) - {"cpu", "cuda"}:
         raise ValueError(f"The devices to compare are cpu and cuda, not {min(unknown)!r}.")
@@ -167,29 +156,27 @@ def _placed(finding: Finding, fn: Any, site: Site) -> Finding:
     return finding
 
 
+def _on_result(verdict: Verdict, key: str, text: str, advice: str, gist: str) -> Finding:
+    return Finding(verdict, f"the result{key}", text, advice, gist=gist, key=key)
+
+
 def _against_reference(
-    reruns: Reruns,
-    reference: Any,
-    allow: frozenset[str],
-    arguments: Any,
-    results: dict[str, Any],
-    observer: Observer,
+    reruns: Reruns, reference: Any, arguments: Any, results: dict[str, Any], observer: Observer
 ) -> list[Finding]:
     if reference is None:
         return []
+    allow = observer.allow
     if name_of(reference) and list(results) == [""]:
         finding = judge(results[""], reference, *arguments[0], allow=allow, **arguments[1])
         return [dataclasses.replace(finding, operation="the result", key="", file=None, via=None)]
     baseline = Baseline(
-        lambda *arguments: reruns.again(arguments, function=reference),
-        arguments,
-        unit=observer.coarsest_unit,
+        functools.partial(reruns.again, function=reference), arguments, observer.coarsest_unit
     )
     labels = reruns.labels
     if not (baseline.results or results or reruns.unread):
         gist, advice = "there is nothing to compare", "return the arrays that the function computes"
         text = "The function returns no number that could be compared with the reference."
-        return [Finding(Verdict.UNCHECKED, "the result", text, advice, gist=gist, key="")]
+        return [_on_result(Verdict.UNCHECKED, "", text, advice, gist)]
     findings = _mislabelled(labels, reruns.labels)
     aligned = {key: x for key, x in results.items() if all(f.key != key for f in findings)}
     findings += whole_results.compare(
@@ -205,28 +192,11 @@ def _against_reference(
     for key in reruns.unread:
         gist = "complex, sparse, masked and lazy arrays are not compared with the reference"
         advice = "return it as plain arrays of real numbers"
-        findings.append(
-            Finding(
-                Verdict.UNCHECKED,
-                f"the result{key}",
-                f"{gist.capitalize()}.",
-                advice,
-                gist=gist,
-                key=key,
-            )
-        )
+        findings.append(_on_result(Verdict.UNCHECKED, key, f"{gist.capitalize()}.", advice, gist))
     for key in baseline.results.keys() - {*results, *reruns.unread, *reruns.optional}:
         text = "The reference has this result, and the function does not."
-        findings.append(
-            Finding(
-                Verdict.WRONG,
-                f"the result{key}",
-                text,
-                "make the two return the same",
-                gist="the function has no such result",
-                key=key,
-            )
-        )
+        gist, advice = "the function has no such result", "make the two return the same"
+        findings.append(_on_result(Verdict.WRONG, key, text, advice, gist))
     return findings
 
 
@@ -240,9 +210,7 @@ def _mislabelled(
         if problem := disagreement(labels, broadcasting(*map(len, labels))):
             gist, advice = "its labels are not the reference's", "give both the same labels"
             text = f"Its labels are not the reference's: {problem}."
-            findings.append(
-                Finding(Verdict.UNCHECKED, f"the result{key}", text, advice, gist=gist, key=key)
-            )
+            findings.append(_on_result(Verdict.UNCHECKED, key, text, advice, gist))
     return findings
 
 
@@ -251,11 +219,7 @@ def _repeated(
 ) -> list[Finding]:
     """Findings on the results that another run changes."""
     for _ in range(repeats if results else 0):
-        baseline = Baseline(
-            lambda *arguments: reruns.again(arguments),
-            reruns.arguments,
-            unit=observer.coarsest_unit,
-        )
+        baseline = Baseline(reruns.again, reruns.arguments, observer.coarsest_unit)
         try:
             _ = reruns.keeps_state or baseline.results
         except RerunError as error:
@@ -267,18 +231,13 @@ def _repeated(
                 "repeated, and not the whole."
             )
             break
-        changed = [
-            f
-            for f in whole_results.compare(results, baseline, observer.allow, "another run")
-            if f.verdict is not Verdict.EXACT
-        ]
+        compared = whole_results.compare(results, baseline, observer.allow, "another run")
+        changed = [finding for finding in compared if finding.verdict is not Verdict.EXACT]
         for finding in changed:
             finding.varies_with = {"run"}
             if not finding.ok or _is_unexplained(finding, results, observer):
-                finding.verdict, finding.gist = (
-                    Verdict.UNCHECKED,
-                    "another run differs by more than rounding",
-                )
+                finding.verdict = Verdict.UNCHECKED
+                finding.gist = "another run differs by more than rounding"
                 finding.advice = (
                     "look for a race, or for state or random numbers that the function keeps"
                 )

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _arrays
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.baseline import RerunError
 from samebits._checker.reruns import Reruns
@@ -77,10 +76,7 @@ def _shifted(x: Any) -> Any:
     with np.errstate(all="ignore"):
         wide = ops.wide(values)
         new = ops.cast(wide * (1 - SHIFT * np.cos(np.frexp(wide)[0])), ops.type_of(values))
-    if isinstance(x, np.generic):
-        return new[()]
-    new = _arrays.like(x.detach() if ops.is_tensor(x) else x, new)
-    return new.requires_grad_(x.requires_grad) if ops.is_tensor(x) else new
+    return new[()] if isinstance(x, np.generic) else ops.in_place_of(x, new)
 
 
 def _shifted_list(argument: Any) -> Any:

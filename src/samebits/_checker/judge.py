@@ -11,7 +11,7 @@ from samebits._arrays.labels import check_labels, is_labelled
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import Judgement, judge_claim
-from samebits._checker.judging.primitives import CLAIMS
+from samebits._checker.judging.primitives import CLAIMS, prepared_beside
 from samebits._checker.reporting.advice import Cures
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import SavedResult
@@ -19,42 +19,22 @@ from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.sites import calling_site
 from samebits._checker.trees import is_dense
 from samebits._core.dtypes import DType, resolve, working_type
-from samebits._primitives.sparse.formats import is_sparse, parts_of
-from samebits._primitives.sparse.prepared import Prepared, from_parts
+from samebits._primitives.sparse.formats import is_sparse
+from samebits._primitives.sparse.prepared import Prepared
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     name: getattr(_primitives, name, None) or getattr(nn, name) for name in sorted(CLAIMS)
 }
-_OPERANDS = {
-    "x",
-    "y",
-    "z",
-    "a",
-    "b",
-    "add",
-    "values",
-    "index",
-    "input",
-    "weight",
-    "bias",
-    "query",
-    "key",
-    "value",
-    "attn_mask",
-}
+_OPERAND_NAMES = "a add attn_mask b bias index input key query value values weight x y z"
+_OPERANDS = frozenset(_OPERAND_NAMES.split())
 _MOVING_AXES = ("matmul", "conv2d", "scaled_dot_product_attention", "index_add")
 _NUMBERS = (bool, int, float)
 
 
 def name_of(op: Any) -> str | None:
-    return next(
-        (
-            name
-            for name, own in OPERATIONS.items()
-            if op is own or (isinstance(op, str) and op == name)
-        ),
-        None,
-    )
+    if isinstance(op, str):
+        return str(op) if op in OPERATIONS else None
+    return next((name for name, own in OPERATIONS.items() if op is own), None)
 
 
 def public_name(name: str) -> str:
@@ -102,16 +82,14 @@ def judge(
         key: _placed_beside(x, like) if key in _OPERANDS else x for key, x in bound.items()
     }
 
-    ours = _placed_beside(
-        np.asarray(x) if isinstance(x := function(**arguments), np.generic) else x, like
-    )
+    ours = function(**arguments)
+    ours = _placed_beside(np.asarray(ours) if isinstance(ours, np.generic) else ours, like)
     found = _as_result(result, ours, like)
     if tuple(found.shape) != tuple(ours.shape):
         raise ValueError(
             f"judge() got a result of shape {tuple(found.shape)}, but {name} of these arguments "
-            "has "
-            f"shape {tuple(ours.shape)}. Check the order of the arguments, and options such as "
-            "axis."
+            f"has shape {tuple(ours.shape)}. Check the order of the arguments, and options such "
+            "as axis."
         )
     finding = _judged(name, found, ours, arguments, working, allowed)
     finding.file, finding.line, finding.via = calling_site()
@@ -132,10 +110,7 @@ def _check_labels(name: str, result: Any, arguments: dict[str, Any]) -> None:
 def _placed_beside(x: Any, like: Any) -> Any:
     if x is None or type(x) in _NUMBERS or isinstance(x, Prepared):
         return x
-    if is_sparse(x):
-        format, shape, *arrays = parts_of(x.detach() if ops.is_tensor(x) else x)
-        return from_parts(format, shape, *(ops.beside(like, array) for array in arrays))
-    return ops.beside(like, x)
+    return prepared_beside(like, x) if is_sparse(x) else ops.beside(like, x)
 
 
 def _as_result(result: Any, ours: Any, like: Any) -> Any:
@@ -173,12 +148,8 @@ def _judged(
     }
     claim = CLAIMS[name](**options)
     if claim is None:
-        return Finding(
-            Verdict.UNCHECKED,
-            name,
-            "The weights that dropout kept are unknown.",
-            "judge it without dropout",
-        )
+        text = "The weights that dropout kept are unknown."
+        return Finding(Verdict.UNCHECKED, name, text, "judge it without dropout")
     own = working_type(min(natural, dtype, key=lambda each: each.size))
     if working is not None and working.precision < own.precision:
         # A kernel that says it sums in a narrow type may do so, and is held to what that explains.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits._checker.reachable import Reachable
-from samebits._checker.trees import leaves_of
+from samebits._checker.trees import leaves
 from samebits._frameworks.numpy_like import spare_cupy_generator
 from samebits.random import Generator
 
@@ -64,4 +64,4 @@ class RandomState:
 
 
 def _plain(states: Any) -> list[Any]:
-    return [leaf.tolist() if hasattr(leaf, "tolist") else leaf for _, leaf in leaves_of(states)]
+    return [leaf.tolist() if hasattr(leaf, "tolist") else leaf for leaf in leaves(states)]

@@ -22,6 +22,7 @@ from samebits._checker.trees import (
     is_dense,
     is_float_array,
     is_inexact,
+    leaves,
     leaves_of,
     mapped_arrays,
 )
@@ -118,7 +119,7 @@ class Reruns:
     def first(self, observer: Observer) -> dict[str, Any]:
         before = {
             id(x): (x, _copied(x))
-            for _, x in leaves_of(self.arguments)
+            for x in leaves(self.arguments)
             if is_dense(x) and not isinstance(x, np.generic)
         }
         as_given = mapped_arrays(lambda x: x, self.arguments, "copy")
@@ -163,7 +164,7 @@ class Reruns:
         if any(map(is_marked, self._reachable.others)):
             self._reachable.replace(unmarked)
             self._reachable = self._reach()
-        self._reachable.save({id(x) for _, x in leaves_of(self.arguments)})
+        self._reachable.save({id(x) for x in leaves(self.arguments)})
         with RandomState(self._reachable).kept(), self._first.gradients_kept():
             yield
 

@@ -99,18 +99,13 @@ def _drawn(draw: Callable[[int], Any], size: int, choices: int) -> Any:
 
 
 def _forbidden(counts: HostArray, shares: HostArray) -> _Fault | None:
-    total, advice = f"{counts.sum():,}", _EXACT_SUMS
+    total = f"{counts.sum():,}"
     if counts[-1]:
-        return (
-            f"{counts[-1]:,} of {total} draws are not indices of the {len(shares):,} weights.",
-            advice,
-        )
+        text = f"{counts[-1]:,} of {total} draws are not indices of the {len(shares):,} weights."
+        return text, _EXACT_SUMS
     if len(drawn := np.flatnonzero(counts[:-1] * (shares == 0))):
-        return (
-            f"{counts[drawn].sum():,} of {total} draws have weight zero, such as index "
-            f"{drawn[0]:,}.",
-            advice,
-        )
+        text = f"{counts[drawn].sum():,} of {total} draws have weight zero"
+        return f"{text}, such as index {drawn[0]:,}.", _EXACT_SUMS
     return None
 
 
@@ -172,14 +167,10 @@ def _misfit(counts: HostArray, shares: HostArray, alpha: float, slack: float) ->
         if len(odd) and 2 * tails.min() * len(starts) < level:
             k = odd[tails.argmin()]
             pool = order[starts[k] : (*starts[k + 1 : k + 2], None)[0]]
-            which = (
-                f"Index {pool[0]:,} was"
-                if len(pool) == 1
-                else f"{len(pool):,} indices from {pool[0]:,}, taken {name}, were"
-            )
-            return (
-                f"{which} drawn {seen[k]:,} times, where the weights give {total * given[k]:,.6g}."
-            )
+            which = f"{len(pool):,} indices from {pool[0]:,}, taken {name}, were"
+            which = f"Index {pool[0]:,} was" if len(pool) == 1 else which
+            expected = total * given[k]
+            return f"{which} drawn {seen[k]:,} times, where the weights give {expected:,.6g}."
         large = wanted >= FEWEST_EXPECTED
         statistic = float(((seen - wanted)[large] ** 2 / wanted[large]).sum())
         if large.sum() > 8 and stats.chi2.sf(statistic, large.sum()) < level:
@@ -240,12 +231,8 @@ def _reuse(calls: HostArray, shares: HostArray, alpha: float) -> _Fault | None:
         lags = np.fft.fftfreq(2 * size, 1 / (2 * size)).round().astype(int)
         terms = np.maximum((count - gap) * (size - abs(lags)), 1)
         # A term is an earlier mark times a fresh one, which has a range of 2.
-        scores = (
-            abs(sums)
-            / np.sqrt(terms)
-            / abs(marks[shares > 0]).max().clip(1e-9)
-            * ((lags > 0) | (gap > 0))
-        )
+        scores = abs(sums) / np.sqrt(terms) / abs(marks[shares > 0]).max().clip(1e-9)
+        scores *= (lags > 0) | (gap > 0)
         if 2 * math.exp(-(scores.max() ** 2) / 2) * 2 * size * len(GAPS) < alpha / 2:
             lag = int(lags[scores.argmax()])
             source = ("the same call", "the call before", "the last call but one")[gap]
@@ -263,8 +250,6 @@ def _reuse(calls: HostArray, shares: HostArray, alpha: float) -> _Fault | None:
         variance += float(size * (favour**2 @ chance - mean**2))
         step = max(step, float(abs(favour).max() + abs(mean)))
     if total > 1e-6 and math.exp(-(total**2) / (2 * (variance + step * total / 3))) < alpha / 2:
-        return (
-            "Each call favours the same indices as the call before it, or the fit is poor.",
-            advice,
-        )
+        text = "Each call favours the same indices as the call before it, or the fit is poor."
+        return text, advice
     return None

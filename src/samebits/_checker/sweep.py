@@ -12,13 +12,12 @@ from samebits._checker.judging.baseline import Baseline, RerunError
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.outcome import BatchTrial
 from samebits._checker.reporting.reproducer import SavedResult
-from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.reporting.verdict import Verdict, worst_of
 from samebits._checker.reruns import Reruns
-from samebits._checker.trees import is_dense, leaves_of, mapped_arrays
+from samebits._checker.trees import is_dense, leaves, mapped_arrays
 from samebits._checker.watching.observer import Observer
 
 MOST_WINDOWS = 8  # smaller batches that one size is compared with
-_FAILED = (Verdict.WRONG, Verdict.REDUCED_PRECISION)
 
 Judge = Callable[[Any, dict[str, Any], Observer], list[Finding]]
 
@@ -32,11 +31,9 @@ def edges(most: int) -> list[int]:
 
 def batch_axes(batch_axis: Any, args: Sequence[Any]) -> tuple[list[int | None], int]:
     """An axis or None for each argument, and the size of the batch."""
-    axes = (
-        list(batch_axis)
-        if isinstance(batch_axis, Iterable)
-        else [batch_axis, *[None] * (len(args) - 1)]
-    )
+    axes: list[Any] = [batch_axis, *[None] * (len(args) - 1)]
+    if isinstance(batch_axis, Iterable):
+        axes = list(batch_axis)
     if len(axes) != len(args):
         raise ValueError(
             f"check() got {len(axes)} batch axes for {len(args)} positional arguments. Give one "
@@ -44,15 +41,15 @@ def batch_axes(batch_axis: Any, args: Sequence[Any]) -> tuple[list[int | None], 
         )
     sizes = set()
     for position, (axis, argument) in enumerate(zip(axes, args, strict=True)):
-        arrays = [x for _, x in leaves_of(argument) if is_dense(x)] if axis is not None else None
-        if axis is not None and not (
-            arrays and all(-x.ndim <= operator.index(axis) < x.ndim for x in arrays)
-        ):
+        if axis is None:
+            continue
+        arrays = list(filter(is_dense, leaves(argument)))
+        if not (arrays and all(-x.ndim <= operator.index(axis) < x.ndim for x in arrays)):
             raise ValueError(
                 f"check() needs argument {position} to hold dense arrays with an axis {axis}. "
                 "Give None for one that has no batch."
             )
-        sizes |= {x.shape[axis] for x in arrays or ()}
+        sizes |= {x.shape[axis] for x in arrays}
     if len(sizes) != 1 or 0 in sizes:
         raise ValueError(
             "check() needs one batch size above zero along batch_axis, and found "
@@ -81,23 +78,19 @@ class Sweep:
     def run(self, sizes: Iterable[int]) -> None:
         for size in sorted({1, *sizes}):
             self._try(size)
-        failing = min(
-            (size for size, trial in self.trials.items() if trial.verdict in _FAILED), default=1
-        )
+        failing = min((n for n, trial in self.trials.items() if trial.verdict.is_fault), default=1)
         passing = max((size for size in self.trials if size < failing), default=0)
         while failing - passing > 1:
             middle = (passing + failing) // 2
             passing, failing = (
-                (passing, middle) if self._try(middle) in _FAILED else (middle, failing)
+                (passing, middle) if self._try(middle).is_fault else (middle, failing)
             )
 
     def _rows(self, arguments: Any, first: int, count: int, size: int) -> Any:
         """Past the end of a batch of this size, its rows come again."""
-        rows = (
-            slice(first, first + count)
-            if first + count <= size
-            else (np.arange(first, first + count) % size).tolist()
-        )
+        rows: Any = slice(first, first + count)
+        if first + count > size:
+            rows = (np.arange(first, first + count) % size).tolist()
 
         def cut(axis: int | None, argument: Any) -> Any:
             if axis is None:
@@ -108,11 +101,8 @@ class Sweep:
 
     def _batched(self, results: dict[str, Any], size: int) -> dict[str, Any]:
         axis = self._out_axis
-        return {
-            key: x
-            for key, x in results.items()
-            if -x.ndim <= axis < x.ndim and x.shape[axis] == size
-        }
+        with_axis = ((key, x) for key, x in results.items() if -x.ndim <= axis < x.ndim)
+        return {key: x for key, x in with_axis if x.shape[axis] == size}
 
     def _try(self, size: int) -> Verdict:
         try:
@@ -128,34 +118,23 @@ class Sweep:
         findings = [f for f in observer.findings() if f.verdict is not Verdict.UNCHECKED]
         # An operation that cannot be judged here is covered by the comparisons.
         findings += self._against_reference(arguments, results, observer)
-        smaller = max(
-            (n for n, trial in self.trials.items() if n < size and trial.verdict not in _FAILED),
-            default=size if 1 in self.refused else 1,
-        )
-        compared = (
-            self._against_smaller(arguments, results, size, smaller, observer)
-            if smaller < size and not self._reruns.draws
-            else []
-        )
+        passing = (n for n, trial in self.trials.items() if n < size and not trial.verdict.is_fault)
+        smaller, compared = max(passing, default=size if 1 in self.refused else 1), []
+        if smaller < size and not self._reruns.draws:
+            compared = self._against_smaller(arguments, results, size, smaller, observer)
         differing = [f for f in compared if f.verdict is not Verdict.EXACT]
 
         self.compared |= bool(compared)
         for finding in differing:
             finding.varies_with = {"batch"}
-        verdict = min(
-            (f.verdict for f in findings + compared), key=lambda v: v.rank, default=Verdict.EXACT
-        )
-        self.trials[size] = BatchTrial(
-            size, verdict, max((f.max_ulps for f in compared), default=0)
-        )
+        verdict = worst_of(finding.verdict for finding in findings + compared)
+        ulps = max((finding.max_ulps for finding in compared), default=0)
+        self.trials[size] = BatchTrial(size, verdict, ulps)
         for finding in (*(f for f in findings if not f.ok), *differing):
-            finding.batch_size = size if finding.verdict in _FAILED else None
+            finding.batch_size = size if finding.verdict.is_fault else None
             place = finding.operation, finding.file, finding.line, finding.via
-            known = self.findings.get(place)
-            if not known or (finding.verdict.rank, size) < (
-                known.verdict.rank,
-                known.batch_size or 0,
-            ):
+            known, order = self.findings.get(place), (finding.verdict.rank, size)
+            if not known or order < (known.verdict.rank, known.batch_size or 0):
                 self.findings[place] = finding
         return verdict
 
@@ -166,15 +145,14 @@ class Sweep:
         starts = np.linspace(0, size - smaller, count).round().astype(int).tolist()
         whole_batch = {key: ops.for_judging(x) for key, x in self._batched(results, size).items()}
 
-        def in_windows(*arguments: Any) -> dict[str, Any]:
+        def in_windows(arguments: Any) -> dict[str, Any]:
             """Rows that no window covers stay as the whole batch gave them."""
             joined = {
                 key: x.clone() if ops.is_tensor(x) else x.copy() for key, x in whole_batch.items()
             }
             for first in reversed(starts):
-                part = self._batched(
-                    self._reruns.again(self._rows(arguments, first, smaller, size)), smaller
-                )
+                window = self._rows(arguments, first, smaller, size)
+                part = self._batched(self._reruns.again(window), smaller)
                 for key, x in list(joined.items()):
                     place = _along(x, self._out_axis, slice(first, first + smaller))
                     if key in part and part[key].shape == place.shape:
@@ -192,9 +170,8 @@ class Sweep:
             if finding.verdict is Verdict.WRONG:
                 finding.advice += ", unless the function is meant to mix its rows"
                 if finding.worst:
-                    finding._reproduce = SavedResult(
-                        arguments[0], arguments[1], results[finding.key or ""]
-                    )
+                    args, kwargs = arguments
+                    finding._reproduce = SavedResult(args, kwargs, results[finding.key or ""])
         return findings
 
 

@@ -51,6 +51,10 @@ def leaves_of(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
         yield from leaves_of(child, f"{key}[{name!r}]")
 
 
+def leaves(node: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves_of(node)]
+
+
 def arrays_in(node: Any) -> Iterator[tuple[str, Any]]:
     """Dense arrays of the types that we read, and Python floats, with their subscripts."""
     for key, leaf in leaves_of(node):

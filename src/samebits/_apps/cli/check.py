@@ -22,7 +22,7 @@ from samebits._checker.watching import current, watching
 from samebits._checker.watching.observer import Observer
 from samebits._core.outputs import is_stream
 from samebits._core.printable import printable
-from samebits._frameworks.patches import around, patched
+from samebits._frameworks.patches import around, patched, together
 
 _PAGE_START = b"<!doctype html"
 
@@ -111,9 +111,10 @@ def _concluding_first(conclude: Callable[[str], int]) -> Iterator[None]:
         with current.observing(None):
             leave(conclude(f"called os.{name}"))
 
-    with contextlib.ExitStack() as stack:
-        for name in ("_exit", "execv", "execve"):
-            stack.enter_context(patched(os, name, around(functools.partial(end, name))))
+    with together(
+        patched(os, name, around(functools.partial(end, name)))
+        for name in ("_exit", "execv", "execve")
+    ):
         yield
 
 

@@ -1,6 +1,7 @@
 """``samebits judge``: results saved by any language, against one of samebits' operations."""
 
 import ast
+import collections
 import inspect
 from typing import Annotated, Any
 
@@ -14,7 +15,6 @@ from samebits._arrays.diff import diff
 from samebits._checker import array_ops as ops
 from samebits._checker import judge as judging
 from samebits._checker.reporting.report import concluded
-from samebits._checker.reporting.verdict import Verdict
 from samebits._core.dtypes import FLOAT64, resolve
 from samebits._core.printable import printable
 from samebits._primitives.sparse.formats import is_sparse
@@ -92,29 +92,21 @@ def judge(
             finding = judging.judge(
                 found, op, *arguments, accumulate=accumulate, allow=allow or (), **options
             )
-            finding.operation, finding.file, finding.line, finding.via = (
-                f"{op} in {printable(name)}",
-                None,
-                None,
-                None,
-            )
+            finding.operation = f"{op} in {printable(name)}"
+            finding.file = finding.line = finding.via = None
             findings.append(finding)
     except (TypeError, IndexError, OverflowError) as error:
         raise ValueError(str(error)) from None
 
     for name, other, finding in zip(result[1:], results[1:], findings[1:], strict=True):
         difference = diff(results[0].reshape(shape), other.reshape(shape))
+        alike = "have the same bits"
         if difference.count:
             finding.varies_with.add("run")
-        alike = (
-            f"differ in {difference.count:,} of {difference.total:,} elements"
-            if difference.count
-            else "have the same bits"
-        )
-        notes[
-            f"{result[0]} and {name} {'have different types' if difference.mismatches else alike}."
-        ] = None
-    counts = {verdict: sum(f.verdict is verdict for f in findings) for verdict in Verdict}
+            alike = f"differ in {difference.count:,} of {difference.total:,} elements"
+        alike = "have different types" if difference.mismatches else alike
+        notes[f"{result[0]} and {name} {alike}."] = None
+    counts = collections.Counter(finding.verdict for finding in findings)
     report = concluded([], counts, findings, notes=[printable(note) for note in notes])
     with printing_beside([html]):
         raise typer.Exit(give_out(report, as_json, html, reproducer))

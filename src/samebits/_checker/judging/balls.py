@@ -184,10 +184,8 @@ class Ball:
         """Only SciPy has it. XLA's polynomials lose digits as 1 - x^2 does."""
         from scipy.special import erfinv
 
-        out, error = (
-            self._step(erfinv(self.value), 0.0),
-            self.error + 2 * self.model.unit * self.size,
-        )
+        out = self._step(erfinv(self.value), 0.0)
+        error = self.error + 2 * self.model.unit * self.size
         steepness = np.exp(out.size**2)
         out.radius = ops.finite_part(error * steepness) + 8 * out._ulps("erf")
         return out
@@ -250,12 +248,9 @@ class Ball:
         return Ball(self.model, ops.finite_part(self.xp.amax(self.value, axes, keepdims=True)))
 
     def __matmul__(self, other: "Ball") -> "Ball":
-        count = self.shape[-1]
-        model = (
-            self.model._replace(orders=Orders.ANY)
-            if self.model.orders is Orders.USUAL
-            else self.model
-        )
+        count, model = self.shape[-1], self.model
+        if model.orders is Orders.USUAL:
+            model = model._replace(orders=Orders.ANY)
         relative = Ball(model, self.value).roundings(count)
         radius = (
             _plus_product(self.error, self.size, relative) @ other.size + count * model.underflow

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _arrays
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
-from samebits._checker.trees import is_float_array, leaves_of, mapped_arrays
+from samebits._checker.trees import is_float_array, leaves, mapped_arrays
 from samebits._core.array import Array
 from samebits._core.dtypes import DType
 from samebits._core.locks import made_once
@@ -42,7 +41,7 @@ def nudged(x: Array, rng: np.random.Generator) -> Any:
 
 
 class Baseline:
-    """What `function(*arguments)` gives, arrays by their subscripts, on these and nearby inputs."""
+    """What `function(arguments)` gives, arrays by their subscripts, on these and nearby inputs."""
 
     def __init__(
         self,
@@ -54,26 +53,19 @@ class Baseline:
         """`unit` is that of the narrowest type in which the code was seen to compute. `jittered`
         gives a nearby result from a seed, where there is a better way than to move the arguments.
         """
-        self._function, self.arguments, self.unit, self._jittered = (
-            function,
-            arguments,
-            unit,
-            jittered,
-        )
+        self._function, self._jittered = function, jittered
+        self.arguments, self.unit = arguments, unit
         self.was_refused = False
         self._changed: dict[Any, Baseline] = {}
-        self.has_floats = any(is_float_array(x) for _, x in leaves_of(arguments))
+        self.has_floats = any(is_float_array(x) for x in leaves(arguments))
 
     @made_once
     def results(self) -> dict[str, Any]:
-        return {key: ops.for_judging(x) for key, x in self._function(*self.arguments).items()}
+        return {key: ops.for_judging(x) for key, x in self._function(self.arguments).items()}
 
     def changed(self, change: Callable[[Any], Any]) -> "Baseline":
         def each(x: Any) -> Any:
-            if not is_float_array(x):
-                return x
-            new = _arrays.like(x.detach() if ops.is_tensor(x) else x, change(ops.host(x)))
-            return new.requires_grad_(x.requires_grad) if ops.is_tensor(x) else new
+            return ops.in_place_of(x, change(ops.host(x))) if is_float_array(x) else x
 
         if change not in self._changed:
             self._changed[change] = Baseline(
@@ -81,10 +73,10 @@ class Baseline:
             )
         return self._changed[change]
 
-    def _unless_refused(self, *arguments: Any) -> dict[str, Any]:
+    def _unless_refused(self, arguments: Any) -> dict[str, Any]:
         """A changed matrix may no longer be symmetric, say. That leaves nothing to learn."""
         try:
-            return self._function(*arguments)
+            return self._function(arguments)
         except RerunError:
             self.was_refused = True
             return {}
@@ -112,9 +104,7 @@ class NearBaseline(Claim):
         return ops.cast(self._of(self._baseline.results), dtype)
 
     def inputs(self) -> Iterator[Any]:
-        return (
-            ops.for_judging(x) for _, x in leaves_of(self._baseline.arguments) if is_float_array(x)
-        )
+        return map(ops.for_judging, filter(is_float_array, leaves(self._baseline.arguments)))
 
     def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "NearBaseline":
         changed = self._baseline.changed(change)

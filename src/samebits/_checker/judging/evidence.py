@@ -19,12 +19,11 @@ from samebits._core.dtypes import BY_NAME, FLOAT32
 
 HISTOGRAM_SAMPLE = 1 << 14
 MAP_ROWS, MAP_COLUMNS = 24, 48
-_NO_CURES = Cures()
 _LOCATED = (Verdict.WRONG, Verdict.UNCHECKED)
 
 
 def finding_of(
-    judgement: Judgement, operation: str, result: Array, cures: Cures = _NO_CURES
+    judgement: Judgement, operation: str, result: Array, cures: Cures | None = None
 ) -> Finding:
     finding = Finding(
         judgement.verdict,
@@ -36,7 +35,7 @@ def finding_of(
         inaccurate=judgement.inaccurate,
         precision=judgement.precision,
     )
-    finding.advice = advice_on(finding, cures)
+    finding.advice = advice_on(finding, cures or Cures())
     if judgement.measure:
         with careful_arithmetic():
             measure, right = judgement.measure(), ops.flat(judgement.right)
@@ -97,17 +96,10 @@ def _error_map(measure: Measure) -> tuple[tuple[float, ...], ...]:
 def pattern_of(bad: HostArray, values: HostArray) -> str:
     """Such as "all rows from 2,097,152"."""
     count = int(bad.sum())
-    nouns = {1: ["elements"], 2: ["rows", "columns"]}.get(bad.ndim) or [
-        f"axis {k} at indices" for k in range(bad.ndim)
-    ]
-    hit = [
-        np.flatnonzero(bad.any(axis=tuple(k for k in range(bad.ndim) if k != axis)))
-        for axis in range(bad.ndim)
-    ]
-    spans = [
-        _span(places, extent, noun)
-        for places, extent, noun in zip(hit, bad.shape, nouns, strict=True)
-    ]
+    axes, usual = range(bad.ndim), {1: ["elements"], 2: ["rows", "columns"]}
+    nouns = usual.get(bad.ndim) or [f"axis {k} at indices" for k in axes]
+    hit = [np.flatnonzero(bad.any(axis=tuple(k for k in axes if k != axis))) for axis in axes]
+    spans = list(map(_span, hit, bad.shape, nouns))
     filled = count / math.prod(size for _, size in spans)
     where = ", ".join(text for text, _ in spans if text)
     if count == 1:

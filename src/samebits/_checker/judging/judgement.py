@@ -98,12 +98,10 @@ class _Inquiry:
         self._claim = good.claim
 
     def _against(self, orders: Orders) -> Measure:
-        sixteen = self._claim.has_products and any(
-            x.dtype.itemsize == 2 for x in self._claim.inputs()
-        )
-        return Measure(
-            self._result, self._claim, self._good.model._replace(orders=orders, truncates=sixteen)
-        )
+        claim = self._claim
+        sixteen = claim.has_products and any(x.dtype.itemsize == 2 for x in claim.inputs())
+        model = self._good.model._replace(orders=orders, truncates=sixteen)
+        return Measure(self._result, claim, model)
 
     @made_once
     def _usual(self) -> Measure:
@@ -127,12 +125,8 @@ class _Inquiry:
 
     def conclude(self) -> Judgement:
         good, usual, claim, result = self._good, self._usual, self._claim, self._result
-        if (
-            not good.holds
-            and claim.is_long
-            and not claim.has_products
-            and (found := self._by_an_order())
-        ):
+        is_long_sum = claim.is_long and not claim.has_products
+        if not good.holds and is_long_sum and (found := self._by_an_order()):
             return found
         if not usual.holds and (flushed := narrower_types.flushing(result, usual)):
             return self._reduced(flushed, usual)
@@ -172,7 +166,7 @@ class _Inquiry:
             return Judgement.by(
                 Verdict.WRONG, f"{claim.beyond_all}{hint}", self._worst, sharper=sharper
             )
-        return self._between(usual, self._worst, self._views, hint)
+        return self._between(hint)
 
     @property
     def _all_wide(self) -> bool:
@@ -192,10 +186,9 @@ class _Inquiry:
         text += f", but too little to rule out rounding.{hint}"
         return Judgement.by(Verdict.UNCHECKED, text, self._good)
 
-    def _between(
-        self, usual: Measure, worst: Measure, views: list[Opinion], hint: str
-    ) -> Judgement:
+    def _between(self, hint: str) -> Judgement:
         """Inside the worst-case bound, and outside what is usual."""
+        usual, worst, views = self._usual, self._worst, self._views
         if not views and usual.holds:
             return self._rounding(usual)
         if any(view.beyond > 1 for view in views):

@@ -3,6 +3,7 @@
 Where honest code picks among algebraic forms, each is written in the form that cancels most.
 """
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -157,27 +158,24 @@ def normalized_gradients(
     return h * gain, (g * standard).sum(shared), g.sum(shared)
 
 
+@dataclasses.dataclass(eq=False)
 class Attention:
     """Kernels for 16-bit types round the weights to that type, `stored`, for the next product."""
 
-    def __init__(
-        self,
-        q: Ball,
-        k: Ball,
-        v: Ball,
-        mask: Ball | None,
-        causal: bool,
-        scale: float | None,
-        stored: DType,
-    ) -> None:
-        self.group = 1
+    q: Ball
+    k: Ball
+    v: Ball
+    mask: Ball | None
+    causal: bool
+    scale: float
+    stored: DType
+
+    def __post_init__(self) -> None:
+        q, k, self.group = self.q, self.k, 1
         if min(len(q.shape), len(k.shape)) > 2 and 0 < k.shape[-3] < q.shape[-3]:
             self.group = q.shape[-3] // k.shape[-3]
-            heads = np.arange(q.shape[-3]) // self.group
-            k, v = (x.moved(lambda z: z[..., heads.tolist(), :, :]) for x in (k, v))
-        self.q, self.k, self.v, self.mask = q, k, v, mask
-        self.causal, self.stored = causal, stored
-        self.scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else scale
+            heads = (np.arange(q.shape[-3]) // self.group).tolist()
+            self.k, self.v = (x.moved(lambda z: z[..., heads, :, :]) for x in (k, self.v))
 
     def _tiles(self) -> Iterator[tuple[slice, Ball]]:
         """Some queries, and their share for each key."""
@@ -208,17 +206,13 @@ class Attention:
         for rows, shares in self._tiles():
             pull, last = _rows(g, rows), (len(shares.shape) - 1,)
             mean = ((shares @ self.v).stored(self.stored) * pull).sum(last)
-            of_scores = (shares * (pull @ self.v.transposed - mean) * self.scale).stored(
-                self.stored
-            )
+            of_scores = shares * (pull @ self.v.transposed - mean) * self.scale
+            of_scores = of_scores.stored(self.stored)
             of_queries.append(of_scores @ self.k)
             of_keys = of_keys + of_scores.transposed @ _rows(self.q, rows)
             of_values = of_values + shares.transposed @ pull
-        return (
-            of_queries[0].joined(of_queries[1:], -2),
-            self._shared(of_keys),
-            self._shared(of_values),
-        )
+        whole = of_queries[0].joined(of_queries[1:], -2)
+        return whole, self._shared(of_keys), self._shared(of_values)
 
     def _shared(self, gradient: Ball) -> Ball:
         if self.group == 1:

@@ -30,9 +30,8 @@ def _applied(function: Callable[..., Any], floor: float | None, *operands: Ball)
     if any(not isinstance(x.radius, float) or x.radius for x in operands):
         for dtype in {model.result, model.working}:  # to which it may first round its operands
             rounded = (ops.wide(ops.cast(x.value, dtype)) for x in operands)
-            out.radius = out.radius + ops.finite_part(
-                abs(_computed(function, *rounded) - out.value)
-            )
+            moved = abs(_computed(function, *rounded) - out.value)
+            out.radius = out.radius + ops.finite_part(moved)
     return out
 
 
@@ -47,7 +46,11 @@ FUNCTIONS: dict[str, Callable[..., Ball]] = {
 FLOOR_DIVIDE = functools.partial(_applied, np.floor_divide, 0.0)  # as NumPy defines it
 
 
-def product(x: Any, multiply: Callable[[Any], Any], count: int) -> Stepwise:
+def product(x: Any, axes: tuple[int, ...]) -> Stepwise:
+    return products(x, lambda z: z.prod(axes), math.prod(x.shape[k] for k in axes))
+
+
+def products(x: Any, multiply: Callable[[Any], Any], count: int) -> Stepwise:
     """`multiply` gives the products of a NumPy array's elements, at most `count` in each."""
 
     def steps(x: Ball) -> Ball:
@@ -58,9 +61,8 @@ def product(x: Any, multiply: Callable[[Any], Any], count: int) -> Stepwise:
         if x.model.orders is not Orders.GOOD:  # some order may leave the range on the way
             tiny = (least < ops.smallest_normal(x.model.working)) & (out.value != 0)
             out.radius = out.radius + ops.finite_part(tiny * largest * count * x.model.underflow)
-            out.radius = x.xp.where(
-                largest > ops.largest_finite(x.model.result), math.inf, out.radius
-            )
+            overflows = largest > ops.largest_finite(x.model.result)
+            out.radius = x.xp.where(overflows, math.inf, out.radius)
         return out
 
     return Stepwise(steps, (x,))

@@ -43,6 +43,10 @@ def _cut(x: Array, dropped: int, nudge: Callable[[Any], Any]) -> Any:
     return ops.cast(xp.where(xp.isfinite(single), cut, single).reshape(x.shape), ops.type_of(x))
 
 
+def _to_even(bits: Any) -> Any:
+    return 0xFFF + (bits >> 13 & 1)
+
+
 def _through(dtype: DType, x: Array) -> Any:
     return ops.cast(ops.cast(x, dtype), ops.type_of(x))
 
@@ -54,11 +58,7 @@ def _rounded_to(dtype: DType) -> Suspect:
 _SUSPECTS = (
     Suspect(TF32, "its factors were rounded to TF32", lambda x: _cut(x, 13, lambda _: 0x1000)),
     Suspect(TF32, "its factors were truncated to TF32", lambda x: _cut(x, 13, lambda _: 0)),
-    Suspect(
-        TF32,
-        "its factors were rounded to TF32",
-        lambda x: _cut(x, 13, lambda bits: 0xFFF + (bits >> 13 & 1)),
-    ),
+    Suspect(TF32, "its factors were rounded to TF32", lambda x: _cut(x, 13, _to_even)),
     _rounded_to(BFLOAT16),
     Suspect(BFLOAT16, "its inputs were truncated to bfloat16", lambda x: _cut(x, 16, lambda _: 0)),
     _rounded_to(FLOAT16),
@@ -162,15 +162,11 @@ def narrow_steps(result: Array, good: Measure) -> Explanation | None:
     own = [kind for kind in (model.result, *map(ops.type_of, claim.inputs())) if kind.size == 2]
     grids = [kind for kind in (BFLOAT16, FLOAT16, FLOAT32) if model.result.size > kind.size]
     for dtype in dict.fromkeys((*own, *(kind for kind in grids if _lies_on(kind, result)))):
-        if dtype.precision < model.working.precision and _explains(
-            dtype, result, good, dtype in own
-        ):
-            how = (
-                "it was summed in a {} accumulator"
-                if claim.hides_precision
-                else "its steps were rounded to {}"
-            )
-            return Explanation(dtype.name, how.format(dtype))
+        is_narrower = dtype.precision < model.working.precision
+        if is_narrower and _explains(dtype, result, good, dtype in own):
+            if claim.hides_precision:
+                return Explanation(dtype.name, f"it was summed in a {dtype} accumulator")
+            return Explanation(dtype.name, f"its steps were rounded to {dtype}")
     if model.result is FLOAT64 and claim.is_elementwise and good.share_over(1) >= SPREAD:
         found, right = good.at(good.places_over(1))
         if 2.0**-28 <= abs(found / right - 1).max() <= 2.0**-24 and _holds_coarsely(

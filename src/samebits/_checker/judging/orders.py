@@ -123,16 +123,8 @@ def opinions(measure: Measure, dtype: DType) -> list[Opinion]:
         result = ops.wide(measure.found[place : place + 1])
         if not (len(terms) and factor and np.isfinite(abs(terms).sum())):
             continue
-        slack = float(measure.last_rounding(abs(result))[0])
-        found.append(
-            _opinion(
-                float(result[0]),
-                terms,
-                factor,
-                dtype,
-                slack if slack < np.inf else 0,
-                measure.model.truncates,
-            )
-        )
+        slack, truncates = float(measure.last_rounding(abs(result))[0]), measure.model.truncates
+        slack = slack if slack < np.inf else 0
+        found.append(_opinion(float(result[0]), terms, factor, dtype, slack, truncates))
         budget -= 16 * len(terms)
     return found

@@ -43,14 +43,10 @@ def total(x: Any, axis: Any = None, *, mean: bool = False) -> Sum:
         line = x[(*(slice(None) if k in axes else next(kept) for k in range(x.ndim)), ...)]
         return _listed(line), 1 / max(count, 1) if mean else 1
 
-    reduce = plain.mean if mean else plain.sum
-    return Sum(
-        lambda x, _, dtype: reduce(x, axes, dtype=dtype),
-        (x,),
-        count,
-        terms_of=terms,
-        is_scaled=mean,
-    )
+    def compute(x: Any, _: None, dtype: DType) -> Any:
+        return (plain.mean if mean else plain.sum)(x, axes, dtype=dtype)
+
+    return Sum(compute, (x,), count, terms_of=terms, is_scaled=mean)
 
 
 def cumsum(x: Any, axis: int | None = None) -> Sum:
@@ -60,12 +56,10 @@ def cumsum(x: Any, axis: int | None = None) -> Sum:
     def terms(index: tuple[int, ...], x: Any, _: None) -> tuple[Any, float]:
         return _listed(x[(*index[:axis], slice(index[axis] + 1), *index[axis + 1 :])]), 1
 
-    return Sum(
-        lambda x, _, dtype: plain.cumsum(x, axis, dtype=dtype),
-        (x,),
-        ops.beside(x, counts),
-        terms_of=terms,
-    )
+    def compute(x: Any, _: None, dtype: DType) -> Any:
+        return plain.cumsum(x, axis, dtype=dtype)
+
+    return Sum(compute, (x,), ops.beside(x, counts), terms_of=terms)
 
 
 def vecdot(x: Any, y: Any, axis: int = -1) -> Sum:
@@ -101,9 +95,8 @@ def matmul(a: Any, b: Any, add: Any = None) -> Sum:
         down, across = (slice(None, None, n // 64 | 1) for n in rows + columns)
         whole = batch + rows + columns
         part = None if add is None else _at(add, whole, ())[..., down, across]
-        return matmul(a[..., down, :], b[..., across], part), result.reshape(whole)[
-            ..., down, across
-        ]
+        claim = matmul(a[..., down, :], b[..., across], part)
+        return claim, result.reshape(whole)[..., down, across]
 
     count = a.shape[-1] + (add is not None)
     return Sum(compute, (a, b), count, add, terms, sample if rows and columns else None)
@@ -121,11 +114,15 @@ def contraction(a: Any, b: Any, summed: Any, batch: Any = ((), ())) -> Sum:
     return matmul(left, right.swapaxes(1, 2))
 
 
+def prepared_beside(like: Any, matrix: Any) -> Prepared:
+    if isinstance(matrix, Prepared):
+        return matrix
+    format, shape, *arrays = parts_of(matrix.detach() if ops.is_tensor(matrix) else matrix)
+    return from_parts(format, shape, *(ops.beside(like, x) for x in arrays))
+
+
 def _sparse_product(a: Any, b: Any, add: Any) -> Sum:
-    if not isinstance(a, Prepared):
-        format, shape, *arrays = parts_of(a)
-        a = from_parts(format, shape, *(ops.beside(b, x) for x in arrays))
-    shape, *views = a._csr
+    shape, *views = prepared_beside(b, a)._csr
     values, pointers, indices = (ops.beside(b, view.array) for view in views)
     counts = (pointers[1:] - pointers[:-1] + 1).reshape(-1, *[1] * (b.ndim > 1))
 
@@ -155,11 +152,16 @@ def index_add(x: Any, index: Any, values: Any, axis: int = 0) -> Sum:
 
     def terms(at: tuple[int, ...], values: Any, x: Any) -> tuple[Any, float]:
         mine = (index == at[axis]) | (index == at[axis] - bins)
-        return _listed(
-            x[(*at, ...)], _at(values, spread, (*at[:axis], slice(None), *at[axis + 1 :]))[mine]
-        ), 1
+        line = _at(values, spread, (*at[:axis], slice(None), *at[axis + 1 :]))
+        return _listed(x[(*at, ...)], line[mine]), 1
 
     return Sum(compute, (values,), counts.reshape(-1, *[1] * (x.ndim - axis - 1)), x, terms)
+
+
+def added_at(x: Any, places: Any, values: Any) -> Sum:
+    """`places` count x's elements in C order."""
+    values = ops.xp_of(x).broadcast_to(values, places.shape)
+    return index_add(x.reshape(-1), places.reshape(-1), values.reshape(-1))
 
 
 def conv2d(
@@ -313,7 +315,8 @@ def attention(
     """With `gradient`, the three gradients. Which weights dropout kept is unknown."""
 
     def steps(q: Ball, k: Ball, v: Ball, mask: Ball | None, g: Ball | None) -> Any:
-        layer = layers.Attention(q, k, v, mask, is_causal, scale, ops.type_of(query))
+        factor = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else scale
+        layer = layers.Attention(q, k, v, mask, is_causal, factor, ops.type_of(query))
         return layer.output() if g is None else layer.gradients(g)
 
     operands = query, key, value, layers.additive(attn_mask), gradient

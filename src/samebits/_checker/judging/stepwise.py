@@ -51,11 +51,7 @@ class Stepwise(Claim):
             like = next((x for x in self.operands if ops.is_tensor(x)), None)
             number = np.asarray(float(operand))
             lost = abs(float(ops.wide(ops.cast(number, narrowest))) - float(number))
-            value = (
-                number
-                if like is None
-                else like.new_full((), float(number), dtype=ops.xp_of(like).float64)
-            )
+            value = number if like is None else like.new_full((), float(number), dtype=float)
             return Ball(model, value, lost if math.isfinite(lost) else 0.0)
         value = ops.wide(operand)
         if holds(narrowest, ops.type_of(operand)):

@@ -7,8 +7,9 @@ from typing import Any
 
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders, roundings
+from samebits._checker.trees import is_float_array
 from samebits._core.array import Array
-from samebits._core.dtypes import FLOAT32, FLOAT64, DType, working_type
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType, promote, working_type
 from samebits._core.locks import made_once
 
 LONG = 1 << 20
@@ -139,3 +140,33 @@ class Sum(Claim):
             return ops.wide(sizes) * unit
         sizes = self._cached(1, FLOAT64)
         return xp.where(xp.isfinite(sizes), sizes * unit, self._shrunk * unit / SHRINK)
+
+
+def linear(
+    evaluate: Callable[[list[Any], DType], Any],
+    args: Any,
+    factors: tuple[int, ...],
+    count: Any = None,
+    addend: int | None = None,
+    **traits: Any,
+) -> Sum:
+    """`evaluate(args, their float type)` is exact, and linear in the arguments at these places.
+
+    Without a `count`, it counts the terms itself.
+    """
+    places = (*factors, addend)
+
+    def compute(*operands: Any) -> Any:
+        *arrays, dtype = operands
+        common = promote(dtype, *(ops.type_of(x) for x in arrays if x is not None))
+        given = dict(zip(places, arrays, strict=True))
+        changed = [given.get(k, x) for k, x in enumerate(args)]
+        changed = [ops.cast(x, common) if is_float_array(x) else x for x in changed]
+        return ops.cast(evaluate(changed, common), dtype)
+
+    arrays = [None if k is None or k >= len(args) else args[k] for k in places]
+    if count is None:
+        count = compute(
+            *(None if x is None else ops.xp_of(x).ones_like(x) for x in arrays), FLOAT32
+        )
+    return Sum(compute, tuple(arrays[:-1]), count, arrays[-1], **traits)

@@ -1,5 +1,6 @@
 """A function's results, each against another computation of the same thing."""
 
+import functools
 from typing import Any
 
 from samebits._checker import array_ops as ops
@@ -35,37 +36,28 @@ def compare(
             text = f"It has the shape {tuple(found.shape)}, and {against} has {has}."
             finding = Finding(Verdict.WRONG, name, text, gist=f"{against} has {has}")
         elif ops.type_of(found).is_float:
-            finding = finding_of(
-                judge_claim(found, NearBaseline(baseline, key, found), allow=allow), name, found
-            )
+            judgement = judge_claim(found, NearBaseline(baseline, key, found), allow=allow)
+            finding = finding_of(judgement, name, found)
+            is_wrong, is_reference = finding.verdict is Verdict.WRONG, against == REFERENCE
             if finding.verdict is Verdict.UNCHECKED:
                 finding.advice = "compare the two in a wider type, where rounding is smaller"
+            comparison = functools.partial(Comparison, found, baseline, key)
             if closely and finding.verdict in (Verdict.ROUNDING, Verdict.UNCHECKED):
-                comparison = Comparison(found, baseline, key, finding.precision)
-                if objection := comparison.objection(is_reference=against == REFERENCE):
+                if objection := comparison(finding.precision).objection(is_reference=is_reference):
                     finding.verdict, finding.gist, finding.explanation, finding.advice = objection
-            elif (
-                finding.verdict is Verdict.WRONG
-                and baseline.was_refused
-                and not any(baseline.nearby)
-            ):
+            elif is_wrong and baseline.was_refused and not any(baseline.nearby):
                 finding.verdict, finding.advice = Verdict.UNCHECKED, "compare the two yourself"
                 finding.explanation = (
                     "They differ, but arguments moved by an ulp are refused, so there is no "
                     "yardstick."
                 )
-            elif (
-                finding.verdict is Verdict.WRONG
-                and against == REFERENCE
-                and Comparison(found, baseline, key, None).is_noise_beside_zero()
-            ):
+            elif is_wrong and is_reference and comparison(None).is_noise_beside_zero():
                 finding.verdict = Verdict.UNCHECKED
                 finding.gist = "it is tiny beside the arguments, and zeros give no yardstick"
                 finding.advice = "compare the two sides, in place of their difference with zero"
                 finding.explanation = "It may be what rounding leaves of a zero."
-            finding.explanation = (
-                f"Against {against}: {finding.explanation[0].lower()}{finding.explanation[1:]}"
-            )
+            text = finding.explanation
+            finding.explanation = f"Against {against}: {text[0].lower()}{text[1:]}"
         else:
             finding = _integers(name, key, found, baseline, against == REFERENCE)
         finding.key = key
@@ -95,9 +87,7 @@ def _integers(name: str, key: str, found: Array, baseline: Baseline, is_referenc
                 "These integers differ, as they also do when the arguments move by an ulp."
             )
         elif differing * 1000 <= right.size:
-            finding.verdict, finding.advice = (
-                Verdict.UNCHECKED,
-                "see whether their floats nearly tie",
-            )
+            finding.verdict = Verdict.UNCHECKED
+            finding.advice = "see whether their floats nearly tie"
             finding.explanation += " So few could be choices between near-equal floats."
     return finding

@@ -28,17 +28,13 @@ class Outcome:
 
     @property
     def unchecked_share(self) -> float:
-        total = sum(self.counts.values())
-        return (
-            self.counts[Verdict.UNCHECKED] / total
-            if total
-            else float(self.verdict is Verdict.UNCHECKED)
-        )
+        if total := sum(self.counts.values()):
+            return self.counts[Verdict.UNCHECKED] / total
+        return float(self.verdict is Verdict.UNCHECKED)
 
     @property
     def least_failing_batch(self) -> int | None:
         """The least size of the sweep that was wrong, or in a reduced precision."""
-        failed = (Verdict.WRONG, Verdict.REDUCED_PRECISION)
         return min(
-            (trial.size for trial in self.batch_sweep if trial.verdict in failed), default=None
+            (trial.size for trial in self.batch_sweep if trial.verdict.is_fault), default=None
         )

@@ -6,7 +6,7 @@ from typing import Any
 from samebits._checker.reporting import stored, wording
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.outcome import Outcome
-from samebits._checker.reporting.verdict import Verdict
+from samebits._checker.reporting.verdict import Verdict, worst_of
 from samebits._core.outputs import write_whole
 
 
@@ -53,7 +53,7 @@ def concluded(
     verdicts += [finding.verdict for finding in whole]
     if not covered and counts[Verdict.UNCHECKED]:
         verdicts.append(Verdict.UNCHECKED)
-    report.verdict = min(verdicts, key=lambda verdict: verdict.rank, default=Verdict.UNCHECKED)
+    report.verdict = worst_of(verdicts, Verdict.UNCHECKED)
     report.varies_with = report.varies_with.union(*(f.varies_with for f in findings))
     return report
 

@@ -212,9 +212,8 @@ class SavedResult:
 
         args, kwargs = mapped_arrays(kept, (self.args, self.kwargs | {"saved result": self.result}))
         source = 'kwargs.pop("saved result")  # put your own call on args and kwargs here'
-        return Reproducer(Call.of(args, kwargs, NUMPY_IMPORTS, source), finding.worst)(
-            finding, folder
-        )
+        call = Call.of(args, kwargs, NUMPY_IMPORTS, source)
+        return Reproducer(call, finding.worst)(finding, folder)
 
 
 def _is_literal(x: Any) -> bool:

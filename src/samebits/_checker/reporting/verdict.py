@@ -18,6 +18,10 @@ class Verdict(enum.StrEnum):
         return self in (Verdict.ROUNDING, Verdict.EXACT)
 
     @property
+    def is_fault(self) -> bool:
+        return self in (Verdict.WRONG, Verdict.REDUCED_PRECISION)
+
+    @property
     def rank(self) -> int:
         """From 0, for the worst."""
         return _RANKS[self]
@@ -27,6 +31,10 @@ _RANKS = {verdict: rank for rank, verdict in enumerate(Verdict)}
 
 PRECISIONS = ("tf32", "bfloat16", "float16", "float32", "flushed_subnormals")
 REDUCED_UNITS = {"tf32": 2.0**-10, "bfloat16": 2.0**-8, "float16": 2.0**-11, "float32": 2.0**-24}
+
+
+def worst_of(verdicts: Iterable[Verdict], default: Verdict = Verdict.EXACT) -> Verdict:
+    return min(verdicts, key=_RANKS.__getitem__, default=default)
 
 
 def allowed_precisions(allow: str | Iterable[str]) -> frozenset[str]:

@@ -45,11 +45,9 @@ def coverage(report: Outcome) -> str:
     parts = ", ".join(
         f"{count:,} {words(verdict)}" for verdict, count in report.counts.items() if count
     )
-    seen = (
-        f"{total:,} float operation{'s' * (total != 1)}: {parts}"
-        if total
-        else "No float operation was seen"
-    )
+    seen = "No float operation was seen"
+    if total:
+        seen = f"{total:,} float operation{'s' * (total != 1)}: {parts}"
     return f"{seen}. The share left unchecked is {report.unchecked_share:.1%}."
 
 
@@ -59,7 +57,7 @@ def notable_in(report: Outcome) -> list[Finding]:
 
 def report_text(report: Outcome) -> str:
     notable = notable_in(report)
-    faults = sum(f.verdict.rank < Verdict.UNCHECKED.rank for f in notable)
+    faults = sum(finding.verdict.is_fault for finding in notable)
     shown = notable[: max(faults, SHOWN)]
     plain = [f for f in shown[1:] if f.ok and not (f.inaccurate or f.varies_with)]
     lines = [headline(f) for f in plain]
@@ -83,12 +81,9 @@ def _predicate(finding: Finding) -> str:
         where = finding.pattern and finding.pattern.partition(" (")[0].partition(", the first")[0]
         return f"gives a result that no rounding explains{size}{f' ({where})' if where else ''}"
     if finding.verdict is Verdict.REDUCED_PRECISION:
-        what = (
-            "flushes subnormal numbers"
-            if finding.precision == "flushed_subnormals"
-            else f"computes in {finding.precision}"
-        )
-        return f"{what}{size}".replace("tf32", "TF32")
+        if finding.precision == "flushed_subnormals":
+            return f"flushes subnormal numbers{size}"
+        return f"computes in {finding.precision}{size}".replace("tf32", "TF32")
     if finding.verdict is Verdict.UNCHECKED:
         return "could not be judged"
     if finding.inaccurate:

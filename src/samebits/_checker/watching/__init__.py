@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from samebits._checker.reachable import Reachable
-from samebits._checker.trees import is_dense, is_inexact, leaves_of, mapped_arrays
+from samebits._checker.trees import is_dense, is_inexact, leaves, mapped_arrays
 from samebits._checker.watching import (
     current,
     numpy_names,
@@ -64,7 +64,7 @@ class Watch:
         def as_given(x: Any) -> Any:
             return originals[id(x)][1] if id(x) in originals else numpy_watch.unmarked(x)
 
-        given = [x for _, x in leaves_of(arguments)]
+        given = leaves(arguments)
         reached = [x for x in reachable.others if is_dense(x) or is_sparse(x)]
         arguments = mapped_arrays(marked, arguments, "write")
         self._stack.callback(mapped_arrays, as_given, arguments, "write")

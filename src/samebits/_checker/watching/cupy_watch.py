@@ -13,7 +13,7 @@ import cupy
 
 from samebits._arrays.cupy_arrays import CUPY
 from samebits._checker.sites import is_users_file
-from samebits._checker.trees import leaves_of
+from samebits._checker.trees import leaves
 from samebits._checker.watching import numpy_watch, own_watch
 from samebits._checker.watching.numpy_names import CONSTANTS
 from samebits._checker.watching.numpy_rules import METHODS, OPERATORS, RULES, SELECTING
@@ -64,7 +64,7 @@ class _Wrapped:
         self._name, self._function = name, function
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if not any(is_marked(x) for _, x in leaves_of((args, kwargs))):
+        if not any(is_marked(x) for x in leaves((args, kwargs))):
             result = self._function(*args, **kwargs)
             caller = sys._getframe(1)
             is_solver = str(caller.f_globals.get("__name__")).startswith("cupyx.")
@@ -75,11 +75,9 @@ class _Wrapped:
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self._function, name)
-        return (
-            _Wrapped(f"{self._name}.{name}", found)
-            if name in ("at", "reduce", "accumulate")
-            else found
-        )
+        if name in ("at", "reduce", "accumulate"):
+            return _Wrapped(f"{self._name}.{name}", found)
+        return found
 
 
 def _wrapped(name: str, function: Callable[..., Any]) -> _Wrapped:

@@ -60,8 +60,5 @@ def source_of(name: str, params: dict[str, Any]) -> str | None:
         f"{key}={f'typed({x.name!r})' if isinstance(x, np.dtype) else repr(x)}"
         for key, x in params.items()
     )
-    return (
-        None
-        if "<" in written or not hasattr(jax.lax, f"{name}_p")
-        else f"[lax.{name}_p.bind(*args, {written})]"
-    )
+    is_spelled = "<" not in written and hasattr(jax.lax, f"{name}_p")
+    return f"[lax.{name}_p.bind(*args, {written})]" if is_spelled else None

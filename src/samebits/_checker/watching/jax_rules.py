@@ -1,7 +1,6 @@
 """Claims for JAX's primitives. A rule takes NumPy operands, and the primitive's parameters."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from samebits._checker import array_ops as ops
 from samebits._checker.judging import long_double, primitives
 from samebits._checker.judging.primitives import function_of
-from samebits._checker.judging.sums import Sum
+from samebits._checker.judging.sums import Sum, linear
 from samebits._checker.watching import elementwise_rules
-from samebits._core.dtypes import FLOAT32, promote
+from samebits._core.dtypes import DType
 from samebits._modes.jax_mode import portable
 from samebits._modes.jax_mode.routing import RULES as EXACT
 from samebits._primitives.registry import curves
@@ -53,39 +52,25 @@ def _horner(x: Any, *coefficients: Any) -> Any:
     return functools.reduce(lambda total, term: total * x + term, reversed(coefficients))
 
 
-def _linear(
-    name: str,
-    factors: tuple[int, ...],
-    addend: int | None,
-    *args: Any,
-    out: Any,
-    count: Any = None,
-    **params: Any,
-) -> Sum:
-    """A primitive that `reproducible` computes exactly, and that is linear in these operands."""
+def _exactly(name: str, out: Any, **params: Any) -> Callable[..., Any]:
+    """The primitive as `reproducible` computes it, for `linear`."""
 
-    def compute(*operands: Any) -> Any:
-        *arrays, dtype = operands
-        common = promote(dtype, *(ops.type_of(x) for x in arrays if x is not None))
-        given = dict(zip((*factors, addend), arrays, strict=True))
-        changed = [given.get(k, x) for k, x in enumerate(args)]
+    def evaluate(args: list[Any], dtype: DType) -> Any:
         with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-            placed = [
-                jax.device_put(ops.cast(x, common) if ops.type_of(x).is_float else x)
-                for x in changed
-            ]
-            shape = jax.ShapeDtypeStruct(out.shape, common.numpy)
-            return ops.cast(np.asarray(EXACT[name](*placed, out=shape, **params)), dtype)
+            shape = jax.ShapeDtypeStruct(out.shape, dtype.numpy)
+            return np.asarray(EXACT[name](*map(jax.device_put, args), out=shape, **params))
 
-    arrays = [None if k is None else args[k] for k in (*factors, addend)]
-    if count is None:
-        count = compute(*(None if x is None else np.ones_like(x) for x in arrays), FLOAT32)
-    return Sum(compute, tuple(arrays[:-1]), count, arrays[-1], is_normwise=name.startswith("conv"))
+    return evaluate
+
+
+def _linear(name: str, *factors: int, **traits: Any) -> Callable[..., Sum]:
+    return lambda *args, **params: linear(_exactly(name, **params), args, factors, **traits)
 
 
 def _convolution(x: Any, kernel: Any, **params: Any) -> Any:
     count = kernel.size // max(kernel.shape[params["dimension_numbers"].rhs_spec[0]], 1)
-    return _linear("conv_general_dilated", (0, 1), None, x, kernel, count=count, **params)
+    evaluate = _exactly("conv_general_dilated", **params)
+    return linear(evaluate, (x, kernel), (0, 1), count, is_normwise=True)
 
 
 def _dot_general(a: Any, b: Any, *, dimension_numbers: Any, **_: Any) -> Any:
@@ -101,12 +86,12 @@ def _extreme(name: str, x: Any, *, axes: Any, out: Any, **_: Any) -> Any:
 def _cumsum(x: Any, *, axis: int, reverse: bool, **params: Any) -> Any:
     if not reverse:
         return primitives.cumsum(x, axis)
-    return _linear("cumsum", (0,), None, x, axis=axis, reverse=reverse, **params)
+    return _linear("cumsum", 0)(x, axis=axis, reverse=reverse, **params)
 
 
 def _cumprod(x: Any, *, axis: int, reverse: bool, **_: Any) -> Any:
     turn = axis if reverse else ()
-    return long_double.product(
+    return long_double.products(
         x, lambda z: np.flip(np.flip(z, turn).cumprod(axis), turn), x.shape[axis]
     )
 
@@ -123,27 +108,18 @@ RULES: dict[str, Callable[..., Any]] = {
     "reduce_sum": lambda x, axes, **_: primitives.total(x, tuple(axes)),
     "reduce_max": functools.partial(_extreme, "maximum"),
     "reduce_min": functools.partial(_extreme, "minimum"),
-    "reduce_prod": lambda x, axes, **_: long_double.product(
-        x, lambda z: z.prod(tuple(axes)), math.prod(x.shape[k] for k in axes)
-    ),
+    "reduce_prod": lambda x, axes, **_: long_double.product(x, tuple(axes)),
     "cumprod": _cumprod,
     "cumsum": _cumsum,
     "dot_general": _dot_general,
     "conv_general_dilated": _convolution,
-    "scatter-add": functools.partial(_linear, "scatter-add", (2,), 0),
-    "reduce_window_sum": functools.partial(_linear, "reduce_window_sum", (0,), None),
-    "bcoo_dot_general": functools.partial(_linear, "bcoo_dot_general", (0, 2), None),
-    "bcsr_dot_general": functools.partial(_linear, "bcsr_dot_general", (0, 3), None),
+    "scatter-add": _linear("scatter-add", 2, addend=0),
+    "reduce_window_sum": _linear("reduce_window_sum", 0),
+    "bcoo_dot_general": _linear("bcoo_dot_general", 0, 2),
+    "bcsr_dot_general": _linear("bcsr_dot_general", 0, 3),
+    # Integers would tie for the maximum.
+    "select_and_scatter_add": _linear("select_and_scatter_add", 0, replays=False),
 }
-
-
-def _pool_gradient(*args: Any, **params: Any) -> Any:
-    claim = _linear("select_and_scatter_add", (0,), None, *args, **params)
-    claim.replay_terms = 0  # integers would tie for the maximum
-    return claim
-
-
-RULES["select_and_scatter_add"] = _pool_gradient
 
 
 def rows_of(name: str, params: dict[str, Any]) -> tuple[int, ...]:

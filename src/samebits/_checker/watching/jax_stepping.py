@@ -32,21 +32,21 @@ OPAQUE = ("buffer_callback", "call_exported", "ffi_call", "pallas_call", "pure_c
 
 
 @functools.lru_cache(maxsize=1024)
-def arithmetic_steps(jaxpr: Any) -> int:
-    """Counted up to two; a loop counts as that."""
-    total = 0
+def has_arithmetic(jaxpr: Any) -> bool:
     for equation in jaxpr.eqns:
         name, inner = equation.primitive.name, list(programs_in(equation.params))
         if name == "custom_linear_solve":
             inner = [opened(equation.params["jaxprs"].solve)[0]]
         if inner and (name in CONTROL or name.startswith("custom_")):
-            total += sum(map(arithmetic_steps, inner)) * (1 + (name in ("while", "scan")))
+            values = []
         elif name not in SELECTING or name in SELECTIONS:
             values = [*equation.outvars, *(equation.invars if name in OPAQUE else ())]
-            total += any(map(arithmetic_steps, inner)) or any(
-                jnp.issubdtype(getattr(v.aval, "dtype", bool), jnp.inexact) for v in values
-            )
-    return min(total, 2)
+        else:
+            continue
+        types = (getattr(value.aval, "dtype", bool) for value in values)
+        if any(map(has_arithmetic, inner)) or any(jnp.issubdtype(t, jnp.inexact) for t in types):
+            return True
+    return False
 
 
 class Stepping(EagerTrace):
@@ -116,11 +116,8 @@ class Stepping(EagerTrace):
             fixed, carried = params["num_consts"], params["num_carry"]
         else:
             fixed, carried, _ = map(len, params["ft_in"].unpack())
-        state, steps, order = (
-            list(args[fixed : fixed + carried]),
-            [],
-            -1 if params["reverse"] else 1,
-        )
+        state, steps = list(args[fixed : fixed + carried]), []
+        order = -1 if params["reverse"] else 1
         for k in range(params["length"])[::order][:most]:
             with plainly():
                 items = [x[k] for x in args[fixed + carried :]]

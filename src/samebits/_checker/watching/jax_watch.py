@@ -27,7 +27,7 @@ from samebits._checker.sites import (
     packages_called,
     site_among,
 )
-from samebits._checker.trees import is_dense, is_float_array, is_inexact, leaves_of
+from samebits._checker.trees import is_dense, is_float_array, is_inexact, leaves
 from samebits._checker.watching import current, own_watch
 from samebits._checker.watching.jax_library import JAX, cures_for, source_of
 from samebits._checker.watching.jax_rules import RULES, SELECTING, SELECTIONS, rows_of
@@ -37,7 +37,7 @@ from samebits._checker.watching.jax_stepping import (
     MOST_STEPS,
     OPAQUE,
     Stepping,
-    arithmetic_steps,
+    has_arithmetic,
 )
 from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.numpy_rules import SELECTING as NUMPY_SELECTING
@@ -106,11 +106,8 @@ class _Judging(Stepping):
     def step(self, primitive: Any, args: Any, params: Any) -> list[Any]:
         with self._at_its_line():
             results = super().step(primitive, args, params)
-            if (
-                primitive.name in SELECTIONS
-                and is_float_array(results[0])
-                and self._site is not OURS
-            ):
+            selects = primitive.name in SELECTIONS and is_float_array(results[0])
+            if selects and self._site is not OURS:
                 self._compare(primitive.name, args, params, results[0])
             return results
 
@@ -148,37 +145,22 @@ class _Judging(Stepping):
             before = dtype_of(args[0])
             if before == results[0].dtype or not jnp.issubdtype(before, jnp.inexact):
                 return results
-        if name == "buffer_callback" and "samebits." in str(
-            getattr(params["callback"], "__module__", "")
-        ):
+        callback = params["callback"] if name == "buffer_callback" else None
+        values = (*results, *args) if name in OPAQUE else results
+        if "samebits." in str(getattr(callback, "__module__", "")):
             self._observer.ours()
-        elif (
-            any(map(is_inexact, results)) or (name in OPAQUE and any(map(is_inexact, args)))
-        ) and (site := self._site) is not OURS:
+        elif any(map(is_inexact, values)) and self._site is not OURS:
             with plainly():
-                arrays = [
-                    jnp.asarray(x, dtype_of(x))
-                    if isinstance(x, int | float | np.ndarray | np.generic)
-                    else x
-                    for x in args
-                ]
-                own = RULES.get(name)
-                rule = own and functools.partial(own, out=results[0], **params)
-                function = functools.partial(run_plainly, primitive, params)
-                operation = Operation(
-                    f"jax.{name}",
-                    site,
-                    JAX,
-                    arrays,
-                    {},
-                    rule,
-                    function,
-                    source_of(name, params),
-                    rows_of(name, params),
-                    cures_for(name, params),
-                )
-                self._observer.see(operation, results)
+                self._observer.see(self._operation(primitive, args, params, results[0]), results)
         return results
+
+    def _operation(self, primitive: Any, args: Any, params: Any, out: Any) -> Operation:
+        name, on_host = primitive.name, int | float | np.ndarray | np.generic
+        arrays = [jnp.asarray(x, dtype_of(x)) if isinstance(x, on_host) else x for x in args]
+        rule = functools.partial(RULES[name], out=out, **params) if name in RULES else None
+        again = functools.partial(run_plainly, primitive, params)
+        traits = source_of(name, params), rows_of(name, params), cures_for(name, params)
+        return Operation(f"jax.{name}", self._site, JAX, arrays, {}, rule, again, *traits)
 
 
 def _alike_past_overflow(fused: Any, stepwise: Any) -> Any:
@@ -238,10 +220,7 @@ class Watch(Stepping):
 
     def _compiled(self, primitive: Any, args: Any, params: Any, site: Site) -> list[Any]:
         programs = list(programs_in(params))
-        steps = (
-            2 if primitive.name == "custom_linear_solve" else sum(map(arithmetic_steps, programs))
-        )
-        if not steps:
+        if primitive.name != "custom_linear_solve" and not any(map(has_arithmetic, programs)):
             return run_plainly(primitive, params, *args)
         name, observer = f"the compiled {params.get('name', primitive.name)}", self._observer
         effects = {type(effect).__name__ for program in programs for effect in program.effects}
@@ -277,7 +256,10 @@ class Watch(Stepping):
             key: _alike_past_overflow(x, stepwise[key]) for key, x in floats(results).items()
         }
         baseline = Baseline(
-            lambda: stepwise, (), observer.coarsest_unit, lambda seed: floats(run(_Jittering(seed)))
+            lambda _: stepwise,
+            (),
+            observer.coarsest_unit,
+            lambda seed: floats(run(_Jittering(seed))),
         )
         findings = whole_results.compare(
             compiled, baseline, observer.allow, "its steps, run one at a time"
@@ -327,7 +309,7 @@ def _followed(given: Any, result: Any) -> Any:
     """The program's NumPy copy of JAX's values. A single number is followed as Python's are."""
     if not (isinstance(result, np.ndarray) and is_inexact(result) and result.size > 1):
         return result
-    sources = [x for _, x in leaves_of(given) if is_dense(x)]
+    sources = list(filter(is_dense, leaves(given)))
     is_programs = calling_site() is not OURS and "jax" not in packages_called()
     is_copy = any(isinstance(x, ConcreteArray) and is_inexact(x) for x in sources)
     return converted(sources, result) if is_programs and is_copy else result
@@ -351,7 +333,7 @@ def _numpy_ufunc(_: jax.Array, result: Any, context: Any = None, scalar: bool = 
 def _computed_by_numpy(name: str, result: Any) -> Any:
     observer = current.observer()
     if observer and (site := calling_site()) is not OURS and name not in NUMPY_SELECTING:
-        values = [x for _, x in leaves_of(result) if isinstance(x, np.ndarray | np.generic)]
+        values = [x for x in leaves(result) if isinstance(x, np.ndarray | np.generic)]
         if any(map(is_inexact, values)) and "jax" not in packages_called():
             reason = "NumPy computed on a JAX array, where it cannot be seen."
             observer.unchecked(f"numpy.{name}", site, reason, advice="use jax.numpy there")
@@ -366,7 +348,7 @@ def _listing(method: Callable[..., Any]) -> Callable[..., Any]:
             observer.ledger.read([x], "tolist", site)
             observer.ledger.left(f"tolist at {site.file}:{site.line}")
             if x.size <= FEW:
-                observer.ledger.made(value for _, value in leaves_of(result))
+                observer.ledger.made(leaves(result))
         return result
 
     return tolist

@@ -3,6 +3,7 @@
 import copy
 import functools
 import importlib
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,36 +36,26 @@ class _Arrays(Library):
         return ("cpu", "cuda") if "cupy" in sys.modules else ("cpu",)
 
     def strides_of(self, x: Any) -> tuple[int, ...] | None:
-        return (
-            None
-            if any(step % x.itemsize for step in x.strides)
-            else tuple(step // x.itemsize for step in x.strides)
-        )
+        if any(step % x.itemsize for step in x.strides):
+            return None
+        return tuple(step // x.itemsize for step in x.strides)
 
     def moved(self, operation: Operation, device: str) -> Operation:
         def to_gpu(x: Any) -> Any:
             if is_sparse(x):
-                return getattr(importlib.import_module("cupyx.scipy.sparse"), f"{x.format}_matrix")(
-                    x
-                )
+                sparse = importlib.import_module("cupyx.scipy.sparse")
+                return getattr(sparse, f"{x.format}_matrix")(x)
             return sys.modules["cupy"].asarray(x) if isinstance(x, np.ndarray) else x
 
         module = "numpy" if device == "cpu" else "cupy"
         name = operation.name.partition(".")[2]
-        function: Any = (
-            functools.reduce(getattr, name.split("."), sys.modules[module])
-            if "sparse" not in operation.name
-            else _product
-        )
+        function: Any = operator.matmul
+        if "sparse" not in operation.name:
+            function = operator.attrgetter(name)(sys.modules[module])
+        again = functools.partial(run_again, name, function)
         there = operation.mapped(self.for_judging if device == "cpu" else to_gpu)
         return Operation(
-            f"{module}.{name}",
-            there.site,
-            self,
-            there.args,
-            there.kwargs,
-            there.rule,
-            functools.partial(run_again, name, function),
+            f"{module}.{name}", there.site, self, there.args, there.kwargs, there.rule, again
         )
 
     def refilled(self, x: Any, fill: Fill) -> Any:
@@ -81,10 +72,6 @@ class _Arrays(Library):
         return cupy.ndarray(
             x.shape, x.dtype, cupy.asarray(memory).data + first * x.itemsize, x.strides
         )
-
-
-def _product(a: Any, b: Any) -> Any:
-    return a @ b
 
 
 ARRAYS = _Arrays()

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from samebits._checker.sites import calling_site, is_users_file, packages_called
-from samebits._checker.trees import is_dense, is_inexact, leaves_of
+from samebits._checker.trees import is_dense, is_inexact, leaves
 from samebits._checker.watching import current, numpy_watch
 from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.observer import Observer
@@ -97,7 +97,7 @@ def _conversion(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         return result
     if isinstance(args[0], list | tuple) and result.size > FEW:  # too many to go through
         return result
-    given = [x for _, x in leaves_of(args[0]) if is_dense(x) and not isinstance(x, np.generic)]
+    given = [x for x in leaves(args[0]) if is_dense(x) and not isinstance(x, np.generic)]
     if not given and isinstance(args[0], list | tuple | float | np.generic):
         return numpy_watch.constant("array", result, args[0])
     if any(
@@ -117,9 +117,8 @@ def _put(name: str, module: types.ModuleType, value: Any) -> None:
 
 
 for _name in (*CONSTANTS, *_CONVERSIONS, *_TELLTALES):
-    setattr(
-        _Asking, _name, property(functools.partial(_asked, _name), functools.partial(_put, _name))
-    )
+    _accessors = functools.partial(_asked, _name), functools.partial(_put, _name)
+    setattr(_Asking, _name, property(*_accessors))
 
 
 def watch() -> contextlib.AbstractContextManager[None]:

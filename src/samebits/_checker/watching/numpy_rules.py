@@ -1,7 +1,6 @@
 """Claims for NumPy's functions, and for CuPy's of the same names."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -85,16 +84,12 @@ def _typed(x: Any, dtype: Any) -> Any:
     return x if dtype is None else ops.cast(np.asarray(x), resolve(dtype))
 
 
-def _total(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: None = None,
-    keepdims: bool = False,
-    *,
-    mean: bool = False,
-) -> Any:
-    return primitives.total(_typed(a, dtype), axis, mean=mean)
+def _total(a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: Any = 0) -> Any:
+    return primitives.total(_typed(a, dtype), axis)
+
+
+def _mean(a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: Any = 0) -> Any:
+    return primitives.total(_typed(a, dtype), axis, mean=True)
 
 
 def _spread(
@@ -166,41 +161,32 @@ def _einsum(subscripts: Any, *operands: Any, optimize: Any = False) -> Any:
 
 
 def _add_at(a: Any, indices: Any, b: Any) -> Any:
-    places = np.arange(a.size).reshape(a.shape)[indices]
-    return primitives.index_add(
-        a.reshape(-1), places.reshape(-1), np.broadcast_to(b, places.shape).reshape(-1)
-    )
+    return primitives.added_at(a, np.arange(a.size).reshape(a.shape)[indices], b)
 
 
 def _bincount(x: Any, weights: Any, minlength: int = 0) -> Any:
-    return primitives.index_add(
-        np.zeros(len(np.bincount(x, minlength=minlength or 0))), np.asarray(x), np.asarray(weights)
-    )
+    bins = len(np.bincount(x, minlength=minlength or 0))
+    return primitives.index_add(np.zeros(bins), np.asarray(x), np.asarray(weights))
 
 
 def _product(
     a: Any, axis: Any = None, dtype: Any = None, out: None = None, keepdims: Any = False
 ) -> Any:
-    count = math.prod(a.shape[k] for k in primitives.axes_of(a, axis))
-    return long_double.product(_typed(a, dtype), lambda x: x.prod(axis), count)
+    return long_double.product(_typed(a, dtype), primitives.axes_of(a, axis))
 
 
 def _running_product(a: Any, axis: Any = None, dtype: Any = None, out: None = None) -> Any:
     count = a.size if axis is None else a.shape[axis]
-    return long_double.product(_typed(a, dtype), lambda x: x.cumprod(axis), count)
-
-
-def _converted(x: Any, *_: Any, **__: Any) -> Any:
-    return primitives.conversion(x)
+    return long_double.products(_typed(a, dtype), lambda x: x.cumprod(axis), count)
 
 
 RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_elementwise, name) for name in elementwise_rules.RULES},
     **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
-    "astype": _converted,
+    "astype": lambda x, *_, **__: primitives.conversion(x),
     "sum": _total,
     "add.reduce": lambda a, axis=0, **options: _total(a, axis, **options),
-    "mean": functools.partial(_total, mean=True),
+    "mean": _mean,
     "var": functools.partial(_spread, False),
     "std": functools.partial(_spread, True),
     "cumsum": lambda a, axis=None, dtype=None, out=None: primitives.cumsum(_typed(a, dtype), axis),

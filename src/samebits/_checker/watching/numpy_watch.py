@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from samebits._checker.sites import OURS, Site, calling_site
-from samebits._checker.trees import is_dense, is_inexact, leaves_of, mapped_arrays
+from samebits._checker.trees import is_dense, is_inexact, leaves, mapped_arrays
 from samebits._checker.watching import current
 from samebits._checker.watching.contents import shares_memory
 from samebits._checker.watching.ledger import Ledger
@@ -58,7 +58,7 @@ def constant(name: str, result: Any, arguments: Any) -> Any:
         if name == "empty":
             observer.ledger.arrays.allocated(result)
         else:
-            read = [] if name == "zeros_like" else _leaves(arguments)
+            read = [] if name == "zeros_like" else leaves(arguments)
             observer.ledger.read(read, f"numpy.{name}", calling_site())
             observer.ledger.made([result])
     return marked(result) if observer.marks else result
@@ -90,10 +90,6 @@ def as_python(value: Any) -> Any:
     return value
 
 
-def _leaves(nest: Any) -> list[Any]:
-    return [x for _, x in leaves_of(nest)]
-
-
 def shown(
     package: str,
     name: str,
@@ -108,13 +104,13 @@ def shown(
 
     `again` does the same without changing its arguments, if `call` does not.
     """
-    observer, operands = current.observer(), _leaves((args, kwargs))
+    observer, operands = current.observer(), leaves((args, kwargs))
     given = {id(x): x for x in operands if is_marked(x)}
     plain = {key: unmarked(x) for key, x in given.items()}
     args, kwargs = mapped_arrays(lambda x: plain.get(id(x), x), (args, kwargs))
     if not observer:
         return call(*args, **kwargs)
-    site, ledger = calling_site(), observer.ledger
+    site, ledger, full_name = calling_site(), observer.ledger, f"{package}.{name}"
     judged = site is not OURS and rounds(name, args, kwargs)
     options = {
         key: x for key, x in kwargs.items() if key != "out" and not (key == "where" and x is True)
@@ -122,7 +118,7 @@ def shown(
     place = OUT_POSITIONS.get(name, len(args))
     out = args[place] if place < len(args) else kwargs.get("out")
     in_place = again is not None or name.endswith(".at") or name in WRITING
-    written = [x for x in _leaves((out, args[:in_place])) if is_dense(x)]
+    written = [x for x in leaves((out, args[:in_place])) if is_dense(x)]
     before: Any = tuple(None if k == place else x for k, x in enumerate(args))
     with current.observing(None):
         if judged and written:
@@ -130,67 +126,50 @@ def shown(
                 lambda x: x.copy(order="K") if is_dense(x) else x, (before, options)
             )
         if ledger and written and site is not OURS:
-            ledger.read(operands, f"{package}.{name}", site, written=written)
+            ledger.read(operands, full_name, site, written=written)
         result = call(*args, **kwargs)
-        if ledger:
-            _follow(ledger, package, name, site, operands, written, result)
+        if ledger and name == "empty_like":
+            ledger.arrays.allocated(result)
+        elif ledger and name not in _QUESTIONS:
+            _follow(ledger, full_name, site, operands, written, result)
         found = args[0] if name.endswith(".at") else result
         # Floats may be at work where none comes out: in a rank, or as Python's objects.
         hides = name.startswith("linalg.") or (type(found) is np.ndarray and found.dtype.hasobject)
-        if site is not OURS and (hides or any(map(is_inexact, _leaves(found)))):
+        if site is not OURS and (hides or any(map(is_inexact, leaves(found)))):
+            converts = name == "astype" and not hides
             if not judged or (
-                name == "astype"
-                and not hides
-                and (found.dtype == args[0].dtype or not is_inexact(args[0]))
+                converts and (found.dtype == args[0].dtype or not is_inexact(args[0]))
             ):
                 observer.passed_over += 1
             else:
+                rule = _rule_for(name, before, options, found)
                 function = functools.partial(run_again, name, again or call)
-                operation = Operation(
-                    f"{package}.{name}",
-                    site,
-                    ARRAYS,
-                    before,
-                    options,
-                    _rule_for(name, before, options, found),
-                    function,
-                    source or source_of(package, name),
-                    (0,)
-                    if name == "matmul"
-                    and is_dense(before[0])
-                    and before[0].ndim == 2 == np.ndim(found)
-                    else (),
-                    cures_for(package, name),
-                )
-                observer.see(operation, [found])
+                source = source or source_of(package, name)
+                traits = source, _rows_of(name, before, found), cures_for(package, name)
+                made = Operation(full_name, site, ARRAYS, before, options, rule, function, *traits)
+                observer.see(made, [found])
     originals = {id(x): given[key] for key, x in plain.items()}
     return mapped_arrays(lambda x: originals[id(x)] if id(x) in originals else marked(x), result)
 
 
+def _rows_of(name: str, args: Any, found: Any) -> tuple[int, ...]:
+    has_rows = name == "matmul" and is_dense(args[0]) and args[0].ndim == 2 == np.ndim(found)
+    return (0,) if has_rows else ()
+
+
 def _follow(
-    ledger: Ledger,
-    package: str,
-    name: str,
-    site: Site,
-    operands: list[Any],
-    written: list[Any],
-    result: Any,
+    ledger: Ledger, name: str, site: Site, operands: list[Any], written: list[Any], result: Any
 ) -> None:
-    if name == "empty_like":
-        ledger.arrays.allocated(result)
-        return
-    if name in _QUESTIONS:
-        return
     # A view reads nothing.
     new = [
         x
-        for x in _leaves(result)
+        for x in leaves(result)
         if type(x) in (float, int, bool) or (is_dense(x) and not shares_memory(x, operands))
     ]
     if not shares_memory(result, operands):
         ledger.used(operands)
     if new and not written and site is not OURS:
-        ledger.read(operands[name.endswith("_like") :], f"{package}.{name}", site)
+        ledger.read(operands[name.endswith("_like") :], name, site)
     ledger.made([*new, *written])
     if type(result) is np.ndarray and is_inexact(result):
         ledger.latest.append(result)
@@ -220,13 +199,8 @@ class _Hooks:
         if any(map(_is_another_librarys, inputs)):  # it is that one's turn
             return getattr(ufunc, method)(*map(unmarked, inputs), **kwargs)
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
-        return shown(
-            "numpy" if hasattr(np, ufunc.__name__) else "scipy",
-            name,
-            getattr(ufunc, method),
-            inputs,
-            kwargs,
-        )
+        package = "numpy" if hasattr(np, ufunc.__name__) else "scipy"
+        return shown(package, name, getattr(ufunc, method), inputs, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         name = f"{function.__module__}.{function.__name__}".removeprefix("numpy.")
@@ -272,10 +246,8 @@ def _scalar_type(plain: type) -> type:
     """A scalar's operators consult no hook."""
     members: dict[str, Any] = {name: x for name, x in vars(_Hooks).items() if callable(x)}
     for special, name in OPERATORS.items():
-        for side in ("", "r"):
-            members[f"__{side}{special}__"] = _operator(
-                name, getattr(operator, special), bool(side)
-            )
+        members[f"__{special}__"] = _operator(name, getattr(operator, special), False)
+        members[f"__r{special}__"] = _operator(name, getattr(operator, special), True)
     members["__neg__"] = _operator("negative", operator.neg, False)
     members["__abs__"] = _operator("absolute", operator.abs, False)
     members["__float__"] = lambda x: as_python(float(unmarked(x)))

@@ -14,7 +14,7 @@ from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.reporting.advice import JUDGE_WHOLE, Cures, advice_on
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import Call, Reproducer
-from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
+from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict, worst_of
 from samebits._checker.sites import Site
 from samebits._checker.trees import is_dense, is_float_array, is_inexact, type_name
 from samebits._checker.watching import probes
@@ -74,9 +74,7 @@ class Observer:
         found = []
         for (_, site), place in self._places.items():
             if place.finding:
-                totals = {
-                    name: getattr(place, name) for name in ("calls", "max_ulps", "varies_with")
-                }
+                totals = {key: getattr(place, key) for key in ("calls", "max_ulps", "varies_with")}
                 finding = dataclasses.replace(place.finding, **site._asdict(), **totals)
                 if place.cures and finding.ok:  # what it varies with is known only now
                     finding.advice = advice_on(finding, place.cures)
@@ -133,10 +131,8 @@ class Observer:
 
     def _judge(self, operation: Operation, results: list[Any]) -> str | None:
         """Or says why not."""
-        odd = {
-            type_name(x) for x in (*operation.arguments(), *results) if is_inexact(x)
-        } - BY_NAME.keys()
-        if odd:
+        types = {type_name(x) for x in (*operation.arguments(), *results) if is_inexact(x)}
+        if odd := types - BY_NAME.keys():
             return f"There is no rule for {min(odd)}."
         with operation.library.unwatched():
             pairs = [
@@ -144,16 +140,14 @@ class Observer:
                 for k, (claim, result) in enumerate(zip(operation.claims(), results, strict=False))
                 if claim and is_float_array(result)
             ]
+        if operation.rule is None:
+            return "There is no rule for this operation."
         if not pairs:
-            return (
-                "There is no rule for this operation."
-                if operation.rule is None
-                else "The rule does not cover this form."
-            )
+            return "The rule does not cover this form."
         place = self._places[operation.name, operation.site]
         verdicts = [self._judge_one(place, operation, k, claim, results[k]) for k, claim in pairs]
         place.calls += 1
-        self.counts[min(verdicts, key=lambda verdict: verdict.rank)] += 1
+        self.counts[worst_of(verdicts)] += 1
         if self._varies and operation.function:
             judged = [x if k in dict(pairs) else None for k, x in enumerate(results)]
             self._probe(place, operation, judged, pairs[0][1])
@@ -224,9 +218,8 @@ class Observer:
         if judgement.inaccurate != place.finding.inaccurate:
             return judgement.inaccurate
         # The first wrong call is the one to look at: later ones may only inherit its damage.
-        return judgement.verdict is not Verdict.WRONG and judgement.excess > 2 * max(
-            place.excess, 0.01
-        )
+        is_larger = judgement.excess > 2 * max(place.excess, 0.01)
+        return is_larger and judgement.verdict is not Verdict.WRONG
 
     def _layouts(self, operation: Operation) -> tuple[Any, ...]:
         return tuple(
@@ -238,11 +231,8 @@ class Observer:
     def _reproducer(
         self, operation: Operation, output: int, claim: Claim, finding: Finding, recipe: Any
     ) -> Reproducer:
-        library, worst, kept = (
-            operation.library,
-            finding.worst,
-            Call.bytes_of(operation.arguments()),
-        )
+        library, worst = operation.library, finding.worst
+        kept = Call.bytes_of(operation.arguments())
         if recipe is None and kept > probes.SMALL and operation.function and claim.replay_terms:
             # Inputs that a formula makes keep the reproducer small, if they show the fault too.
             failed = probes.replay(
@@ -256,16 +246,13 @@ class Observer:
             return Reproducer(None, None)
         self._room -= 0 if recipe else kept
         source = operation.source and f"{operation.source}[{output}]"
+        args, kwargs, placing = (
+            operation.args,
+            operation.kwargs,
+            (library.strides_of, library.device_of),
+        )
         with library.unwatched():
-            call = Call.of(
-                operation.args,
-                operation.kwargs,
-                library.imports,
-                source,
-                library.strides_of,
-                library.device_of,
-                recipe,
-            )
+            call = Call.of(args, kwargs, library.imports, source, *placing, recipe)
         return Reproducer(call, worst)
 
     def _probe(self, place: _Place, operation: Operation, results: list[Any], claim: Claim) -> None:

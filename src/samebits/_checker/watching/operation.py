@@ -10,7 +10,7 @@ from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim
 from samebits._checker.reporting.advice import Cures
 from samebits._checker.sites import Site
-from samebits._checker.trees import is_dense, leaves_of, mapped_arrays
+from samebits._checker.trees import is_dense, leaves, mapped_arrays
 
 Fill = Callable[[int, Any], Any]  # so many values, beside an array that is judged
 
@@ -74,7 +74,7 @@ class Operation:
         return dataclasses.replace(self, args=args, kwargs=kwargs)
 
     def arguments(self) -> list[Any]:
-        return [leaf for _, leaf in leaves_of((self.args, self.kwargs))]
+        return leaves((self.args, self.kwargs))
 
     def claims(self) -> list[Claim | None]:
         for_judging = self.mapped(self.library.for_judging)

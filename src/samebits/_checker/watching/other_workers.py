@@ -91,11 +91,8 @@ def watch(observer: Observer) -> Iterator[None]:
     helpers, site = list(filter(_runs_users_code, others)), calling_site()
     observer.ledger.has_helpers = bool(helpers)
     # The main thread, and others that are being checked, do not work for this one.
-    busy = {
-        thread: _processor_time(thread)
-        for thread in helpers
-        if thread is not threading.main_thread()
-    }
+    main = threading.main_thread()
+    busy = {thread: _processor_time(thread) for thread in helpers if thread is not main}
     with contextlib.ExitStack() as stack:
         for owner, name, where in _HANDOVERS:
             stack.enter_context(patched(owner, name, functools.partial(_noting, where, False)))

@@ -7,7 +7,7 @@ from typing import Any
 
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._checker.sites import call_by_program, calling_site
-from samebits._checker.trees import leaves_of
+from samebits._checker.trees import leaves
 from samebits._checker.watching import current
 from samebits._checker.watching.numpy_watch import marked
 from samebits._primitives.calls import Call
@@ -26,7 +26,7 @@ def _arguments_of(frame: FrameType) -> list[Any]:
         return []
     names.locals[_SEEN] = True
     given = [names.locals.get(name or "") for name in (*names.args, names.varargs, names.keywords)]
-    return [x for _, x in leaves_of(given)]
+    return leaves(given)
 
 
 def follow(worker: object, work: Callable[..., Any], *args: Any) -> Any:
@@ -39,7 +39,7 @@ def follow(worker: object, work: Callable[..., Any], *args: Any) -> Any:
             observer.ledger.read(_arguments_of(frame), "samebits", calling_site(frame.f_back))
         result = work(*args)
         if observer.ledger:
-            observer.ledger.made(x for _, x in leaves_of(result))
+            observer.ledger.made(leaves(result))
     if COUNTED[worker]:
         observer.ours()
     return marked(result) if observer.marks else result

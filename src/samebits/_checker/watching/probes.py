@@ -119,10 +119,8 @@ def replay(
 
     Without `allow` the operation is known to be wrong, and no reduced precision is looked for.
     """
-    typical_term = 2.0**claim.degree
-    share = min(2.0**dtype.precision / 16 / typical_term / claim.replay_terms, 1) ** (
-        1 / claim.degree
-    )
+    typical_term, most = 2.0**claim.degree, 2.0**dtype.precision / 16
+    share = min(most / typical_term / claim.replay_terms, 1) ** (1 / claim.degree)
     for turn in range(REPLAYS):
         recipe = Recipe(12_345 + 271_828 * turn, share)
         with operation.library.unwatched():
@@ -160,10 +158,7 @@ def _refilled(operation: Operation, recipe: Recipe) -> Operation:
         return xp.tile(period, (-(-count // PERIOD),))[:count] if count > PERIOD else period
 
     def change(x: Any) -> Any:
-        return (
-            operation.library.refilled(x, fill)
-            if is_inexact(x) and not isinstance(x, np.generic)
-            else x
-        )
+        is_refilled = is_inexact(x) and not isinstance(x, np.generic)
+        return operation.library.refilled(x, fill) if is_refilled else x
 
     return operation.mapped(change)

@@ -30,14 +30,8 @@ _DRAWING_NAMES = """
     randn_like random randperm uniform
 """
 DRAWING = frozenset(_DRAWING_NAMES.split())
-_SCATTERS = (
-    "index_put",
-    "_index_put_impl",
-    "_unsafe_index_put",
-    "scatter",
-    "scatter_reduce",
-    "put",
-)
+_SCATTER_NAMES = "_index_put_impl _unsafe_index_put index_put put scatter scatter_reduce"
+_SCATTERS = frozenset(_SCATTER_NAMES.split())
 
 
 def with_copies(operator: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:

@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch.utils.weak import WeakIdKeyDictionary
 
-from samebits._checker.trees import leaves_of
+from samebits._checker.trees import leaves
 from samebits._frameworks.torch.operators import storage_of, written_by
 from samebits._frameworks.torch.state import unwatched
+from samebits._frameworks.torch.tensors import PLAIN_TYPES
 from samebits._frameworks.torch.watching import WatchingMode, is_plain_operator
 
 
@@ -25,13 +26,13 @@ class Journal(WatchingMode):
         self._adopt(arguments)
 
     def _adopt(self, tensors: Any) -> None:
-        self._own.update(s for _, x in leaves_of(tensors) if (s := storage_of(x)) is not None)
+        self._own.update(s for x in leaves(tensors) if (s := storage_of(x)) is not None)
 
     def __torch_dispatch__(
         self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
+        if any(kind not in PLAIN_TYPES for kind in types):
             return NotImplemented
         if not is_plain_operator(operator):
             return operator(*args, **kwargs)

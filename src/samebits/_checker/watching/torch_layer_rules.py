@@ -83,13 +83,10 @@ def _layer_gradients(g: Any, x: Any, shape: Any, mean: Any, gain: Any, weight: A
 
 @rule("_fused_rms_norm")
 def _rms_norm(x: Tensor, shape: Any, weight: Tensor | None, eps: float | None) -> Any:
-    axes, least = (
-        primitives.trailing(x, shape),
-        primitives.default_epsilon(x) if eps is None else eps,
-    )
-    return Stepwise(
-        lambda x, weight: layers.rms_normalized(x, weight, axes, least), (x, weight)
-    ).outputs(2)
+    axes = primitives.trailing(x, shape)
+    least = primitives.default_epsilon(x) if eps is None else eps
+    steps = functools.partial(layers.rms_normalized, axes=axes, eps=least)
+    return Stepwise(steps, (x, weight)).outputs(2)
 
 
 rule("_fused_rms_norm_backward")(
@@ -98,40 +95,20 @@ rule("_fused_rms_norm_backward")(
 
 
 @rule("native_group_norm")
-def _group_norm(
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    batch: int,
-    channels: int,
-    area: int,
-    groups: int,
-    eps: float,
-) -> Any:
+def _group_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *settings: Any) -> Any:
+    batch, channels, area, groups, eps = settings
     weight, bias = _shaped((groups, channels // groups, 1), weight, bias)
-    return _normalized(
-        x.reshape(batch, groups, channels // groups, area), weight, bias, (2, 3), eps
-    )
+    x = x.reshape(batch, groups, channels // groups, area)
+    return _normalized(x, weight, bias, (2, 3), eps)
 
 
 @rule("native_group_norm_backward")
-def _group_gradients(
-    g: Any,
-    x: Any,
-    mean: Any,
-    gain: Any,
-    weight: Any,
-    batch: int,
-    channels: int,
-    area: int,
-    groups: int,
-    _: Any,
-) -> Any:
+def _group_gradients(g: Any, x: Any, mean: Any, gain: Any, weight: Any, *settings: Any) -> Any:
+    batch, channels, area, groups, _ = settings
     g, x = (z.reshape(batch, groups, channels // groups, area) for z in (g, x))
     mean, gain = (z.reshape(batch, groups, 1, 1) for z in (mean, gain))
-    return _gradients(
-        g, x, mean, gain, _shaped((groups, channels // groups, 1), weight)[0], (2, 3), (0, 3)
-    )
+    (weight,) = _shaped((groups, channels // groups, 1), weight)
+    return _gradients(g, x, mean, gain, weight, (2, 3), (0, 3))
 
 
 def _by_channel(x: Tensor, *vectors: Any) -> list[Any]:
@@ -167,9 +144,8 @@ def _batch_norm(
         return claims
 
     def steps(x: Ball, weight: Ball | None, bias: Ball | None, mean: Ball, variance: Ball) -> Ball:
-        return layers.affine(
-            layers.standardized(x, mean, layers.inverse_deviation(variance, eps)), weight, bias
-        )
+        gain = layers.inverse_deviation(variance, eps)
+        return layers.affine(layers.standardized(x, mean, gain), weight, bias)
 
     return Stepwise(steps, (x, weight, bias, mean, variance))
 
@@ -199,75 +175,57 @@ def _batch_gradients(
     eps: float,
     *_: Any,
 ) -> Any:
-    mean, gain, weight = _by_channel(
-        x, *((mean, gain) if training else (running_mean, running_variance)), weight
-    )
     axes = (0, *range(2, x.ndim))
-    return _gradients(
-        g, x, mean, gain, weight, axes if training else None, axes, None if training else eps
-    )
+    if training:
+        mean, gain, weight = _by_channel(x, mean, gain, weight)
+        return _gradients(g, x, mean, gain, weight, axes, axes)
+    mean, variance, weight = _by_channel(x, running_mean, running_variance, weight)
+    return _gradients(g, x, mean, variance, weight, None, axes, eps)
 
 
 rule("cudnn_batch_norm_backward")(
     lambda x, g, *args: _batch_gradients(g, x, *args[:5], True, args[5])
 )
 
-_PREFIX = "_scaled_dot_product_"
-
 
 def _attention(
-    g: Tensor,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    mask: Tensor | None,
+    g: Any,
+    qkv: Any,
+    mask: Any,
     dropout: float = 0,
     causal: bool = False,
     *_: Any,
     scale: Any = None,
 ) -> Any:
+    q, k, v = qkv
     claim = primitives.attention(q, k, v, mask, dropout, causal, scale, gradient=g)
     return claim.outputs(3) if claim and g is not None else claim
 
 
-def _flash(
-    g: Tensor,
-    q: Tensor,
-    k: Tensor,
-    v: Tensor,
-    dropout: float = 0,
-    causal: bool = False,
-    *_: Any,
-    **options: Any,
-) -> Any:
+def _flash(g: Any, qkv: Any, dropout: float = 0, causal: bool = False, *_: Any, **more: Any) -> Any:
     """On CUDA, its causal mask meets the last key, and not the first."""
-    mask = options.pop("attn_mask", None)
-    if causal and q.is_cuda and q.shape[-2] != k.shape[-2]:
-        mask = q.new_ones(q.shape[-2], k.shape[-2], dtype=torch.bool).tril(
-            k.shape[-2] - q.shape[-2]
-        )
-        causal = False
-    return _attention(g, q, k, v, mask, dropout, causal, **options)
+    q, mask = qkv[0], more.pop("attn_mask", None)
+    queries, keys = q.shape[-2], qkv[1].shape[-2]
+    if causal and q.is_cuda and queries != keys:
+        mask, causal = q.new_ones(queries, keys, dtype=torch.bool).tril(keys - queries), False
+    return _attention(g, qkv, mask, dropout, causal, **more)
 
 
-rule(f"{_PREFIX}flash_attention", f"{_PREFIX}flash_attention_for_cpu")(
-    functools.partial(_flash, None)
-)
-rule(f"{_PREFIX}flash_attention_for_cpu_backward")(
-    lambda *a, **options: _flash(*a[:4], *a[6:], **options)
-)
-rule(f"{_PREFIX}flash_attention_backward")(
-    lambda *a, **options: _flash(*a[:4], *a[10:12], **options)
-)
-rule(f"{_PREFIX}efficient_attention", f"{_PREFIX}cudnn_attention")(
-    lambda *a, **options: _attention(None, *a[:4], *a[5:], **options)
-)
-rule(f"{_PREFIX}efficient_attention_backward")(
-    lambda *a, **options: _attention(*a[:5], a[9], *a[11:], **options)
-)
-rule(f"{_PREFIX}cudnn_attention_backward")(
-    lambda *a, **options: _attention(*a[:4], a[8], *a[13:], **options)
-)
+# Where each kernel has the gradient, the query, key and value, the mask and the settings.
+_ATTENTION: dict[str, Callable[..., Any]] = {
+    "flash_attention": lambda *a, **k: _flash(None, a[:3], *a[3:], **k),
+    "flash_attention_for_cpu": lambda *a, **k: _flash(None, a[:3], *a[3:], **k),
+    "flash_attention_for_cpu_backward": lambda g, *a, **k: _flash(g, a[:3], *a[5:], **k),
+    "flash_attention_backward": lambda g, *a, **k: _flash(g, a[:3], *a[9:11], **k),
+    "efficient_attention": lambda *a, **k: _attention(None, a[:3], a[3], *a[5:], **k),
+    "cudnn_attention": lambda *a, **k: _attention(None, a[:3], a[3], *a[5:], **k),
+    "efficient_attention_backward": lambda g, *a, **k: _attention(
+        g, a[:3], a[3], a[8], *a[10:], **k
+    ),
+    "cudnn_attention_backward": lambda g, *a, **k: _attention(g, a[:3], a[7], *a[12:], **k),
+}
+for _name, _claim in _ATTENTION.items():
+    rule(f"_scaled_dot_product_{_name}")(_claim)
 
 
 def _reduced(terms: Ball, reduction: int) -> Ball:
@@ -357,9 +315,8 @@ def _entropy_gradient(
 def _picks(x: Tensor, target: Tensor, weight: Tensor | None, ignored: int) -> tuple[int, Any, Any]:
     """The axis of the classes, each target's place along it, and its weight."""
     axis, counted = min(x.ndim - 1, 1), target != ignored
-    places = (
-        torch.where(counted, target, 0).long().reshape(*x.shape[:axis], 1, *x.shape[axis + 1 :])
-    )
+    places = torch.where(counted, target, 0).long()
+    places = places.reshape(*x.shape[:axis], 1, *x.shape[axis + 1 :])
     weights = x.new_ones(()) if weight is None else weight[places]
     return axis, places, torch.where(counted.reshape(places.shape), weights, 0)
 
@@ -376,9 +333,8 @@ def _likelihood(
             return _reduced(terms, reduction)
         return _reduced(terms, SUM) / _reduced(weights, SUM).stored(terms.model.result)
 
-    return Stepwise(
-        steps, (torch.where(weights != 0, x.gather(axis, places), 0), weights), casts=True
-    )
+    picked = torch.where(weights != 0, x.gather(axis, places), 0)
+    return Stepwise(steps, (picked, weights), casts=True)
 
 
 @rule("nll_loss_backward", "nll_loss2d_backward")
@@ -394,13 +350,10 @@ def _likelihood_gradient(
     axis, places, weights = _picks(x, target, weight, ignored)
 
     def steps(g: Ball, weights: Ball, total: Ball) -> Ball:
-        slopes = -(g * weights / total if reduction == MEAN else g * weights).where(
-            weights.value != 0, 0
-        )
-        return slopes.moved(
+        slopes = g * weights / total if reduction == MEAN else g * weights
+        return (-slopes.where(weights.value != 0, 0)).moved(
             lambda z: z.new_zeros(x.shape).scatter_(axis, places, z.expand(places.shape))
         )
 
-    return Stepwise(
-        steps, (g.reshape(places.shape) if g.numel() > 1 else g, weights, total), casts=True
-    )
+    g = g.reshape(places.shape) if g.numel() > 1 else g
+    return Stepwise(steps, (g, weights, total), casts=True)

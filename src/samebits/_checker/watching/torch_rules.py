@@ -13,24 +13,21 @@ from samebits._checker import array_ops as ops
 from samebits._checker.judging import layers, long_double, primitives
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders
-from samebits._checker.judging.primitives import elementwise, function_of
+from samebits._checker.judging.primitives import added_at, elementwise, function_of
 from samebits._checker.judging.stepwise import Stepwise
-from samebits._checker.judging.sums import Sum
+from samebits._checker.judging.sums import Sum, linear
 from samebits._checker.watching import elementwise_rules
-from samebits._core.dtypes import promote, resolve
 from samebits._modes.torch_mode.tables import DENSE, Function
 
 RULES: dict[str, Callable[..., Any]] = {}
+_ROWS = {"mm": (0,), "mv": (0,), "addmm": (1,), "bmm": (0, 1)}
+_ROWS |= {"convolution": (0,), "native_layer_norm": (0,)}
 
-# The arguments whose first axis numbers independent results.
-ROWS = {
-    "mm": (0,),
-    "addmm": (1,),
-    "mv": (0,),
-    "bmm": (0, 1),
-    "convolution": (0,),
-    "native_layer_norm": (0,),
-}
+
+def rows_of(name: str, args: Any) -> tuple[int, ...]:
+    """The arguments whose first axis numbers independent results."""
+    rows = () if name == "addmm" and args[0].ndim > 1 else _ROWS.get(name, ())
+    return rows if all(args[k].layout is torch.strided and args[k].ndim > 1 for k in rows) else ()
 
 
 def rule(*names: str) -> Callable[[Function], Function]:
@@ -189,28 +186,23 @@ def _elu_gradient(
 
 
 def axes_of(x: Any, dim: Any) -> tuple[int, ...]:
-    return primitives.axes_of(
-        x, None if dim in (None, [], ()) else tuple(dim) if isinstance(dim, list) else dim
-    )
+    dim = tuple(dim) if isinstance(dim, list) else dim
+    return primitives.axes_of(x, None if dim == () else dim)
 
 
 def typed(x: Any, dtype: Any) -> Any:
     """With dtype=, PyTorch converts first."""
-    return (
-        x
-        if dtype is None or (dtype.itemsize > x.dtype.itemsize and x.is_floating_point())
-        else x.to(dtype)
-    )
+    if dtype is None or (dtype.itemsize > x.dtype.itemsize and x.is_floating_point()):
+        return x
+    return x.to(dtype)
 
 
 def _total(
     x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None, mean: bool = False
 ) -> Any:
-    return (
-        primitives.total(typed(x, dtype), axes_of(x, dim), mean=mean)
-        if x.layout is torch.strided
-        else None
-    )
+    if x.layout is not torch.strided:
+        return None
+    return primitives.total(typed(x, dtype), axes_of(x, dim), mean=mean)
 
 
 rule("sum")(_total)
@@ -221,15 +213,13 @@ rule("cumsum")(lambda x, dim, dtype=None: primitives.cumsum(typed(x, dtype), dim
 
 @rule("prod")
 def _product(x: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
-    axes = axes_of(x, dim)
-    count = math.prod(x.shape[k] for k in axes)
-    return long_double.product(typed(x, dtype), lambda z: z.prod(axes), count)
+    return long_double.product(typed(x, dtype), axes_of(x, dim))
 
 
 @rule("cumprod")
 def _running_product(x: Any, dim: int, *, dtype: Any = None) -> Any:
     count = x.shape[dim] if x.ndim else 1
-    return long_double.product(typed(x, dtype), lambda z: z.cumprod(dim), count)
+    return long_double.products(typed(x, dtype), lambda z: z.cumprod(dim), count)
 
 
 @rule("linspace")
@@ -240,9 +230,8 @@ def _evenly_spaced(start: Any, end: Any, count: int, *, device: Any = None, **_:
         step = (end - start) / max(count - 1, 1)
         return (start + step * k).widened((end - step * (count - 1 - k)).error)
 
-    return Stepwise(
-        evaluate, (torch.arange(count, device=device), plain(start), plain(end)), casts=True
-    )
+    indices = torch.arange(count, device=device)
+    return Stepwise(evaluate, (indices, plain(start), plain(end)), casts=True)
 
 
 @rule("erfinv")
@@ -323,48 +312,16 @@ rule("trace")(lambda x: primitives.total(x.diagonal()))
 rule("dot", "vdot")(primitives.vecdot)
 
 
-def linear(
-    name: str,
-    args: Any,
-    options: Any,
-    factors: tuple[int, ...],
-    addend: int | None,
-    count: Any = None,
-    **traits: Any,
-) -> Sum:
-    """An operator that `reproducible` computes exactly, and that is linear in these arguments.
+def _exactly(name: str, **options: Any) -> Callable[..., Any]:
+    """The operator as `reproducible` computes it, for `linear`."""
 
-    Without a `count`, the operator itself counts its terms.
-    """
-    places = (*factors, addend)
+    def evaluate(args: list[Any], _: Any) -> Any:
+        result = DENSE[name].function(*args, **options)
+        if isinstance(result, tuple) and not hasattr(result, "arguments"):
+            return next(x for x in result if x is not None)  # the one gradient that was asked for
+        return result
 
-    def compute(*operands: Any) -> Any:
-        *arrays, dtype = operands
-        common = promote(dtype, *(ops.type_of(x) for x in arrays if x is not None))
-        given = dict(zip(places, arrays, strict=True))
-        changed = [given.get(k, x) for k, x in enumerate(args)]
-        changed = [ops.cast(x, common) if _is_float(x) else x for x in changed]
-        return ops.cast(_picked(DENSE[name].function(*changed, **options)), dtype)
-
-    arrays = [None if k is None or k >= len(args) else args[k] for k in places]
-    if count is None:
-        count = compute(
-            *(None if x is None else torch.ones_like(x) for x in arrays), resolve("float32")
-        )
-    return Sum(compute, tuple(arrays[:-1]), count, arrays[-1], **traits)
-
-
-def _is_float(x: Any) -> bool:
-    return isinstance(x, torch.Tensor) and x.is_floating_point()
-
-
-def _picked(result: Any) -> Any:
-    """Of several gradients, only one has been asked for."""
-    return (
-        next(x for x in result if x is not None)
-        if isinstance(result, tuple) and not hasattr(result, "arguments")
-        else result
-    )
+    return evaluate
 
 
 @rule("index_add")
@@ -372,13 +329,6 @@ def _index_add(x: Any, dim: int, index: Any, values: Any, alpha: Any = 1) -> Any
     if alpha != 1 or not x.ndim or values.ndim != x.ndim:
         return None
     return primitives.index_add(x, index.reshape(-1), values, dim)
-
-
-def _added_at(x: Any, places: Any, values: Any) -> Any:
-    """`places` count x's elements in C order."""
-    return primitives.index_add(
-        x.reshape(-1), places.reshape(-1), values.expand(places.shape).reshape(-1)
-    )
 
 
 def _numbered(x: Any) -> Any:
@@ -393,26 +343,22 @@ def _scatter_add(
         return None
     corner = values[tuple(map(slice, index.shape))] if values.ndim else values
     start = x if include_self else x.scatter(dim, index, 0)
-    return _added_at(start, _numbered(x).gather(dim, index), corner.reshape(index.shape))
+    return added_at(start, _numbered(x).gather(dim, index), corner.reshape(index.shape))
 
 
 @rule("index_put", "_index_put_impl", "_unsafe_index_put")
 def _index_put(x: Any, indices: Any, values: Any, *_: Any) -> Any:
     places = torch.ops.aten.index.Tensor(_numbered(x), indices)
-    return _added_at(
-        x, places, values.to(x.device).reshape(values.shape[max(values.ndim - places.ndim, 0) :])
-    )
+    values = values.to(x.device).reshape(values.shape[max(values.ndim - places.ndim, 0) :])
+    return added_at(x, places, values)
 
 
 @rule("embedding_dense_backward")
 def _embedding_gradient(g: Any, index: Any, rows: int, padding: int, by_frequency: bool) -> Any:
     index, g = index.reshape(-1), g.reshape(index.numel(), g.shape[-1])
     kept = index != padding
-    return (
-        None
-        if by_frequency
-        else primitives.index_add(g.new_zeros(()).expand(rows, g.shape[1]), index[kept], g[kept])
-    )
+    zeros = g.new_zeros(()).expand(rows, g.shape[1])
+    return None if by_frequency else primitives.index_add(zeros, index[kept], g[kept])
 
 
 @rule("bincount")
@@ -425,11 +371,9 @@ def _weighted_counts(index: Any, weights: Any, minlength: int = 0) -> Any:
 def _convolution(*args: Any) -> Any:
     weight, is_transposed = args[1], args[6]
     count = math.prod(weight.shape[2:]) * weight.shape[not is_transposed] + 1
-    return (
-        linear("convolution", args, {}, (0, 1), 2, count, is_normwise=True)
-        if args[0].numel()
-        else None
-    )
+    if not args[0].numel():
+        return None
+    return linear(_exactly("convolution"), args, (0, 1), count, addend=2, is_normwise=True)
 
 
 @rule("convolution_backward")
@@ -438,7 +382,7 @@ def _convolution_gradients(*args: Any) -> Any:
 
     def of(k: int, factors: tuple[int, ...], count: int) -> Sum:
         only = (*args[:-1], [k == j for j in range(3)])
-        return linear("convolution_backward", only, {}, factors, None, count, is_normwise=True)
+        return linear(_exactly("convolution_backward"), only, factors, count, is_normwise=True)
 
     places = max(z.numel() // max(z.shape[1], 1) for z in (g, x))
     claims: list[Callable[[], Sum]] = [
@@ -453,7 +397,7 @@ def _convolution_gradients(*args: Any) -> Any:
 
 def _gathered(name: str, *args: Any, **options: Any) -> Any:
     """The gradient of an operator that copies elements."""
-    return linear(name, args, options, (0,), None, replays=False) if args[0].numel() else None
+    return linear(_exactly(name, **options), args, (0,), replays=False) if args[0].numel() else None
 
 
 def _pooled(name: str, x: Any, *args: Any) -> Any:
@@ -461,7 +405,7 @@ def _pooled(name: str, x: Any, *args: Any) -> Any:
     rank = int(name.partition("pool")[2][0])
     sliding = "adaptive" not in name and "backward" not in name
     count = math.prod((list(args[0]) * rank)[:rank] if sliding else x.shape[-rank:]) + 2
-    return linear(name, (x, *args), {}, (0,), None, count, replays=False) if x.numel() else None
+    return linear(_exactly(name), (x, *args), (0,), count, replays=False) if x.numel() else None
 
 
 def _interpolated(name: str, x: Any, *args: Any) -> Any:

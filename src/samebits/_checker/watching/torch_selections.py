@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from samebits._checker import array_ops as ops
-from samebits._checker.trees import is_dense, leaves_of, type_name
+from samebits._checker.trees import is_dense, leaves, type_name
 from samebits._core.dtypes import BY_NAME
 from samebits._frameworks.torch.watching import unwatched_without_tangents
 
@@ -20,7 +20,7 @@ Pairs = Iterator[tuple[Any, Any]]
 
 def miss_in(name: str, results: list[Any], args: Any, kwargs: Any) -> tuple[Any, Any] | None:
     """What it gave and what it must give, if those differ."""
-    tensors = [x for _, x in leaves_of((results, args, kwargs)) if torch.is_tensor(x)]
+    tensors = [x for x in leaves((results, args, kwargs)) if torch.is_tensor(x)]
     plain = all(is_dense(x) and type_name(x) in BY_NAME and not x.is_meta for x in tensors)
     if not plain or not any(x.is_floating_point() for x in tensors):
         return None

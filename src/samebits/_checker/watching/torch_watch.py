@@ -11,7 +11,7 @@ from samebits._arrays.torch_arrays import TORCH as OUR_KERNELS
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.sites import OURS, Site, calling_site, packages_called
-from samebits._checker.trees import is_inexact, leaves_of
+from samebits._checker.trees import is_inexact, leaves
 from samebits._checker.watching import (
     current,
     numpy_watch,
@@ -31,9 +31,10 @@ from samebits._checker.watching.torch_calls import (
     with_copies,
 )
 from samebits._checker.watching.torch_library import TORCH, cures_for
-from samebits._checker.watching.torch_rules import ROWS, RULES
+from samebits._checker.watching.torch_rules import RULES, rows_of
 from samebits._frameworks.torch.operators import decomposed, form_of, written_by
 from samebits._frameworks.torch.state import unwatched
+from samebits._frameworks.torch.tensors import PLAIN_TYPES
 from samebits._frameworks.torch.watching import (
     WRAPPERS,
     WatchingMode,
@@ -52,6 +53,7 @@ from samebits._modes.torch_mode.foreach import arguments_of_each
 MOST_NODES = 20_000  # of autograd, whose forward lines are remembered
 
 _UNSEEN = "It is compiled, so the operations inside it cannot be seen."
+_FOREACH_MOVES = ("_foreach_copy", "_foreach_zero")
 
 
 class Watch(WatchingMode):
@@ -63,7 +65,7 @@ class Watch(WatchingMode):
     def compiled(self, name: str, arguments: Any) -> None:
         self.observer.unchecked(name, self._site()[0], _UNSEEN)
         if self._ledger:  # or each result would be reported as well
-            self._ledger.arrays.trust(x for _, x in leaves_of(arguments))
+            self._ledger.arrays.trust(leaves(arguments))
 
     def leaving(self, name: str, tensor: torch.Tensor, result: Any) -> Any:
         """Its values go where PyTorch cannot show us what is done with them."""
@@ -78,7 +80,7 @@ class Watch(WatchingMode):
             self._ledger.read([tensor], f"Tensor.{name}", site)
             self._ledger.left(f"Tensor.{name} at {site.file}:{site.line}")
             if name == "tolist" and tensor.numel() <= FEW:
-                self._ledger.made(x for _, x in leaves_of(result))
+                self._ledger.made(leaves(result))
         return result
 
     def _site(self) -> tuple[Site, str]:
@@ -88,10 +90,8 @@ class Watch(WatchingMode):
         return site, ""
 
     def _remember_line(self, args: Any) -> None:
-        if (
-            any(getattr(x, "requires_grad", False) for x in args)
-            and (site := calling_site()) is not OURS
-        ):
+        is_followed = any(getattr(x, "requires_grad", False) for x in args)
+        if is_followed and (site := calling_site()) is not OURS:
             self._lines.setdefault(latest_node(), site)
             if len(self._lines) > MOST_NODES:
                 del self._lines[next(iter(self._lines))]
@@ -103,7 +103,7 @@ class Watch(WatchingMode):
         if not is_plain_operator(operator):
             self.compiled(str(operator), ())
             return operator(*args, **kwargs)
-        if any(kind not in (torch.Tensor, torch.nn.Parameter) for kind in types):
+        if any(kind not in PLAIN_TYPES for kind in types):
             return NotImplemented  # the subclass goes first, and its own operators come back here
         form = form_of(operator)
         if form.composite and not is_portable(operator):  # as in inference mode
@@ -117,7 +117,7 @@ class Watch(WatchingMode):
         if site is OURS:
             result = operator(*args, **kwargs)
             if self._ledger and form.name != "lift_fresh":
-                self._ledger.arrays.trust(x for _, x in leaves_of(result))
+                self._ledger.arrays.trust(leaves(result))
             return result
         name = full_name(operator).replace("::", ".") + when
         with current.observing(None):  # under `reproducible`, the operator calls samebits
@@ -129,7 +129,7 @@ class Watch(WatchingMode):
         self, ledger: Ledger, operator: Any, name: str, site: Site, args: Any, kwargs: Any
     ) -> Any:
         kind, written = form_of(operator).name, written_by(operator, args, kwargs)
-        operands = [x for _, x in leaves_of((args, kwargs))]
+        operands = leaves((args, kwargs))
         if kind.endswith("_like") or kind.startswith(("new_", "is_", "record_", "set", "_has_")):
             operands = operands[1:]  # only its shape is read
         if ledger.may_leak and "torch.optim" in packages_called():  # its numbers are its settings
@@ -148,7 +148,7 @@ class Watch(WatchingMode):
         elif "empty" in kind or kind == "resize":
             ledger.arrays.allocated(result)
         else:
-            made = {id(x): x for _, x in leaves_of((result, written)) if torch.is_tensor(x)}
+            made = {id(x): x for x in leaves((result, written)) if torch.is_tensor(x)}
             if kwargs.get("non_blocking") or kind == "copy":  # it may not have arrived yet
                 for x in operands:
                     if getattr(x, "is_cuda", False):
@@ -158,12 +158,9 @@ class Watch(WatchingMode):
 
     def _run(self, operator: Any, name: str, site: Site, args: Any, kwargs: Any) -> Any:
         form = form_of(operator)
-        moves = (is_portable(operator) and form.name != "_to_copy") or form.name in (
-            "_foreach_copy",
-            "_foreach_zero",
-        )
         if not self.observer.judges:
             return operator(*args, **kwargs)
+        moves = (is_portable(operator) and form.name != "_to_copy") or form.name in _FOREACH_MOVES
         if moves or form.name in DRAWING or not rounds(form.name, args, kwargs):
             is_known = form.name in torch_selections.LAWS and not form.outs
             given = with_copies(operator, args, kwargs) if is_known else None
@@ -179,11 +176,8 @@ class Watch(WatchingMode):
         written = written_by(operator, args, kwargs)
         results = results_of(operator, result, args, kwargs)
         # A user's own operator may compute with floats, whatever it gives.
-        floats = [
-            x
-            for _, x in leaves_of((results, written, args if "::" in form.name else ()))
-            if is_inexact(x)
-        ]
+        values = leaves((results, written, args if "::" in form.name else ()))
+        floats = list(filter(is_inexact, values))
         if floats and not floats[0].is_meta:
             self._show(operator, name, site, *before, results)
         return result
@@ -193,21 +187,12 @@ class Watch(WatchingMode):
             with unwatched():
                 forbidden = int((args[0].gather(-1, result) == 0).sum())
                 # Without replacement, PyTorch goes on to zeros once the others have run out.
-                spare = int((result.shape[-1] - (args[0] > 0).sum(-1)).clamp_min(0).sum()) * (
-                    not any(args[2:3])
-                )
-            if forbidden > spare:
-                text = f"{forbidden:,} of its {result.numel():,} draws have weight zero."
-                self.observer.record(
-                    Finding(
-                        Verdict.WRONG,
-                        "aten.multinomial",
-                        text,
-                        "draw with sb.random",
-                        gist=text[:-1],
-                    ),
-                    site,
-                )
+                spare = int((result.shape[-1] - (args[0] > 0).sum(-1)).clamp_min(0).sum())
+            if forbidden > (0 if any(args[2:3]) else spare):
+                gist = f"{forbidden:,} of its {result.numel():,} draws have weight zero"
+                advice = "draw with sb.random"
+                finding = Finding(Verdict.WRONG, "aten.multinomial", f"{gist}.", advice, gist=gist)
+                self.observer.record(finding, site)
         elif "empty" not in name and any(map(is_inexact, (*args, result))):
             self.observer.passed_over += 1
 
@@ -216,49 +201,25 @@ class Watch(WatchingMode):
     ) -> None:
         form = form_of(operator)
         options = {key: x for key, x in kwargs.items() if key not in form.outs}
-        cures = cures_for(form.name, args)
+        operation = functools.partial(Operation, name, site, TORCH)
+        cures, see = cures_for(form.name, args), self.observer.see
         if form.name.startswith("_foreach_"):
             rule = RULES.get(form.name.removeprefix("_foreach_"))
             for own, result in zip(arguments_of_each(form.name, args), results, strict=True):
-                self.observer.see(
-                    Operation(name, site, TORCH, own, options, rule, cures=cures), [result]
-                )
+                see(operation(own, options, rule, cures=cures), [result])
         elif form.name == "native_dropout":
             scale = 1 if args[2] is False else 0 if args[1] == 1 else 1 / (1 - args[1])
-            operation = Operation(
-                name,
-                site,
-                TORCH,
-                (args[0], results[1], scale),
-                {},
-                RULES["native_dropout_backward"],
-            )
-            self.observer.see(operation, results)
+            rule = RULES["native_dropout_backward"]
+            see(operation((args[0], results[1], scale), {}, rule), results)
         else:
             whole = RULES.get(form.name)
             rule = whole and (lambda *a, **k: whole(*a, **{key: k[key] for key in options}))
             source = f"listed(torch.ops.{operator}(*args, **kwargs))"
             if "batch_norm" in form.name and len(results) == 5:
                 source = f"[*{source}[:3], *args[3:5]]"
-            function = (
-                None
-                if form.draws and form.name not in RULES
-                else functools.partial(again, operator)
-            )
-            rows = (
-                ()
-                if form.outs or (form.name == "addmm" and args[0].ndim > 1)
-                else ROWS.get(form.name, ())
-            )
-            rows = (
-                rows
-                if all(args[k].layout is torch.strided and args[k].ndim > 1 for k in rows)
-                else ()
-            )
-            self.observer.see(
-                Operation(name, site, TORCH, args, kwargs, rule, function, source, rows, cures),
-                results,
-            )
+            function = None if form.draws and not whole else functools.partial(again, operator)
+            rows = () if form.outs else rows_of(form.name, args)
+            see(operation(args, kwargs, rule, function, source, rows, cures), results)
 
 
 def _active() -> list[Watch]:
