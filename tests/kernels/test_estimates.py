@@ -44,7 +44,7 @@ def test_estimates_of_reductions_keep_their_bound(engine, length):
     for dtype in types_for(engine):
         x, y = every_kind(dtype, 1, length), factors(dtype, 1, length)
         for layout in (x, np.asfortranarray(x)):
-            share = _reductions._share("sum", describe(engine(layout)), 1, None, False)
+            share = _reductions._share("sum", describe(engine(layout)), 1, None, False, layout)
             assert_enclosed(share.first_pass(), oracle.exact(x))
         for row, partner in zip(x, y, strict=True):
             share = _reductions.dot_share(engine(row), engine(partner), None)
@@ -56,7 +56,7 @@ def test_estimates_of_reductions_keep_their_bound(engine, length):
 def test_estimates_of_split_sums_keep_their_bound(engine):
     for kind in ("plain", "cancel", "overflow"):
         x = sample(kind, "float64", 70_000)
-        share = _reductions._share("sum", describe(engine(x)), None, None, False)
+        share = _reductions._share("sum", describe(engine(x)), None, None, False, x)
         assert_enclosed(share.first_pass(), oracle.exact(x))
 
 
@@ -94,7 +94,7 @@ def test_what_the_merged_estimates_settle_is_right(engine, dtype):
     x, form = every_kind(dtype, 2, 24), oracle.FORMATS[dtype]
     for name, formula in {"sum": "sum", "mean": "mean", "norm": "norm 2"}.items():
         shares = [
-            _reductions._share(formula, describe(part), 1, None, False)
+            _reductions._share(formula, describe(part), 1, None, False, part)
             for part in np.split(x, [7, 7, 8], axis=1)
         ]
         estimates = np.stack([share.first_pass() for share in shares])
