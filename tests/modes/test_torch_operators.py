@@ -16,32 +16,49 @@ pytest.importorskip("expecttest")
 from opinfo import TYPES, VARIANTS, covered, name_of, operators, results, samples, types_that_run  # noqa: E402
 
 ON_GPU = "torch-cuda" in PLACES
+BATCH = 40  # entries in one block, which is slow to open
 SHARDS, SAMPLES = 4, int(os.environ.get("SAMEBITS_TEST_SAMPLES", 6 if ON_GPU else 3))
 CHECKED_TYPES = [torch.float32, *[torch.float64, torch.bfloat16, torch.float16] * ON_GPU]
 
 
-def sweep(dtype, variant, compare, device="cpu"):
-    """Calls compare(op, sample, results) for whatever the mode does not refuse. `results` is an
-    error if the mode raised one.
+def attempts(op, sample, devices):
+    """What fails on the CPU is not tried on a GPU, where a bad index would spoil all later work."""
+    found = []
+    try:
+        for device in devices:
+            found.append(results(op, sample, device))
+    except Exception as error:
+        found += [error] * (len(devices) - len(found))
+    return found
+
+
+def under_the_mode(dtype, variant, devices):
+    """Each entry with its samples, and what those gave unless the CPU refused them."""
+    for first in range(0, len(operators()), BATCH):
+        batch = operators()[first : first + BATCH]
+        batch = [(*x, samples(x[1], getattr(torch, dtype), SAMPLES, variant)) for x in batch]
+        with sb.reproducible():
+            found = [
+                [(sample, *attempts(op, sample, devices)) for sample in cases]
+                for _, op, cases in batch
+            ]
+        for entry, done in zip(batch, found, strict=True):
+            yield *entry, [x for x in done if not isinstance(x[1], sb.UnsupportedOperation)]
+
+
+def sweep(dtype, variant, compare, devices=("cpu",)):
+    """Calls compare(op, sample, results for each device) for whatever the mode does not refuse.
+    The results are an error if the mode raised one.
     """
     failures, (listed, is_of_this_release) = [], covered(dtype)
     with warnings.catch_warnings(action="ignore"):
-        for name, op in operators():
-            cases, done = samples(op, getattr(torch, dtype), SAMPLES, variant), []
-            with sb.reproducible() if cases else contextlib.nullcontext():
-                for sample in cases:
-                    try:
-                        done.append((sample, results(op, sample, device)))
-                    except sb.UnsupportedOperation:
-                        pass
-                    except Exception as error:
-                        done.append((sample, error))
-            for k, (sample, found) in enumerate(done):
+        for name, op, cases, done in under_the_mode(dtype, variant, devices):
+            for k, outcome in enumerate(done):
                 try:
-                    compare(op, sample, found)
+                    compare(op, *outcome)
                 except Exception as error:
                     failures.append(f"{name} {k}: {' '.join(str(error).split())[:200]}")
-            ran = any(not isinstance(found, Exception) for _, found in done)
+            ran = any(not isinstance(found, Exception) for _, found, *_ in done)
             # The few samples taken here may all be of a form that is refused.
             if name in listed and cases and not ran and not types_that_run(op, [dtype]):
                 failures.append(f"{name} no longer runs")
@@ -107,14 +124,9 @@ def test_integers_agree_with_stock(dtype, variant):
 def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(dtype, variant):
     """This is the test of the portable operators too."""
 
-    def compare(op, sample, on_cpu):
+    def compare(op, sample, on_cpu, on_gpu):
         if isinstance(on_cpu, Exception) or op.name == "to":  # its samples name their devices
             return
-        try:
-            with sb.reproducible():
-                on_gpu = results(op, sample, "cuda")
-        except Exception as error:
-            on_gpu = error
         if stock := stock_results(op, sample, on_gpu, "cuda"):
             # Outside training, CUDA's own batch normalisation also returns statistics.
             count = 1 if "batch_norm" in op.name else None
@@ -122,7 +134,7 @@ def test_whatever_the_mode_allows_gives_the_same_bits_on_the_gpu(dtype, variant)
         if not isinstance(on_gpu, Exception):
             assert on_gpu.fingerprints() == on_cpu.fingerprints()
 
-    sweep(dtype, variant, compare)
+    sweep(dtype, variant, compare, ("cpu", "cuda"))
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -118,7 +118,7 @@ def results(op, sample, device="cpu", widened=False):
     inputs = first, args, kwargs = tree_map(placed, sample)
     if op.name == "tensor_split":  # its indices must stay on the CPU
         args = sample[1]
-    torch.manual_seed(1)
+    torch.default_generator.manual_seed(1)
     with _recording_draws() as draws:
         returned = tree_leaves(op(first, *args, **kwargs))
     outputs = [torch.as_tensor(x) for x in returned if isinstance(x, torch.Tensor | bool)]
