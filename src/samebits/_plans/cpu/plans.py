@@ -1,9 +1,8 @@
-"""Tasks for reductions, products and arithmetic."""
+"""Tasks for reductions and products."""
 
 import dataclasses
 
 from samebits._core import settings
-from samebits._core.dtypes import holds
 from samebits._core.layout import Workspace, ceil_div, lead_with_long_axis, round_up
 from samebits._core.schema import Struct, constant
 from samebits._native import Host
@@ -17,9 +16,8 @@ from samebits._plans.cpu.job import (
     tasks_for_slow,
     threads_for,
 )
+from samebits._plans.cpu.plan_elementwise import ElementwisePlanner
 from samebits._plans.cpu.plan_random import RandomPlanner
-from samebits._plans.work.elementwise import Elementwise
-from samebits._plans.work.evaluation import Evaluation
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import EXACT_SCAN, REDUCTION, Reduction
@@ -28,7 +26,6 @@ from samebits._plans.work.window import MAX_DEPOSITS
 
 TABLE_BYTES = 48 << 20  # for the exact accumulators of splits
 SHORT_RUN = 64  # below it, merging vector lanes costs more than gathering across outputs
-TERMS_PER_ELEMENT = 4  # a function takes at least as long as adding this many terms
 
 TILE, FEW = constant("cpu/reduce.h", "kTile"), constant("cpu/blocked.h", "kFew")
 EXACT_GROUP, SCAN_GROUP = constant("cpu/exact.h", "kMaxGroup"), constant("cpu/scan.h", "kScanGroup")
@@ -82,7 +79,7 @@ def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Launch:
     return kernel, parameters, tasks, threads_for(lines * cost)
 
 
-class CpuBackend(RandomPlanner):
+class CpuBackend(ElementwisePlanner, RandomPlanner):
     name = "cpu"
     runner = Host()
 
@@ -190,24 +187,6 @@ class CpuBackend(RandomPlanner):
             return CpuJob(work, [])
         cost = work.length * work.tally_bytes
         return CpuJob(work, [_each("settle_estimates", work, REDUCTION, work.outputs, cost)])
-
-    def elementwise(self, work: Elementwise) -> Job:
-        if work.count == 0:
-            return CpuJob(work, [])
-        work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
-        staged = work.dtype.is_float and all(holds(work.dtype, t) for t in work.operand_types)
-        tasks, share = split_evenly(work.count, tasks_for(work.count))
-        kernel = "elementwise" if staged else "elementwise_mixed"
-        return CpuJob(work, [(kernel, work.pack(share), tasks, threads_for(work.count))])
-
-    def evaluate(self, work: Evaluation) -> Job:
-        if work.count == 0:
-            return CpuJob(work, [])
-        work = dataclasses.replace(work, axes=lead_with_long_axis(work.axes, 16))
-        terms = work.count * TERMS_PER_ELEMENT
-        tasks, share = split_evenly(work.count, tasks_for_slow(work.count, terms))
-        parameters = work.pack(share, settings.current().force_exact)
-        return CpuJob(work, [(work.family, parameters, tasks, threads_for(terms))])
 
     def group(self, work: Grouping) -> Job:
         counts = work.counts_in_output or work.cursors  # without atomics, so on one thread
