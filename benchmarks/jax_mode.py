@@ -7,9 +7,11 @@ import sys
 import time
 from pathlib import Path
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 import scipy.sparse
 from jax import lax
 from jax.experimental.sparse import BCOO, BCSR
@@ -21,6 +23,9 @@ sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 import jax_training
 
 ON_GPU = jax.default_backend() == "gpu"
+FLAX_STEP = "Flax step, one attention layer of 32, 8 x 16 tokens"
+SINE_SCAN = "scan of 1,000 steps with a sine and a sum, 4,096 lanes"
+TARGETS = {SINE_SCAN: 2} if ON_GPU else {FLAX_STEP: 4}
 rng = np.random.default_rng(0)
 
 
@@ -37,6 +42,70 @@ def conv_loss(kernel, x):
 
 def solve(a, b):
     return jax.scipy.sparse.linalg.cg(lambda x: a @ x, b, tol=0, maxiter=10)[0]
+
+
+class Transformer(nn.Module):
+    @nn.compact
+    def __call__(self, tokens):
+        x = nn.Embed(64, 32)(tokens)
+        x += nn.SelfAttention(4)(nn.LayerNorm()(x), mask=nn.make_causal_mask(tokens))
+        x += nn.Dense(32)(nn.gelu(nn.Dense(128)(nn.LayerNorm()(x))))
+        return nn.Dense(64)(x)
+
+
+class Cnn(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        x = nn.avg_pool(nn.relu(nn.Conv(16, (3, 3))(x)), (2, 2), (2, 2))
+        x = nn.max_pool(nn.relu(nn.Conv(32, (3, 3))(x)), (2, 2), (2, 2))
+        return nn.Dense(10)(nn.relu(nn.Dense(64)(x.reshape(len(x), -1))))
+
+
+def flax_step(model, x, labels):
+    """A step of Adam, and its arguments."""
+    optimizer, weights = optax.adam(1e-3), jax.jit(model.init)(jax.random.key(0), x)
+
+    def loss(weights, x, labels):
+        logits = model.apply(weights, x)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+
+    def step(weights, state, x, labels):
+        updates, state = optimizer.update(jax.grad(loss)(weights, x, labels), state)
+        return optax.apply_updates(weights, updates), state
+
+    return step, weights, optimizer.init(weights), x, jnp.asarray(labels)
+
+
+def sine_scan(x):
+    def step(x, _):
+        x = jnp.sin(x) + 0.5 * x
+        return x, x.sum()
+
+    return lax.scan(step, x, length=1000)
+
+
+def hamiltonian_chain(key, features, labels):
+    """Bayesian logistic regression: 100 proposals of 10 leapfrog steps."""
+
+    def energy(w):
+        z = features @ w
+        return jnp.sum(jnp.logaddexp(0, z) - labels * z) + 0.5 * jnp.sum(w * w)
+
+    def leapfrog(_, state):
+        w, p = state
+        p -= 0.01 * jax.grad(energy)(w)
+        w += 0.02 * p
+        return w, p - 0.01 * jax.grad(energy)(w)
+
+    def propose(w, key):
+        push, coin = jax.random.split(key)
+        p = jax.random.normal(push, w.shape)
+        v, q = lax.fori_loop(0, 10, leapfrog, (w, p))
+        gain = energy(w) + 0.5 * p @ p - energy(v) - 0.5 * q @ q
+        w = jnp.where(jnp.log(jax.random.uniform(coin)) < gain, v, w)
+        return w, w
+
+    return lax.scan(propose, jnp.zeros(features.shape[1]), jax.random.split(key, 100))[1]
 
 
 def workloads():
@@ -78,6 +147,20 @@ def workloads():
         lambda c: lax.scan(lambda c, _: (c * 0.99 + 1, ()), c, length=1000)[0],
         x[0],
     )
+    yield SINE_SCAN, sine_scan, normal(4096)
+    yield (
+        "Hamiltonian Monte Carlo, 1,000 steps on 200 x 8",
+        hamiltonian_chain,
+        jax.random.key(0),
+        normal(200, 8),
+        jnp.asarray(rng.integers(2, size=200), np.float32),
+    )
+    tokens = jnp.asarray(rng.integers(64, size=(8, 17)))
+    yield FLAX_STEP, *flax_step(Transformer(), tokens[:, :-1], tokens[:, 1:])
+    yield (
+        "Flax step, a CNN on 32 x 28 x 28",
+        *flax_step(Cnn(), normal(32, 28, 28, 1), rng.integers(10, size=32)),
+    )
     size = jax_training.Size(*((2, 768, 12, 8192, 8, 512) if ON_GPU else (2, 256, 4, 1024, 4, 128)))
     name = f"training step, 2 layers of {size.width}, {size.batch} x {size.length} tokens"
     yield (
@@ -104,9 +187,11 @@ def rows(only):
         stock, stock_seconds = compiled(*work, options=untuned)
         with sb.reproducible():
             ours, seconds = compiled(*work)
-        yield Row(name, ours, stock, None)
+        yield Row(name, ours, stock, TARGETS.get(name))
         if "training" in name:
             record("compiling that step", seconds, stock_seconds)
+        if name == FLAX_STEP:
+            record("compiling that Flax step", seconds, stock_seconds)
         if ON_GPU and name.startswith(("segment_sum", "conv")):  # these change between runs
             repeatable, _ = compiled(*work, options={"xla_gpu_deterministic_ops": True})
             yield Row(f"{name}, over XLA's deterministic mode", ours, repeatable, None)

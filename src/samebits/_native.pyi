@@ -10,6 +10,8 @@ WORK: int
 NULL: int
 
 def cpu_kernel(level: str, name: str, parameter_bytes: int, /) -> int: ...
+def cpu_kernel_name(kernel: int, /) -> str: ...
+def outline(plan: Plan, /) -> tuple[bytes, list[int]]: ...
 def launch_kernel(
     kernel: int, grid: int, block: int, parameters: bytes, shared: int, /
 ) -> Plan: ...
@@ -53,6 +55,25 @@ class Cublas(GemmLibrary):
 class CallFailed(Exception): ...
 
 def take_largest_workspace() -> int: ...
+
+# XLA's way to a plan; see _kernels/runner/xla.h.
+
+def xla_handler(on_host: bool, /) -> object: ...
+def add_xla_job(
+    key: str,
+    owner: object,
+    runner: Runner,
+    device: str,
+    plan: Plan,
+    inputs: int,
+    outputs: int,
+    has_workspace: bool,
+    validates: bool,
+    keeps_fault: bool,
+    fault_phrases: Sequence[str],
+    /,
+) -> None: ...
+def take_xla_fault(key: str, /) -> int: ...
 
 class FloatMode:
     def __enter__(self) -> None: ...

@@ -98,7 +98,6 @@ import sys, jax, jax.numpy as jnp, numpy as np, samebits as sb
 x = jnp.ones(3)
 jnp.sum(x)
 jax.__version__, jax.__version_info__ = "0.4.38", (0, 4, 38)
-sys.modules["jax.experimental.buffer_callback"] = None
 sys.modules["samebits._frameworks.jax.watching"] = None  # it needs this version's private names
 print(sb.check(np.sum, np.ones(3)).verdict)
 print(sb.check(jnp.sum, x).summary)

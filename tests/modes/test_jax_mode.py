@@ -175,7 +175,7 @@ x = np.float32([2**24, 1, 2**-24, 0])
 print(int(jnp.sum(x)))
 sb.enable()
 print(int(jnp.sum(x)))
-for function in (jnp.exp, jnp.cos, jnp.expm1):  # one program, around different callbacks
+for function in (jnp.exp, jnp.cos, jnp.expm1):  # one program, around different plans
     print(jax.jit(lambda x: function(x))(x[3]))
 spread = jax.sharding.NamedSharding(jax.make_mesh((2,), "i"), jax.P("i"))
 try:

@@ -28,7 +28,7 @@ from samples import edge_values, generator
 
 import samebits as sb
 from samebits._apps.demo.inputs import Inputs
-from samebits._arrays import jax_arrays
+from samebits._arrays import jax_plans
 from samebits._modes import jax_mode
 from samebits._modes.jax_mode import portable, routing, trial
 
@@ -83,7 +83,7 @@ def test_the_gpu_formulas_are_exact_where_the_cpu_flushes_nothing(dtype):
     assert asked.called
 
 
-def test_a_short_loop_on_the_cpu_keeps_subnormals_without_a_callback():
+def test_a_short_loop_on_the_cpu_keeps_subnormals_without_our_kernels():
     def looped(case):
         return case._replace(function=lambda *xs: lax.map(lambda row: case.function(*row), xs))
 
@@ -93,7 +93,7 @@ def test_a_short_loop_on_the_cpu_keeps_subnormals_without_a_callback():
     x = np.r_[x, np.float32(np.ldexp([*odd, *(3 * odd), 2**24 - 1], -149))]
     y = np.r_[y, np.float32([0.5] * len(odd) + [6] * len(odd) + [0.5])]
     cases = [looped(c) for c in elementwise.arithmetic(x, y) if "convert" not in c.name]
-    with mock.patch.object(jax_arrays, "_program", side_effect=AssertionError("a callback")):
+    with mock.patch.object(jax_plans, "run", side_effect=AssertionError("a kernel of ours")):
         assert_expected_bits(cases, run_in_mode(cases, "cpu", optimised=True))
 
 

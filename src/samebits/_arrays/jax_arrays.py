@@ -1,40 +1,26 @@
-"""JAX arrays. This is the only file that touches JAX's experimental buffer callback.
+"""JAX arrays.
 
-JAX hands out neither writable memory nor its stream, except inside such a callback, so GPU arrays
-and traced ones are staged through a small jitted program. Plain CPU arrays are read in place.
+JAX hands out neither writable memory nor its stream, except inside a program, so GPU arrays and
+traced ones are staged; see jax_plans.py. Plain CPU arrays are read in place.
 """
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 
+from samebits._arrays import jax_plans
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._core.array import Array
-from samebits._core.dtypes import BFLOAT16, BY_NUMPY, UINT8, default_type, unsupported
+from samebits._core.dtypes import BY_NUMPY, default_type, unsupported
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Layout, contiguous_strides
-from samebits._core.locks import ProcessLock
-from samebits._frameworks.jax import versions
 from samebits._native import address_of
-from samebits._plans import CPU, Backend, BadStructure, Job
+from samebits._plans import CPU, Backend, Job
 from samebits._plans.cuda import backend_of
 from samebits._plans.cuda.driver import rocm_refusal
-
-
-@functools.cache
-def _buffer_callback() -> Any:
-    try:
-        from jax.experimental.buffer_callback import buffer_callback
-    except ImportError:
-        raise UnsupportedOperation(
-            f"samebits computes on the arrays of {versions.SUPPORTED}, and this is JAX "
-            f"{jax.__version__}. Install a supported version, or pass numpy.asarray(x)."
-        ) from None
-    return buffer_callback
 
 
 def _device_of(array: Any) -> Any:
@@ -70,68 +56,6 @@ def _dense_layout(array: Any) -> Layout:
     return array.shape, contiguous_strides(array.shape, dtype.size), dtype
 
 
-def _address(buffer: Any, backend: Backend) -> int:
-    try:
-        if backend is CPU:
-            return address_of(buffer.__array__())  # np.asarray would try slower protocols first
-        return int(buffer.__cuda_array_interface__["data"][0])
-    except jax.errors.JaxRuntimeError as error:
-        # A traced array has no device, so the work was planned for the default one.
-        raise TypeError(
-            f"samebits planned this traced call for {backend.name}, but JAX runs it elsewhere. "
-            "Call it under `with jax.default_device(device):`, naming the arrays' device."
-        ) from error
-
-
-def _exportable(dtype: Any) -> Any:
-    """The array interfaces have no bfloat16, and the kernels need only the bits."""
-    return np.uint16 if dtype == BFLOAT16.numpy else dtype
-
-
-def _view_as(array: Any, dtype: Any) -> Any:
-    return array if array.dtype == dtype else jax.lax.bitcast_convert_type(array, dtype)
-
-
-def _refuse_derivatives(*_: Any) -> Any:
-    raise UnsupportedOperation(
-        "This operation of samebits has no derivative. Pass jax.lax.stop_gradient(x)."
-    )
-
-
-@functools.lru_cache(maxsize=512)
-def _program(job: Job, waits: bool, as_bytes: bool) -> tuple[Any, ProcessLock, list[BadStructure]]:
-    """The job as a jitted function. A caller that `waits` holds the lock, and finds any fault in
-    the list; an exception from the callback would reach it only as text.
-    """
-    faults: list[BadStructure] = []
-
-    def callback(context: Any, outputs: Any, *inputs: Any) -> None:
-        *written, work = (_address(buffer, job.backend) for buffer in outputs)
-        read = [_address(buffer, job.backend) for buffer in inputs]
-        try:
-            job.run(written, read, work, 0 if job.backend is CPU else context.stream)
-        except BadStructure as fault:
-            if not waits:
-                raise ValueError(
-                    f"samebits met {fault.fault.description} under jit. "
-                    "Run the call outside jit to see where."
-                ) from None
-            faults.append(fault)
-
-    kinds = [((job.dtype.size,), UINT8)] if as_bytes else job.outputs
-    results = [jax.ShapeDtypeStruct(shape, _exportable(dtype.numpy)) for shape, dtype in kinds]
-    workspace = jax.ShapeDtypeStruct((max(job.workspace, 1),), np.uint8)
-    call = _buffer_callback()(callback, (*results, workspace), vmap_method="sequential")
-
-    def stage(*inputs: Any) -> Any:
-        outputs = call(*(_view_as(x, _exportable(x.dtype)) for x in inputs))
-        return [_view_as(x, dtype.numpy) for x, (_, dtype) in zip(outputs, kinds, strict=False)]
-
-    program = jax.custom_jvp(stage)
-    program.defjvp(_refuse_derivatives)
-    return jax.jit(program), ProcessLock(), faults
-
-
 class JaxLibrary(Library):
     name = "jax"
     writes_in_place = False
@@ -159,7 +83,7 @@ class JaxLibrary(Library):
             return jax.device_put(self._representable(array), _device_of(like.array))
 
     def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
-        _buffer_callback()  # so that a JAX without it fails alike outside jit and inside
+        jax_plans.check_version()  # so that an old JAX fails alike outside jit and inside
         return self.upload(np.asarray(NUMPY.compute(job, like, inputs)), like)
 
     def compute_all(
@@ -192,31 +116,16 @@ class StagedLibrary(JaxLibrary):
         return View(array, 0, _dense_layout(array), self, like.backend)
 
     def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
-        return self._call(job, inputs, as_bytes=False)[0]
+        return jax_plans.run(job, [view.array for view in inputs])[0]
 
     def compute_all(
         self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View]
     ) -> list[Array]:
-        return list(self._call(job, inputs, as_bytes=False))
+        return jax_plans.run(job, [view.array for view in inputs])
 
     def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
-        return float(self.to_numpy(self._call(job, inputs, as_bytes=True)[0]).view(np.float64)[0])
-
-    def _call(self, job: Job, inputs: Sequence[View], as_bytes: bool) -> Any:
-        arrays = [view.array for view in inputs]
-        traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
-        program, lock, faults = _program(job, job.validates and not traced, as_bytes)
-        if traced:
-            return program(*arrays)
-        with jax.ensure_compile_time_eval():
-            if not job.validates:
-                return program(*arrays)
-            with lock():
-                out = program(*arrays)
-                out[0].block_until_ready()
-                if faults:
-                    raise faults.pop()
-        return out
+        (result,) = jax_plans.run(job, [view.array for view in inputs], as_bytes=True)
+        return float(self.to_numpy(result).view(np.float64)[0])
 
 
 JAX, STAGED = JaxLibrary(), StagedLibrary()

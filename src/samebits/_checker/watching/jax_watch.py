@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from samebits._arrays.jax_arrays import JAX as OUR_KERNELS
+from samebits._arrays.jax_plans import is_our_call
 from samebits._checker import array_ops as ops
 from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, nudged
@@ -145,9 +146,8 @@ class _Judging(Stepping):
             before = dtype_of(args[0])
             if before == results[0].dtype or not jnp.issubdtype(before, jnp.inexact):
                 return results
-        callback = params["callback"] if name == "buffer_callback" else None
         values = (*results, *args) if name in OPAQUE else results
-        if "samebits." in str(getattr(callback, "__module__", "")):
+        if is_our_call(primitive, params):
             self._observer.ours()
         elif any(map(is_inexact, values)) and self._site is not OURS:
             with plainly():

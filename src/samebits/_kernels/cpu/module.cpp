@@ -19,7 +19,9 @@
 #include "runner/blas.h"
 #include "runner/cublas.h"
 #include "runner/host.h"
+#include "runner/outline.h"
 #include "runner/run.h"
+#include "runner/xla.h"
 
 namespace nb = nanobind;
 using sb::i64;
@@ -64,6 +66,17 @@ u64 cpu_kernel(const std::string& level, const std::string& name, size_t paramet
   throw std::invalid_argument("no kernel " + name + " at SIMD level " + level);
 }
 
+std::string cpu_kernel_name(u64 address) {
+  for (const Level& level : levels()) {
+    for (auto table = level.tables; *table; ++table) {
+      for (const CpuKernel* k = *table; k->name; ++k) {
+        if (reinterpret_cast<u64>(k) == address) return level.name + " " + k->name;
+      }
+    }
+  }
+  throw std::invalid_argument("no kernel at that address");
+}
+
 // Python's handle on a plan.
 struct Held {
   Plan plan;
@@ -86,6 +99,12 @@ void bind_plans(nb::module_& m) {
   m.attr("PANELS") = int(kPanels), m.attr("OUT") = int(kOut), m.attr("WORK") = int(kWork);
   m.attr("NULL") = int(kNull);
   m.def("cpu_kernel", cpu_kernel);
+  m.def("cpu_kernel_name", cpu_kernel_name);
+  m.def("outline", [](const Held& held) {
+    const Outline outline(held.plan);
+    const nb::bytes words(outline.words.data(), outline.words.size() * sizeof(i64));
+    return nb::make_tuple(words, outline.kernels);
+  });
   m.def("launch_kernel", [](u64 kernel, i64 grid, int block, nb::bytes parameters, int shared) {
     std::vector<i64> words((parameters.size() + 7) / 8);
     std::memcpy(words.data(), parameters.c_str(), parameters.size());
@@ -171,6 +190,33 @@ void bind_devices(nb::module_& m) {
   m.def("take_largest_workspace", [] { return HostMemory::largest_kept_request.exchange(0); });
 }
 
+// `owner` is kept for good, and with it the device and whatever else the plan points to.
+void add_xla_job(const std::string& key, nb::handle owner, Device& device,
+                 const std::string& device_name, const Held& held, int inputs, int outputs,
+                 bool has_workspace, bool validates, bool keeps_fault,
+                 const std::vector<std::string>& fault_phrases) {
+  if (XlaJobs::find(key)) return;
+  if (inputs > kInputs || outputs > kOutputs) {
+    throw std::invalid_argument("too many arrays for one job");
+  }
+  DelayingExit::install();
+  owner.inc_ref();
+  XlaJobs::add(new XlaJob{key, &device, device_name, held.plan, inputs, outputs, has_workspace,
+                          validates, keeps_fault, fault_phrases});
+}
+
+void bind_xla(nb::module_& m) {
+  m.def("xla_handler", [](bool on_host) {
+    const auto handler = on_host ? XlaCall::handle<true> : XlaCall::handle<false>;
+    return nb::capsule(reinterpret_cast<void*>(handler));
+  });
+  m.def("add_xla_job", add_xla_job);
+  m.def("take_xla_fault", [](std::string_view key) {
+    XlaJob* const job = XlaJobs::find(key);
+    return job ? job->kept_fault.exchange(0) : 0;
+  });
+}
+
 // No format is asked for, because bfloat16 has none.
 u64 address_of(nb::handle array) {
   Py_buffer view;
@@ -201,6 +247,7 @@ NB_MODULE(_native, m) {
   SignalWatch::find_main_thread();
   bind_plans(m);
   bind_devices(m);
+  bind_xla(m);
   nb::class_<FloatMode>(m, "FloatMode")
       .def(nb::init<>())
       .def("__enter__", &FloatMode::enter)

@@ -15,7 +15,7 @@ from samebits._modes.jax_mode import bits, native, trial, unflushed
 from samebits._modes.jax_mode.rules import Array, Rule, index_type, is_float
 from samebits._primitives import plain
 
-# unflushed.py compiles slowly, so it is kept for where a callback's fixed cost is most of the time.
+# unflushed.py compiles slowly, so it is kept for where our call's fixed cost is most of the time.
 MOST_ELEMENTS, MOST_EQUATIONS = 64, 64
 
 

@@ -1,4 +1,4 @@
-"""IEEE arithmetic from XLA's own instructions, which fuse into one kernel and need no callback.
+"""IEEE arithmetic from XLA's own instructions, which fuse into one kernel and need none of ours.
 
 The formulas are exact on a device that keeps subnormals, as an NVIDIA GPU does and XLA's CPU
 threads do not. Nothing is taken on trust: see trial.py.

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from samebits._arrays.jax_plans import is_our_call
 from samebits._frameworks.jax.instructions import INSTRUCTION
 from samebits._frameworks.jax.lowering import Equation, enclosing
 from samebits._frameworks.jax.primitives import is_builtin, is_composite
@@ -117,9 +118,7 @@ def _jax_chose_it() -> bool:
 
 
 def _is_ours(equation: Equation) -> bool:
-    if equation.primitive.name == "buffer_callback":
-        return str(getattr(equation.params["callback"], "__module__", "")).startswith("samebits.")
-    return equation.primitive is INSTRUCTION
+    return equation.primitive is INSTRUCTION or is_our_call(equation.primitive, equation.params)
 
 
 def _is_expandable(equation: Equation) -> bool:

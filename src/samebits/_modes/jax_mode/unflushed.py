@@ -1,4 +1,4 @@
-"""float32 arithmetic with no callback on a device that flushes subnormals, as XLA's CPU does.
+"""float32 arithmetic by XLA alone on a device that flushes subnormals, as XLA's CPU does.
 
 Each operation is done in float64, where no operand or result is subnormal, and rounded again, which
 changes nothing (see native.py). Subnormals go in and come out as integers, in units of 2^-149.

@@ -15,12 +15,15 @@ class Modules:
         # Held throughout a trial, so only the trial itself can see a module that may be refused.
         self._lock = ProcessLock(reentrant=True)
         self._loaded: dict[Module, Any] = {}
+        self.origins: dict[int, tuple[Module, str]] = {}  # of each kernel, by its address
 
     def function(self, module: Module, name: str) -> Any:
         with self._lock(), self.device.housekeeping():
             if module not in self._loaded:
                 self._load(module)
-            return self.device.function(self._loaded[module], name)
+            function = self.device.function(self._loaded[module], name)
+            self.origins[int(function)] = module, name
+            return function
 
     def _load(self, module: Module) -> None:
         entry = CacheEntry(module, self.device.target)

@@ -1,0 +1,111 @@
+"""A job as a step of a JAX program, which XLA runs through _kernels/runner/xla.h."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from samebits._core.dtypes import BFLOAT16, UINT8
+from samebits._core.errors import UnsupportedOperation
+from samebits._core.locks import ProcessLock
+from samebits._frameworks.jax import versions
+from samebits._native import add_xla_job, take_xla_fault, xla_handler
+from samebits._plans import BadStructure, Job
+from samebits._plans.identity import digest
+from samebits._plans.work.codes import Fault
+
+TARGET = "samebits_job"
+
+_registering = ProcessLock()
+_waiting: dict[str, ProcessLock] = {}  # a job keeps one fault, so its waiting callers take turns
+
+
+def check_version() -> None:
+    if jax.__version_info__[:2] < versions.OLDEST:
+        raise UnsupportedOperation(
+            f"samebits computes on the arrays of {versions.SUPPORTED}, and this is JAX "
+            f"{jax.__version__}. Install a supported version, or pass numpy.asarray(x)."
+        )
+
+
+def is_our_call(primitive: Any, params: dict[str, Any]) -> bool:
+    return bool(primitive.name == "ffi_call" and params["target_name"] == TARGET)
+
+
+def run(job: Job, arrays: Sequence[Any], *, as_bytes: bool = False) -> list[Any]:
+    """The job's outputs; or `as_bytes`, its one number in a type that JAX always has."""
+    traced = any(isinstance(array, jax.core.Tracer) for array in arrays)
+    waits = job.validates and not traced
+    program, key = _program(job, len(arrays), waits, as_bytes)
+    if traced:
+        return list(program(*arrays))
+    with jax.ensure_compile_time_eval():
+        if not waits:
+            return list(program(*arrays))
+        with _waiting.setdefault(key, ProcessLock())():
+            outputs = list(program(*arrays))
+            outputs[0].block_until_ready()
+            if fault := take_xla_fault(key):
+                raise BadStructure(fault)
+    return outputs
+
+
+def register(job: Job, inputs: int, waits: bool) -> str:
+    """The key by which a call names the job. A caller that `waits` takes any fault itself, as an
+    error from XLA would reach it only as text.
+    """
+    with _registering():
+        _register_handlers()
+    key, backend, phrases = digest(job, inputs, waits), job.backend, [f.description for f in Fault]
+    arrays = inputs, len(job.outputs), job.workspace > 0
+    add_xla_job(
+        key, job, backend.runner, backend.name, job.plan, *arrays, job.validates, waits, phrases
+    )
+    return key
+
+
+@functools.cache
+def _register_handlers() -> None:
+    """JAX holds the one for CUDA back until a plugin for that is loaded, if one ever is."""
+    check_version()
+    jax.ffi.register_ffi_target(TARGET, xla_handler(True), platform="cpu")
+    jax.ffi.register_ffi_target(TARGET, xla_handler(False), platform="CUDA")
+
+
+@functools.lru_cache(maxsize=512)
+def _program(job: Job, inputs: int, waits: bool, as_bytes: bool) -> tuple[Any, str]:
+    """The job as a jitted function, and its key."""
+    key = register(job, inputs, waits)
+    kinds = [((job.dtype.size,), UINT8)] if as_bytes else job.outputs
+    results = [jax.ShapeDtypeStruct(shape, _carrier(dtype.numpy)) for shape, dtype in kinds]
+    if job.workspace:
+        results.append(jax.ShapeDtypeStruct((job.workspace,), np.uint8))
+    call = jax.ffi.ffi_call(TARGET, results, vmap_method="sequential")
+
+    def stage(*arrays: Any) -> Any:
+        outputs = call(*(_view_as(x, _carrier(x.dtype)) for x in arrays), job=key)
+        # Under shard_map, a result varies over every axis of the mesh that an operand does.
+        if axes := {axis for x in arrays for axis in jax.typeof(x).manual_axis_type.varying}:
+            outputs = jax.lax.pcast(outputs, tuple(axes), to="varying")
+        return [_view_as(x, dtype.numpy) for x, (_, dtype) in zip(outputs, kinds, strict=False)]
+
+    program = jax.custom_jvp(stage)
+    program.defjvp(_refuse_derivatives)
+    return jax.jit(program), key
+
+
+def _carrier(dtype: Any) -> Any:
+    """XLA's CPU may move bfloat16 by converting it and back, and the kernels need only the bits."""
+    return np.uint16 if dtype == BFLOAT16.numpy else dtype
+
+
+def _view_as(array: Any, dtype: Any) -> Any:
+    return array if array.dtype == dtype else jax.lax.bitcast_convert_type(array, dtype)
+
+
+def _refuse_derivatives(*_: Any) -> Any:
+    raise UnsupportedOperation(
+        "This operation of samebits has no derivative. Pass jax.lax.stop_gradient(x)."
+    )
