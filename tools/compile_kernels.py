@@ -9,11 +9,13 @@ import itertools
 import os
 import sys
 
+from samebits._core.dtypes import FLOAT32
 from samebits._formulas.activations import _gelu_gradient
-from samebits._formulas.fusing import expression_of
+from samebits._formulas.tracing import Kind, trace_of
 from samebits._plans.cuda.compiler import Module, all_modules, compile_module
 
-FORMULA = Module("formula", formula=expression_of(_gelu_gradient, (True, True)))
+TRACE = trace_of(_gelu_gradient, FLOAT32, Kind.FLOATS, Kind.FLOATS)
+FORMULA = Module("formula", formula=TRACE.expression)
 TURNS = (90, 75, 120)
 
 

@@ -46,11 +46,12 @@ def test_an_expression(name, expression, monkeypatch, tmp_path):
     right[np.isnan(right)] = np.nan
     views = [_arrays.describe(PLACES[name](x)) for x in operands]
     backend, lines = views[0].backend, lines_of(right.shape, [view.layout for view in views])
-    work = Fusion(right.shape, FLOAT32, expression, (FLOAT32,) * 2, (False,) * 2, lines)
+    work = Fusion(right.shape, FLOAT32, None, (FLOAT32,) * 2, (False,) * 2, lines)
     # No Python formula stands behind the expression, and a cached module needs no trial.
     monkeypatch.setenv("SAMEBITS_CACHE_DIR", str(tmp_path))
     module, device = Module("formula", formula=expression), backend.modules.device
     CacheEntry(module, device.target).write(device.compile(module))
     for force_exact in (False, True):
         with settings.override(force_exact=force_exact):
-            assert_bits(views[0].library.run(backend.fuse(work), views[0], views), right)
+            job = backend.launch_formula(work, expression)
+            assert_bits(views[0].library.run(job, views[0], views), right)

@@ -1,116 +1,136 @@
-"""Runs a formula as one GPU kernel, with the bits of its separate steps."""
+"""Runs a formula as one kernel, with the bits of its separate steps."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from samebits import _arrays
+from samebits._arrays import View, describe
 from samebits._arrays.fingerprint import fingerprint
-from samebits._core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, DType, resolve, scalar_bits
+from samebits._core.dtypes import (
+    BFLOAT16,
+    BOOL,
+    FLOAT16,
+    FLOAT32,
+    resolve,
+    scalar_bits,
+    working_type,
+)
 from samebits._core.errors import DeviceError
 from samebits._core.layout import Layout
 from samebits._core.settings import cached_plan
-from samebits._formulas.namespace import PLAIN, RECORDED, Formula, Steps, Value, run
+from samebits._formulas.namespace import PLAIN, RECORDED, Formula, Steps, run
+from samebits._formulas.tracing import Kind, Known, trace_of
 from samebits._plans import CPU, Backend, Job
-from samebits._plans.work.fusion import Fusion, lines_of
+from samebits._plans.work.fusion import MAX_OPERANDS, Fusion, lines_of
 from samebits._primitives.fitting import convert, widened
 from samebits._primitives.operands import PYTHON_NUMBERS
 from samebits._primitives.record import is_recorded
 from samebits._primitives.shapes import broadcast_shape
 
-_NARROW = (FLOAT32, BFLOAT16, FLOAT16)
-_SIGNS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}
+# For a GPU's trial of an expression: its formula, and which of the operands are not None.
+_traced: dict[str, tuple[Formula, tuple[bool, ...]]] = {}
 
 
-class _Writer(Steps):
-    """Writes the steps in C++, for _kernels/cuda/formula.cu. A value is the name of a variable."""
-
-    def __init__(self) -> None:
-        self.steps: dict[str, str] = {}  # the names of expressions
-
-    def _named(self, pattern: str, *operands: Any) -> str:
-        terms = (x if isinstance(x, str) else self.beside(x, x) for x in operands)
-        return self.steps.setdefault(pattern.format(*terms), f"t{len(self.steps)}")
-
-    def __getattribute__(self, name: str) -> Any:
-        if name in ("steps", "_named", "beside", "compare", "is_float64"):
-            return object.__getattribute__(self, name)
-        signs = {"negative": "-{}", "negated": "!{}", "both": "{}&&{}", "either": "{}||{}"}
-        return lambda *operands: self._named(
-            signs.get(name) or f"f.{name}({','.join(['{}'] * len(operands))})", *operands
-        )
-
-    def compare(self, relation: Callable[[Any, Any], Any], x: Any, y: Any) -> str:
-        return self._named(f"{{}}{_SIGNS[relation.__name__]}{{}}", x, y)
-
-    def beside(self, number: float, x: Any) -> str:
-        return f"f.constant({scalar_bits(number, FLOAT32):#x})"
-
-    def is_float64(self, x: Any) -> bool:
-        return False
-
-
-_traced: dict[str, tuple[Formula, tuple[bool, ...]]] = {}  # by expression, for its trial
-
-
-@functools.cache
-def expression_of(formula: Formula, present: tuple[bool, ...]) -> str:
-    """The formula in C++, for operands that are `present` or else None."""
-    writer = _Writer()
-    terms = (Value(f"x[{k}]", writer) for k in range(len(present)))
-    result = formula(*(next(terms) if given else None for given in present)).raw
-    steps = "".join(f"const auto {name}={step};" for step, name in writer.steps.items())
-    expression = f"[&]{{{steps}return {result};}}()"
-    _traced[expression] = formula, present
-    return expression
+class _Fused(NamedTuple):
+    job: Job
+    number_layout: Layout
 
 
 def fused(formula: Formula, *operands: Any, dtype: Any = None) -> Any:
     """The formula in the working type, then rounded to `dtype` if one is given.
 
-    The first operand is an array. The others are arrays on its device, numbers or None.
+    The operands are arrays on one device, numbers or None. A formula is traced once and
+    remembered, so it should be a function that lasts, and depend on its operands alone. Numbers
+    cost least where they only meet arrays. A formula that computes with them alone, branches on
+    them or has over five operands is traced for each set of their values, and fused only on a CPU.
     """
-    given = [operand for operand in operands if operand is not None]
-    steps = RECORDED if any(map(is_recorded, given)) else PLAIN
-    if steps is PLAIN:
-        lead = _arrays.describe(given[0])
-        if lead.backend is not CPU and lead.library.takes_immediates:
-            views = [lead, *(_view_of(operand, lead) for operand in given[1:])]
-            job = all(view.backend is lead.backend for view in views) and _plan(
-                lead.backend,
-                expression_of(formula, tuple([operand is not None for operand in operands])),
-                FLOAT32 if dtype is None else resolve(dtype),
-                *[(view.layout, view.array is None) for view in views],
-            )
-            if job:
-                return lead.library.run(job, lead, views)
+    if launch := launch_of(formula, operands, dtype):
+        return launch[1].library.run(*launch)
+    steps = RECORDED if any(map(is_recorded, operands)) else PLAIN
+    return _step_by_step(steps, formula, operands, dtype)
+
+
+def launch_of(
+    formula: Formula, operands: Sequence[Any], dtype: Any
+) -> tuple[Job, View, list[View]] | None:
+    """What a library needs to run the formula as one kernel, if it can be one."""
+    views: list[View] = []
+    facts: list[Any] = []
+    has_numbers = False
+    for operand in operands:
+        if operand is None:
+            facts.append(None)
+        elif type(operand) in PYTHON_NUMBERS:
+            facts.append(Kind.NUMBER)
+            has_numbers = True
+        elif is_recorded(operand):
+            return None
+        else:
+            views.append(view := describe(operand))
+            facts.append(view.layout)
+    lead = views[0]
+    library, backend = lead.library, lead.backend
+    for view in views:
+        if view.library is not library or view.backend is not backend:
+            return None
+    plan = _plan(backend, formula, dtype, *facts) if library.takes_immediates else None
+    if plan and has_numbers:
+        layout = plan.number_layout
+        for k, operand in enumerate([x for x in operands if x is not None]):
+            if type(operand) in PYTHON_NUMBERS:
+                views.insert(
+                    k, View(None, scalar_bits(operand, layout[2]), layout, library, backend)
+                )
+    elif not plan and backend is CPU:
+        known = [
+            Known(x, repr(x)) if fact is Kind.NUMBER else fact
+            for x, fact in zip(operands, facts, strict=True)
+        ]
+        plan = _plan(backend, formula, dtype, *known)
+    return (plan.job, lead, views) if plan else None
+
+
+def _step_by_step(steps: Steps, formula: Formula, operands: Sequence[Any], dtype: Any) -> Any:
     result = run(steps, formula, *map(widened, operands))
     return result if dtype is None else convert(result, dtype)
 
 
-def _view_of(operand: Any, lead: _arrays.View) -> _arrays.View:
-    if type(operand) not in PYTHON_NUMBERS:
-        return _arrays.describe(operand)
-    bits = scalar_bits(operand, FLOAT32)
-    return _arrays.View(None, bits, ((), (), FLOAT32), lead.library, lead.backend)
-
-
 @cached_plan
-def _plan(
-    backend: Backend, expression: str, dtype: DType, *operands: tuple[Layout, bool]
-) -> Job | None:
-    layouts, immediate = zip(*operands, strict=True)
-    types = tuple(layout[2] for layout in layouts)
-    if dtype not in _NARROW or not set(types) <= {*_NARROW, BOOL}:
+def _plan(backend: Backend, formula: Formula, dtype: Any, *facts: Any) -> _Fused | None:
+    """A fact is an array's layout, Kind.NUMBER, a known number or None."""
+    inputs = [fact for fact in facts if type(fact) is tuple or fact is Kind.NUMBER]
+    types = {fact[2] for fact in inputs if type(fact) is tuple} - {BOOL}
+    if len({*map(working_type, types)}) != 1 or len(inputs) > MAX_OPERANDS:
         return None
-    # The kernel reads a boolean only as a condition.
-    if any(own is BOOL and f"where(x[{k}]," not in expression for k, own in enumerate(types)):
+    working = working_type(next(iter(types)))
+    result = working if dtype is None else resolve(dtype)
+    if not all(own.is_float for own in (*types, result)):
         return None
+    kinds = [
+        (Kind.BOOLEANS if fact[2] is BOOL else Kind.FLOATS) if type(fact) is tuple else fact
+        for fact in facts
+    ]
+    if not (trace := trace_of(formula, working, *kinds)):
+        return None
+    if backend is not CPU:
+        _traced[trace.expression] = formula, tuple([fact is not None for fact in facts])
+    # An operand that no step reads has no say in the shape, and passes for a number.
+    number: Layout = ((), (), working)
+    layouts = [
+        fact if type(fact) is tuple and k in trace.operands else number
+        for k, fact in enumerate(inputs)
+    ]
     shape = broadcast_shape("a layer", *(layout[0] for layout in layouts))
-    work = Fusion(shape, dtype, expression, types, immediate, lines_of(shape, layouts))
-    return backend.fuse(work) if work.fits else None
+    work = Fusion(
+        shape,
+        result,
+        trace,
+        tuple([layout[2] for layout in layouts]),
+        tuple([layout is number for layout in layouts]),
+        lines_of(shape, layouts),
+    )
+    return _Fused(job, number) if (job := backend.fuse(work)) else None
 
 
 def check_fusion(expression: str, place: Callable[[Any], Any]) -> None:
@@ -125,9 +145,9 @@ def check_fusion(expression: str, place: Callable[[Any], Any]) -> None:
         if f"where(x[{k}]," in expression:
             operands[position] = np.signbit(rows[position])
     placed = [None if operand is None else place(operand) for operand in operands]
-    for dtype in _NARROW:
-        on_cpu, on_gpu = (fused(formula, *arrays, dtype=dtype) for arrays in (operands, placed))
-        if fingerprint(on_cpu) != fingerprint(on_gpu):
+    for dtype in (FLOAT32, BFLOAT16, FLOAT16):
+        on_cpu = _step_by_step(PLAIN, formula, operands, dtype)
+        if fingerprint(on_cpu) != fingerprint(fused(formula, *placed, dtype=dtype)):
             raise DeviceError(
                 f"The kernel for {formula!r} is refused, because its {dtype} results differ "
                 "from the CPU's. The compiler, driver or hardware may be at fault. Try another "

@@ -1,7 +1,7 @@
-// Elementwise loops, written for the compiler to vectorise. A task is p.share elements.
+// Elementwise loops, written for the compiler to vectorise.
 #pragma once
 
-#include "cpu/stage.h"
+#include "cpu/slabs.h"
 #include "jobs/elementwise.h"
 
 // No step of the loop reads what another writes.
@@ -14,70 +14,90 @@
 
 namespace sb {
 
-constexpr int kElementBlock = 1024;
+struct SlabbedElementwise : Elementwise {
+  Slabs slabs;
+};
 
-// Calls visit(offsets, count) for blocks of the task that lie along the first axis.
-template <class Visit>
-SB_INLINE void for_each_block(const Broadcast& p, i64 task, Visit visit) {
-  Range range = Range{0, p.count}.piece(task, p.share);
-  while (range.size() > 0) {
-    const i64 in_line = p.axes[0].extent - range.begin % p.axes[0].extent;
-    const int count = int(lesser<i64>(lesser(in_line, range.size()), kElementBlock));
-    visit(locate(p.axes, p.rank, range.begin), count);
-    range.begin += count;
+// Calls visit(offsets) for each element of the task.
+template <class P, class Visit>
+SB_INLINE void for_each_place(const P& p, i64 task, Visit visit) {
+  for_each_slab(p.slabs, p.axes, p.rank, task, [&](const Offsets& start, Slab slab) {
+    for (int r = 0; r < slab.rows; ++r) {
+      Offsets at = advanced(start, p.axes[1].stride, r);
+      for (int c = 0; c < slab.columns; ++c, at = advanced(at, p.axes[0].stride, 1)) visit(at);
+    }
+  });
+}
+
+// The first `count` operands of a job, one slab at a time, as floats or doubles.
+template <class T, int Most>
+class StagedOperands {
+ public:
+  const char* in[3] = {};  // those past `count` repeat the first
+
+  SB_INLINE StagedOperands(const Buffers& b, const Broadcast& p, const Slabs& slabs, int count)
+      : b_(b), p_(p), count_(count) {
+    for (int k = 0; k < count; ++k) {
+      if (!p.is_immediate(k)) continue;
+      char element[8];
+      store_bits(int(p.operand_type[k]), element, p.load(b, k, 0));
+      convert(room_[k], int(p.operand_type[k]), element, 0, int(slabs.columns * slabs.rows));
+      in[k] = reinterpret_cast<const char*>(room_[k]);
+    }
   }
+
+  SB_INLINE void stage(const Offsets& at, Slab slab) {
+    const auto of = [](const Offsets& all, int k) {
+      return k == 0 ? all.x : k == 1 ? all.y : all.z;
+    };
+    for (int k = 0; k < 3; ++k) {
+      if (k >= count_ || k >= Most) {
+        in[k] = in[0];
+      } else if (!p_.is_immediate(k)) {
+        in[k] = staged(room_[k], int(p_.operand_type[k]), b_.in[k] + of(at, k),
+                       {of(p_.axes[0].stride, k), of(p_.axes[1].stride, k)}, slab);
+      }
+    }
+  }
+
+ private:
+  alignas(64) T room_[Most][kSlabElements];
+  const Buffers& b_;
+  const Broadcast& p_;
+  const int count_;
+};
+
+SB_INLINE Pitch pitch_of_result(const Broadcast& p) {
+  return {p.axes[0].stride.out, p.axes[1].stride.out};
 }
 
 // `out` may be an operand, element for element.
 template <int Type, int Op, class Real>
-SB_COLD void apply_block(const char* a, const char* b, const char* c, char* out, i64 stride,
-                         int count) {
-  const auto one = [&](int i) {
+SB_COLD void apply_block(const char* a, const char* b, const char* c, char* out, int count) {
+  SB_INDEPENDENT
+  for (int i = 0; i < count; ++i) {
     const i64 at = i * sizeof(Real);
-    return apply_in(Type, Op, read<Real>(a + at), read<Real>(b + at), read<Real>(c + at));
-  };
-  if (stride == size_of(Type)) {
-    SB_INDEPENDENT
-    for (int i = 0; i < count; ++i) store_bits(Type, out + i * size_of(Type), one(i));
-  } else {
-    SB_INDEPENDENT
-    for (int i = 0; i < count; ++i) store_bits(Type, out + i * stride, one(i));
+    store_bits(Type, out + i * size_of(Type),
+               apply_in(Type, Op, read<Real>(a + at), read<Real>(b + at), read<Real>(c + at)));
   }
 }
 
 // Needs operands that the result's type holds exactly.
 template <int Type, class Real>
-void apply_staged(const Buffers& b, const Elementwise& p, i64 task) {
-  const Offsets& stride = p.axes[0].stride;
-  const int operands = operands_of(int(p.operation));
-  Stage<Real, kElementBlock> stages[3];
-  const char* in[3] = {};
-  for (int k = 0; k < operands; ++k) {
-    if (!p.is_immediate(k)) continue;
-    char element[8];
-    store_bits(int(p.operand_type[k]), element, p.load(b, k, 0));
-    convert(stages[k].buffer, int(p.operand_type[k]), element, 0,
-            int(lesser<i64>(p.count, kElementBlock)));
-    in[k] = reinterpret_cast<const char*>(stages[k].buffer);
-  }
-  for_each_block(p, task, [&](const Offsets& at, int count) {
-    const i64 offsets[3] = {at.x, at.y, at.z}, strides[3] = {stride.x, stride.y, stride.z};
-    for (int k = 0; k < 3; ++k) {
-      if (k >= operands) {
-        in[k] = in[0];
-      } else if (!p.is_immediate(k)) {
-        in[k] = stages[k].template operator()<1>(p.operand_type[k], b.in[k] + offsets[k],
-                                                 strides[k], count);
-      }
-    }
-    with_operation(p.operation, [&](auto operation) {
-      apply_block<Type, decltype(operation)::value, Real>(in[0], in[1], in[2], b.out + at.out,
-                                                          stride.out, count);
+void apply_staged(const Buffers& b, const SlabbedElementwise& p, i64 task) {
+  StagedOperands<Real, 3> x(b, p, p.slabs, operands_of(int(p.operation)));
+  for_each_slab(p.slabs, p.axes, p.rank, task, [&](const Offsets& at, Slab slab) {
+    x.stage(at, slab);
+    store_slab(size_of(Type), b.out + at.out, pitch_of_result(p), slab, true, [&](char* out) {
+      with_operation(p.operation, [&](auto operation) {
+        apply_block<Type, decltype(operation)::value, Real>(x.in[0], x.in[1], x.in[2], out,
+                                                            slab.count());
+      });
     });
   });
 }
 
-inline void elementwise(const Buffers& b, const Elementwise& p, i64 task) {
+inline void elementwise(const Buffers& b, const SlabbedElementwise& p, i64 task) {
   switch (p.type) {
     case kFloat64:
       return apply_staged<kFloat64, double>(b, p, task);
@@ -90,11 +110,8 @@ inline void elementwise(const Buffers& b, const Elementwise& p, i64 task) {
   }
 }
 
-inline void elementwise_mixed(const Buffers& b, const Elementwise& p, i64 task) {
-  for_each_block(p, task, [&](Offsets at, int count) {
-    for (int i = 0; i < count; ++i, at = advanced(at, p.axes[0].stride, 1))
-      apply_mixed_at(b, p, at);
-  });
+inline void elementwise_mixed(const Buffers& b, const SlabbedElementwise& p, i64 task) {
+  for_each_place(p, task, [&](const Offsets& at) { apply_mixed_at(b, p, at); });
 }
 
 }  // namespace sb

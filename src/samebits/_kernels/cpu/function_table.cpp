@@ -1,12 +1,11 @@
-// The table of elementary functions.
+// The table of elementary functions, and of formulas of them.
 #include "cpu/kernels.h"
 
 namespace {
 
 #include "cpu/table.h"
 
-#include "cpu/functions.h"
-#include "each_function.h"  // written by CMakeLists.txt
+#include "cpu/formula.h"
 
 }  // namespace
 
@@ -14,5 +13,6 @@ namespace {
 
 const CpuKernel SB_LEVEL::kFunctions[] = {
     sb::kernel<sb::integer_power_task>("integer_power"),
+    sb::kernel<sb::formula>("formula"),
     SB_EACH_FUNCTION(SB_ENTRY){},
 };

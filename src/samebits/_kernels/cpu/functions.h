@@ -1,5 +1,5 @@
-// Elementary functions. A task is p.share elements, taken in blocks: the operands are staged as
-// doubles, one vector loop tries them all, and what it leaves is finished one by one.
+// Elementary functions. One vector loop tries a whole slab, and what it leaves is finished one by
+// one.
 #pragma once
 
 #include "cpu/elementwise.h"
@@ -7,29 +7,111 @@
 
 namespace sb {
 
-// Writes NaN for each unsettled result, and says whether there was one.
-template <class F, bool Narrow>
-SB_COLD bool attempt_block(int type, const char* x, const char* y, char* results, int count) {
-  const NarrowGrid grid(type);
-  u32 settled = kAllLanes;
-  for (int i = 0; i * kLanes < count; ++i) {
-    const Reals first = load_reals<double>(x, i), second = load_reals<double>(y, i);
-    const Rounded<Reals> result = with_operands(F{}, first, second, [&](auto... operands) {
-      if constexpr (Narrow) {
-        return settle_rough(grid, F::rough(operands...), kRoughRadius<F>);
-      } else {
-        return attempt<F>(kFloat64, operands...);
-      }
-    });
-    write(results + i * sizeof(Reals), nan_unless(result.settled, result.value));
-    settled &= lanes_of(result.settled);
+struct SlabbedEvaluation : Evaluation {
+  Slabs slabs;
+};
+
+// The first stage for a vector, with the result in each lane as a T. It is NaN if unsettled.
+// Only float64 results are doubles here, and only float32 ones floats.
+template <class F, class T>
+struct Attempt {
+  template <class... Operands>
+  SB_INLINE auto operator()(u32& settled, Operands... x) const {
+    if constexpr (sizeof(T) == 8) {
+      const Rounded<Reals> result = attempt<F>(kFloat64, x...);
+      settled &= lanes_of(result.settled);
+      return nan_unless(result.settled, result.value);
+    } else {
+      // The conversion is the rounding, and takes fewer instructions than NarrowGrid.
+      const Reals rough = F::rough(x...);
+      const Floats inner = __builtin_convertvector(rough * (1 - kRoughRadius<F>), Floats);
+      const Floats outer = __builtin_convertvector(rough * (1 + kRoughRadius<F>), Floats);
+      settled &= lanes_of(inner == outer);
+      return inner == outer ? outer : float(not_a_number()) - Floats{};
+    }
   }
-  return settled != kAllLanes;
+};
+
+// The same for any narrow type, with results as doubles on its grid.
+template <class F>
+struct NarrowAttempt {
+  NarrowGrid grid;
+
+  template <class... Operands>
+  SB_INLINE Reals operator()(u32& settled, Operands... x) const {
+    const Rounded<Reals> result = settle_rough(grid, F::rough(x...), kRoughRadius<F>);
+    settled &= lanes_of(result.settled);
+    return nan_unless(result.settled, result.value);
+  }
+};
+
+// Whether every result is settled. Operands and results are contiguous Ts, in whole vectors.
+template <class F, class T, class Try>
+SB_COLD bool attempt_vectors(Try attempt_one, const char* x, const char* y, char* out,
+                             int vectors) {
+  u32 settled = kAllLanes;
+  for (int i = 0; i < vectors; ++i) {
+    write(out + i * (kLanes * sizeof(T)),
+          with_operands(F{}, load_reals<T>(x, i), load_reals<T>(y, i),
+                        [&](auto... operands) { return attempt_one(settled, operands...); }));
+  }
+  return settled == kAllLanes;
 }
 
-// store_rounded, with a loop that the compiler can vectorise for contiguous results.
-SB_COLD void store_block(int type, char* to, i64 stride, const double* values, int count) {
-  if (stride != size_of(type)) return store_rounded(type, to, stride, values, 1, count);
+// The same for any count. A last, partial vector is filled up with its first element.
+template <class F, class T, class Try>
+SB_INLINE bool attempt_block(Try attempt_one, const char* x, const char* y, char* out, int count) {
+  const bool settled = attempt_vectors<F, T>(attempt_one, x, y, out, count / kLanes);
+  const int rest = count % kLanes, done = (count - rest) * sizeof(T);
+  if (rest == 0) return settled;
+  char last[3][kLanes * sizeof(T)];
+  for (int i = 0; i < kLanes; ++i) {
+    const int at = done + (i < rest ? i : 0) * sizeof(T);
+    write(last[0] + i * sizeof(T), read<T>(x + at)),
+        write(last[1] + i * sizeof(T), read<T>(y + at));
+  }
+  const bool also = attempt_vectors<F, T>(attempt_one, last[0], last[1], last[2], 1);
+  __builtin_memcpy(out + done, last[2], rest * sizeof(T));
+  return settled && also;
+}
+
+// F of contiguous floats or doubles, in their own type. `out` must be neither operand.
+template <class F, class T>
+SB_COLD void evaluate_block(const char* x, const char* y, char* out, int count, bool forced) {
+  if (!forced && attempt_block<F, T>(Attempt<F, T>{}, x, y, out, count)) return;
+  constexpr int kType = kTypeOf<T>;
+  for (int at = 0; at < count * int(sizeof(T)); at += sizeof(T)) {
+    if (!forced && read<T>(out + at) == read<T>(out + at)) continue;
+    store_bits(kType, out + at, with_operands(F{}, x, y, [&](auto... from) {
+                 return evaluate_slowly<F>(kType, forced,
+                                           operand_of(kType, load_bits(kType, from + at))...);
+               }));
+  }
+}
+
+using BlockFunction = void (*)(const char* x, const char* y, char* out, int count, bool forced);
+
+// For operands and results that are all of the type T.
+template <class T>
+SB_COLD void evaluate_alike(const Buffers& b, const SlabbedEvaluation& p, i64 task, int operands,
+                            BlockFunction evaluate_all) {
+  StagedOperands<T, 2> x(b, p, p.slabs, operands);
+  for_each_slab(p.slabs, p.axes, p.rank, task, [&](const Offsets& at, Slab slab) {
+    x.stage(at, slab);
+    store_slab(sizeof(T), b.out + at.out, pitch_of_result(p), slab, true, [&](char* out) {
+      evaluate_all(x.in[0], x.in[1], out, slab.count(), p.forced != 0);
+    });
+  });
+}
+
+// The first stage for any result type, from doubles to doubles on its grid.
+template <class F>
+SB_COLD bool attempt_doubles(int type, const char* x, const char* y, char* out, int count) {
+  if (type == kFloat64) return attempt_block<F, double>(Attempt<F, double>{}, x, y, out, count);
+  return attempt_block<F, double>(NarrowAttempt<F>{NarrowGrid(type)}, x, y, out, count);
+}
+
+SB_COLD void encode_block(int type, char* to, const double* values, int count) {
   with_float_type(type, [&](auto fixed) {
     constexpr int kType = decltype(fixed)::value;
     if constexpr (kType != kAny) {
@@ -40,44 +122,42 @@ SB_COLD void store_block(int type, char* to, i64 stride, const double* values, i
   });
 }
 
-// The loop is compiled once for all functions.
-template <class Attempt, class Finish>
-SB_COLD void evaluate_blocks(const Buffers& b, const Evaluation& p, i64 task, int operands,
-                             Attempt* attempt_all, Finish* finish) {
+// For any types. The later stages read the operands again, as a double may not hold an integer.
+template <class Try, class Finish>
+SB_COLD void evaluate_mixed(const Buffers& b, const SlabbedEvaluation& p, i64 task, int operands,
+                            Try* attempt_all, Finish* finish) {
   const int type = int(p.type);
-  const Offsets& stride = p.axes[0].stride;
-  Stage<double, kElementBlock> stages[2];
-  alignas(64) double results[kElementBlock];
-  const auto staged = [&](int k, i64 offset, i64 step, int count) {
-    if (!p.is_immediate(k)) return stages[k](p.operand_type[k], b.in[k] + offset, step, count);
-    char element[8];
-    store_bits(int(p.operand_type[k]), element, p.load(b, k, 0));
-    return stages[k](p.operand_type[k], element, 0, count);
-  };
-  for_each_block(p, task, [&](Offsets at, int count) {
+  StagedOperands<double, 2> x(b, p, p.slabs, operands);
+  alignas(64) double results[kSlabElements];
+  for_each_slab(p.slabs, p.axes, p.rank, task, [&](const Offsets& at, Slab slab) {
     if (!p.forced) {
-      const char* x = staged(0, at.x, stride.x, count);
-      const char* y = operands == 2 ? staged(1, at.y, stride.y, count) : x;
-      const bool unsettled = attempt_all(type, x, y, reinterpret_cast<char*>(results), count);
-      store_block(type, b.out + at.out, stride.out, results, count);
-      if (!unsettled) return;
+      x.stage(at, slab);
+      const bool settled =
+          attempt_all(type, x.in[0], x.in[1], reinterpret_cast<char*>(results), slab.count());
+      store_slab(size_of(type), b.out + at.out, pitch_of_result(p), slab, true,
+                 [&](char* out) { encode_block(type, out, results, slab.count()); });
+      if (settled) return;
     }
-    for (int i = 0; i < count; ++i) {
-      if (p.forced || results[i] != results[i]) finish(b, p, type, advanced(at, stride, i));
+    for (int i = 0; i < slab.count(); ++i) {
+      if (!p.forced && results[i] == results[i]) continue;
+      const Offsets row = advanced(at, p.axes[1].stride, i / slab.columns);
+      finish(b, p, type, advanced(row, p.axes[0].stride, i % slab.columns));
     }
   });
 }
 
 template <class F>
-void evaluate_task(const Buffers& b, const Evaluation& p, i64 task) {
-  const auto attempt_all = p.type == kFloat64 ? attempt_block<F, false> : attempt_block<F, true>;
-  evaluate_blocks(b, p, task, kOperands<F>, attempt_all, finish_at<F>);
+void evaluate_task(const Buffers& b, const SlabbedEvaluation& p, i64 task) {
+  const bool alike = p.operand_type[0] == p.type && p.operand_type[kOperands<F> - 1] == p.type;
+  if (alike && p.type == kFloat32)
+    return evaluate_alike<float>(b, p, task, kOperands<F>, evaluate_block<F, float>);
+  if (alike && p.type == kFloat64)
+    return evaluate_alike<double>(b, p, task, kOperands<F>, evaluate_block<F, double>);
+  evaluate_mixed(b, p, task, kOperands<F>, attempt_doubles<F>, finish_at<F>);
 }
 
-inline void integer_power_task(const Buffers& b, const Evaluation& p, i64 task) {
-  for_each_block(p, task, [&](Offsets at, int count) {
-    for (int i = 0; i < count; ++i) integer_power_at(b, p, advanced(at, p.axes[0].stride, i));
-  });
+inline void integer_power_task(const Buffers& b, const SlabbedEvaluation& p, i64 task) {
+  for_each_place(p, task, [&](const Offsets& at) { integer_power_at(b, p, at); });
 }
 
 }  // namespace sb

@@ -17,6 +17,7 @@ constexpr int kLanes = 2;
 using Reals = double __attribute__((vector_size(8 * kLanes)));
 using Floats = float __attribute__((vector_size(4 * kLanes)));
 using Mask = decltype(Reals{} == Reals{});
+using FloatMask = decltype(Floats{} == Floats{});
 
 constexpr u32 kAllLanes = (1u << kLanes) - 1;
 
@@ -37,11 +38,13 @@ SB_INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm512_fmadd_pd(a, b, 
 SB_INLINE Reals root(Reals x) { return _mm512_maskz_sqrt_pd(kAllLanes, x); }
 SB_INLINE Reals widen(Floats x) { return _mm512_maskz_cvtps_pd(kAllLanes, x); }
 SB_INLINE u32 lanes_of(Mask mask) { return _mm512_movepi64_mask(__m512i(mask)); }
+SB_INLINE u32 lanes_of(FloatMask mask) { return _mm256_movepi32_mask(__m256i(mask)); }
 #elif defined(__AVX2__)
 SB_INLINE Reals fused(Reals a, Reals b, Reals c) { return _mm256_fmadd_pd(a, b, c); }
 SB_INLINE Reals root(Reals x) { return _mm256_sqrt_pd(x); }
 SB_INLINE Reals widen(Floats x) { return _mm256_cvtps_pd(x); }
 SB_INLINE u32 lanes_of(Mask mask) { return _mm256_movemask_pd(Reals(mask)); }
+SB_INLINE u32 lanes_of(FloatMask mask) { return _mm_movemask_ps(Floats(mask)); }
 #else
 SB_INLINE Reals fused(Reals a, Reals b, Reals c) {
   return from_lanes([&](int i) { return fused(a[i], b[i], c[i]); });
@@ -51,6 +54,7 @@ SB_INLINE Reals root(Reals x) {
 }
 SB_INLINE Reals widen(Floats x) { return __builtin_convertvector(x, Reals); }
 SB_INLINE u32 lanes_of(Mask mask) { return (mask[0] & 1) | (mask[1] & 2); }
+SB_INLINE u32 lanes_of(FloatMask mask) { return (mask[0] & 1) | (mask[1] & 2); }
 #endif
 
 // a - b. Two-sum is all additions, so where it can this one takes the idle multiplier.

@@ -9,7 +9,7 @@ namespace sb {
 // _plans/work/elementwise.py describes each field.
 struct Broadcast {
   i64 type, operand_type[3], immediates;
-  i64 count, share, rank;
+  i64 count, rank;
   Axis axes[kMaxAxes];
 
   // A scalar travels as its bits, in place of an address.

@@ -2,8 +2,9 @@
 
 import math
 
+from samebits._core.dtypes import BOOL, FLOAT64
 from samebits._core.layout import ceil_div
-from samebits._core.schema import constant
+from samebits._core.schema import Struct, constants
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.families import pack_macros
@@ -12,7 +13,8 @@ from samebits._plans.cuda.planner import BLOCK, WARP, Planner, element_of
 from samebits._plans.work.evaluation import Evaluation
 from samebits._plans.work.fusion import Fusion
 
-FORMULA_SHARE = constant("cuda/formula.cu", "kShare")
+FORMULA_SHARE, MAX_FORMULA_RANK = constants("cuda/formula.cu", "kShare", "kMaxRank")
+MAX_FORMULA_ELEMENTS = 2**30  # the kernel numbers its threads and columns in 32 bits
 
 
 class FunctionPlanner(Planner):
@@ -25,13 +27,35 @@ class FunctionPlanner(Planner):
         grid = ceil_div(work.count, share * BLOCK)
         return self._job(work, [Launch(kernel, grid, BLOCK, work.pack(forced=self._forced))])
 
-    def fuse(self, work: Fusion) -> Job:
+    def fuse(self, work: Fusion) -> Job | None:
+        return self.launch_formula(work, work.trace.expression) if _fits(work) else None
+
+    def launch_formula(self, work: Fusion, expression: str) -> Job:
         extent = work.lines[0].extent
         lanes = min(1 << (ceil_div(extent, FORMULA_SHARE) - 1).bit_length(), WARP)
         teams_per_line = ceil_div(extent, lanes * FORMULA_SHARE)
         teams = teams_per_line * math.prod(line.extent for line in work.lines[1:])
-        kernel = self.modules.function(Module("formula", formula=work.expression), "formula")
-        parameters = work.pack(
-            forced=self._forced, lanes=lanes, teams_per_line=teams_per_line, teams=teams
+        kernel = self.modules.function(Module("formula", formula=expression), "formula")
+        parameters = Struct("cuda/formula.cu", "Fusion").pack(
+            type=work.dtype.code,
+            operand_type=[dtype.code for dtype in work.operand_types],
+            immediates=work.immediates,
+            forced=self._forced,
+            lanes=lanes,
+            teams_per_line=teams_per_line,
+            teams=teams,
+            rank=len(work.lines),
+            lines=[{"extent": line.extent, "strides": line.strides} for line in work.lines],
         )
         return self._job(work, [Launch(kernel, ceil_div(teams * lanes, BLOCK), BLOCK, parameters)])
+
+
+def _fits(work: Fusion) -> bool:
+    """The kernel works in float32, and reads a boolean only as a condition."""
+    conditions = [k for k, dtype in enumerate(work.operand_types) if dtype is BOOL]
+    return (
+        FLOAT64 not in (work.trace.working_type, work.dtype)
+        and all(f"where(x[{k}]," in work.trace.expression for k in conditions)
+        and len(work.lines) <= MAX_FORMULA_RANK
+        and 0 < math.prod(work.shape) <= MAX_FORMULA_ELEMENTS
+    )

@@ -9,6 +9,7 @@ from samebits._core.schema import Struct
 from samebits._plans.work.codes import Operation
 
 T = TypeVar("T")
+ELEMENTWISE = Struct("jobs/elementwise.h", "Elementwise")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +38,5 @@ class Broadcast(Generic[T]):
 
 
 class Elementwise(Broadcast[Operation]):
-    def pack(self, share: int = 0) -> bytes:
-        struct = Struct("jobs/elementwise.h", "Elementwise")
-        return self._pack(struct, operation=self.operation, share=share)
+    def pack(self, struct: Struct = ELEMENTWISE) -> bytes:
+        return self._pack(struct, operation=self.operation)

@@ -5,6 +5,7 @@ from samebits._plans.work.elementwise import Broadcast
 
 # The header of each function, by its name.
 FUNCTIONS = {path.stem: path for path in sorted(KERNELS.glob("arith/functions/each/*.h"))}
+EVALUATION = Struct("jobs/evaluation.h", "Evaluation")
 
 
 class Evaluation(Broadcast[str]):
@@ -14,5 +15,5 @@ class Evaluation(Broadcast[str]):
     def family(self) -> str:
         return f"function_{self.operation}" if self.dtype.is_float else "integer_power"
 
-    def pack(self, share: int = 0, forced: bool = False) -> bytes:
-        return self._pack(Struct("jobs/evaluation.h", "Evaluation"), share=share, forced=forced)
+    def pack(self, struct: Struct = EVALUATION, forced: bool = False) -> bytes:
+        return self._pack(struct, forced=forced)

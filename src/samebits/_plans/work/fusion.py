@@ -1,16 +1,58 @@
-"""A float32 formula over broadcast operands: the Python side of _kernels/cuda/formula.cu."""
+"""A traced formula over broadcast operands, for _kernels/cpu/formula.h and cuda/formula.cu."""
 
 import dataclasses
-import math
+import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from samebits._core.dtypes import DType
 from samebits._core.layout import Layout, Shape, broadcast_strides
-from samebits._core.schema import Struct, constants
+from samebits._core.schema import constant
 
-MAX_OPERANDS, MAX_RANK = constants("cuda/formula.cu", "kMaxOperands", "kMaxRank")
-MAX_ELEMENTS = 2**30  # the kernel numbers its threads and columns in 32 bits
+MAX_OPERANDS = constant("cuda/formula.cu", "kMaxOperands")
+
+_OPERATORS = {
+    **{"lt": "{}<{}", "le": "{}<={}", "gt": "{}>{}", "ge": "{}>={}", "eq": "{}=={}"},
+    **{"ne": "{}!={}", "negative": "-{}", "negated": "!{}", "both": "{}&&{}", "either": "{}||{}"},
+}
+
+
+class Term(NamedTuple):
+    source: Literal["operand", "step", "constant"]
+    number: int  # of the operand or the step; a constant's bits in the working type
+
+    def __str__(self) -> str:
+        patterns = {"operand": "x[{}]", "step": "t{}", "constant": "f.constant({:#x})"}
+        return patterns[self.source].format(self.number)
+
+
+class Step(NamedTuple):
+    name: str  # as in _formulas/namespace.py, or that of a comparison in `operator`
+    terms: tuple[Term, ...]
+
+    def __str__(self) -> str:
+        call = f"f.{self.name}({','.join(['{}'] * len(self.terms))})"
+        return _OPERATORS.get(self.name, call).format(*map(str, self.terms))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Trace:
+    """The last step gives the result, and needs all the others."""
+
+    steps: tuple[Step, ...]
+    working_type: DType
+
+    @functools.cached_property
+    def operands(self) -> frozenset[int]:
+        """Those that it reads."""
+        terms = (term for step in self.steps for term in step.terms)
+        return frozenset(term.number for term in terms if term.source == "operand")
+
+    @functools.cached_property
+    def expression(self) -> str:
+        """C++, in the operands x[0], x[1], ... and the operations of `f`."""
+        steps = "".join(f"const auto t{k}={step};" for k, step in enumerate(self.steps))
+        return f"[&]{{{steps}return t{len(self.steps) - 1};}}()"
 
 
 class Line(NamedTuple):
@@ -32,26 +74,15 @@ def lines_of(shape: Shape, layouts: Sequence[Layout]) -> tuple[Line, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Fusion:
+    """The result is C-contiguous."""
+
     shape: Shape
     dtype: DType
-    expression: str  # C++, in the operands x[0], x[1], ... and the operations of `f`
+    trace: Trace
     operand_types: tuple[DType, ...]
     immediate: tuple[bool, ...]  # the operand's bits stand in place of its address
     lines: tuple[Line, ...]
 
     @property
-    def fits(self) -> bool:
-        return (
-            len(self.operand_types) <= MAX_OPERANDS
-            and len(self.lines) <= MAX_RANK
-            and 0 < math.prod(self.shape) <= MAX_ELEMENTS
-        )
-
-    def pack(self, **launch: int) -> bytes:
-        return Struct("cuda/formula.cu", "Fusion", launch).pack(
-            type=self.dtype.code,
-            operand_type=[dtype.code for dtype in self.operand_types],
-            immediates=sum(flag << k for k, flag in enumerate(self.immediate)),
-            rank=len(self.lines),
-            lines=[line._asdict() for line in self.lines],
-        )
+    def immediates(self) -> int:
+        return sum(flag << k for k, flag in enumerate(self.immediate))
