@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
+import sys
 from pathlib import Path
 
-import samebits._native as _native
+from samebits._native import cpu_kernel_name, outline
 from samebits._plans.base import Backend, Job
 from samebits._plans.cuda import CudaBackend
 from samebits._plans.cuda.compiler import CacheEntry
@@ -12,7 +13,7 @@ from samebits._plans.cuda.compiler import CacheEntry
 
 def digest(job: Job, *details: object) -> str:
     """Jobs with one digest may stand in for each other. It also covers the reprs of `details`."""
-    words, kernels = _native.outline(job.plan)
+    words, kernels = outline(job.plan)
     names = {kernel: _name_of(kernel, job.backend) for kernel in set(kernels)}
     outputs = [(shape, dtype.name) for shape, dtype in job.outputs]
     facts = _build(), job.backend.name, outputs, job.workspace, job.validates, details
@@ -23,11 +24,12 @@ def digest(job: Job, *details: object) -> str:
 @functools.cache
 def _build() -> str:
     """Another build may give the same parameters another meaning."""
-    return hashlib.blake2b(Path(_native.__file__).read_bytes()).hexdigest()
+    module = Path(str(sys.modules["samebits._native"].__file__))
+    return hashlib.blake2b(module.read_bytes()).hexdigest()
 
 
 def _name_of(kernel: int, backend: Backend) -> str:
     if not isinstance(backend, CudaBackend):
-        return _native.cpu_kernel_name(kernel)
+        return cpu_kernel_name(kernel)
     module, name = backend.modules.origins[kernel]
     return f"{CacheEntry(module, backend.modules.device.target).path.name} {name}"
