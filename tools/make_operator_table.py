@@ -17,6 +17,10 @@ A few variants are refused all the same, such as a `scatter_reduce` that multipl
 """
 
 
+def without_in_place(names):
+    return [n for n in names if not (n.endswith("_") and n[:-1] in names)]
+
+
 def page():
     kinds = jax_mode.operators()
     of_jax = {
@@ -24,7 +28,9 @@ def page():
     }
     sections = [
         f"## {framework}: {kind}\n\n"
-        + textwrap.fill(", ".join(f"`{n}`" for n in names), 100, break_on_hyphens=False)
+        + textwrap.fill(
+            ", ".join(f"`{n}`" for n in without_in_place(names)), 100, break_on_hyphens=False
+        )
         + "\n"
         for framework, table in (("PyTorch", torch_mode.operators()), ("JAX", of_jax))
         for kind, names in table.items()

@@ -5,10 +5,13 @@ from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from samebits._modes.jax_mode import bits
 from samebits._modes.jax_mode.rules import Array, PortableHere, Rule, is_float
+
+BLOCK = 8  # elements, of which `top_k` first looks at the best alone
 
 
 def _compare(relation: Callable[[Array, Array], Array], x: Array, y: Array, **_: Any) -> Array:
@@ -52,9 +55,35 @@ def _sort(*operands: Array, dimension: int, is_stable: bool, num_keys: int, **_:
 
 def _top_k(x: Array, *, k: int, axis: int, **_: Any) -> Any:
     keys = bits.extreme_key(x, largest=True) if is_float(x) else x
-    places = lax.broadcasted_iota(jnp.int32, x.shape, axis)
-    best = lax.slice_in_dim(lax.sort((~keys, places), axis, is_stable=True)[1], 0, k, axis=axis)
+    best = jnp.moveaxis(_least(jnp.moveaxis(~keys, axis, -1), k), -1, axis)
     return jnp.take_along_axis(x, best, axis, mode="clip"), best
+
+
+def _least(keys: Array, k: int) -> Array:
+    """The first k entries of the stable order of the last axis.
+
+    They lie in the k blocks whose minima come first in the same order, because each of those
+    blocks has an element that precedes all of any other block.
+    """
+    *batch, n = keys.shape
+    if not keys.size or not 0 < 2 * BLOCK * k <= n:
+        return _first_places(keys, lax.broadcasted_iota(jnp.int32, keys.shape, len(batch)), k)
+    # The padding loses every tie, by its place.
+    worst = np.array(True if keys.dtype == bool else jnp.iinfo(keys.dtype).max, keys.dtype)
+    blocks = lax.pad(keys, worst, [*[(0, 0, 0)] * len(batch), (0, -n % BLOCK, 0)])
+    blocks = blocks.reshape(*batch, -1, BLOCK)
+    chosen = _least(blocks.min(-1), k)[..., None]
+    places = chosen * BLOCK + lax.iota(jnp.int32, BLOCK)
+    candidates = jnp.take_along_axis(blocks, chosen, -2, mode="clip")
+    return _first_places(candidates.reshape(*batch, -1), places.reshape(*batch, -1), k)
+
+
+def _first_places(keys: Array, places: Array, k: int) -> Array:
+    """By key and then by place. XLA's CPU sorts one array several times as fast as two."""
+    if keys.dtype.itemsize == 8:
+        return lax.sort((keys, places), num_keys=2)[1][..., :k]
+    signed = keys.astype(jnp.int64) - (2**31 if keys.dtype == jnp.uint32 else 0)
+    return lax.sort(signed << 32 | places.astype(jnp.int64))[..., :k].astype(jnp.int32)
 
 
 RULES: dict[str, Rule] = {

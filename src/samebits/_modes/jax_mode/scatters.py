@@ -4,7 +4,6 @@ A caller's promise of unique or sorted indices may be false, so no bit depends o
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -20,6 +19,26 @@ from samebits._modes.jax_mode.rules import (
     positions,
 )
 from samebits._primitives import plain
+
+SPARSENESS = 4  # from so many rows for each update, it pays to work on the written ones alone
+MOST_COMPARED = 128  # updates, each with each
+ROWS_PER_UPDATE = 32  # up to here, a table of all rows is quicker than a sort of the updates
+
+
+class _Agreeing(lax.ScatterDimensionNumbers):
+    """Marks a scatter of ours whose updates to one place are all equal, so that any order will do.
+
+    It equals no user's numbers, so JAX's caches keep the two kinds of scatter apart.
+    """
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is _Agreeing and tuple(self) == tuple(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash((_Agreeing, *self))
 
 
 def add_at(bins: Array, index: Array, values: Array) -> Array:
@@ -68,14 +87,17 @@ class _Scatter:
         self.may_collide = math.prod(counts) > 1
         self.is_empty = 0 in (x.size, updates.size)
 
-    def combined(self, combine: Callable[[Array, Array], Array]) -> Array:
-        """The result where nothing collides, at a cost that follows the updates and not x."""
-        x, indices, numbers = self.x, self.indices, self.numbers
-        new = combine(_read(x, indices, self.updates.shape, numbers, self.mode, 0), self.updates)
-        return lax.scatter(x, indices, new, numbers, mode=self.mode)
+    def old(self) -> Array:
+        """For each update, the element that it lands on."""
+        return _read(self.x, self.indices, self.updates.shape, self.numbers, self.mode, 0)
 
-    def as_rows(self) -> tuple[Array, Array, Array]:
-        """The same scatter on matrices: x's rows, an index for `add_at`, and the updates' rows."""
+    def written(self, new: Array) -> Array:
+        """x with these in place of the updates. Those for one place must be equal."""
+        new, numbers = new.reshape(self.updates.shape), _Agreeing(*self.numbers)
+        return lax.scatter(self.x, self.indices, new, numbers, mode=self.mode)
+
+    def as_rows(self) -> tuple[int, Array, Array]:
+        """The same on matrices: x's count of rows, an index for `add_at`, and the updates."""
         x, shape = self.x, self.updates.shape
         update_axes = _update_axes(x.ndim, self.numbers)
         # Trailing axes that every update covers whole need no index of their own.
@@ -88,7 +110,21 @@ class _Scatter:
             rank -= 1
         rows, columns = math.prod(x.shape[:rank]), math.prod(x.shape[rank:])
         index = _read(positions(x.shape[:rank]), self.indices, shape, self.numbers, self.mode, rows)
-        return x.reshape(rows, columns), index.ravel(), self.updates.reshape(index.size, columns)
+        return rows, index.ravel(), self.updates.reshape(index.size, columns)
+
+
+def _last_writers(index: Array, rows: int) -> Array:
+    """For each index in [0, rows], the position of the last one that equals it."""
+    count = len(index)
+    order = positions((count,))
+    if count <= MOST_COMPARED:
+        return jnp.where(index[:, None] == index, order, 0).max(1)
+    if rows <= ROWS_PER_UPDATE * count:
+        return jnp.zeros(rows + 1, order.dtype).at[index].max(order)[index]
+    ordered, order = lax.sort((index, order), is_stable=True)
+    is_end = ordered != jnp.append(ordered[1:], -1)
+    ends = lax.cummin(jnp.where(is_end, positions((count,)), count - 1), reverse=True)
+    return jnp.zeros_like(order).at[order].max(order[ends])
 
 
 def _sum_of_two(x: Array, y: Array) -> Array:
@@ -101,15 +137,22 @@ def _scatter_add(x: Array, indices: Array, updates: Array, **params: Any) -> Arr
     if scatter.is_empty:
         return x
     if not scatter.may_collide:
-        return scatter.combined(_sum_of_two)
-    return add_at(*scatter.as_rows()).reshape(x.shape)
+        return scatter.written(_sum_of_two(scatter.old(), updates))
+    rows, index, values = scatter.as_rows()
+    if rows < SPARSENESS * len(index):
+        return add_at(x.reshape(rows, -1), index, values).reshape(x.shape)
+    # Of the copies of one row, the last gets all of that row's terms, and so its bits.
+    last = _last_writers(index, rows)
+    return scatter.written(plain.index_add(scatter.old().reshape(values.shape), last, values)[last])
 
 
 def _scatter_mul(x: Array, indices: Array, updates: Array, **params: Any) -> Array:
     scatter = _Scatter(x, indices, updates, params)
     if scatter.may_collide and not params["unique_indices"]:
         raise NoReplacement("without unique_indices=True")
-    return x if scatter.is_empty else scatter.combined(lax.mul)
+    if scatter.is_empty:
+        return x
+    return lax.scatter(x, indices, scatter.old() * updates, scatter.numbers, mode=scatter.mode)
 
 
 def _scatter(x: Array, indices: Array, updates: Array, **params: Any) -> Array:
@@ -118,24 +161,32 @@ def _scatter(x: Array, indices: Array, updates: Array, **params: Any) -> Array:
         if is_float(x):
             raise NoReplacement("with a function to apply")
         raise PortableHere
-    if is_float(x):
-        return bits.moved(lax.scatter_p, x, indices, updates, **params)
     scatter = _Scatter(x, indices, updates, params)
-    if scatter.is_empty or not scatter.may_collide:
-        raise PortableHere
-    rows, index, values = scatter.as_rows()
-    order = positions(index.shape)
-    last = jnp.full(len(rows), -1, order.dtype).at[index].max(order, mode="drop")
-    winners = jnp.take(values, last, 0, mode="clip")
-    return jnp.where(last[:, None] >= 0, winners, rows).reshape(x.shape)
+    if scatter.may_collide and not (scatter.is_empty or type(scatter.numbers) is _Agreeing):
+        rows, index, values = scatter.as_rows()
+        return scatter.written(values[_last_writers(index, rows)])
+    if is_float(x) and x.dtype.itemsize == 2:  # XLA's CPU would convert them, which changes NaNs
+        return bits.moved(lax.scatter_p, x, indices, updates, **params)
+    raise PortableHere
 
 
 def _scatter_extreme(*, largest: bool) -> Rule:
-    def rule(x: Array, indices: Array, updates: Array, **params: Any) -> Array:
+    def extreme(x: Array, indices: Array, updates: Array, numbers: Any, mode: Any) -> Array:
         keys, new_keys = (bits.extreme_key(z, largest=largest) for z in (x, updates))
         scatter = lax.scatter_max if largest else lax.scatter_min
-        best = scatter(keys, indices, new_keys, params["dimension_numbers"], mode=params["mode"])
+        best = scatter(keys, indices, new_keys, numbers, mode=mode)
         return lax.select(best == keys, x, bits.from_extreme_key(best, x.dtype, largest=largest))
+
+    def rule(x: Array, indices: Array, updates: Array, **params: Any) -> Array:
+        scatter = _Scatter(x, indices, updates, params)
+        if scatter.is_empty:
+            return x
+        rows, index, values = scatter.as_rows()
+        if rows < SPARSENESS * len(index):
+            return extreme(x, indices, updates, scatter.numbers, params["mode"])
+        last, old = _last_writers(index, rows), scatter.old().reshape(values.shape)
+        by_rows = lax.ScatterDimensionNumbers((1,), (0,), (0,))
+        return scatter.written(extreme(old, last[:, None], values, by_rows, "clip")[last])
 
     return rule
 

@@ -1,47 +1,44 @@
 """Sorting and selection. Of equal values, the one with the lower index comes first."""
 
 import functools
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from samebits._modes.torch_mode.pointwise import with_numbers_beside
+from samebits._modes.torch_mode.selection import at_middle_of_numbers, at_rank, leading, sort
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
-
-@replaces("sort", integers_too=True)
-def sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Any:
-    # A radix sort may tell the zeros apart, or put a negative NaN first.
-    keys = torch.where(x.isnan(), math.nan, x + 0.0) if x.is_floating_point() else x
-    order = keys.sort(dim=dim, descending=descending, stable=True).indices
-    return x.gather(dim, order), order
+replaces("sort", integers_too=True)(sort)
 
 
-def _ranks(x: Tensor, dim: int, descending: bool, first: int, count: int) -> Any:
-    if first < 0 or count < 0 or first + count > (x.shape[dim] if x.ndim else 1):
+def _length(x: Tensor, dim: int) -> int:
+    return x.shape[dim] if x.ndim else 1
+
+
+def _check_rank(x: Tensor, dim: int, k: int, least: int) -> None:
+    if not least <= k <= _length(x, dim):
         raise RuntimeError(f"k is out of range for axis {dim} of shape {tuple(x.shape)}.")
-    return tuple(
-        z.narrow(dim, first, count).contiguous() if x.ndim else z for z in sort(x, dim, descending)
-    )
 
 
 @replaces("topk", integers_too=True)
 def top(x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Any:
-    return _ranks(x, dim, largest, 0, k)
+    _check_rank(x, dim, k, 0)
+    return _picked(x, dim, leading(x, dim, k, largest).contiguous(), True)
 
 
 @replaces("kthvalue", integers_too=True)
 def kth(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    return tuple(z if keepdim else z.squeeze(dim) for z in _ranks(x, dim, False, k - 1, 1))
+    _check_rank(x, dim, k, 1)
+    return _picked(x, dim, at_rank(x, dim, k - 1).contiguous(), keepdim)
 
 
 @replaces("median", integers_too=True)
 def median(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
     if dim is None:
         return median(x.reshape(-1), 0)[0] if x.numel() else x.median()
-    index = kth(x, ((x.shape[dim] if x.ndim else 1) + 1) // 2, dim, True)[1]
+    index = kth(x, (_length(x, dim) + 1) // 2, dim, True)[1]
     nans = x.isnan()
     index = torch.where(nans.any(dim, True), nans.byte().argmax(dim, True), index)
     return _picked(x, dim, index, keepdim)
@@ -53,8 +50,7 @@ def median_of_numbers(x: Tensor, dim: int | None = None, keepdim: bool = False) 
         return median_of_numbers(x.reshape(-1), 0)[0] if x.numel() else x.nanmedian()
     if not x.ndim or not x.numel():
         return STOCK
-    middle = ((x == x).sum(dim, True) - 1).clamp_min(0) // 2
-    return _picked(x, dim, sort(x, dim)[1].gather(dim, middle), keepdim)
+    return _picked(x, dim, at_middle_of_numbers(x, dim), keepdim)
 
 
 @replaces("mode", integers_too=True)

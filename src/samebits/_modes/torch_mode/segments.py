@@ -7,16 +7,22 @@ import torch
 from torch import Tensor
 
 from samebits import _primitives as sb
-from samebits._modes.torch_mode.indexing import scatter_add, scatter_reduce
+from samebits._modes.torch_mode.indexing import scatter_add, scatter_reduce, writes
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
 _STARTS = {"sum": 0.0, "mean": 0.0, "max": -math.inf, "min": math.inf}
 
 
-@replaces("index_reduce")
+@writes("index_reduce")
 def index_reduce(
-    x: Tensor, dim: int, index: Tensor, values: Any, reduce: str, include_self: bool = True
+    in_place: bool,
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    values: Any,
+    reduce: str,
+    include_self: bool = True,
 ) -> Any:
     if reduce == "prod":
         return NotImplemented
@@ -26,8 +32,8 @@ def index_reduce(
     if list(values.shape) != wanted or reduce == "sum":
         return STOCK
     index = index.long().view([-1 if k == dim % x.ndim else 1 for k in range(x.ndim)])
-    result = scatter_reduce(x, dim, index.expand(wanted), values, reduce, include_self)
-    return result if result is STOCK else result.view(shape)
+    result = scatter_reduce(in_place, x, dim, index.expand(wanted), values, reduce, include_self)
+    return result if result is STOCK or shape else result.view(shape)
 
 
 def _segments(x: Tensor, lengths: Any, offsets: Any, axis: int) -> tuple[Any, Any]:
@@ -70,7 +76,7 @@ def segment_reduce(
     out = values.new_full(shape, _STARTS[reduce] if initial is None else initial)
     if x.numel():
         name = {"max": "amax", "min": "amin"}.get(reduce, "sum")
-        out = scatter_reduce(out, axis, index, values, name)
+        out = scatter_reduce(True, out, axis, index, values, name)
     if reduce == "mean":
         out = sb.divide(out, (lengths if initial is None else lengths.clamp_min(1)).to(out.dtype))
     return out.narrow(axis, 0, shape[axis] - 1).to(x.dtype, copy=True)
@@ -99,6 +105,6 @@ def segment_gradient(
     if reduce in ("sum", "mean") or not x.numel():
         return g.gather(axis, index).to(x.dtype)
     chosen = x.isnan() | (x == out.gather(axis, index))
-    ties = scatter_add(torch.zeros_like(g), axis, index, chosen.to(g.dtype))
+    ties = scatter_add(True, torch.zeros_like(g), axis, index, chosen.to(g.dtype))
     shares = torch.where(g > 0, sb.divide(g, ties), g)  # PyTorch shares only a positive gradient
     return torch.where(chosen, shares.gather(axis, index), 0).to(x.dtype)
