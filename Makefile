@@ -6,6 +6,9 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 NATIVE := CMakeLists.txt $(shell find $(addprefix src/samebits/_kernels/,arith jobs cpu runner) -type f)
 CXX_FILES := $(shell find src/samebits/_kernels -type f) $(wildcard tests/support/emulator/*.h tests/kernels/*.cpp)
 
+# pip compiles nothing, so Python must keep what it compiles: the tests start hundreds of processes.
+unexport PYTHONDONTWRITEBYTECODE
+
 EXTRAS := $(if $(shell command -v nvidia-smi),[$(CUDA)])
 
 .PHONY: demo test test-lowest test-models lint kernels format bench

@@ -1,5 +1,6 @@
 """PyTorch tensors on the CPU and on CUDA."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from samebits._core.array import Array
 from samebits._core.dtypes import BFLOAT16, BY_NAME, DType, unsupported
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Shape
+from samebits._frameworks.torch.state import thread
 from samebits._frameworks.torch.tensors import is_traced, is_zero_tensor, raw_stream
 from samebits._plans import CPU, Backend, Job
 from samebits._plans.cuda import backend_of
@@ -45,6 +47,12 @@ def refuse_recording(tensor: Any) -> None:
         )
 
 
+def _spoil_recording() -> None:
+    """Values go to the host, where anything may follow from them."""
+    if thread.recorder:
+        thread.recorder.spoil()
+
+
 class TorchLibrary(AllocatingLibrary):
     name = "torch"
 
@@ -74,6 +82,7 @@ class TorchLibrary(AllocatingLibrary):
         return View(array, address, (tuple(array.shape), strides, dtype), self, backend)
 
     def to_numpy(self, array: Any) -> HostArray:
+        _spoil_recording()
         dtype = _dtype_of(array)
         host = array.detach().cpu().resolve_neg()
         host = host.clone() if is_zero_tensor(host) else host
@@ -86,9 +95,21 @@ class TorchLibrary(AllocatingLibrary):
             return torch.from_numpy(own.view(np.int16)).view(torch.bfloat16).to(like.array.device)
         return torch.from_numpy(own).to(like.array.device)
 
+    def compute(self, job: Job, like: View, inputs: Sequence[View]) -> Any:
+        if recorder := thread.recorder:
+            return recorder.job(lambda: self.compute(job, like, inputs), job, like, inputs, ())
+        return super().compute(job, like, inputs)
+
+    def read(self, job: Job, like: View, inputs: Sequence[View]) -> float:
+        _spoil_recording()
+        return super().read(job, like, inputs)
+
     def compute_all(
         self, job: Job, like: View, inputs: Sequence[View], into: Sequence[View]
     ) -> list[Array]:
+        if recorder := thread.recorder:
+            run = functools.partial(self.compute_all, job, like, inputs, into)
+            return list(recorder.job(run, job, like, inputs, into))
         for view in into:  # so that autograd refuses a saved tensor that we have overwritten
             if not view.array.is_inference():
                 torch.autograd.graph.increment_version(view.array)

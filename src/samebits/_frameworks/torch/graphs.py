@@ -57,9 +57,12 @@ def label_last_results() -> None:
 
 def _label(thread: int) -> None:
     result, label = _latest.pop(thread, (None, None))
-    with contextlib.suppress(RuntimeError):  # a view that was changed in a way autograd forbids
-        if node := getattr(result, "grad_fn", None):
-            node.metadata[_LABEL] = label
+    try:
+        node = getattr(result, "grad_fn", None)
+    except RuntimeError:  # a view that was changed in a way autograd forbids
+        return
+    if node:
+        node.metadata[_LABEL] = label
 
 
 def label_behind(outputs: Any) -> Any:

@@ -147,12 +147,16 @@ _backend_calls: dict[object, Callable[..., Any]] = {}
 
 
 def run_on_backend(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+    return backend_call(operator, keys, kwargs)(*args, **kwargs)
+
+
+def backend_call(operator: Operator, keys: Any, kwargs: Any) -> Callable[..., Any]:
     """The device's own kernel. `keys` is the key set that a kernel on BackendSelect was given."""
     options = (kwargs.get("device"), kwargs.get("dtype"), kwargs.get("layout")) if kwargs else ()
     case = operator, keys.raw_repr(), options
     if (call := _backend_calls.get(case)) is None:
         call = _backend_calls[case] = _backend_call(operator, keys, options)
-    return call(*args, **kwargs)
+    return call
 
 
 def _key_of_factory(device: Any = None, dtype: Any = None, layout: Any = None) -> Any:

@@ -1,6 +1,7 @@
 """The state of one thread that decides which kernels its operators meet."""
 
 import threading
+from typing import Any
 
 import torch
 
@@ -12,6 +13,7 @@ without_dispatch_modes = torch._C._DisableTorchDispatch
 
 class _Thread(threading.local):
     runs_stock = False  # our kernels hand each operator straight back to PyTorch
+    recorder: Any = None  # it is writing down the steps of a replacement
 
 
 thread = _Thread()
@@ -21,6 +23,8 @@ class unwatched:
     """Neither `reproducible` nor the checker sees the operators inside. Our own formulas run so."""
 
     def __enter__(self) -> None:
+        if thread.recorder:
+            thread.recorder.spoil()
         self._before, thread.runs_stock = thread.runs_stock, True
         self._modes = without_dispatch_modes()
         self._modes.__enter__()

@@ -1,5 +1,6 @@
 """What PyTorch knows of a tensor and does not say in public."""
 
+import re
 from typing import Any
 
 import torch
@@ -23,6 +24,8 @@ raw_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
 )
 
 PLAIN_TYPES = torch.Tensor, torch.nn.Parameter
+_DENSE_KEY = re.compile("DispatchKeySet|ADInplaceOrView|(Autograd|Autocast)?(CPU|CUDA)")
+_PRE_DISPATCH = torch._C.DispatchKey.PreDispatch
 _PROXY_MODE = torch._C._TorchDispatchModeKey.PROXY
 
 
@@ -45,6 +48,43 @@ def is_plain(tensor: torch.Tensor) -> bool:
     """Whether our kernels can take it: no subclass or transformation must see the operators."""
     wraps = torch._C._dispatch_keys(tensor).has(torch._C.DispatchKey.Python)
     return not (wraps or is_traced(tensor))
+
+
+def are_unobserved(tensors: list[torch.Tensor]) -> bool:
+    """Whether no autograd, tracer, transformation or dispatch mode follows plain tensors here."""
+    if torch.is_grad_enabled():
+        for x in tensors:
+            if x.requires_grad:
+                return False
+    return not (
+        is_tracing()
+        or is_transforming()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._dispatch_tls_is_dispatch_key_included(_PRE_DISPATCH)
+        or forward_ad._current_level >= 0
+    )
+
+
+def attention_kernels_allowed() -> object:
+    """What `sdpa_kernel` sets, and `attention_axis_order` follows."""
+    return (
+        torch._C._get_flash_sdp_enabled(),
+        torch._C._get_mem_efficient_sdp_enabled(),
+        torch._C._get_cudnn_sdp_enabled(),
+        torch._C._get_math_sdp_enabled(),
+    )
+
+
+_dense_kinds: dict[int, int] = {}
+
+
+def dense_kind(x: torch.Tensor) -> int:
+    """Its dispatch keys as a number, or 0 unless its memory simply holds its values."""
+    keys = torch._C._dispatch_keys(x).raw_repr()
+    if keys not in _dense_kinds:
+        names = set(re.findall(r"\w+", str(torch._C._dispatch_keys(x))))
+        _dense_kinds[keys] = keys * all(map(_DENSE_KEY.fullmatch, names))
+    return _dense_kinds[keys]
 
 
 def has_no_values(x: Any) -> bool:

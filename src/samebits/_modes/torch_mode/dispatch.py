@@ -1,6 +1,7 @@
 """Sends each call of an operator that is not portable to its replacement, or refuses it."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -9,6 +10,7 @@ from samebits._frameworks.torch import graphs
 from samebits._frameworks.torch.operators import (
     Form,
     Operator,
+    backend_call,
     copies_a_view,
     form_of,
     run_on_backend,
@@ -20,7 +22,8 @@ from samebits._modes.torch_mode.foreach import FOREACH, for_each
 from samebits._modes.torch_mode.layouts import laid_out
 from samebits._modes.torch_mode.portable import ON_STORED_VALUES, PORTABLE, PORTABLE_ON_INTEGERS
 from samebits._modes.torch_mode.refusals import names_of, refuse, users_replacement
-from samebits._modes.torch_mode.tables import DENSE, FUSED, SPARSE, Stock
+from samebits._modes.torch_mode.replay import REPLAYED, Case, Cases
+from samebits._modes.torch_mode.tables import DENSE, FUSED, SPARSE, STOCK, Stock
 
 _TYPED_BY_OUT = frozenset(
     "arange cumprod cumsum linspace logspace mean nansum normal prod rand randn sum".split()  # noqa: SIM905
@@ -69,22 +72,48 @@ def is_portable(operator: Operator) -> bool:
     return is_view or form.name in PORTABLE or form.name.startswith("profiler::")
 
 
-def dispatch(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
-    """One of PyTorch's own operators, beneath autograd."""
+def server_of(operator: Operator) -> Callable[[Any, Any, Any], Any]:
+    """What serves one of PyTorch's own operators beneath autograd, given keys, args and kwargs."""
+    form = form_of(operator)
+    if form.name not in REPLAYED or form.outs:
+        return functools.partial(_dispatch, operator, None)
+    find = Cases().find
+
+    def serve(keys: Any, args: Any, kwargs: Any) -> Any:
+        case, tensors = find(args, kwargs)
+        if case and case.stock:
+            result = _as_stock(case.stock, args, kwargs)
+        elif not (case and case.script) or (result := case.script(*tensors)) is NotImplemented:
+            return _dispatch(operator, case, keys, args, kwargs)
+        if torch.is_grad_enabled():
+            for x in tensors:
+                if x.requires_grad:
+                    return _labelled(result)
+        return result
+
+    return serve
+
+
+def _dispatch(operator: Operator, case: Case | None, keys: Any, args: Any, kwargs: Any) -> Any:
     traits = _traits((*args, *kwargs.values()) if kwargs else args)
     if traits & _META:
         return run_stock(operator, keys, args, kwargs)
     try:
-        result = _served(operator, keys, args, kwargs, traits)
+        result = _served(operator, case, keys, args, kwargs, traits)
     except ValueError as error:
         raise InvalidArgument(*error.args).with_traceback(error.__traceback__) from None
-    if traits & _GRADIENT and torch.is_grad_enabled():
-        policy = session.current_policy()
-        graphs.label_result(result[0] if isinstance(result, tuple | list) else result, policy)
+    return _labelled(result) if traits & _GRADIENT and torch.is_grad_enabled() else result
+
+
+def _labelled(result: Any) -> Any:
+    first = result[0] if isinstance(result, (tuple, list)) else result
+    graphs.label_result(first, session.current_policy())
     return result
 
 
-def _served(operator: Operator, keys: Any, args: Any, kwargs: Any, traits: int) -> Any:
+def _served(
+    operator: Operator, case: Case | None, keys: Any, args: Any, kwargs: Any, traits: int
+) -> Any:
     form = form_of(operator)
     if session.REPLACEMENTS and (found := users_replacement(operator)):
         name, function = found
@@ -112,27 +141,43 @@ def _served(operator: Operator, keys: Any, args: Any, kwargs: Any, traits: int) 
         and (traits & _REAL or replacement.integers_too)
         and (replacement.any_float or not traits & _UNSERVED)
     ):
+        replaced = functools.partial(_replaced, form, replacement.function, traits)
         with as_kernel(stock=True):
-            result = replacement.function(*args, **_options(form, kwargs))
+            result = case.record(replaced, args, kwargs) if case else replaced(args, kwargs)
             if result is not NotImplemented:
                 session.note_replaced()
+                if result is STOCK and case and case.script:
+                    case.stock = backend_call(operator, keys, kwargs)
                 if isinstance(result, Stock):
                     return run_on_backend(operator, keys, result.arguments or args, kwargs)
-                if form.in_place or form.outs:
-                    return _delivered(result, form, args, kwargs)
-                return result if traits & _SPARSE else laid_out(form.name, result, args)
+                return result
     if (traits & _REAL or form.name not in PORTABLE_ON_INTEGERS) and not is_portable(operator):
         if replacement and not (traits & _REAL or form.in_place or form.outs):
             run_stock(operator, keys, args, kwargs)  # if it takes no integers, it says so best
         refuse(str(operator), names_of(operator))
+    elif case and not traits & _REAL and not (replacement and replacement.integers_too):
+        case.stock = backend_call(operator, keys, kwargs)
     return run_stock(operator, keys, args, kwargs)
 
 
+def _replaced(form: Form, function: Callable[..., Any], traits: int, args: Any, kwargs: Any) -> Any:
+    result = function(*args, **_options(form, kwargs))
+    if result is NotImplemented or isinstance(result, Stock):
+        return result
+    if form.in_place or form.outs:
+        return _delivered(result, form, args, kwargs)
+    return result if traits & _SPARSE else laid_out(form.name, result, args)
+
+
 def run_stock(operator: Operator, keys: Any, args: Any, kwargs: Any) -> Any:
+    return _as_stock(backend_call(operator, keys, kwargs), args, kwargs)
+
+
+def _as_stock(kernel: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """The operators that it calls in turn are PyTorch's own too."""
     before, thread.runs_stock = thread.runs_stock, True
     try:
-        return run_on_backend(operator, keys, args, kwargs)
+        return kernel(*args, **kwargs)
     finally:
         thread.runs_stock = before
 

@@ -39,7 +39,8 @@ from samebits._modes import session
 from samebits._modes.policy import plain_name
 from samebits._modes.torch_mode import autocast, batching, conversions
 from samebits._modes.torch_mode.custom import run_custom
-from samebits._modes.torch_mode.dispatch import dispatch, is_portable
+from samebits._modes.torch_mode.dispatch import is_portable, server_of
+from samebits._modes.torch_mode.inference import SHORTCUTS
 from samebits._modes.torch_mode.portable import FALSE_COMPOSITES, PORTABLE
 from samebits._modes.torch_mode.refusals import names_of, refuse, users_replacement
 from samebits._modes.torch_mode.tables import COMPOSITES
@@ -147,32 +148,41 @@ def _guarded(serve: Callable[[Any, Any, Any], Any]) -> Kernel:
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
         if not INTERCEPTION.is_on:
             return serve(keys, args, kwargs)
-        if float_mode.is_default_mode():
-            float_mode.reset_workers(args and args[0], again=False)
-            return serve(keys, args, kwargs)
-        INTERCEPTION.guard_portable_operators()
-        with default_float_mode():
-            float_mode.reset_workers(args and args[0], again=True)
-            return serve(keys, args, kwargs)
+        return _in_default_mode(serve, keys, args, kwargs)
 
     return kernel
 
 
+def _in_default_mode(
+    serve: Callable[[Any, Any, Any], Any], keys: Any, args: Any, kwargs: Any
+) -> Any:
+    if float_mode.is_default_mode():
+        float_mode.reset_workers(args and args[0], again=False)
+        return serve(keys, args, kwargs)
+    INTERCEPTION.guard_portable_operators()
+    with default_float_mode():
+        float_mode.reset_workers(args and args[0], again=True)
+        return serve(keys, args, kwargs)
+
+
 def _kernel(operator: Operator) -> Kernel:
-    guarded = _guarded(functools.partial(dispatch, operator))
+    serve = server_of(operator)
 
     def kernel(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        if _runs_stock():
+        if thread.runs_stock or not INTERCEPTION.is_on:
             return run_on_backend(operator, keys, args, kwargs)
-        return guarded(keys, *args, **kwargs)
+        return _in_default_mode(serve, keys, args, kwargs)
 
     return kernel
 
 
 def _composite_kernel(operator: Operator) -> Kernel:
-    ours = COMPOSITES.get(operator.name().removeprefix("aten::"))
+    name = operator.name().removeprefix("aten::")
+    ours, shortcut = COMPOSITES.get(name), SHORTCUTS.get(name)
 
     def serve(keys: Any, args: Any, kwargs: Any) -> Any:
+        if shortcut and not _runs_stock() and (out := shortcut(args, kwargs)) is not NotImplemented:
+            return out
         if any(getattr(x, "is_nested", False) for x in args):  # it has kernels of its own
             return run_on_backend(operator, keys, args, kwargs)
         if _runs_stock() or any(map(has_no_values, args)):

@@ -9,6 +9,7 @@ import torch
 
 from samebits._formulas.namespace import Formula, Steps, run
 from samebits._modes.torch_mode import layouts
+from samebits._modes.torch_mode.replay import REPLAYED
 from samebits._modes.torch_mode.tables import Function, replaces
 from samebits._primitives import convert
 
@@ -102,6 +103,7 @@ def pointwise(
             functools.partial(evaluate, formula, widens=widens)
         )
         layouts.RULES.update(dict.fromkeys(names, layouts.elementwise))
+        REPLAYED.update(names)
         return formula
 
     return register
