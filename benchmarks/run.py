@@ -20,7 +20,15 @@ import page
 from timing import ROWS_FILE
 
 HERE = Path(__file__).resolve().parent
-EVERYWHERE = ("torch_mode", "checker", "jax_mode", "montecarlo", "distributed")
+EVERYWHERE = (
+    "programs",
+    "torch_mode",
+    "cliffs",
+    "checker",
+    "jax_mode",
+    "montecarlo",
+    "distributed",
+)
 SCRIPTS = {
     "cpu": ("cpu", "matmul_cpu", "functions_cpu", "random_cpu", "scaling", *EVERYWHERE),
     "gpu": ("gpu", "matmul_gpu", "functions_gpu", "random_gpu", "layers", *EVERYWHERE),

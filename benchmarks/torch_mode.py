@@ -41,10 +41,9 @@ def workloads(dtype, tokens):
         model.eval()(tokens[:1, :1], past_key_values=cache)
         cache.crop(-1)
 
-    yield "forward", forward, 2 if ON_GPU else 4
+    yield "forward", forward, 2 if ON_GPU else 2.5
     yield "one token after 512", decode, None
-    if ON_GPU:
-        yield "training step", step, 2.5
+    yield "training step", step, 1.3 if ON_GPU else 3
 
 
 def peak_mib(call):
@@ -76,10 +75,15 @@ def rows(only):
             if ON_GPU and "training" in name:
                 peer = functools.partial(deterministically, stock)
                 yield in_the_mode(f"{name}, over PyTorch's deterministic mode", stock, peer, None)
+    x = torch.rand(8, 8, device=tokens.device)
+    yield in_the_mode("a view of 64 elements", x.t, x.t, 1.1)
+    yield in_the_mode("exp of 64 elements", x.exp, None, None if ON_GPU else 8e-6)
+    yield in_the_mode("x * x, 64 elements", *[lambda: x * x] * 2, None)
     yield Row("opening and closing the outermost block", sb.reproducible()(int), None, None)
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("highest")
-    report(rows(sys.argv[1:]), (), torch.cuda.synchronize if ON_GPU else lambda: None, rounds=3)
+    wait = torch.cuda.synchronize if ON_GPU else lambda: None
+    report(rows(sys.argv[1:]), sys.argv[1:], wait, rounds=3)
