@@ -10,7 +10,14 @@ from samebits._formulas import rectifiers
 from samebits._formulas.activations import gelu_gradient, silu_gradient
 from samebits._formulas.arithmetic import clamp
 from samebits._formulas.softmax import axes_of, log_softmax_gradient, softmax_gradient
-from samebits._modes.torch_mode.pointwise import by_formulas, evaluate, on_tensors, pointwise, wide
+from samebits._modes.torch_mode.pointwise import (
+    by_formula,
+    by_formulas,
+    evaluate,
+    on_tensors,
+    pointwise,
+    wide,
+)
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
 by_formulas(
@@ -52,16 +59,10 @@ replaces("threshold_backward")(
     lambda g, x, edge: evaluate(torch.ops.aten.threshold_backward, g, x, edge) if edge else STOCK
 )
 replaces("hardtanh")(
-    lambda x, low=-1, high=1: (
-        evaluate(on_tensors(clamp), x, low, high) if x.is_floating_point() else STOCK
-    )
+    lambda x, low=-1, high=1: by_formula(clamp, x, low, high) if x.is_floating_point() else STOCK
 )
-replaces("log_sigmoid_forward")(
-    lambda x: (evaluate(on_tensors(rectifiers.log_sigmoid), x), x.new_empty(0))
-)
-replaces("log_sigmoid_backward")(
-    lambda g, x, _: evaluate(on_tensors(rectifiers.log_sigmoid_gradient), g, x)
-)
+replaces("log_sigmoid_forward")(lambda x: (by_formula(rectifiers.log_sigmoid, x), x.new_empty(0)))
+replaces("log_sigmoid_backward")(lambda g, x, _: by_formula(rectifiers.log_sigmoid_gradient, g, x))
 
 
 @replaces("_prelu_kernel_backward")
@@ -71,7 +72,7 @@ def prelu_gradients(g: Tensor, x: Tensor, slope: Any) -> Any:
 
 @replaces("glu")
 def glu(x: Tensor, dim: int = -1) -> Any:
-    return evaluate(on_tensors(rectifiers.gated), *x.unflatten(dim, (2, -1)).unbind(dim % x.ndim))
+    return by_formula(rectifiers.gated, *x.unflatten(dim, (2, -1)).unbind(dim % x.ndim))
 
 
 @replaces("glu_backward")

@@ -1,6 +1,7 @@
 """Arithmetic, and elementary functions."""
 
 import functools
+import operator
 from typing import Any
 
 import torch
@@ -8,8 +9,9 @@ import torch
 from samebits import _primitives as sb
 from samebits._formulas import arithmetic as formulas
 from samebits._formulas.elementary import STAND_INS
-from samebits._formulas.namespace import Formula
+from samebits._formulas.namespace import Formula, f
 from samebits._modes.torch_mode.pointwise import (
+    by_formula,
     by_formulas,
     evaluate,
     on_tensors,
@@ -28,12 +30,10 @@ def _in_float64(formula: Formula, *operands: Any) -> Any:
 
 
 for _name, _own in STAND_INS.items():
-    if hasattr(torch, _name):
-        pointwise(_name, integers_too=True)(
-            functools.partial(_in_float64, _own.formula)
-            if _own.in_float64
-            else on_tensors(_own.formula)
-        )
+    if hasattr(torch, _name) and _own.in_float64:
+        pointwise(_name, integers_too=True)(functools.partial(_in_float64, _own.formula))
+    elif hasattr(torch, _name):
+        by_formulas(integers_too=True, **{_name: _own.formula})
 pointwise("exp2", integers_too=True, widens=False)(lambda x: sb.pow(2.0, x))
 for _name in curves().keys() - {"divide", "pow"}:  # those have special cases, below
     pointwise(_name, integers_too=True, widens=False)(getattr(sb, _name))
@@ -58,6 +58,12 @@ def _tensor(x: Any, like: Any) -> Any:
     return x if isinstance(x, torch.Tensor) else like.new_full((), x)
 
 
+def _arithmetic(primitive: Any, formula: Formula, *operands: Any) -> Any:
+    """Beside 16-bit tensors, the formula saves widening them and narrowing the result."""
+    is_narrow = result_type(*operands).itemsize == 2
+    return by_formula(formula, *operands) if is_narrow else evaluate(primitive, *operands)
+
+
 def _is_ieee(x: Any, y: Any) -> bool:
     """Whether stock +, - and * round once. Beside 16-bit tensors, the CPU rounds a number first."""
     if getattr(x, "dtype", None) is getattr(y, "dtype", None):
@@ -67,12 +73,12 @@ def _is_ieee(x: Any, y: Any) -> bool:
 
 @replaces("add")
 def add(x: Any, y: Any, alpha: float = 1) -> Any:
-    return STOCK if alpha == 1 and _is_ieee(x, y) else evaluate(sb.fma, y, alpha, x)
+    return STOCK if alpha == 1 and _is_ieee(x, y) else _arithmetic(sb.fma, f.fma, y, alpha, x)
 
 
 @replaces("sub")
 def subtract(x: Any, y: Any, alpha: float = 1) -> Any:
-    return STOCK if alpha == 1 and _is_ieee(x, y) else evaluate(sb.fma, y, -alpha, x)
+    return STOCK if alpha == 1 and _is_ieee(x, y) else _arithmetic(sb.fma, f.fma, y, -alpha, x)
 
 
 @replaces("rsub")
@@ -82,13 +88,13 @@ def subtract_from(x: Any, y: Any, alpha: float = 1) -> Any:
 
 @replaces("mul")
 def multiply(x: Any, y: Any) -> Any:
-    return STOCK if _is_ieee(x, y) else evaluate(sb.multiply, x, y)
+    return STOCK if _is_ieee(x, y) else _arithmetic(sb.multiply, operator.mul, x, y)
 
 
 @replaces("div", integers_too=True)
 def divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
     if rounding_mode is None:
-        return evaluate(sb.divide, x, y)
+        return _arithmetic(sb.divide, operator.truediv, x, y)
     if not torch.result_type(x, y).is_floating_point:
         return STOCK
     return evaluate(

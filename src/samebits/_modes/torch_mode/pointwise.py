@@ -1,12 +1,14 @@
 """PyTorch's rules of type and layout around an elementwise formula."""
 
 import functools
+import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from samebits._formulas.fusing import launch_of
 from samebits._formulas.namespace import Formula, Steps, run
 from samebits._modes.torch_mode import layouts
 from samebits._modes.torch_mode.replay import REPLAYED
@@ -86,24 +88,48 @@ _STEPS = _Steps()
 
 
 def on_tensors(formula: Formula) -> Callable[..., Any]:
-    return functools.partial(run, _STEPS, formula)
+    """For tensors of the working type."""
+    return functools.partial(_computed, formula, None)
+
+
+def _computed(formula: Formula, dtype: Any, *operands: Any, **options: Any) -> Any:
+    """As one kernel if it can be, and then already rounded to `dtype`."""
+    if options and not (bound := _signature(formula).bind(*operands, **options)).kwargs:
+        operands, options = bound.args, {}
+    if not options and (launch := launch_of(formula, operands, dtype)):
+        return launch[1].library.run(*launch)
+    widened = (wide(x) if dtype and isinstance(x, torch.Tensor) else x for x in operands)
+    return run(_STEPS, formula, *widened, **options)
+
+
+_signature = functools.cache(inspect.signature)
+
+
+def by_formula(formula: Formula, *args: Any, **options: Any) -> Any:
+    """As `evaluate`. Floats of one type go to the kernel as they are."""
+    dtypes = {x.dtype for x in args if isinstance(x, torch.Tensor)}
+    dtype = dtypes.pop() if len(dtypes) == 1 and next(iter(dtypes)).is_floating_point else None
+    computed = functools.partial(_computed, formula, dtype)
+    return evaluate(computed, *args, widens=not dtype, **options)
 
 
 def by_formulas(integers_too: bool = False, **formulas: Formula) -> None:
     """The keywords are operators' names."""
     for name, formula in formulas.items():
-        pointwise(name, integers_too=integers_too)(on_tensors(formula))
+        _register([name], functools.partial(by_formula, formula), integers_too)
 
 
 def pointwise(
     *names: str, integers_too: bool = False, widens: bool = True
 ) -> Callable[[Function], Function]:
     def register(formula: Function) -> Function:
-        replaces(*names, integers_too=integers_too)(
-            functools.partial(evaluate, formula, widens=widens)
-        )
-        layouts.RULES.update(dict.fromkeys(names, layouts.elementwise))
-        REPLAYED.update(names)
+        _register(names, functools.partial(evaluate, formula, widens=widens), integers_too)
         return formula
 
     return register
+
+
+def _register(names: Sequence[str], replacement: Callable[..., Any], integers_too: bool) -> None:
+    replaces(*names, integers_too=integers_too)(replacement)
+    layouts.RULES.update(dict.fromkeys(names, layouts.elementwise))
+    REPLAYED.update(names)
