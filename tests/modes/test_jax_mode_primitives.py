@@ -30,7 +30,7 @@ import samebits as sb
 from samebits._apps.demo.inputs import Inputs
 from samebits._arrays import jax_plans
 from samebits._modes import jax_mode
-from samebits._modes.jax_mode import portable, routing, trial
+from samebits._modes.jax_mode import fusion, portable, routing, trial
 
 TIES = [-1.5, 0.25, 2.0, 7.0]
 HARD_TIES = [-np.inf, -1e-39, -0.0, 0.0, 1e-39, 2e-39, np.inf, np.nan, -np.nan]
@@ -76,7 +76,10 @@ def test_the_gpu_formulas_are_exact_where_the_cpu_flushes_nothing(dtype):
         exponents = np.frexp(np.array([x, y], np.float64))[1]  # 0 for zero, infinity and NaN
     kept = (abs(exponents) < 50).all(0)
     cases = elementwise.arithmetic(x[kept], y[kept])
-    with mock.patch.object(trial, "native_is_exact", return_value=True) as asked:
+    with (
+        mock.patch.object(trial, "native_is_exact", return_value=True) as asked,
+        mock.patch.object(fusion, "_plan", return_value=None),  # a GPU's program is not rewritten
+    ):
         assert_expected_bits(
             cases, run_in_mode(cases, "cpu", optimised=dtype in ("float32", "float64"))
         )
@@ -93,7 +96,8 @@ def test_a_short_loop_on_the_cpu_keeps_subnormals_without_our_kernels():
     x = np.r_[x, np.float32(np.ldexp([*odd, *(3 * odd), 2**24 - 1], -149))]
     y = np.r_[y, np.float32([0.5] * len(odd) + [6] * len(odd) + [0.5])]
     cases = [looped(c) for c in elementwise.arithmetic(x, y) if "convert" not in c.name]
-    with mock.patch.object(jax_plans, "run", side_effect=AssertionError("a kernel of ours")):
+    refusal = mock.Mock(side_effect=AssertionError("a kernel of ours"))
+    with mock.patch.object(jax_plans, "run", refusal), mock.patch.object(fusion, "_plan", refusal):
         assert_expected_bits(cases, run_in_mode(cases, "cpu", optimised=True))
 
 

@@ -10,7 +10,7 @@ import pytest
 from checks import assert_bits
 
 import samebits as sb
-from samebits._modes.jax_mode import routing
+from samebits._modes.jax_mode import fusion, routing
 
 TYPES = ("float16", "bfloat16", "float32", "float64")
 UNOPTIMISED = "jax_disable_most_optimizations"
@@ -79,13 +79,22 @@ def run_together(cases):
 
 
 def run_in_mode(cases, platform, **options):
-    rule_for, lowered = routing._rule_for, set()
+    rule_for, inlined, lowered = routing._rule_for, fusion.inlined, set()
 
     def recording(equation):
         lowered.add(equation.primitive.name)
         return rule_for(equation)
 
-    with mock.patch.object(routing, "_rule_for", recording), mode(platform, x64=True, **options):
+    def recording_before_fusion(*arguments):
+        equations = inlined(*arguments)
+        lowered.update(equation.primitive.name for equation in equations)
+        return equations
+
+    with (
+        mock.patch.object(routing, "_rule_for", recording),
+        mock.patch.object(fusion, "inlined", recording_before_fusion),
+        mode(platform, x64=True, **options),
+    ):
         results = run_together(cases)
     missing = {case.primitive for case in cases} - lowered - NOT_YET_PRIMITIVES
     assert not missing, f"these cases never reach their primitive: {missing}"

@@ -14,7 +14,7 @@ from samebits._frameworks.jax import scopes
 from samebits._frameworks.jax.patching import wrap
 
 _OUR_FOLDER = __file__.rpartition("_frameworks")[0]
-_UNTOUCHED = "untouched"  # the scope inside an equation that is left wholly to JAX
+UNTOUCHED = "untouched"  # the scope inside an equation that is left wholly to JAX
 _lower_per_platform = mlir.lower_per_platform
 
 
@@ -55,8 +55,7 @@ class Equation:
 
     @property
     def device_count(self) -> int:
-        axes = self._context.module_context.axis_context
-        return int(axes.mesh.size if hasattr(axes, "mesh") else getattr(axes, "num_devices", 1))
+        return device_count(self._context.module_context)
 
     @property
     def ffi_attributes(self) -> dict[str, Any]:
@@ -71,11 +70,21 @@ class Equation:
 
     def lower_untouched(self) -> Any:
         """By JAX's own rules, all the way down."""
-        with _inside(dataclasses.replace(self, scope=_UNTOUCHED)):
+        with _inside(dataclasses.replace(self, scope=UNTOUCHED)):
             return self.lower_as_stock()
 
     def lower_as(self, function: Callable[..., Sequence[Any]]) -> Any:
         return mlir.lower_fun(function, multiple_results=True)(self._context, *self._operands)
+
+
+def device_count(module: mlir.ModuleContext) -> int:
+    axes = module.axis_context
+    return int(axes.mesh.size if hasattr(axes, "mesh") else getattr(axes, "num_devices", 1))
+
+
+def inherited_scope() -> Any:
+    """That of the equation being lowered, which passes to any that its rule makes."""
+    return _enclosing.equations[-1].scope if _enclosing.equations else None
 
 
 def enclosing() -> Sequence[Equation]:
@@ -123,13 +132,13 @@ def intercept(lower: Callable[[Equation], Any]) -> None:
         if context.primitive is None or (outer and outer._context is context):  # a rule's own call
             rules = (platform_rules, default_rule, effects)
             return original(context, description, *rules, *operands, **params)
-        inherited = outer and outer.scope
-        scope = inherited if inherited is _UNTOUCHED else scopes.current() or inherited
+        inherited = inherited_scope()
+        scope = inherited if inherited is UNTOUCHED else scopes.current() or inherited
         traceback = source_info_util.current().traceback
         rest = (context, operands, platform_rules, default_rule, effects, traceback)
         equation = Equation(context.primitive, params, scope, *rest)
         with _inside(equation):
-            if scope is None or scope is _UNTOUCHED:
+            if scope is None or scope is UNTOUCHED:
                 return equation.lower_as_stock()
             return original(context, description, {}, lambda _: lower(equation), effects)
 

@@ -26,10 +26,14 @@ def _is_native(name: str, operands: tuple[Array, ...], target: Any) -> bool:
     ) and trial.native_is_exact(device, operands[0].dtype)
 
 
+def prefers_unflushed(out: Any) -> bool:
+    is_small = out.size <= MOST_ELEMENTS and out.dtype == np.float32
+    return is_small and is_in_short_loop(MOST_EQUATIONS)
+
+
 def _is_unflushed(name: str, operands: tuple[Array, ...], out: Any) -> bool:
     return (
-        out.size <= MOST_ELEMENTS
-        and is_in_short_loop(MOST_EQUATIONS)
+        prefers_unflushed(out)
         and all(unflushed.covers(name, x.dtype, out.dtype) for x in operands)
         and trial.passes(jax.config.jax_default_device, out.dtype, unflushed)
     )
@@ -85,12 +89,12 @@ def _iota(*, out: Any, dimension: int, **_: Any) -> Array:
     return counts.astype(out.dtype)
 
 
-def _integer_pow(x: Array, *, y: int, **_: Any) -> Array:
+def integer_pow(x: Array, *, y: int, **_: Any) -> Array:
     if y < 0:
-        return 1 / _integer_pow(x, y=-y)
+        return 1 / integer_pow(x, y=-y)
     if y < 2:
         return x if y else jnp.ones_like(x)
-    root = _integer_pow(x, y=y // 2)
+    root = integer_pow(x, y=y // 2)
     return root * root * x if y % 2 else root * root
 
 
@@ -173,7 +177,7 @@ RULES: dict[str, Rule] = {
     "rem": _remainder,
     "square": lambda x, **_: x * x,
     "one_minus_square": lambda x, **_: (1 + x) * (1 - x),
-    "integer_pow": _integer_pow,
+    "integer_pow": integer_pow,
     # A GPU's compiler turns these back into float instructions, which change a NaN's bits.
     "neg": lambda x, **_: bits.canonical(
         bits.to_float(bits.of(x) ^ bits.format_of(x.dtype).sign, x.dtype)

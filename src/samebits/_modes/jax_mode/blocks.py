@@ -14,11 +14,12 @@ from samebits._frameworks.jax import (
     instructions,
     lowering,
     primitives,
+    rewriting,
     scopes,
     tracing,
 )
 from samebits._modes import session
-from samebits._modes.jax_mode import routing, uncovered
+from samebits._modes.jax_mode import fusion, routing, uncovered
 from samebits._modes.policy import Policy, strictest
 
 
@@ -96,6 +97,7 @@ def _follow_thread() -> None:
 def _patch() -> None:
     scopes.hide_from_xla()
     lowering.intercept(routing.lower)
+    rewriting.intercept(fusion.rewrite)
     primitives.intercept_eager(uncovered.run_eagerly)
     ahead_of_time.check_calls(_check_compiled)
     instructions.ignore_loosening_options()

@@ -16,7 +16,9 @@ from samebits._modes import session
 from samebits._modes.jax_mode import (
     arithmetic,
     bits,
+    contractions,
     functions,
+    fusion,
     ordering,
     portable,
     products,
@@ -66,6 +68,8 @@ def _rule_for(equation: Equation) -> Rule:
     name, types = equation.primitive.name, _types(equation)
     if _is_ours(equation):
         raise PortableHere
+    if equation.primitive is contractions.PRODUCT:
+        return contractions.product
     if not is_builtin(equation.primitive):
         raise NoReplacement
     if name == "platform_index" and _parts_platforms(equation.params["platforms"]):
@@ -118,7 +122,8 @@ def _jax_chose_it() -> bool:
 
 
 def _is_ours(equation: Equation) -> bool:
-    return equation.primitive is INSTRUCTION or is_our_call(equation.primitive, equation.params)
+    primitive = equation.primitive
+    return primitive in (INSTRUCTION, fusion.FORMULA) or is_our_call(primitive, equation.params)
 
 
 def _is_expandable(equation: Equation) -> bool:
