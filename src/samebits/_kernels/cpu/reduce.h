@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cpu/exact.h"
-#include "cpu/stage.h"
+#include "cpu/specials.h"
 
 namespace sb {
 
@@ -52,10 +52,11 @@ SB_INLINE void add_contiguous(Tally<Reals, T>& total, const char* x, const char*
 
 template <int T>
 SB_COLD void store_one_by_one(const Buffers& b, const Reduction& p, const Offsets& at,
-                              const Offsets& stride, Reals hi, Reals lo, Reals slack, int count,
+                              const Offsets& stride, Reals hi, Reals lo, Reals slack, u32 lanes,
                               ExactQueue& queue) {
   const int type = int(p.formula.type);
-  for (int i = 0; i < count; ++i) {
+  for (; lanes != 0; lanes &= lanes - 1) {
+    const int i = __builtin_ctz(lanes);
     if (p.formula.finish == kEstimate) {
       const Offsets own = advanced(at, stride, i);
       if (p.skips_fast_pass || !store_unrounded(b, own, {hi[i], lo[i], slack[i]})) queue.push(own);
@@ -70,23 +71,79 @@ SB_COLD void store_one_by_one(const Buffers& b, const Reduction& p, const Offset
   }
 }
 
+// Stores the special results, and `values` beside them. Returns the lanes that are special.
+SB_COLD u32 store_specials(const Buffers& b, const Reduction& p, const Offsets& at,
+                           const Offsets& stride, Reals values, Reals specials, int count) {
+  const int type = int(p.formula.type);
+  const Mask special = is_special(specials);
+  values = special ? special_result(p.formula, specials) : values;
+  store_lanes(type, b.out + at.out, stride.out, values, count);
+  for (int i = 0; type == kFloat16 && i < count; ++i) {  // which encode would make an infinity
+    if (values[i] != values[i])
+      store_bits(type, b.out + at.out + i * stride.out, FloatFormat(type).nan());
+  }
+  return lanes_of(special);
+}
+
 // Finishes `count` outputs, `stride` apart, and queues those that stay unsettled.
 template <int T>
 SB_INLINE void store_estimates(const Buffers& b, const Reduction& p, const Offsets& at,
                                const Offsets& stride, Tally<Reals, T> tally, int count,
                                ExactQueue& queue) {
   const int type = int(p.formula.type);
+  const Estimate<Reals> terms = tally.sum[0];
+  Reals addend{};
   if ((T == kProducts || T == kValues) && p.addend_type != kAny) {
-    tally.sum[0].add(load_lanes(int(p.addend_type), b.in[kAddend] + at.z, stride.z, count));
+    addend = load_lanes(int(p.addend_type), b.in[kAddend] + at.z, stride.z, count);
+    tally.sum[0].add(addend);
   }
   const Estimate<Reals> result = tally.conclude(p.formula);
+  u32 left = kAllLanes >> (kLanes - count);
   if (T != kLargest && p.rounds_fast_pass()) {
     const Rounded<Reals> quick = settle_quickly(type, result);
-    if ((lanes_of(quick.settled) | kAllLanes >> count << count) == kAllLanes) {
+    if ((left & ~lanes_of(quick.settled)) == 0)
       return store_lanes(type, b.out + at.out, stride.out, quick.value, count);
+    // Where the terms are known to be finite, the addend may still be special.
+    const Reals specials = (terms.slack < 0) | (terms.hi - terms.hi == 0)
+                               ? specials_of(terms) + special_term<kValues>(addend, addend)
+                               : Reals{};
+    if (lanes_of(specials != 0) != 0 && stages_truly(p.addend_type)) {
+      left &= ~(store_specials(b, p, at, stride, quick.value, specials, count) |
+                lanes_of(quick.settled));
     }
   }
-  store_one_by_one<T>(b, p, at, stride, result.hi, result.lo, result.slack, count, queue);
+  store_one_by_one<T>(b, p, at, stride, result.hi, result.lo, result.slack, left, queue);
+}
+
+// Calls visit(x, y, vectors) on the staged terms of one output, while it returns true.
+template <class Real, int T, class Visit>
+SB_INLINE void for_each_block(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
+                              Visit visit) {
+  const Offsets stride = p.run.stride;
+  Stage<Real, kBlock> x_stage, y_stage;
+  bool goes_on = true;
+  for_each_run(p, at, range, [&](Offsets run, i64 left) {
+    while (left > 0 && goes_on) {
+      // Whole vectors first, so that only the last few elements need a copy.
+      const int count = int(left < kLanes ? left : lesser<i64>(left - left % kLanes, kBlock));
+      const char* x = x_stage(p.x_type, b.in[kX] + run.x, stride.x, count);
+      const char* y = T == kProducts ? y_stage(p.y_type, b.in[kY] + run.y, stride.y, count) : x;
+      goes_on = visit(x, y, (count + kLanes - 1) / kLanes);
+      run = advanced(run, stride, count), left -= count;
+    }
+  });
+}
+
+template <class Real, int T>
+SB_COLD double specials_along(const Buffers& b, const Reduction& p, const Offsets& at,
+                              Range range) {
+  Reals sum{};
+  for_each_block<Real, T>(b, p, at, range, [&](const char* x, const char* y, int vectors) {
+    for (int v = 0; v < vectors; ++v)
+      sum += special_term<T>(load_reals<Real>(x, v), load_reals<Real>(y, v));
+    return lanes_of(sum != sum) == 0;
+  });
+  return sum_of_lanes(sum);
 }
 
 // A task is one split of p.share outputs.
@@ -94,26 +151,20 @@ template <class Real, int T, int G>
 void tally_along(const Buffers& b, const Reduction& p, i64 task) {
   const i64 groups = ceil_div(p.outputs, p.share), split = task / groups;
   const Range outputs = Range{0, p.outputs}.piece(task % groups, p.share);
-  const Offsets stride = p.run.stride;
-  Stage<Real, kBlock> x_stage, y_stage;
   ExactQueue queue(b, p);
   for (i64 output = outputs.begin; output < outputs.end; ++output) {
     const Offsets at = p.locate_output(output);
     Tally<Reals, T> lanes{};
-    for_each_run(p, at, p.split(split), [&](Offsets run, i64 left) {
-      while (left > 0) {
-        // Whole vectors first, so that only the last few elements need a copy.
-        const int count = int(left < kLanes ? left : lesser<i64>(left - left % kLanes, kBlock));
-        const char* x = x_stage(p.x_type, b.in[kX] + run.x, stride.x, count);
-        const char* y = T == kProducts ? y_stage(p.y_type, b.in[kY] + run.y, stride.y, count) : x;
-        add_contiguous<Real, T, G>(lanes, x, y, (count + kLanes - 1) / kLanes);
-        run = advanced(run, stride, count), left -= count;
-      }
-    });
-    const Tally<double, T> tally = merge_lanes(lanes);
+    for_each_block<Real, T>(b, p, at, p.split(split),
+                            [&](const char* x, const char* y, int vectors) {
+                              return add_contiguous<Real, T, G>(lanes, x, y, vectors), true;
+                            });
+    Tally<double, T> tally = merge_lanes(lanes);
+    if (!is_finite(tally.sum[0].hi) && may_have_specials(p))
+      decide(tally.sum[0], specials_along<Real, T>(b, p, at, p.split(split)));
     if (p.splits > 1) {
       partial<T>(b, p, output, split) = tally;
-    } else if (!store_estimate(b, p, at, tally)) {
+    } else if (!store_if_decided(b, p, at, tally.sum[0]) && !store_estimate(b, p, at, tally)) {
       queue.push(at);
     }
   }
@@ -147,6 +198,31 @@ struct AcrossTile {
   }
 };
 
+// Goes over a tile again if some sum is not finite, and decides those with special terms.
+template <class Real, int T>
+SB_COLD void decide_across(const Buffers& b, const Reduction& p, const Offsets& at, Range range,
+                           Tally<Reals, T>* tallies, int width) {
+  const int vectors = (width + kLanes - 1) / kLanes;
+  Mask any{};
+  for (int v = 0; v < vectors; ++v) any |= is_special(tallies[v].sum[0].hi);
+  if (lanes_of(any) == 0) return;
+  const Offsets& across = p.axes[0].stride;
+  Stage<Real, kTile> x_stage, y_stage;
+  Reals sums[kTile / kLanes];
+  for (int v = 0; v < vectors; ++v) sums[v] = Reals{};
+  for_each_run(p, at, range, [&](Offsets run, i64 count) {
+    for (; count > 0; --count, run = advanced(run, p.run.stride, 1)) {
+      const char* x = x_stage(p.x_type, b.in[kX] + run.x, across.x, width);
+      const char* y = T == kProducts ? y_stage(p.y_type, b.in[kY] + run.y, across.y, width) : x;
+      for (int v = 0; v < vectors; ++v) {
+        __builtin_prefetch(b.in[kX] + run.x + 4 * p.run.stride.x + v * kLanes * across.x);
+        sums[v] += special_term<T>(load_reals<Real>(x, v), load_reals<Real>(y, v));
+      }
+    }
+  });
+  for (int v = 0; v < vectors; ++v) decide(tallies[v].sum[0], sums[v]);
+}
+
 template <int T>
 SB_COLD void store_tile(const Buffers& b, const Reduction& p, const Offsets& at,
                         const Tally<Reals, T>* tallies, int width, ExactQueue& queue) {
@@ -173,6 +249,8 @@ void tally_across(const Buffers& b, const Reduction& p, i64 task) {
     for (; i < count; ++i)
       state.template add<G, 1>(b, p, advanced(run, p.run.stride, i), tile.width);
   });
+  if (may_have_specials(p))
+    decide_across<Real, T>(b, p, at, p.split(split), state.tallies, tile.width);
   if (p.splits == 1) {
     ExactQueue queue(b, p);
     return store_tile(b, p, at, state.tallies, tile.width, queue);
@@ -202,8 +280,11 @@ SB_INLINE void merge_splits(const Buffers& b, const Reduction& p, i64 output) {
   with_terms(p.terms, [&](auto terms) {
     constexpr int T = decltype(terms)::value;
     Tally<double, T> total{};
-    for (i64 split = 0; split < p.splits; ++split) total.merge(partial<T>(b, p, output, split));
-    b.scratch<u8>(p.unsettled_at)[output] = !store_estimate(b, p, p.locate_output(output), total);
+    for (i64 split = 0; split < p.splits; ++split)
+      merge_deciding(total, partial<T>(b, p, output, split));
+    const Offsets at = p.locate_output(output);
+    b.scratch<u8>(p.unsettled_at)[output] =
+        !store_if_decided(b, p, at, total.sum[0]) && !store_estimate(b, p, at, total);
   });
 }
 

@@ -15,7 +15,7 @@ SB_INLINE void start_splits(const Buffers& b, const Reduction& p, i64 line) {
   for (i64 split = 0; split < p.splits; ++split) {
     const Tally<double, kValues> total = partial<kValues>(b, p, line, split);
     partial<kValues>(b, p, line, split) = before;
-    before.merge(total);
+    merge_deciding(before, total);
   }
 }
 
@@ -42,8 +42,10 @@ class ScanGroup {
       const i64 split = (items.begin + i) / p.outputs, line = (items.begin + i) % p.outputs;
       const Range range = p.split(split);
       items_[i] = {advanced(p.locate_output(line), p.run.stride, range.begin), range.size(), line};
-      if (split > 0)
-        set_lane(sums_[i / kLanes], i % kLanes, partial<kValues>(b, p, line, split).sum[0]);
+      if (split == 0) continue;
+      const Estimate<double> start = partial<kValues>(b, p, line, split).sum[0];
+      specials_[i / kLanes][i % kLanes] = specials_of(start);
+      if (!(start.slack < 0)) set_lane(sums_[i / kLanes], i % kLanes, start);
     }
   }
 
@@ -63,7 +65,19 @@ class ScanGroup {
       with_type(p_.formula.type, [&](auto fixed) {
         const int type = type_or<decltype(fixed)::value>(p_.formula.type);
         char* out = b_.out;
-        for (int v = 0; v * kLanes < count_; ++v) scan_lanes(type, v, steps);
+        bool any_special = false;
+        for (int v = 0; v * kLanes < count_; ++v) {
+          const bool special = set_specials_aside(v, steps);
+          scan_lanes(type, v, steps);
+          if (special) put_specials_back(v, steps);
+          any_special |= special;
+        }
+        if (any_special && type == kFloat16) {  // whose NaN encode would make an infinity
+          return for_each_cell(done, steps, [=](double& cell, const Offsets& at) {
+            store_bits(kFloat16, out + at.out,
+                       cell != cell ? FloatFormat(kFloat16).nan() : encode(kFloat16, cell));
+          });
+        }
         for_each_cell(done, steps, [=](double& cell, const Offsets& at) {
           store_bits(type, out + at.out, encode(type, cell));
         });
@@ -95,6 +109,34 @@ class ScanGroup {
       const Offsets at = advanced(items_[i].at, stride, done);
       const i64 left = lesser<i64>(items_[i].length - done, steps);
       for (int step = 0; step < left; ++step) visit(tile_[step][i], advanced(at, stride, step));
+    }
+  }
+
+  SB_INLINE Reals& cells_at(int step, int v) {
+    return *reinterpret_cast<Reals*>(&tile_[step][v * kLanes]);
+  }
+
+  // From a line's first special term on, those terms alone give its prefixes. They are kept apart,
+  // and the scan goes on over zeros. False if there are none.
+  SB_INLINE bool set_specials_aside(int v, int steps) {
+    Mask any = is_special(specials_[v]);
+    for (int step = 0; step < steps; ++step) any |= is_special(cells_at(step, v));
+    if (lanes_of(any) == 0 || !may_have_specials(p_)) return false;
+    Reals specials = specials_[v];
+    for (int step = 0; step < steps; ++step) {
+      Reals& cells = cells_at(step, v);
+      aside_[step] = specials += special_term<kValues>(cells, cells);
+      cells = specials != 0 ? Reals{} : cells;
+    }
+    specials_[v] = specials;
+    return true;
+  }
+
+  // Inlined, because GCC 12 takes this loop for one without effect, and drops a call of it.
+  SB_INLINE void put_specials_back(int v, int steps) {
+    for (int step = 0; step < steps; ++step) {
+      Reals& cells = cells_at(step, v);
+      cells = aside_[step] != 0 ? special_result(p_.formula, aside_[step]) : cells;
     }
   }
 
@@ -135,6 +177,7 @@ class ScanGroup {
   u32 failed_ = 0;
   Item items_[kItems];
   Estimate<Reals> sums_[kItems / kLanes] = {};
+  Reals specials_[kItems / kLanes] = {}, aside_[kSteps];
   alignas(64) double tile_[kSteps][kItems];
 };
 
