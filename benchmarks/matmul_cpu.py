@@ -28,11 +28,15 @@ LIBRARY = workloads.Library(np, normal, cast, widens_halves=True)
 def rows():
     yield from workloads.transpositions(LIBRARY, 2048, 2.6)
     yield workloads.square(LIBRARY, "float32", 1024, 3)
-    yield workloads.square(LIBRARY, "float64", 1024, 10)
+    yield workloads.square(LIBRARY, "float64", 1024, 5)
     for dtype in ("bfloat16", "float16"):
         yield workloads.square(LIBRARY, dtype, 2048, 2.6)
     yield from workloads.other_shapes(LIBRARY, batch_target=3, tall_target=2, rows_target=3)
+    yield from workloads.model_shapes(LIBRARY)
     yield from workloads.cliffs(LIBRARY, 1024)
+    for dtype, n in (("float32", 512), ("float32", 1024), ("float64", 512), ("bfloat16", 512)):
+        yield from workloads.hard_kinds(LIBRARY, np.asarray, dtype, n)
+    yield from workloads.hard_kinds(LIBRARY, np.asarray, "float32", 128, batch=32)
     yield from workloads.gpt2(LIBRARY, np.asarray, copies=1)
 
 

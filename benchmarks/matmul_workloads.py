@@ -96,6 +96,63 @@ def cliffs(library, n):
         yield Row(f"{name}, over normal data, n = {n}", ours, peer, 5 if "inverse" in name else 2)
 
 
+def hard_kinds(library, put, dtype, n, batch=1):
+    """Data that one plain float64 sum cannot settle, over normal data of that shape and type."""
+    line, term = np.ogrid[:n, :n]
+
+    def normal(seed):
+        return np.random.default_rng(seed).standard_normal((n, n))
+
+    def peaked():
+        weights = np.exp(30 * normal(0) - 150)
+        return weights / weights.sum(1, keepdims=True)
+
+    def with_transpose(x):
+        return x, x.T
+
+    def placed(make):
+        stacks = (np.broadcast_to(x, (batch, n, n)).copy() for x in make())
+        return [library.cast(put(x), dtype) if x.dtype == float else put(x) for x in stacks]
+
+    kinds = {
+        "a cosine transform times its transpose": lambda: with_transpose(
+            np.cos(np.pi * line * (term + 0.5) / n) * np.sqrt(2 / n)
+        ),
+        "a Hadamard transform times its transpose": lambda: with_transpose(
+            (-1.0) ** np.bitwise_count(line & term) / np.sqrt(512)
+        ),
+        "peaked softmax rows": lambda: (peaked(), normal(1)),
+        "peaked softmax rows times ReLU outputs": lambda: (peaked(), normal(1).clip(0)),
+        "peaked softmax rows times their transpose": lambda: with_transpose(peaked()),
+        "a boolean operand": lambda: (normal(0) > 0, normal(1)),
+        "a uint8 operand": lambda: (np.uint8(40 * abs(normal(0))), normal(1)),
+        "1% nonzero": lambda: (normal(k) * (normal(k + 2) > 2.33) for k in range(2)),
+        "half infinities": lambda: (np.where(normal(2) > 0, np.inf, normal(0)), abs(normal(1))),
+    }
+    plain = functools.cache(partial(placed, lambda: (normal(0), normal(1))))
+    size = f"n = {n}" if batch == 1 else f"batch of {batch}, n = {n}"
+    for name, make in kinds.items():
+        ours = deferred(sb.matmul, functools.cache(partial(placed, make)))
+        yield Row(f"{dtype}, {name}, over normal data, {size}", ours, deferred(sb.matmul, plain), 5)
+
+
+def model_shapes(library):
+    """The products of GPT-2 small on 1,024 tokens, of a convolution's gradient, and small ones."""
+    row = partial(beside_stock, library, dtype="float32", target=2.5)
+    for name, a_shape, b_shape, transposed in (
+        ("a linear layer", (1024, 768), (768, 3072), (False, False)),
+        ("its weight gradient", (1024, 768), (1024, 3072), (True, False)),
+        ("a head of 50,257 words", (1024, 768), (50257, 768), (False, True)),
+        ("its input gradient", (1024, 50257), (50257, 768), (False, False)),
+        ("attention's values", (24, 512, 512), (24, 512, 64), (False, False)),
+        ("64 x 65,536 x 147", (64, 65536), (147, 65536), (False, True)),
+        ("1 x 4096 x 4096, NT", (1, 4096), (4096, 4096), (False, True)),
+    ):
+        yield row(name, a_shape=a_shape, b_shape=b_shape, transposed=transposed)
+    for n in (8, 64):
+        yield square(library, "float32", n, None)
+
+
 def worst(library, n):
     """The slowest inputs that we know how to build, after normal float64 data to compare with."""
     xp = library.xp

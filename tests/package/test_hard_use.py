@@ -103,7 +103,7 @@ def run(script, **environment):
         "sb.cumsum(x)[-1]",
         "rng.normal(size=x.size).size",
         "total.add(x.reshape(25, -1)).shape",
-        "sb.matmul(*[x.reshape(500, -1)[:400, :400]] * 2)[9, 9]",  # in BLAS
+        "sb.matmul(*[x.reshape(500, -1)[:400, :400]] * 2, dtype=np.float32)[9, 9]",  # in BLAS
         "sb.sparse.prepare(sparse).T.nnz",  # in a cached property
     ],
 )

@@ -1,7 +1,6 @@
 """What the operations need of a back end."""
 
 import abc
-import dataclasses
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -125,9 +124,9 @@ class Backend(abc.ABC):
         """One kernel for a whole formula, where that pays."""
         return None
 
+    @abc.abstractmethod
     def multiply_fused(self, work: Reduction) -> Job:
-        """A product of one narrow type, with kept axes as for a blocked one, in a single kernel."""
-        return self.reduce(dataclasses.replace(work, blocked=True))
+        """A product of narrow types in a single kernel."""
 
     # The steps of a dense product. Their inputs are a, b, the addend and the panels.
 

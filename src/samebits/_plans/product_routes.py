@@ -4,9 +4,10 @@ import dataclasses
 from collections.abc import Callable
 
 from samebits._core import settings
-from samebits._core.dtypes import FLOAT32, FLOAT64, DType
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType, holds
 from samebits._plans.base import Backend, Job
 from samebits._plans.cpu import CPU
+from samebits._plans.cpu.plans import FEW
 from samebits._plans.tiled_product import SURVEY_LINES, Precision, tile_extents, tiled_product
 from samebits._plans.work.codes import Finish
 from samebits._plans.work.product import MAX_CUTS, MAX_DEPTH, Slices
@@ -45,15 +46,39 @@ ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
 }
 
 
-def _sums_plainly(work: Reduction) -> bool:
+def _is_long(dtype: DType | None) -> bool:
+    """Whether it has integers that float64 does not hold."""
+    return dtype is not None and not holds(FLOAT64, dtype)
+
+
+def _is_narrow(backend: Backend, work: Reduction) -> bool:
+    """Whether the device has kernels that add these products, exact in float64, as they stand."""
+    alike = work.x_type is work.y_type and work.x_type.is_float
+    narrow = holds(FLOAT32, work.x_type) and holds(FLOAT32, work.y_type)
+    return narrow and (alike or backend is CPU)
+
+
+def _sums_plainly(backend: Backend, work: Reduction) -> bool:
     """Whether plain float64 sums of exact products will settle nearly every element."""
-    narrow = work.x_type is work.y_type and FLOAT64 not in (work.x_type, work.dtype)
-    return narrow and work.length <= MAX_PLAIN_DEPTH
+    narrow_result = work.dtype.is_float and work.dtype is not FLOAT64
+    return _is_narrow(backend, work) and narrow_result and work.length <= MAX_PLAIN_DEPTH
 
 
-def _fuses(work: Reduction) -> bool:
+def _fuses(backend: Backend, work: Reduction) -> bool:
+    if work.finish is not Finish.SUM:
+        return False
+    if backend is CPU:
+        return not _is_long(work.addend_type)
     usual_types = work.dtype in (work.x_type, FLOAT32) and work.addend_type in (None, work.dtype)
-    return usual_types and _sums_plainly(work) and work.finish is Finish.SUM
+    return usual_types and _sums_plainly(backend, work)
+
+
+def _fills_squares(work: Reduction) -> bool:
+    """Whether the CPU's fused kernel uses each entry often enough to pay for packing it."""
+    few, many = sorted(axis.extent for axis in work.kept[:2])
+    if many >= 16 and _sums_plainly(CPU, work):
+        return few > FEW
+    return few >= 3 and few * many >= 32 and (work.length >= 4 or _is_narrow(CPU, work))
 
 
 def _fills_tiles(work: Reduction) -> bool:
@@ -78,21 +103,30 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     wide = work.dtype is FLOAT64
     columns, rows, _ = tile_extents(work, CUTS[-1], cap) or (0, 0, 0)
     lines, terms = min(rows, columns), work.outputs * work.length
+    gemm_pays = lines >= (32 if wide else 16) and work.length >= 16
+    if backend is CPU and _fuses(backend, work) and _fills_squares(work):
+        narrow = _is_narrow(backend, work)
+        # BLAS knows processors that we have no wide vector loops for, and it multiplies wide
+        # operands only once for a narrow result.
+        blas_is_faster = settings.current().simd == "portable" or not (narrow or wide)
+        large = gemm_pays and terms >= (LEAST_FOR_SURVEY if narrow else LEAST_FOR_GEMM)
+        if not (blas_is_faster and large and work.dtype.is_float):
+            return "fused"
     if backend is not CPU:
         terms //= GPU_ADVANTAGE
-        fuses = _fuses(work) and _fills_tiles(work)
+        fuses = _fuses(backend, work) and _fills_tiles(work)
         large = min(lines, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
         if large and _integers_pay(work, fuses):
             return "integer"
         if fuses:
             return "fused"
-    if lines < (32 if wide else 16) or work.length < 16 or terms < LEAST_FOR_GEMM:
+    if not gemm_pays or terms < LEAST_FOR_GEMM:
         few, many = sorted(axis.extent for axis in work.kept[:2])
         return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
     surveys = terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES
-    if wide:
+    if wide and work.x_type.is_float and work.y_type.is_float:
         return "deep" if surveys and work.length <= MAX_INTEGER_DEPTH else "two_cuts"
-    return "surveyed" if surveys else "uncut"
+    return "surveyed" if surveys else "two_cuts" if wide else "uncut"
 
 
 def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | None:
@@ -100,23 +134,27 @@ def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | 
 
     The kept axes are the columns, the rows and the batch.
     """
-    if not (work.x_type.is_float and work.y_type.is_float and 0 < work.length <= MAX_DEPTH):
+    if not 0 < work.length <= MAX_DEPTH:
         return None
     cap = settings.current().workspace
     route = route or _choose_route(backend, work, cap)
     if route in ("blocked", "fused"):
-        if not (_fuses(work) if route == "fused" else _sums_plainly(work)):
+        if not (_fuses if route == "fused" else _sums_plainly)(backend, work):
             return None
         columns, rows, *batch = work.kept
         # Columns lead where they can, as they lie side by side in the result.
-        rows_lead = rows.extent > columns.extent and (route == "blocked" or columns.extent <= 16)
-        if rows_lead:
+        may_turn = route == "blocked" or (backend is not CPU and columns.extent <= 16)
+        if may_turn and rows.extent > columns.extent:
             work = dataclasses.replace(work, kept=(rows, columns, *batch))
         if route == "fused":
             return backend.multiply_fused(work)
         return backend.reduce(dataclasses.replace(work, blocked=True))
-    choices = ROUTES[route](work.dtype)
-    too_deep = work.length > MAX_INTEGER_DEPTH and any(c.method is Residues for c in choices)
+    choices = ROUTES[route](work.dtype) if work.dtype.is_float else []
+    by_residues = any(choice.method is Residues for choice in choices)
+    # Only the CPU's slices notice an integer that float64 does not hold.
+    if (_is_long(work.x_type) or _is_long(work.y_type)) and (by_residues or backend is not CPU):
+        return None
+    too_deep = by_residues and work.length > MAX_INTEGER_DEPTH
     if choices and not too_deep and all(tile_extents(work, choice, cap) for choice in choices):
         return tiled_product(backend, work, choices, cap)
     return None

@@ -2,13 +2,14 @@
 // many lines, against one block of the few.
 #pragma once
 
+#include "cpu/panels.h"
 #include "cpu/reduce.h"
 #include "cpu/transpose.h"
 #include "jobs/blocked.h"
 
 namespace sb {
 
-constexpr int kFew = 8, kBlockTerms = 256, kShortLine = 64;
+constexpr int kFew = 4, kBlockTerms = 1024, kShortLine = 64;
 
 class BlockedProduct {
  public:
@@ -56,21 +57,24 @@ class BlockedProduct {
   // Vector lanes hold neighbouring lines.
   SB_COLD void add_across(const Operand& many, int terms) {
     constexpr int kTerms = 4;
+    static constexpr float kZeros[kTile] = {};
     Stage<float, kTile> stages[kTerms];
     for (int k = 0; k < terms; k += kTerms) {
       const char* rows[kTerms];
       for (int j = 0; j < kTerms; ++j) {
-        // Past the end the last term is read again, against zero factors.
-        const char* row = many.first + lesser(k + j, terms - 1) * many.term_step;
-        rows[j] = stages[j](many.type, row, many.line_step, width_);
+        const char* row = many.first + (k + j) * many.term_step;
+        rows[j] = k + j < terms ? stages[j](many.type, row, many.line_step, width_)
+                                : reinterpret_cast<const char*>(kZeros);
       }
       for (int i = 0; i < width_; i += kLanes) {
-        // The next terms of these lines or, if each line is short, the next lines.
-        const i64 turn = k / kTerms;
-        __builtin_prefetch(many.line_step <= many.term_step
-                               ? many.first + (k + kTerms + i / kLanes % kTerms) * many.term_step +
-                                     i * many.line_step
-                               : many.first + (width_ + i) * many.line_step + 64 * turn);
+        // Later terms of these lines or, if each line is short, the next lines.
+        if (many.line_step <= many.term_step) {
+          const char* ahead = many.first + i * many.line_step +
+                              (k + 2 * kTerms + i / kLanes % 2 * 2) * many.term_step;
+          __builtin_prefetch(ahead, 0, 2), __builtin_prefetch(ahead + many.term_step, 0, 2);
+        } else {
+          __builtin_prefetch(many.first + (width_ + i) * many.line_step + 64 * (k / kTerms));
+        }
         Reals entries[kTerms];
         SB_UNROLL
         for (int j = 0; j < kTerms; ++j) entries[j] = load_reals<float>(rows[j], i / kLanes);
@@ -119,36 +123,61 @@ class BlockedProduct {
 
   // Vector lanes hold neighbouring terms.
   SB_COLD void add_along(const Operand& many, int terms) {
+    const auto of_type = [&](auto type) {
+      constexpr int kType = decltype(type)::value;
+      if (few_ == 1) return add_lines<kType, 1>(many, terms);
+      few_ == 2 ? add_lines<kType, 2>(many, terms) : add_lines<kType, kFew>(many, terms);
+    };
+    if (many.type == kFloat32) return of_type(Constant<kFloat32>{});
+    many.type == kBfloat16 ? of_type(Constant<kBfloat16>{}) : of_type(Constant<kAny>{});
+  }
+
+  // The lanes of kLanes lines are added up together, by a transposition.
+  template <int Type, int Few>
+  SB_COLD void add_lines(const Operand& many, int terms) {
+    const int type = type_or<Type>(many.type);
+    const int whole = many.term_step == size_of(type) ? terms - terms % (2 * kLanes) : 0;
+    const i64 ahead = ceil_div(4096, terms * size_of(type)) * many.line_step;
+    const double* factors[Few];
+    for (int r = 0; r < Few; ++r) factors[r] = factors_[lesser(r, few_ - 1)];
     Stage<float, kBlockTerms> stage;
-    for (int i = 0; i < width_; ++i) {
-      const char* line = many.first + i * many.line_step;
-      if (terms == kBlockTerms)
-        prefetch_ahead<kBlockTerms * sizeof(float), 0>(line + 2 * many.line_step);
-      const char* entries = stage(many.type, line, many.term_step, terms);
-      int r = 0;
-      for (; r + 2 < few_; r += 4) add_line<4>(entries, terms, i, r);
-      if (r < few_) add_line<2>(entries, terms, i, r);
+    for (int first = 0; first < width_; first += kLanes) {
+      Reals sums[Few][kLanes], sizes[Few][kLanes];
+      for (int i = 0; i < kLanes; ++i) {
+        const char* line = many.first + lesser(first + i, width_ - 1) * many.line_step;
+        PlainSum<Reals> chains[2][Few] = {};
+        const auto add = [&](int chain, int k, Reals entry) {
+          SB_UNROLL
+          for (int r = 0; r < Few; ++r) chains[chain][r].add(entry, get(factors[r] + k));
+        };
+        for (int k = 0; k < whole; k += 2 * kLanes) {
+          __builtin_prefetch(line + k * size_of(type) + ahead);
+          add(0, k, load_entries(type, line + k * size_of(type)));
+          add(1, k + kLanes, load_entries(type, line + (k + kLanes) * size_of(type)));
+        }
+        if (whole < terms) {
+          const char* rest =
+              stage(type, line + whole * many.term_step, many.term_step, terms - whole);
+          for (int k = whole; k < terms; k += kLanes)
+            add(0, k, load_reals<float>(rest, (k - whole) / kLanes));
+        }
+        SB_UNROLL
+        for (int r = 0; r < Few; ++r) {
+          sums[r][i] = chains[0][r].sum + chains[1][r].sum;
+          sizes[r][i] = chains[0][r].size + chains[1][r].size;
+        }
+      }
+      for (int r = 0; r < lesser(Few, few_); ++r)
+        add_lanes(sums_[r] + first, sums[r]), add_lanes(sizes_[r] + first, sizes[r]);
     }
   }
 
-  template <int Few>
-  SB_INLINE void add_line(const char* entries, int terms, int line, int first) {
-    PlainSum<Reals> sums[Few];
-    const double* factors[Few];
+  SB_INLINE static void add_lanes(double* totals, Reals (&lines)[kLanes]) {
+    transpose_square(lines);
+    Reals total = get(totals);
     SB_UNROLL
-    for (int r = 0; r < Few; ++r)
-      sums[r] = {Reals{}, Reals{}}, factors[r] = factors_[lesser(first + r, few_ - 1)];
-    for (int k = 0; k < terms; k += kLanes) {
-      const Reals entry = load_reals<float>(entries, k / kLanes);
-      SB_UNROLL
-      for (int r = 0; r < Few; ++r) sums[r].add(entry, get(factors[r] + k));
-    }
-    SB_UNROLL
-    for (int r = 0; r < Few; ++r) {
-      if (first + r < few_)
-        sums_[first + r][line] += sum_of_lanes(sums[r].sum),
-            sizes_[first + r][line] += sum_of_lanes(sums[r].size);
-    }
+    for (int i = 0; i < kLanes; ++i) total += lines[i];
+    put(totals, total);
   }
 
   template <int Type>
@@ -173,8 +202,9 @@ class BlockedProduct {
             i = store_while_settled<decltype(type)::value>(r, i, at, terms);
           });
         if (i == width_) break;
-        const Tally<Reals, kProducts> tally =
+        Tally<Reals, kProducts> tally =
             PlainSum<Reals>{get(sums_[r] + i), get(sizes_[r] + i)}.tally(terms);
+        decide(tally.sum[0], tally.sum[0].hi);  // no finite terms overflow a plain sum
         const int count = lesser(width_ - i, kLanes);
         if (p_.splits == 1)
           store_estimates(b_, p_, advanced(at, across, i), across, tally, count, queue_);

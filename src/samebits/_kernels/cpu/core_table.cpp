@@ -8,6 +8,7 @@ namespace {
 #include "cpu/blocked.h"
 #include "cpu/elementwise.h"
 #include "cpu/estimates.h"
+#include "cpu/fused.h"
 #include "cpu/product.h"
 #include "cpu/reduce.h"
 #include "cpu/residues.h"
@@ -76,6 +77,7 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<each_exact<total_piece, ExactScan>>("total_pieces"),
     kernel<each_output<start_pieces, ExactScan>>("start_pieces"),
     kernel<each_exact<scan_piece, ExactScan>>("scan_pieces"),
+    kernel<multiply_fused>("multiply_fused"),
     kernel<cut_lines>("cut_lines"),
     kernel<finish_product>("finish_product"),
     kernel<survey_product>("survey_product"),

@@ -232,7 +232,11 @@ SB_INLINE bool for_each_marked(const Buffers& b, const Product& p, i64 one, i64 
 SB_COLD bool store_if_evident(const Buffers& b, const Product& p, i64 a_line, i64 b_line,
                               Offsets at) {
   constexpr int kFewTerms = 16;
+  const auto is_long = [](i64 type) { return type == kInt64 || type == kUint64; };
   const double flushed = *p.fact(b, kFlushed, a_line) + *p.fact(b, kFlushed, b_line);
+  if (flushed != flushed && (is_long(p.reduction.x_type) || is_long(p.reduction.y_type))) {
+    return false;  // that NaN may stand for an integer that float64 does not hold
+  }
   if (!is_finite(flushed)) {
     double sum = flushed != flushed ? flushed : 0;
     SB_NO_UNROLL

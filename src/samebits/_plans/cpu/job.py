@@ -23,6 +23,8 @@ class CpuJob(Job):
         workspace: int = 0,
         zeroed: int = 0,
         zeroed_output: int = 0,
+        *,
+        keeps_workspace: bool = False,
     ) -> None:
         level = settings.current().simd
         steps = [zero(OUT, zeroed_output)] if zeroed_output else []
@@ -31,7 +33,7 @@ class CpuJob(Job):
             steps.append(launch_kernel(kernel, tasks, threads, parameters, 0))
         plan = sequence(steps)
         if workspace:
-            plan = scratch(plan, workspace, zeroed, False)
+            plan = scratch(plan, workspace, zeroed, keeps_workspace)
         super().__init__(self.backend, work, plan)
 
 
