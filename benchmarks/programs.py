@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
@@ -198,6 +199,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     torch.set_float32_matmul_precision("highest")
     torch.backends.cudnn.allow_tf32 = False
+    warnings.simplefilter("ignore", FutureWarning)  # transformers is renaming its arguments
     words = sys.argv[1:]
     if words[:1] == [FIRST_STEP]:
         sys.exit(time_first_step(words[1]))
