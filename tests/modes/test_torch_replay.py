@@ -145,6 +145,16 @@ def test_results_of_a_script_are_new_tensors_that_autograd_follows():
     assert torch.equal(weight.grad, sb.sum(x, (0, 1)).expand(4, 3))
 
 
+def test_a_backward_pass_is_recorded_too():
+    x = random(7).requires_grad_()
+    with recording_call(1) as runs:
+        y = x.tanh()
+        y.backward(x, retain_graph=True)
+        assert not runs
+        y.backward(x)
+    assert runs
+
+
 CONSTANT = torch.ones(4)
 
 

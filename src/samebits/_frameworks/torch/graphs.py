@@ -15,7 +15,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits._frameworks.patches import around, patched
-from samebits._frameworks.torch.state import is_in_backward_pass
+from samebits._frameworks.torch.state import call_dispatch_modes, is_in_backward_pass
 
 _LABEL = "samebits"  # in a node's metadata, and on a saved random state
 
@@ -112,16 +112,11 @@ class _Idle(TorchDispatchMode):  # type: ignore[misc]
 _IDLE = _Idle()  # PyTorch 2.6 crashes if its stack holds the last reference to a mode
 
 
-def _call_dispatch_modes(called: bool) -> None:
-    for key in (torch._C.DispatchKey.Python, torch._C.DispatchKey.PythonTLSSnapshot):
-        torch._C._dispatch_tls_set_dispatch_key_included(key, called)
-
-
 def _enter_and_wake(enter: Any, mode: Any) -> Any:
     """PyTorch begins to call the modes only when the first is put on the stack."""
     entered = enter(mode)
     if torch._C._len_torch_dispatch_stack():
-        _call_dispatch_modes(True)
+        call_dispatch_modes(True)
     return entered
 
 
@@ -134,7 +129,7 @@ def general_derivatives() -> Iterator[None]:
         yield
         return
     torch._C._push_on_torch_dispatch_stack(_IDLE)
-    _call_dispatch_modes(False)
+    call_dispatch_modes(False)
     try:
         with patched(TorchDispatchMode, "__enter__", around(_enter_and_wake)):
             yield

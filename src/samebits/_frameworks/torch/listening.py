@@ -8,6 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from samebits._frameworks.torch.operators import Operator
+from samebits._frameworks.torch.state import call_dispatch_modes
 
 Listener = Callable[[Operator, Any, Any], Any]  # it runs the operator, with its args and kwargs
 
@@ -39,17 +40,22 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
 @contextlib.contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     """In this thread alone: entering a dispatch mode would also set flags of the process."""
-    torch._C._push_on_torch_dispatch_stack(_Mode(listener))
+    mode = _Mode(listener)  # PyTorch 2.6 crashes if its stack holds the last reference
+    torch._C._push_on_torch_dispatch_stack(mode)
+    call_dispatch_modes(True)  # in a backward pass, it lies on one that is not called
     try:
         yield
     finally:
         torch._C._pop_torch_dispatch_stack(None)
+        call_dispatch_modes(False)
 
 
 def can_listen() -> bool:
-    """Not beneath another dispatch mode, nor where they are switched off."""
-    is_off = torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)
-    return not (is_off or torch._C._len_torch_dispatch_stack())
+    """Not where dispatch modes are being called already, or are switched off."""
+    return not (
+        torch._C._dispatch_tls_is_dispatch_key_excluded(torch._C.DispatchKey.Python)
+        or torch._C._dispatch_tls_is_dispatch_key_included(torch._C.DispatchKey.Python)
+    )
 
 
 def has_fixed_layout(operator: Operator) -> bool:

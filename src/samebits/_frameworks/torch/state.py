@@ -76,6 +76,12 @@ class as_kernel:
         torch._C._set_fwd_grad_enabled(tangents)
 
 
+def call_dispatch_modes(called: bool) -> None:
+    """Whether operators go to the modes that are on the stack."""
+    for key in (_Key.Python, _Key.PythonTLSSnapshot):
+        torch._C._dispatch_tls_set_dispatch_key_included(key, called)
+
+
 def without_cpu_autocast() -> "torch._C._ExcludeDispatchKeyGuard":
     return torch._C._ExcludeDispatchKeyGuard(_CPU_AUTOCAST)
 

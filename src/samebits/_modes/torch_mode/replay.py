@@ -50,8 +50,9 @@ class Case:
 
     def record(self, function: Callable[[Any, Any], Any], args: Any, kwargs: Any) -> Any:
         """Calls the function, which runs as a kernel and decides only by layouts and numbers."""
-        self.calls += 1
-        if self.calls != RECORDED_CALL or thread.recorder or not can_listen():
+        counts = self.calls < RECORDED_CALL and not thread.recorder and can_listen()
+        self.calls += counts
+        if not (counts and self.calls == RECORDED_CALL):
             return function(args, kwargs)
         inputs: list[Any] = []
 
