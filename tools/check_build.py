@@ -40,6 +40,7 @@ TESTS_OF_DEPENDENCIES = (
     "torch_custom",
     "torch_mode",
     "torch_reach",
+    "torch_replay",
     "torch_transformations",
 )
 # The emulator has a long build of its own, and that sum's input follows NumPy's order of addition.
@@ -100,7 +101,9 @@ def lowest(env):
     )
     print(*requirements, flush=True)
     env.install("--no-compile", *requirements, "cmake", "ninja")
-    env.install("--no-compile", "pytest", "pytest-xdist", "hypothesis", "gmpy2", "joblib")
+    env.install(
+        "--no-compile", "pytest", "pytest-xdist", "hypothesis", "gmpy2", "joblib", "expecttest"
+    )
     path = f"{env.folder}/env/bin{os.pathsep}{os.environ['PATH']}"
     env.build("--no-build-isolation", "--no-deps", PATH=path)
     env.module("pip", "check")

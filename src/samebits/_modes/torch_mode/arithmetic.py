@@ -106,10 +106,10 @@ def divide(x: Any, y: Any, rounding_mode: str | None = None) -> Any:
 def fmod(x: Any, y: Any) -> Any:
     """Exact. The CPU's gives up where x / y overflows, so large multiples of y go first."""
     x, y = _tensor(x, y), _tensor(y, x)
-    rest, far = x.double(), y.double() * 2.0**700
-    for divisor in (far * 2.0**700, far, y.double()):
-        rest = rest.fmod(divisor)
-    return rest.to(x.dtype)
+    if x.dtype is not torch.float64:
+        return x.double().fmod(y.double()).to(x.dtype)
+    far = y * 2.0**700
+    return x.fmod(far * 2.0**700).fmod(far).fmod(y)
 
 
 @pointwise("remainder")
