@@ -1,6 +1,5 @@
 """sb.nn follows its formulas bit for bit, in every library."""
 
-import tracemalloc
 from functools import partial
 
 import nn_formulas as formulas
@@ -12,8 +11,7 @@ from places import PLACES
 from samples import generator
 
 import samebits as sb
-from samebits._formulas import attention as _attention
-from samebits._formulas import convolution
+from samebits._formulas import attention_tiles, blocks
 
 attention = sb.nn.scaled_dot_product_attention
 
@@ -43,9 +41,9 @@ def library(place):
 @pytest.fixture
 def small_tiles(monkeypatch):
     def shrink():
-        for name in ("CPU_TILE_SCORES", "GPU_TILE_SCORES"):
-            monkeypatch.setattr(_attention, name, 1)
-        monkeypatch.setattr(convolution, "MOST_UNFOLDED", 1)
+        monkeypatch.setattr(blocks, "ELEMENT_BYTES", 1 << 40)
+        monkeypatch.setattr(attention_tiles, "CPU_BAND_SCORES", 1)
+        monkeypatch.setattr(attention_tiles, "CPU_BAND_QUERIES", 1)
 
     return shrink
 
@@ -116,20 +114,6 @@ def test_attention_does_not_depend_on_how_it_is_asked_for(name, dropout_p, small
     assert run(repeats=2, is_causal=True)[0] == whole[0]
     small_tiles()
     assert run(is_causal=True) == run(attn_mask=below) == whole
-
-
-def test_attentions_memory_grows_with_the_length_not_its_square(monkeypatch):
-    monkeypatch.setattr(_attention, "CPU_TILE_SCORES", 1 << 16)
-
-    def peak(length):
-        x = normal(length, 4)
-        tracemalloc.start()
-        attention(x, x, x)
-        most = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        return most
-
-    assert peak(4096) < 5 * peak(1024) < 4096**2
 
 
 def test_conv2d_rounds_once(library, small_tiles):

@@ -2,7 +2,7 @@
 
 import importlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,15 @@ from samebits._arrays import _library_of
 from samebits._core.dtypes import resolve
 from samebits._core.layout import Shape
 
+Sliding = tuple[int, int, int, int]  # along an axis: offsets and their step, places and theirs
+
+MOST_SLICES = 8  # more than these compile slowly in JAX, and one gather does the same
+
 
 class Moves:
     """For NumPy, and for the libraries that copy its functions."""
+
+    has_views = True
 
     def __init__(self, module: str) -> None:
         self.xp: Any = importlib.import_module(module)
@@ -34,8 +40,30 @@ class Moves:
     def zeros(self, shape: Shape, like: Any) -> Any:
         return self.xp.zeros_like(like, shape=shape)
 
+    def empty(self, shape: Sequence[int], dtype: Any, like: Any) -> Any:
+        return self.xp.empty(shape, dtype)
+
     def take(self, x: Any, index: Any, axis: int) -> Any:
         return x[(slice(None),) * (axis % x.ndim) + (index,)]
+
+    def narrow(self, x: Any, axis: int, start: Any, size: int) -> Any:
+        return x[(slice(None),) * (axis % x.ndim) + (slice(start, start + size),)]
+
+    def put(self, whole: Any, part: Any, starts: Mapping[int, Any]) -> Any:
+        """`whole`, which is used up, with the part at these starts, by axis."""
+        place = whole
+        for axis, start in starts.items():
+            place = self.narrow(place, axis, start, part.shape[axis])
+        place[...] = part
+        return whole
+
+    def windows(self, x: Any, axes: Sequence[Sliding]) -> Any:
+        """Each of the last axes as two, of offsets and of places. They must lie inside x."""
+        layout = _sliding_layout(x.shape, x.strides, axes)
+        return self.xp.lib.stride_tricks.as_strided(x, *layout)
+
+    def finite_or_zero(self, x: Any) -> Any:
+        return self.xp.where(self.xp.isfinite(x), x, 0)
 
     def constant(self, x: Any) -> Any:
         """x without its derivative."""
@@ -53,6 +81,14 @@ class Moves:
         and a NaN may be overlooked.
         """
         return self.xp.max(x, axes, keepdims=True)
+
+
+def _sliding_layout(shape: Shape, strides: Shape, axes: Sequence[Sliding]) -> tuple[Shape, Shape]:
+    lead = len(shape) - len(axes)
+    sizes, steps = tuple(shape[:lead]), strides[:lead]
+    for (offsets, gap, places, step), stride in zip(axes, strides[lead:], strict=True):
+        sizes, steps = (*sizes, offsets, places), (*steps, gap * stride, step * stride)
+    return sizes, steps
 
 
 def is_zero(x: Any) -> Any:
@@ -85,8 +121,42 @@ class FlushingMoves(Moves):
 
 
 class JaxMoves(FlushingMoves):
+    has_views = False
+
+    def __init__(self, module: str) -> None:
+        super().__init__(module)
+        self._jax: Any = importlib.import_module("jax")
+        self._lax = self._jax.lax
+        self._update_in_place = self._jax.jit(self._lax.dynamic_update_slice, donate_argnums=0)
+
+    def empty(self, shape: Sequence[int], dtype: Any, like: Any) -> Any:
+        return self.xp.zeros_like(like, dtype, shape)
+
+    def narrow(self, x: Any, axis: int, start: Any, size: int) -> Any:
+        return self._lax.dynamic_slice_in_dim(x, start, size, axis % x.ndim)
+
+    def put(self, whole: Any, part: Any, starts: Mapping[int, Any]) -> Any:
+        corner = [starts.get(k, starts.get(k - whole.ndim, 0)) for k in range(whole.ndim)]
+        is_traced = any(isinstance(x, self._jax.core.Tracer) for x in (whole, part))
+        update = self._lax.dynamic_update_slice if is_traced else self._update_in_place
+        return update(whole, part, [self.xp.asarray(start, int) for start in corner])
+
+    def windows(self, x: Any, axes: Sequence[Sliding]) -> Any:
+        for axis, (offsets, gap, places, step) in enumerate(axes, start=-len(axes)):
+            own = x.ndim + axis
+            if min(offsets, places) > MOST_SLICES:
+                index = self.xp.arange(offsets)[:, None] * gap + self.xp.arange(places) * step
+                x = self.xp.take(x, index, own, mode="clip")
+                continue
+            swaps = offsets > places
+            few, apart, many, stride = (places, step, offsets, gap) if swaps else axes[axis]
+            starts, span = range(0, few * apart, apart), (many - 1) * stride + 1
+            slices = [self._lax.slice_in_dim(x, k, k + span, stride, own) for k in starts]
+            x = self.xp.stack(slices, own + swaps)
+        return x
+
     def constant(self, x: Any) -> Any:
-        return importlib.import_module("jax").lax.stop_gradient(x)
+        return self._lax.stop_gradient(x)
 
 
 class TorchMoves(Moves):
@@ -104,6 +174,17 @@ class TorchMoves(Moves):
 
     def zeros(self, shape: Shape, like: Any) -> Any:
         return like.new_zeros(shape)
+
+    def empty(self, shape: Sequence[int], dtype: Any, like: Any) -> Any:
+        return like.new_empty(shape, dtype=dtype)
+
+    def windows(self, x: Any, axes: Sequence[Sliding]) -> Any:
+        return x.as_strided(*_sliding_layout(x.shape, x.stride(), axes))
+
+    def finite_or_zero(self, x: Any) -> Any:
+        # The derivative of nan_to_num is a product with zero, which would keep a NaN.
+        is_recorded = x.requires_grad and self.xp.is_grad_enabled()
+        return super().finite_or_zero(x) if is_recorded else x.nan_to_num(0, 0, 0)
 
     def constant(self, x: Any) -> Any:
         return x.detach()

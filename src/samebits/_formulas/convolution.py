@@ -1,104 +1,184 @@
 """Convolutions as matrix products, so every element of them and of their gradients rounds once."""
 
+import functools
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from samebits import _primitives as d
 from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array, ArrayLike
-from samebits._core.layout import Shape
+from samebits._core.dtypes import resolve
+from samebits._core.layout import Shape, ceil_div
+from samebits._formulas.blocks import Block, assembled, block_size, blocked_gradients, cut
 from samebits._formulas.operands import as_arrays, float_type
+from samebits._formulas.windows import Window, spread_extents
 from samebits._primitives.registry import Gradients
 
-MOST_UNFOLDED = 1 << 25  # elements at a time
+ENOUGH_WINDOWS = 1024  # in a block, to repay the product's preparation of the kernels
+SMALL_SHARE = 8  # of a block; below it, further products would cost more than the zeros they skip
+
+Product = Callable[..., Any]  # as matmul(a, b, add=)
 
 
-class Window(NamedTuple):
-    """How a kernel slides over the last axes."""
-
-    size: Shape
-    stride: Shape
-    padding: tuple[tuple[int, int], ...]
-    dilation: Shape
-
-    @property
-    def spans(self) -> Shape:
-        return tuple((n - 1) * gap + 1 for n, gap in zip(self.size, self.dilation, strict=True))
-
-    def places(self, extents: Sequence[int]) -> Shape:
-        axes = zip(extents, self.padding, self.spans, self.stride, strict=True)
-        return tuple((n + sum(pads) - span) // step + 1 for n, pads, span, step in axes)
-
-    def unfolded(self, x: Array, axis: int) -> Any:
-        """x at each of the kernel's offsets, along a new axis. Negative padding cuts."""
-        moves, rank = moves_of(x), len(self.size)
-        places = self.places(x.shape[-rank:])
-        if any(n > 0 for pads in self.padding for n in pads):
-            x = moves.pad(x, [(max(before, 0), max(after, 0)) for before, after in self.padding])
-        choices = [
-            [
-                slice(k, k + (count - 1) * step + 1, step)
-                for k in range(max(-before, 0), max(-before, 0) + span, gap)
-            ]
-            for count, step, (before, _), span, gap in zip(
-                places, self.stride, self.padding, self.spans, self.dilation, strict=True
-            )
-        ]
-        return moves.xp.stack([x[(..., *at)] for at in itertools.product(*choices)], axis)
+def _grouped(x: Array, axis: int, groups: int) -> Any:
+    return x.reshape((*x.shape[:axis], groups, x.shape[axis] // groups, *x.shape[axis + 1 :]))
 
 
-def _parts(total: int, elements_each: int) -> list[slice]:
-    step = max(MOST_UNFOLDED // max(elements_each, 1), 1)
-    return [slice(first, first + step) for first in range(0, max(total, 1), step)]
+def _correlated(
+    padded: Array, kernels: Array, bias: Any, window: Window, places: Shape, product: Product
+) -> Any:
+    """(batch, groups, inputs, ...) under (groups, outputs, inputs, ...), for a block of windows at
+    a time. The result is (batch, groups, outputs, ...).
+    """
+    moves, rank = moves_of(padded), len(places)
+    groups, outputs, terms = *kernels.shape[:2], math.prod(kernels.shape[2:])
+    rows = kernels.reshape((groups, outputs, terms))
+    bias = None if bias is None else bias.reshape((groups, outputs, 1))
+    of_terms, of_places = (2, *range(3, 3 + 2 * rank, 2)), (0, *range(4, 4 + 2 * rank, 2))
 
+    def compute(block: Block) -> list[Any]:
+        spans, own = [block[axis] for axis in range(3, 3 + rank)], {0: block[1]}
+        windows = window.over(cut(padded, {0: block[0], 1: block[1]}), spans)
+        batch, count, *sizes = (span.size for span in (block[0], block[1], *spans))
+        lines = batch * math.prod(sizes)
+        # The copy is quickest with its longest runs innermost.
+        if window.size[-1:] > places[-1:]:
+            columns = moves.permute(windows, (1, *of_places, *of_terms))
+            columns = columns.reshape((count, lines, terms)).mT
+        else:
+            columns = moves.permute(windows, (1, *of_terms, *of_places))
+            columns = columns.reshape((count, terms, lines))
+        out = product(cut(rows, own), columns, add=cut(bias, own))
+        return [moves.xp.moveaxis(out.reshape((count, outputs, batch, *sizes)), 2, 0)]
 
-def _joined(parts: list[Any], axis: int) -> Any:
-    moves = moves_of(parts[0])
-    return moves.contiguous(parts[0] if len(parts) == 1 else moves.xp.concatenate(parts, axis))
-
-
-def _by_group(x: Array, groups: int) -> Any:
-    """(batch, channels, ...) as (groups, channels of one, batch, ...)."""
-    return x.swapaxes(0, 1).reshape((groups, x.shape[1] // groups, x.shape[0], *x.shape[2:]))
+    # A weight's gradient has so many terms that a block may have to be as large as the operands.
+    operands = math.prod(padded.shape) + math.prod(kernels.shape)
+    most = max(block_size(padded), min(terms * ENOUGH_WINDOWS, operands))
+    extents = {1: groups, 0: len(padded), **dict(enumerate(places, start=3))}
+    return assembled(compute, extents, max(terms, outputs), most, padded)[0]
 
 
 def convolve(
-    x: Array, weight: Any, bias: Any, window: Window, groups: int, dtype: Any = None
+    x: Array,
+    weight: Any,
+    bias: Any,
+    window: Window,
+    groups: int,
+    product: Product = d.matmul,
+    spread: Sequence[int] = (),
 ) -> Any:
-    places, outputs, terms = (
-        window.places(x.shape[2:]),
-        weight.shape[0],
-        math.prod(weight.shape[1:]),
-    )
-    kernels = weight.reshape((groups, outputs // groups, terms))
-    bias = None if bias is None else bias.reshape((groups, outputs // groups, 1))
-
-    def of(some: Any) -> Any:
-        columns = window.unfolded(_by_group(some, groups), 2)
-        columns = columns.reshape((groups, terms, len(some) * math.prod(places)))
-        out = d.matmul(kernels, columns, add=bias, dtype=dtype)
-        return out.reshape((outputs, len(some), *places)).swapaxes(0, 1)
-
-    return _joined([of(x[part]) for part in _parts(len(x), groups * terms * math.prod(places))], 0)
+    """With `spread`, as if that many less one zeros lay between neighbours in x."""
+    moves = moves_of(x)
+    if any(gap > 1 for gap in spread):
+        places = window.places(spread_extents(x.shape[2:], spread))
+        unfolded = math.prod((*x.shape[:2], *window.size, *places))
+        if unfolded * SMALL_SHARE > block_size(x):
+            return _in_phases(x, weight, bias, window, groups, product, spread)
+        x = _spread_out(x, spread)
+        window = window.fitted(x.shape[2:], places)
+    places, padded = window.places(x.shape[2:]), moves.contiguous(window.padded(x))
+    kernels = _grouped(weight, 0, groups)
+    out = _correlated(_grouped(padded, 1, groups), kernels, bias, window, places, product)
+    return moves.contiguous(out).reshape((len(x), len(weight), *places))
 
 
-def weight_gradient(g: Array, x: Array, window: Window, groups: int, dtype: Any) -> Any:
-    terms, size = len(g) * math.prod(g.shape[2:]), math.prod(window.size)
-    rows, grouped = (
-        _by_group(g, groups).reshape((groups, g.shape[1] // groups, terms)),
-        _by_group(x, groups),
-    )
+def _spread_out(x: Array, spread: Sequence[int]) -> Any:
+    """With zeros after each element, the last included."""
+    moves = moves_of(x)
+    for axis, gap in enumerate(spread, start=2):
+        if gap > 1:
+            spaced = moves.xp.stack([x] + [moves.zeros(x.shape, x)] * (gap - 1), axis + 1)
+            x = spaced.reshape((*x.shape[:axis], x.shape[axis] * gap, *x.shape[axis + 1 :]))
+    return x
 
-    def of(some: Any) -> Any:
-        columns = window.unfolded(some, 2).reshape((groups, some.shape[1] * size, terms))
-        return d.matmul(rows, columns.mT, dtype=dtype)
 
-    parts = [of(grouped[:, part]) for part in _parts(grouped.shape[1], groups * size * terms)]
-    return _joined(parts, 2).reshape((g.shape[1], grouped.shape[1], *window.size))
+class _Phase(NamedTuple):
+    """Along an axis, the places at which the same offsets meet elements and not zeros."""
+
+    number: int
+    offsets: slice
+    stride: int
+    padding: tuple[int, int]
+    dilation: int
+
+
+def _phases(
+    size: int, stride: int, pads: tuple[int, int], dilation: int, spread: int, places: int
+) -> list[_Phase]:
+    of_places, of_offsets = (spread // math.gcd(spread, step) for step in (stride, dilation))
+    steps = stride * of_places // spread, dilation * of_offsets // spread
+    phases = []
+    for number in range(min(of_places, places)):
+        start = number * stride - pads[0]
+        first = next((k for k in range(size) if (start + k * dilation) % spread == 0), size)
+        padding = -((start + first * dilation) // spread), 0
+        phases.append(_Phase(number, slice(first, size, of_offsets), steps[0], padding, steps[1]))
+    return phases
+
+
+def _in_phases(
+    x: Array,
+    weight: Any,
+    bias: Any,
+    window: Window,
+    groups: int,
+    product: Product,
+    spread: Sequence[int],
+) -> Any:
+    """One plain convolution for each phase, which leaves out the products with zeros.
+
+    Those change no exact sum, unless the weight is not finite. A bias of NaN then stands for them.
+    """
+    moves, xp, lead = moves_of(x), moves_of(x).xp, (len(x), len(weight))
+    places = window.places(spread_extents(x.shape[2:], spread))
+    axes = list(map(_phases, *window, spread, places))
+    counts = [ceil_div(n, len(phases)) for n, phases in zip(places, axes, strict=True)]
+    zero = moves.zeros((len(weight),), weight)
+    faults = (~xp.isfinite(weight)).any(1) if resolve(weight.dtype).is_float else None
+    out = None
+    for phases in itertools.product(*axes):
+        numbers, offsets, *geometry = zip(*phases, strict=True)
+        kernels, addend = weight[(..., *offsets)], bias
+        if faults is not None:
+            every, own = (z.sum(tuple(range(1, z.ndim))) for z in (faults, faults[(..., *offsets)]))
+            addend = xp.where(every > own, math.nan, zero if bias is None else bias)
+        if 0 in kernels.shape[2:]:
+            nothing = moves.zeros((1,), x)
+            part = product(zero[:, None], nothing, add=addend)
+            part = xp.broadcast_to(part.reshape((-1, *[1] * len(axes))), (*lead, *counts))
+        else:
+            narrower = Window(tuple(kernels.shape[2:]), *geometry).fitted(x.shape[2:], counts)
+            part = convolve(x, kernels, addend, narrower, groups, product)
+        if out is None:
+            pairs = zip(counts, map(len, axes), strict=True)
+            out = moves.empty((*lead, *itertools.chain(*pairs)), part.dtype, x)
+        part = part.reshape((*lead, *(n for count in counts for n in (count, 1))))
+        out = moves.put(out, part, {3 + 2 * k: number for k, number in enumerate(numbers)})
+    assert out is not None
+    out = out.reshape((*lead, *(n * len(phases) for n, phases in zip(counts, axes, strict=True))))
+    return moves.contiguous(out[(..., *map(slice, places))])
+
+
+def weight_gradient(g: Array, x: Array, window: Window, groups: int, product: Product) -> Any:
+    """A convolution with g for its kernel, in which the batch and the channels change places."""
+    moves, places = moves_of(x), tuple(g.shape[2:])
+    padded = moves.contiguous(window.fitted(x.shape[2:], places).padded(x))
+    sliding = Window(places, window.dilation, ((0, 0),) * len(places), window.stride)
+    kernels = moves.xp.moveaxis(_grouped(g, 1, groups), 0, 2)
+    images = _grouped(padded, 1, groups).swapaxes(0, 2)
+    out = moves.xp.moveaxis(_correlated(images, kernels, None, sliding, window.size, product), 0, 2)
+    return moves.contiguous(out).reshape((g.shape[1], x.shape[1] // groups, *window.size))
+
+
+def _flipped(weight: Any, groups: int) -> Any:
+    """The kernel that leads back from the outputs to the inputs."""
+    flipped = _grouped(moves_of(weight).xp.flip(weight, tuple(range(2, weight.ndim))), 0, groups)
+    shape = (groups * weight.shape[1], len(weight) // groups, *weight.shape[2:])
+    return flipped.swapaxes(1, 2).reshape(shape)
 
 
 def transposed(
@@ -108,28 +188,57 @@ def transposed(
     window: Window,
     groups: int,
     extents: Sequence[int],
-    dtype: Any = None,
+    product: Product = d.matmul,
 ) -> Any:
     """The gradient for an input of these extents: g spread by zeros, under the flipped kernel."""
-    moves, rank = moves_of(g), len(window.size)
-    for axis, step in enumerate(window.stride, start=2):
-        if step > 1:
-            spaced = moves.xp.stack([g] + [moves.zeros(g.shape, g)] * (step - 1), axis + 1)
-            g = spaced.reshape((*g.shape[:axis], g.shape[axis] * step, *g.shape[axis + 1 :]))
-    padding = tuple(
-        (span - 1 - before, extent + before - own)
-        for span, (before, _), extent, own in zip(
-            window.spans, window.padding, extents, g.shape[2:], strict=True
+    back = window.transposed(g.shape[2:], extents)
+    return convolve(g, _flipped(weight, groups), bias, back, groups, product, window.stride)
+
+
+def rounding_to(dtype: Any) -> Product:
+    return functools.partial(d.matmul, dtype=dtype)
+
+
+def _columns(x: Array, window: Window, groups: int) -> Any:
+    """All windows as (groups, terms, places), from slices, whose derivatives add up in order."""
+    places, padded = window.places(x.shape[2:]), window.padded(x)
+    choices = [
+        [slice(k, k + (count - 1) * step + 1, step) for k in range(0, span, gap)]
+        for count, step, span, gap in zip(
+            places, window.stride, window.spans, window.dilation, strict=True
         )
-    )
-    outputs, inputs = weight.shape[0] // groups, weight.shape[1]
-    flipped = moves.xp.flip(weight, tuple(range(2, 2 + rank))).reshape(
-        (groups, outputs, inputs, *window.size)
-    )
-    flipped = flipped.swapaxes(1, 2).reshape((groups * inputs, outputs, *window.size))
-    return convolve(
-        g, flipped, bias, window._replace(stride=(1,) * rank, padding=padding), groups, dtype
-    )
+    ]
+    padded = _grouped(padded.swapaxes(0, 1), 0, groups)
+    slices = [padded[(..., *at)] for at in itertools.product(*choices)]
+    shape = (groups, padded.shape[1] * len(slices), len(x) * math.prod(places))
+    return moves_of(x).xp.stack(slices, 2).reshape(shape)
+
+
+def _gradients(
+    window: Window, groups: int, g: Array, x: Array, weight: Any, *, whole: bool
+) -> Gradients:
+    of_x, of_weight = rounding_to(x.dtype), rounding_to(weight.dtype)
+    if not whole:
+        return {
+            "input": lambda: transposed(g, weight, None, window, groups, x.shape[2:], of_x),
+            "weight": lambda: weight_gradient(g, x, window, groups, of_weight),
+        }
+
+    def as_rows(z: Array) -> Any:
+        return z.reshape((groups, len(z) // groups, math.prod(z.shape[1:])))
+
+    def of_input() -> Any:
+        spread = _spread_out(g, window.stride)
+        back = window.transposed(g.shape[2:], x.shape[2:]).fitted(spread.shape[2:], x.shape[2:])
+        out = of_x(as_rows(_flipped(weight, groups)), _columns(spread, back, groups))
+        out = out.reshape((x.shape[1], len(x), *x.shape[2:]))
+        return moves_of(out).contiguous(out.swapaxes(0, 1))
+
+    def of_kernels() -> Any:
+        out = of_weight(as_rows(g.swapaxes(0, 1)), _columns(x, window, groups).mT)
+        return out.reshape(weight.shape)
+
+    return {"input": of_input, "weight": of_kernels}
 
 
 def _pair(name: str, value: Any, least: int) -> Shape:
@@ -158,11 +267,8 @@ def _rule(
 ) -> Gradients:
     window = _window(weight, stride, padding, dilation)
     x, g = (input[None], g[None]) if input.ndim == 3 else (input, g)
-    return {
-        "input": lambda: transposed(g, weight, None, window, groups, x.shape[2:], x.dtype),
-        "weight": lambda: weight_gradient(g, x, window, groups, weight.dtype),
-        "bias": lambda: g.swapaxes(1, 3),
-    }
+    products = blocked_gradients(functools.partial(_gradients, window, groups), g, x, weight)
+    return {**products, "bias": lambda: g.swapaxes(1, 3)}
 
 
 @d.differentiable(_rule)

@@ -1,4 +1,4 @@
-"""Contractions and convolutions, each as one exact matrix product."""
+"""Contractions and convolutions, through exact matrix products."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from samebits._formulas.convolution import convolve
+from samebits._formulas.windows import Window
 from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_float
-from samebits._modes.jax_mode.windows import windows
 from samebits._primitives import plain
 
 
@@ -54,24 +55,17 @@ def _convolution(
     x_axes, kernel_axes, out_axes = dimension_numbers
     if 0 in (x.size, kernel.size, out.size):
         return jnp.zeros(out.shape, out.dtype)
-    batch, features, *places = (out.shape[axis] for axis in out_axes)
-    _features, channels, *window = (kernel.shape[axis] for axis in kernel_axes)
+    x, kernel = x.transpose(x_axes), kernel.transpose(kernel_axes)
+    if batch_group_count > 1:  # as groups of features
+        x = x.reshape(batch_group_count, -1, *x.shape[1:]).swapaxes(0, 1)
+        x = x.reshape(len(x), -1, *x.shape[3:])
+
+    def product(a: Array, b: Array, add: Array | None) -> Array:
+        return _product(a, b, out) if add is None else plain.matmul(a, b, add=add, dtype=out.dtype)
+
+    window = Window(kernel.shape[2:], tuple(window_strides), tuple(padding), tuple(rhs_dilation))
     groups = feature_group_count * batch_group_count  # one of them is 1
-    patches = windows(
-        x.transpose(x_axes[1], x_axes[0], *x_axes[2:]),
-        0,
-        window_dimensions=(1, 1, *window),
-        window_strides=(1, 1, *window_strides),
-        padding=((0, 0), (0, 0), *padding),
-        base_dilation=(1, 1, *lhs_dilation),
-        window_dilation=(1, 1, *rhs_dilation),
-    )
-    patches = patches.reshape(len(patches), feature_group_count, channels, batch_group_count, -1)
-    weights = kernel.transpose(kernel_axes).reshape(groups, features // groups, channels, -1)
-    result = _product(
-        grouped(weights, [0], [1], [3, 2]), grouped(patches, [1, 3], [0, 2], [4]), out
-    )
-    result = result.reshape(features, batch, *places).swapaxes(0, 1)
+    result = convolve(x, kernel, None, window, groups, product, lhs_dilation)
     return result.transpose(np.argsort(out_axes).tolist())
 
 

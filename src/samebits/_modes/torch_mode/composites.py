@@ -49,12 +49,12 @@ def linear(x: Tensor, weight: Any, bias: Tensor | None = None) -> Any:
         or weight.layout is not torch.strided
     ):
         return decomposed(aten.linear.default, x, weight, bias)
-    rows = x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+    rows = x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
     if bias is not None and bias.ndim > 1:
         same_for_all_rows = bias.numel() == bias.shape[-1]
         bias = (bias if same_for_all_rows else bias.expand(*x.shape[:-1], -1)).flatten(0, -2)
     out = rows.mm(weight.t()) if bias is None else torch.addmm(bias, rows, weight.t())
-    return aten._unsafe_view(out, (*x.shape[:-1], len(weight)))
+    return out if x.ndim == 2 else aten._unsafe_view(out, (*x.shape[:-1], len(weight)))
 
 
 @_composite
@@ -80,7 +80,7 @@ def scaled_dot_product_attention(
         )
     with unwatched():
         order = attention_axis_order(q, k, v, mask, dropout_p, is_causal, **options)
-    return _with_axes_stored_as(out, order or range(out.ndim))
+    return with_axes_stored_as(out, order or range(out.ndim))
 
 
 @_composite
@@ -143,7 +143,7 @@ def batch_norm(
             aten.batch_norm.default, x, weight, bias, mean, variance, training, momentum, eps, False
         )
     if x.is_cuda and normalizes_with_cudnn(x, weight, bias, mean, variance, training, eps):
-        x = _as_image(x, x)
+        x = as_image(x, x)
     return torch.native_batch_norm(x, weight, bias, mean, variance, training, momentum, eps)[0]
 
 
@@ -157,18 +157,16 @@ def rms_norm(
         return NotImplemented
     with _as_one_step(x, weight):
         out = nn.rms_norm(x, normalized_shape, weight, eps)
-    return _as_image(out, x)
+    return as_image(out, x)
 
 
-def _as_image(values: Tensor, image: Tensor) -> Any:
+def as_image(values: Tensor, image: Tensor) -> Any:
     """With channels last if the image has them so, and else in C order."""
     axes = range(values.ndim)
-    return _with_axes_stored_as(
-        values, (0, *axes[2:], 1) if suggests_channels_last(image) else axes
-    )
+    return with_axes_stored_as(values, (0, *axes[2:], 1) if suggests_channels_last(image) else axes)
 
 
-def _with_axes_stored_as(values: Tensor, order: Sequence[int]) -> Any:
+def with_axes_stored_as(values: Tensor, order: Sequence[int]) -> Any:
     """Never a view, which autograd would not always let the program change in place."""
     if not values.permute(tuple(order)).is_contiguous():
         kind = {"dtype": values.dtype, "device": values.device}

@@ -15,7 +15,7 @@ from samebits._frameworks.torch.tensors import (
     attention_kernels_allowed,
 )
 from samebits._modes import session
-from samebits._modes.torch_mode.composites import _as_image, _with_axes_stored_as
+from samebits._modes.torch_mode.composites import as_image, with_axes_stored_as
 from samebits._modes.torch_mode.products import multiply_add
 from samebits._modes.torch_mode.replay import Cases
 from samebits._modes.torch_mode.tables import Function
@@ -61,7 +61,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
 def rms_norm(x: Tensor, shape: Any, weight: Tensor | None = None, eps: float | None = None) -> Any:
     if not _are_alike_floats(x, weight):
         return NotImplemented
-    return _as_image(nn.rms_norm(x, shape, weight, eps), x)
+    return as_image(nn.rms_norm(x, shape, weight, eps), x)
 
 
 @functools.partial(_shortcut, state=attention_kernels_allowed)
@@ -78,4 +78,4 @@ def scaled_dot_product_attention(
         return NotImplemented
     out = nn.scaled_dot_product_attention(q, k, v, mask, 0.0, is_causal, **options)
     order = attention_axis_order(q, k, v, mask, 0.0, is_causal, **options)
-    return _with_axes_stored_as(out, order or range(out.ndim))
+    return with_axes_stored_as(out, order or range(out.ndim))

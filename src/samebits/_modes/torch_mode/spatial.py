@@ -3,13 +3,15 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from samebits import _primitives as sb
-from samebits._formulas.convolution import Window, convolve, transposed, weight_gradient
+from samebits._core.layout import ceil_div
+from samebits._formulas.convolution import convolve, rounding_to, transposed, weight_gradient
+from samebits._formulas.windows import Picks, Window, gathered_sums, window_sums
 from samebits._modes.torch_mode.indexing import added_at, gathered_gradient, numbered
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
@@ -46,7 +48,7 @@ def convolution(
         fits = min(window.places(x.shape[2:])) > 0
         if not fits:
             return STOCK
-        return convolve(x, weight, bias, window, groups, x.dtype)
+        return convolve(x, weight, bias, window, groups, rounding_to(x.dtype))
     axes = zip(
         x.shape[2:],
         window.stride,
@@ -56,7 +58,7 @@ def convolution(
         strict=True,
     )
     extents = [(n - 1) * step - sum(pads) + span + more for n, step, pads, span, more in axes]
-    return transposed(x, weight, bias, window, groups, extents, x.dtype)
+    return transposed(x, weight, bias, window, groups, extents, rounding_to(x.dtype))
 
 
 @replaces("_convolution")
@@ -82,14 +84,7 @@ def convolution_gradients(
     window = _window(weight.shape[2:], stride, padding, dilation, weight.ndim - 2)
     if is_transposed:
         # Extra output padding may leave room for more places than the input has.
-        axes = zip(
-            x.shape[2:], g.shape[2:], window.stride, window.padding, window.spans, strict=True
-        )
-        window = window._replace(
-            padding=tuple(
-                (pad, (n - 1) * step + span - pad - own) for n, own, step, (pad, _), span in axes
-            )
-        )
+        window = window.fitted(g.shape[2:], x.shape[2:])
     formulas: tuple[Callable[[], Any], ...] = (
         lambda: (
             convolve(g, weight, None, window, groups)
@@ -97,7 +92,7 @@ def convolution_gradients(
             else transposed(g, weight, None, window, groups, x.shape[2:])
         ),
         lambda: weight_gradient(
-            *((x, g) if is_transposed else (g, x)), window, groups, weight.dtype
+            *((x, g) if is_transposed else (g, x)), window, groups, rounding_to(weight.dtype)
         ),
         lambda: sb.sum(g, (0, *range(2, g.ndim))),
     )
@@ -126,7 +121,16 @@ replaces("max_pool2d_with_indices_backward", "adaptive_max_pool2d_backward")(
 replaces("max_pool3d_with_indices_backward")(functools.partial(_max_pool_gradient, 3))
 
 
-# An average pool is a table of (terms, places...): each term's number in a plane from 1, or 0.
+class _Pool(NamedTuple):
+    """An average is an exact sum over a count. Its gradient sums the shares that reach a place."""
+
+    sums: Callable[[Tensor], Any]
+    sums_back: Callable[[Tensor], Any]
+    counts: Any
+
+
+def _outer_product(counts: list[Tensor]) -> Any:
+    return functools.reduce(lambda a, b: a[..., None] * b, counts)
 
 
 def _sliding(
@@ -138,51 +142,69 @@ def _sliding(
     ceil_mode: bool = False,
     counts_padding: bool = True,
     divisor: int | None = None,
-) -> tuple[Any, Any]:
+) -> _Pool | None:
     window, extents = _window(size, stride or size, padding, (1,), rank), x.shape[-rank:]
-    overhang = []
-    for n, k, step, (pad, _) in zip(
-        extents, window.size, window.stride, window.padding, strict=True
-    ):
+    places, counted = [], []
+    for n, k, step, (pad, _) in zip(extents, *window[:3], strict=True):
         room = n + 2 * pad - k
-        overhang.append((0, -room % step if ceil_mode and room + -room % step < n + pad else 0))
-    plane = torch.constant_pad_nd(
-        numbered(extents, x) + 1, [n for pads in reversed(window.padding) for n in pads]
+        overhang = -room % step if ceil_mode and room + -room % step < n + pad else 0
+        places.append((room + overhang) // step + 1)
+        counted.append((0, n + 2 * pad) if counts_padding else (pad, n + pad))
+    if min(places) < 1:
+        return None
+    axes = list(zip(places, window.size, window.stride, counted, strict=True))
+    if divisor is not None:
+        counts = divisor
+    elif all(first == 0 and (m - 1) * step + k <= end for m, k, step, (first, end) in axes):
+        counts = math.prod(window.size)
+    else:
+        lengths = []
+        for m, k, step, bounds in axes:
+            starts = torch.arange(0, m * step, step, device=x.device)
+            lengths.append((starts + k).clamp(*bounds) - starts.clamp(*bounds))
+        counts = _outer_product(lengths)
+    return _Pool(
+        lambda z: window_sums(z, window.fitted(extents, places)),
+        lambda z: window_sums(z, window.transposed(places, extents), window.stride),
+        counts,
     )
-    window = window._replace(padding=tuple(overhang))
-    table = window.unfolded(plane, 0)
-    counted = window.unfolded(torch.ones_like(plane), 0) if counts_padding else table > 0
-    return table, counted.sum(0) if divisor is None else divisor
 
 
-def _adaptive(x: Tensor, rank: int, places: Any) -> tuple[Any, Any]:
-    table = numbered(x.shape[-rank:], x) + 1
-    for axis, (n, count) in enumerate(zip(x.shape[-rank:], places, strict=True)):
-        k = torch.arange(count, device=x.device)
-        first, end = k * n // count, -(-(k + 1) * n // count)
-        index = first + torch.arange(-(-n // count) + 1, device=x.device)[:, None]
-        table = table.movedim(2 * axis, -1)[..., index.clamp_max(n - 1)] * (index < end)
-        table = table.movedim((-2, -1), (2 * axis, 2 * axis + 1))
-    table = table.permute(*range(0, 2 * rank, 2), *range(1, 2 * rank, 2)).flatten(0, rank - 1)
-    return table, (table > 0).sum(0)
+def _stretches(n: int, count: int) -> Picks:
+    """Adaptive windows. With n and count swapped, they are the windows that hold each element."""
+    width = ceil_div(n + count - math.gcd(n, count), count)
+    return Picks(count, width, 1, lambda k: (k * n // count, ceil_div((k + 1) * n, count)))
+
+
+def _adaptive(x: Tensor, rank: int, places: Any) -> _Pool | None:
+    pairs = list(zip(x.shape[-rank:], places, strict=True))
+    if not all(n and count for n, count in pairs):
+        return None
+    if all(n % count == 0 for n, count in pairs):
+        return _sliding(x, rank, [n // count for n, count in pairs])
+    picks = [_stretches(n, count) for n, count in pairs]
+    bounds = [own.bounds(torch.arange(own.places, device=x.device)) for own in picks]
+    return _Pool(
+        lambda z: gathered_sums(z, picks),
+        lambda z: gathered_sums(z, [_stretches(count, n) for n, count in pairs]),
+        _outer_product([end - first for first, end in bounds]),
+    )
 
 
 def _over(x: Tensor, counts: Any) -> Any:
     return sb.divide(x, counts.to(x.dtype) if isinstance(counts, torch.Tensor) else counts)
 
 
-def _average(tabulate: Any, rank: int, x: Tensor, *args: Any) -> Any:
-    table, counts = tabulate(x, rank, *args)
-    planes = torch.constant_pad_nd(wide(x).flatten(-rank), (1, 0))
-    return _over(sb.sum(planes[..., table], -rank - 1), counts).to(x.dtype)
+def _average(pool_of: Any, rank: int, x: Tensor, *args: Any) -> Any:
+    if not (pool := pool_of(x, rank, *args)):
+        return STOCK
+    return _over(pool.sums(wide(x)), pool.counts).to(x.dtype)
 
 
-def _average_gradient(tabulate: Any, rank: int, g: Tensor, x: Tensor, *args: Any) -> Any:
-    table, counts = tabulate(x, rank, *(args or [g.shape[-rank:]]))
-    shares = _over(wide(g), counts).unsqueeze(-rank - 1).expand(*g.shape[:-rank], *table.shape)
-    planes = shares.new_zeros(*x.shape[:-rank], math.prod(x.shape[-rank:]) + 1)
-    sums = sb.index_add(planes, table.view(-1), shares.flatten(-rank - 1), axis=-1)
-    return sums[..., 1:].to(x.dtype).contiguous().view(x.shape)
+def _average_gradient(pool_of: Any, rank: int, g: Tensor, x: Tensor, *args: Any) -> Any:
+    if not (pool := pool_of(x, rank, *(args or [g.shape[-rank:]]))):
+        return STOCK
+    return pool.sums_back(_over(wide(g), pool.counts)).to(x.dtype)
 
 
 def _padding_gradient(name: str, g: Tensor, x: Tensor, padding: Any) -> Any:
@@ -190,12 +212,12 @@ def _padding_gradient(name: str, g: Tensor, x: Tensor, padding: Any) -> Any:
 
 
 for _rank in (2, 3):
-    for _name, _tabulate in (
+    for _name, _pool_of in (
         (f"avg_pool{_rank}d", _sliding),
         (f"_adaptive_avg_pool{_rank}d", _adaptive),
     ):
-        replaces(_name)(functools.partial(_average, _tabulate, _rank))
-        replaces(f"{_name}_backward")(functools.partial(_average_gradient, _tabulate, _rank))
+        replaces(_name)(functools.partial(_average, _pool_of, _rank))
+        replaces(f"{_name}_backward")(functools.partial(_average_gradient, _pool_of, _rank))
 
 for _rank in (1, 2, 3):
     for _name in (f"reflection_pad{_rank}d", f"replication_pad{_rank}d"):
