@@ -1,6 +1,7 @@
 """Each stage of each function is within the bound that it claims, and the bounds are of use."""
 
 import ctypes
+import functools
 import os
 import subprocess
 from pathlib import Path
@@ -37,12 +38,12 @@ def pointer(array):
     return array.ctypes.data_as(ctypes.c_void_p)
 
 
-@pytest.fixture(scope="module")
-def probe(tmp_path_factory):
+@pytest.fixture(scope="module", params=[1, 0], ids=["fma", "no_fma"])
+def probe(request, tmp_path_factory):
     library = tmp_path_factory.mktemp("stages") / "stages.so"
     flags = ["-std=c++17", "-O0", "-ffp-contract=off", "-shared", "-fPIC", f"-I{KERNELS}"]
     library.with_name("each_function.h").write_text(listing(FUNCTIONS))
-    flags.append(f"-I{library.parent}")
+    flags += [f"-I{library.parent}", f"-DSB_HAS_FMA={request.param}"]
     source = Path(__file__).with_name("function_stages.cpp")
     subprocess.run([os.environ.get("CXX", "c++"), *flags, source, "-o", library], check=True)
     return ctypes.CDLL(str(library))
@@ -55,9 +56,14 @@ def run_stages(probe, name, operands):
     return stages
 
 
+@functools.cache
+def exact_value(name, *operands):
+    return function_oracle.FUNCTIONS[name](*map(mpfr, operands))
+
+
 def shares_of_bounds(name, operands, stage):
     """Each stage's error over its bound, or 0 where the stage claims nothing."""
-    exact = function_oracle.FUNCTIONS[name](*map(mpfr, operands))
+    exact = exact_value(name, *operands)
     size = abs(operands[0])
     rough = mpfr(stage["rough"])
     fine = (mpfr(stage["value"]) + mpfr(stage["error"])) * gmpy2.exp2(int(stage["exponent"]))

@@ -106,19 +106,22 @@ def _to_series(target, powers):
 
 
 def _rounding_error(target, high, pairs, argument_error):
-    """The absolute error of Horner's rule, and whether Sterbenz's lemma holds in each pair step."""
+    """The absolute error of Horner's rule, fused or not, and whether Sterbenz's lemma holds in
+    each pair step.
+    """
     reach = mpfr(max(-target.low, target.high)) * (1 + UNIT)
     size, rest, error, halves = mpfr(abs(high[-1])), 0, 0, True
     for i in reversed(range(len(high) - 1)):
         added = size * reach
         size = (abs(high[i]) + added) * (1 + 4 * UNIT)
         if i >= pairs:
-            error = error * reach + UNIT * size + argument_error * added
+            error = error * reach + UNIT * size + (UNIT + argument_error) * added
         else:
-            # The error part gains at most three terms of u size, in at most four roundings.
+            # The error part gains at most three terms of u size, in at most four sums. The
+            # roundings of its two products together count as one more.
             dropped = rest * reach * argument_error
             rest = 1.01 * (3 * UNIT * size + rest * reach + argument_error * added)
-            error = error * reach + 4 * UNIT * rest + dropped
+            error = error * reach + 5 * UNIT * rest + dropped
             halves &= 2 * added <= abs(high[i])
     assert rest <= 2.0**-48 * target.least, "the result must be a pair, with room to spare"
     return error, halves

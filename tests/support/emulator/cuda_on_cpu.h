@@ -21,6 +21,7 @@
   }                                                                   \
   static void name##_body(const sb::Buffers& b, const sb::Parameters& p)
 
+#define SB_HAS_FMA 1
 #define __shared__ thread_local
 
 struct Index {

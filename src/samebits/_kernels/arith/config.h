@@ -22,6 +22,15 @@
 #define SB_NO_UNROLL
 #endif
 
+// Only the portable level of x86-64 lacks it. Other targets are taken to have it. Tests try both.
+#ifndef SB_HAS_FMA
+#if defined(__x86_64__) && !defined(__FMA__) && !defined(__CUDACC__)
+#define SB_HAS_FMA 0
+#else
+#define SB_HAS_FMA 1
+#endif
+#endif
+
 namespace sb {
 
 using u8 = unsigned char;
@@ -82,8 +91,17 @@ template <class To, class From>
 SB_INLINE To bit_cast(From from) {
   return read<To>(reinterpret_cast<const char*>(&from));
 }
+#if SB_HAS_FMA
 SB_INLINE double fused(double a, double b, double c) { return __builtin_fma(a, b, c); }
 SB_INLINE float fused(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+#else
+#include "arith/software_fma.h"
+inline double fused(double a, double b, double c) {
+  return software::is_moderate(a, b, c) ? software::moderate_fused(a, b, c)
+                                        : software::extreme_fused(a, b, c);
+}
+SB_INLINE float fused(float a, float b, float c) { return software::moderate_fused(a, b, c); }
+#endif
 SB_INLINE double root(double x) { return __builtin_sqrt(x); }
 SB_INLINE float root(float x) { return __builtin_sqrtf(x); }
 SB_INLINE double magnitude(double x) { return __builtin_fabs(x); }
@@ -100,6 +118,25 @@ SB_INLINE void set_flag(T* flag, int value) {
 SB_INLINE bool is_flag_set(const u8* flag) { return __atomic_load_n(flag, __ATOMIC_RELAXED) != 0; }
 SB_INLINE void issue_loads() {}
 #endif
+
+// `fused` for operands below 2^400, whose product is zero or above 2^-900. Without the instruction
+// it is quicker, and lets a loop be vectorised.
+template <class Number>
+SB_INLINE Number moderate_fused(Number a, Number b, Number c) {
+#if SB_HAS_FMA
+  return fused(a, b, c);
+#else
+  return software::moderate_fused(a, b, c);
+#endif
+}
+
+// fused(a, b, -product), for product = fl(a b). Without the instruction it is quicker.
+SB_INLINE double product_error(double a, double b, double product) {
+#if !SB_HAS_FMA
+  if (software::is_moderate(a, b, product)) return software::product_error(a, b, product);
+#endif
+  return fused(a, b, -product);
+}
 
 SB_INLINE double difference(double a, double b) { return a - b; }
 SB_INLINE i64 bits_of(double x) { return bit_cast<i64>(x); }

@@ -17,11 +17,14 @@ struct Chunk {
 
   // Returns whether any is rare.
   SB_INLINE bool make_variates(const Distribution distribution, int count) {
+    for (int i = 0; i < count; i += 2) {
+      const auto pair = Distribution::variates(words.word[i], words.word[i + 1]);
+      variates[i] = pair.first, variates[i + 1] = pair.second;
+    }
+    // In a loop of its own, as SSE2 cannot vectorise these comparisons.
     Word rare = 0;
     for (int i = 0; i < count; i += 2) {
       const Word a = words.word[i], b = words.word[i + 1];
-      const auto pair = Distribution::variates(a, b);
-      variates[i] = pair.first, variates[i + 1] = pair.second;
       rare |= Word(distribution.is_rare(a, a)) | Word(distribution.is_rare(a, b));
     }
     return rare != 0;

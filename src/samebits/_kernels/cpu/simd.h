@@ -46,16 +46,43 @@ SB_INLINE Reals widen(Floats x) { return _mm256_cvtps_pd(x); }
 SB_INLINE u32 lanes_of(Mask mask) { return _mm256_movemask_pd(Reals(mask)); }
 SB_INLINE u32 lanes_of(FloatMask mask) { return _mm_movemask_ps(Floats(mask)); }
 #else
+#if SB_HAS_FMA
 SB_INLINE Reals fused(Reals a, Reals b, Reals c) {
   return from_lanes([&](int i) { return fused(a[i], b[i], c[i]); });
 }
+#endif
 SB_INLINE Reals root(Reals x) {
   return from_lanes([&](int i) { return root(x[i]); });
 }
 SB_INLINE Reals widen(Floats x) { return __builtin_convertvector(x, Reals); }
+#ifdef __SSE2__
+SB_INLINE u32 lanes_of(Mask mask) { return __builtin_ia32_movmskpd(Reals(mask)); }
+#else
 SB_INLINE u32 lanes_of(Mask mask) { return (mask[0] & 1) | (mask[1] & 2); }
+#endif
 SB_INLINE u32 lanes_of(FloatMask mask) { return (mask[0] & 1) | (mask[1] & 2); }
 #endif
+
+#if !SB_HAS_FMA
+SB_COLD Reals fused_by_lane(Reals a, Reals b, Reals c) {
+  return from_lanes([&](int i) { return fused(a[i], b[i], c[i]); });
+}
+
+inline Reals fused(Reals a, Reals b, Reals c) {
+  if (lanes_of(software::is_moderate(a, b, c)) != kAllLanes) return fused_by_lane(a, b, c);
+  return software::moderate_fused(a, b, c);
+}
+#endif
+
+SB_INLINE Reals product_error(Reals a, Reals b, Reals product) {
+#if SB_HAS_FMA
+  return fused(a, b, -product);
+#else
+  if (lanes_of(software::is_moderate(a, b, product)) == kAllLanes)
+    return software::product_error(a, b, product);
+  return fused_by_lane(a, b, -product);
+#endif
+}
 
 // a - b. Two-sum is all additions, so where it can this one takes the idle multiplier.
 SB_INLINE Reals difference(Reals a, Reals b) {

@@ -24,9 +24,9 @@ constexpr RoughPolynomial<9> kRoughExpm1 = {
      0x1.11111123c1a3cp-7, 0x1.6c164de980348p-10, 0x1.a01994be8ef72p-13, 0x1.a15a5e2fc6222p-16,
      0x1.72e1132b8844cp-19}};
 
-// (e^r - 1) / r, to 2^-78.0
+// (e^r - 1) / r, to 2^-77.9
 constexpr FinePolynomial<15, 7> kFineExpm1 = {
-    0x1p-78,
+    0x1.1p-78,
     {0x1p+0, 0x1p-1, 0x1.5555555555555p-3, 0x1.5555555555555p-5, 0x1.1111111111111p-7,
      0x1.6c16c16c16c19p-10, 0x1.a01a01a01a01cp-13, 0x1.a01a01a018be6p-16, 0x1.71de3a556b942p-19,
      0x1.27e4fb7df61e9p-22, 0x1.ae64568710e29p-26, 0x1.1eed6c028f7a9p-29, 0x1.61243b2db7794p-33,
@@ -55,9 +55,9 @@ constexpr RoughPolynomial<7> kRoughSine = {
     {0x1.ffffffffffe38p-1, -0x1.5555555543a9p-3, 0x1.11111109e7a79p-7, -0x1.a019fd453d79ep-13,
      0x1.71dcf74d30e8dp-19, -0x1.ae041e1d8d0e9p-26, 0x1.52e245630c6aap-33}};
 
-// sin(r) / r, in r^2, to 2^-76.5
+// sin(r) / r, in r^2, to 2^-76.4
 constexpr FinePolynomial<11, 6> kFineSine = {
-    0x1.7p-77,
+    0x1.8p-77,
     {0x1p+0, -0x1.5555555555555p-3, 0x1.1111111111111p-7, -0x1.a01a01a01a01ap-13,
      0x1.71de3a556c717p-19, -0x1.ae64567f5299fp-26, 0x1.6124613985bdcp-33,
      -0x1.ae7f3db0a1dc9p-41, 0x1.952c1858c2938p-49, -0x1.2f2d161ccf753p-57, 0x1.67ec5b2dc5c7ep-66},

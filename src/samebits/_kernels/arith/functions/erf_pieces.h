@@ -217,7 +217,7 @@ constexpr PiecewisePolynomial<14, 5, 33> kFineErf = {
 
 // erfcx(x), to 2^-74.0
 constexpr PiecewisePolynomial<14, 5, 62> kFineErfcx = {
-    0x1.fp-75,
+    0x1p-74,
     27.375,
     {
       {0x1p+0, 0x1.bf16ef058facfp-1, 0x1.8a6adcda2ea92p-1, 0x1.5f28ade3ca4acp-1,

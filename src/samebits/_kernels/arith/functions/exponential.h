@@ -1,5 +1,7 @@
 // What exp and its relatives share: e^x = 2^k (1 + m), where m = e^r - 1 and r = x - k ln 2.
-// k is the integer nearest to x / ln 2, so |r| < 0.3466 and -0.293 < m < 0.415.
+// k is an integer within 0.50001 of x / ln 2, so |r| < 0.3466 and -0.293 < m < 0.415.
+// Unless k = 0, x less k times a double near ln 2, rounded or not, is a multiple of 2^-54 below
+// 1/2.
 #pragma once
 
 #include "arith/functions/constants.h"
@@ -21,13 +23,13 @@ struct RoughExponential {
   // Needs |x| <= kRoughExpLimit.
   SB_INLINE explicit RoughExponential(Real x) {
     const Real shifted = mul_add(x, kLog2E.value, kIntegerShift + 1023);
-    const Real r = mul_add(shifted - (kIntegerShift + 1023), -kLn2.value, x);
+    const Real r = cancelling_mul_add(shifted - (kIntegerShift + 1023), -kLn2.value, x);
     power = real_of((bits_of(shifted) & 0x7ff) << 52);
     m = r * kRoughExpm1(r);
   }
 
-  SB_INLINE Real exp() const { return fused(m, power, power); }
-  SB_INLINE Real expm1() const { return fused(m, power, power - 1); }
+  SB_INLINE Real exp() const { return mul_add(m, power, power); }
+  SB_INLINE Real expm1() const { return mul_add(m, power, power - 1); }
 };
 
 template <class Real>
@@ -42,9 +44,9 @@ struct FineExponential {
   // Needs |x| <= kFineExpLimit, and an error part below 2^-42.
   SB_INLINE explicit FineExponential(Pair<Real> x) {
     k = mul_add(x.value, kLog2E.value, kIntegerShift) - kIntegerShift;
-    // The first part is exact: unless k = 0, it is a multiple of 2^-54 below 1/2.
+    // The first part is exact.
     const Pair<Real> r =
-        two_sum(mul_add(k, -kLn2.value, x.value), mul_add(k, -kLn2.error, x.error));
+        two_sum(cancelling_mul_add(k, -kLn2.value, x.value), mul_add(k, -kLn2.error, x.error));
     m = r * kFineExpm1(r);
   }
   SB_INLINE explicit FineExponential(Real x) : FineExponential(Pair<Real>{x, Real{}}) {}

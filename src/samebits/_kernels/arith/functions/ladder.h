@@ -48,7 +48,7 @@ SB_INLINE Rounded<Real> settle_rough(const NarrowGrid& grid, Real x, double radi
 // The error part of one end of the interval, for a side of 1 or -1.
 template <class Real>
 SB_INLINE Real error_at_end(const Fine<Real>& x, double side) {
-  return fused(x.pair.value, x.bound * (side * kBoundMargin), x.pair.error);
+  return mul_add(x.pair.value, x.bound * (side * kBoundMargin), x.pair.error);
 }
 
 // To float64. Scaling would round a subnormal result again, so those are left unsettled.

@@ -22,8 +22,9 @@ struct Binade {
   }
 };
 
-// s is within 4 u, which the product passes on with 1.03 times its size. The rest add under 5 u.
-constexpr double kRoughLogError = 1.001 * kRoughAtanh.error + 10 * kUnit;
+// s is within 4 u, which the product passes on with 1.03 times its size. The rest add under 5 u,
+// and an unfused e ln 2 another 2.001 u.
+constexpr double kRoughLogError = 1.001 * kRoughAtanh.error + 12 * kUnit;
 constexpr double kFineLogError = 1.001 * kFineAtanh.error + 8 * kPairError;
 
 template <class Real>

@@ -35,8 +35,10 @@ struct FinePolynomial {
     SB_UNROLL
     for (int i = Pairs - 1; i >= 0; --i) {
       const Real next = mul_add(sum, x.value, high[i]);
-      const Real lost = fused(sum, x.error, fused(sum, x.value, high[i] - next) + low[i]);
-      rest = i == Pairs - 1 ? lost : fused(rest, x.value, lost);
+      // Without an FMA, next is fl(high + fl(sum x)), and the error of that sum is exact (Dekker).
+      const Real dropped = cancelling_mul_add(sum, x.value, high[i] - next);
+      const Real lost = mul_add(sum, x.error, dropped + low[i]);
+      rest = i == Pairs - 1 ? lost : mul_add(rest, x.value, lost);
       sum = next;
     }
     return {sum, rest};
@@ -80,11 +82,11 @@ struct PiecewisePolynomial {
     };
     Real sum = of_piece(high[Terms - 1]), rest = {};
     SB_UNROLL
-    for (int i = Terms - 2; i >= Pairs; --i) sum = fused(sum, offset, of_piece(high[i]));
+    for (int i = Terms - 2; i >= Pairs; --i) sum = mul_add(sum, offset, of_piece(high[i]));
     SB_UNROLL
     for (int i = Pairs - 1; i >= 0; --i) {
       const Pair<Real> next = of_piece(high[i]) + exact_product(sum, offset);
-      rest = fused(rest, offset, next.error + of_piece(low[i]));
+      rest = mul_add(rest, offset, next.error + of_piece(low[i]));
       sum = next.value;
     }
     return {sum, rest};

@@ -3,6 +3,8 @@
 // Throughout this folder u = 2^-53, and errors are relative unless they are called absolute.
 // A pair stands for value + error, with |error| <= 2^-45 |value|; in a normal pair it is <= u.
 // Polynomials give pairs within 2^-48, and no function adds up more than four such parts.
+//
+// A stage's value may differ between processors, as its bound holds with or without an FMA.
 #pragma once
 
 #include "arith/element.h"
@@ -14,6 +16,7 @@ constexpr double kUnit = 0x1p-53;
 
 // Bounds one product, quotient or uncancelled sum of pairs, while nothing underflows. The largest
 // part is what a quotient drops, error_b / value_b times its own error part: 2^-45 2^-44.
+// Each rounding of an error part, fused or not, adds under 2^-96.
 constexpr double kPairError = 0x1p-88;
 
 // Adding it rounds a number below 2^51 to an integer, and leaves that in the low bits.
@@ -44,10 +47,37 @@ struct Special {
 SB_INLINE double infinity() { return real_of(kExponentBits); }
 SB_INLINE double not_a_number() { return real_of(kExponentBits | i64(1) << 51); }
 
-// a b + c with one rounding, where b and c may be scalars.
+// a b + c, where b and c may be scalars. Without an FMA, the product is rounded too.
 template <class Real, class B, class C>
 SB_INLINE Real mul_add(Real a, B b, C c) {
+#if SB_HAS_FMA
   return fused(a, b - Real{}, c - Real{});
+#else
+  return a * b + c;
+#endif
+}
+
+// Needs a product below 2^1023. Underflow costs under 2^-1072, absolutely. Without an FMA, a factor
+// past 2^996 makes the error NaN, and so the stage gives up.
+template <class Real>
+SB_INLINE Pair<Real> exact_product(Real a, Real b) {
+  const Real product = a * b;
+#if SB_HAS_FMA
+  return {product, fused(a, b, -product)};
+#else
+  return {product, software::product_error(a, b, product)};
+#endif
+}
+
+// a b + c with one rounding on any processor. Needs fl(a b) + c or a b itself to be exact.
+template <class Real, class B, class C>
+SB_INLINE Real cancelling_mul_add(Real a, B b, C c) {
+#if SB_HAS_FMA
+  return mul_add(a, b, c);
+#else
+  const Pair<Real> product = exact_product(a, b - Real{});
+  return (product.value + c) - (0 - product.error);  // subtracting keeps the sign of a zero
+#endif
 }
 
 template <class Real>
@@ -148,12 +178,6 @@ SB_INLINE Pair<Real> ordered_sum(Real a, Real b) {
 }
 
 template <class Real>
-SB_INLINE Pair<Real> exact_product(Real a, Real b) {
-  const Real product = a * b;
-  return {product, fused(a, b, -product)};
-}
-
-template <class Real>
 SB_INLINE Pair<Real> normal(Pair<Real> x) {
   return ordered_sum(x.value, x.error);
 }
@@ -185,20 +209,20 @@ SB_INLINE Pair<Real> ordered_sum(Real a, Pair<Real> b) {
 template <class Real>
 SB_INLINE Pair<Real> operator*(Real a, Pair<Real> b) {
   const Pair<Real> product = exact_product(a, b.value);
-  return {product.value, fused(a, b.error, product.error)};
+  return {product.value, mul_add(a, b.error, product.error)};
 }
 
 template <class Real>
 SB_INLINE Pair<Real> operator*(Pair<Real> a, Pair<Real> b) {
   const Pair<Real> product = a.value * b;
-  return {product.value, fused(a.error, b.value, product.error)};
+  return {product.value, mul_add(a.error, b.value, product.error)};
 }
 
 template <class Real>
 SB_INLINE Pair<Real> operator/(Pair<Real> a, Pair<Real> b) {
   const Real inverse = reciprocal(b.value), quotient = a.value * inverse;
-  const Real remainder = fused(-quotient, b.value, a.value) + a.error;
-  return {quotient, fused(-quotient, b.error, remainder) * inverse};
+  const Real remainder = cancelling_mul_add(-quotient, b.value, a.value) + a.error;  // Sterbenz
+  return {quotient, mul_add(-quotient, b.error, remainder) * inverse};
 }
 
 }  // namespace sb

@@ -55,9 +55,9 @@ struct Sinusoid {
   // Up to here n is near enough to x / pi. Beyond, fine_for_any takes over.
   static constexpr double kLimit = 0x1p40;
 
-  // Two parts of pi leave an absolute error under |n| 2^-107, and three under |n| 2^-156 with the
-  // roundings. The stages give up where r is below |n| times these.
-  static constexpr double kRoughLeast = 0x1p-60, kFineLeast = 0x1p-72;
+  // Two parts of pi leave an absolute error under |n| 2^-105, and three under |n| 2^-156, with the
+  // products' roundings. The stages give up where r is below |n| times these.
+  static constexpr double kRoughLeast = 0x1p-58, kFineLeast = 0x1p-72;
   static constexpr double kRoughError = kRoughSine.error + 0x1p-47 + 4 * kUnit;
   static constexpr double kFineError = kFineSine.error + 0x1p-84 + 3 * kPairError;
 
@@ -81,7 +81,7 @@ struct Sinusoid {
   template <class Real>
   static SB_INLINE Real rough(Real x) {
     const Turns<Real> turns(x);
-    const Real r = mul_add(turns.n, -kPi.error, mul_add(turns.n, -kPi.value, x));
+    const Real r = mul_add(turns.n, -kPi.error, cancelling_mul_add(turns.n, -kPi.value, x));
     return nan_unless(turns.reaches(x, r, kRoughLeast),
                       flipped_by(r * kRoughSine(r * r), turns.sign));
   }
@@ -89,8 +89,9 @@ struct Sinusoid {
   template <class Real>
   static SB_INLINE Fine<Real> fine(Real x) {
     const Turns<Real> turns(x);
-    // Exact if |x| >= 1 or n = 0, being a multiple of 2^-52 below 2.
-    const Real first = mul_add(turns.n, -kPi.value, x);
+    // Exact if |x| >= 1 or n = 0, being a multiple of 2^-52 below 2, even with the product rounded.
+    // Otherwise |n| = 1/2, and the product is exact.
+    const Real first = cancelling_mul_add(turns.n, -kPi.value, x);
     const Pair<Real> second = turns.n * pair_of<Real>({-kPi.error, -kPiThirdPart});
     Pair<Real> r = first + second;
     if constexpr (Cosine) {

@@ -1,5 +1,6 @@
 // Standard uniform and normal variates from random words, in float or double.
 // These formulas are frozen; docs/random.md states them with the same symbols.
+// Every number in them is zero, or between 2^-400 and 2^400 in size.
 #pragma once
 
 #include "arith/random/philox.h"
@@ -44,7 +45,7 @@ SB_INLINE Real series(Real q) {
   if constexpr (J == Working<Real>::kTerms) {
     return coefficient;
   } else {
-    return fused(series<Term, J + 1>(q), q, coefficient);
+    return moderate_fused(series<Term, J + 1>(q), q, coefficient);
   }
 }
 
@@ -82,23 +83,29 @@ struct Variates {
     const Real h = fraction(a), l = fraction(a << kFraction | kLeading / 2) * kLastPlace;
     const Word k = (bits(Real(181) / 256) + (kLeading - 1) - bits(h + l)) >> kFraction;
     const Real scale = real(bits(1) + (k << kFraction));
-    const Real f = fused(l, scale, fused(h, scale, Real(-1)));
+    const Real f = moderate_fused(l, scale, moderate_fused(h, scale, Real(-1)));
     const Real s = f / (2 + f), q = s * s;
-    const Real half_log = fused(s * q, series<AtanhTerm<Real>>(q), s);
+    const Real half_log = moderate_fused(s * q, series<AtanhTerm<Real>>(q), s);
     const Real halvings = real(bits(Real(kLeading)) | k) - (Real(kLeading) - shift);
-    return root(fused(halvings, Real(0x1.62e42fefa39efp0), -4 * half_log));  // 2 log 2
+    return root(moderate_fused(halvings, Real(0x1.62e42fefa39efp0), -4 * half_log));  // 2 log 2
   }
 
   // Box and Muller's pair. Three bits of b choose an octant, and the others an angle within it.
   SB_INLINE static Two<Real> normals(Word a, Word b, Real shift = 0) {
     const Word rest = b << 3 | 4;
-    const Real t = fused(fraction(rest << kFraction), kLastPlace, fraction(rest));
+    const Real t = moderate_fused(fraction(rest << kFraction), kLastPlace, fraction(rest));
     const Real angle = t * Real(0x1.921fb54442d18p-1), q = angle * angle;  // pi / 4
     const Real r = radius(a, shift);
-    const Word x = bits(r * fused(q, series<CircularTerm<Real, 0>>(q), Real(1)));
-    const Word y = bits(r * fused(angle * q, series<CircularTerm<Real, 1>>(q), angle));
+    const Word x = bits(r * moderate_fused(q, series<CircularTerm<Real, 0>>(q), Real(1)));
+    const Word y = bits(r * moderate_fused(angle * q, series<CircularTerm<Real, 1>>(q), angle));
+#if SB_HAS_FMA
     const bool swapped = (b & kSign >> 2) != 0;
     return {real((swapped ? y : x) | (b & kSign)), real((swapped ? x : y) | (b << 1 & kSign))};
+#else
+    // SSE2 cannot compare 64-bit words, and the loop over these must be vectorised.
+    const Word swap = (x ^ y) & (0 - (b >> (kBits - 3) & 1));
+    return {real((x ^ swap) | (b & kSign)), real((y ^ swap) | (b << 1 & kSign))};
+#endif
   }
 };
 

@@ -9,8 +9,8 @@ namespace sb {
 // Past kRoughErfLimit and kFineErf.limit, the result rounds to 1.
 struct Erf {
   static constexpr bool kScales = true;
-  // The polynomial's argument is off by 4 u absolutely, and its logarithm has a slope under 1/3.
-  static constexpr double kRoughError = kRoughErf.error + 3 * kUnit;
+  // The polynomial's argument is off by 8 u absolutely, and its logarithm has a slope under 1/3.
+  static constexpr double kRoughError = kRoughErf.error + 4 * kUnit;
 
   template <class Real>
   static SB_INLINE Real rough(Real x) {

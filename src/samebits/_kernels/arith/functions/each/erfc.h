@@ -31,8 +31,8 @@ struct Erfc {
     const auto node = field < kNodes ? field : decltype(field){};  // for NaN
     const Real value = look_up<Real>(node, [](i64 k) { return kErfcNodes[k].value; });
     const Real slope = look_up<Real>(node, [](i64 k) { return kErfcNodes[k].slope; });
-    const Real later = fused(square, kRoughMoment4(t) / 2, -kRoughMoment2(t));
-    const Real tail = fused(slope * d, fused(square, later, kRoughMoment0(t)), value);
+    const Real later = mul_add(square, kRoughMoment4(t) / 2, -kRoughMoment2(t));
+    const Real tail = mul_add(slope * d, mul_add(square, later, kRoughMoment0(t)), value);
     return x < 0 ? 2 - tail : tail;
   }
 

@@ -16,12 +16,17 @@ struct Rsqrt {
   }
 
   // One Newton step. With |d| = |1 - x r^2| < 6.1 u it misses by 3 d^2 / 8 < 14 u^2, and the
-  // roundings add as much. Taking x r first keeps every product in range.
+  // roundings add under 16 u^2. Taking x r first keeps every product in range.
   template <class Real>
   static SB_INLINE Fine<Real> fine(Real x) {
     const Real r = rough(x);
+#if SB_HAS_FMA
     const Pair<Real> half_way = exact_product(x, r);
-    const Real d = fused(-half_way.error, r, mul_add(-half_way.value, r, 1.0));
+#else
+    const auto large = x > 0x1p900;  // too large to be split
+    const Pair<Real> half_way = exact_product(large ? x * 0x1p-64 : x, large ? r * 0x1p64 : r);
+#endif
+    const Real d = mul_add(-half_way.error, r, cancelling_mul_add(-half_way.value, r, 1.0));
     return fine_result<Real>({r, 0.5 * r * d}, 0x1p-100);
   }
 
