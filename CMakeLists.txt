@@ -42,6 +42,12 @@ include_directories(${CMAKE_CURRENT_BINARY_DIR})
 
 file(GLOB TABLES ${KERNELS}/cpu/*_table.cpp)
 
+# Lets GCC interleave long chains of dependent steps, as in a polynomial. It moves no bit.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(${KERNELS}/cpu/function_table.cpp ${KERNELS}/cpu/random_table.cpp
+                              PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
+
 function(add_simd_level level)
   add_library(${level} OBJECT ${TABLES})
   target_compile_definitions(${level} PRIVATE SB_LEVEL=${level})

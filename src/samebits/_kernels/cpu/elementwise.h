@@ -4,26 +4,23 @@
 #include "cpu/slabs.h"
 #include "jobs/elementwise.h"
 
-// No step of the loop reads what another writes.
-#ifdef __clang__
-#define SB_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#pragma clang diagnostic ignored "-Wpass-failed"
-#else
-#define SB_INDEPENDENT _Pragma("GCC ivdep")
-#endif
-
 namespace sb {
 
 struct SlabbedElementwise : Elementwise {
   Slabs slabs;
 };
 
+SB_INLINE Offsets start_of_line(const Broadcast& p, const Offsets& start, Slab slab, int line) {
+  return advanced(advanced(start, p.axes[1].stride, line % slab.rows), p.axes[2].stride,
+                  line / slab.rows);
+}
+
 // Calls visit(offsets) for each element of the task.
 template <class P, class Visit>
 SB_INLINE void for_each_place(const P& p, i64 task, Visit visit) {
   for_each_slab(p.slabs, p.axes, p.rank, task, [&](const Offsets& start, Slab slab) {
-    for (int r = 0; r < slab.rows; ++r) {
-      Offsets at = advanced(start, p.axes[1].stride, r);
+    for (int line = 0; line < slab.rows * slab.planes; ++line) {
+      Offsets at = start_of_line(p, start, slab, line);
       for (int c = 0; c < slab.columns; ++c, at = advanced(at, p.axes[0].stride, 1)) visit(at);
     }
   });
@@ -41,21 +38,22 @@ class StagedOperands {
       if (!p.is_immediate(k)) continue;
       char element[8];
       store_bits(int(p.operand_type[k]), element, p.load(b, k, 0));
-      convert(room_[k], int(p.operand_type[k]), element, 0, int(slabs.columns * slabs.rows));
+      convert(room_[k], int(p.operand_type[k]), element, 0,
+              int(slabs.columns * slabs.rows * slabs.planes));
       in[k] = reinterpret_cast<const char*>(room_[k]);
     }
   }
 
   SB_INLINE void stage(const Offsets& at, Slab slab) {
-    const auto of = [](const Offsets& all, int k) {
-      return k == 0 ? all.x : k == 1 ? all.y : all.z;
-    };
     for (int k = 0; k < 3; ++k) {
       if (k >= count_ || k >= Most) {
         in[k] = in[0];
       } else if (!p_.is_immediate(k)) {
-        in[k] = staged(room_[k], int(p_.operand_type[k]), b_.in[k] + of(at, k),
-                       {of(p_.axes[0].stride, k), of(p_.axes[1].stride, k)}, slab);
+        const auto own = [k](const Offsets& all) {
+          return k == 0 ? all.x : k == 1 ? all.y : all.z;
+        };
+        in[k] = staged(room_[k], int(p_.operand_type[k]), b_.in[k] + own(at),
+                       pitch_of(p_.axes, own), slab);
       }
     }
   }
@@ -68,7 +66,7 @@ class StagedOperands {
 };
 
 SB_INLINE Pitch pitch_of_result(const Broadcast& p) {
-  return {p.axes[0].stride.out, p.axes[1].stride.out};
+  return pitch_of(p.axes, [](const Offsets& all) { return all.out; });
 }
 
 // `out` may be an operand, element for element.

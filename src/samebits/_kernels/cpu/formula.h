@@ -128,7 +128,7 @@ void run_program(const Buffers& b, const Program& p, i64 task) {
     convert(room_of(k), kTypeOf<T>, element, 0, int(p.register_length));
     registers[k] = reinterpret_cast<char*>(room_of(k));
   }
-  const Places &across = p.axes[0].stride, &down = p.axes[1].stride;
+  const Pitch result = pitch_of(p.axes, [](const Places& all) { return all.out; });
   const auto run = [&](const Instruction& step, char* out, int count) {
     const char* const in[3] = {registers[step.in[0]], registers[step.in[1]], registers[step.in[2]]};
     execute<T>(step.opcode, in, out, count, p.forced != 0);
@@ -143,13 +143,13 @@ void run_program(const Buffers& b, const Program& p, i64 task) {
     for (int k = 0; k < p.operands; ++k) {
       if (p.immediates >> k & 1) continue;
       registers[k] = staged(room_of(k), int(p.operand_type[k]), b.in[k] + at.in[k],
-                            {across.in[k], down.in[k]}, slab);
+                            pitch_of(p.axes, [k](const Places& all) { return all.in[k]; }), slab);
     }
     const Instruction* last = p.instructions + p.instruction_count - 1;
     for (const Instruction* step = p.instructions; step < last; ++step) run_aside(*step, count);
     bool is_read = false;  // the destination, as an operand
     for (int k : last->in) is_read |= registers[k] == to;
-    store_slab(size_of(type), to, {across.out, down.out}, slab, !is_read, [&](char* out) {
+    store_slab(size_of(type), to, result, slab, !is_read, [&](char* out) {
       if (type == kTypeOf<T>) return void(run(*last, out, count));
       round_block<T>(type, run_aside(*last, count), out, count);
     });

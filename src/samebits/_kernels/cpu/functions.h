@@ -45,32 +45,42 @@ struct NarrowAttempt {
   }
 };
 
-// Whether every result is settled. Operands and results are contiguous Ts, in whole vectors.
+// A first stage is one long chain of dependent steps, so two vectors go through it side by side.
+constexpr int kPairLanes = 2 * kLanes;
+
+// Whether every result is settled. Operands and results are contiguous Ts, in pairs of vectors.
 template <class F, class T, class Try>
-SB_COLD bool attempt_vectors(Try attempt_one, const char* x, const char* y, char* out,
-                             int vectors) {
+SB_COLD bool attempt_pairs(Try attempt_one, const char* x, const char* y, char* out, int pairs) {
   u32 settled = kAllLanes;
-  for (int i = 0; i < vectors; ++i) {
-    write(out + i * (kLanes * sizeof(T)),
-          with_operands(F{}, load_reals<T>(x, i), load_reals<T>(y, i),
-                        [&](auto... operands) { return attempt_one(settled, operands...); }));
+  for (int i = 0; i < 2 * pairs; i += 2) {
+    const auto of_vector = [&](int k) __attribute__((always_inline)) {
+      if constexpr (kOperands<F> == 2) {
+        return attempt_one(settled, load_reals<T>(x, k), load_reals<T>(y, k));
+      } else {
+        return attempt_one(settled, load_reals<T>(x, k));
+      }
+    };
+    const auto first = of_vector(i), second = of_vector(i + 1);
+    write(out + i * sizeof first, first), write(out + (i + 1) * sizeof first, second);
   }
   return settled == kAllLanes;
 }
 
-// The same for any count. A last, partial vector is filled up with its first element.
+template <class T>
+SB_COLD void fill_up(T (&to)[kPairLanes], const char* from, int count) {
+  for (int i = 0; i < kPairLanes; ++i) to[i] = read<T>(from + (i < count ? i : 0) * sizeof(T));
+}
+
+// The same for any count. A last, partial pair is filled up with its first element.
 template <class F, class T, class Try>
 SB_INLINE bool attempt_block(Try attempt_one, const char* x, const char* y, char* out, int count) {
-  const bool settled = attempt_vectors<F, T>(attempt_one, x, y, out, count / kLanes);
-  const int rest = count % kLanes, done = (count - rest) * sizeof(T);
+  const bool settled = attempt_pairs<F, T>(attempt_one, x, y, out, count / kPairLanes);
+  const int rest = count % kPairLanes, done = (count - rest) * sizeof(T);
   if (rest == 0) return settled;
-  char last[3][kLanes * sizeof(T)];
-  for (int i = 0; i < kLanes; ++i) {
-    const int at = done + (i < rest ? i : 0) * sizeof(T);
-    write(last[0] + i * sizeof(T), read<T>(x + at)),
-        write(last[1] + i * sizeof(T), read<T>(y + at));
-  }
-  const bool also = attempt_vectors<F, T>(attempt_one, last[0], last[1], last[2], 1);
+  T last[3][kPairLanes];
+  fill_up(last[0], x + done, rest), fill_up(last[1], y + done, rest);
+  const auto bytes = [&](int k) { return reinterpret_cast<char*>(last[k]); };
+  const bool also = attempt_pairs<F, T>(attempt_one, bytes(0), bytes(1), bytes(2), 1);
   __builtin_memcpy(out + done, last[2], rest * sizeof(T));
   return settled && also;
 }
@@ -140,7 +150,7 @@ SB_COLD void evaluate_mixed(const Buffers& b, const SlabbedEvaluation& p, i64 ta
     }
     for (int i = 0; i < slab.count(); ++i) {
       if (!p.forced && results[i] == results[i]) continue;
-      const Offsets row = advanced(at, p.axes[1].stride, i / slab.columns);
+      const Offsets row = start_of_line(p, at, slab, i / slab.columns);
       finish(b, p, type, advanced(row, p.axes[0].stride, i % slab.columns));
     }
   });

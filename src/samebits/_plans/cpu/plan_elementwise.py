@@ -61,7 +61,7 @@ class ElementwisePlanner(Backend):
             operand_type=[dtype.code for dtype in work.operand_types],
             immediates=work.immediates,
             forced=settings.current().force_exact,
-            register_length=round_up(walk.columns * walk.rows, 16),
+            register_length=round_up(math.prod(walk.sides), 16),
             constant_count=len(program.constants),
             instruction_count=len(program.instructions),
             rank=len(walk.axes),

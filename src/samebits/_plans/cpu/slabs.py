@@ -10,13 +10,12 @@ from samebits._plans.cpu.job import tasks_for_slow, threads_for
 
 SLAB_ELEMENTS = constant("cpu/slabs.h", "kSlabElements")
 CACHE_LINE = 64
-TRANSPOSED_ROWS = 32
+CROSSED_SIDE = 16  # where an operand lies across the result, each gets stretches at least this long
 
 
 class Walk(NamedTuple):
-    axes: list[Shape]  # at least two; each is an extent, the operands' strides and the result's
-    columns: int  # the most that a slab has along the first axis
-    rows: int  # and along the second
+    axes: list[Shape]  # at least three; each is an extent, the operands' strides and the result's
+    sides: list[int]  # a slab's most columns, rows and planes, along the first three
     slabs: int
     share: int  # slabs in a task
     threads: int
@@ -27,47 +26,53 @@ class Walk(NamedTuple):
 
     @property
     def fields(self) -> Fields:
-        return {
-            "columns": self.columns,
-            "rows": self.rows,
-            "count": self.slabs,
-            "share": self.share,
-        }
+        sides = dict(zip(("columns", "rows", "planes"), self.sides, strict=True))
+        return {**sides, "count": self.slabs, "share": self.share}
 
 
-def walk_of(axes: Sequence[Shape], cost: int, room: int = SLAB_ELEMENTS) -> Walk:
+def walk_of(given: Sequence[Shape], cost: int, room: int = SLAB_ELEMENTS) -> Walk:
     """The axes are not empty, and come in the order of the result's memory, fastest first.
 
-    An element takes as long as adding `cost` terms. `room` is a multiple of 16 elements.
+    An element takes as long as adding `cost` terms. A slab has at most `room` elements.
     """
-    first, *others = axes
-    others = others or [(1,) + (0,) * (len(first) - 1)]
-    crossing = _crossing_axis(first, others)
-    second = others.pop(_long_axis(first, others) if crossing is None else crossing)
-    rows = 1 if crossing is None else min(second[0], TRANSPOSED_ROWS, room // 16)
-    columns = _even_piece(first[0], room // rows // 16 * 16)
-    rows = _even_piece(second[0], room // columns)
-    planes = math.prod(axis[0] for axis in others)
-    slabs = ceil_div(first[0], columns) * ceil_div(second[0], rows) * planes
-    count = first[0] * second[0] * planes
+    axes = [*given, *[(1,) + (0,) * (len(given[0]) - 1)] * (3 - len(given))]
+    crossing = _crossing_axes(given)
+    axes = [axes[k] for k in dict.fromkeys([0, *crossing, *range(len(axes))])]
+    sides = [1, 1, 1]
+
+    def grow(k: int, most: int) -> None:
+        most = min(most, room * sides[k] // math.prod(sides))
+        sides[k] = max(sides[k], _even_piece(axes[k][0], max(most, 1)))
+
+    if crossing:
+        grow(0, CROSSED_SIDE)
+        grow(1, CROSSED_SIDE)
+        grow(2, CROSSED_SIDE // sides[len(crossing) - 1])
+    for k in range(3):
+        grow(k, room)
+    extents = [axis[0] for axis in axes]
+    slabs = math.prod(map(ceil_div, extents, sides)) * math.prod(extents[3:])
+    count = math.prod(extents)
     share = ceil_div(slabs, tasks_for_slow(count, count * cost))
-    return Walk([first, second, *others], columns, rows, slabs, share, threads_for(count * cost))
+    return Walk(axes, sides, slabs, share, threads_for(count * cost))
 
 
-def _crossing_axis(first: Shape, others: list[Shape]) -> int | None:
-    """An axis along which some operand lies closer together than along the first."""
-    for k in range(1, len(first) - 1):
-        steps = [abs(axis[k]) or math.inf for axis in others]
-        if min(steps) < min(abs(first[k]), CACHE_LINE):
-            return steps.index(min(steps))
-    return None
-
-
-def _long_axis(first: Shape, others: list[Shape]) -> int:
-    """The first axis that makes a slab worth its overhead."""
-    return max(range(len(others)), key=lambda k: min(first[0] * others[k][0], 64))
+def _crossing_axes(axes: Sequence[Shape]) -> list[int]:
+    """One or two axes, after the first, that follow the cache lines of an operand that lies in
+    another order than the result.
+    """
+    for operand in range(1, len(axes[0]) - 1) if len(axes) > 1 else ():
+        steps = {k: abs(axis[operand]) for k, axis in enumerate(axes) if axis[operand]}
+        order = sorted(steps, key=steps.__getitem__)
+        if any(steps[k] < CACHE_LINE and k != own for k, own in zip(order, steps, strict=True)):
+            later = [k for k in order if k]
+            is_short = axes[later[0]][0] * steps[later[0]] < CACHE_LINE
+            return later[: 1 + is_short]
+    return []
 
 
 def _even_piece(extent: int, most: int) -> int:
     """So that the last piece is not a sliver, and the others are whole vectors."""
-    return min(round_up(ceil_div(extent, ceil_div(extent, most)), 16), most, extent)
+    if extent <= most or most < 16:
+        return min(extent, most)
+    return round_up(ceil_div(extent, ceil_div(extent, most // 16 * 16)), 16)
