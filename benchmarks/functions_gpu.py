@@ -22,6 +22,7 @@ def rows():
         yield from workloads.rows(PEERS, x, y, kind, target_of)
         if kind != "bfloat16":
             yield from workloads.awkward_rows(PEERS, x, kind)
+            yield from workloads.permuted_rows(x, kind, torch.permute)
 
 
 if __name__ == "__main__":

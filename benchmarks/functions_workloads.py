@@ -31,3 +31,17 @@ def awkward_rows(peers, x, kind):
     ):
         ours, peer = partial(getattr(sb, name), *operands), partial(peers[name], *operands)
         yield Row(f"{label}, {kind}", ours, peer, None)
+
+
+def permuted_rows(x, kind, permute):
+    """Against the same work on contiguous data. x has 2^22 elements or more, a power of two."""
+    for label, shape, order in (
+        ("a transposed matrix", (-1, 2048), (1, 0)),
+        ("channels moved last", (-1, 64, 32, 32), (0, 2, 3, 1)),
+        ("three channels moved first", (-1, 128, 128, 3), (0, 3, 1, 2)),
+    ):
+        straight = x[: len(x) // 4 * 3].reshape(shape)
+        turned = permute(straight, order)
+        for name, work in (("exp", sb.exp), ("2 x", partial(sb.multiply, 2))):
+            title = f"{name} of {label}, over contiguous, {kind}"
+            yield Row(title, partial(work, turned), partial(work, straight), 5)

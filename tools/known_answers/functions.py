@@ -29,6 +29,18 @@ def quick_rows(name, result):
     return [replace(row, module=f"function_{name}/{result}") for row in rows]
 
 
+def quick_transpose_rows():
+    """Each size of element and shape of tile. Integer powers need only one other, small module."""
+    for dtype, shape in (
+        ("uint8", "70x67"),
+        ("uint16", "300x3x9"),
+        ("uint32", "5x900"),
+        ("uint64", "35x2x70"),
+    ):
+        row = function_row("pow", dtype, shape, "anything", layout="F")
+        yield replace(row, module="transpose/any")
+
+
 def full_rows():
     for k, name in enumerate(function_oracle.FUNCTIONS):
         for j, dtype in enumerate(FLOATS):
@@ -39,7 +51,8 @@ def full_rows():
 def all_rows():
     quick = [row for name in FUNCTIONS for t in FLOATS for row in quick_rows(name, t)]
     integers = [function_row("pow", dtype, "300", "plain") for dtype in ("uint8", "int64")]
-    return [*quick, *(replace(row, module="integer_power/any") for row in integers), *full_rows()]
+    quick += [replace(row, module="integer_power/any") for row in integers]
+    return [*quick, *quick_transpose_rows(), *full_rows()]
 
 
 def answer(row):

@@ -57,5 +57,6 @@ _FAMILIES = (
     Family("formula", "formula", ()),  # compiled for each expression
     Family("fill", "fill", ALL_ELEMENTS),
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
+    Family("transpose", "transpose"),
 )
 FAMILIES = {family.name: family for family in _FAMILIES}

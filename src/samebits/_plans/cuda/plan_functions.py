@@ -1,34 +1,68 @@
-"""Grids for elementary functions, and for formulas of them."""
+"""Grids for arithmetic, elementary functions and formulas of them."""
 
+import dataclasses
 import math
+from collections.abc import Callable
+from typing import TypeVar
 
 from samebits._core.dtypes import BOOL, FLOAT64
-from samebits._core.layout import ceil_div
-from samebits._core.schema import Struct, constants
+from samebits._core.layout import Axis, ceil_div
+from samebits._core.schema import Struct, constant, constants
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.families import pack_macros
 from samebits._plans.cuda.job import Launch
-from samebits._plans.cuda.planner import BLOCK, WARP, Planner, element_of
+from samebits._plans.cuda.plan_transposes import TransposePlanner
+from samebits._plans.cuda.planner import BLOCK, WARP, element_of
+from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.evaluation import Evaluation
-from samebits._plans.work.fusion import Fusion
+from samebits._plans.work.fusion import Fusion, Line
 
+W = TypeVar("W", Elementwise, Evaluation)
+
+ELEMENTS_PER_BLOCK = constant("cuda/elementwise.cu", "kShare") * BLOCK
 FORMULA_SHARE, MAX_FORMULA_RANK = constants("cuda/formula.cu", "kShare", "kMaxRank")
 MAX_FORMULA_ELEMENTS = 2**30  # the kernel numbers its threads and columns in 32 bits
 
 
-class FunctionPlanner(Planner):
+class FunctionPlanner(TransposePlanner):
+    def elementwise(self, work: Elementwise) -> Job:
+        return self._broadcast(work, self._launch_arithmetic)
+
     def evaluate(self, work: Evaluation) -> Job:
+        return self._broadcast(work, self._launch_function)
+
+    def fuse(self, work: Fusion) -> Job | None:
+        def launch(lines: tuple[Line, ...]) -> Job:
+            straight = dataclasses.replace(work, lines=lines)
+            return self.launch_formula(straight, work.trace.expression)
+
+        if not _fits(work):
+            return None
+        return self._after_transposes(work, work.operand_types, work.lines, launch)
+
+    def _broadcast(self, work: W, launch: Callable[[W], Job]) -> Job:
+        def along(lines: tuple[Line, ...]) -> Job:
+            axes = tuple([Axis(extent, *strides) for extent, strides in lines])
+            return launch(dataclasses.replace(work, axes=axes))
+
         if work.count == 0:
             return self._job(work, [])
+        lines = tuple([Line(axis.extent, axis[1:]) for axis in work.axes])
+        return self._after_transposes(work, work.operand_types, lines, along)
+
+    def _launch_arithmetic(self, work: Elementwise) -> Job:
+        module = Module("elementwise", element_of(work.dtype, *work.operand_types))
+        kernel = self.modules.function(module, "elementwise")
+        grid = ceil_div(work.count, ELEMENTS_PER_BLOCK)
+        return self._job(work, [Launch(kernel, grid, BLOCK, work.pack())])
+
+    def _launch_function(self, work: Evaluation) -> Job:
         name = "evaluate_function" if work.dtype.is_float else "raise_integers"
         kernel = self.modules.function(Module(work.family, element_of(work.dtype)), name)
         share = math.prod(pack_macros(work.dtype).values()) if work.dtype.is_float else 1
         grid = ceil_div(work.count, share * BLOCK)
         return self._job(work, [Launch(kernel, grid, BLOCK, work.pack(forced=self._forced))])
-
-    def fuse(self, work: Fusion) -> Job | None:
-        return self.launch_formula(work, work.trace.expression) if _fits(work) else None
 
     def launch_formula(self, work: Fusion, expression: str) -> Job:
         extent = work.lines[0].extent

@@ -1,7 +1,6 @@
 """The CUDA back end: every family's planner, and the kernels that take one item a thread."""
 
 from samebits._core.layout import Workspace, ceil_div, clamp, round_up
-from samebits._core.schema import constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
@@ -11,13 +10,10 @@ from samebits._plans.cuda.plan_random import RandomPlanner
 from samebits._plans.cuda.plan_reductions import ReductionPlanner
 from samebits._plans.cuda.plan_rows import RowPlanner
 from samebits._plans.cuda.plan_scans import ScanPlanner
-from samebits._plans.cuda.planner import BLOCK, WAVES, element_of
-from samebits._plans.work.elementwise import Elementwise
+from samebits._plans.cuda.planner import BLOCK, WAVES
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.reduction import REDUCTION, Reduction
 from samebits._plans.work.window import MAX_DEPOSITS
-
-ELEMENTS_PER_BLOCK = constant("cuda/elementwise.cu", "kShare") * BLOCK
 
 
 class CudaBackend(
@@ -49,15 +45,6 @@ class CudaBackend(
             return self._job(work, [])
         kernel = self.modules.function(Module("tables"), "settle_estimates")
         return self._job(work, [self._teams(kernel, work, REDUCTION, work.outputs)])
-
-    def elementwise(self, work: Elementwise) -> Job:
-        if work.count == 0:
-            return self._job(work, [])
-        module = Module("elementwise", element_of(work.dtype, *work.operand_types))
-        kernel = self.modules.function(module, "elementwise")
-        return self._job(
-            work, [Launch(kernel, ceil_div(work.count, ELEMENTS_PER_BLOCK), BLOCK, work.pack())]
-        )
 
     def group(self, work: Grouping) -> Job:
         kernel = self.modules.function(Module("grouping"), work.kernel)

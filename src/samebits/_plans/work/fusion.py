@@ -60,16 +60,22 @@ class Line(NamedTuple):
     strides: Shape  # in bytes, of each operand
 
 
-def lines_of(shape: Shape, layouts: Sequence[Layout]) -> tuple[Line, ...]:
-    """The result's axes, fastest first, joined wherever every operand steps through evenly."""
-    lines: list[Line] = []
-    steps = zip(*(broadcast_strides(layout, shape) for layout in layouts), strict=True)
-    for line in reversed([Line(*pair) for pair in zip(shape, steps, strict=True) if pair[0] != 1]):
-        if lines and line.strides == tuple(lines[-1].extent * step for step in lines[-1].strides):
-            lines[-1] = lines[-1]._replace(extent=lines[-1].extent * line.extent)
+def joined(lines: Sequence[Line]) -> tuple[Line, ...]:
+    """Joins neighbours (fastest first) wherever every operand steps through evenly."""
+    kept: list[Line] = []
+    for line in lines:
+        if kept and line.strides == tuple(kept[-1].extent * step for step in kept[-1].strides):
+            kept[-1] = kept[-1]._replace(extent=kept[-1].extent * line.extent)
         else:
-            lines.append(line)
-    return tuple(lines) or (Line(1, (0,) * len(layouts)),)
+            kept.append(line)
+    return tuple(kept)
+
+
+def lines_of(shape: Shape, layouts: Sequence[Layout]) -> tuple[Line, ...]:
+    """The result's axes, fastest first. Never empty."""
+    steps = zip(*(broadcast_strides(layout, shape) for layout in layouts), strict=True)
+    lines = [Line(*pair) for pair in zip(shape, steps, strict=True) if pair[0] != 1]
+    return joined(lines[::-1]) or (Line(1, (0,) * len(layouts)),)
 
 
 @dataclasses.dataclass(frozen=True)
