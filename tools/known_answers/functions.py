@@ -32,7 +32,7 @@ def quick_rows(name, result):
 def quick_transpose_rows():
     """Each size of element and shape of tile. Integer powers need only one other, small module."""
     for dtype, shape in (
-        ("uint8", "70x67"),
+        ("uint8", "365x361"),  # large enough to be transposed outside a trial too
         ("uint16", "300x3x9"),
         ("uint32", "5x900"),
         ("uint64", "35x2x70"),
