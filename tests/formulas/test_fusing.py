@@ -11,7 +11,14 @@ from samples import generator
 
 import samebits as sb
 from samebits._core import settings
-from samebits._formulas import activations, arithmetic, attention, fusing, normalization, rectifiers
+from samebits._formulas import (
+    activations,
+    arithmetic,
+    attention_tiles,
+    fusing,
+    normalization,
+    rectifiers,
+)
 from samebits._formulas.elementary import STAND_INS
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import PLAIN, f
@@ -77,7 +84,7 @@ def test_masks_and_numbers(compare):
     products = values((2, 3, 5, 40))
     seen = generator().random((2, 1, 5, 40)) < 0.5
     for added in (0.0, values((3, 1, 40), seed=1)):
-        compare(attention._scores, products, 0.1, added, seen)
+        compare(attention_tiles._scores, products, 0.1, added, seen)
 
 
 @pytest.mark.parametrize("force_exact", [False, True])
