@@ -28,12 +28,32 @@ bool spin_until(Ready ready) {
   return true;
 }
 
+// Loans of teams end when this changes.
+std::atomic<unsigned> loan_period{1};
+
+// The OpenMP threads of a framework that works in this thread.
+struct Team {
+  TeamRun run = nullptr;
+  TeamSize size = nullptr;
+  unsigned period = 0;
+
+  // Every member must wake, so a team that is larger than the work is left alone.
+  int helpers(int wanted) const {
+    const int others = period == loan_period ? size() - 1 : 0;
+    return others <= wanted ? others : 0;
+  }
+};
+
+thread_local Team team;
+
 class Pool {
  public:
   // Not a mutex, since a signal handler may call again from the thread that owns the pool.
   bool try_to_own() { return !owned_.exchange(true, std::memory_order_acquire); }
 
   bool run_and_release(long long count, int helpers, const Task& task, const Stop& must_stop) {
+    const int borrowed = team.helpers(helpers);
+    helpers -= borrowed;
     grow(helpers);
     {
       const std::lock_guard<std::mutex> lock(state_);
@@ -41,9 +61,19 @@ class Pool {
     }
     for (int i = 0; i < helpers; ++i) wake_.notify_one();
     bool stopped = false;
-    for (long long i = next_++; i < count; i = next_++) {
-      task(i);
-      if ((stopped = must_stop())) next_ = count;
+    const auto caller = std::this_thread::get_id();
+    auto take_part = [&] {
+      const ScopedFloatMode mode;
+      const bool asks = std::this_thread::get_id() == caller;
+      for (long long i = next_++; i < count; i = next_++) {
+        task(i);
+        if (asks && (stopped = must_stop())) next_ = count;
+      }
+    };
+    if (borrowed > 0) {
+      team.run([](void* part) { (*static_cast<decltype(take_part)*>(part))(); }, &take_part, 0, 0);
+    } else {
+      take_part();
     }
     std::unique_lock<std::mutex> lock(state_);
     openings_ = 0;  // a worker that has not started yet is not waited for
@@ -92,9 +122,13 @@ class Pool {
 };
 
 // Never destroyed: its threads outlive main. A forked child has none of them, so it starts afresh.
-Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool; }), new Pool);
+Pool* pool = (pthread_atfork(nullptr, nullptr, [] { pool = new Pool, ++loan_period; }), new Pool);
 
 }  // namespace
+
+void samebits_lend_team(TeamRun run, TeamSize size) { team = {run, size, loan_period}; }
+
+void samebits_end_loans() { ++loan_period; }
 
 bool run_tasks(long long count, int threads, const Task& task, const Stop& must_stop) {
   const ScopedFloatMode mode;

@@ -10,3 +10,15 @@
 // and the answer is false.
 bool run_tasks(long long count, int threads, const std::function<void(long long)>& task,
                const std::function<bool()>& must_stop);
+
+// GOMP_parallel and omp_get_max_threads.
+using TeamRun = void (*)(void (*)(void*), void*, unsigned, unsigned);
+using TeamSize = int (*)();
+
+// A framework's OpenMP threads spin for milliseconds after each of its operators, on the cores that
+// our own would need. While the calling thread lends its team, which must be running already, those
+// threads take tasks in place of as many of ours. A fork ends every loan too.
+extern "C" {
+[[gnu::visibility("default")]] void samebits_lend_team(TeamRun run, TeamSize size);
+[[gnu::visibility("default")]] void samebits_end_loans();
+}
