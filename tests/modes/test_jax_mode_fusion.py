@@ -1,5 +1,7 @@
 """Chains of elementwise primitives as one call on the CPU, and operands that are read in place."""
 
+from functools import partial
+
 import function_oracle
 import jax
 import jax.numpy as jnp
@@ -78,7 +80,7 @@ def random_program(seed, side, values):
         lambda x: x.swapaxes(1, 2),
         lambda x: x[:, :1],
         lambda x: xp.broadcast_to(x, (5, 5, 5)),
-        lambda x: x[None].squeeze(0),
+        lambda x: x[None].squeeze(0) ** 1,
         lambda x: x.reshape(-1).reshape(x.shape[::-1]),
     ]
     for _ in range(60):
@@ -122,6 +124,20 @@ def test_functions_long_chains_and_a_nan_that_is_only_chosen():
     inner = function_oracle.evaluate("exp", x) - x
     wanted = long(x), function_oracle.evaluate("tanh", inner), np.where(x > 0, x + x, odd_nan)
     assert_bits(np.stack(found), np.stack(wanted))
+
+
+def test_a_long_loop_of_small_arithmetic_needs_no_call():
+    def loop(x, last):
+        def step(_, x):
+            for k in range(40):
+                x = x * 0.5 + k
+            return last(x)
+
+        return lax.fori_loop(0, 3, step, x)
+
+    with mode():
+        calls = [calls_in(partial(loop, last=f), np.float32(1))[0] for f in (abs, jnp.sin)]
+    assert calls == [0, 3]
 
 
 def test_only_the_steps_inside_a_block_are_ours():

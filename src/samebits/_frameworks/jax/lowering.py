@@ -92,8 +92,8 @@ def enclosing() -> Sequence[Equation]:
     return _enclosing.equations[:-1]
 
 
-def is_in_short_loop(most: int) -> bool:
-    """Whether the innermost loop around the current equation holds at most this many equations."""
+def equations_of_loop(most: int) -> list[Any] | None:
+    """Those in the innermost loop around the current equation, if it has at most this many."""
 
     def within(params: dict[str, Any]) -> Iterator[Any]:
         for jaxpr in core.jaxprs_in_params(params):
@@ -102,7 +102,10 @@ def is_in_short_loop(most: int) -> bool:
                 yield from within(equation.params)
 
     loops = [outer for outer in _enclosing.equations if outer.primitive.name in ("scan", "while")]
-    return bool(loops) and not any(itertools.islice(within(loops[-1].params), most, None))
+    if not loops:
+        return None
+    equations = list(itertools.islice(within(loops[-1].params), most + 1))
+    return equations if len(equations) <= most else None
 
 
 def source_line() -> str | None:

@@ -1,7 +1,8 @@
 // Runs plans for XLA, on its threads and streams, with no Python.
 //
 // A call names its job by one attribute, a digest of all that the job does. So an executable from
-// JAX's disk cache or from another process finds that same job here, or fails.
+// JAX's disk cache or from another process finds that same job here, or fails. XLA's threads flush
+// subnormals, which no result sees, since every task and GEMM sets its own floating-point mode.
 #pragma once
 
 #include <pthread.h>
@@ -12,7 +13,6 @@
 #include <string_view>
 #include <thread>
 
-#include "cpu/float_mode.h"
 #include "runner/run.h"
 #include "runner/xla_abi.h"
 
@@ -153,7 +153,6 @@ class XlaCall {
     }
     const DelayingExit delay;
     if (DelayingExit::is_exiting()) throw Stopped();
-    const ScopedFloatMode mode;  // XLA's threads flush subnormals
     const Wait wait = job->validates ? Wait::kForFaults : Wait::kNever;
     return report(*job,
                   run(*job->device, job->plan, at, stream.stream, wait, DelayingExit::is_exiting));

@@ -10,13 +10,14 @@ from jax import lax
 
 from samebits._frameworks.jax import scopes
 from samebits._frameworks.jax.instructions import instruction
-from samebits._frameworks.jax.lowering import is_in_short_loop
-from samebits._modes.jax_mode import bits, native, trial, unflushed
+from samebits._frameworks.jax.lowering import equations_of_loop
+from samebits._modes.jax_mode import bits, native, ordering, portable, trial, unflushed
 from samebits._modes.jax_mode.rules import Array, Rule, index_type, is_float
 from samebits._primitives import plain
 
 # unflushed.py compiles slowly, so it is kept for where our call's fixed cost is most of the time.
-MOST_ELEMENTS, MOST_EQUATIONS = 64, 64
+# A longer loop is worth it only if that leaves no call at all, as XLA then fuses far more.
+MOST_ELEMENTS, MOST_EQUATIONS, MOST_EQUATIONS_WITHOUT_CALLS = 64, 64, 256
 
 
 def _is_native(name: str, operands: tuple[Array, ...], target: Any) -> bool:
@@ -27,8 +28,20 @@ def _is_native(name: str, operands: tuple[Array, ...], target: Any) -> bool:
 
 
 def prefers_unflushed(out: Any) -> bool:
-    is_small = out.size <= MOST_ELEMENTS and out.dtype == np.float32
-    return is_small and is_in_short_loop(MOST_EQUATIONS)
+    loop = _is_small(out) and equations_of_loop(MOST_EQUATIONS_WITHOUT_CALLS)
+    return bool(loop and (len(loop) <= MOST_EQUATIONS or all(map(_needs_no_call, loop))))
+
+
+def _is_small(out: Any) -> bool:
+    return bool(out.size <= MOST_ELEMENTS and out.dtype == np.float32)
+
+
+def _needs_no_call(equation: Any) -> bool:
+    name = equation.primitive.name
+    floats = [x.aval for x in equation.outvars if hasattr(x.aval, "dtype") and is_float(x.aval)]
+    if not floats or name in portable.NAMES or name in ordering.RULES:
+        return True
+    return name in RULES and all(map(_is_small, floats))
 
 
 def _is_unflushed(name: str, operands: tuple[Array, ...], out: Any) -> bool:

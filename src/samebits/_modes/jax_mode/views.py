@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from samebits._core.layout import Shape, contiguous_strides
 from samebits._frameworks.jax.rewriting import Eqn
 
-NAMES = frozenset(
-    {"broadcast_in_dim", "convert_element_type", "reshape", "squeeze", "stop_gradient", "transpose"}
-)
+_MOVES = {"broadcast_in_dim", "reshape", "squeeze", "transpose"}
+_IDENTITIES = {"convert_element_type", "integer_pow", "stop_gradient"}  # the first two at times
+NAMES = frozenset(_MOVES | _IDENTITIES)
 
 
 class Strided(NamedTuple):
@@ -55,7 +55,8 @@ def result_of(eqn: Eqn, x: Strided) -> Strided | None:
         strides = [steps.get(axis, 0) for axis in range(out.ndim)]
     else:
         reorders = name == "reshape" and params["dimensions"] is not None
-        if reorders or squeezed(x.shape) != squeezed(out.shape) or x.base.aval.dtype != out.dtype:
+        computes = x.base.aval.dtype != out.dtype or params.get("y", 1) != 1
+        if reorders or computes or squeezed(x.shape) != squeezed(out.shape):
             return None
         kept = iter(x.spread_to(x.shape))
         strides = [0 if extent == 1 else next(kept) for extent in out.shape]
