@@ -31,7 +31,7 @@ def check_levels(a, b, add=None, *, dtype=None, rows=slice(None), label=""):
         right = multiply()
     assert_bits(right[..., rows, :], oracle.matmul(a[..., rows, :], b, add=add, dtype=dtype), label)
     repairs = 0
-    for threads, simd in enumerate(settings.simd_levels(), start=1):
+    for threads, simd in enumerate(reversed(settings.simd_levels()), start=1):
         with settings.override(simd=simd, threads=threads):
             assert_bits(multiply(), right, f"{label} at level {simd}")
             repairs = max(repairs, count_repairs(PLACES["numpy"], multiply))
@@ -99,6 +99,14 @@ def test_chains_whose_roundings_all_go_one_way(terms, side):
     assert len(np.unique(sb.matmul(a, b))) == 2
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_infinity_meets_zeros_beside_elements_that_need_a_closer_sum(dtype):
+    a, b = generator("beside").standard_normal((2, 8, 20))
+    a[:, 0], b[:, 0], a[:, 1], b[:, 1] = 2.0**60, 0, 0, 2.0**60
+    a[:, -1], b[1, -1] = 0, np.inf
+    assert check_levels(cast(a, dtype), cast(b, dtype).T) == 0
+
+
 def test_deep_sums_with_zeros_and_specials():
     rng = generator("deep")
     a, b = (rng.standard_normal((n, MOST_SHALLOW + 131), np.float32) for n in (9, 27))
@@ -149,6 +157,27 @@ def test_an_integer_operand(name):
         check_levels(x, whole.T, dtype=np.int32 if name == "bool" else None)
     if name == "bool":
         assert_bits(sb.matmul(whole, whole.T), (whole.astype(int) @ whole.T.astype(int)) > 0)
+
+
+@pytest.mark.parametrize("name", INTEGERS[:5])
+@pytest.mark.parametrize("simd", settings.simd_levels())
+def test_an_integer_operand_with_few_lines(name, simd):
+    whole, reals = whole_numbers(name, (43, 70)), generator().standard_normal((70, 2), np.float32)
+    with settings.override(simd=simd):
+        for x in (whole, np.asfortranarray(whole)):
+            for a, b in (
+                (x, reals),
+                (x, reals[:, 0]),
+                (reals[:, 0], x.T),
+                (x[0], reals.repeat(9, 1)),
+            ):
+                assert_bits(sb.matmul(a, b), expected("matmul", a, b))
+
+
+def test_a_large_block_that_skips_the_plain_sum():
+    a = np.float32(hard_operands(140, 2 * CHUNK)["cosine transform"][0])
+    a[7, 3] = np.inf
+    assert check_levels(a, a.T, rows=slice(139, 140)) == 0
 
 
 @pytest.mark.parametrize("name", ["bool", "uint8", "int32", "int64"])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from samebits._core import settings
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, holds
+from samebits._core.layout import Axis
 from samebits._plans.base import Backend, Job
 from samebits._plans.cpu import CPU
 from samebits._plans.cpu.plans import FEW
@@ -127,6 +128,14 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     if wide and work.x_type.is_float and work.y_type.is_float:
         return "deep" if surveys and work.length <= MAX_INTEGER_DEPTH else "two_cuts"
     return "surveyed" if surveys else "two_cuts" if wide else "uncut"
+
+
+def plan_vector_product(backend: Backend, work: Reduction) -> Job:
+    """A product with a vector. The plain reduction is slow on a mix of types."""
+    mixed = work.x_type is not work.y_type and _sums_plainly(backend, work)
+    if mixed and len(work.kept) == 1 and work.outputs >= 16 and work.length > 0:
+        work = dataclasses.replace(work, kept=(*work.kept, Axis(1), Axis(1)), blocked=True)
+    return backend.reduce(work)
 
 
 def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | None:

@@ -19,7 +19,7 @@ from samebits._core.layout import (
 )
 from samebits._core.settings import cached_plan
 from samebits._plans import Backend, Job
-from samebits._plans.product_routes import plan_product
+from samebits._plans.product_routes import plan_product, plan_vector_product
 from samebits._plans.work.codes import Terms
 from samebits._plans.work.reduction import Reduction
 from samebits._primitives import batching
@@ -113,7 +113,9 @@ def dense_product(
 @cached_plan
 def _plan(backend: Backend, route: str | None, *description: Any) -> Job:
     direct, matrices = product_work(*description)
-    return (matrices and plan_product(backend, matrices, route)) or backend.reduce(direct)
+    if matrices is None:
+        return plan_vector_product(backend, direct)
+    return plan_product(backend, matrices, route) or backend.reduce(direct)
 
 
 def product_work(

@@ -46,6 +46,9 @@ class Slot {
   u8* flag_;
 };
 
+// Whether float32 holds the type, so that products of two such are exact in float64.
+SB_INLINE bool fits_float32(i64 type) { return type == kFloat32 || size_of(int(type)) <= 2; }
+
 class Block {
  public:
   Block(const Buffers& buffers, const Fused& plan, const Slot& slot, i64 index)
@@ -69,6 +72,15 @@ class Block {
     sums = b.scratch<Reals>(start + p.sums_at);
   }
 
+  // A part of the block, in the same memory.
+  SB_INLINE Block part(int row, int column, int part_rows, int part_columns) const {
+    Block part = *this;
+    part.at_ = locate(row, column), part.rows = part_rows, part.columns = part_columns;
+    part.x.first += row * x.line_step, part.y.first += column * y.line_step;
+    return part;
+  }
+
+  SB_INLINE bool is_narrow() const { return fits_float32(x.type) && fits_float32(y.type); }
   SB_INLINE Offsets locate(int row, int column) const {
     return advanced(advanced(at_, p.axes[1].stride, row), p.axes[0].stride, column);
   }

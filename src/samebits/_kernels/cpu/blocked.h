@@ -54,6 +54,21 @@ class BlockedProduct {
   }
   SB_INLINE static void put(double* to, Reals x) { write(reinterpret_cast<char*>(to), x); }
 
+  // One term of every line. A stage would convert integers one by one.
+  SB_INLINE const char* stage_term(Stage<float, kTile>& stage, const Operand& many,
+                                   const char* term) const {
+    const int size = size_of(many.type);
+    if (is_float(many.type) || many.line_step != size)
+      return stage(many.type, term, many.line_step, width_);
+    for (int i = 0; i < width_; i += kLanes) {
+      const Reals entries = i + kLanes <= width_
+                                ? load_entries(many.type, term + i * size)
+                                : gather_lanes(many.type, term + i * size, size, width_ - i);
+      write(reinterpret_cast<char*>(stage.buffer + i), __builtin_convertvector(entries, Floats));
+    }
+    return reinterpret_cast<const char*>(stage.buffer);
+  }
+
   // Vector lanes hold neighbouring lines.
   SB_COLD void add_across(const Operand& many, int terms) {
     constexpr int kTerms = 4;
@@ -63,7 +78,7 @@ class BlockedProduct {
       const char* rows[kTerms];
       for (int j = 0; j < kTerms; ++j) {
         const char* row = many.first + (k + j) * many.term_step;
-        rows[j] = k + j < terms ? stages[j](many.type, row, many.line_step, width_)
+        rows[j] = k + j < terms ? stage_term(stages[j], many, row)
                                 : reinterpret_cast<const char*>(kZeros);
       }
       for (int i = 0; i < width_; i += kLanes) {

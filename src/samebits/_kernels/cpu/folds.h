@@ -1,6 +1,9 @@
 // Closer sums of products than the plain one, for the elements that it cannot settle. Each starts
 // from the facts of its terms, takes them by add(a, b), and ends as an estimate. With Wide, a
-// product may be inexact in float64. Overflow leaves NaN in the estimate. Throughout, u = 2^-53.
+// product may be inexact in float64. Throughout, u = 2^-53.
+//
+// Overflow leaves NaN in the estimate. So must a line that is not finite, in all but the special
+// sum, because the others are not given the terms in which it meets zeros.
 #pragma once
 
 #include "cpu/panels.h"
@@ -24,8 +27,8 @@ struct SpecialSum {
 template <bool Wide>
 struct SizedSum : PlainSum<Reals> {
   SB_INLINE static SizedSum start(const TermFacts&, i64) { return {{Reals{}, Reals{}}}; }
-  SB_INLINE Estimate<Reals> estimate(const TermFacts&, i64 terms) const {
-    return tally(terms).sum[0];
+  SB_INLINE Estimate<Reals> estimate(const TermFacts& facts, i64 terms) const {
+    return {sum + facts.nan_unless_finite(), Reals{}, tally(terms).sum[0].slack};
   }
 };
 
@@ -43,7 +46,7 @@ struct SizedSum<true> {
   }
   SB_INLINE Estimate<Reals> estimate(const TermFacts& facts, i64 terms) const {
     const double factor = double(terms + 1) * 0x1p-53;
-    return {hi, lo, size * (factor * factor) + facts.underflow_loss()};
+    return {hi + facts.nan_unless_finite(), lo, size * (factor * factor) + facts.underflow_loss()};
   }
 };
 

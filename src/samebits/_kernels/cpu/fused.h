@@ -12,7 +12,7 @@ constexpr int kTilePanels = kLanes == 2 ? 6 : 3;  // with kLanes rows, that fill
 // zero and then added to those `before`, if any, which keeps the chains of roundings short.
 template <int Panels>
 SB_COLD void multiply_tile(const Reals* rows, const Reals* columns, Span span, const Reals* before,
-                           Reals* after) {
+                           Reals* after, Trail trail) {
   Reals sums[Panels * kLanes];
   SB_UNROLL
   for (int v = 0; v < Panels; ++v) {
@@ -24,6 +24,7 @@ SB_COLD void multiply_tile(const Reals* rows, const Reals* columns, Span span, c
   }
   const double* entries = reinterpret_cast<const double*>(rows);
   _Pragma("GCC unroll 2") for (i64 k = span.begin; k < span.end; ++k) {
+    __builtin_prefetch(trail.first + k * trail.step, 0, 2);
     SB_UNROLL
     for (int r = 0; r < kLanes; ++r) {
       const Reals entry = splat<Reals>(entries[k * kLanes + r]);
@@ -44,9 +45,10 @@ SB_COLD void multiply_tile(const Reals* rows, const Reals* columns, Span span, c
 
 template <int Most = kTilePanels>
 SB_INLINE void multiply_panels(int panels, const Reals* rows, const Reals* columns, Span span,
-                               const Reals* before, Reals* after) {
-  if (panels == Most) return multiply_tile<Most>(rows, columns, span, before, after);
-  if constexpr (Most > 1) multiply_panels<Most - 1>(panels, rows, columns, span, before, after);
+                               const Reals* before, Reals* after, Trail trail) {
+  if (panels == Most) return multiply_tile<Most>(rows, columns, span, before, after, trail);
+  if constexpr (Most > 1)
+    multiply_panels<Most - 1>(panels, rows, columns, span, before, after, trail);
 }
 
 // Rounds to a narrow type. The bits of the result are at the low end of each lane.
@@ -74,12 +76,12 @@ SB_INLINE u32 unsettled_lanes(Bits lower, Bits upper, Reals end) {
 
 class FusedProduct {
  public:
-  explicit FusedProduct(const Block& block)
+  FusedProduct(const Block& block, bool sums_plainly)
       : block_(block),
         p_(block.p),
         panels_(panels_of(block.columns)),
-        is_narrow_(is_narrow(p_)),
-        sums_plainly_(is_narrow_ && !is_wide(int(p_.formula.type))),
+        is_narrow_(block.is_narrow()),
+        sums_plainly_(sums_plainly),
         is_deep_(p_.length > kMostShallow),
         roundings_(is_deep_ ? kChain + kChunk / kChain + 2
                             : block.terms_from(0) + ceil_div(p_.length, kChunk)) {}
@@ -95,9 +97,13 @@ class FusedProduct {
         finite &= block_.column_facts[v].is_finite();
       }
       const int group = block_.x.term_step == size_of(block_.x.type) ? kLanes : kGroupRows;
+      next_columns_ = Trails(block_.y, 0, is_last(first) ? 0 : block_.columns, first + kChunk);
       for (int row = 0; row < block_.rows; row += group) {
         const int rows = lesser(block_.rows - row, group);
-        pack(block_.row_panels, block_.x, row, rows, first, terms);
+        const bool has_trails = sums_plainly_ && panels_ >= kLanes * kTilePanels;
+        pack(block_.row_panels, block_.x, row, rows, first, terms, !has_trails);
+        next_rows_ = row + group < block_.rows ? Trails(block_.x, row + group, group, first)
+                                               : Trails(block_.x, 0, group, first + kChunk);
         for (int i = 0; i < panels_of(rows); ++i)
           take_rows(block_.row_panels + i * kPitch, row / kLanes + i, first, finite);
       }
@@ -130,24 +136,28 @@ class FusedProduct {
       span = finite ? span & row_span : Span{0, block_.terms_from(first)};
       const Reals* columns = block_.column_panels + v * kPitch;
       Reals* kept = block_.sums + ((row * panels_ + v) * kLanes << is_deep_);
+      const Trail trail = next_rows_.are_left() ? next_rows_.take()
+                          : next_columns_.are_left()
+                              ? next_columns_.take()
+                              : Trail{reinterpret_cast<const char*>(panel), 0};
       if (is_deep_) {
-        multiply_deeply(count, panel, columns, span, first, kept, totals + v * kLanes);
+        multiply_deeply(count, panel, columns, span, first, kept, totals + v * kLanes, trail);
       } else {
         multiply_panels(count, panel, columns, span, first == 0 ? nullptr : kept,
-                        is_last(first) ? totals + v * kLanes : kept);
+                        is_last(first) ? totals + v * kLanes : kept, trail);
       }
     }
     if (is_last(first)) finish_rows(row, totals);
   }
 
   // Deep sums are small beside their norms, so they need shorter chains. Chunks are added by
-  // two-sum, whose errors, for up to 2^20 of them, lose less than one more rounding would.
+  // two-sum, whose errors, for up to 2^21 of them, lose less than one more rounding would.
   SB_COLD void multiply_deeply(int panels, const Reals* rows, const Reals* columns, Span span,
-                               i64 first, Reals* kept, Reals* totals) const {
+                               i64 first, Reals* kept, Reals* totals, Trail trail) const {
     for (int i = 0; i < 2 * panels * kLanes; ++i) __builtin_prefetch(kept + i, 0, 2);
     for (int k = span.begin; k == span.begin || k < span.end; k += kChain) {
       multiply_panels(panels, rows, columns, span & Span{k, k + kChain},
-                      k == span.begin ? nullptr : totals, totals);
+                      k == span.begin ? nullptr : totals, totals, trail);
     }
     for (int i = 0; i < panels * kLanes; ++i, kept += 2) {
       const Pair<Reals> sum = two_sum(first == 0 ? Reals{} : kept[0], totals[i]);
@@ -224,8 +234,22 @@ class FusedProduct {
   const bool is_narrow_, sums_plainly_, is_deep_;
   const i64 roundings_;  // the most that one term meets
   int open_ = 0;
+  Trails next_rows_, next_columns_;
   Span spans_[kMostColumns / kLanes];
 };
+
+// A plain sum needs narrow types. In a large block, two small parts show whether it would be
+// wasted.
+inline bool should_sum_plainly(const Block& block) {
+  if (!block.is_narrow() || is_wide(int(block.p.formula.type))) return false;
+  if (lesser(block.rows, block.columns) < 128 || block.p.length < 256) return true;
+  const auto fails = [&](int row, int column) {
+    return FusedProduct(block.part(row, column, kLanes, kTileColumns), true).run() ==
+           kTileColumns / kLanes;
+  };
+  return !(fails(block.rows / 4, block.columns * 3 / 4) &&
+           fails(block.rows * 3 / 4, block.columns / 8));
+}
 
 // A task is p.share blocks.
 inline void multiply_fused(const Buffers& b, const Fused& p, i64 task) {
@@ -233,7 +257,8 @@ inline void multiply_fused(const Buffers& b, const Fused& p, i64 task) {
   const Range blocks = Range{0, p.blocks}.piece(task, p.share);
   for (i64 index = blocks.begin; index < blocks.end; ++index) {
     const Block block(b, p, slot, index);
-    if (const int open = FusedProduct(block).run()) Refinement(block, open).run();
+    const int open = FusedProduct(block, should_sum_plainly(block)).run();
+    if (open > 0) Refinement(block, open).run();
   }
 }
 

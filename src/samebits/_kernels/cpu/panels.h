@@ -90,18 +90,17 @@ SB_INLINE void transpose_square(Reals (&x)[kLanes]) {
 
 // One panel, from lines whose terms are neighbours. Returns how many terms it took.
 template <int Type>
-SB_INLINE int pack_along(Reals* panel, const Operand& in, int lines, int terms) {
+SB_INLINE int pack_along(Reals* panel, const Operand& in, int lines, int terms, i64 ahead) {
   const int type = type_or<Type>(in.type);
   const char* line[kLanes];
   for (int i = 0; i < kLanes; ++i) line[i] = in.first + lesser(i, lines - 1) * in.line_step;
-  const i64 next_panel = kLanes * in.line_step;
   int k = 0;
   for (; k + kLanes <= terms; k += kLanes) {
     Reals square[kLanes];
     SB_UNROLL
     for (int i = 0; i < kLanes; ++i) {
       square[i] = load_entries(type, line[i] + k * size_of(type));
-      __builtin_prefetch(line[i] + k * size_of(type) + next_panel, 0, 2);
+      __builtin_prefetch(line[i] + k * size_of(type) + ahead, 0, 2);
     }
     transpose_square(square);
     SB_UNROLL
@@ -124,8 +123,10 @@ SB_INLINE void pack_across(Reals* panels, const Operand& in, int count, int term
   }
 }
 
-// Packs some terms of the lines from `first_line` on.
-SB_COLD void pack(Reals* panels, Operand in, int first_line, int lines, i64 first_term, int terms) {
+// Packs some terms of the lines from `first_line` on. With `reads_on`, it also prefetches the
+// panel after its last.
+SB_COLD void pack(Reals* panels, Operand in, int first_line, int lines, i64 first_term, int terms,
+                  bool reads_on = false) {
   in.first += first_line * in.line_step + first_term * in.term_step;
   with_float_type(in.type, [&](auto fixed) {
     constexpr int kType = decltype(fixed)::value;
@@ -136,7 +137,9 @@ SB_COLD void pack(Reals* panels, Operand in, int first_line, int lines, i64 firs
       const Operand own = {in.first + v * kLanes * in.line_step, type, in.line_step, in.term_step};
       const int count = lesser(lines - v * kLanes, kLanes);
       Reals* panel = panels + v * kPitch;
-      int k = in.term_step == size_of(type) ? pack_along<kType>(panel, own, count, terms) : 0;
+      const i64 ahead = (v + 1) * kLanes < lines || reads_on ? kLanes * in.line_step : 0;
+      int k =
+          in.term_step == size_of(type) ? pack_along<kType>(panel, own, count, terms, ahead) : 0;
       for (; k < terms; ++k) {
         const char* term = own.first + k * in.term_step;
         panel[k] = from_lanes(
@@ -145,6 +148,38 @@ SB_COLD void pack(Reals* panels, Operand in, int first_line, int lines, i64 firs
     }
   });
 }
+
+// An address for each term, which a tile prefetches as it goes by.
+struct Trail {
+  const char* first;
+  i64 step;
+};
+
+// The trails that cover what some later `pack` will read, if that is contiguous either way.
+class Trails {
+ public:
+  Trails() = default;
+  SB_INLINE Trails(const Operand& in, int line, int lines, i64 term)
+      : next_{in.first + line * in.line_step + term * in.term_step, in.term_step} {
+    const int size = size_of(in.type);
+    if (in.term_step == size) {
+      left_ = lines, apart_ = in.line_step;
+    } else if (in.line_step == size) {
+      left_ = lines * size / 64 + 1, apart_ = 64;
+    }
+  }
+
+  SB_INLINE bool are_left() const { return left_ > 0; }
+  SB_INLINE Trail take() {
+    const Trail trail = next_;
+    return next_.first += apart_, --left_, trail;
+  }
+
+ private:
+  Trail next_ = {};
+  i64 apart_ = 0;
+  int left_ = 0;
+};
 
 // The terms of a panel outside which it holds only zeros.
 struct Span {
@@ -218,6 +253,8 @@ struct TermFacts {
   SB_INLINE Reals unless_exact(Reals total) const {
     return total <= grain * 0x1p53 ? Reals{} : total;
   }
+
+  SB_INLINE Reals nan_unless_finite() const { return size - size; }
 
   // Wide products underflow only if the grain is tiny. Then each step may lose 2^-1075, and so may
   // a bound.

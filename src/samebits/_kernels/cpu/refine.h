@@ -12,7 +12,7 @@ class Refinement {
   Refinement(const Block& block, int count) : block_(block), count_(count) {}
 
   void run() {
-    is_narrow(block_.p) ? climb<false>() : climb<true>();
+    block_.is_narrow() ? climb<false>() : climb<true>();
     ExactQueue queue(block_.b, block_.p);
     for (const OpenSquare* square = block_.squares; square < block_.squares + count_; ++square) {
       for (u64 open = square->open; open != 0; open &= open - 1) {
@@ -28,11 +28,9 @@ class Refinement {
 
   template <bool Wide>
   void climb() {
-    // Otherwise a line that is not finite stays open, so the sized sum may not skip its terms.
-    const bool knows_specials = may_have_specials(block_.p);
-    if (knows_specials) close_specials();
+    if (may_have_specials(block_.p)) close_specials();
     try_sum<FoldedSum<2, Wide>>();
-    if (knows_specials) try_sum<SizedSum<Wide>>();
+    try_sum<SizedSum<Wide>>();
     try_sum<FoldedSum<3, Wide>>();
     try_sum<FoldedSum<4, Wide>>();
     try_sum<FoldedSum<6, Wide>>();
@@ -102,7 +100,7 @@ class Refinement {
             pack(block_.row_panels, block_.x, row, lesser(block_.rows - row, kLanes), first, terms);
             row_span = Span::of(block_.row_panels, terms);
           }
-          // But for the special sum, an open element's lines are finite, so zeros add nothing.
+          // Zeros add nothing to the elements of finite lines.
           const Span span =
               __is_same(Sum, SpecialSum) ? Span{0, terms} : row_span & column_spans_[square.column];
           add_chunk(square, reinterpret_cast<Sum*>(block_.sums) + (one_chunk ? 0 : i * kLanes),

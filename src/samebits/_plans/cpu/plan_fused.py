@@ -66,8 +66,9 @@ def _block_shape(work: Reduction, threads: int, room: int) -> tuple[int, int]:
         turns = ceil_div(_blocks(work, *shape), threads) + 0.25 * (threads > 1)
         return cost // MOST_TASK_COST, turns * cost
 
+    most_rows = MOST_ROWS // 2 if work.length > MOST_SHALLOW else MOST_ROWS  # its sums take double
     shapes = itertools.product(
-        _lengths(all_rows, MOST_ROWS, LANES), _lengths(all_columns, MOST_COLUMNS, TILE_COLUMNS)
+        _lengths(all_rows, most_rows, LANES), _lengths(all_columns, MOST_COLUMNS, TILE_COLUMNS)
     )
     ranked = sorted(shapes, key=time)
     return next(shape for shape in ranked if _slot(work, *shape)["slot_bytes"] <= room)
