@@ -72,6 +72,22 @@ def test_each_step_keeps_its_bits_inside_a_chain(dtype):
         assert_bits(np.stack(found), np.stack([step(x, y) for _, step in STEPS]))
 
 
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_casts_begin_and_end_a_chain(dtype):
+    x, y = hard_pairs(dtype)
+
+    def program(x, y, rounded=lambda x: x):
+        narrow = rounded((x.astype(np.float32) * y.astype(np.float32) / 3).astype(dtype))
+        return narrow, rounded(narrow.astype(np.float32) - y.astype(np.float32) * 3)
+
+    with mode():
+        found = run(program, x, y)
+        assert calls_in(program, x, y) == (2, 0)
+    with np.errstate(all="ignore"):
+        for ours, wanted in zip(found, program(x, y, one_nan), strict=True):
+            assert_bits(ours, wanted)
+
+
 def random_program(seed, side, values):
     """Steps on shared values, with moves between them. `side` is 0 for JAX, and 1 for NumPy."""
     rng, xp, values = generator("jax chains", seed), (jnp, np)[side], list(values)

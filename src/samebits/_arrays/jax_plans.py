@@ -9,6 +9,7 @@ import numpy as np
 
 from samebits._core.dtypes import BFLOAT16, UINT8
 from samebits._core.errors import UnsupportedOperation
+from samebits._core.layout import Shape
 from samebits._core.locks import ProcessLock
 from samebits._frameworks.jax import versions
 from samebits._native import add_xla_job, take_xla_fault, xla_handler
@@ -66,6 +67,17 @@ def register(job: Job, inputs: int, waits: bool) -> str:
     return key
 
 
+def call(key: str, arrays: Sequence[Any], results: Sequence[tuple[Shape, Any]]) -> list[Any]:
+    """Trace a registered job. Any workspace is the last of the shapes and types of its results."""
+    carriers = [jax.ShapeDtypeStruct(shape, _carrier(dtype)) for shape, dtype in results]
+    operands = [_view_as(x, _carrier(x.dtype)) for x in arrays]
+    outputs = jax.ffi.ffi_call(TARGET, carriers, vmap_method="sequential")(*operands, job=key)
+    # Under shard_map, a result varies over every axis of the mesh that an operand does.
+    if axes := {axis for x in arrays for axis in jax.typeof(x).manual_axis_type.varying}:
+        outputs = jax.lax.pcast(outputs, tuple(axes), to="varying")
+    return [_view_as(x, dtype) for x, (_, dtype) in zip(outputs, results, strict=True)]
+
+
 @functools.cache
 def _register_handlers() -> None:
     """JAX holds the one for CUDA back until a plugin for that is loaded, if one ever is."""
@@ -79,19 +91,10 @@ def _program(job: Job, inputs: int, waits: bool, as_bytes: bool) -> tuple[Any, s
     """The job as a jitted function, and its key."""
     key = register(job, inputs, waits)
     kinds = [((job.dtype.size,), UINT8)] if as_bytes else job.outputs
-    results = [jax.ShapeDtypeStruct(shape, _carrier(dtype.numpy)) for shape, dtype in kinds]
+    results = [(shape, dtype.numpy) for shape, dtype in kinds]
     if job.workspace:
-        results.append(jax.ShapeDtypeStruct((job.workspace,), np.uint8))
-    call = jax.ffi.ffi_call(TARGET, results, vmap_method="sequential")
-
-    def stage(*arrays: Any) -> Any:
-        outputs = call(*(_view_as(x, _carrier(x.dtype)) for x in arrays), job=key)
-        # Under shard_map, a result varies over every axis of the mesh that an operand does.
-        if axes := {axis for x in arrays for axis in jax.typeof(x).manual_axis_type.varying}:
-            outputs = jax.lax.pcast(outputs, tuple(axes), to="varying")
-        return [_view_as(x, dtype.numpy) for x, (_, dtype) in zip(outputs, kinds, strict=False)]
-
-    program = jax.custom_jvp(stage)
+        results.append(((job.workspace,), UINT8.numpy))
+    program = jax.custom_jvp(lambda *arrays: call(key, arrays, results)[: len(kinds)])
     program.defjvp(_refuse_derivatives)
     return jax.jit(program), key
 

@@ -30,8 +30,17 @@ from samebits._plans.work.fusion import MAX_OPERANDS, Fusion, Step, Term, Trace,
 
 MOST_EQUATIONS = 40  # in one formula, whose steps the planner limits
 
+
+def _lower(context: Any, *operands: Any, job: str) -> Any:
+    """Tracing takes milliseconds, and only bfloat16 needs more than the bare call."""
+    if not any(x.dtype == jax.numpy.bfloat16 for x in (*context.avals_in, *context.avals_out)):
+        return jax.ffi.ffi_lowering(jax_plans.TARGET)(context, *operands, job=job)
+    results = [(x.shape, x.dtype) for x in context.avals_out]
+    return mlir.lower_fun(lambda *arrays: jax_plans.call(job, arrays, results))(context, *operands)
+
+
 FORMULA = Primitive("samebits_formula")
-mlir.register_lowering(FORMULA, jax.ffi.ffi_lowering(jax_plans.TARGET))
+mlir.register_lowering(FORMULA, _lower)
 
 
 class _Read(NamedTuple):
@@ -99,7 +108,9 @@ class _Program:
             return False
         shape = eqn.outvars[0].aval.shape
         reads = [_Read(x.base, x.spread_to(shape)) for x in map(self._view, eqn.invars)]
-        self._reads[position], self._makers[id(eqn.outvars[0])] = reads, position
+        self._reads[position] = reads
+        if not steps.narrows(eqn):
+            self._makers[id(eqn.outvars[0])] = position
         in_order = squeezed(shape), contiguous_strides(squeezed(shape), 1)
         for read in reads:
             is_in_order = (squeezed(read.base.aval.shape), read.strides) == in_order
@@ -124,7 +135,7 @@ class _Program:
 
     def _chain(self, last: int) -> list[int]:
         """The equations that serve only this one, as far as one formula can hold them."""
-        types, chain = steps.float_types(self._eqns[last]), set[int | None]()
+        types, chain = steps.working_types(self._eqns[last]), set[int | None]()
         operands: dict[tuple[int, Shape], _Read] = {}
         waiting = [-last]  # the latest first, so that all readers are judged before their maker
         while waiting and len(chain) < MOST_EQUATIONS:
@@ -133,7 +144,7 @@ class _Program:
             (out,) = eqn.outvars
             joined = {key: read for key, read in operands.items() if read.base is not out}
             joined |= {read.key: read for read in reads if _constant(read.base) is None}
-            is_inner = self._readers[id(out)] <= chain and steps.float_types(eqn) <= types
+            is_inner = self._readers[id(out)] <= chain and steps.working_types(eqn) <= types
             if position in chain or (chain and not (is_inner and len(joined) <= MAX_OPERANDS)):
                 continue
             chain.add(position)
@@ -145,16 +156,17 @@ class _Program:
 
     def _pays(self, chain: list[int]) -> bool:
         """Whether it would call our kernels anyway."""
-        names = {self._eqns[position].primitive.name for position in chain}
-        if not names.isdisjoint(steps.FUNCTIONS):
+        if any(steps.is_call(self._eqns[position]) for position in chain):
             return True
+        names = {self._eqns[position].primitive.name for position in chain}
         out = self._eqns[chain[-1]].outvars[0].aval
         return not (names.isdisjoint(steps.ARITHMETIC) or arithmetic.prefers_unflushed(out))
 
     def _call(self, chain: list[int]) -> Eqn | None:
         last = self._eqns[chain[-1]]
         shape, dtype = squeezed(last.outvars[0].aval.shape), BY_NUMPY[last.outvars[0].aval.dtype]
-        writer, made = steps.Writer(dtype), dict[int, Value]()
+        (working,) = map(BY_NUMPY.__getitem__, steps.working_types(last))
+        writer, made = steps.Writer(working), dict[int, Value]()
         operands: dict[tuple[int, Shape], tuple[Term, _Read]] = {}
 
         def value_of(read: _Read) -> Value:
@@ -168,7 +180,7 @@ class _Program:
             made[id(eqn.outvars[0])] = steps.write(eqn, values)
         reads = [read for _, read in operands.values()]
         layouts = [_layout(read, shape) for read in reads]
-        if not (key := reads and _plan(tuple(writer.written), shape, dtype, *layouts)):
+        if not (key := reads and _plan(tuple(writer.written), working, shape, dtype, *layouts)):
             return None
         session.note_replaced()
         return last.replace([read.base for read in reads], None, FORMULA, {"job": key})
@@ -176,7 +188,7 @@ class _Program:
 
 def _constant(atom: Any) -> Term | None:
     """A NaN stays an operand, as a selection must keep its bits."""
-    if type(atom) is not Literal or atom.aval.shape or atom.aval.dtype == bool:
+    if type(atom) is not Literal or atom.aval.shape or atom.aval.dtype.itemsize < 4:
         return None
     value = np.asarray(atom.val, atom.aval.dtype)
     return None if np.isnan(value) else Term("constant", int(value.view(f"u{value.itemsize}")))
@@ -188,9 +200,11 @@ def _layout(read: _Read, shape: Shape) -> Layout:
 
 
 @cached_plan
-def _plan(written: tuple[Step, ...], shape: Shape, dtype: DType, *layouts: Layout) -> str | None:
+def _plan(
+    written: tuple[Step, ...], working: DType, shape: Shape, dtype: DType, *layouts: Layout
+) -> str | None:
     """The key of the formula's job, if the planner has one."""
     types, immediate = tuple([layout[2] for layout in layouts]), (False,) * len(layouts)
-    work = Fusion(shape, dtype, Trace(written, dtype), types, immediate, lines_of(shape, layouts))
+    work = Fusion(shape, dtype, Trace(written, working), types, immediate, lines_of(shape, layouts))
     job = CPU.fuse(work)
     return jax_plans.register(job, len(layouts), False) if job else None

@@ -46,7 +46,7 @@ def _max(x: Value, y: Value) -> Value:
     return f.where(x < y, y, f.where((x > y) | (x == y) & (x != 0), x, x + y))
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
     "exp2": partial(f.pow, 2.0),
     **{
         own.jax_name or name: getattr(f, name)
@@ -54,7 +54,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
         if (own.jax_name or name) not in arithmetic.RULES
     },
 }
-# On its own, each of these is a call of our kernels.
+# On its own, each of these is a call of our kernels, except in a short loop.
 ARITHMETIC: dict[str, Callable[..., Value]] = {
     "add": operator.add,
     "add_any": operator.add,
@@ -65,7 +65,7 @@ ARITHMETIC: dict[str, Callable[..., Value]] = {
     "square": lambda x: x * x,
     "one_minus_square": lambda x: (1 + x) * (1 - x),
     "integer_pow": arithmetic.integer_pow,
-    **FUNCTIONS,
+    **_FUNCTIONS,
 }
 # A product makes any NaN the usual one, as the rules do. `where` copies bits, as XLA does.
 _ON_FLOATS: dict[str, Callable[..., Value]] = {
@@ -86,17 +86,34 @@ _ON_BOOLEANS: dict[str, Callable[..., Value]] = {
 }
 
 
-def float_types(eqn: Eqn) -> set[Any]:
-    return {atom.aval.dtype for atom in (*eqn.invars, *eqn.outvars)} - {np.dtype(bool)}
+def working_types(eqn: Eqn) -> set[Any]:
+    """Its float types; or for a cast between two, the wider."""
+    types = {atom.aval.dtype for atom in (*eqn.invars, *eqn.outvars)} - {np.dtype(bool)}
+    return {max(types, key=lambda dtype: dtype.itemsize)} if _is_cast(eqn) else types
+
+
+def narrows(eqn: Eqn) -> bool:
+    """Such an equation can only end a formula, whose result is rounded as it is stored."""
+    return _is_cast(eqn) and eqn.outvars[0].aval.dtype not in working_types(eqn)
+
+
+def _is_cast(eqn: Eqn) -> bool:
+    """One that a formula makes as it stores its result, or loads a 16-bit operand as float32."""
+    if eqn.primitive.name != "convert_element_type":
+        return False
+    source, target = (atom.aval.dtype.itemsize for atom in (*eqn.invars, *eqn.outvars))
+    return bool(source > target > 1 or (source, target) == (2, 4))
 
 
 def has_steps(eqn: Eqn) -> bool:
     name = eqn.primitive.name
     if name not in _ON_FLOATS and name not in _ON_BOOLEANS:
         return False
-    types, booleans = float_types(eqn), [x.aval.dtype == bool for x in eqn.invars]
+    types, booleans = working_types(eqn), [x.aval.dtype == bool for x in eqn.invars]
     if len(types) > 1 or not all(dtype in _WORKING_TYPES for dtype in types):
         return False
+    if _is_cast(eqn):
+        return True
     if name == "select_n":
         return booleans == [True, False, False]
     if name in _ON_BOOLEANS:
@@ -104,8 +121,15 @@ def has_steps(eqn: Eqn) -> bool:
     return not any(booleans) and (name != "integer_pow" or eqn.params["y"] not in (0, 1))
 
 
+def is_call(eqn: Eqn) -> bool:
+    """Whether on its own it is a call of our kernels, even in a short loop."""
+    return eqn.primitive.name in _FUNCTIONS or _is_cast(eqn)
+
+
 def write(eqn: Eqn, operands: list[Value]) -> Value:
     """The result is always the writer's latest step."""
+    if _is_cast(eqn):
+        return operands[0] * 1
     name = eqn.primitive.name
     settings = {"y": eqn.params["y"]} if name == "integer_pow" else {}
     return (_ON_FLOATS.get(name) or _ON_BOOLEANS[name])(*operands, **settings)
