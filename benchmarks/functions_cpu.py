@@ -44,7 +44,8 @@ def without_fma_rows(x, y, kind):
         ),
     ]
     for name, work in works:
-        yield Row(f"{name}, without FMA over with it", work, work, 20, setting=portable)
+        target = None if name.startswith("normal") else 20
+        yield Row(f"{name}, without FMA over with it", work, work, target, setting=portable)
 
 
 def formula_rows(x, kind):

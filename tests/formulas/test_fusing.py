@@ -105,6 +105,14 @@ def test_what_the_kernel_cannot_take_goes_step_by_step(name):
             assert_bits(fused(formula, PLACES[name](x), PLACES[name](y)), right)
 
 
+@pytest.mark.parametrize("name", GPUS)
+def test_a_mask_may_be_both_a_condition_and_a_factor(name):
+    x, mask = np.float32([1, 2, 3]), np.array([True, False, True])
+    with PLACES[name].activated():
+        found = fused(lambda x, m: f.where(m, x * m, -x), PLACES[name](x), PLACES[name](mask))
+        assert_bits(found, np.float32([1, -2, 3]))
+
+
 def test_a_kernel_that_differs_from_the_cpu_is_refused():
     def two_faced(x):
         return x + (1 if x.steps is PLAIN else 2)

@@ -72,8 +72,18 @@ SB_INLINE Pitch pitch_of_result(const Broadcast& p) {
 // `out` may be an operand, element for element.
 template <int Type, int Op, class Real>
 SB_COLD void apply_block(const char* a, const char* b, const char* c, char* out, int count) {
+  int first = 0;
+  if constexpr (!SB_HAS_FMA && Type == kFloat64 && Op == kFma) {
+    // The emulation checks its range with a branch, which the compiler cannot vectorise.
+    for (; first + kLanes <= count; first += kLanes) {
+      const auto load = [&](const char* from) { return read<Reals>(from + 8 * first); };
+      const Reals result = fused(load(a), load(b), load(c));
+      const Reals nan = splat<Reals>(real_of(i64(FloatFormat(kFloat64).nan())));
+      write(out + 8 * first, result != result ? nan : result);
+    }
+  }
   SB_INDEPENDENT
-  for (int i = 0; i < count; ++i) {
+  for (int i = first; i < count; ++i) {
     const i64 at = i * sizeof(Real);
     store_bits(Type, out + i * size_of(Type),
                apply_in(Type, Op, read<Real>(a + at), read<Real>(b + at), read<Real>(c + at)));

@@ -16,13 +16,14 @@ from samebits._plans.cuda.plan_transposes import TransposePlanner
 from samebits._plans.cuda.planner import BLOCK, WARP, element_of
 from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.evaluation import Evaluation
-from samebits._plans.work.fusion import Fusion, Line
+from samebits._plans.work.fusion import Fusion, Line, Term
 
 W = TypeVar("W", Elementwise, Evaluation)
 
 ELEMENTS_PER_BLOCK = constant("cuda/elementwise.cu", "kShare") * BLOCK
 FORMULA_SHARE, MAX_FORMULA_RANK = constants("cuda/formula.cu", "kShare", "kMaxRank")
 MAX_FORMULA_ELEMENTS = 2**30  # the kernel numbers its threads and columns in 32 bits
+_READ_CONDITIONS = ("where", "both", "either", "negated")
 
 
 class FunctionPlanner(TransposePlanner):
@@ -87,9 +88,12 @@ class FunctionPlanner(TransposePlanner):
 def _fits(work: Fusion) -> bool:
     """The kernel works in float32, and reads a boolean only as a condition."""
     conditions = [k for k, dtype in enumerate(work.operand_types) if dtype is BOOL]
+    steps = [step for step in work.trace.steps if step.name not in _READ_CONDITIONS]
+    numbers = {term for step in steps for term in step.terms}
     return (
         FLOAT64 not in (work.trace.working_type, work.dtype)
         and all(f"where(x[{k}]," in work.trace.expression for k in conditions)
+        and not any(Term("operand", k) in numbers for k in conditions)
         and len(work.lines) <= MAX_FORMULA_RANK
         and 0 < math.prod(work.shape) <= MAX_FORMULA_ELEMENTS
     )
