@@ -106,11 +106,16 @@ def test_what_the_kernel_cannot_take_goes_step_by_step(name):
 
 
 @pytest.mark.parametrize("name", GPUS)
-def test_a_mask_may_be_both_a_condition_and_a_factor(name):
-    x, mask = np.float32([1, 2, 3]), np.array([True, False, True])
+def test_a_gpu_declines_a_mask_as_a_factor_and_a_nan_that_is_only_moved(name):
     with PLACES[name].activated():
-        found = fused(lambda x, m: f.where(m, x * m, -x), PLACES[name](x), PLACES[name](mask))
-        assert_bits(found, np.float32([1, -2, 3]))
+        x, mask = PLACES[name](values(5)), PLACES[name](values(5) > 0)
+        assert not fusing.launch_of(lambda x, m: f.where(m, x * m, 0), (x, mask), None)
+        for formula in (*MOVES[:5], arithmetic.maximum):
+            assert not fusing.launch_of(formula, (x, x), None)
+
+
+def test_a_change_of_type_makes_a_moved_nan_the_usual_one(compare):
+    compare(arithmetic.maximum, -values(99), values(99, seed=1), dtype="bfloat16")
 
 
 def test_a_kernel_that_differs_from_the_cpu_is_refused():
@@ -150,10 +155,14 @@ def test_on_the_cpu_even_a_nan_that_is_only_moved_keeps_its_bits(on_cpu, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-def test_a_result_is_rounded_to_16_bits_at_every_tie(on_cpu, dtype):
+def test_a_result_is_rounded_to_16_bits_at_every_tie(dtype):
     dtype = oracle.FORMATS[dtype].dtype
     upper = np.arange(2**20, dtype=np.uint32)[:: 1 if dtype == np.float16 else 8] << 12
-    on_cpu(MOVES[0], np.stack([upper, upper + 1, upper - 1]).view(np.float32), None, dtype=dtype)
+    x = np.stack([upper, upper + 1, upper - 1]).view(np.float32)
+    with np.errstate(all="ignore"):
+        right = np.where(np.isnan(x), np.float32("nan"), x).astype(dtype)
+    assert_bits(fused(lambda x: x * 1, x, dtype=dtype), right)
+    assert_bits(convert(x.T, dtype), right.T)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from typing import TypeVar
 
-from samebits._core.dtypes import BOOL, FLOAT64
+from samebits._core.dtypes import BOOL, FLOAT32, FLOAT64
 from samebits._core.layout import Axis, ceil_div
 from samebits._core.schema import Struct, constant, constants
 from samebits._plans.base import Job
@@ -86,12 +86,15 @@ class FunctionPlanner(TransposePlanner):
 
 
 def _fits(work: Fusion) -> bool:
-    """The kernel works in float32, and reads a boolean only as a condition."""
+    """The kernel works in float32, reads a boolean only as a condition, and stores every NaN as the
+    usual one, as a change of type does.
+    """
     conditions = [k for k, dtype in enumerate(work.operand_types) if dtype is BOOL]
     steps = [step for step in work.trace.steps if step.name not in _READ_CONDITIONS]
     numbers = {term for step in steps for term in step.terms}
     return (
         FLOAT64 not in (work.trace.working_type, work.dtype)
+        and not (work.trace.passes_on_nans and work.dtype is FLOAT32)
         and all(f"where(x[{k}]," in work.trace.expression for k in conditions)
         and not any(Term("operand", k) in numbers for k in conditions)
         and len(work.lines) <= MAX_FORMULA_RANK

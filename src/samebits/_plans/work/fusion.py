@@ -49,6 +49,16 @@ class Trace:
         return frozenset(term.number for term in terms if term.source == "operand")
 
     @functools.cached_property
+    def passes_on_nans(self) -> bool:
+        """Whether the result can be a NaN with a sign or a payload. No arithmetic gives one."""
+        passing = {Term("operand", k) for k in self.operands}
+        for k, (name, terms) in enumerate(self.steps):
+            moved = {"where": terms[1:], "abs": terms, "copysign": terms[:1]}.get(name, ())
+            if name == "negative" or passing.intersection(moved):
+                passing.add(Term("step", k))
+        return Term("step", len(self.steps) - 1) in passing
+
+    @functools.cached_property
     def expression(self) -> str:
         """C++, in the operands x[0], x[1], ... and the operations of `f`."""
         steps = "".join(f"const auto t{k}={step};" for k, step in enumerate(self.steps))
