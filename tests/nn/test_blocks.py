@@ -6,6 +6,7 @@ import math
 import tracemalloc
 from functools import partial
 
+import nn_formulas as formulas
 import numpy as np
 import oracle
 import pytest
@@ -119,18 +120,28 @@ def test_pools_and_their_gradients_round_once(device, pool):
 
 
 @devices
-@pytest.mark.parametrize("places", [(3, 5), (17, 4), (1, 6)])
-def test_adaptive_pools_follow_their_windows(device, places):
+@pytest.mark.parametrize(("planes", "places"), [(9, (3, 5)), (2, (17, 4)), (8, (1, 6))])
+def test_adaptive_pools_follow_their_windows(device, planes, places):
     def members(n, count):
         bounds = [(k * n // count, math.ceil((k + 1) * n / count)) for k in range(count)]
         return np.array([[first <= j < end for j in range(n)] for first, end in bounds], "f4")
 
-    x, table = normal(2, 7, 12), np.kron(*map(members, (7, 12), places))
-    shares = normal(2, *places).reshape(2, -1) / table.sum(1)
-    right = oracle.matmul(x.reshape(2, -1), table.T) / table.sum(1), oracle.matmul(shares, table)
+    x, table = normal(planes, 7, 12), np.kron(*map(members, (7, 12), places))
+    shares = normal(planes, *places).reshape(planes, -1) / table.sum(1)
+    right = (
+        oracle.matmul(x.reshape(planes, -1), table.T) / table.sum(1),
+        oracle.matmul(shares, table),
+    )
     with blocks_of(100), sb.reproducible():
         results = with_gradients(lambda z: F.adaptive_avg_pool2d(z, places), [x], device, g=normal)
-    assert_all_bits([z.reshape(2, -1) for z in results], right)
+    assert_all_bits([z.reshape(planes, -1) for z in results], right)
+
+
+def test_log_softmax_follows_its_formula_in_blocks():
+    x = normal(3, 5, 7)
+    with blocks_of(16):
+        assert_bits(sb.nn.log_softmax(x), formulas.log_softmax(x))
+        assert_bits(sb.nn.logsumexp(x, 1), formulas.logsumexp(x.swapaxes(1, 2)))
 
 
 def jax_gradients(function, arrays, g=whole_numbers):
@@ -258,7 +269,7 @@ def sdpa(q, k, v, mask=None):
         (partial(F.conv3d, padding=2), [(1, 2, 24, 24, 24), (2, 2, 5, 5, 5)]),
         (partial(F.conv1d, groups=2, dilation=3), [(64, 2, 500), (2, 1, 63)]),
         (partial(F.conv_transpose2d, stride=6), [(1, 48, 16, 16), (48, 1, 6, 6)]),
-        (partial(F.avg_pool2d, kernel_size=15, stride=2), [(1, 1, 200, 200)]),
+        (partial(F.avg_pool2d, kernel_size=15, stride=2), [(1, 1, 100, 100)]),
     ],
 )
 def test_pytorch_memory_follows_the_operands(layer, shapes):

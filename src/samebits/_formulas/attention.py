@@ -10,7 +10,6 @@ from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import BOOL, resolve
 from samebits._formulas.attention_gradients import gradients
 from samebits._formulas.attention_tiles import BLOCK, NAME, QUERIES, Attention, Options, Tile
-from samebits._formulas.attention_tiles import _scores as _scores
 from samebits._formulas.blocks import Block, Span, assembled, blocked_gradients
 from samebits._formulas.fusing import fused
 from samebits._formulas.operands import as_arrays
@@ -39,9 +38,9 @@ def _output(a: Attention) -> Any:
             a.q,
             BLOCK,
         )[0]
-        for band in a.bands()
+        for band in reversed(a.bands())  # the largest first, so that the others fit its memory
     ]
-    return a.join_heads(a.joined(parts))
+    return a.join_heads(a.joined(parts[::-1]))
 
 
 def _rule(g: Array, query: Any, key: Any, value: Any, mask: Any, options: Options) -> Gradients:

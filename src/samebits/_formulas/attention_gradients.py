@@ -138,10 +138,10 @@ class _Backward:
             return self._along_keys(Tile(a, block, rows, a.seen_by(band)))[2]
 
         parts = []
-        for band in self.bands:
+        for band in reversed(self.bands):  # the largest first, so that the others fit its memory
             extents, cost = a.heads | {QUERIES: band.size}, a.seen_by(band).size
             parts.append(assembled(functools.partial(of, band), extents, cost, a.most, a.q, BLOCK))
-        return [a.joined(fact) for fact in zip(*parts, strict=True)]
+        return [a.joined(fact) for fact in zip(*reversed(parts), strict=True)]
 
     @made_once
     def _by_keys(self) -> list[Any]:

@@ -57,6 +57,25 @@ def numbers(span: Span, like: Array) -> Any:
     return moves_of(like).arange(0, span.size, like) + span.start
 
 
+class Reshaper:
+    """Reshapes one block after another, the largest first.
+
+    If it `reuses`, all are copied to the same memory: fresh pages cost more than the copy does.
+    """
+
+    def __init__(self, *, reuses: bool) -> None:
+        self._reuses = reuses
+        self._memory: Any = None
+
+    def __call__(self, x: Array, shape: Sequence[int]) -> Any:
+        moves, size = moves_of(x), math.prod(shape)
+        if not (self._reuses and moves.has_views):
+            return x.reshape(shape)
+        if self._memory is None:
+            self._memory = moves.empty((size,), x.dtype, x)
+        return moves.put(self._memory[:size].reshape(x.shape), x, {}).reshape(shape)
+
+
 def assembled(
     compute: Callable[[Block], Sequence[Array]],
     extents: Mapping[int, int],

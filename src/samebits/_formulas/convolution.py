@@ -13,7 +13,7 @@ from samebits._arrays.moves import moves_of
 from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import resolve
 from samebits._core.layout import Shape, ceil_div
-from samebits._formulas.blocks import Block, assembled, block_size, blocked_gradients, cut
+from samebits._formulas.blocks import Block, Reshaper, assembled, block_size, blocked_gradients, cut
 from samebits._formulas.operands import as_arrays, float_type
 from samebits._formulas.windows import Window, spread_extents
 from samebits._primitives.registry import Gradients
@@ -39,6 +39,7 @@ def _correlated(
     rows = kernels.reshape((groups, outputs, terms))
     bias = None if bias is None else bias.reshape((groups, outputs, 1))
     of_terms, of_places = (2, *range(3, 3 + 2 * rank, 2)), (0, *range(4, 4 + 2 * rank, 2))
+    reshaped = Reshaper(reuses=math.prod(window.size) > 1 and math.prod(places) > 1)
 
     def compute(block: Block) -> list[Any]:
         spans, own = [block[axis] for axis in range(3, 3 + rank)], {0: block[1]}
@@ -48,10 +49,10 @@ def _correlated(
         # The copy is quickest with its longest runs innermost.
         if window.size[-1:] > places[-1:]:
             columns = moves.permute(windows, (1, *of_places, *of_terms))
-            columns = columns.reshape((count, lines, terms)).mT
+            columns = reshaped(columns, (count, lines, terms)).mT
         else:
             columns = moves.permute(windows, (1, *of_terms, *of_places))
-            columns = columns.reshape((count, terms, lines))
+            columns = reshaped(columns, (count, terms, lines))
         out = product(cut(rows, own), columns, add=cut(bias, own))
         return [moves.xp.moveaxis(out.reshape((count, outputs, batch, *sizes)), 2, 0)]
 

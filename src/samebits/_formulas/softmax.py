@@ -6,6 +6,7 @@ from typing import Any
 from samebits import _primitives as d
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array, ArrayLike
+from samebits._formulas.blocks import Block, assembled, block_size, cut, is_on_cpu
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Value, f
 from samebits._formulas.operands import as_arrays, float_type
@@ -54,6 +55,18 @@ def _log_softmax_gradient(g: Value, out: Value, total: Value) -> Value:
     return f.fma(f.exp(out), -total, g)
 
 
+def _sum_of_exps(x: Array, shift: Array, axes: tuple[int, ...]) -> Any:
+    """On the CPU in blocks, whose exponentials never leave the cache."""
+
+    def of(block: Block) -> list[Any]:
+        return [d.sum(fused(shifted_exp, cut(x, block), cut(shift, block)), axes, keepdims=True)]
+
+    # Only axes ahead of the summed ones are split, so that a block lies together in memory.
+    lead = min(axes, default=0)
+    most = block_size(x) if moves_of(x).has_views and is_on_cpu(x) else math.inf
+    return assembled(of, dict(enumerate(x.shape[:lead])), math.prod(x.shape[lead:]), most, x)[0]
+
+
 def softmax_gradient(g: Array, out: Array, axes: tuple[int, ...]) -> Any:
     g, out = d.widened(g), d.widened(out)
     return fused(centred_product, out, g, d.sum_products(g, out, axes))
@@ -85,8 +98,7 @@ def log_softmax(input: ArrayLike, dim: int = -1, *, dtype: Any = None) -> Any:
     """s - log(sum(exp(s))) along `dim`, with s = x - max x."""
     x, axes, result = _prepared("log_softmax", input, dim, dtype)
     shift = largest(x, axes)
-    total = d.sum(fused(shifted_exp, x, shift), axes, keepdims=True)
-    return fused(_twice_shifted, x, shift, d.log(total), dtype=result)
+    return fused(_twice_shifted, x, shift, d.log(_sum_of_exps(x, shift, axes)), dtype=result)
 
 
 def _logsumexp_rule(g: Array, input: Any, dim: Any) -> Gradients:
@@ -104,6 +116,5 @@ def logsumexp(input: ArrayLike, dim: AxisArgument = None, keepdim: bool = False)
     axes, xp = axes_of("logsumexp", x, dim), moves_of(x).xp
     shift = largest(x, axes)
     shift = xp.where(xp.isfinite(shift), shift, 0)
-    total = d.sum(fused(shifted_exp, x, shift), axes, keepdims=True)
-    out = d.convert(d.add(d.log(total), shift), result)
+    out = d.convert(d.add(d.log(_sum_of_exps(x, shift, axes)), shift), result)
     return out if keepdim else out.reshape([n for k, n in enumerate(x.shape) if k not in axes])

@@ -4,11 +4,15 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array
 from samebits._core.layout import Shape, ceil_div
-from samebits._formulas.blocks import Block, Span, assembled, block_size, cut, numbers
+from samebits._formulas.blocks import Block, Span, assembled, block_size, cut, is_on_cpu, numbers
 from samebits._primitives import plain
+
+MANY_PLANES = 8
 
 
 class Window(NamedTuple):
@@ -116,7 +120,16 @@ def gathered_sums(x: Array, picks: Sequence[Picks | None]) -> Any:
     and None leaves an axis as it is.
     """
     moves, rank = moves_of(x), len(picks)
-    extents = x.shape[x.ndim - rank :]
+    planes, extents = x.shape[: x.ndim - rank], x.shape[x.ndim - rank :]
+    on_cpu = is_on_cpu(x)
+    if math.prod(planes) >= MANY_PLANES and on_cpu:
+        # With the planes innermost, the picks copy whole rows and the sums fill vectors.
+        inner = moves.xp.moveaxis(x.reshape((math.prod(planes), *extents)), 0, -1)
+        sums = gathered_sums(plain.astype(inner, x.dtype), [*picks, None])
+        outer = plain.astype(moves.xp.moveaxis(sums, -1, 0), x.dtype)
+        return outer.reshape((*planes, *sums.shape[:-1]))
+
+    counter = np.empty(0) if on_cpu and moves.has_views else x  # NumPy is quickest on a few numbers
 
     def of(part: Array, spans: Sequence[Span]) -> Any:
         summed = []
@@ -124,11 +137,11 @@ def gathered_sums(x: Array, picks: Sequence[Picks | None]) -> Any:
             if own is None:
                 part = cut(part, {axis: span})
                 continue
-            first, end = own.bounds(numbers(span, x))
-            index = first + numbers(Span(0, own.width), x)[:, None] * own.step
+            first, end = own.bounds(numbers(span, counter))
+            index = first + numbers(Span(0, own.width), counter)[:, None] * own.step
             counts = (index >= 0) & (index < end) & (index < extent)
             summed.append(part.ndim + axis)
-            part = moves.take(part, moves.xp.where(counts, index, extent), axis)
+            part = moves.take(part, moves_of(index).xp.where(counts, index, extent), axis)
         return plain.sum(part, tuple(summed))
 
     places = [own.places if own else n for own, n in zip(picks, extents, strict=True)]
