@@ -3,17 +3,17 @@
 import contextlib
 import ctypes
 import functools
+import importlib
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from samebits import _native
-
 
 @functools.cache
 def _libraries() -> tuple[Any, Any]:
-    return ctypes.CDLL(_native.__file__), ctypes.CDLL(torch._C.__file__)
+    ours = importlib.import_module("samebits._native")
+    return ctypes.CDLL(ours.__file__), ctypes.CDLL(torch._C.__file__)
 
 
 def lend() -> None:
