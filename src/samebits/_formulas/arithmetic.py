@@ -42,13 +42,21 @@ def add_quotient(x: Value, a: Value, b: Value, value: float = 1) -> Value:
     return f.fma(a / b, value, x)
 
 
+def nearer_end(start: Any, end: Any, weight: float) -> tuple[Any, float]:
+    """With the share of the way that is to be gone from there."""
+    return (start, weight) if abs(weight) < 0.5 else (end, weight - 1)
+
+
+def moved_by_share(start: Value, end: Value, base: Value, share: Any) -> Value:
+    return f.fma(end - start, share, base)
+
+
 def interpolate(start: Value, end: Value, weight: Any) -> Value:
     """From the nearer end, so that both ends are met exactly."""
     if not isinstance(weight, Value):
-        base, share = (start, weight) if abs(weight) < 0.5 else (end, weight - 1)
-        return f.fma(end - start, share, base)
+        return moved_by_share(start, end, *nearer_end(start, end, weight))
     near = abs(weight) < 0.5
-    return f.fma(end - start, f.where(near, weight, weight - 1), f.where(near, start, end))
+    return moved_by_share(start, end, f.where(near, start, end), f.where(near, weight, weight - 1))
 
 
 def times_log(x: Any, y: Any) -> Value:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from samebits._frameworks.torch import captured, defaults, extensions, float_mode, graphs, loaders
+from samebits._frameworks.torch.optimizers import around_adam
 from samebits._frameworks.torch.versions import check_version
 from samebits._modes import session
 from samebits._modes.policy import Policy
@@ -27,6 +28,7 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     sparse,
     spatial,
 )
+from samebits._modes.torch_mode.adam import adam_step
 from samebits._modes.torch_mode.custom import run_extension
 from samebits._modes.torch_mode.foreach import FOREACH
 from samebits._modes.torch_mode.interception import INTERCEPTION
@@ -52,6 +54,7 @@ def install() -> Callable[[], None]:
             captured.interpreting_torchscript(),
             captured.before_inductor_runs(_refuse_inductor),
             extensions.around_extensions(run_extension),
+            around_adam(adam_step),
             CUDA_GRAPHS.watching(_before_replay),
             INTERCEPTION.installed(),
         ):

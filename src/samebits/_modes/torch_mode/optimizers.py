@@ -23,7 +23,7 @@ def _fused_adam(
     weights, gradients, *moments, steps = lists
     if grad_scale is not None:
         torch._foreach_div_(gradients, grad_scale.item())
-    steps_before = [torch.tensor(n - 1, device="cpu") for n in torch.stack(steps).tolist()]
+    steps_before = list((torch.stack(steps).cpu() - 1).unbind())
     importlib.import_module("torch.optim.adam").adam(
         weights,
         gradients,
@@ -36,5 +36,30 @@ def _fused_adam(
     )
 
 
+def _fused_sgd(
+    weights: Any,
+    gradients: Any,
+    momenta: Any,
+    *,
+    is_first_step: bool,
+    grad_scale: Any = None,
+    found_inf: Any = None,
+    lr: Any,
+    **options: Any,
+) -> None:
+    if found_inf is not None and found_inf.item():
+        return
+    if grad_scale is not None:
+        torch._foreach_div_(gradients, grad_scale.item())
+    if options["nesterov"]:  # the unfused step would change them
+        gradients = [g.clone() for g in gradients]
+    kept = list(momenta) if momenta and not is_first_step else [None] * len(weights)
+    sgd = importlib.import_module("torch.optim.sgd").sgd
+    sgd(weights, gradients, kept, foreach=True, lr=float(lr), **options)
+    if is_first_step:
+        torch._foreach_copy_(momenta, kept)
+
+
+FUSED["_fused_sgd"] = _fused_sgd
 FUSED["_fused_adam"] = functools.partial(_fused_adam, False)
 FUSED["_fused_adamw"] = functools.partial(_fused_adam, True)
