@@ -88,9 +88,64 @@ def selections():
         yield beside_stock(f"64 x 50,257: {name}", call, 3)
 
 
+def optimisers():
+    """Stock PyTorch's default is `foreach` on a GPU alone."""
+    shapes = {
+        "a 4 x 256 MLP": ([(256, 256), (256,)] * 4, 1.8),
+        "two layers of GPT-2": (
+            [(768, 3072), (768,), (3072, 768), (768, 768), (2304, 768)] * 2,
+            1.5,
+        ),
+    }
+    kinds = {
+        "AdamW": torch.optim.AdamW,
+        "AdamW, one tensor at a time": functools.partial(torch.optim.AdamW, foreach=False),
+        "SGD with momentum": functools.partial(torch.optim.SGD, momentum=0.9, weight_decay=0.1),
+    }
+    for model, (sizes, target) in shapes.items():
+        weights, halves = (with_gradients(sizes, x) for x in (torch.float32, torch.bfloat16))
+        for name, kind in kinds.items():
+            yield beside_stock(f"step of {name}, {model}", kind(weights, 1e-5).step, target)
+        fused, narrow = torch.optim.AdamW(weights, fused=True), torch.optim.AdamW(halves)
+        yield beside_stock(f"step of fused AdamW, {model}", fused.step, 3)
+        yield beside_stock(f"step of AdamW in bfloat16, {model}", narrow.step, 3)
+        clip = functools.partial(torch.nn.utils.clip_grad_norm_, weights, 1.0)
+        yield beside_stock(f"clip_grad_norm_, {model}", clip, 3)
+
+
+def with_gradients(shapes, dtype):
+    weights = [torch.randn(shape, dtype=dtype, requires_grad=True) for shape in shapes]
+    for x in weights:
+        x.grad = torch.randn_like(x)
+    return weights
+
+
+def scatters():
+    x, values, index = *torch.randn(2, 1000, 1000), torch.randint(1000, (1000, 1000))
+    nodes, messages = torch.zeros(20_000, 64), torch.randn(200_000, 64)
+    targets = torch.randint(len(nodes), (len(messages),))
+    spread, images = targets[:, None].expand_as(messages), torch.randn(8, 32, 64, 64)
+
+    def doubled(mode):
+        x = images.detach().requires_grad_()
+        torch.nn.functional.interpolate(x, scale_factor=2, mode=mode).sum().backward()
+
+    calls = {
+        "scatter_add along rows, 1000 x 1000": lambda: x.scatter_add(1, index, values),
+        "scatter_add along columns, 1000 x 1000": lambda: x.scatter_add(0, index, values),
+        "weighted bincount of a million": lambda: index.view(-1).bincount(values.view(-1)),
+        "sum of 200,000 messages": lambda: nodes.index_add(0, targets, messages),
+        "mean of 200,000 messages": lambda: nodes.scatter_reduce(0, spread, messages, "mean"),
+        "nearest upsampling, forward and backward": lambda: doubled("nearest"),
+        "bilinear upsampling, forward and backward": lambda: doubled("bilinear"),
+    }
+    for name, call in calls.items():
+        yield beside_stock(name, call, 10)
+
+
 def rows():
-    yield from writes()
-    yield from selections()
+    for group in (writes, selections, optimisers, scatters):
+        yield from group()
 
 
 if __name__ == "__main__":

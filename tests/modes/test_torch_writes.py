@@ -5,7 +5,7 @@ import oracle
 import pytest
 from checks import assert_bits
 from places import PLACES
-from samples import generator
+from samples import FLOATS, KINDS, edge_values, generator, sample
 
 import samebits as sb
 
@@ -178,3 +178,27 @@ def test_a_write_does_not_visit_the_whole_tensor(dtype, tmp_path):
             faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
             call(x, index, values)
             assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults < 60
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_line_of_a_scatter_has_its_own_index(put, dtype, kind):
+    """Some kinds of data leave a bin's estimate open, and so take the exact route."""
+    values = sample(kind, dtype, (6, 40))
+    x = generator(kind).choice(edge_values(dtype), (6, 9))
+    x[:3, :7] = 0
+    index = generator(kind, dtype).integers(7, size=values.shape)
+    index[:2] = [[2], [5]]
+    expected = np.stack([oracle.index_add(*line) for line in zip(x, index, values, strict=True)])
+    assert_bits(put(x).scatter_add(1, put(index), put(values)), expected)
+    assert_bits(put(x).T.scatter_add(0, put(index).T, put(values).T).T, expected)
+
+
+def test_gradients_of_copies_are_exact_sums(put):
+    rng = generator("copies")
+    x = put(np.zeros((2, 3, 3, 4), np.float32)).requires_grad_()
+    rows, columns = np.arange(6) // 2, np.arange(10) * 2 // 5
+    g = (rng.standard_normal((2, 3, 6, 10)) * 1e4 ** rng.random(10)).astype(np.float32)
+    (found,) = torch.autograd.grad(torch.nn.functional.interpolate(x, (6, 10)), x, put(g))
+    places, zeros = (4 * rows[:, None] + columns).ravel(), np.zeros((6, 12), np.float32)
+    assert_bits(found.view(6, 12), oracle.index_add(zeros, places, g.reshape(6, 60), axis=1))

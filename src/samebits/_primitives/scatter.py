@@ -1,5 +1,6 @@
 """Sums into bins: scatter-add, weighted histograms and segment sums."""
 
+import contextlib
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,17 @@ from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array
 from samebits._core.dtypes import INT32, DType, default_type, promote, result_type
-from samebits._core.layout import Axis, Layout, broadcast_strides, size_of
+from samebits._core.layout import (
+    Axis,
+    Layout,
+    broadcast_strides,
+    coalesce,
+    contiguous_strides,
+    size_of,
+)
 from samebits._core.settings import cached_plan
-from samebits._plans import Backend, BadStructure, Job
+from samebits._plans import CPU, Backend, BadStructure, Job
+from samebits._plans.cpu.plan_bins import BinnedLines, add_to_bins
 from samebits._plans.work.codes import Terms
 from samebits._plans.work.reduction import Reduction
 from samebits._primitives import grouping
@@ -22,6 +31,8 @@ from samebits._primitives.rows import row_axes, row_sums
 from samebits._primitives.shapes import as_axis, check_axis, check_broadcasts_to
 
 TABLE_BYTES = 48 << 20
+FEW_BINS, MANY_TERMS = 1024, 1 << 20  # then all threads can fill exact tables of their own
+VECTOR_COLUMNS = 8
 
 
 def _derivative(g: Array, index: Any, axis: int) -> Gradients:
@@ -50,6 +61,11 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
     library, axis = lead.library, as_axis("index_add", axis)
     job = _plan(lead.backend, bins.layout, keys.layout, terms.layout, axis, library.x64)
     check_labels("index_add", given, lambda *ranks: _pairing(axis, *ranks))
+    if lead.backend is CPU and library.writes_in_place:  # JAX's calls cannot be tried again
+        quick = _plan_estimates(bins.layout, keys.layout, terms.layout, axis % len(bins.shape))
+        if quick:
+            with contextlib.suppress(BadStructure):
+                return library.run(quick, lead, (keys, terms, bins))
     try:
         if isinstance(job, Job):
             return library.run(job, lead, (terms, terms, bins, keys))
@@ -67,6 +83,51 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
         )
     except BadStructure:
         raise _out_of_range(keys, bins.shape[axis], axis) from None
+
+
+def try_adding_along(x: Array, index: Array, values: Array, axis: int) -> Any:
+    """As `index_add`, with an index of its own for each line along the axis, and none negative.
+
+    The index and the values have one shape, which is x's but along the axis. The result is None on
+    a GPU, for a bad index, and if estimates do not settle every bin.
+    """
+    lead, (bins, keys, terms) = gather("scatter_add", (x, index, values))
+    if lead.backend is CPU and (job := _plan_lines(bins.layout, keys.layout, terms.layout, axis)):
+        with contextlib.suppress(BadStructure):
+            return lead.library.run(job, lead, (keys, terms, bins))
+    return None
+
+
+@cached_plan
+def _plan_lines(
+    x: Layout, index: Layout, values: Layout, axis: int, wraps: bool = False
+) -> Job | None:
+    shape, _, dtype = x
+    if not (dtype.is_float and values[2] is dtype and index[2].is_integer):
+        return None
+    steps = zip(
+        shape, index[1], values[1], x[1], contiguous_strides(shape, dtype.size), strict=True
+    )
+    axes = [Axis(*step) for step in steps]
+    bins = axes.pop(axis)
+    terms = bins._replace(extent=index[0][axis])
+    return add_to_bins(
+        BinnedLines(shape, dtype, index[2], wraps, terms, bins, coalesce(reversed(axes)))
+    )
+
+
+@cached_plan
+def _plan_estimates(x: Layout, index: Layout, values: Layout, axis: int) -> Job | None:
+    """For the CPU, where neither vectors across the columns nor a small exact table would serve."""
+    shape, (count,) = x[0], index[0]
+    spread = (*shape[:axis], count, *shape[axis + 1 :])
+    strides = broadcast_strides(values, spread)
+    across = (n for k, n in enumerate(shape) if k != axis and abs(strides[k]) <= values[2].size)
+    suits_tables = shape[axis] <= FEW_BINS and count > MANY_TERMS
+    if max(across, default=1) >= VECTOR_COLUMNS or suits_tables:
+        return None
+    steps = tuple(index[1][0] if k == axis else 0 for k in range(len(shape)))
+    return _plan_lines(x, (spread, steps, index[2]), (spread, strides, values[2]), axis, True)
 
 
 def _pairing(axis: int, x: int, index: int, values: int) -> list[list[int | str]]:

@@ -5,6 +5,7 @@ namespace {
 
 #include "cpu/table.h"
 
+#include "cpu/bins.h"
 #include "cpu/blocked.h"
 #include "cpu/elementwise.h"
 #include "cpu/estimates.h"
@@ -89,6 +90,7 @@ const CpuKernel SB_LEVEL::kCore[] = {
     kernel<finish_fours>("finish_fours"),
     kernel<scatter>("scatter"),
     kernel<each_exact<round_bin, Scatter>>("round_bins"),
+    kernel<add_to_bins>("add_to_bins"),
     kernel<each_exact<round_state>>("round_states"),
     kernel<each_exact<merge_state>>("merge_states"),
     kernel<settle_all_estimates>("settle_estimates"),

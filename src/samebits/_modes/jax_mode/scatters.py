@@ -25,7 +25,7 @@ MOST_COMPARED = 128  # updates, each with each
 ROWS_PER_UPDATE = 32  # up to here, a table of all rows is quicker than a sort of the updates
 
 
-class _Agreeing(lax.ScatterDimensionNumbers):
+class _Agreeing(lax.ScatterDimensionNumbers):  # type: ignore[misc]
     """Marks a scatter of ours whose updates to one place are all equal, so that any order will do.
 
     It equals no user's numbers, so JAX's caches keep the two kinds of scatter apart.

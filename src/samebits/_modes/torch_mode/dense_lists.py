@@ -24,7 +24,7 @@ def is_number(x: Any) -> bool:
     return isinstance(x, float) or (type(x) is int and abs(x) <= 2**53)
 
 
-def _fills_its_memory(x: Tensor) -> bool:
+def _fills_its_memory(x: Tensor) -> Any:
     return x.is_contiguous() or x.is_contiguous(
         memory_format=torch.channels_last if x.ndim == 4 else torch.channels_last_3d
     )
@@ -71,7 +71,7 @@ def are_apart(lists: Sequence[Sequence[Tensor]], written: int) -> bool:
     return True
 
 
-def _is_c_order(x: Tensor, y: Tensor) -> bool:
+def _is_c_order(x: Tensor, y: Tensor) -> Any:
     """Strides may differ along an axis of one element."""
     return x.is_contiguous() and y.is_contiguous()
 

@@ -13,6 +13,7 @@ from samebits._frameworks.torch.state import is_capturing
 from samebits._modes.torch_mode.collisions import cannot_collide, last_writers, writes_few
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, Function, Stock, replaces
+from samebits._primitives.scatter import try_adding_along
 
 aten = torch.ops.aten
 
@@ -128,22 +129,40 @@ def _on_written(
     return x
 
 
+def _fits_lines(x: Tensor, dim: int, index: Tensor) -> bool:
+    """Whether the index has a line along `dim` for each of x's."""
+    return x.ndim == index.ndim > 0 and all(
+        k == dim % x.ndim or index.shape[k] == n for k, n in enumerate(x.shape)
+    )
+
+
+def _line_of(x: Tensor, dim: int, index: Tensor) -> Tensor | None:
+    """The one line of an index that is expanded over whole slices of x."""
+    others = [k for k in range(x.ndim) if k != dim % x.ndim]
+    if not _fits_lines(x, dim, index) or any(map(index.stride, others)):
+        return None
+    return index[tuple(0 if k in others else slice(None) for k in range(x.ndim))]
+
+
+def _counts(shape: Any, dim: int, index: Tensor, start: int) -> Tensor:
+    ones = index.new_ones((), dtype=torch.int64).expand(index.shape)
+    return ones.new_full(shape, start).scatter_add_(dim, index, ones)
+
+
 @writes("scatter_add")
 def scatter_add(in_place: bool, x: Tensor, dim: int, index: Tensor, values: Any) -> Any:
     if not index.numel() or values.dtype is not x.dtype:
         return STOCK
-    others = [k for k in range(x.ndim) if k != dim % x.ndim]
-    if x.ndim == index.ndim > 0 and all(
-        index.stride(k) == 0 and index.shape[k] == x.shape[k] for k in others
-    ):
-        line = index[tuple(0 if k in others else slice(None) for k in range(x.ndim))]
+    if (line := _line_of(x, dim, index)) is not None:
         return index_add(in_place, x, dim, line, _corner(values, index))
+    values = _corner(values, index).reshape(index.shape)
     if writes_few(x, index.numel()):
-        values = _corner(values, index).reshape(index.shape or (1,))
         return _on_written(scatter_add, in_place, x, dim, index, values)
-    return added_at(
-        x, numbered(x.shape, x).gather(dim, index), _corner(values, index).reshape(index.shape)
-    )
+    if x.is_cpu and index.dtype is torch.int64 and _fits_lines(x, dim, index):
+        sums = try_adding_along(x, index, values, range(x.ndim)[dim])
+        if sums is not None:
+            return sums
+    return added_at(x, numbered(x.shape, x).gather(dim, index), values)
 
 
 @writes("scatter", integers_too=True)
@@ -198,12 +217,15 @@ def scatter_reduce(
         return result.add_(0.0) if is_extreme else result
     if is_extreme:
         return x.scatter_reduce(dim, index, values, reduce, include_self=include_self).add_(0.0)
-    start = x if include_self else x.scatter(dim, index, 0)
-    if reduce == "sum":
+    if (line := _line_of(x, dim, index)) is None:
+        start = x if include_self else x.scatter(dim, index, 0)
+        counts = _counts(x.shape, dim, index, include_self) if reduce == "mean" else None
+    else:
+        counts = _counts([x.shape[dim]], 0, line, include_self)
+        counts = counts.view(-1, *[1] * (x.ndim - 1 - dim % x.ndim))
+        start = x if include_self else x.index_fill(dim, line.long(), 0)
+    if reduce == "sum" or counts is None:
         return scatter_add(False, start, dim, index, values)
-    counts = torch.full_like(x, include_self, dtype=torch.int64).scatter_add_(
-        dim, index, torch.ones_like(index, dtype=torch.int64)
-    )
     sums = scatter_add(False, wide(start), dim, index, wide(values))
     return sb.divide(sums, counts.clamp_min(1).to(sums.dtype)).to(x.dtype)
 
@@ -357,12 +379,19 @@ def weighted_counts(index: Tensor, weights: Any = None, minlength: int = 0) -> A
     return sb.index_add(weights.new_zeros(len(bins)), index, weights)
 
 
-def gathered_gradient(g: Tensor, shape: Any, gather: Any) -> Any:
-    """The gradient of an operator that only copies elements of its input, or zeros."""
-    places = gather((numbered(shape, g) + 1).double()).long()
-    return added_at(g.new_zeros(math.prod(shape) + 1), places, g)[1:].view(shape).clone()
+def gathered_gradient(g: Tensor, shape: Any, gather: Any, batch: int = 0) -> Any:
+    """The gradient of an operator that only copies elements of its input, or zeros.
+
+    If it does the same all along the first `batch` axes, one plane of indices serves them all.
+    """
+    plane = (*[1] * batch, *shape[batch:])
+    places = gather((numbered(plane, g) + 1).double()).long().reshape(-1)
+    terms = g.reshape(math.prod(shape[:batch]), len(places)).T.contiguous()
+    sums = sb.index_add(g.new_zeros(math.prod(plane) + 1, terms.shape[1]), places, terms)
+    return sums[1:].T.clone(memory_format=torch.contiguous_format).view(shape)
 
 
 @replaces("unfold_backward")
 def unfold_gradient(g: Tensor, shape: Any, dim: int, size: int, step: int) -> Any:
-    return gathered_gradient(g, shape, lambda x: x.unfold(dim, size, step))
+    batch = dim % len(shape) if shape else 0
+    return gathered_gradient(g, shape, lambda x: x.unfold(dim, size, step), batch)

@@ -35,7 +35,7 @@ replaces("trace")(lambda x: sb.sum(x.diagonal()))
 
 @replaces("nansum")
 def sum_numbers(x: Tensor, *args: Any, **options: Any) -> Any:
-    return _total(sb.sum, torch.where(x.isnan(), 0, x), *args, **options)
+    return _total(sb.sum, x.nan_to_num(0, math.inf, -math.inf), *args, **options)
 
 
 def _spread(

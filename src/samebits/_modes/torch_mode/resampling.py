@@ -19,22 +19,28 @@ def _axes(shape: Any, size: Any, scales: Any) -> list[tuple[int, int, int, float
     return [(k, n, m, 1 / scale if scale else n / m) for k, (n, m, scale) in enumerate(axes, 2)]
 
 
+def _taken(x: Tensor, axis: int, index: Tensor) -> Tensor:
+    """Along the last axis, the CPU's index_select is several times slower than its gather."""
+    if x.is_cpu and axis == x.ndim - 1:
+        return x.gather(axis, index.expand(*x.shape[:-1], -1))
+    return x.index_select(axis, index)
+
+
 def _nearest(centre: float, x: Tensor, size: Any, *scales: float | None) -> Any:
     """In float32, as on CUDA."""
     for axis, n, m, step in _axes(x.shape, size, scales):
         places = (
             (np.arange(m, dtype=np.float32) + centre) * np.float32(step) if m != n else np.arange(m)
         )
-        x = x.index_select(
-            axis, torch.from_numpy(places.astype(np.int64).clip(max=n - 1)).to(x.device)
-        )
+        index = torch.from_numpy(places.astype(np.int64).clip(max=n - 1))
+        x = _taken(x, axis, index.to(x.device))
     return x
 
 
 def _nearest_gradient(
     centre: float, g: Tensor, size: Any, shape: Any, *scales: float | None
 ) -> Any:
-    return gathered_gradient(g, shape, lambda x: _nearest(centre, x, size, *scales))
+    return gathered_gradient(g, shape, lambda x: _nearest(centre, x, size, *scales), batch=2)
 
 
 def _neighbours(
@@ -59,17 +65,22 @@ def _linear(x: Tensor, size: Any, corners: bool, *scales: float | None) -> Any:
     out = wide(x)
     for axis, n, m, step in _axes(x.shape, size, scales):
         index, weights = _neighbours(out, axis, n, m, step, corners)
-        out = torch.add(*(out.index_select(axis, index) * weights).chunk(2, axis))
+        sides = zip(index.chunk(2), weights.chunk(2), strict=True)
+        below, above = (_taken(out, axis, places).mul_(shares) for places, shares in sides)
+        out = below.add_(above)
     return out.to(x.dtype)
 
 
 def _linear_gradient(g: Tensor, size: Any, shape: Any, corners: bool, *scales: float | None) -> Any:
-    out = wide(g)
+    # With the planes innermost, every sum is of whole rows.
+    out = wide(g).flatten(0, 1).movedim(0, -1).contiguous()
     for axis, n, m, step in _axes(shape, size, scales):
+        axis -= 2
         index, weights = _neighbours(out, axis, n, m, step, corners)
+        terms = (out.unsqueeze(axis) * weights.unflatten(0, (2, m))).flatten(axis, axis + 1)
         bins = out.new_zeros(*out.shape[:axis], n, *out.shape[axis + 1 :])
-        out = sb.index_add(bins, index, torch.cat([out, out], axis) * weights, axis=axis)
-    return out.to(g.dtype)
+        out = sb.index_add(bins, index, terms, axis=axis)
+    return out.movedim(-1, 0).unflatten(0, g.shape[:2]).to(g.dtype)
 
 
 for _rank, _kind in enumerate(("linear", "bilinear", "trilinear"), 1):

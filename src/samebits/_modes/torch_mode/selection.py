@@ -73,7 +73,7 @@ def at_rank(x: Tensor, dim: int, rank: int) -> Tensor:
         order = _order(x, dim, False)
         return order.narrow(dim, rank, 1) if x.ndim else order
     rows = _as_rows(x, dim)
-    return _from_rows(_settled(rows, *rows.kthvalue(rank + 1, 1, True), rank), x, dim)
+    return _from_rows(_settled(rows, rows.kthvalue(rank + 1, 1, True), rank), x, dim)
 
 
 def at_middle_of_numbers(x: Tensor, dim: int) -> Tensor:
@@ -82,11 +82,12 @@ def at_middle_of_numbers(x: Tensor, dim: int) -> Tensor:
     if not _selects(x, dim):
         return _order(x, dim, False).gather(dim, middle)
     rows = _as_rows(x, dim)
-    return _from_rows(_settled(rows, *rows.nanmedian(1, True), _as_rows(middle, dim)), x, dim)
+    return _from_rows(_settled(rows, rows.nanmedian(1, True), _as_rows(middle, dim)), x, dim)
 
 
-def _settled(rows: Tensor, values: Tensor, index: Tensor, rank: Any) -> Tensor:
-    """`values` have this rank in their rows, and `index` points at some tie of each."""
+def _settled(rows: Tensor, found: Any, rank: Any) -> Tensor:
+    """PyTorch has found the value of this rank in each row, and the index of some tie with it."""
+    values, index = found
     if len(open_rows := (_ties(rows, values).sum(1) > 1).nonzero()[:, 0]):
         is_below = rows < values
         if values.isnan().any():
