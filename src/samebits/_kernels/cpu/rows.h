@@ -5,6 +5,8 @@
 
 namespace sb {
 
+constexpr int kEntriesAhead = 6;
+
 struct Rows : Reduction {
   i64 tasks;
 };
@@ -44,16 +46,33 @@ inline void rows_by_column(const Buffers& b, const Rows& p, i64 task) {
   (wide ? multiply_columns<kInt64, true> : multiply_columns<kInt64, false>)(b, p, rows);
 }
 
+inline void copy_addends(const Buffers& b, const Reduction& p, const Offsets& at, int width) {
+  const Offsets& across = p.axes[0].stride;
+  const int size = size_of(int(p.formula.type));
+  if (p.addend_type == p.formula.type && across.z == size && across.out == size)
+    return void(__builtin_memcpy(b.out + at.out, b.in[kAddend] + at.z, size * width));
+  for (int i = 0; i < width; ++i) copy_addend(b, p, advanced(at, across, i));
+}
+
+// The start of the dense row that a later entry picks. The processor cannot foresee which that is.
+SB_INLINE void prefetch_row(const Buffers& b, const Reduction& p, const Offsets& at, i64 entry,
+                            int width) {
+  constexpr int kLine = 64, kMostBytes = 8 * kLine;
+  const int type = int(p.index_type), size = size_of(int(p.y_type));
+  if (entry >= p.length || p.axes[0].stride.y != size) return;
+  const i64 row = load_index(type, b.in[kIndices] + entry * size_of(type));
+  if (u64(row) >= u64(p.run.extent)) return;
+  for (int byte = 0; byte < lesser(width * size, kMostBytes); byte += kLine)
+    __builtin_prefetch(b.in[kY] + at.y + row * p.run.stride.y + byte);
+}
+
 // Many dense columns: each stored entry scales a stretch of one dense row.
 template <class Real>
 void scale_rows(const Buffers& b, const Reduction& p, const Offsets& at, int width,
                 ExactQueue& queue) {
   const Offsets& across = p.axes[0].stride;
   const Range entries = row_entries<kAny>(b, p, at);
-  if (p.keeps_empty && entries.size() == 0) {
-    for (int i = 0; i < width; ++i) copy_addend(b, p, advanced(at, across, i));
-    return;
-  }
+  if (p.keeps_empty && entries.size() == 0) return copy_addends(b, p, at, width);
   const int x_type = int(p.x_type), index_type = int(p.index_type);
   Tally<Reals, kProducts> tallies[kTile / kLanes];
   Stage<Real, kTile> stage;
@@ -62,6 +81,7 @@ void scale_rows(const Buffers& b, const Reduction& p, const Offsets& at, int wid
     const i64 row =
         checked_index(b, index_type, b.in[kIndices] + k * size_of(index_type), p.run.extent, false);
     if (row < 0) continue;
+    prefetch_row(b, p, at, k + kEntriesAhead, width);
     const Reals x =
         splat<Reals>(p.terms == kValues ? 1 : load_double(x_type, b.in[kX] + k * size_of(x_type)));
     const char* y = stage(p.y_type, b.in[kY] + at.y + row * p.run.stride.y, across.y, width);
