@@ -123,6 +123,17 @@ def test_means_and_extremes(put, count):
     assert_bits(put(x).scatter_reduce_(0, spread(put(index)), put(values), "amax"), largest + 0)
 
 
+@pytest.mark.parametrize("width", [COLUMNS, COLUMNS - 1])
+def test_an_expanded_int32_index(put, width):
+    x, index, values = operands(FEW)
+    i, v = put(index).int()[:, None].expand(FEW, width), put(values)
+    sums, last, largest = oracle.index_add(x, index, values), overwritten(x, index, values), x + 0
+    np.maximum.at(largest, index, values + 0)
+    assert_bits(put(x).scatter_add_(0, i, v)[:, :width], sums[:, :width])
+    assert_bits(put(x).scatter_(0, i, v)[:, :width], last[:, :width])
+    assert_bits(put(x).scatter_reduce_(0, i, v, "amax")[:, :width], largest[:, :width])
+
+
 def test_a_source_inside_the_destination_is_read_first(put):
     x, index, _ = operands(FEW)
     for index in (index % FEW, np.arange(FEW) + 1):  # noqa: B020

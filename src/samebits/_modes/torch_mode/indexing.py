@@ -62,6 +62,14 @@ def _corner(values: Any, index: Tensor) -> Any:
     return values[tuple(slice(n) for n in index.shape)]
 
 
+def _as_long(index: Tensor) -> Tensor:
+    """Still expanded. The CPU's gather misreads an expanded int32 index."""
+    if index.dtype is not torch.int32:
+        return index
+    stored = index[tuple(slice(None if step else 1) for step in index.stride())]
+    return stored.long().expand(index.shape)
+
+
 def _bounds(index: Tensor) -> Any:
     return torch.stack(index.aminmax()).tolist() if index.numel() else (0, 0)
 
@@ -153,6 +161,7 @@ def _counts(shape: Any, dim: int, index: Tensor, start: int) -> Tensor:
 def scatter_add(in_place: bool, x: Tensor, dim: int, index: Tensor, values: Any) -> Any:
     if not index.numel() or values.dtype is not x.dtype:
         return STOCK
+    index = _as_long(index)
     if (line := _line_of(x, dim, index)) is not None:
         return index_add(in_place, x, dim, line, _corner(values, index))
     values = _corner(values, index).reshape(index.shape)
@@ -169,7 +178,7 @@ def scatter_add(in_place: bool, x: Tensor, dim: int, index: Tensor, values: Any)
 def scatter(
     in_place: bool, x: Tensor, dim: int, index: Tensor, values: Any, reduce: str | None = None
 ) -> Any:
-    is_number = not isinstance(values, torch.Tensor)
+    index, is_number = _as_long(index), not isinstance(values, torch.Tensor)
     if reduce is not None:
         if reduce != "add" or not x.is_floating_point():
             return NotImplemented
@@ -210,7 +219,7 @@ def scatter_reduce(
         return NotImplemented
     if reduce == "sum" and include_self:
         return scatter_add(in_place, x, dim, index, values)
-    is_extreme = reduce in ("amax", "amin")
+    index, is_extreme = _as_long(index), reduce in ("amax", "amin")
     if writes_few(x, index.numel()):
         result = _on_written(scatter_reduce, in_place, x, dim, index, values, reduce, include_self)
         # An extreme leaves no -0 anywhere in x, which takes one pass but no memory.
@@ -223,7 +232,7 @@ def scatter_reduce(
     else:
         counts = _counts([x.shape[dim]], 0, line, include_self)
         counts = counts.view(-1, *[1] * (x.ndim - 1 - dim % x.ndim))
-        start = x if include_self else x.index_fill(dim, line.long(), 0)
+        start = x if include_self else x.index_fill(dim, line, 0)
     if reduce == "sum" or counts is None:
         return scatter_add(False, start, dim, index, values)
     sums = scatter_add(False, wide(start), dim, index, wide(values))
