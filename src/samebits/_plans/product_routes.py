@@ -106,12 +106,10 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
     lines, terms = min(rows, columns), work.outputs * work.length
     gemm_pays = lines >= (32 if wide else 16) and work.length >= 16
     if backend is CPU and _fuses(backend, work) and _fills_squares(work):
-        narrow = _is_narrow(backend, work)
         # BLAS knows processors that we have no wide vector loops for, and it multiplies wide
         # operands only once for a narrow result.
-        blas_is_faster = settings.current().simd == "portable" or not (narrow or wide)
-        large = gemm_pays and terms >= (LEAST_FOR_SURVEY if narrow else LEAST_FOR_GEMM)
-        if not (blas_is_faster and large and work.dtype.is_float):
+        by_blas = settings.current().simd == "portable" or not (wide or _is_narrow(CPU, work))
+        if not (by_blas and gemm_pays and terms >= LEAST_FOR_GEMM and work.dtype.is_float):
             return "fused"
     if backend is not CPU:
         terms //= GPU_ADVANTAGE

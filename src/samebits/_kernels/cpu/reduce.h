@@ -103,10 +103,7 @@ SB_INLINE void store_estimates(const Buffers& b, const Reduction& p, const Offse
     const Rounded<Reals> quick = settle_quickly(type, result);
     if ((left & ~lanes_of(quick.settled)) == 0)
       return store_lanes(type, b.out + at.out, stride.out, quick.value, count);
-    // Where the terms are known to be finite, the addend may still be special.
-    const Reals specials = (terms.slack < 0) | (terms.hi - terms.hi == 0)
-                               ? specials_of(terms) + special_term<kValues>(addend, addend)
-                               : Reals{};
+    const Reals specials = specials_of(terms, addend);
     if (lanes_of(specials != 0) != 0 && stages_truly(p.addend_type)) {
       left &= ~(store_specials(b, p, at, stride, quick.value, specials, count) |
                 lanes_of(quick.settled));

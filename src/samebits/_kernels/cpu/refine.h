@@ -166,15 +166,12 @@ class Refinement {
     const int count = lesser(block_.columns - column, kLanes);
     const Offsets at = block_.locate(square.row * kLanes + row, column), &across = p.axes[0].stride;
     Estimate<Reals> sum = terms;
-    Reals specials = specials_of(terms);
+    Reals addend{};
     if (p.addend_type != kAny) {
-      const Reals addend = load_lanes(int(p.addend_type), b.in[kAddend] + at.z, across.z, count);
+      addend = load_lanes(int(p.addend_type), b.in[kAddend] + at.z, across.z, count);
       sum.add(addend);
-      // Of terms that may be special, nothing is known yet.
-      specials += (terms.slack < 0) | (terms.hi - terms.hi == 0)
-                      ? special_term<kValues>(addend, addend)
-                      : Reals{};
     }
+    const Reals specials = specials_of(terms, addend);
     sum.renormalize();
     const Rounded<Reals> quick = settle_quickly(type, sum);
     const u32 special = lanes_of(specials != 0), settled = lanes_of(quick.settled);

@@ -38,6 +38,12 @@ SB_INLINE Real specials_of(const Estimate<Real>& x) {
   return x.slack < 0 ? x.hi : Real{};
 }
 
+// The same with an addend, which counts only where the terms are decided or known to be finite.
+SB_INLINE Reals specials_of(const Estimate<Reals>& x, Reals addend) {
+  const auto is_known = (x.slack < 0) | (x.hi - x.hi == 0);
+  return is_known ? specials_of(x) + special_term<kValues>(addend, addend) : Reals{};
+}
+
 template <int T>
 SB_INLINE void merge_deciding(Tally<double, T>& total, const Tally<double, T>& part) {
   const double specials = specials_of(total.sum[0]) + specials_of(part.sum[0]);
