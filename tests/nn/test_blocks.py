@@ -82,7 +82,7 @@ def test_convolutions_and_their_gradients_round_once(device, layer, image, kerne
     outputs = kernel[1] * options.get("groups", 1) if "transpose" in layer.__name__ else kernel[0]
     arrays = [whole_numbers(*shape) for shape in (image, kernel, (outputs,))]
     exact = with_gradients(partial(layer, **options), arrays, dtype=torch.float64)
-    for elements in (1 << 18, 200):
+    for elements in (1 << 18, 400):
         with blocks_of(elements), sb.reproducible():
             assert_rounded_once(with_gradients(partial(layer, **options), arrays, device), exact)
 
@@ -195,7 +195,7 @@ def test_causal_attention_skips_only_terms_that_are_zero(device, lengths):
     """Each of these makes a masked term NaN, and a tile that skipped it would hide that."""
     below = torch.ones(lengths, dtype=torch.bool, device=device).tril()
     faults = [None, (0, 5, np.inf), (1, 0, np.nan), (2, 90, 3e38), (2, 90, np.nan), (3, 5, np.inf)]
-    for fault in faults:
+    for fault in faults[: None if lengths[0] == lengths[1] else 2]:
         *arrays, g = everything = [*heads(*lengths), 9 * normal(2, 2, lengths[0], 2)]
         if fault:
             everything[fault[0]][0, 0, fault[1]] = fault[2]

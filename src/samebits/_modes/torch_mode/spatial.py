@@ -208,7 +208,8 @@ def _average_gradient(pool_of: Any, rank: int, g: Tensor, x: Tensor, *args: Any)
 
 
 def _padding_gradient(name: str, g: Tensor, x: Tensor, padding: Any) -> Any:
-    return gathered_gradient(g, x.shape, lambda z: getattr(aten, name)(z, padding))
+    batch = x.ndim - len(padding) // 2
+    return gathered_gradient(g, x.shape, lambda z: getattr(aten, name)(z, padding), batch)
 
 
 for _rank in (2, 3):
@@ -227,4 +228,4 @@ for _rank in (1, 2, 3):
 @replaces("col2im")
 def fold(columns: Any, extents: Any, *window: Any) -> Any:
     shape = (*columns.shape[:-2], columns.shape[-2] // math.prod(window[0]), *extents)
-    return gathered_gradient(columns, shape, lambda z: aten.im2col(z, *window))
+    return gathered_gradient(columns, shape, lambda z: aten.im2col(z, *window), len(shape) - 2)
