@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from samebits._frameworks.patches import around, patched
+from samebits._frameworks.torch import team
 from samebits._frameworks.torch.tensors import is_tracing
 
 GRAIN = 32768  # PyTorch gives an operator of this many elements to the workers
@@ -47,6 +48,7 @@ def reset_workers(x: Any, *, again: bool) -> None:
         _workers.reset_in = _period
         if torch.get_num_threads() > 1 and (run := _in_every_worker()):
             run(ctypes.CDLL(None).fesetenv, _DEFAULT_ENVIRONMENT, 0, 0)
+            team.lend()
 
 
 @functools.cache

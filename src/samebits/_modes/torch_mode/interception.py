@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from samebits._frameworks.torch import float_mode, opaque
+from samebits._frameworks.torch import float_mode, opaque, team
 from samebits._frameworks.torch.kernels import (
     Entry,
     Kernel,
@@ -84,6 +84,7 @@ class Interception:
                 watching_definitions(self.follow_definitions),
                 around_decompositions(_decompose),
                 float_mode.watching_changes(self.guard_portable_operators),
+                team.ending_loans(),
             ):
                 yield
         finally:
