@@ -21,6 +21,8 @@ AREAS = {
     "Random numbers": "random_{}",
     "Layers": "layers",
     "PyTorch models": "torch_mode",
+    "Whole programs": "programs",
+    "Writes, selection and optimisers": "cliffs",
     "JAX programs": "jax_mode",
     "The checker": "checker",
     "Monte Carlo": "montecarlo",

@@ -23,6 +23,7 @@ HERE = Path(__file__).resolve().parent
 EVERYWHERE = (
     "programs",
     "torch_mode",
+    "layers",
     "cliffs",
     "checker",
     "jax_mode",
@@ -31,7 +32,7 @@ EVERYWHERE = (
 )
 SCRIPTS = {
     "cpu": ("cpu", "matmul_cpu", "functions_cpu", "random_cpu", "scaling", *EVERYWHERE),
-    "gpu": ("gpu", "matmul_gpu", "functions_gpu", "random_gpu", "layers", *EVERYWHERE),
+    "gpu": ("gpu", "matmul_gpu", "functions_gpu", "random_gpu", *EVERYWHERE),
 }
 PEERS = {"numpy": "NumPy", "scipy": "SciPy", "torch": "PyTorch", "jax": "JAX", "cupy": "CuPy"}
 

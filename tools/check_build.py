@@ -30,6 +30,7 @@ UNSUITED = "not emulated and not grow and not forked"
 TESTS_OF_DEPENDENCIES = (
     "checker_reports",
     "cli",
+    "jax_ffi",
     "jax_mode",
     "jax_mode_blocks",
     "jax_mode_programs",
@@ -38,6 +39,7 @@ TESTS_OF_DEPENDENCIES = (
     "montecarlo",
     "torch_autocast",
     "torch_custom",
+    "torch_foreach",
     "torch_mode",
     "torch_reach",
     "torch_replay",

@@ -213,3 +213,10 @@ def test_gradients_of_copies_are_exact_sums(put):
     (found,) = torch.autograd.grad(torch.nn.functional.interpolate(x, (6, 10)), x, put(g))
     places, zeros = (4 * rows[:, None] + columns).ravel(), np.zeros((6, 12), np.float32)
     assert_bits(found.view(6, 12), oracle.index_add(zeros, places, g.reshape(6, 60), axis=1))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "complex64"])
+def test_gather_reads_by_an_expanded_int32_index(put, dtype):
+    x, rows = np.arange(6000).reshape(-1, 3).astype(dtype), np.array([[2], [1], [0]], "i4")
+    found = put(x).gather(0, put(rows).expand(3, 3))
+    assert found.tolist() == x[2::-1].tolist()

@@ -113,6 +113,6 @@ def operators() -> dict[str, list[str]]:
     return {
         "replaced": sorted({*DENSE, *composite, *FOREACH, *FUSED}),
         "replaced, for sparse tensors": sorted(SPARSE),
-        "portable": sorted(PORTABLE),
+        "portable": sorted(PORTABLE - DENSE.keys()),
         "portable, on integers and Booleans": sorted(PORTABLE_ON_INTEGERS),
     }

@@ -70,6 +70,11 @@ def _as_long(index: Tensor) -> Tensor:
     return stored.long().expand(index.shape)
 
 
+@replaces("gather", integers_too=True, any_float=True)
+def gather(x: Tensor, dim: int, index: Tensor, **_: Any) -> Any:
+    return Stock((x, dim, _as_long(index))) if 0 in index.stride() else STOCK
+
+
 def _bounds(index: Tensor) -> Any:
     return torch.stack(index.aminmax()).tolist() if index.numel() else (0, 0)
 

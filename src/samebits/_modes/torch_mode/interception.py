@@ -43,7 +43,7 @@ from samebits._modes.torch_mode.dispatch import is_portable, server_of
 from samebits._modes.torch_mode.inference import SHORTCUTS
 from samebits._modes.torch_mode.portable import FALSE_COMPOSITES, PORTABLE
 from samebits._modes.torch_mode.refusals import names_of, refuse, users_replacement
-from samebits._modes.torch_mode.tables import COMPOSITES
+from samebits._modes.torch_mode.tables import COMPOSITES, DENSE
 from samebits._plans import default_float_mode
 
 BENEATH_AUTOGRAD = ("BackendSelect",)
@@ -232,7 +232,7 @@ def _native_entry(name: str) -> Entry | None:
     if name.removeprefix("aten::") in COMPOSITES or form.name in FALSE_COMPOSITES:
         own_way = (_TORCH_FUNC,) if has_kernel(name, _TORCH_FUNC) else ()
         return name, ABOVE_AUTOGRAD + own_way, _composite_kernel(operator)
-    if is_portable(operator) or is_generated(operator):
+    if (is_portable(operator) and form.name not in DENSE) or is_generated(operator):
         return None
     if form.composite and not has_kernel(name, "CUDA"):
         return None
@@ -255,7 +255,7 @@ def _portable_entries() -> Iterator[Entry]:
     for name in all_names():
         if name.startswith("aten::") and is_defined(name):
             form = form_of(operator := operator_named(name))
-            if form.name in PORTABLE and not (form.composite or form.is_view):
+            if form.name in PORTABLE and not (form.composite or form.is_view or form.name in DENSE):
                 yield name, BENEATH_AUTOGRAD, _guarded(functools.partial(_as_it_is, operator))
 
 
