@@ -17,6 +17,7 @@ from torch import Tensor
 from samebits._frameworks.torch.kernels import Entry
 from samebits._frameworks.torch.operators import run_explicit_composite
 from samebits._frameworks.torch.state import as_kernel, unwatched
+from samebits._modes import session
 
 _COPY = torch.ops.aten.copy_.default
 
@@ -57,6 +58,7 @@ def _copy(_: Any, target: Tensor, source: Tensor, *args: Any, **kwargs: Any) -> 
         (dtype in _THROUGH or dtype is torch.float16)
         and getattr(source, "dtype", dtype) is not dtype
         and not _thread.is_converting
+        and session.default_policy()  # the kernel outlives its block if other threads are busy
     ):
         _thread.is_converting = True
         try:

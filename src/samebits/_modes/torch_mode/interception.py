@@ -74,9 +74,9 @@ class Interception:
             names = all_names()
             if "native" not in self._kernels:
                 self._set("native", filter(None, map(_native_entry, names)))
+                self._set("conversions", conversions.entries())
             self._set("autocast", autocast.entries())
             self._set("batching", batching.entries())
-            self._set("conversions", conversions.entries())
             self.follow_definitions(names)
             self.follow_replacements()
             self.is_on = True
@@ -94,7 +94,7 @@ class Interception:
         """Kernels that cannot go yet pass every call on, until a later block ends."""
         with self._lock:
             self.is_on = False
-            for purpose in self._kernels.keys() & {"autocast", "batching", "conversions"}:
+            for purpose in self._kernels.keys() & {"autocast", "batching"}:
                 self._kernels.pop(purpose).remove()
             if other_threads_are_waiting():
                 for kernels in self._kernels.values():
