@@ -98,7 +98,7 @@ struct Estimate {
   SB_INLINE void add_product(Real a, Real b) {
     const Real product = a * b;
     if constexpr (Wide) {
-      merge<G>({product, fused(a, b, -product), underflow_loss(a, b, product)});
+      merge<G>({product, product_error(a, b, product), underflow_loss(a, b, product)});
     } else {
       add<G>(product);
     }

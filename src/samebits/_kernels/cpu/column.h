@@ -96,7 +96,7 @@ class ColumnProduct {
       const Reals product = x * y;
       write(product_at, product);
       if constexpr (Wide) {
-        write(reinterpret_cast<char*>(errors_ + first + i), fused(x, y, -product));
+        write(reinterpret_cast<char*>(errors_ + first + i), product_error(x, y, product));
         loss = real_of(bits_of(loss) | bits_of(underflow_loss(x, y, product)));
       }
     }

@@ -112,7 +112,7 @@ SB_INLINE bool bin_terms(i64 terms, const char* x, const char* y, int vectors, B
       const Reals b = load_reals<Real>(y, v), product = products[v] = a * b;
       held &= product - product == 0;
       if constexpr (sizeof(Real) == 8) {
-        errors[v] = fused(a, b, -product);
+        errors[v] = product_error(a, b, product);
         held &= underflow_loss(a, b, product) == 0;
       }
     }

@@ -42,7 +42,7 @@ struct SizedSum<true> {
   SB_INLINE void add(Reals a, Reals b) {
     const Reals product = a * b;
     const Pair<Reals> sum = two_sum(hi, product);
-    hi = sum.value, lo += sum.error + fused(a, b, -product), size += magnitude(product);
+    hi = sum.value, lo += sum.error + product_error(a, b, product), size += magnitude(product);
   }
   SB_INLINE Estimate<Reals> estimate(const TermFacts& facts, i64 terms) const {
     const double factor = double(terms + 1) * 0x1p-53;
@@ -83,7 +83,7 @@ struct FoldedSum {
   SB_INLINE void add(Reals a, Reals b) {
     if constexpr (kSplits) {
       const Reals product = a * b;
-      pass_on(0, product), pass_on(1, fused(a, b, -product));
+      pass_on(0, product), pass_on(1, product_error(a, b, product));
     } else {
       const auto add_product = [&](Reals sum) {
         return Wide ? fused(a, b, sum) : add_exact_product(sum, a, b);
