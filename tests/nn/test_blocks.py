@@ -102,6 +102,15 @@ def test_a_weight_that_is_not_finite_meets_the_zeros_between_elements(device):
         assert_bits(F.conv_transpose1d(*tensors, stride=4)[0], right)
 
 
+def test_padding_beyond_a_transposed_result_gives_pytorchs_own_error():
+    call = partial(F.conv_transpose2d, torch.ones(1, 1, 2, 9), torch.ones(1, 1, 1, 1), padding=3)
+    with pytest.raises(RuntimeError) as stock:
+        call()
+    with sb.reproducible(), pytest.raises(RuntimeError) as ours:
+        call()
+    assert str(ours.value) == str(stock.value)
+
+
 @devices
 @pytest.mark.parametrize(
     "pool",

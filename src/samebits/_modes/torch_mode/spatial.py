@@ -58,6 +58,8 @@ def convolution(
         strict=True,
     )
     extents = [(n - 1) * step - sum(pads) + span + more for n, step, pads, span, more in axes]
+    if min(extents) < 0:
+        return STOCK
     return transposed(x, weight, bias, window, groups, extents, rounding_to(x.dtype))
 
 
