@@ -51,8 +51,8 @@ def test_the_quick_rows_launch_every_emulated_kernel_of_their_module(module):
     modules.device.launched.clear()
     check_module(module.family, module.element, place)
     names = re.findall(r"SB_KERNEL\((\w+)", module.source.read_text())
-    kernels = [modules.function(module, name) for name in names]
-    compiled = {(library, name) for library, name in kernels if hasattr(library, name)}
+    library = modules._loaded[module]
+    compiled = {(library, name) for name in names if hasattr(library, name)}
     assert compiled
     assert compiled <= modules.device.launched
 

@@ -9,6 +9,7 @@ import math
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import torch
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
@@ -31,8 +32,12 @@ def name_of(op):
 
 @functools.cache
 def operators():
+    from torch.testing._internal import common_utils
     from torch.testing._internal.common_methods_invocations import op_db
+    from torch.testing._internal.opinfo import core
 
+    # For each set of samples they search the whole stack for a test of PyTorch's own.
+    common_utils.extract_test_fn = core.extract_test_fn = lambda: None
     named = {name_of(op): op for op in op_db}
     return [(name, op) for name, op in named.items() if not name.startswith(UNDEFINED + CUDA_ONLY)]
 
@@ -41,10 +46,12 @@ def samples(op, dtype, most, variant="plain"):
     """Each is (first, args, kwargs). Call it outside the mode."""
     if dtype not in op.supported_dtypes("cpu"):
         return []
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
     differentiable = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     try:
-        found = list(op.sample_inputs("cpu", dtype, requires_grad=differentiable))
+        # Each sample is seeded, and seeding the absent devices takes longer than the tests.
+        with mock.patch.object(torch, "manual_seed", torch.default_generator.manual_seed):
+            found = list(op.sample_inputs("cpu", dtype, requires_grad=differentiable))
     except RuntimeError:
         return []
     found = [(x.input, x.args, x.kwargs) for x in found]

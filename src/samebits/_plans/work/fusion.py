@@ -1,12 +1,12 @@
 """A traced formula over broadcast operands, for _kernels/cpu/formula.h and cuda/formula.cu."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from samebits._core.dtypes import DType
 from samebits._core.layout import Layout, Shape, broadcast_strides
+from samebits._core.locks import made_once
 from samebits._core.schema import constant
 
 MAX_OPERANDS = constant("cuda/formula.cu", "kMaxOperands")
@@ -42,13 +42,13 @@ class Trace:
     steps: tuple[Step, ...]
     working_type: DType
 
-    @functools.cached_property
+    @made_once
     def operands(self) -> frozenset[int]:
         """Those that it reads."""
         terms = (term for step in self.steps for term in step.terms)
         return frozenset(term.number for term in terms if term.source == "operand")
 
-    @functools.cached_property
+    @made_once
     def passes_on_nans(self) -> bool:
         """Whether the result can be a NaN with a sign or a payload. No arithmetic gives one."""
         passing = {Term("operand", k) for k in self.operands}
@@ -58,7 +58,7 @@ class Trace:
                 passing.add(Term("step", k))
         return Term("step", len(self.steps) - 1) in passing
 
-    @functools.cached_property
+    @made_once
     def expression(self) -> str:
         """C++, in the operands x[0], x[1], ... and the operations of `f`."""
         steps = "".join(f"const auto t{k}={step};" for k, step in enumerate(self.steps))
