@@ -10,7 +10,7 @@ from samebits._modes.torch_mode.tables import FUSED
 
 
 def _fused_adam(
-    decoupled: bool,
+    name: str,
     *lists: Any,
     grad_scale: Any = None,
     found_inf: Any = None,
@@ -24,16 +24,8 @@ def _fused_adam(
     if grad_scale is not None:
         torch._foreach_div_(gradients, grad_scale.item())
     steps_before = list((torch.stack(steps).cpu() - 1).unbind())
-    importlib.import_module("torch.optim.adam").adam(
-        weights,
-        gradients,
-        *moments,
-        steps_before,
-        foreach=True,
-        decoupled_weight_decay=decoupled,
-        lr=float(lr),
-        **options,
-    )
+    step = getattr(importlib.import_module(f"torch.optim.{name}"), name)
+    step(weights, gradients, *moments, steps_before, foreach=True, lr=float(lr), **options)
 
 
 def _fused_sgd(
@@ -61,5 +53,5 @@ def _fused_sgd(
 
 
 FUSED["_fused_sgd"] = _fused_sgd
-FUSED["_fused_adam"] = functools.partial(_fused_adam, False)
-FUSED["_fused_adamw"] = functools.partial(_fused_adam, True)
+FUSED["_fused_adam"] = functools.partial(_fused_adam, "adam")
+FUSED["_fused_adamw"] = functools.partial(_fused_adam, "adamw")
