@@ -1,11 +1,13 @@
 """Array operations that return the exact result rounded once: the same bits on every device."""
 
 from samebits import distributed as distributed
+from samebits import fft as fft
 from samebits import linalg as linalg
 from samebits import montecarlo as montecarlo
 from samebits import nn as nn
 from samebits import random as random
 from samebits import sparse as sparse
+from samebits import special as special
 from samebits import testing as testing
 from samebits._arrays.diff import diff as diff
 from samebits._arrays.fingerprint import fingerprint as fingerprint

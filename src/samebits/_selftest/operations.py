@@ -16,7 +16,12 @@ from samebits._primitives.matrix_products import dense_product
 from samebits._primitives.sparse.formats import Parts
 from samebits._primitives.sparse.prepared import from_parts
 from samebits._primitives.sparse.product import Csr, multiply
-from samebits._selftest import random_operations
+from samebits._selftest import (
+    complex_operations,
+    fft_operations,
+    random_operations,
+    special_operations,
+)
 from samebits._selftest.recipes import Input, SparseInput
 from samebits._selftest.rows import DIGEST_LENGTH, Row
 from samebits.distributed._ladder import plan_settling
@@ -58,7 +63,10 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "diagonal": _diagonal,
     "accumulate": _accumulate,
     "sum_over_ranks": _sum_over_ranks,
+    **complex_operations.OPERATIONS,
+    **fft_operations.OPERATIONS,
     **random_operations.OPERATIONS,
+    **special_operations.OPERATIONS,
 }
 
 

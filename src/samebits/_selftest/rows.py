@@ -14,7 +14,7 @@ from samebits._selftest.patterns import dtype_named
 from samebits._selftest.recipes import Input, build
 
 DIGEST_LENGTH = 16
-GROUPS = ("core", "functions", "random")  # each has a file in answers/
+GROUPS = ("core", "functions", "random", "complex", "fft", "special")  # the files in answers/
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from samebits._modes.jax_mode import (
     arithmetic,
     bits,
     contractions,
+    fourier,
     functions,
     fusion,
     ordering,
@@ -25,6 +26,7 @@ from samebits._modes.jax_mode import (
     reductions,
     scatters,
     sparse,
+    special,
     uncovered,
     windows,
 )
@@ -33,7 +35,10 @@ from samebits._modes.jax_mode.rules import FLOATS, Array, NoReplacement, Portabl
 # Later groups prevail: division and roots have instructions of their own.
 RULES: dict[str, Rule] = {
     name: rule
-    for group in (functions, arithmetic, ordering, products, reductions, scatters, sparse, windows)
+    for group in (
+        *(functions, special, arithmetic, fourier, ordering),
+        *(products, reductions, scatters, sparse, windows),
+    )
     for name, rule in group.RULES.items()
 }
 

@@ -14,6 +14,7 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     arithmetic,
     autocast,
     composites,
+    fourier,
     indexing,
     losses,
     normalization,
@@ -27,6 +28,7 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     signs,
     sparse,
     spatial,
+    special,
 )
 from samebits._modes.torch_mode.adam import adam_step
 from samebits._modes.torch_mode.custom import run_extension

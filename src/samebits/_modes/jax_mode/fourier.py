@@ -1,0 +1,5 @@
+"""JAX's fourier primitives."""
+
+from samebits._modes.jax_mode.rules import Rule
+
+RULES: dict[str, Rule] = {}

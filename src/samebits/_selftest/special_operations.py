@@ -1,0 +1,6 @@
+"""How the rows of special.txt call samebits."""
+
+from collections.abc import Callable
+from typing import Any
+
+OPERATIONS: dict[str, Callable[..., Any]] = {}
