@@ -30,7 +30,7 @@ from samebits._modes.jax_mode import (
     uncovered,
     windows,
 )
-from samebits._modes.jax_mode.rules import FLOATS, Array, NoReplacement, PortableHere, Rule
+from samebits._modes.jax_mode.rules import COMPLEXES, FLOATS, Array, NoReplacement, PortableHere, Rule
 
 # Later groups prevail: division and roots have instructions of their own.
 RULES: dict[str, Rule] = {
@@ -41,6 +41,9 @@ RULES: dict[str, Rule] = {
     )
     for name, rule in group.RULES.items()
 }
+
+# The only rules that complex operands or results meet.
+COMPLEX_RULES: dict[str, Rule] = {**fourier.RULES}
 
 # Devices part at duplicates and ties, and a GPU's convolution saturates where the CPU's wraps.
 _REPLACED_ON_INTEGERS = frozenset(
@@ -86,12 +89,12 @@ def _rule_for(equation: Equation) -> Rule:
     inexact = [dtype for dtype in types if jnp.issubdtype(dtype, jnp.inexact)]
     if not inexact:
         return _rule_on_integers(name, types)
-    if name not in RULES:
+    if name not in RULES and name not in COMPLEX_RULES:
         raise NoReplacement
     for dtype in inexact:
-        if dtype not in FLOATS:
+        if dtype not in FLOATS and not (dtype in COMPLEXES and name in COMPLEX_RULES):
             raise NoReplacement(f"of {dtype}")
-    return RULES[name]
+    return (COMPLEX_RULES if any(dtype in COMPLEXES for dtype in inexact) else RULES)[name]
 
 
 def _rule_on_integers(name: str, types: Sequence[Any]) -> Rule:

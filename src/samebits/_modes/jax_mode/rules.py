@@ -15,6 +15,7 @@ Array = Any
 Rule = Callable[..., Any]
 
 FLOATS = tuple(map(np.dtype, (jnp.float16, jnp.bfloat16, jnp.float32, jnp.float64)))
+COMPLEXES = np.dtype(np.complex64), np.dtype(np.complex128)
 
 
 class NoReplacement(Exception):

@@ -36,7 +36,7 @@ from samebits._modes.torch_mode.foreach import FOREACH
 from samebits._modes.torch_mode.interception import INTERCEPTION
 from samebits._modes.torch_mode.portable import PORTABLE, PORTABLE_ON_INTEGERS
 from samebits._modes.torch_mode.refusals import CUDA_GRAPHS, backward_pass, refuse
-from samebits._modes.torch_mode.tables import COMPOSITES, DENSE, FUSED, SPARSE
+from samebits._modes.torch_mode.tables import COMPLEX, COMPOSITES, DENSE, FUSED, SPARSE
 
 __all__ = ["entered", "follow", "install", "operators", "refuse", "replacement_registered"]
 
@@ -114,6 +114,7 @@ def operators() -> dict[str, list[str]]:
     composite = (name.partition(".")[0] for name in COMPOSITES)
     return {
         "replaced": sorted({*DENSE, *composite, *FOREACH, *FUSED}),
+        "replaced, for complex tensors": sorted(COMPLEX),
         "replaced, for sparse tensors": sorted(SPARSE),
         "portable": sorted(PORTABLE - DENSE.keys()),
         "portable, on integers and Booleans": sorted(PORTABLE_ON_INTEGERS),

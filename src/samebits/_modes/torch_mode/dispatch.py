@@ -23,13 +23,14 @@ from samebits._modes.torch_mode.layouts import laid_out
 from samebits._modes.torch_mode.portable import ON_STORED_VALUES, PORTABLE, PORTABLE_ON_INTEGERS
 from samebits._modes.torch_mode.refusals import names_of, refuse, users_replacement
 from samebits._modes.torch_mode.replay import REPLAYED, Case, Cases
-from samebits._modes.torch_mode.tables import DENSE, FUSED, SPARSE, STOCK, Stock
+from samebits._modes.torch_mode.tables import COMPLEX, DENSE, FUSED, SPARSE, STOCK, Stock
 
 _TYPED_BY_OUT = frozenset(
     "arange cumprod cumsum linspace logspace mean nansum normal prod rand randn sum".split()  # noqa: SIM905
 )
 
-_REAL, _UNSERVED, _SPARSE, _META, _GRADIENT = 1, 2, 4, 8, 16
+_REAL, _UNSERVED, _SPARSE, _META, _GRADIENT, _COMPLEX = 1, 2, 4, 8, 16, 32
+_TABLES = {0: DENSE, _SPARSE: SPARSE, _COMPLEX: COMPLEX}
 
 
 class InvalidArgument(RuntimeError, ValueError):
@@ -38,8 +39,10 @@ class InvalidArgument(RuntimeError, ValueError):
 
 @functools.cache
 def _traits_of_type(dtype: Any) -> int:
-    """Complex numbers, 8-bit floats and quantised integers are not served."""
-    if dtype.is_complex or (dtype.is_floating_point and dtype.itemsize == 1):
+    """complex32, 8-bit floats and quantised integers are not served."""
+    if dtype.is_complex:
+        return _REAL | _COMPLEX | _UNSERVED * (dtype.itemsize < 8)
+    if dtype.is_floating_point and dtype.itemsize == 1:
         return _REAL | _UNSERVED
     if str(dtype).startswith("torch.q"):
         return _REAL | _UNSERVED
@@ -56,7 +59,7 @@ def _traits(values: Any) -> int:
                 traits |= _SPARSE | _UNSERVED * value.is_mkldnn
             traits |= _GRADIENT * value.requires_grad
         elif kind is float or kind is complex:
-            traits |= _REAL | _UNSERVED * (kind is complex)
+            traits |= _REAL | _COMPLEX * (kind is complex)
         elif kind is list or kind is tuple:
             traits |= _traits(value)
         elif kind is torch.dtype:
@@ -134,7 +137,7 @@ def _served(
     ):
         return run_on_backend(operator, keys, args, kwargs)
 
-    table = SPARSE if traits & _SPARSE else DENSE
+    table = _TABLES.get(traits & (_SPARSE | _COMPLEX), {})
     replacement = (form.in_place and table.get(f"{form.name}_")) or table.get(form.name)
     if (
         replacement

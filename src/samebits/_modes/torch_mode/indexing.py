@@ -70,7 +70,7 @@ def _as_long(index: Tensor) -> Tensor:
     return stored.long().expand(index.shape)
 
 
-@replaces("gather", integers_too=True, any_float=True)
+@replaces("gather", integers_too=True, any_float=True, complex_too=True)
 def gather(x: Tensor, dim: int, index: Tensor, **_: Any) -> Any:
     return Stock((x, dim, _as_long(index))) if 0 in index.stride() else STOCK
 

@@ -30,7 +30,7 @@ def copy_sign(x: Tensor, y: Tensor | float) -> Any:
     return torch.copysign(x, _with_positive_nans(y))
 
 
-@replaces("neg", any_float=True)
+@replaces("neg", any_float=True, complex_too=True)
 def negative(z: Tensor) -> Any:
     """On complex numbers the CPU's vector loop subtracts from zero, which loses a zero's sign."""
     if not z.is_complex():
@@ -38,7 +38,7 @@ def negative(z: Tensor) -> Any:
     return torch.view_as_complex(-torch.view_as_real(z.resolve_conj()).contiguous())
 
 
-@replaces("abs", any_float=True)
+@replaces("abs", any_float=True, complex_too=True)
 def magnitude(z: Tensor) -> Any:
     """Correctly rounded. As in C's hypot, an infinite part outranks a NaN."""
     if not z.is_complex():
@@ -49,7 +49,7 @@ def magnitude(z: Tensor) -> Any:
     return torch.where(parts.isinf().any(-1), math.inf, sb.norm(parts, axis=-1))
 
 
-@replaces("sgn", any_float=True)
+@replaces("sgn", any_float=True, complex_too=True)
 def direction(z: Tensor) -> Any:
     """Each part over the magnitude, and 0 for 0."""
     if (size := magnitude(z)) is STOCK or size is NotImplemented:

@@ -14,7 +14,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Replacement(NamedTuple):
     function: Callable[..., Any]
     integers_too: bool  # it is also called when no argument is a float
-    any_float: bool  # and when one is complex, or has 8 bits
+    any_float: bool  # and when one is of a type that we do not serve, such as an 8-bit float
 
 
 class Stock(NamedTuple):
@@ -26,6 +26,7 @@ class Stock(NamedTuple):
 STOCK = Stock()
 DENSE: dict[str, Replacement] = {}
 SPARSE: dict[str, Replacement] = {}
+COMPLEX: dict[str, Replacement] = {}  # the only ones that dense complex arguments meet
 FUSED: dict[str, Callable[..., Any]] = {}  # optimisers' steps, which run with the mode on
 COMPOSITES: dict[str, Callable[..., Any]] = {}  # these run above autograd, with the mode on
 
@@ -34,10 +35,12 @@ def replaces(
     *names: str,
     integers_too: bool = False,
     any_float: bool = False,
+    complex_too: bool = False,
     table: dict[str, Replacement] = DENSE,
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        table.update(dict.fromkeys(names, Replacement(function, integers_too, any_float)))
+        for own in (table, COMPLEX) if complex_too else (table,):
+            own.update(dict.fromkeys(names, Replacement(function, integers_too, any_float)))
         return function
 
     return register
