@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from samebits._arrays import own_arrays
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._core.array import Array
+from samebits._core.dtypes import unsupported
 from samebits._core.layout import Shape
 from samebits._frameworks.transformations import is_staged_by_jax
 from samebits._plans import CPU
@@ -22,20 +23,23 @@ __all__ = [
     "View",
     "available_devices",
     "describe",
+    "describe_any",
     "destination",
     "gather",
+    "gather_any",
     "is_array",
     "is_recording",
     "like",
     "place",
     "reshape",
     "to_numpy",
+    "to_numpy_any",
     "token",
     "unusable_devices",
 ]
 
 _libraries: dict[type, Library] = {np.ndarray: NUMPY, own_arrays.DeviceArray: own_arrays.OWN}
-_HOMELESS = (list, tuple, range, int, float, np.generic)
+_HOMELESS = (list, tuple, range, int, float, complex, np.generic)
 
 
 def _is_instance(array: Any, module: str, name: str) -> bool:
@@ -65,14 +69,33 @@ def _library_of(array: Any) -> Library:
 
 
 def describe(array: Any) -> View:
+    """A real array. Only code that asks for complex ones gets them, so none reads just one part."""
+    view = (_libraries.get(type(array)) or _library_of(array)).describe(array)
+    if view.layout[2].is_complex:
+        raise unsupported(view.dtype)
+    return view
+
+
+def describe_any(array: Any) -> View:
+    """A real or complex array. An imaginary part lies right after its real part."""
     return (_libraries.get(type(array)) or _library_of(array)).describe(array)
 
 
 def destination(name: str, array: Array, like: View) -> View:
-    return _library_of(array).destination(name, array, like)
+    view = _library_of(array).destination(name, array, like)
+    if view.layout[2].is_complex:
+        raise unsupported(view.dtype)
+    return view
 
 
-def gather(name: str, arrays: Sequence[Any]) -> tuple[View, list[View]]:
+def gather_any(name: str, arrays: Sequence[Any]) -> tuple[View, list[View]]:
+    """Like `gather`, but the operands may be complex."""
+    return gather(name, arrays, describe_any)
+
+
+def gather(
+    name: str, arrays: Sequence[Any], describe: Callable[[Any], View] = describe
+) -> tuple[View, list[View]]:
     """Views of operands that one job can read, and the one whose library gets the result.
 
     An operand may already be a view. Lists and scalars have no device, so they follow the arrays.
@@ -109,13 +132,21 @@ def is_array(candidate: Any) -> bool:
 
 
 def to_numpy(array: Any) -> HostArray:
-    """The values on the host; a view where the array is there already."""
+    """Real values on the host; a view where the array is there already."""
+    host = _library_of(array).to_numpy(array)
+    if host.dtype.kind == "c":
+        raise unsupported(host.dtype)
+    return host
+
+
+def to_numpy_any(array: Any) -> HostArray:
+    """Like `to_numpy`, but the values may be complex."""
     return _library_of(array).to_numpy(array)
 
 
 def like(template: Any, array: HostArray) -> Any:
     """`array` in the template's library, on its device."""
-    view = describe(template)
+    view = describe_any(template)
     return view.library.upload(NUMPY.to_numpy(array), view)
 
 
@@ -133,7 +164,7 @@ def is_recording(like: View) -> bool:
 
 
 def reshape(array: Any, shape: Shape) -> Any:
-    view = describe(array)
+    view = describe_any(array)
     return view.library.reshape(view.array, shape)
 
 

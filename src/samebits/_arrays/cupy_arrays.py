@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
-from samebits._core.dtypes import BY_NUMPY, DType, unsupported
+from samebits._core.dtypes import ANY_BY_NUMPY, DType, unsupported
 from samebits._core.layout import Shape
 from samebits._plans.cuda import backend_of
 from samebits._plans.cuda.driver import rocm_refusal
@@ -22,7 +22,7 @@ def _on_device(like: View, function: Callable[..., Any], *arguments: Any) -> Any
 
 def _as_integers(array: Any) -> Any:
     """For copying: CuPy compiles its own float32 kernels to flush subnormals."""
-    return array.view(f"u{array.itemsize}")
+    return array if array.itemsize == 16 else array.view(f"u{array.itemsize}")
 
 
 class CupyLibrary(AllocatingLibrary):
@@ -31,7 +31,7 @@ class CupyLibrary(AllocatingLibrary):
     def describe(self, array: Any) -> View:
         if cupy.cuda.runtime.is_hip:
             raise rocm_refusal("CuPy", "x.get()")
-        dtype = BY_NUMPY.get(array.dtype)
+        dtype = ANY_BY_NUMPY.get(array.dtype)
         if dtype is None:
             raise unsupported(array.dtype)
         memory, strides = array.data, array.strides
@@ -47,7 +47,7 @@ class CupyLibrary(AllocatingLibrary):
         return View(array, memory.ptr, layout, self, backend_of(memory.device_id))
 
     def to_numpy(self, array: Any) -> HostArray:
-        if array.dtype not in BY_NUMPY:
+        if array.dtype not in ANY_BY_NUMPY:
             raise unsupported(array.dtype)
         host: HostArray = _as_integers(array).get().view(array.dtype)
         return host

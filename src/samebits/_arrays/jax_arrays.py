@@ -14,7 +14,7 @@ from samebits._arrays import jax_plans
 from samebits._arrays.base import HostArray, Library, View
 from samebits._arrays.numpy_arrays import NUMPY
 from samebits._core.array import Array
-from samebits._core.dtypes import BY_NUMPY, default_type, unsupported
+from samebits._core.dtypes import ANY_BY_NUMPY, default_type, unsupported
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Layout, contiguous_strides
 from samebits._native import address_of
@@ -50,7 +50,7 @@ def _backend_of(device: Any) -> Backend:
 
 
 def _dense_layout(array: Any) -> Layout:
-    dtype = BY_NUMPY.get(array.dtype)
+    dtype = ANY_BY_NUMPY.get(array.dtype)
     if dtype is None:
         raise unsupported(array.dtype)
     return array.shape, contiguous_strides(array.shape, dtype.size), dtype
@@ -93,7 +93,7 @@ class JaxLibrary(Library):
 
     def _representable(self, array: HostArray) -> HostArray:
         """Refuse what JAX would silently round or wrap."""
-        dtype = BY_NUMPY[array.dtype]
+        dtype = ANY_BY_NUMPY[array.dtype]
         narrow = default_type(dtype, self.x64)
         if narrow is dtype:
             return array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import _library_of
-from samebits._core.dtypes import resolve
+from samebits._core.dtypes import resolve, resolve_any
 from samebits._core.layout import Shape
 
 Sliding = tuple[int, int, int, int]  # along an axis: offsets and their step, places and theirs
@@ -92,6 +92,8 @@ def _sliding_layout(shape: Shape, strides: Shape, axes: Sequence[Sliding]) -> tu
 
 
 def is_zero(x: Any) -> Any:
+    if resolve_any(x.dtype).is_complex:
+        return is_zero(x.real) & is_zero(x.imag)
     return moves_of(x).comparable(x) == 0
 
 

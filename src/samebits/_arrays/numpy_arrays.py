@@ -7,7 +7,7 @@ import numpy as np
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, Library, View
 from samebits._core.array import Array
-from samebits._core.dtypes import BY_NUMPY, DType, unsupported
+from samebits._core.dtypes import ANY_BY_NUMPY, DType, unsupported
 from samebits._core.layout import Shape
 from samebits._native import address_of
 from samebits._plans import CPU, Job, default_float_mode
@@ -33,9 +33,9 @@ class NumpyLibrary(AllocatingLibrary):
     read = Library.read  # it needs neither workspace nor stream, and solvers call it often
 
     def describe(self, array: Any) -> View:
-        if type(array) is not np.ndarray or array.dtype not in BY_NUMPY:
+        if type(array) is not np.ndarray or array.dtype not in ANY_BY_NUMPY:
             array = self.to_numpy(array)
-        layout = (array.shape, array.strides, BY_NUMPY[array.dtype])
+        layout = (array.shape, array.strides, ANY_BY_NUMPY[array.dtype])
         return View(array, address_of(array), layout, self, CPU)
 
     def to_numpy(self, array: Any) -> HostArray:
@@ -54,7 +54,7 @@ class NumpyLibrary(AllocatingLibrary):
             plain = np.asarray(array)
         if not plain.dtype.isnative:
             plain = plain.astype(plain.dtype.newbyteorder("="))
-        if plain.dtype not in BY_NUMPY:
+        if plain.dtype not in ANY_BY_NUMPY:
             if plain.dtype != object:
                 raise unsupported(plain.dtype)
             kinds = {type(item) for item in plain.flat}

@@ -38,6 +38,12 @@ class DeviceArray:
     def dtype(self) -> np.dtype[Any]:
         return self.layout[2].numpy
 
+    def viewed(self, layout: Layout, offset: int = 0) -> "DeviceArray":
+        """The same memory, from this many bytes after the first element."""
+        view = DeviceArray(self.backend, layout, self.block)
+        view.address = self.address + offset
+        return view
+
     def __repr__(self) -> str:
         return f"DeviceArray(shape={self.shape}, dtype={self.dtype}, device={self.backend.name!r})"
 
@@ -89,10 +95,10 @@ class OwnLibrary(AllocatingLibrary):
             rest = math.prod(own_shape) // -math.prod(shape)
             shape = tuple(rest if extent == -1 else extent for extent in shape)
         layout = (shape, contiguous_strides(shape, dtype.size), dtype)
-        return DeviceArray(array.backend, layout, array.block)
+        return array.viewed(layout)
 
     def head(self, array: DeviceArray, count: int) -> DeviceArray:
-        return DeviceArray(array.backend, ((count,), *array.layout[1:]), array.block)
+        return array.viewed(((count,), *array.layout[1:]))
 
 
 OWN = OwnLibrary()

@@ -9,7 +9,7 @@ import torch
 
 from samebits._arrays.base import AllocatingLibrary, HostArray, View
 from samebits._core.array import Array
-from samebits._core.dtypes import BFLOAT16, BY_NAME, DType, unsupported
+from samebits._core.dtypes import ANY_BY_NAME, BFLOAT16, DType, unsupported
 from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Shape
 from samebits._frameworks.torch.state import thread
@@ -18,7 +18,9 @@ from samebits._plans import CPU, Backend, Job
 from samebits._plans.cuda import backend_of
 from samebits._plans.cuda.driver import rocm_refusal
 
-_TO_TORCH = {dtype: getattr(torch, name) for name, dtype in BY_NAME.items() if hasattr(torch, name)}
+_TO_TORCH = {
+    dtype: getattr(torch, name) for name, dtype in ANY_BY_NAME.items() if hasattr(torch, name)
+}
 _FROM_TORCH = {theirs: ours for ours, theirs in _TO_TORCH.items()}
 
 
@@ -73,6 +75,8 @@ class TorchLibrary(AllocatingLibrary):
             )
         if array.is_neg():
             array = array.resolve_neg()
+        if dtype.is_complex and array.is_conj():
+            array = array.resolve_conj()
         address, size = array.data_ptr(), dtype.size
         if not address and array.numel():
             if is_zero_tensor(array):  # as autograd makes them
@@ -84,7 +88,7 @@ class TorchLibrary(AllocatingLibrary):
     def to_numpy(self, array: Any) -> HostArray:
         _spoil_recording()
         dtype = _dtype_of(array)
-        host = array.detach().cpu().resolve_neg()
+        host = array.detach().cpu().resolve_neg().resolve_conj()
         host = host.clone() if is_zero_tensor(host) else host
         plain: HostArray = (host.view(torch.int16) if dtype is BFLOAT16 else host).numpy()
         return plain.view(dtype.numpy)

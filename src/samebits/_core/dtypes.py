@@ -12,7 +12,7 @@ import numpy as np
 from samebits._core.schema import constant
 from samebits._native import round_double
 
-Kind = enum.Enum("Kind", "BOOLEAN UNSIGNED SIGNED FLOAT")
+Kind = enum.Enum("Kind", "BOOLEAN UNSIGNED SIGNED FLOAT COMPLEX")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -28,7 +28,12 @@ class DType:
     precision: int
     low: int
     high: int
-    components: int = 1  # kernels are handed each as a strided view of its own
+    is_complex: bool = False  # then the code and the limits are those of one part
+
+    @property
+    def part(self) -> "DType":
+        """The type of a complex number's two parts, or a real type itself."""
+        return _PART.get(self, self)
 
     @property
     def is_integer(self) -> bool:
@@ -38,7 +43,7 @@ class DType:
         return self.name
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return resolve, (self.name,)
+        return resolve_any, (self.name,)
 
 
 def _define(scalar: Any, kind: Kind) -> DType:
@@ -52,32 +57,55 @@ def _define(scalar: Any, kind: Kind) -> DType:
     return DType(dtype.name, code, dtype, dtype.itemsize, kind, is_float, *limits)
 
 
+def _complex_of(part: DType) -> DType:
+    dtype = np.dtype(f"c{2 * part.size}")
+    facts = part.precision, part.low, part.high
+    return DType(dtype.name, part.code, dtype, dtype.itemsize, Kind.COMPLEX, False, *facts, True)
+
+
 UINT8, UINT16, UINT32, UINT64 = (_define(f"uint{8 << k}", Kind.UNSIGNED) for k in range(4))
 INT8, INT16, INT32, INT64 = (_define(f"int{8 << k}", Kind.SIGNED) for k in range(4))
 FLOAT16, FLOAT32, FLOAT64 = (_define(f"float{16 << k}", Kind.FLOAT) for k in range(3))
 BOOL, BFLOAT16 = _define("bool", Kind.BOOLEAN), _define(ml_dtypes.bfloat16, Kind.FLOAT)
 
+COMPLEX64, COMPLEX128 = _complex_of(FLOAT32), _complex_of(FLOAT64)
+
 FLOATS = (FLOAT16, BFLOAT16, FLOAT32, FLOAT64)
 INTEGERS = (UINT8, UINT16, UINT32, UINT64, INT8, INT16, INT32, INT64)
 BY_NAME = {dtype.name: dtype for dtype in (*FLOATS, *INTEGERS, BOOL)}
 BY_NUMPY = {dtype.numpy: dtype for dtype in BY_NAME.values()}
-_HALVED = {FLOAT64: FLOAT32, INT64: INT32, UINT64: UINT32}
+ANY_BY_NAME = BY_NAME | {dtype.name: dtype for dtype in (COMPLEX64, COMPLEX128)}
+ANY_BY_NUMPY = {dtype.numpy: dtype for dtype in ANY_BY_NAME.values()}
+_PART = {COMPLEX64: FLOAT32, COMPLEX128: FLOAT64}
+_HALVED = {FLOAT64: FLOAT32, COMPLEX128: COMPLEX64, INT64: INT32, UINT64: UINT32}
+
+
+class NotReal(TypeError):
+    """Code for real numbers met a complex type. A primitive then turns to its complex form."""
 
 
 def unsupported(name: object) -> TypeError:
-    if "complex" in str(name):
-        return TypeError(
-            f"samebits has no complex arithmetic, and got {name}. "
+    if str(name) in ("complex64", "complex128"):
+        return NotReal(
+            f"This operation takes real numbers only, and got {name}. "
             "Pass the real and imaginary parts separately, as x.real and x.imag."
         )
     return TypeError(
-        "samebits works on float16, bfloat16, float32, float64, integers and booleans, "
-        f"not {name}. Convert to one of those first."
+        "samebits works on float16, bfloat16, float32, float64, complex64, complex128, integers "
+        f"and booleans, not {name}. Convert to one of those first."
     )
 
 
 def resolve(spec: Any) -> DType:
-    """The type that a `dtype=` argument of any array library names."""
+    """The real type that a `dtype=` argument of any array library names."""
+    dtype = resolve_any(spec)
+    if dtype.is_complex:
+        raise unsupported(dtype)
+    return dtype
+
+
+def resolve_any(spec: Any) -> DType:
+    """Like `resolve`, but the type may be complex."""
     if isinstance(spec, DType):
         return spec
     if type(spec).__module__ == "torch":
@@ -87,9 +115,14 @@ def resolve(spec: Any) -> DType:
             name = np.dtype(spec).name
         except (TypeError, ValueError):
             name = repr(spec)
-    if name not in BY_NAME:
+    if name not in ANY_BY_NAME:
         raise unsupported(name)
-    return BY_NAME[name]
+    return ANY_BY_NAME[name]
+
+
+def complex_for(dtype: DType) -> DType:
+    """The narrower complex type if its parts hold every value of this type, or else the wider."""
+    return COMPLEX64 if holds(FLOAT32, dtype) else COMPLEX128
 
 
 def holds(wide: DType, narrow: DType) -> bool:
@@ -101,7 +134,7 @@ def holds(wide: DType, narrow: DType) -> bool:
 
 def float_for(dtype: DType) -> DType:
     """NumPy's type for a function such as sqrt: the narrowest float that holds an integer."""
-    if dtype.is_float:
+    if dtype.is_float or dtype.is_complex:
         return dtype
     return next((wide for wide in (FLOAT16, FLOAT32) if holds(wide, dtype)), FLOAT64)
 
@@ -113,6 +146,8 @@ def promote(*dtypes: DType) -> DType:
 def _promote_pair(a: DType, b: DType) -> DType:
     if a is b:
         return a
+    if a.is_complex or b.is_complex:
+        return complex_for(_promote_pair(a.part, b.part))
     if not a.is_float and not b.is_float:
         return BY_NUMPY[np.promote_types(a.numpy, b.numpy)]
     own = [dtype for dtype in (a, b) if dtype.is_float]
@@ -121,15 +156,15 @@ def _promote_pair(a: DType, b: DType) -> DType:
 
 def working_type(dtype: DType) -> DType:
     """The type of a composite's steps."""
-    return FLOAT64 if dtype is FLOAT64 else FLOAT32
+    return dtype if dtype is FLOAT64 or dtype.is_complex else FLOAT32
 
 
 def sum_type(dtype: DType) -> DType:
-    return dtype if dtype.is_float else UINT64 if dtype.kind is Kind.UNSIGNED else INT64
+    return dtype if dtype.part.is_float else UINT64 if dtype.kind is Kind.UNSIGNED else INT64
 
 
 def quotient_type(dtype: DType) -> DType:
-    return dtype if dtype.is_float else FLOAT64
+    return dtype if dtype.part.is_float else FLOAT64
 
 
 def default_type(natural: DType, x64: bool) -> DType:
@@ -140,6 +175,11 @@ def default_type(natural: DType, x64: bool) -> DType:
 def result_type(name: str, natural: DType, requested: DType | None, x64: bool) -> DType:
     if requested is None:
         return default_type(natural, x64)
+    if natural.is_complex and not requested.is_complex:
+        raise TypeError(
+            f"{name}() has a complex result here, so dtype must be complex64 or complex128, not "
+            f"{requested}. Leave dtype out, and take the result's .real if you need only that."
+        )
     if natural.is_float and not requested.is_float:
         raise TypeError(
             f"{name}() has a real result here, so dtype must be a float type, not {requested}. "

@@ -3,6 +3,9 @@
 A derivative takes `g`, the gradient of the result, and whichever of these it names: the function's
 arguments, `out` (its result), `shapes` and `dtypes` (of its array arguments, by name). Only what it
 names is kept for it. It returns, by name, a function that gives each operand's gradient.
+
+For complex numbers a derivative follows JAX, whose gradients are transposes with no conjugate: that
+of a holomorphic f is g f'(x), as for real numbers. A real operand gets the real part.
 """
 
 import functools
@@ -14,9 +17,10 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._arrays.moves import moves_of
+from samebits._arrays.parts import is_complex
 from samebits._core.observation import hooks, observed
 from samebits._primitives.fitting import fitted
-from samebits._primitives.registry import Batching, Derivative
+from samebits._primitives.registry import COMPLEX_FORMS, Batching, Derivative
 
 _OPERANDS = ("x", "y", "z", "a", "b", "add", "values")
 
@@ -37,6 +41,9 @@ class Call:
         self.others = {name: value for name, value in arguments.items() if name not in self.names}
         self.shapes = {name: tuple(arguments[name].shape) for name in self.names}
         self.dtypes = {name: arguments[name].dtype for name in self.names}
+        form = COMPLEX_FORMS.get(function.__name__)
+        if form and form.derivative and any(map(is_complex, arguments.values())):
+            self._derivative = form.derivative
 
     def run(self, *arrays: Any) -> Any:
         arguments = self.others | dict(zip(self.names, arrays, strict=True))

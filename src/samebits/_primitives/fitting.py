@@ -3,8 +3,9 @@
 from typing import Any
 
 from samebits._arrays.moves import TorchMoves, moves_of
+from samebits._arrays.parts import is_complex, split
 from samebits._core.array import Array
-from samebits._core.dtypes import FLOAT32, resolve
+from samebits._core.dtypes import FLOAT32, complex_for, resolve, resolve_any
 from samebits._core.layout import Shape
 from samebits._primitives.registry import Gradients, ops
 from samebits._primitives.shapes import as_axes, broadcast_shape, check_axes
@@ -26,10 +27,12 @@ def products_derivative(g: Array, x: Any, y: Any, shapes: Any, dtypes: Any) -> G
 
 
 def convert(x: Any, dtype: Any) -> Any:
-    """x rounded once to a float type; x itself if it has that type."""
-    own, wanted = resolve(x.dtype), resolve(dtype)
+    """x rounded once to a float or complex type; x itself if it has that type."""
+    own, wanted = resolve_any(x.dtype), resolve_any(dtype)
     if own is wanted:
         return x
+    if own.is_complex or wanted.is_complex:
+        return ops.astype(x, wanted)
     # PyTorch's conversions are quicker, and round twice only from float64 to 16 bits.
     if isinstance(moves := moves_of(x), TorchMoves) and own.size + wanted.size != 10:
         return x.to(getattr(moves.xp, wanted.name))
@@ -47,8 +50,14 @@ def _spread_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
     return tuple(k for k, extent in enumerate(shape) if extent != 1 and padded[k] == 1)
 
 
+def gradient_type(dtype: Any, *factors: Any) -> Any:
+    """The type in which to round an operand's gradient, of which `fitted` keeps the real part."""
+    return complex_for(resolve_any(dtype)) if any(map(is_complex, factors)) else dtype
+
+
 def product_to(x: Any, y: Any, shape: Shape, dtype: Any) -> Any:
     """x y, summed over the axes that broadcast `shape` to x's, and rounded once."""
+    dtype = gradient_type(dtype, x, y)
     if not (axes := _spread_axes(tuple(x.shape), shape)):
         return ops.multiply(x, y, dtype=dtype).reshape(shape)
     if not hasattr(y, "shape"):
@@ -57,6 +66,8 @@ def product_to(x: Any, y: Any, shape: Shape, dtype: Any) -> Any:
 
 
 def fitted(gradient: Any, shape: Shape, dtype: Any) -> Any:
+    if is_complex(gradient) and not resolve_any(dtype).is_complex:
+        gradient = split(gradient)[0]
     if axes := _spread_axes(tuple(gradient.shape), shape):
         gradient = ops.sum(gradient, axes, dtype=dtype, keepdims=True)
     gradient = convert(gradient, dtype)

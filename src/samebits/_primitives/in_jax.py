@@ -17,7 +17,7 @@ def is_array(value: Any) -> bool:
 
 
 def is_recorded(tracer: Any) -> bool:
-    return bool(jnp.issubdtype(tracer.dtype, jnp.floating))
+    return bool(jnp.issubdtype(tracer.dtype, jnp.inexact))
 
 
 def record(call: Call, arrays: list[Any]) -> Any:

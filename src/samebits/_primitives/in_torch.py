@@ -34,7 +34,13 @@ class Samebits(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, g: Any) -> tuple[Any, ...]:
         kept = ctx.saved_tensors  # this may run the user's hooks, or recompute a checkpoint
         with unwatched():
-            return None, *ctx.call.gradients(g, kept, ctx.needs_input_grad[1:])
+            found = ctx.call.gradients(_conjugated(g), kept, ctx.needs_input_grad[1:])
+            return None, *map(_conjugated, found)
+
+
+def _conjugated(g: Any) -> Any:
+    """PyTorch's gradients are the conjugates of those that derivatives take and give."""
+    return g.conj().resolve_conj() if g is not None and g.is_complex() else g
 
 
 def record(call: Call, tensors: list[Any]) -> Any:

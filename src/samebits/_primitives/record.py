@@ -5,12 +5,19 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
+from samebits._core.dtypes import NotReal
 from samebits._primitives.calls import Call
-from samebits._primitives.registry import Batching, Curve, Derivative, Primitive, register
-
-Function = TypeVar("Function", bound=Callable[..., Any])
+from samebits._primitives.registry import (
+    COMPLEX_FORMS,
+    Batching,
+    Curve,
+    Derivative,
+    Function,
+    Primitive,
+    register,
+)
 
 SEAMS: dict[type, Any] = {}  # of array types that layers above define
 
@@ -53,6 +60,21 @@ def differentiable(
     return decorate
 
 
+def _with_complex_form(real: Function) -> Function:
+    """Real code refuses a complex type before it does any work, so real calls need no test."""
+
+    @functools.wraps(real)
+    def plain(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return real(*args, **kwargs)
+        except NotReal:
+            if real.__name__ not in COMPLEX_FORMS:
+                raise
+        return COMPLEX_FORMS[real.__name__].plain(*args, **kwargs)
+
+    return cast(Function, plain)
+
+
 def primitive(
     derivative: Derivative,
     batching: Batching | None = None,
@@ -60,7 +82,8 @@ def primitive(
     *,
     is_public: bool = True,
 ) -> Callable[[Function], Function]:
-    def decorate(plain: Function) -> Function:
+    def decorate(real: Function) -> Function:
+        plain = _with_complex_form(real)
         function = differentiable(derivative, batching, "samebits")(plain)
         register(Primitive(plain.__name__, plain, function, is_public, curve))
         return function

@@ -5,8 +5,9 @@ the self-test's entry all follow from it.
 import dataclasses
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 Gradients = Mapping[str, Callable[[], Any]]
 Derivative = Callable[..., Gradients]  # see calls.py
 Batching = Callable[..., Any]  # see batching.py
@@ -48,6 +49,28 @@ def register(record: Primitive) -> None:
     PRIMITIVES[record.name] = record
     setattr(ops, record.name, record.function)
     setattr(plain, record.name, record.plain)
+
+
+@dataclasses.dataclass(frozen=True)
+class ComplexForm:
+    plain: Callable[..., Any]
+    derivative: Derivative | None  # where the record's own does not hold for complex numbers
+
+
+COMPLEX_FORMS: dict[str, ComplexForm] = {}
+
+
+def complex_form(name: str, derivative: Derivative | None = None) -> Callable[[Function], Function]:
+    """The function that serves a primitive's calls when an operand or `dtype` is complex.
+
+    It has the primitive's signature. The record's batching rule holds for it too.
+    """
+
+    def attach(function: Function) -> Function:
+        COMPLEX_FORMS[name] = ComplexForm(function, derivative)
+        return function
+
+    return attach
 
 
 def curves() -> dict[str, Curve]:
