@@ -19,6 +19,7 @@ class Curve:
 
     stock_ulps: int  # the most that CUDA, NumPy, PyTorch or XLA was documented or seen to lose
     least: float = -math.inf  # of its domain
+    most: float = math.inf
     steepest: float | None = None  # bounds the slope of one that is not monotonic
     rounds_argument: bool = False  # stock code scales or squares the argument on the way
     jax_name: str | None = None  # where it is not ours
