@@ -40,7 +40,7 @@ endforeach()
 file(GENERATE OUTPUT each_function.h CONTENT "${INCLUDES}#define SB_EACH_FUNCTION(X)${ENTRIES}\n")
 include_directories(${CMAKE_CURRENT_BINARY_DIR})
 
-file(GLOB TABLES ${KERNELS}/cpu/*_table.cpp)
+file(GLOB TABLES CONFIGURE_DEPENDS ${KERNELS}/cpu/*_table.cpp)
 
 # Lets GCC interleave long chains of dependent steps, as in a polynomial. It moves no bit.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")

@@ -14,10 +14,11 @@ struct CpuKernel {
 };
 
 // Each table has a source file of its own, which defines it in the namespace SB_LEVEL.
-#define SB_DECLARE_TABLES(level)                                            \
-  namespace level {                                                         \
-  extern const CpuKernel kCore[], kFunctions[], kRandom[];                  \
-  const CpuKernel* const kTables[] = {kCore, kFunctions, kRandom, nullptr}; \
+#define SB_DECLARE_TABLES(level)                                                               \
+  namespace level {                                                                            \
+  extern const CpuKernel kCore[], kFunctions[], kRandom[], kFourier[], kComplex[], kSpecial[]; \
+  const CpuKernel* const kTables[] = {kCore,    kFunctions, kRandom, kFourier,                 \
+                                      kComplex, kSpecial,   nullptr};                          \
   }
 
 SB_DECLARE_TABLES(Portable)

@@ -19,6 +19,7 @@
 #include "runner/blas.h"
 #include "runner/cublas.h"
 #include "runner/host.h"
+#include "runner/host_memory.h"
 #include "runner/outline.h"
 #include "runner/run.h"
 #include "runner/xla.h"
@@ -131,6 +132,11 @@ void bind_plans(nb::module_& m) {
   m.def("scratch", [](const Held& body, size_t bytes, size_t zeroed, bool kept) {
     return hold(Scratch{bytes, zeroed, kept, body.plan});
   });
+  nb::class_<KeptTable>(m, "KeptTable").def(nb::init<>());
+  m.def("tabulated",
+        [](const Held& body, const Held& fill, size_t bytes, std::shared_ptr<KeptTable> kept) {
+          return hold(Tabulated{bytes, fill.plan, body.plan, kept});
+        });
   m.def("staging", [](const Held& whole, const Held& keeping_b) {
     return hold(Stage{whole.plan, keeping_b.plan});
   });

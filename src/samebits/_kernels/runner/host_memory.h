@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 namespace sb::runner {
@@ -54,6 +55,38 @@ class HostMemory {
 
   Block* block_ = nullptr;
   bool kept_;
+};
+
+// A table that is filled once, for as long as plans refer to it. All such tables together stay
+// within kMostKept bytes. Threads that race each fill their own, so nobody waits for a lock.
+class KeptTable {
+ public:
+  KeptTable() = default;
+  KeptTable(const KeptTable&) = delete;
+  ~KeptTable() {
+    if (memory_) total_ -= size_;
+    delete memory_.load();
+  }
+
+  const HostMemory* memory() const { return memory_; }
+
+  // Takes the memory over, if there is room and nobody was first.
+  void offer(std::unique_ptr<HostMemory>& filled, size_t size) {
+    HostMemory* none = nullptr;
+    if ((total_ += size) <= kMostKept && memory_.compare_exchange_strong(none, filled.get())) {
+      size_ = size;
+      filled.release();
+    } else {
+      total_ -= size;
+    }
+  }
+
+ private:
+  static constexpr size_t kMostKept = 128 << 20;
+  static inline std::atomic<size_t> total_{0};
+
+  std::atomic<HostMemory*> memory_{nullptr};
+  size_t size_ = 0;
 };
 
 }  // namespace sb::runner

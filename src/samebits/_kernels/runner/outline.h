@@ -84,6 +84,11 @@ class Outline {
     all(bytes, zeroed, kept, body);
   }
 
+  void add(const Tabulated& step) {
+    const auto& [bytes, fill, body, kept] = step;
+    all(bytes, fill, body);
+  }
+
   void add(const Stage& step) {
     const auto& [whole, keeping_b] = step;
     all(whole, keeping_b);

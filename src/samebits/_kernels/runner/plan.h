@@ -49,6 +49,7 @@ struct Gemm {
 };
 
 class GemmLibrary;
+class KeptTable;
 
 // With two streams, the GEMMs take turns, and each stream has `workspace` bytes of the work.
 struct Gemms {
@@ -83,12 +84,20 @@ struct Scratch {
   Plan body;
 };
 
+// Gives the body, in the slot kB, host memory that `fill` has written as its output. What one run
+// has filled serves the later ones, as far as the process may keep it.
+struct Tabulated {
+  size_t bytes;
+  Plan fill, body;
+  std::shared_ptr<KeptTable> kept;
+};
+
 // Fills a tile's panels. If this very step filled them last, and from the same b, `keeping_b` does.
 struct Stage {
   Plan whole, keeping_b;
 };
 
-// The last two branches that a Choice took. It is all that a run changes, and moves only speed.
+// The last two branches that a Choice took. It moves only speed.
 struct History {
   std::atomic<int> earlier{-1}, last{-1};
 };
@@ -104,7 +113,7 @@ struct Choice {
 };
 
 struct Step {
-  std::variant<Launch, Zero, Gemms, Sequence, Rebind, Loop, Scratch, Stage, Choice> kind;
+  std::variant<Launch, Zero, Gemms, Sequence, Rebind, Loop, Scratch, Stage, Choice, Tabulated> kind;
 };
 
 }  // namespace sb::runner

@@ -95,6 +95,20 @@ class Walk {
     run(scratch.body, frame);
   }
 
+  void run(const Tabulated& step, Frame frame) {
+    const HostMemory* table = step.kept->memory();
+    std::unique_ptr<HostMemory> own;
+    if (!table) {
+      table = (own = std::make_unique<HostMemory>(step.bytes, false)).get();
+      Frame filling = frame;
+      filling.at[kOut] = filling.at[kB] = reinterpret_cast<u64>(table->data());
+      run(step.fill, filling);
+      step.kept->offer(own, step.bytes);
+    }
+    frame.at[kB] = reinterpret_cast<u64>(table->data());
+    run(step.body, frame);
+  }
+
   void run(const Stage& stage, const Frame& frame) {
     const bool has_b = staged_ == &stage && staged_b_ == frame.at[kB];
     const bool has_all = std::exchange(staged_ahead_, false) && has_b;

@@ -1,0 +1,206 @@
+// The Fourier transform. A block takes a few lines through shared memory, each with a team of its
+// threads, and the butterflies of a stage work in place, so one barrier a stage is enough.
+#include "cuda/grid.h"
+#include "jobs/fourier.h"
+
+namespace sb::fft {
+
+template <int Type>
+struct Part {
+  using Real = float;
+};
+template <>
+struct Part<kFloat64> {
+  using Real = double;
+};
+using T = Part<SB_ELEMENT>::Real;
+using Number = Complex<T>;
+
+// A team has at least a thread for this many rows, so it can hold its line in registers.
+constexpr int kRowsEach = 16;
+constexpr int kPairsEach = 9;  // 16 rows have at most 16 * 6 / 11 pairs of outputs, at radix 11
+
+// Exact for numbers and divisors below 2^15.
+struct Divisor {
+  u32 inverse;
+
+  SB_INLINE explicit Divisor(int divisor) : inverse(0x80000000u / divisor + 1) {}
+  SB_INLINE int into(int number) const { return int(u64(u32(number)) * inverse >> 31); }
+};
+
+// A thread's place in the team of one line. A team is neighbouring threads, or `across` the lines.
+struct Member {
+  int size, index, start;
+  i64 line;  // past the last one, a team works on the last again and stores nothing
+
+  SB_INLINE Member(const Pass& p, bool across) {
+    const int lines = int(p.together), line_bits = 31 - __clz(lines);
+    size = kBlock >> line_bits;
+    const int local = across ? threadIdx.x & (lines - 1) : (threadIdx.x << line_bits) / kBlock;
+    index = across ? threadIdx.x >> line_bits : threadIdx.x & (size - 1);
+    start = local * int(p.rows), line = i64(blockIdx.x) * lines + local;
+  }
+
+  // Mixing in the higher digits spreads strides of 16 and 256 over the banks.
+  SB_INLINE Number& operator[](int row) const {
+    const int at = start + row;
+    return reinterpret_cast<Number*>(dynamic_words)[at ^ ((at >> 4 ^ at >> 8) & 15)];
+  }
+};
+
+// Whether each element can move in one access.
+SB_INLINE bool is_whole(const Side& side, const char* line) {
+  return side.gap == sizeof(T) && side.imaginaries == side.reals &&
+         (reinterpret_cast<u64>(line) | side.step) % sizeof(Number) == 0;
+}
+
+SB_INLINE void load(const Buffers& b, const Pass& p) {
+  const Member me(p, p.across_source);
+  const Offsets at = locate(p.axes, p.rank, lesser(me.line, p.count - 1));
+  const char* const from = b.in[0] + at.x;
+  const int rows = int(p.rows), given = int(lesser(p.source.reals, p.rows));
+  Number x[kRowsEach];
+  if (is_whole(p.source, from)) {
+    SB_UNROLL
+    for (int i = 0; i < kRowsEach; ++i) {
+      const int j = me.index + i * me.size;
+      x[i] = j < given ? read<Number>(from + j * p.source.step) : Number{};
+    }
+  } else {
+    SB_UNROLL
+    for (int i = 0; i < kRowsEach; ++i) x[i] = p.source.get<T>(from, me.index + i * me.size);
+  }
+  SB_UNROLL
+  for (int i = 0; i < kRowsEach; ++i) {
+    const int j = me.index + i * me.size;
+    if (j >= rows) continue;
+    Number value = p.source.entering(x[i]);
+    if (p.twist.highs > 0)
+      value = times(times(value, *p.twist.low<T>(b, j, at.y)), *p.twist.high<T>(b, j, at.y));
+    me[table_at<int>(b, p.places_at)[j]] = value;
+  }
+  __syncthreads();
+}
+
+SB_INLINE void store(const Buffers& b, const Pass& p) {
+  const Member me(p, p.across_target);
+  if (me.line >= p.count) return;
+  char* const to = b.out + locate(p.axes, p.rank, me.line).out;
+  const bool whole = is_whole(p.target, to);
+  const int rows = int(p.target.reals);
+  const T scale = T(p.scale);
+  for (int j = me.index; j < rows; j += me.size) {
+    const Number x = p.target.leaving(me[j], scale);
+    whole ? write(to + j * p.target.step, x) : p.target.put(to, j, x);
+  }
+}
+
+SB_INLINE void run_step(const Buffers& b, const Step& step, const Member& me, const int* places) {
+  if (step.items == 0) return;
+  const auto element = [&](i64 j) -> Number& { return me[places ? places[j] : int(j)]; };
+  SB_NO_UNROLL
+  for (int item = me.index; item < step.items; item += me.size)
+    take_step<T, T>(b, step, item, element, [&](i64 j, const Number& x) { element(j) = x; });
+  __syncthreads();
+}
+
+// The products go to their places for the second transform, so all are read before any is written.
+SB_INLINE void filter(const Buffers& b, const Pass& p, const Member& me) {
+  const Step step = {kFilter, 0, 0, p.filter.table_at, 0};
+  const int length = int(p.length);
+  Number held[kRowsEach];
+  SB_UNROLL
+  for (int i = 0; i < kRowsEach; ++i) {
+    take_step<T, T>(
+        b, step, lesser(me.index + i * me.size, length - 1), [&](i64 j) { return me[int(j)]; },
+        [&](i64, const Number& x) { held[i] = x; });
+  }
+  __syncthreads();
+  SB_UNROLL
+  for (int i = 0; i < kRowsEach; ++i) {
+    const int j = me.index + i * me.size;
+    if (j < length) me[table_at<int>(b, p.places_at)[j]] = held[i];
+  }
+  __syncthreads();
+}
+
+// A prime too large for one thread's registers: an item is one pair of legs of one butterfly.
+SB_INLINE void large_butterflies(const Number* twiddles, const Number* roots, int radix, int done,
+                                 int length, const Member& me) {
+  const int butterflies = length / radix, items = butterflies * (radix / 2 + 1);
+  const Divisor by_done(done), by_butterflies(butterflies);
+  const auto each_item = [&](auto body) {
+    SB_NO_UNROLL
+    for (int item = me.index, turn = 0; item < items; item += me.size, ++turn) {
+      const int j = by_butterflies.into(item), which = item - j * butterflies;
+      const int block = by_done.into(which), k = which - block * done;
+      body(turn, j, k, [&](int i) -> Number& { return me[(block * radix + i) * done + k]; });
+    }
+  };
+  each_item([&](int, int j, int k, auto leg) {
+    if (j == 0) return;
+    const Mirrored<T> terms = odd_terms(twiddles, radix, done, k, j, leg(j), leg(radix - j));
+    leg(j) = terms.low, leg(radix - j) = terms.high;
+  });
+  __syncthreads();
+  Mirrored<T> held[kPairsEach];
+  each_item(
+      [&](int turn, int j, int, auto leg) { held[turn] = odd_outputs<T>(radix, j, roots, leg); });
+  __syncthreads();
+  each_item([&](int turn, int j, int, auto leg) {
+    leg(j) = held[turn].low;
+    if (j > 0) leg(radix - j) = held[turn].high;
+  });
+}
+
+SB_INLINE void run_stage(const Buffers& b, const Stage& stage, int length, const Member& me) {
+  const Number* const twiddles = table_at<Number>(b, stage.twiddles_at);
+  const Number* const roots = table_at<Number>(b, stage.roots_at);
+  const int done = int(stage.done);
+  with_radix(stage.radix, [&](auto fixed) {
+    constexpr int kRadix = decltype(fixed)::value;
+    if constexpr (kRadix == 0) {
+      large_butterflies(twiddles, roots, int(stage.radix), done, length, me);
+    } else {
+      const Divisor by_done(done);
+      SB_NO_UNROLL
+      for (int which = me.index; which < length / kRadix; which += me.size) {
+        const int block = by_done.into(which), k = which - block * done;
+        const int first = block * kRadix * done + k;
+        small_butterfly<kRadix, T>(twiddles, roots, done, k,
+                                   [&](int j) -> Number& { return me[first + j * done]; });
+      }
+    }
+  });
+  __syncthreads();
+}
+
+}  // namespace sb::fft
+
+using namespace sb;
+
+SB_KERNEL(fourier_pass, fft::Pass, kBlock, SB_ELEMENT == kFloat64 ? 2 : 4) {
+  fft::load(b, p);
+  const fft::Member me(p, false);
+  SB_NO_UNROLL
+  for (int i = 0; i < 2; ++i) fft::run_step(b, p.before[i], me, fft::table_at<int>(b, p.places_at));
+  SB_NO_UNROLL
+  for (int round = 0; round <= (p.filter.items > 0); ++round) {
+    if (round > 0) fft::filter(b, p, me);
+    SB_NO_UNROLL
+    for (int s = 0; s < p.stage_count; ++s) fft::run_stage(b, p.stages[s], int(p.length), me);
+  }
+  SB_NO_UNROLL
+  for (int i = 0; i < 2; ++i) fft::run_step(b, p.after[i], me, nullptr);
+  fft::store(b, p);
+}
+
+SB_KERNEL(fourier_sweep, fft::Sweep, kBlock) {
+  if (thread_index() >= p.count * p.step.items) return;
+  const u64 inner = p.across ? p.count : p.step.items;
+  const i64 slow = u64(thread_index()) / inner, fast = thread_index() - slow * inner;
+  const Offsets line = locate(p.axes, p.rank, p.across ? fast : slow);
+  fft::sweep_item<fft::T>(b, p, line, p.across ? slow : fast);
+}
+
+SB_KERNEL(fourier_tables, fft::Tables, kBlock) { fft::fill_entry<fft::T>(b, p, thread_index()); }
