@@ -13,6 +13,8 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     activations,
     arithmetic,
     autocast,
+    complex_arrays,
+    complex_pointwise,
     composites,
     fourier,
     indexing,

@@ -113,8 +113,12 @@ def by_formula(formula: Formula, *args: Any, **options: Any) -> Any:
     return evaluate(computed, *args, widens=not dtype, **options)
 
 
+FORMULAS: dict[str, Formula] = {}  # by operator, for a compiled graph to join
+
+
 def by_formulas(integers_too: bool = False, **formulas: Formula) -> None:
     """The keywords are operators' names."""
+    FORMULAS.update(formulas)
     for name, formula in formulas.items():
         _register([name], functools.partial(by_formula, formula), integers_too)
 

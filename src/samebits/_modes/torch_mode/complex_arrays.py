@@ -1,0 +1,1 @@
+"""Reductions, scans, ranges and random draws of complex tensors."""
