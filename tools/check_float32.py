@@ -26,6 +26,8 @@ HEADER = "# Written by tools/check_float32.py: function, checksum, bits of the h
 TRUST = 2.0**-45
 NAN = 0x7FC00000
 KEPT = 32
+# PyTorch lacks these. The rounding of 1 / 3 costs under 2^-48.
+REFERENCES = {"exp10": lambda x: 10.0**x, "cbrt": lambda x: (x.abs() ** (1 / 3)).copysign(x)}
 
 
 def distance_from_tie(name, x):
@@ -42,13 +44,13 @@ def sweep(name, device, judge):
     steps = torch.arange(size, dtype=torch.int32, device=judge)
     our_steps = steps.to(device)
     weights = 2 * steps.long() + 1
-    checksum, doubtful = 0, []
+    checksum, doubtful = 0, [np.zeros((2, 0), np.int32)]
     for start in range(-(1 << 31), 1 << 31, size):
         x = (steps + start).view(torch.float32)
         ours = (
             getattr(sb, name)((our_steps + start).view(torch.float32)).view(torch.int32).to(judge)
         )
-        reference = getattr(torch, name)(x.double())
+        reference = (REFERENCES.get(name) or getattr(torch, name))(x.double())
         low, high = ((reference * (1 + t)).float().view(torch.int32) for t in (-TRUST, TRUST))
         differs = (ours ^ low) | (ours ^ high)
         if differs.count_nonzero():

@@ -87,8 +87,9 @@ def wide(name, value):
 
 
 def constants():
-    pi, ln2 = gmpy2.const_pi(), gmpy2.const_log2()
-    pairs = {"kLn2": ln2, "kLog2E": 1 / ln2, "kPi": pi}
+    pi, ln2, ln10 = gmpy2.const_pi(), gmpy2.const_log2(), gmpy2.log(10)
+    pairs = {"kLn2": ln2, "kLog2E": 1 / ln2, "kLn10": ln10, "kLog10E": 1 / ln10, "kPi": pi}
+    pairs["kAtanOfHalf"] = gmpy2.atan(0.5)
     yield "\n".join(
         f"constexpr Pair<double> {name} = {doubles(definitions.parts(value, 2), 0)};"
         for name, value in pairs.items()
@@ -96,6 +97,8 @@ def constants():
     scalars = {
         "kPiThirdPart": definitions.parts(pi, 3)[2],
         "kInversePi": 1 / pi,
+        "kRootOfTwo": gmpy2.sqrt(2),
+        "kCubeRootOfTwo": gmpy2.cbrt(2),
         "kRoughErfLimit": definitions.ROUGH_ERF_LIMIT,
         "kRoughErfcLimit": definitions.ROUGH_ERFC_LIMIT,
         "kErfcSpacing": definitions.ERFC_SPACING,
@@ -103,6 +106,7 @@ def constants():
     yield "\n".join(f"constexpr double {name} = {number(x)};" for name, x in scalars.items())
     yield from (polynomial(*entry) for entry in definitions.polynomials())
     yield wide("wide_ln2", ln2)
+    yield wide("wide_log10_e", 1 / ln10)
     yield wide("wide_pi", pi)
     yield wide("wide_inverse_root_pi", gmpy2.rec_sqrt(pi))
 

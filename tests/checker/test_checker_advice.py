@@ -34,7 +34,7 @@ def test_numpys_advice_names_a_function_that_mends_it():
     assert sb.judge(x.sum(0), sb.sum, x, 0).advice == "call sb.sum in its place"
 
 
-@pytest.mark.parametrize(("name", "is_replaced"), [("sum", True), ("hypot", False)])
+@pytest.mark.parametrize(("name", "is_replaced"), [("sum", True), ("deg2rad", False)])
 def test_the_mode_is_advised_only_where_it_serves(name, is_replaced):
     torch = pytest.importorskip("torch")
     import faults
@@ -44,7 +44,7 @@ def test_the_mode_is_advised_only_where_it_serves(name, is_replaced):
         return result.nextafter(result * 2) if next(turns) else result
 
     turns, x = itertools.cycle([False, True]), torch.rand(9, 9, dtype=torch.float64)
-    program = {"sum": lambda x: x.sum(1), "hypot": lambda x: x.hypot(x)}[name]
+    program = {"sum": lambda x: x.sum(1), "deg2rad": lambda x: x.deg2rad()}[name]
     with faults.Injected(faults.Fault(name, jittering, program, ())):
         report = sb.check(program, x, devices=[])
     assert (report.ok, "run" in report.varies_with) == (True, True)

@@ -2,6 +2,7 @@
 
 import itertools
 
+import function_oracle
 import numpy as np
 import oracle
 import pytest
@@ -169,9 +170,8 @@ def test_a_result_is_rounded_to_16_bits_at_every_tie(dtype):
 def test_every_function_and_long_programs(on_cpu, dtype):
     x, y = any_bits(21, dtype, 0), any_bits(21, dtype, 1)
     for name in FUNCTIONS:
-        on_cpu(getattr(f, name), *(x, y)[: 1 + (name == "pow")])
-    for name, own in STAND_INS.items():
-        on_cpu(own.formula, *(x, y)[: 1 + (name == "atan2")])
+        on_cpu(getattr(f, name), *(x, y)[: 1 + (name in function_oracle.BINARY)])
+    on_cpu(STAND_INS["erfinv"].formula, x)
 
 
 def test_numbers_keep_the_meaning_that_python_gives_them(on_cpu):

@@ -10,7 +10,6 @@ from samples import generator
 
 import samebits as sb
 from samebits._formulas import arithmetic, fusing, rectifiers
-from samebits._formulas.elementary import STAND_INS
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import PLAIN, f, run
 
@@ -53,8 +52,8 @@ def test_every_kind_of_step_can_be_fused(name, monkeypatch):
 @pytest.mark.parametrize(
     ("formula", "slope"),
     [
-        (STAND_INS["sinh"].formula, math.cosh),
-        (STAND_INS["atan"].formula, lambda x: 1 / (1 + x * x)),
+        (lambda x: (f.exp(x) - f.exp(-x)) / 2, math.cosh),
+        (lambda x: f.atan2(x, 1), lambda x: 1 / (1 + x * x)),
         (rectifiers.softplus, lambda x: 1 / (1 + math.exp(-x))),
         (arithmetic.reciprocal, lambda x: -1 / (x * x)),
     ],

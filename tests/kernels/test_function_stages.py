@@ -31,7 +31,9 @@ COUNT = int(os.environ.get("SAMEBITS_STAGE_SAMPLES", 500))
 # Beyond these the rough stage takes a nearer argument, which the narrow types round alike.
 ROUGH_REACH = {"exp": 110, "expm1": 110, "sigmoid": 110, "erf": 4, "erfc": 10.25}
 WIDE_BITS = dict.fromkeys(function_oracle.FUNCTIONS, 230) | {"erfc": 200}
-NUDGED = ("expm1", "log1p", "sin", "cos", "tanh")  # for tiny arguments; see is_tiny in wide.h
+# For tiny arguments; see is_tiny in wide.h.
+NUDGED = ("expm1", "log1p", "sin", "cos", "tan", "asin", "sinh", "tanh", "asinh", "atanh")
+SATURATING = ("exp", "exp2", "exp10", "expm1", "sinh", "cosh", "tanh", "sigmoid", "erf", "erfc")
 
 
 def pointer(array):
@@ -101,11 +103,16 @@ def test_erfc_is_within_its_bound_at_both_ends_of_each_nodes_stretch(probe):
 @pytest.mark.parametrize("name", function_oracle.FUNCTIONS)
 def test_the_first_stage_settles_ordinary_data(probe, name):
     x, y = generator(name).standard_normal((2, 2000)) * 3
-    x[:100] = 1 if curves()[name].least == 0 else 0
-    if name in ("exp", "expm1", "tanh", "sigmoid", "erf", "erfc"):
+    curve = curves()[name]
+    if curve.most == 1:
+        x = np.sin(x)
+    elif curve.least > -np.inf or name == "pow":
+        x = np.abs(x) + max(curve.least, 0)
+    x[:100] = 1 if curve.least >= 0 else 0
+    if name in (*SATURATING, "atan"):
         x[100:200] *= 1e9  # masked scores, and other results at their limits
-    elif name not in ("sin", "cos"):
-        x = np.abs(x)
+    elif name in ("atan2", "hypot"):
+        y[50:150] = 0
     unsettled = (run_stages(probe, name, (x, y))["settles"] == 0).sum(axis=0)
     assert (unsettled <= [2, 0]).all()
 

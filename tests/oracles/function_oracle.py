@@ -63,8 +63,24 @@ FUNCTIONS = {
     "erfc": _erfc,
     "rsqrt": _rsqrt,
     "pow": lambda x, y: x**y,
+    "tan": gmpy2.tan,
+    "asin": gmpy2.asin,
+    "acos": gmpy2.acos,
+    "atan": gmpy2.atan,
+    "atan2": gmpy2.atan2,
+    "sinh": gmpy2.sinh,
+    "cosh": gmpy2.cosh,
+    "asinh": gmpy2.asinh,
+    "acosh": gmpy2.acosh,
+    "atanh": gmpy2.atanh,
+    "exp2": gmpy2.exp2,
+    "exp10": gmpy2.exp10,
+    "log10": gmpy2.log10,
+    "cbrt": gmpy2.cbrt,
+    "hypot": gmpy2.hypot,
 }
-UNARY = tuple(name for name in FUNCTIONS if name != "pow")
+BINARY = ("pow", "atan2", "hypot")
+UNARY = tuple(name for name in FUNCTIONS if name not in BINARY)
 
 
 def numbers(x):

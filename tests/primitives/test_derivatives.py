@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import function_oracle
 import numpy as np
 import oracle
 import pytest
@@ -17,31 +18,23 @@ torch = pytest.importorskip("torch")
 INDEX = np.array([2, 0, 2, -1])
 MASK = np.array([[1, 0, 1, 1], [0, 0, 0, 0], [1, 1, 1, 0]], bool)
 SPARSE = scipy.sparse.random(4, 3, 0.6, "csr", rng=0)
-UNARY = [
-    "sqrt",
-    "rsqrt",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "log2",
-    "sin",
-    "cos",
-    "tanh",
-    "sigmoid",
-    "erf",
-    "erfc",
-]
+UNARY = ["sqrt", *function_oracle.UNARY]
 attention = sb.nn.scaled_dot_product_attention
 
 # A function, and the shapes of its positive operands.
 CASES = {
     **{name: (getattr(sb, name), (3,)) for name in UNARY},
     **{
+        name: (lambda x, name=name: getattr(sb, name)(sb.subtract(x, 1)), (3,))
+        for name in ("asin", "acos", "atanh", "cbrt")
+    },
+    "acosh": (lambda x: sb.acosh(sb.add(x, 1)), (3,)),
+    **{
         name: (getattr(sb, name), (2, 1), (3,))
-        for name in ("add", "subtract", "multiply", "divide", "pow")
+        for name in ("add", "subtract", "multiply", "divide", "pow", "atan2", "hypot")
     },
     "numbers": (lambda x: sb.divide(2, sb.pow(sb.multiply(x, 3), 1.5)), (3,)),
+    "a number for a leg": (lambda x: sb.atan2(-2, sb.hypot(x, 3)), (3,)),
     "power of a number": (lambda x: sb.pow(2.0, x), ()),
     "fma": (sb.fma, (2, 1), (3,), ()),
     "sum": (partial(sb.sum, axis=(0, 2)), (2, 3, 2)),
@@ -90,6 +83,8 @@ CASES = {
     ),
 }
 IN_JAX = [
+    "atan2",
+    "asin",
     "divide",
     "pow",
     "tanh",
@@ -193,6 +188,17 @@ def test_a_subnormal_operand_is_not_taken_for_zero(function, right):
     jax, x = pytest.importorskip("jax"), torch.tensor(TINY, requires_grad=True)
     assert_bits(jax.grad(function)(jax.numpy.asarray(TINY)), np.float32(right))
     assert_bits(torch.autograd.grad(function(x), x)[0], np.float32(right))
+
+
+@pytest.mark.parametrize(
+    ("name", "right"),
+    [("hypot", [[0, 0.6, 0.6], [0, 0.8, 0.8]]), ("atan2", [[0, 0.16, 0.16], [0, -0.12, -0.12]])],
+)
+def test_gradients_at_the_origin_and_where_squares_leave_the_range(name, right):
+    scales = np.float32([0, 2.0**100, 2.0**-100])
+    legs = [torch.tensor(side * scales, requires_grad=True) for side in (3, 4)]
+    found = np.array(torch.autograd.grad(getattr(sb, name)(*legs).sum(), legs))
+    np.testing.assert_allclose(found * scales ** (name == "atan2"), right, rtol=2e-7)
 
 
 def test_the_other_operand_may_be_a_list():

@@ -11,7 +11,7 @@ import numpy as np
 import oracle
 import pytest
 from checks import assert_bits
-from function_oracle import FUNCTIONS, UNARY
+from function_oracle import BINARY, FUNCTIONS, UNARY
 from function_samples import arguments, check, neighbours
 from places import PLACES
 from samples import FLOATS, edge_values, generator, restrided, sample
@@ -21,7 +21,8 @@ from samebits._core import settings
 from samebits._selftest import recipes
 
 DTYPES = [form.dtype for form in oracle.FORMATS.values()]
-PUBLISHED = ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "erfc", "pow")
+UNPUBLISHED = ("log2", "sigmoid", "rsqrt")
+ODD = ("tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "erf", "cbrt")
 
 
 def narrowed(x, dtype):
@@ -59,7 +60,8 @@ def test_special_values(engine):
         )
         for name in UNARY:
             check(engine, name, x)
-        check(engine, "pow", x[:, None], x)
+        for name in BINARY:
+            check(engine, name, x[:, None], x)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,22 @@ def test_special_values(engine):
         ("pow", (-math.inf, 0.5), math.inf),
         ("pow", (-8.0, 1 / 3), math.nan),
         ("pow", (2.0, -1075.0), 0.0),
+        ("exp2", (-1075.0,), 0.0),
+        ("exp10", (23.0,), 1e23),
+        ("log10", (1e22,), 22.0),
+        ("tan", (math.inf,), math.nan),
+        ("acos", (1.0,), 0.0),
+        ("acosh", (1.0,), 0.0),
+        ("acosh", (-2.0,), math.nan),
+        ("atanh", (-1.0,), -math.inf),
+        ("atan", (-math.inf,), -math.pi / 2),
+        ("cbrt", (-27.0,), -3.0),
+        ("hypot", (math.nan, -math.inf), math.inf),
+        ("hypot", (-0.0, -0.0), 0.0),
+        ("atan2", (-0.0, 0.0), -0.0),
+        ("atan2", (0.0, -0.0), math.pi),
+        ("atan2", (-1.0, math.inf), -0.0),
+        ("atan2", (math.inf, math.inf), math.pi / 4),
     ],
 )
 def test_the_documented_special_cases(name, operands, expected):
@@ -94,20 +112,22 @@ def test_the_hardest_float32_inputs(engine):
 
 
 def test_published_hard_float64_inputs(engine, shared_data):
-    for name in PUBLISHED:
+    for name in FUNCTIONS.keys() - UNPUBLISHED:
         lines = (shared_data / "hard_to_round" / f"{name}.txt").read_text().splitlines()
         x, *y = np.array([[float.fromhex(word) for word in line.split()] for line in lines]).T
-        check(engine, name, np.concatenate([x, -x]) if name in ("erf", "tanh") else x, *y)
+        check(engine, name, np.concatenate([x, -x]) if name in ODD else x, *y)
 
 
 def test_float64_results_that_crowd_around_ties(engine):
     """Near 0 or 1 the first terms of a series land on a tie, and a far smaller one decides."""
     x = np.ldexp(np.arange(-33, 34, 2.0)[:, None], np.arange(-56, -48)).ravel()
-    for name in ("exp", "sigmoid", "expm1", "log1p"):
+    for name in ("exp", "exp2", "sigmoid", "expm1", "log1p", "acos"):
         check(engine, name, neighbours(x, 1))
-    check(engine, "cos", neighbours(np.sqrt(np.abs(x))))
+    for name in ("cos", "cosh"):
+        check(engine, name, neighbours(np.sqrt(np.abs(x))))
+    check(engine, "hypot", np.array(1.0), neighbours(np.sqrt(np.abs(x))))
     near_one = neighbours([1, 4], 100)
-    for name in ("log", "log2", "rsqrt"):
+    for name in ("log", "log2", "log10", "rsqrt", "cbrt", "acos", "acosh", "atanh"):
         check(engine, name, near_one)
     check(engine, "pow", near_one[:, None], np.array([0.5, -0.5, 1.5, -1, 0.25, 2**52]))
 
@@ -122,6 +142,10 @@ def test_the_edges_of_overflow_and_underflow(engine, dtype):
     powers = np.concatenate([neighbours(powers), np.linspace(least - 3, info.minexp + 1, 150)])
     for name in ("exp", "expm1", "sigmoid"):
         check(engine, name, powers * math.log(2), dtype=dtype)
+    for name in ("sinh", "cosh"):
+        check(engine, name, neighbours((info.maxexp + 1) * math.log(2), 9), dtype=dtype)
+    check(engine, "exp2", powers, dtype=dtype)
+    check(engine, "exp10", powers * math.log10(2), dtype=dtype)
     check(engine, "pow", np.array([[2.0], [0.5]]), np.array([powers, -powers]), dtype=dtype)
     roots = np.sqrt(-math.log(2) * np.array([info.minexp + 8, least - 1]))
     check(engine, "erfc", np.linspace(*roots, 150), dtype=dtype)
@@ -154,6 +178,45 @@ def test_powers_that_are_exact_or_ties(engine, dtype):
     check(engine, "log2", neighbours(np.ldexp(1.0, np.arange(-1071, 1024, 4)), 1), dtype=dtype)
 
 
+@pytest.mark.parametrize("dtype", DTYPES, ids=FLOATS)
+def test_roots_and_fixed_bases_that_are_exact_or_ties(engine, dtype):
+    info, rng = ml_dtypes.finfo(dtype), generator("roots")
+    check(engine, "exp2", np.arange(-1080.0, 1030, 5), dtype=dtype)
+    check(engine, "exp10", np.arange(-30.0, 40), dtype=dtype)
+    check(engine, "log10", neighbours([float(10**n) for n in range(25)], 1), dtype=dtype)
+    odd = 2.0 * rng.integers(1, 2**16, 40) + 1
+    if info.nmant < 16:  # otherwise the cube of a tie has too many bits
+        odd[:20] = 2.0 * rng.integers(2**info.nmant, 2 ** (info.nmant + 1), 20) + 1
+    scales = np.array([0, -30, -1071, 3 * max(info.minexp - info.nmant - 1, -300)])[:, None]
+    check(engine, "cbrt", neighbours(np.ldexp(-(odd**3), scales), 1), dtype=dtype)
+
+    # Euclid's triples. Most of these hypotenuses are odd and have one bit too many.
+    cases = []
+    for angle, size in rng.uniform([0.4, 1], [0.75, 1.4], (60, 2)):
+        radius = 2 ** ((info.nmant + 1) / 2) * size**0.5
+        m, n = int(radius * math.cos(angle)) | 1, int(radius * math.sin(angle)) & ~1
+        cases.append((float(m * m - n * n), float(2 * m * n)))
+    x, y = np.array(cases).T
+    for scale in (1, 2.0 ** (info.minexp - info.nmant), 2.0 ** (info.maxexp - info.nmant - 2)):
+        check(engine, "hypot", np.array([x, np.nextafter(x, 0)]) * scale, y * -scale, dtype=dtype)
+    # One leg is a tie by itself, and the other, however small, breaks it.
+    tie = np.array([[2 ** (info.nmant + 1) + 1], [2 ** (info.nmant + 1) + 3]])
+    check(engine, "hypot", tie, np.append(np.exp2(np.arange(-140.0, 9)), [0, 5e-324]), dtype=dtype)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=FLOATS)
+def test_angles_of_tiny_slopes(engine, dtype):
+    """An angle is a little less than its slope, which may be a tie or subnormal."""
+    info = ml_dtypes.finfo(dtype)
+    half_least = info.minexp - info.nmant - 1
+    odd = np.array([1, 3, 5, 7, 2 ** min(info.nmant + 1, 52) + 1, 2 ** min(info.nmant + 1, 52) + 3])
+    exponents = np.array([-2, 0, 1, 30, -half_least - 200, -half_least - 130, -half_least - 70])
+    y = np.ldexp(odd[:, None], exponents + half_least + 500).ravel()
+    x = np.array([1, 3, -1, 1 + 2.0**-52])[:, None] * 2.0**500
+    check(engine, "atan2", np.array([y, -3 * y])[:, None], x, dtype=dtype)
+    check(engine, "atan2", x, y, dtype=dtype)
+
+
 @pytest.mark.parametrize("dtype", DTYPES[:3], ids=FLOATS[:3])
 def test_a_narrow_result_is_not_rounded_twice(engine, dtype):
     """Each exact value lies so near a tie of the narrow type that float64 would round it there."""
@@ -165,10 +228,17 @@ def test_a_narrow_result_is_not_rounded_twice(engine, dtype):
         "cos": np.arccos(ties / 2),
         "sigmoid": np.log(ties / (2 - ties)),
         "rsqrt": ties**-2,
+        "tan": np.arctan(ties),
+        "asin": np.sin(ties),
+        "atan": np.tan(ties),
+        "cosh": np.arccosh(ties),
+        "asinh": np.sinh(ties),
+        "exp10": np.log10(ties),
+        "cbrt": ties**3,
     }.items():
         check(engine, name, neighbours(x), dtype=dtype)
     tiny = np.ldexp([[ties], [-ties]], np.array([-12, -30, -60, -79, -81, -120])[:, None])
-    for name in ("expm1", "log1p", "sin", "tanh"):
+    for name in ("expm1", "log1p", "sin", *ODD[:7]):
         check(engine, name, tiny, dtype=dtype)
 
 
@@ -177,7 +247,14 @@ def test_dtype_names_the_only_rounding(engine):
         x, y = (sample("argument", source, 40, seed) for seed in range(2))
         for name in UNARY:
             check(engine, name, x, dtype=oracle.FORMATS[result].dtype)
-        check(engine, "pow", abs(x), y, dtype=oracle.FORMATS[result].dtype)
+        for name in BINARY:
+            check(
+                engine,
+                name,
+                x if name == "atan2" else abs(x),
+                y,
+                dtype=oracle.FORMATS[result].dtype,
+            )
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -186,6 +263,7 @@ def test_every_library(place, dtype):
     for name in UNARY if dtype == "float32" else ("log",):
         check(place, name, x)
     check(place, "pow", abs(x), y[0])
+    check(place, "atan2", x, y[0])
     tenth, three = oracle.from_fractions([0.1, 3], dtype)
     assert_bits(sb.pow(place(x), 3), function_oracle.evaluate("pow", x, three))
     assert_bits(sb.pow(0.1, place(x)), function_oracle.evaluate("pow", tenth, x))
@@ -250,6 +328,8 @@ def test_integers_are_not_rounded_on_the_way_in(engine):
     bases = np.array([-1, -0.0, -np.inf, -1 - 2.0**-52, 1 - 2.0**-53])
     check(engine, "pow", bases[:, None], long)
     check(engine, "pow", long[:, None], np.array([1, 0.5, -3]), dtype=np.float64)
+    for name in ("atan2", "hypot"):
+        check(engine, name, long[:, None], np.append(long, [0, 1]), dtype=np.float64)
 
 
 def test_powers_of_integers_wrap_like_numpys(engine):
@@ -276,6 +356,8 @@ def test_powers_of_integers_wrap_like_numpys(engine):
         (lambda: sb.log(np.ones(2, complex)), TypeError, "real and imaginary"),
         (lambda: sb.erf(np.ma.ones(2)), TypeError, "masked"),
         (lambda: sb.pow(np.ones(2), np.ones(3)), ValueError, r"pow.*\(2,\).*\(3,\)"),
+        (lambda: sb.hypot(np.ones(2), np.ones(3)), ValueError, r"hypot.*\(2,\).*\(3,\)"),
+        (lambda: sb.atan2(np.ones(2, complex), 1), TypeError, "atan2|complex"),
         (lambda: sb.pow(np.arange(3), -1), ValueError, "exponent -1.*dtype=float"),
         (lambda: sb.pow(2, -1), ValueError, "dtype=float"),
     ],

@@ -37,16 +37,18 @@ def test_it_is_public_documented_and_on_trial(name):
 @pytest.mark.parametrize("name", UNARY)
 def test_both_modes_and_the_checker_have_it(name):
     torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
-    right = function_oracle.evaluate(name, X)
+    x = X + max(PRIMITIVES[name].curve.least, 0)
+    right = function_oracle.evaluate(name, x)
+    in_torch = getattr(torch, name, getattr(sb, name))
     in_jax = getattr(jax.lax, PRIMITIVES[name].curve.jax_name or name, None)
     with sb.reproducible():
-        assert_bits(getattr(torch, name)(torch.tensor(X)), right)
+        assert_bits(in_torch(torch.tensor(x)), right)
         if in_jax:
-            assert_bits(in_jax(X), right)
-    assert_bits(jax.vmap(getattr(sb, name))(X), right)
-    assert sb.judge(right, name, X).verdict == "exact"
-    assert sb.judge(right * np.float32(1.01), name, X).verdict == "wrong"
-    assert sb.check(getattr(torch, name), torch.tensor(X), devices=[]).ok
+            assert_bits(in_jax(x), right)
+    assert_bits(jax.vmap(getattr(sb, name))(x), right)
+    assert sb.judge(right, name, x).verdict == "exact"
+    assert sb.judge(right * np.float32(1.01), name, x).verdict == "wrong"
+    assert sb.check(in_torch, torch.tensor(x), devices=[]).ok
 
 
 def test_a_prepared_matrix_that_the_first_release_pickled_still_opens():

@@ -18,6 +18,10 @@ _answers = {}
 DOMAINS = {
     "exp": (-745, 709.7),
     "expm1": (-40, 709.7),
+    "exp2": (-1074, 1023.9),
+    "exp10": (-323, 308.2),
+    "sinh": (-710.4, 710.4),
+    "cosh": (-710.4, 710.4),
     "tanh": (-20, 20),
     "sigmoid": (-745, 40),
     "erf": (-6, 6),
@@ -52,17 +56,50 @@ def _scattered(rng, count, lowest, highest):
 def _seams(name, rng, count):
     """Where a reduction changes its step, or cancels most."""
     steps = rng.integers(-40, 40, count)
+
+    def near_zero():
+        return _scattered(rng, count, -53, -1)
+
     match name:
         case "sin" | "cos":
             turns = np.round(_scattered(rng, count, 0, 45))
             return [*(turns * (math.pi / 2)), *(steps * (math.pi / 2)), 6381956970095103 * 2.0**797]
-        case "log" | "log2" | "rsqrt":
-            return [*np.exp2(steps / 2), *(1 + _scattered(rng, count, -53, -1))]
+        case "tan":
+            turns = np.round(_scattered(rng, count, 0, 45))
+            return [*(turns * (math.pi / 4)), *(steps * (math.pi / 4)), 6381956970095103 * 2.0**797]
+        case "asin" | "acos":
+            return np.sign(steps + 0.5) * (rng.choice([0.5, 1], (2, count)) + near_zero()).clip(
+                0, 1
+            )
+        case "atan":
+            return rng.choice([0.25, 0.5, 0.75, 1, 4 / 3, 2, 4], (2, count)) * (1 + near_zero())
+        case "asinh":
+            return np.sinh([*(steps * (math.log(2) / 2)), *(math.log(2) / 2 + near_zero())])
+        case "acosh":
+            return [*np.cosh(steps * (math.log(2) / 2)), *(1 + abs(near_zero()))]
+        case "atanh":
+            return [*np.tanh(steps * (math.log(2) / 4)), *(1 - abs(near_zero()))]
+        case "exp2":
+            return [*(steps / 2), *(rng.integers(-1074, 1023, count) + 0.5)]
+        case "exp10":
+            return [*steps, *((rng.integers(-1074, 1023, count) + 0.5) * math.log10(2))]
+        case "log" | "log2" | "log10" | "rsqrt" | "cbrt":
+            return [*np.exp2(steps / 2), *(1 + near_zero())]
         case "log1p":
-            return [*(np.exp2(steps / 2) - 1), *(_scattered(rng, count, -53, -1) - 1)]
+            return [*(np.exp2(steps / 2) - 1), *(near_zero() - 1)]
         case "erf" | "erfc":
             return rng.integers(-96, 436, 2 * count) / 16
     return [*(steps * (math.log(2) / 4)), *((rng.integers(-1075, 1024, count) + 0.5) * math.log(2))]
+
+
+def _points(rng, count):
+    """At any distance from the origin, with slopes of every size, ordinary, and on seams."""
+    seams = rng.choice([0.25, 0.5, 0.75, 1, -1], count) * (1 + _scattered(rng, count, -53, -1))
+    slopes = [*_scattered(rng, count, -400, 0), *_scattered(rng, count, -60, 0), *seams]
+    long = np.array([*_scattered(rng, 2 * count, -1074, 1022), *_scattered(rng, count, -9, 9)])
+    points = np.array([long, long * rng.permutation(slopes)])
+    points = np.concatenate([rng.permuted(points, axis=0), rng.standard_normal((2, count))], 1)
+    return tuple(np.ascontiguousarray(points[:, points.all(axis=0)]))
 
 
 def arguments(name, count, seed=0):
@@ -77,7 +114,10 @@ def arguments(name, count, seed=0):
         z = rng.uniform(-1, 1, len(x)) * rng.choice([1e-9, 1, 85, 709], len(x))
         negative, whole = -rng.uniform(0.1, 9, count), rng.integers(1, 30, count)
         return np.concatenate([x, negative]), np.concatenate([z / np.log(x), whole])
-    low, high = DOMAINS.get(name) or (max(curves()[name].least, -1.7e308), 1.7e308)
+    if name in ("atan2", "hypot"):
+        return _points(rng, count)
+    curve = curves()[name]
+    low, high = DOMAINS.get(name) or (max(curve.least, -1.7e308), min(curve.most, 1.7e308))
     x = np.concatenate(
         [
             _scattered(rng, count, -1074, 1023),

@@ -214,7 +214,7 @@ def exact(x, y):
 
 
 def functions(x, y):
-    evaluate, two = function_oracle.evaluate, np.array(2, x.dtype)
+    evaluate = function_oracle.evaluate
     return [
         *[
             Case(name, getattr(lax, name), (x,), partial(evaluate, name))
@@ -222,7 +222,7 @@ def functions(x, y):
             if hasattr(lax, name)
         ],
         Case("logistic", lax.logistic, (x,), partial(evaluate, "sigmoid")),
-        Case("exp2", lax.exp2, (x,), partial(evaluate, "pow", two)),
+        Case("atan2", lax.atan2, (x, y), partial(evaluate, "atan2")),
         Case("pow", lax.pow, (x, y), partial(evaluate, "pow")),
     ]
 
@@ -246,11 +246,6 @@ def _erf_inv(x):
     return y
 
 
-def formulas(x, y):
+def formulas(x):
     """These are not correctly rounded, and their answers are float64."""
-    names = ("tan", "sinh", "cosh", "asinh", "acosh", "atanh", "cbrt", "atan", "asin", "acos")
-    return [
-        *[Case(name, getattr(lax, name), (x,), _mpfr(getattr(gmpy2, name))) for name in names],
-        Case("atan2", lax.atan2, (x, y), _mpfr(gmpy2.atan2)),
-        Case("erf_inv", lax.erf_inv, (x,), _mpfr(_erf_inv)),
-    ]
+    return [Case("erf_inv", lax.erf_inv, (x,), _mpfr(_erf_inv))]

@@ -27,6 +27,7 @@ def _moment(power, t):
     return gmpy2.fsum((-2 * t) ** i / gmpy2.fac(i) / (i + power + 1) for i in range(60))
 
 
+_tan_over_x = _over_x(gmpy2.tan, lambda: mpfr(1))
 _erf_over_x = _over_x(gmpy2.erf, lambda: 2 / gmpy2.sqrt(gmpy2.const_pi()))
 
 
@@ -40,15 +41,24 @@ def polynomials():
         _of_root(_over_x(lambda s: 2 * gmpy2.atanh(s), lambda: mpfr(2))), 0, 0.02944, 0.5, 4
     )
     sine = Target(_of_root(_over_x(gmpy2.sin, lambda: mpfr(1))), 0, 2.47, 7, 4)
+    cotangent = Target(_of_root(lambda r: 1 / _tan_over_x(r)), 0, 0.618, 4, 4)
+    atan = Target(_of_root(_over_x(gmpy2.atan, lambda: mpfr(1))), 0, 0.0626, 0.5, 2)
+    asin = Target(_of_root(_over_x(gmpy2.asin, lambda: mpfr(1))), 0, 0.25, 0.8, 2)
     for name, meaning, target, rough, fine in (
         ("Expm1", "(e^r - 1) / r", expm1, 9, (15, 7)),
         ("Atanh", "2 atanh(s) / s, in s^2", atanh, 6, (12, 6)),
         ("Sine", "sin(r) / r, in r^2", sine, 7, (11, 6)),
+        ("Cotangent", "r / tan(r), in r^2", cotangent, 8, (13, 5)),
+        ("Atan", "atan(t) / t, in t^2", atan, 7, (12, 5)),
+        ("Asin", "asin(t) / t, in t^2", asin, 10, (18, 7)),
     ):
         yield f"kRough{name}", meaning, fit(target, rough)
         polynomial = fit(target, *fine, argument_error=UNIT)
         assert polynomial.halves
         yield f"kFine{name}", meaning, polynomial
+
+    cube_root = Target(lambda f: 1 / gmpy2.cbrt(1 + f), -0.293, 0.4143, 0.9, 2)
+    yield "kRoughInverseCbrt", "(1 + f)^(-1/3)", fit(cube_root, 6)
 
     half = ROUGH_ERF_LIMIT**2 / 2
     erf = Target(lambda w: _of_root(_erf_over_x)(w + half), -half, half, 32, 2.0**58)

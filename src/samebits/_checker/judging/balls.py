@@ -166,12 +166,32 @@ class Ball:
         elif curve.steepest:
             error = error * curve.steepest
         elif not _is_zero(error):
-            low = self.xp.clip(self.value - error, float(curve.least), None)
-            error = self.xp.maximum(
-                *(abs(function(end) - out.value) for end in (low, self.value + error))
-            )
+            domain = float(curve.least), float(curve.most)
+            low, high = (function(self.xp.clip(self.value + e, *domain)) for e in (-error, error))
+            # The ends also serve cosh, which turns: being convex, it moves most at the outer one.
+            moved = self.xp.maximum(abs(low - out.value), abs(high - out.value))
+            if name == "tan":  # within less than a period, it falls only across a pole
+                moved = self.xp.where((high < low) | (error > 1), math.inf, moved)
+            error = moved
         out.radius = _plus(error, out._ulps(name))
         return out._cut_off() if name in ("sigmoid", "erfc") else out
+
+    def hypot(self, other: "Ball") -> "Ball":
+        out = self._step(plain.hypot(self.value, other.value), 0.0)
+        out.radius = _plus(_plus(self.error, other.error), out._ulps("hypot"))
+        return out
+
+    def atan2(self, x: "Ball") -> "Ball":
+        """A move (dx, dy) turns a point by the angle whose sine is (x dy - y dx) / (r r')."""
+        out, shift = self._step(plain.atan2(self.value, x.value), 0.0), _plus(self.error, x.error)
+        out.radius = out._ulps("atan2")
+        if _is_zero(shift):
+            return out
+        r = plain.hypot(self.value, x.value)
+        sine = (x.size / r * self.error + self.size / r * x.error) / (r - shift)
+        jumps = (shift > r / 2) | ((x.value < 0) & (self.size < self.error))  # origin, and cut
+        turn = self.xp.where(jumps, 2 * math.pi, ops.finite_part(sine) * (math.pi / 2))
+        return out.widened(turn)
 
     def _cut_off(self, where: Any = True) -> "Ball":
         """One over a step that overflows is zero, where the result would be subnormal."""

@@ -36,10 +36,8 @@ def _applied(function: Callable[..., Any], floor: float | None, *operands: Ball)
 
 
 FUNCTIONS: dict[str, Callable[..., Ball]] = {
-    **{
-        name: functools.partial(_applied, getattr(np, name), 0.0)
-        for name in "asin acos atan atan2 asinh acosh atanh cbrt radians degrees".split()  # noqa: SIM905
-    },
+    "radians": functools.partial(_applied, np.radians, 0.0),
+    "degrees": functools.partial(_applied, np.degrees, 0.0),
     "logaddexp": functools.partial(_applied, np.logaddexp, 1.0),  # its logarithm can cancel
     "remainder": functools.partial(_applied, np.remainder, None),  # CuPy subtracts a multiple
 }

@@ -188,6 +188,8 @@ _ARITHMETIC: dict[str, Callable[..., Ball]] = {
     "multiply": operator.mul,
     "divide": operator.truediv,
     "pow": operator.pow,
+    "hypot": Ball.hypot,
+    "atan2": Ball.atan2,
     "fma": lambda x, y, z: x * y + z,
 }
 ELEMENTWISE = (*_ARITHMETIC, *(name for name in CURVES if name not in _ARITHMETIC))

@@ -84,10 +84,12 @@ def run_again(name: str, function: Callable[..., Any], *args: Any, **kwargs: Any
     return [function(*args, **kwargs)]
 
 
+_INVERSES = ("asin", "acos", "atan")
 _OUR_FUNCTIONS = {name: name for name in (*ELEMENTWISE, "sum", "mean", "var", "std", "cumsum")}
 _OUR_FUNCTIONS |= {"matmul": "matmul", "dot": "matmul", "vecdot": "vecdot", "vdot": "dot"}
 _OUR_FUNCTIONS |= {"add.reduce": "sum", "add.accumulate": "cumsum", "add.at": "index_add"}
 _OUR_FUNCTIONS |= {"power": "pow", "expit": "sigmoid", "linalg.vector_norm": "norm"}
+_OUR_FUNCTIONS |= {f"arc{name[1:]}": name for name in ELEMENTWISE if name[:4] in _INVERSES}
 
 
 def cures_for(package: str, name: str) -> Cures:

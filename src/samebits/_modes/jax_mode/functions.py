@@ -41,7 +41,7 @@ def _rounded_once(function: Callable[..., Array]) -> Rule:
 
 
 def _stand_in(own: StandIn, *operands: Array, out: Any, **_: Any) -> Array:
-    working = np.float64 if own.in_float64 or out.dtype == np.float64 else np.float32
+    working = np.float64 if out.dtype == np.float64 else np.float32
     return run(STEPS, own.formula, *(x.astype(working) for x in operands)).astype(out.dtype)
 
 
@@ -58,7 +58,6 @@ RULES: dict[str, Rule] = {
         for name, own in STAND_INS.items()
         if hasattr(lax, own.jax_name or name)
     },
-    "exp2": _rounded_once(partial(plain.pow, 2.0)),
     "fma": _rounded_once(plain.fma),
     "fmuladd": _rounded_once(plain.fma),
     "polynomial": _polynomial,

@@ -47,12 +47,9 @@ def _max(x: Value, y: Value) -> Value:
 
 
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
-    "exp2": partial(f.pow, 2.0),
-    **{
-        own.jax_name or name: getattr(f, name)
-        for name, own in curves().items()
-        if (own.jax_name or name) not in arithmetic.RULES
-    },
+    own.jax_name or name: getattr(f, name)
+    for name, own in curves().items()
+    if (own.jax_name or name) not in arithmetic.RULES
 }
 # On its own, each of these is a call of our kernels, except in a short loop.
 ARITHMETIC: dict[str, Callable[..., Value]] = {

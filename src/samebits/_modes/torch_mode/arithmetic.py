@@ -1,6 +1,5 @@
 """Arithmetic, and elementary functions."""
 
-import functools
 import operator
 from typing import Any
 
@@ -14,7 +13,6 @@ from samebits._modes.torch_mode.pointwise import (
     by_formula,
     by_formulas,
     evaluate,
-    on_tensors,
     pointwise,
     result_type,
     wide,
@@ -24,19 +22,10 @@ from samebits._modes.torch_mode.pointwise import (
 from samebits._modes.torch_mode.tables import STOCK, replaces
 from samebits._primitives.registry import curves
 
-
-def _in_float64(formula: Formula, *operands: Any) -> Any:
-    return on_tensors(formula)(*(x.double() for x in operands))
-
-
-for _name, _own in STAND_INS.items():
-    if hasattr(torch, _name) and _own.in_float64:
-        pointwise(_name, integers_too=True)(functools.partial(_in_float64, _own.formula))
-    elif hasattr(torch, _name):
-        by_formulas(integers_too=True, **{_name: _own.formula})
-pointwise("exp2", integers_too=True, widens=False)(lambda x: sb.pow(2.0, x))
+by_formulas(integers_too=True, **{name: own.formula for name, own in STAND_INS.items()})
 for _name in curves().keys() - {"divide", "pow"}:  # those have special cases, below
-    pointwise(_name, integers_too=True, widens=False)(getattr(sb, _name))
+    if hasattr(torch, _name):
+        pointwise(_name, integers_too=_name != "hypot", widens=False)(getattr(sb, _name))
 
 by_formulas(integers_too=True, reciprocal=formulas.reciprocal, xlogy=formulas.times_log)
 by_formulas(

@@ -9,10 +9,15 @@ namespace sb {
 
 constexpr Pair<double> kLn2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
 constexpr Pair<double> kLog2E = {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56};
+constexpr Pair<double> kLn10 = {0x1.26bb1bbb55516p+1, -0x1.f48ad494ea3e9p-53};
+constexpr Pair<double> kLog10E = {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57};
 constexpr Pair<double> kPi = {0x1.921fb54442d18p+1, 0x1.1a62633145c07p-53};
+constexpr Pair<double> kAtanOfHalf = {0x1.dac670561bb4fp-2, 0x1.a2b7f222f65e2p-56};
 
 constexpr double kPiThirdPart = -0x1.f1976b7ed8fbcp-109;
 constexpr double kInversePi = 0x1.45f306dc9c883p-2;
+constexpr double kRootOfTwo = 0x1.6a09e667f3bcdp+0;
+constexpr double kCubeRootOfTwo = 0x1.428a2f98d728bp+0;
 constexpr double kRoughErfLimit = 0x1p+2;
 constexpr double kRoughErfcLimit = 0x1.48p+3;
 constexpr double kErfcSpacing = 0x1p-7;
@@ -64,6 +69,62 @@ constexpr FinePolynomial<11, 6> kFineSine = {
     {-0x1.d18a7e0e66054p-82, -0x1.5554fc3b01925p-57, 0x1.0fa83dd31bbd1p-63,
      0x1.0ff0d61f07f12p-68, -0x1.289b993b8fb3p-73, -0x1.6b4315aec8bffp-81}};
 
+// r / tan(r), in r^2, to 2^-45.1
+constexpr RoughPolynomial<8> kRoughCotangent = {
+    0x1.dp-46,
+    {0x1.0000000000055p+0, -0x1.555555556685ap-2, -0x1.6c16c147c7f71p-6, -0x1.1566ba5521c03p-9,
+     -0x1.bbd1bcd6814e5p-13, -0x1.6744fdbf1833bp-16, -0x1.1967cf87d9e71p-19,
+     -0x1.305c93b009281p-22}};
+
+// r / tan(r), in r^2, to 2^-71.0
+constexpr FinePolynomial<13, 5> kFineCotangent = {
+    0x1.fp-72,
+    {0x1p+0, -0x1.5555555555555p-2, -0x1.6c16c16c16c17p-6, -0x1.1566abc011512p-9,
+     -0x1.bbd7793355014p-13, -0x1.66a8f2bd5dc6ep-16, -0x1.22805dd8b7c4ap-19,
+     -0x1.d6db0a27de631p-23, -0x1.7da84c9ddfac1p-26, -0x1.351ca4bb45d0fp-29,
+     -0x1.faf8050161a2p-33, -0x1.6dac2ef8c68cep-36, -0x1.f40e4a868dab6p-39},
+    {-0x1.9479dcb4580d6p-76, -0x1.551f764979fefp-56, -0x1.af11cc0c57b5p-63,
+     -0x1.7528cae1b244cp-63, 0x1.945ae6ae82e25p-68}};
+
+// atan(t) / t, in t^2, to 2^-45.1
+constexpr RoughPolynomial<7> kRoughAtan = {
+    0x1.dp-46,
+    {0x1.fffffffffff1ep-1, -0x1.55555554a838p-2, 0x1.9999983dff439p-3, -0x1.2491c5fad39c5p-3,
+     0x1.c6ed1f4d4d923p-4, -0x1.6ff25d64559a3p-4, 0x1.05b52f73a3f65p-4}};
+
+// atan(t) / t, in t^2, to 2^-74.8
+constexpr FinePolynomial<12, 5> kFineAtan = {
+    0x1.3p-75,
+    {0x1p+0, -0x1.5555555555555p-2, 0x1.9999999999998p-3, -0x1.24924924922c6p-3,
+     0x1.c71c71c6f9adbp-4, -0x1.745d173968e1bp-4, 0x1.3b13ae6b465cp-4, -0x1.1110a57381ab6p-4,
+     0x1.e1cc55f9f5475p-5, -0x1.adb9460e887abp-5, 0x1.7663f2fb205a7p-5, -0x1.fc2fa5e40efaep-6},
+    {-0x1.d4dca379d9ff3p-77, -0x1.544d5e072efcbp-56, 0x1.fc0ae289ebd66p-60,
+     -0x1.c65da139129e4p-60, 0x1.dcd51647f3cap-58}};
+
+// asin(t) / t, in t^2, to 2^-43.8
+constexpr RoughPolynomial<10> kRoughAsin = {
+    0x1.2p-44,
+    {0x1.ffffffffffe18p-1, 0x1.55555556cdab9p-3, 0x1.333331b4db5eap-4, 0x1.6db7719191ce2p-5,
+     0x1.f1a951e55e70fp-6, 0x1.703b0b021d48cp-6, 0x1.0d9f69357e24cp-6, 0x1.326ed59e4afd4p-6,
+     -0x1.888b3e26ed68bp-9, 0x1.06b28cc99deccp-5}};
+
+// asin(t) / t, in t^2, to 2^-71.7
+constexpr FinePolynomial<18, 7> kFineAsin = {
+    0x1.4p-72,
+    {0x1p+0, 0x1.5555555555555p-3, 0x1.3333333333332p-4, 0x1.6db6db6db6f67p-5,
+     0x1.f1c71c71b44d2p-6, 0x1.6e8ba2ecb49ffp-6, 0x1.1c4ec45df68b2p-6, 0x1.c999b5578d6cfp-7,
+     0x1.7a8593a70896ap-7, 0x1.3ff852af03abfp-7, 0x1.11eba1642853fp-7, 0x1.ee7f5897e58a8p-8,
+     0x1.5014db93aacecp-8, 0x1.7247679423addp-7, -0x1.8578e932f2fd3p-7, 0x1.4fb24e23559fep-5,
+     -0x1.717c2c5252618p-5, 0x1.3ae65d727e4cp-5},
+    {-0x1.37e195bd80788p-76, 0x1.56dd44193ee6fp-57, -0x1.3e24750dcfec2p-60,
+     0x1.28f5df983e602p-60, 0x1.017787168bc21p-60, 0x1.2a519b3f7ce68p-60, 0x1.27746ba75c3ap-62}};
+
+// (1 + f)^(-1/3), to 2^-17.0
+constexpr RoughPolynomial<6> kRoughInverseCbrt = {
+    0x1p-17,
+    {0x1.00003d953cda7p+0, -0x1.5541caab94943p-2, 0x1.c5e1f0a3738c3p-3, -0x1.683de91921df7p-3,
+     0x1.4822034766cf3p-3, -0x1.b7eaa9a435d6p-4}};
+
 // erf(x) / x, in x^2 - 8, to 2^-38.0
 constexpr RoughPolynomial<22> kRoughErf = {
     0x1.fp-39,
@@ -95,6 +156,12 @@ SB_INLINE Wide wide_ln2() {
   return {
       {0xb17217f7d1cf79ab, 0xc9e3b39803f2f6af, 0x40f343267298b62d, 0x8a0d175b8baafa2c},
       0, false};
+}
+
+SB_INLINE Wide wide_log10_e() {
+  return {
+      {0xde5bd8a937287195, 0x355baaafad33dc32, 0x3ee3460245c9a202, 0x3a3f2d44f78ea53c},
+      -1, false};
 }
 
 SB_INLINE Wide wide_pi() {

@@ -28,15 +28,27 @@ constexpr double kRoughLogError = 1.001 * kRoughAtanh.error + 12 * kUnit;
 constexpr double kFineLogError = 1.001 * kFineAtanh.error + 8 * kPairError;
 
 template <class Real>
-SB_INLINE Real rough_log1p(Real f) {
-  const Real s = f * reciprocal(2 + f);
+SB_INLINE Real twice_atanh(Real s) {
   return s * kRoughAtanh(s * s);
 }
 
 template <class Real>
-SB_INLINE Pair<Real> fine_log1p(Pair<Real> f) {
-  const Pair<Real> s = f / ordered_sum(splat<Real>(2), f);
+SB_INLINE Pair<Real> twice_atanh(Pair<Real> s) {
   return s * kFineAtanh(normal(s * s));
+}
+
+SB_INLINE Wide twice_atanh(Wide s) {
+  return (s * sum_series(s * s, {-1, 2, 1, 2, 0})).times_two_to(1);
+}
+
+template <class Real>
+SB_INLINE Real rough_log1p(Real f) {
+  return twice_atanh(f * reciprocal(2 + f));
+}
+
+template <class Real>
+SB_INLINE Pair<Real> fine_log1p(Pair<Real> f) {
+  return twice_atanh(f / ordered_sum(splat<Real>(2), f));
 }
 
 // e ln 2 + rest
@@ -73,8 +85,8 @@ struct WideLogarithm {
 SB_COLD WideLogarithm wide_logarithm(Wide x) {
   constexpr u64 kRootOfHalf = 0xb504f333ULL << 32;
   const int e = x.exponent - (x.word[0] < kRootOfHalf);
-  const Wide m = x.times_two_to(-e), s = (m - wide_of(1)) / (m + wide_of(1));
-  return {e, (s * sum_series(s * s, {-1, 2, 1, 2, 0})).times_two_to(1)};
+  const Wide m = x.times_two_to(-e);
+  return {e, twice_atanh((m - wide_of(1)) / (m + wide_of(1)))};
 }
 
 }  // namespace sb

@@ -1,8 +1,7 @@
 // 1 / sqrt(x), which can be an exact tie.
 #pragma once
 
-#include "arith/functions/steps.h"
-#include "arith/functions/wide.h"
+#include "arith/functions/roots.h"
 
 namespace sb {
 
@@ -36,16 +35,9 @@ struct Rsqrt {
                                                 : not_a_number()};
   }
 
-  // Three Newton steps end within 8 w. That always decides: for a tie t, 1 - x t^2 is a multiple of
-  // 2^-172, and zero only at powers of two, where every step is exact.
-  static SB_INLINE Wide wide(const Wide& x) {
-    const int half = x.exponent / 2;
-    const Wide unit = x.times_two_to(-2 * half);
-    Wide r = wide_of(1 / root(unit.roughly()));
-    SB_NO_UNROLL
-    for (int i = 0; i < 3; ++i) r = ((wide_of(3) - unit * r * r) * r).times_two_to(-1);
-    return r.times_two_to(-half);
-  }
+  // This always decides: for a tie t, 1 - x t^2 is a multiple of 2^-172, and zero only at powers of
+  // two, where every step is exact.
+  static SB_INLINE Wide wide(const Wide& x) { return wide_reciprocal_root(x); }
 };
 
 }  // namespace sb
