@@ -31,7 +31,7 @@ class Place:
 
     def holds(self, result):
         """Whether a result is in this library and on this device."""
-        ours, theirs = _arrays.describe(self(np.zeros(1))), _arrays.describe(result)
+        ours, theirs = _arrays.describe(self(np.zeros(1))), _arrays.describe_any(result)
         return (ours.library.name, ours.device) == (theirs.library.name, theirs.device)
 
 
@@ -47,7 +47,8 @@ def _span(x):
     reach = [step * (n - 1) for step, n in zip(steps, x.shape, strict=True)]
     lowest = x[(*(slice(None, None, -1 if step < 0 else 1) for step in steps), ...)]
     length = sum(map(abs, reach)) + 1 if x.size else 0
-    flat = as_strided(lowest.view(f"u{x.itemsize}"), (length,), (x.itemsize,))
+    words = lowest if x.dtype.kind == "c" else lowest.view(f"u{x.itemsize}")
+    flat = as_strided(words, (length,), (x.itemsize,))
     return flat.copy(), -sum(r for r in reach if r < 0) if x.size else 0
 
 

@@ -12,6 +12,7 @@ from samebits._plans.work.codes import Fault
 from samebits._plans.work.draw import Draw
 from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.evaluation import Evaluation
+from samebits._plans.work.fourier import Fourier
 from samebits._plans.work.fusion import Fusion
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
@@ -119,6 +120,9 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def draw(self, work: Draw) -> Job: ...
+
+    @abc.abstractmethod
+    def transform(self, work: Fourier) -> Job: ...
 
     def fuse(self, work: Fusion) -> Job | None:
         """One kernel for a whole formula, where that pays."""

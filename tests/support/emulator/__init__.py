@@ -58,6 +58,9 @@ class EmulatedDevice(Driver):
     def function(self, loaded, name):
         return self.known(Kernel(loaded, name))
 
+    def allow_shared(self, function, size):
+        self.most_shared[int(function)] = size
+
     def resident_blocks(self, function, block, shared):
         return 2 * self.multiprocessors
 

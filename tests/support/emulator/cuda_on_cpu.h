@@ -29,7 +29,7 @@ struct Index {
 };
 static Index threadIdx, blockIdx, blockDim, gridDim;
 
-constexpr int kMaxShared = 48 * 1024, kFence = 1024;
+constexpr int kMaxShared = 64 * 1024, kFence = 1024;
 thread_local long long dynamic_words[(kMaxShared + kFence) / 8];
 
 namespace emulator {

@@ -68,6 +68,7 @@ class Driver:
     def __init__(self):
         self.launched = set()
         self.waits = 0
+        self.most_shared = {}  # of the kernels that have asked for more than 48 KiB
         self.capturing = False
         self.failing = {}  # the status for some entry points to return
         self.log = None  # or a list, for the name and stream of all that is queued
@@ -114,6 +115,7 @@ class Driver:
 
     def cuLaunchKernel(self, function, grid, y, z, block, by, bz, shared, stream, pointers, extra):
         assert (y, z, by, bz, extra) == (1, 1, 1, 1, None)
+        assert shared <= self.most_shared.get(function, 48 << 10)
         self.launched.add(kernel := self._kernels[function])
         self._queue(kernel.name, stream)
         with self._one_launch:

@@ -101,7 +101,7 @@ struct Lines {
 
 enum Action : int {
   kCopy,
-  kMirror,    // extends half a spectrum of odd length
+  kMirror,    // extends half a spectrum to the whole
   kTrim,      // makes a spectrum's first element real
   kTangle,    // half a spectrum of length 2 m becomes m complex numbers
   kUntangle,  // the reverse
@@ -137,8 +137,11 @@ SB_INLINE void take_step(const Buffers& b, const Step& step, i64 j, Get get, Put
     if (j == 0 && !tangles) x.im = y.im = V{};
     if (opposite != j && (j > 0 || !tangles)) put(opposite, y);
   } else if (step.action == kMirror || step.action == kTrim) {
-    if (j == 0) x.im = V{};
-    if (j > 0 && step.action == kMirror) put(opposite, conjugate(x));
+    if (j == 0 || j == opposite) {
+      x.im = V{};
+    } else if (step.action == kMirror) {
+      put(opposite, conjugate(x));
+    }
   } else if (step.action == kChirp && j >= step.length) {
     x = Complex<V>{};
   } else if (step.action != kCopy) {

@@ -17,6 +17,7 @@ from samebits._plans.cpu.job import (
     threads_for,
 )
 from samebits._plans.cpu.plan_elementwise import ElementwisePlanner
+from samebits._plans.cpu.plan_fourier import FourierPlanner
 from samebits._plans.cpu.plan_fused import FusedPlanner
 from samebits._plans.cpu.plan_random import RandomPlanner
 from samebits._plans.work.grouping import Grouping
@@ -80,7 +81,7 @@ def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Launch:
     return kernel, parameters, tasks, threads_for(lines * cost)
 
 
-class CpuBackend(ElementwisePlanner, FusedPlanner, RandomPlanner):
+class CpuBackend(ElementwisePlanner, FourierPlanner, FusedPlanner, RandomPlanner):
     name = "cpu"
     runner = Host()
 

@@ -132,6 +132,11 @@ class Device:
     def function(self, loaded: Any, name: str) -> Any:
         return _call(self._cuda.cuModuleGetFunction, loaded, name.encode())
 
+    def allow_shared(self, function: Any, size: int) -> None:
+        """A block may have 48 KiB of shared memory unasked, and 64 KiB on every supported GPU."""
+        most = self._cuda.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        _call(self._cuda.cuFuncSetAttribute, function, most, size)
+
     def resident_blocks(self, function: Any, block: int, shared: int) -> int:
         occupancy = self._cuda.cuOccupancyMaxActiveBlocksPerMultiprocessor
         return self.multiprocessors * max(int(_call(occupancy, function, block, shared)), 1)

@@ -1,0 +1,41 @@
+"""The rows for Fourier transforms. A complex input has a last axis of two parts."""
+
+import fourier_oracle
+
+from samebits._selftest.fft_operations import in_pairs
+from samebits._selftest.rows import Row
+
+
+def float_rows(dtype):
+    def row(operation, shape, options="", pattern="plain", module=f"fourier/{dtype}"):
+        return Row(operation, (f"{dtype} {shape} {pattern}",), options, module)
+
+    # Between them, the quick rows take every radix, step and kind of pass.
+    yield row("fft", "3x512x2")
+    yield row("ifft", "2x420x2", "norm=1")
+    yield row("fft", "2x418x2")
+    yield row("fft", "397x2")
+    yield row("fft", "4096x2")
+    yield row("rfft", "8192")
+    yield row("rfft", "3x45")
+    yield row("irfft", "2x33x2")
+    yield row("hfft", "4x8x2", "n=15")
+    yield row("fftn", "6x5x16x2", "norm=2")
+    yield row("fft", "9x16x2", pattern="special")
+    yield row("ifft", "2x48x2", pattern="tiny")
+    yield row("fft", "4320x2")
+    yield row("fft", "1009x2", module="-")
+    yield row("ihfft", "19x30", "n=26 axis=0", "wide layout=reversed", "-")
+    yield row("rfftn", "17x12", "s=20,10", "plain layout=F", "-")
+    yield row("irfftn", "3x18x9x2", module="-")
+    yield row("fft", "5x12x2", pattern="huge", module="-")
+
+
+def all_rows():
+    yield from float_rows("float32")
+    yield from float_rows("float64")
+
+
+def answer(row):
+    transform = fourier_oracle.TRANSFORMS[row.operation]
+    return in_pairs(row.operation, transform, *row.inputs(), **row.keywords())
