@@ -46,6 +46,10 @@ file(GLOB TABLES CONFIGURE_DEPENDS ${KERNELS}/cpu/*_table.cpp)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(${KERNELS}/cpu/function_table.cpp ${KERNELS}/cpu/random_table.cpp
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+  # GCC 12 joins a b + c and a b - c into one fused instruction, although contraction is off.
+  set_source_files_properties(${KERNELS}/cpu/complex_table.cpp ${KERNELS}/cpu/fourier_table.cpp
+                              ${KERNELS}/cpu/special_table.cpp
+                              PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
 endif()
 
 function(add_simd_level level)
