@@ -431,8 +431,9 @@ def sqrt(x, *, dtype=None):
 def fingerprint(x):
     """Format 1 for one array, element by element, as `samebits.fingerprint` documents it."""
     x = np.asarray(x)
-    size, form = x.dtype.itemsize, FORMATS.get(x.dtype.name)
-    patterns = x.astype(x.dtype.newbyteorder("=")).view(f"u{size}").ravel().tolist()
+    parts = np.stack([x.real, x.imag], -1) if x.dtype.kind == "c" else x
+    size, form = parts.dtype.itemsize, FORMATS.get(parts.dtype.name)
+    patterns = parts.astype(parts.dtype.newbyteorder("=")).view(f"u{size}").ravel().tolist()
     if form:
         patterns = [form.nan if p % form.sign > form.infinity else p for p in patterns]
     header = f"samebits fingerprint 1\n{x.dtype.name} [{','.join(map(str, x.shape))}]\n"

@@ -60,13 +60,12 @@ def test_other_norms_are_refused(order):
 @pytest.mark.parametrize(
     ("x", "advice"),
     [
-        (np.ones(3, np.complex64), "real"),
         (np.ma.masked_array([1.0, 2.0], [True, False]), "filled|compressed"),
         (np.array(["a", "b"]), "float"),
         (np.array([1.0, None]), "float"),
         (np.array([1, 2], "datetime64[s]"), "float"),
     ],
-    ids=["complex", "masked", "text", "object", "date"],
+    ids=["masked", "text", "object", "date"],
 )
 def test_unsupported_arrays_name_the_way_out(x, advice):
     for function in UNARY:
@@ -83,7 +82,7 @@ def test_long_double_is_not_silently_narrowed():
         sb.sum(np.ones(3, np.longdouble))
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.bool_, np.complex128, object, "nonsense"])
+@pytest.mark.parametrize("dtype", [np.int32, np.bool_, np.clongdouble, object, "nonsense"])
 def test_bad_result_types(dtype):
     for function in (*WITH_AXIS, sb.sqrt):
         with pytest.raises(TypeError):
@@ -246,8 +245,6 @@ def test_sparse_shapes_must_match():
             sb.matmul(a, b)
     with pytest.raises(ValueError, match=r"\(3,\)"):
         sb.matmul(a, np.ones(3), add=np.ones(3))
-    with pytest.raises(TypeError, match="real"):
-        sb.matmul(a.astype(complex), np.ones(3))
 
 
 def test_a_tensor_that_requires_grad_is_not_silently_detached():

@@ -8,7 +8,8 @@ import numpy as np
 import oracle
 
 import samebits as sb
-from samebits._arrays import describe, to_numpy
+from samebits._arrays import describe
+from samebits._arrays import to_numpy_any as to_numpy
 from samebits._core import settings
 
 _answers = {}
@@ -25,6 +26,8 @@ def assert_bits(actual, expected, context=""):
     assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), (
         f"{context}: got {actual.dtype} {actual.shape}, expected {expected.dtype} {expected.shape}"
     )
+    if actual.dtype.kind == "c":
+        actual, expected = (np.stack([z.real, z.imag], -1) for z in (actual, expected))
     wrong = np.argwhere(np.atleast_1d(bits(actual) != bits(expected)))
     if len(wrong):
         at = tuple(wrong[0].tolist()[: actual.ndim])

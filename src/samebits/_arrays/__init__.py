@@ -70,7 +70,8 @@ def _library_of(array: Any) -> Library:
 
 def describe(array: Any) -> View:
     """A real array. Only code that asks for complex ones gets them, so none reads just one part."""
-    view = (_libraries.get(type(array)) or _library_of(array)).describe(array)
+    kind = type(array)
+    view = array if kind is View else (_libraries.get(kind) or _library_of(array)).describe(array)
     if view.layout[2].is_complex:
         raise unsupported(view.dtype)
     return view
@@ -78,7 +79,8 @@ def describe(array: Any) -> View:
 
 def describe_any(array: Any) -> View:
     """A real or complex array. An imaginary part lies right after its real part."""
-    return (_libraries.get(type(array)) or _library_of(array)).describe(array)
+    kind = type(array)
+    return array if kind is View else (_libraries.get(kind) or _library_of(array)).describe(array)
 
 
 def destination(name: str, array: Array, like: View) -> View:
@@ -100,7 +102,7 @@ def gather(
 
     An operand may already be a view. Lists and scalars have no device, so they follow the arrays.
     """
-    views = [array if type(array) is View else describe(array) for array in arrays]
+    views = list(map(describe, arrays))
     lead = views[0]
     for view in views:
         if view.library is not lead.library or view.backend is not lead.backend:

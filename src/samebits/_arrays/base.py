@@ -42,6 +42,10 @@ class View:
     def device(self) -> str:
         return self.backend.name
 
+    def relaid(self, layout: Layout) -> "View":
+        """The same bytes, read otherwise. Gather first, as JAX adopts the array itself."""
+        return View(self.array, self.address, layout, self.library, self.backend)
+
     def collides_with(self, written: "View", in_place: bool) -> bool:
         """Whether writing there could change what a job has yet to read or write here."""
         here, there = (self.address, self.layout), (written.address, written.layout)

@@ -17,8 +17,13 @@ _CHUNK_ELEMENTS = 1 << 16
 _DECIMAL_DIGITS = {"float16": 5, "bfloat16": 4, "float32": 9, "float64": 17}
 
 
+def as_reals(array: NDArray[Any]) -> NDArray[Any]:
+    """A real array itself; a complex one with a last axis for its two parts."""
+    return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
+
+
 def chunks(*arrays: NDArray[Any]) -> Iterator[list[NDArray[Any]]]:
-    """Walk arrays of one shape and type in C order, as little-endian unsigned integers.
+    """Walk real arrays of one shape and type in C order, as little-endian unsigned integers.
 
     Every NaN comes out as the positive quiet NaN with no payload, and every true as 1.
     A chunk is valid only until the next is drawn.

@@ -25,9 +25,12 @@ class DifferingElement:
     """The value in the first argument, in hexadecimal and decimal."""
     b: str
     ulps: int | float
+    part: str = ""
+    """Of a complex element, the first part that differs, which `a` and `b` show: real or imag."""
 
     def __str__(self) -> str:
         where = self.path + (f"[{', '.join(map(str, self.index))}]" if self.index else "")
+        where += self.part and f".{self.part}"
         return f"  a{where} = {self.a}\n  b{where} = {self.b}"
 
 
@@ -75,8 +78,9 @@ def diff(a: object, b: object, /) -> Difference:
 
     a and b are arrays of any library and device, or nests of mappings, dataclasses, lists and
     tuples that hold them. All NaNs count as one value; -0 and +0 differ, by 0 ulps. Between
-    integers an ulp is 1. Nothing is broadcast or cast: unlike shapes, dtypes, keys or labels are
-    listed in `mismatches`, and the rest is still compared. GPU arrays are copied to the host.
+    integers an ulp is 1, and complex numbers are as far apart as their farther parts. Nothing is
+    broadcast or cast: unlike shapes, dtypes, keys or labels are listed in `mismatches`, and the
+    rest is still compared. GPU arrays are copied to the host.
 
     >>> print(diff([1.0, 0.1 + 0.2], [1.0, 0.3]))
     Bits differ in 1 of 2 elements; the largest gap is 1 ulp.
@@ -138,24 +142,30 @@ def _compare_arrays(a: NDArray[Any], b: NDArray[Any], path: str) -> Difference:
             f"a{path} is {a.dtype.name} of shape {a.shape}, "
             f"but b{path} is {b.dtype.name} of shape {b.shape}."
         )
+    shape, parts = a.shape, 2 if a.dtype.kind == "c" else 1
+    a, b = bit_patterns.as_reals(a), bit_patterns.as_reals(b)
     count = start = 0
+    last = -1  # the element that differed last, whose other part may be in the next chunk
     max_ulps: int | float = 0
     first = None
     for left, right in bit_patterns.chunks(a, b):
         positions = np.flatnonzero(left != right)
         if positions.size:
             x, y = left[positions], right[positions]
-            count += positions.size
+            elements = (start + positions) // parts
+            count += int(np.count_nonzero(np.diff(elements, prepend=last)))
+            last = int(elements[-1])
             max_ulps = max(max_ulps, _largest_gap(x, y, a.dtype))
             first = first or DifferingElement(
                 path,
-                tuple(map(int, np.unravel_index(start + positions[0], a.shape))),
+                tuple(map(int, np.unravel_index(elements[0], shape))),
                 bit_patterns.spell(int(x[0]), a.dtype),
                 bit_patterns.spell(int(y[0]), a.dtype),
                 _largest_gap(x[:1], y[:1], a.dtype),
+                ("real", "imag")[(start + positions[0]) % 2] if parts == 2 else "",
             )
         start += left.size
-    return Difference(count, a.size, max_ulps, first)
+    return Difference(count, math.prod(shape), max_ulps, first)
 
 
 def _largest_gap(x: NDArray[Any], y: NDArray[Any], dtype: np.dtype[Any]) -> int | float:

@@ -22,7 +22,8 @@ def fingerprint(x: object, /) -> str:
 
     - An array: its dtype's name, a space, its dimensions between brackets and separated by commas,
       and a newline, as in ``float32 [2,3]\n``. Then its elements in C order, little-endian, each
-      NaN as the positive quiet NaN with no payload, and each boolean as one byte, 0 or 1.
+      NaN as the positive quiet NaN with no payload, and each boolean as one byte, 0 or 1. A
+      complex element is its real part and then its imaginary part.
     - A list or tuple: ``sequence <length>\n``, then each item.
     - A mapping or dataclass: ``mapping <length>\n``, then each key followed by its value, in the
       bytewise order of the keys' encodings.
@@ -59,5 +60,5 @@ def _encode(node: object, path: str) -> Iterator[bytes]:
     else:
         array = leaves.host_array(node, "fingerprint", path)
         yield f"{array.dtype.name} [{','.join(map(str, array.shape))}]\n".encode()
-        for (bits,) in bit_patterns.chunks(array):
+        for (bits,) in bit_patterns.chunks(bit_patterns.as_reals(array)):
             yield bits.tobytes()

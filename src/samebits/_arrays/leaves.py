@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from samebits import _arrays
-from samebits._arrays.bit_patterns import FRACTION_BITS
+from samebits._arrays.bit_patterns import FRACTION_BITS, as_reals
 from samebits._arrays.numpy_arrays import MAX_AXES
 
 MAX_DEPTH = 200
@@ -79,16 +79,12 @@ def host_array(leaf: object, caller: str, path: str) -> NDArray[Any]:
     """Return a leaf as a NumPy array of a type whose bits we can read."""
     # to_numpy would copy a NumPy array of the other byte order, which we can read in place.
     foreign = _arrays.is_array(leaf) and type(leaf) not in (np.ndarray, np.memmap)
-    array: NDArray[Any] = _arrays.to_numpy(leaf) if foreign else np.asarray(leaf)
-    if array.dtype.kind not in "biu" and array.dtype.name not in FRACTION_BITS:
-        advice = (
-            "Pass the real and imaginary parts separately."
-            if array.dtype.kind == "c"
-            else "Convert it to an array of one of those types."
-        )
+    array: NDArray[Any] = _arrays.to_numpy_any(leaf) if foreign else np.asarray(leaf)
+    if array.dtype.kind not in "biu" and as_reals(array).dtype.name not in FRACTION_BITS:
         raise TypeError(
-            f"{caller}() reads float16, bfloat16, float32, float64, integer and boolean arrays, "
-            f"but {path} ({type(leaf).__name__}) has dtype {array.dtype}. {advice}"
+            f"{caller}() reads float16, bfloat16, float32, float64, complex64, complex128, integer "
+            f"and boolean arrays, but {path} ({type(leaf).__name__}) has dtype {array.dtype}. "
+            "Convert it to an array of one of those types."
         )
     return array
 
@@ -97,7 +93,7 @@ def _shape_and_type(node: object) -> tuple[tuple[int, ...], type] | None:
     if type(node) is int and node >= 2**63:
         return (), np.uint64  # NumPy would read it as float64 beside a smaller integer
     if isinstance(node, _NUMBERS):
-        return (), float if isinstance(node, float) else type(node)
+        return (), next((kind for kind in (float, complex) if isinstance(node, kind)), type(node))
     if not isinstance(node, list | tuple):
         return None
     children = {_shape_and_type(child) for child in node} or {((), float)}

@@ -3,6 +3,7 @@
 `pairs` are a real array with a last axis of two: the real part, and then the imaginary part.
 """
 
+import contextlib
 import importlib
 from typing import Any
 
@@ -70,18 +71,31 @@ class _TorchParts(_NumpyParts):
 
 
 class _JaxParts(_NumpyParts):
+    """Under jit, arrays that are not traced stay so, as they do in a primitive."""
+
+    def __init__(self, module: str) -> None:
+        super().__init__(module)
+        self._jax: Any = importlib.import_module("jax")
+
+    def _scope(self, *arrays: Any) -> Any:
+        is_traced = any(isinstance(x, self._jax.core.Tracer) for x in arrays)
+        return contextlib.nullcontext() if is_traced else self._jax.ensure_compile_time_eval()
+
     def as_pairs(self, z: Any) -> Any:
-        return self.xp.stack(self.split(z), -1)
+        with self._scope(z):
+            return self.xp.stack(self.split(z), -1)
 
     def from_pairs(self, pairs: Any) -> Any:
-        return self.join(*self.xp.unstack(pairs, axis=-1))
+        with self._scope(pairs):
+            return self.join(*self.xp.unstack(pairs, axis=-1))
 
     def split(self, z: Any) -> tuple[Any, Any]:
-        return z.real, z.imag
+        with self._scope(z):
+            return z.real, z.imag
 
     def join(self, real: Any, imaginary: Any) -> Any:
-        lax = importlib.import_module("jax.lax")
-        return lax.complex(*self.xp.broadcast_arrays(real, imaginary))
+        with self._scope(real, imaginary):
+            return self._jax.lax.complex(*self.xp.broadcast_arrays(real, imaginary))
 
 
 class _OwnParts(_NumpyParts):

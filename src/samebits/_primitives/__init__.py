@@ -1,6 +1,7 @@
 """The primitives. Each returns the exact result rounded once, and has a record; see registry.py."""
 
 from samebits._primitives import complex_forms  # noqa: F401
+from samebits._primitives.absolute import abs as abs
 from samebits._primitives.arithmetic import add as add
 from samebits._primitives.arithmetic import divide as divide
 from samebits._primitives.arithmetic import fma as fma

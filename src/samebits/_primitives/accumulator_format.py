@@ -11,7 +11,7 @@ from samebits._core.layout import Shape
 from samebits._plans.work.window import COUNTERS, MAX_TERMS, STATE_WINDOW
 
 MAGIC = b"SBACC"
-VERSION = 1
+REAL_VERSION, COMPLEX_VERSION = 1, 2  # the second has two entries for each element
 DIGITS = STATE_WINDOW.words - COUNTERS
 
 _HEADER = struct.Struct("<5sBH")  # magic, version, rank
@@ -27,8 +27,8 @@ def _in_use(first: HostArray, count: HostArray) -> HostArray:
     return in_use
 
 
-def encode(shape: Shape, words: HostArray) -> bytes:
-    """Needs the canonical words that merging leaves, one row an element."""
+def encode(shape: Shape, words: HostArray, is_complex: bool) -> bytes:
+    """Needs the canonical words that merging leaves, one row an element or part."""
     counters, digits = words[:, :COUNTERS] != 0, words[:, COUNTERS:]
     nonzero = digits != 0
     kind = np.where(counters.any(1), FIRST_SPECIAL + counters.argmax(1), (digits < 0).any(1))
@@ -36,7 +36,7 @@ def encode(shape: Shape, words: HostArray) -> bytes:
     count = np.where(nonzero.any(1), DIGITS - nonzero[:, ::-1].argmax(1) - first, 0)
     body = b"".join(
         (
-            _HEADER.pack(MAGIC, VERSION, len(shape)),
+            _HEADER.pack(MAGIC, COMPLEX_VERSION if is_complex else REAL_VERSION, len(shape)),
             struct.pack(f"<{len(shape)}Q", *shape),
             np.stack([kind, first, count], axis=1).astype(np.uint8).tobytes(),
             np.abs(digits[_in_use(first, count)]).astype("<u4").tobytes(),
@@ -51,17 +51,18 @@ def _damaged(why: str) -> ValueError:
     )
 
 
-def decode(data: bytes) -> tuple[Shape, HostArray]:
+def decode(data: bytes) -> tuple[Shape, HostArray, bool]:
+    """What `encode` was given."""
     if not isinstance(data, bytes | bytearray | memoryview):
         raise TypeError(f"from_bytes() needs bytes, not {type(data).__name__}.")
     data = bytes(data)
     if len(data) < _HEADER.size + _CHECKSUM.size or not data.startswith(MAGIC):
         raise _damaged("it does not start like one")
     _, version, rank = _HEADER.unpack_from(data)
-    if version != VERSION:
+    if version not in (REAL_VERSION, COMPLEX_VERSION):
         raise ValueError(
             f"This Accumulator was stored in format version {version}, and this samebits reads "
-            f"version {VERSION}. Upgrade samebits."
+            f"versions up to {COMPLEX_VERSION}. Upgrade samebits."
         )
     body = data[: -_CHECKSUM.size]
     if _CHECKSUM.pack(zlib.crc32(body)) != data[-_CHECKSUM.size :]:
@@ -70,7 +71,8 @@ def decode(data: bytes) -> tuple[Shape, HostArray]:
     if len(body) < entries_at:
         raise _damaged("its shape is cut short")
     shape = struct.unpack_from(f"<{rank}Q", body, _HEADER.size)
-    size = math.prod(shape)
+    is_complex = version == COMPLEX_VERSION
+    size = math.prod(shape) * (1 + is_complex)
     if math.prod(filter(None, shape)) > MAX_TERMS:  # even an empty array cannot have that shape
         raise _damaged(f"no array has the shape {shape}")
     digits_at = entries_at + 3 * size
@@ -91,4 +93,4 @@ def decode(data: bytes) -> tuple[Shape, HostArray]:
     words[:, COUNTERS:][_in_use(first, count)] = np.frombuffer(body[digits_at:], "<u4")
     words[kind == NEGATIVE] *= -1
     words[special, kind[special] - FIRST_SPECIAL] = 1
-    return shape, words
+    return shape, words, is_complex

@@ -5,7 +5,7 @@ from typing import Any
 from samebits._core.array import Array, ArrayLike
 from samebits._primitives import batching
 from samebits._primitives.elementwise import apply
-from samebits._primitives.fitting import product_to, products_derivative, widened
+from samebits._primitives.fitting import negated, product_to, products_derivative, widened
 from samebits._primitives.record import primitive
 from samebits._primitives.registry import Curve, Gradients
 
@@ -16,7 +16,7 @@ def add(x: ArrayLike, y: ArrayLike, *, dtype: Any = None) -> Any:
     return apply("add", (x, y), dtype)
 
 
-@primitive(lambda g: {"x": lambda: g, "y": lambda: -g}, batching.elementwise)
+@primitive(lambda g: {"x": lambda: g, "y": lambda: negated(g)}, batching.elementwise)
 def subtract(x: ArrayLike, y: ArrayLike, *, dtype: Any = None) -> Any:
     """x - y, correctly rounded, with subnormals kept."""
     return apply("subtract", (x, y), dtype)
@@ -33,14 +33,17 @@ def _divide_derivative(g: Array, x: Any, y: Any, shapes: Any, dtypes: Any) -> Gr
     return {
         "x": lambda: over_y,
         "y": lambda: product_to(
-            -over_y, divide(x, y, dtype=over_y.dtype), shapes["y"], dtypes["y"]
+            negated(over_y), divide(x, y, dtype=over_y.dtype), shapes["y"], dtypes["y"]
         ),
     }
 
 
 @primitive(_divide_derivative, batching.elementwise, Curve(stock_ulps=2, jax_name="div"))
 def divide(x: ArrayLike, y: ArrayLike, *, dtype: Any = None) -> Any:
-    """x / y, correctly rounded: never through a reciprocal, so x / x is 1 for finite nonzero x."""
+    """x / y, correctly rounded: never through a reciprocal, so x / x is 1 for finite nonzero x.
+
+    With a complex y it is a formula that never overflows on the way; see docs/complex.md.
+    """
     return apply("divide", (x, y), dtype)
 
 
@@ -66,6 +69,12 @@ def _fma_derivative(g: Array, x: Any, y: Any, shapes: Any, dtypes: Any) -> Gradi
 def fma(x: ArrayLike, y: ArrayLike, z: ArrayLike, *, dtype: Any = None) -> Any:
     """x * y + z with a single rounding."""
     return apply("fma", (x, y, z), dtype)
+
+
+@primitive(lambda g: {"x": lambda: conjugate(g)}, batching.elementwise, is_public=False)
+def conjugate(x: ArrayLike, *, dtype: Any = None) -> Any:
+    """The complex conjugate, as a new array."""
+    return apply("convert", (x,), dtype)
 
 
 @primitive(lambda g: {"x": lambda: g}, batching.elementwise, is_public=False)

@@ -122,7 +122,7 @@ def _plan_function(
         natural = float_for(natural)
     elif natural is BOOL:
         natural = INT8
-    shape, dtype, axes = _walk(name, layouts, natural, result, x64)
+    shape, dtype, axes = walk(name, layouts, natural, result, x64)
     return backend.evaluate(Evaluation(shape, dtype, name, types, immediate, axes))
 
 
@@ -138,7 +138,7 @@ def _plan(
         natural = quotient_type(natural)
     elif operation is Operation.SQRT:
         natural = float_for(natural)
-    shape, dtype, axes = _walk(name, layouts, natural, result, x64)
+    shape, dtype, axes = walk(name, layouts, natural, result, x64)
     if operation is Operation.SUBTRACT and dtype is BOOL:
         raise TypeError("subtract() has no boolean result. Pass dtype=int, or use x ^ y.")
     job = backend.elementwise(Elementwise(shape, dtype, operation, types, immediate, axes))
@@ -146,7 +146,7 @@ def _plan(
     return job
 
 
-def _walk(
+def walk(
     name: str, layouts: tuple[Layout, ...], natural: DType, result: Result, x64: bool
 ) -> tuple[Shape, DType, tuple[Axis, ...]]:
     """The result's shape and type, and the axes that walk it and up to three operands."""

@@ -45,6 +45,23 @@ def widened(x: Any) -> Any:
     return convert(x, FLOAT32) if is_narrow else x
 
 
+def negated(x: Any) -> Any:
+    """PyTorch's own negation of a complex zero keeps its sign in some places of an array."""
+    return ops.multiply(x, -1) if is_complex(x) else -x
+
+
+def conjugated(x: Any) -> Any:
+    return ops.conjugate(x) if is_complex(x) else x
+
+
+def signs_of(x: Any) -> Any:
+    """-1, 0 or 1, with no derivative."""
+    moves = moves_of(x)
+    fixed = moves.constant(x)
+    ordered, where = moves.comparable(fixed), moves.xp.where
+    return where(ordered > 0, 1, where(ordered < 0, -1, moves.zeros(fixed.shape, fixed)))
+
+
 def _spread_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
     padded = (1,) * (len(shape) - len(target)) + target
     return tuple(k for k, extent in enumerate(shape) if extent != 1 and padded[k] == 1)

@@ -8,6 +8,7 @@ from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.torch.state import unwatched
 from samebits._frameworks.torch.tensors import is_transforming, is_view
 from samebits._primitives.calls import Call
+from samebits._primitives.fitting import conjugated
 
 
 def is_array(value: Any) -> bool:
@@ -34,13 +35,9 @@ class Samebits(torch.autograd.Function):  # type: ignore[misc]
     def backward(ctx: Any, g: Any) -> tuple[Any, ...]:
         kept = ctx.saved_tensors  # this may run the user's hooks, or recompute a checkpoint
         with unwatched():
-            found = ctx.call.gradients(_conjugated(g), kept, ctx.needs_input_grad[1:])
-            return None, *map(_conjugated, found)
-
-
-def _conjugated(g: Any) -> Any:
-    """PyTorch's gradients are the conjugates of those that derivatives take and give."""
-    return g.conj().resolve_conj() if g is not None and g.is_complex() else g
+            # PyTorch's gradients are the conjugates of those that derivatives take and give.
+            found = ctx.call.gradients(conjugated(g), kept, ctx.needs_input_grad[1:])
+            return None, *map(conjugated, found)
 
 
 def record(call: Call, tensors: list[Any]) -> Any:

@@ -23,6 +23,7 @@ from samebits._plans.product_routes import plan_product, plan_vector_product
 from samebits._plans.work.codes import Terms
 from samebits._plans.work.reduction import Reduction
 from samebits._primitives import batching
+from samebits._primitives.fitting import gradient_type
 from samebits._primitives.operands import PYTHON_NUMBERS, addend_array
 from samebits._primitives.record import primitive
 from samebits._primitives.registry import Gradients
@@ -53,12 +54,15 @@ def contract(left: Any, right: Any, shape: Shape, dtype: Any) -> Any:
             return moved.reshape((*moved.shape[: len(kept) + 1], terms))
 
         left, right = terms_last(left), terms_last(right.mT).mT
-    return matmul(left, right, dtype=dtype).reshape(shape)
+    return matmul(left, right, dtype=gradient_type(dtype, left, right)).reshape(shape)
 
 
 def matmul_derivative(g: Array, a: Any, b: Any, dtypes: Any) -> Gradients:
     if is_sparse(a):
-        return {"b": lambda: matmul(prepare(a).T, g, dtype=dtypes["b"]), "add": lambda: g}
+        return {
+            "b": lambda: matmul(prepare(a).T, g, dtype=gradient_type(dtypes["b"], g)),
+            "add": lambda: g,
+        }
     rows, columns, whole = a, b, g
     if b.ndim == 1:
         columns, whole = b[:, None], whole[..., None]

@@ -13,15 +13,16 @@ from samebits._plans import Backend, Job
 from samebits._plans.work.codes import Terms
 from samebits._plans.work.reduction import Reduction
 from samebits._primitives import batching
+from samebits._primitives.fitting import gradient_type
 from samebits._primitives.record import primitive
 from samebits._primitives.registry import Gradients
 from samebits._primitives.shapes import as_axis, check_axis
 
 
 def _derivative(g: Array, shapes: Any, dtypes: Any, axis: int | None) -> Gradients:
-    flip, along = moves_of(g).xp.flip, axis or 0
+    flip, along, dtype = moves_of(g).xp.flip, axis or 0, gradient_type(dtypes["x"], g)
     return {
-        "x": lambda: flip(cumsum(flip(g, (along,)), along, dtype=dtypes["x"]), (along,)).reshape(
+        "x": lambda: flip(cumsum(flip(g, (along,)), along, dtype=dtype), (along,)).reshape(
             shapes["x"]
         )
     }
@@ -38,12 +39,12 @@ def cumsum(x: ArrayLike, axis: int | None = None, *, dtype: Any = None) -> Any:
         view = describe(view.library.reshape(view.array, (math.prod(view.shape),)))
     position = 0 if axis is None else as_axis("cumsum", axis)
     requested = None if dtype is None else resolve(dtype)
-    job = _plan(view.backend, view.layout, position, requested, view.library.x64)
+    job = plan_scan(view.backend, view.layout, position, requested, view.library.x64)
     return view.library.run(job, view, (view,))
 
 
 @cached_plan
-def _plan(backend: Backend, x: Layout, axis: int, dtype: DType | None, x64: bool) -> Job:
+def plan_scan(backend: Backend, x: Layout, axis: int, dtype: DType | None, x64: bool) -> Job:
     shape, strides, x_type = x
     axis = check_axis("cumsum", axis, len(shape))
     dtype = result_type("cumsum", sum_type(x_type), dtype, x64)

@@ -1,9 +1,10 @@
 """Sums of products of dense arrays."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
-from samebits._arrays import View, gather
+from samebits._arrays import View, describe, gather
 from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array, ArrayLike
@@ -14,7 +15,7 @@ from samebits._plans import Backend, Job
 from samebits._plans.work.codes import Terms
 from samebits._plans.work.reduction import Reduction
 from samebits._primitives import batching
-from samebits._primitives.fitting import product_to, products_derivative
+from samebits._primitives.fitting import conjugated, product_to, products_derivative
 from samebits._primitives.record import primitive
 from samebits._primitives.registry import Gradients
 from samebits._primitives.shapes import as_axis, broadcast_shape, check_axis, dense_reduction
@@ -31,16 +32,26 @@ def _vecdot_derivative(g: Array, x: Any, y: Any, axis: int, dtypes: Any) -> Grad
     return {"x": lambda: of(x, y, dtypes["x"]), "y": lambda: of(y, x, dtypes["y"])}
 
 
-@primitive(_vecdot_derivative, batching.vecdot)
+def _conjugating_derivative(g: Array, x: Any, y: Any, axis: int, dtypes: Any) -> Gradients:
+    gradients = _vecdot_derivative(g, conjugated(x), y, axis, dtypes)
+    return {**gradients, "x": lambda: conjugated(gradients["x"]())}
+
+
+@primitive(_conjugating_derivative, batching.vecdot)
 def vecdot(x: ArrayLike, y: ArrayLike, *, axis: int = -1, dtype: Any = None) -> Any:
     """The exact sum of x * y along an axis, rounded once. The other axes broadcast.
 
-    No product is rounded, and a finite product never counts as infinite.
+    No product is rounded, and a finite product never counts as infinite. As in NumPy, a complex x
+    is conjugated.
     """
     lead, views = gather("vecdot", (x, y))
     axis = as_axis("vecdot", axis)
-    check_labels("vecdot", (x, y), lambda *ranks: [_vecdot_keys(rank, axis) for rank in ranks])
+    check_vecdot_labels(x, y, axis)
     return _run("vecdot", lead, views, axis, dtype)
+
+
+def check_vecdot_labels(x: Any, y: Any, axis: int) -> None:
+    check_labels("vecdot", (x, y), lambda *ranks: [_vecdot_keys(rank, axis) for rank in ranks])
 
 
 def _vecdot_keys(rank: int, axis: int) -> list[int]:
@@ -54,7 +65,7 @@ def _vecdot_keys(rank: int, axis: int) -> list[int]:
     lambda _, **operands: batching.vecdot(vecdot, axis=0, **operands),
 )
 def dot(x: ArrayLike, y: ArrayLike, *, dtype: Any = None) -> Any:
-    """The exact inner product of two 1-D arrays, rounded once.
+    """The exact inner product of two 1-D arrays, rounded once. Neither is conjugated.
 
     >>> float(dot([1e200, 1.0, 1e200], [1e200, 3.0, -1e200]))  # numpy.dot overflows
     3.0
@@ -62,8 +73,10 @@ def dot(x: ArrayLike, y: ArrayLike, *, dtype: Any = None) -> Any:
     return _run("dot", *two_vectors(x, y), 0, dtype)
 
 
-def two_vectors(x: Any, y: Any) -> tuple[View, list[View]]:
-    lead, views = gather("dot", (x, y))
+def two_vectors(
+    x: Any, y: Any, describe: Callable[[Any], View] = describe
+) -> tuple[View, list[View]]:
+    lead, views = gather("dot", (x, y), describe)
     if len(views[0].layout[0]) != 1 or len(views[1].layout[0]) != 1:
         raise ValueError(
             f"dot() takes two 1-D arrays, not shapes {views[0].shape} and {views[1].shape}. "
@@ -80,7 +93,7 @@ def _run(name: str, lead: View, views: list[View], axis: int, dtype: Any) -> Any
     return lead.library.run(job, lead, views)
 
 
-def _axis_last(name: str, layout: Layout, axis: int) -> Layout:
+def axis_last(name: str, layout: Layout, axis: int) -> Layout:
     shape, strides, dtype = layout
     k = check_axis(name, axis, len(shape))
     return (
@@ -98,7 +111,7 @@ def plan_vecdot(backend: Backend, *description: Any) -> Job:
 def vecdot_work(
     name: str, x: Layout, y: Layout, axis: int, dtype: DType | None, x64: bool
 ) -> Reduction:
-    x, y = _axis_last(name, x, axis), _axis_last(name, y, axis)
+    x, y = axis_last(name, x, axis), axis_last(name, y, axis)
     if x[0][-1] != y[0][-1]:
         raise ValueError(f"{name}() needs vectors of one length, not {x[0][-1]} and {y[0][-1]}.")
     shape = (*broadcast_shape(name, x[0][:-1], y[0][:-1]), x[0][-1])

@@ -6,7 +6,7 @@ from typing import Any
 from samebits._arrays.moves import is_zero, moves_of
 from samebits._core.array import Array
 from samebits._core.layout import Shape
-from samebits._primitives.fitting import unreduced, widened
+from samebits._primitives.fitting import signs_of, unreduced, widened
 from samebits._primitives.registry import Gradients, ops
 
 
@@ -56,11 +56,10 @@ def of_norm(g: Array, out: Array, x: Any, ord: float, axis: Any) -> Gradients:
         spread, size = _past_kink(g, out, x.shape, axis)
         return {"x": lambda: ops.multiply(spread, ops.divide(x, size))}
     spread, fixed = unreduced(widened(g), x.shape, axis), moves.constant(x)
-    ordered, where = moves.comparable(fixed), moves.xp.where
-    signs = where(ordered > 0, 1, where(ordered < 0, -1, moves.zeros(fixed.shape, fixed)))
+    signs, where = signs_of(x), moves.xp.where
     if ord == math.inf:  # equal maxima share it
         largest = moves.comparable(ops.norm(fixed, ord=ord, axis=axis, keepdims=True))
-        signs = where(abs(ordered) == largest, signs, 0)
+        signs = where(abs(moves.comparable(fixed)) == largest, signs, 0)
         ties = ops.sum(abs(signs), axis, keepdims=True)
         spread = ops.divide(spread, where(ties == 0, 1, ties))
     return {"x": lambda: ops.multiply(spread, signs)}

@@ -60,7 +60,7 @@ def index_add(x: Any, index: Any, values: Any, *, axis: int = 0) -> Any:
         lead, (bins, keys, terms) = gather("index_add", (x, index, values))
     library, axis = lead.library, as_axis("index_add", axis)
     job = _plan(lead.backend, bins.layout, keys.layout, terms.layout, axis, library.x64)
-    check_labels("index_add", given, lambda *ranks: _pairing(axis, *ranks))
+    check_labels("index_add", given, lambda *ranks: scatter_pairing(axis, *ranks))
     if lead.backend is CPU and library.writes_in_place:  # JAX's calls cannot be tried again
         quick = _plan_estimates(bins.layout, keys.layout, terms.layout, axis % len(bins.shape))
         if quick:
@@ -130,7 +130,7 @@ def _plan_estimates(x: Layout, index: Layout, values: Layout, axis: int) -> Job 
     return _plan_lines(x, (spread, steps, index[2]), (spread, strides, values[2]), axis, True)
 
 
-def _pairing(axis: int, x: int, index: int, values: int) -> list[list[int | str]]:
+def scatter_pairing(axis: int, x: int, index: int, values: int) -> list[list[int | str]]:
     """Along the axis, values go with the index and not with the bins."""
     spread: list[int | str] = ["terms" if k == axis % x else k for k in range(x)]
     return [list(range(x)), ["terms"], spread[x - values :]]

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from samebits._arrays import describe, like, to_numpy
 from samebits._arrays.fingerprint import fingerprint
+from samebits._arrays.parts import is_complex
 from samebits._core.dtypes import FLOAT64
 from samebits._plans.work.codes import Finish
 from samebits._primitives import PRIMITIVES, plain
@@ -17,7 +18,6 @@ from samebits._primitives.sparse.formats import Parts
 from samebits._primitives.sparse.prepared import from_parts
 from samebits._primitives.sparse.product import Csr, multiply
 from samebits._selftest import (
-    complex_operations,
     fft_operations,
     random_operations,
     special_operations,
@@ -30,11 +30,17 @@ Place = Callable[[NDArray[Any]], Any]
 
 
 def _matmul(a: Parts, b: Any, add: Any = None, *, dtype: Any = None) -> Any:
-    if a.format != "csr":
+    if a.format != "csr" or is_complex(a.values):
         return plain.matmul(from_parts(*a), b, add=add, dtype=dtype)
     # Read in place, as a library's CSR is: preparing it would narrow 64-bit indices.
     csr = Csr(a.shape, describe(a.values), describe(a.first), describe(a.second))
     return multiply(csr, b, add, dtype, checked=False)
+
+
+def _dense_product(a: Any, b: Any, add: Any = None, **options: Any) -> Any:
+    if is_complex(a):
+        return plain.matmul(a, b, add=add, **options)
+    return dense_product(a, b, add, **options)
 
 
 def _diagonal(a: Parts) -> Any:
@@ -59,11 +65,10 @@ def _sum_over_ranks(x: Any) -> Any:
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: record.plain for name, record in PRIMITIVES.items()},
     "matmul": _matmul,
-    "dense_product": dense_product,
+    "dense_product": _dense_product,
     "diagonal": _diagonal,
     "accumulate": _accumulate,
     "sum_over_ranks": _sum_over_ranks,
-    **complex_operations.OPERATIONS,
     **fft_operations.OPERATIONS,
     **random_operations.OPERATIONS,
     **special_operations.OPERATIONS,

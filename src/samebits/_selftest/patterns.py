@@ -163,6 +163,10 @@ def dtype_named(name: str) -> np.dtype[Any]:
 def fill(pattern: str, dtype_name: str, slots: Slots) -> NDArray[Any]:
     """Return one element for each slot. Integers span their whole type, whatever the pattern."""
     dtype = dtype_named(dtype_name)
+    if dtype.kind == "c":
+        part = f"float{4 * dtype.itemsize}"
+        parts = [fill(pattern, part, replace(slots, seed=slots.seed + (k << 40))) for k in (0, 1)]
+        return np.stack(parts, -1).view(dtype)[..., 0]
     if dtype_name in FRACTION_BITS:
         form = _Format(FRACTION_BITS[dtype_name], 8 * dtype.itemsize)
         words = _FLOAT_PATTERNS[pattern](slots, form)

@@ -7,17 +7,19 @@ from collections.abc import Sequence
 from samebits._core import settings
 from samebits._core.dtypes import FLOAT32, FLOAT64, holds, working_type
 from samebits._core.layout import Axis, Shape, round_up
-from samebits._core.schema import Struct
+from samebits._core.schema import Struct, constant
 from samebits._plans.base import Backend, Job
 from samebits._plans.cpu.job import CpuJob
 from samebits._plans.cpu.program import MAX_AXES, REGISTER_BYTES, program_of
 from samebits._plans.cpu.slabs import SLAB_ELEMENTS, walk_of
 from samebits._plans.work.codes import Operation
-from samebits._plans.work.elementwise import Elementwise
+from samebits._plans.work.complex import ComplexElementwise, Form
+from samebits._plans.work.elementwise import Absolute, Elementwise
 from samebits._plans.work.evaluation import FUNCTIONS, Evaluation
 from samebits._plans.work.fusion import Fusion, Step, Term, Trace
 
 FUNCTION_COST = 4  # a function takes at least as long as adding this many terms
+COMPLEX_SLAB = constant("cpu/complex.h", "kComplexSlab")
 _COPIES = {t: Trace((Step("convert", (Term("operand", 0),)),), t) for t in (FLOAT32, FLOAT64)}
 
 
@@ -25,12 +27,16 @@ class ElementwisePlanner(Backend):
     def elementwise(self, work: Elementwise) -> Job:
         if work.count == 0:
             return CpuJob(work, [])
-        staged = work.dtype.is_float and all(holds(work.dtype, t) for t in work.operand_types)
-        if not staged and (job := _narrowing(work)):
+        staged = work.dtype.part.is_float and all(holds(work.dtype, t) for t in work.operand_types)
+        if isinstance(work, ComplexElementwise):
+            return _complex(work, work.dtype.name if staged else "complex_mixed")
+        kernel = "elementwise" if staged else "elementwise_mixed"
+        if isinstance(work, Absolute):
+            kernel = "absolute"
+        elif not staged and (job := _narrowing(work)):
             return job
         walk = walk_of(work.axes, 1)
         work = dataclasses.replace(work, axes=tuple(map(Axis._make, walk.axes)))
-        kernel = "elementwise" if staged else "elementwise_mixed"
         struct = Struct("cpu/elementwise.h", "SlabbedElementwise")(slabs=walk.fields)
         return CpuJob(work, [(kernel, work.pack(struct), walk.tasks, walk.threads)])
 
@@ -52,6 +58,14 @@ class ElementwisePlanner(Backend):
             for k, line in enumerate(work.lines)
         ]
         return _by_program(work, work.trace, axes, work.immediates)
+
+
+def _complex(work: ComplexElementwise, kernel: str) -> Job:
+    walk = walk_of(work.axes, 4 if work.form is Form.WHOLE else 2, COMPLEX_SLAB)
+    work = dataclasses.replace(work, axes=tuple(map(Axis._make, walk.axes)))
+    struct = Struct("cpu/complex.h", "SlabbedComplex")
+    parameters = work.pack(struct(slabs=walk.fields, forced=settings.current().force_exact))
+    return CpuJob(work, [(kernel, parameters, walk.tasks, walk.threads)])
 
 
 def _narrowing(work: Elementwise) -> Job | None:

@@ -58,5 +58,7 @@ _FAMILIES = (
     Family("fill", "fill", ALL_ELEMENTS),
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
     Family("transpose", "transpose"),
+    Family("absolute", "absolute"),
+    Family("complex", "complex", EXACT_ELEMENTS),
 )
 FAMILIES = {family.name: family for family in _FAMILIES}

@@ -14,7 +14,8 @@ from samebits._plans.cuda.families import pack_macros
 from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.plan_transposes import TransposePlanner
 from samebits._plans.cuda.planner import BLOCK, WARP, element_of
-from samebits._plans.work.elementwise import Elementwise
+from samebits._plans.work.complex import COMPLEX, ComplexElementwise
+from samebits._plans.work.elementwise import Absolute, Elementwise
 from samebits._plans.work.evaluation import Evaluation
 from samebits._plans.work.fusion import Fusion, Line, Term
 
@@ -28,6 +29,12 @@ _READ_CONDITIONS = ("where", "both", "either", "negated")
 
 class FunctionPlanner(TransposePlanner):
     def elementwise(self, work: Elementwise) -> Job:
+        if isinstance(work, ComplexElementwise):
+            element = element_of(*(dtype.part for dtype in (work.dtype, *work.operand_types)))
+            parameters = work.pack(COMPLEX(forced=self._forced))
+            return self._each(work, Module("complex", element), "complex_elementwise", parameters)
+        if isinstance(work, Absolute):
+            return self._each(work, Module("absolute"), "absolute", work.pack())
         return self._broadcast(work, self._launch_arithmetic)
 
     def evaluate(self, work: Evaluation) -> Job:
@@ -51,6 +58,13 @@ class FunctionPlanner(TransposePlanner):
             return self._job(work, [])
         lines = tuple([Line(axis.extent, axis[1:]) for axis in work.axes])
         return self._after_transposes(work, work.operand_types, lines, along)
+
+    def _each(self, work: Elementwise, module: Module, name: str, parameters: bytes) -> Job:
+        """A thread for each element."""
+        if work.count == 0:
+            return self._job(work, [])
+        kernel = self.modules.function(module, name)
+        return self._job(work, [Launch(kernel, ceil_div(work.count, BLOCK), BLOCK, parameters)])
 
     def _launch_arithmetic(self, work: Elementwise) -> Job:
         module = Module("elementwise", element_of(work.dtype, *work.operand_types))

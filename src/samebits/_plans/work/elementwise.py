@@ -40,3 +40,7 @@ class Broadcast(Generic[T]):
 class Elementwise(Broadcast[Operation]):
     def pack(self, struct: Struct = ELEMENTWISE) -> bytes:
         return self._pack(struct, operation=self.operation)
+
+
+class Absolute(Elementwise):
+    """The absolute values of one real array, in its own type. It is a conversion but for signs."""

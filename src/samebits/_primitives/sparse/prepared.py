@@ -4,13 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays import View, describe, place, to_numpy
+from samebits._arrays import View, describe, describe_any, place, to_numpy_any
+from samebits._arrays.parts import join, split
 from samebits._core.dtypes import INT32, INT64, default_type, sum_type
 from samebits._core.layout import Shape
 from samebits._core.locks import made_once
 from samebits._plans import BadStructure
 from samebits._primitives import grouping
 from samebits._primitives.registry import plain
+from samebits._primitives.shapes import with_axis
 from samebits._primitives.sparse.formats import Parts, SparseMatrix, is_sparse, parts_of
 from samebits._primitives.sparse.product import Csr, multiply
 from samebits._primitives.sparse.structure import corruption, views_of
@@ -48,7 +50,7 @@ class Prepared(SparseMatrix):
 
     def diagonal(self) -> Any:
         """The main diagonal; duplicates are added exactly and rounded once, as by `sum`."""
-        return plain.astype(self._diagonal, describe(self._diagonal).dtype)
+        return plain.astype(self._diagonal, describe_any(self._diagonal).dtype)
 
     @made_once
     def _diagonal(self) -> Any:
@@ -59,7 +61,7 @@ class Prepared(SparseMatrix):
         return values.library.head(plain.index_add(bins, keys.array, values.array), size)
 
     def __matmul__(self, dense: Any) -> Any:
-        return product(self, dense, None, None)
+        return plain.matmul(self, dense)
 
     def __rmatmul__(self, dense: Any) -> Any:
         raise TypeError("A prepared matrix multiplies from the left. For x @ a, use (a.T @ x.T).T.")
@@ -73,6 +75,10 @@ class Prepared(SparseMatrix):
         rows, columns = self.shape
         device = self._csr.values.device
         return f"<Prepared {rows} x {columns} {self.dtype} matrix, {self.nnz} entries, on {device}>"
+
+    @made_once
+    def _real_form(self) -> Csr:
+        return _with_parts_apart(self._csr)
 
     def _rows(self) -> View:
         return grouping.rows_of_entries(self._csr.pointers, self.nnz)
@@ -91,9 +97,28 @@ def csr_of(a: Any) -> Csr:
     return prepare(a)._csr
 
 
+def real_form_of(a: Prepared) -> Csr:
+    """A complex matrix with two columns for each of its own, one for each part."""
+    return a._real_form
+
+
+def _with_parts_apart(csr: Csr) -> Csr:
+    (rows, columns), values, pointers, indices = csr
+    (entries,), part, library = values.shape, values.dtype.part, values.library
+    index = grouping.index_type(values, rows, 2 * columns, 2 * entries)
+    two, both = (library.upload(np.array(x, index.numpy), values) for x in (2, [0, 1]))
+    doubled = describe(plain.fma(indices.relaid(with_axis(indices.layout, 1)), two, both))
+    return Csr(
+        (rows, 2 * columns),
+        describe(plain.astype(values.relaid(((2 * entries,), (part.size,), part)), part)),
+        describe(plain.multiply(pointers, two)),
+        describe(plain.astype(doubled.relaid(((2 * entries,), (index.size,), index)), index)),
+    )
+
+
 def prepare_on(a: Any, device: str) -> Prepared:
     format, shape, *arrays = parts_of(a)
-    return from_parts(format, shape, *(place(to_numpy(array), device) for array in arrays))
+    return from_parts(format, shape, *(place(to_numpy_any(array), device) for array in arrays))
 
 
 def from_parts(format: str, shape: Shape, values: Any, first: Any, second: Any) -> Prepared:
@@ -111,7 +136,7 @@ def from_parts(format: str, shape: Shape, values: Any, first: Any, second: Any) 
         raise corruption(parts) from None
     if format == "csr":
         return Prepared(
-            Csr(parts.shape, describe(plain.astype(values.array, values.dtype)), major, minor)
+            Csr(parts.shape, describe_any(plain.astype(values.array, values.dtype)), major, minor)
         )
     if format == "csc":
         return _from_entries(parts.shape, values, minor, grouping.rows_of_entries(major, entries))
@@ -120,7 +145,12 @@ def from_parts(format: str, shape: Shape, values: Any, first: Any, second: Any) 
 
 def _from_entries(shape: Shape, values: View, rows: View, columns: View) -> Prepared:
     pointers, order = grouping.sort_by_key(rows, shape[0], columns.dtype, checked=True)
-    values, columns = grouping.take(values, columns, order)
+    if values.dtype.is_complex:
+        parts = split(plain.astype(values, values.dtype))  # PyTorch cannot view a matrix's own
+        taken = [grouping.take(describe(part), columns, order) for part in parts]
+        values, columns = describe_any(join(taken[0][0].array, taken[1][0].array)), taken[0][1]
+    else:
+        values, columns = grouping.take(values, columns, order)
     return Prepared(Csr(shape, values, pointers, columns))
 
 
@@ -132,6 +162,7 @@ def product(a: Any, dense: Any, add: Any, dtype: Any) -> Any:
         )
     if not isinstance(a, Prepared):
         parts = parts_of(a)
+        describe(parts.values)  # refuses a complex matrix before it is converted
         _, pointers, indices = views = views_of(parts)
         if (
             parts.format == "csr"

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from samebits._arrays import View, gather, to_numpy
+from samebits._arrays import View, gather_any, to_numpy
 from samebits._core.dtypes import INTEGERS
 from samebits._primitives.sparse.formats import Parts
 
 
 def views_of(parts: Parts) -> list[View]:
     """The values and both index arrays, checked as far as their shapes and types go."""
-    views = gather("matmul", parts[2:])[1]
+    views = gather_any("matmul", parts[2:])[1]
     values, first, second = (view.layout for view in views)
     if first[2] not in INTEGERS or second[2] not in INTEGERS:
         raise TypeError(f"Sparse indices must be integers, not {first[2]} and {second[2]}.")

@@ -1,6 +1,0 @@
-"""How the rows of complex.txt call samebits."""
-
-from collections.abc import Callable
-from typing import Any
-
-OPERATIONS: dict[str, Callable[..., Any]] = {}
