@@ -47,9 +47,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   set_source_files_properties(${KERNELS}/cpu/function_table.cpp ${KERNELS}/cpu/random_table.cpp
                               PROPERTIES COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
   # GCC 12 joins a b + c and a b - c into one fused instruction, although contraction is off.
-  set_source_files_properties(${KERNELS}/cpu/complex_table.cpp ${KERNELS}/cpu/fourier_table.cpp
-                              ${KERNELS}/cpu/special_table.cpp
-                              PROPERTIES COMPILE_OPTIONS -fno-tree-slp-vectorize)
+  foreach(table complex fourier random special)
+    set_property(SOURCE ${KERNELS}/cpu/${table}_table.cpp APPEND
+                 PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+  endforeach()
 endif()
 
 function(add_simd_level level)
