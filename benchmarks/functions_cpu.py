@@ -27,8 +27,13 @@ PEERS = {
     "erfc": scipy.special.erfc,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "pow": np.power,
+    **{name: getattr(np, name, None) or getattr(scipy.special, name) for name in workloads.FURTHER},
 }
-TARGETS = {"float32": lambda _: 3, "float64": lambda name: 4 if name == "pow" else 2}
+FURTHER_TARGETS = dict.fromkeys(workloads.FURTHER, 1.5)
+TARGETS = {
+    "float32": lambda name: FURTHER_TARGETS.get(name, 3),
+    "float64": lambda name: FURTHER_TARGETS.get(name, 4 if name == "pow" else 2),
+}
 
 
 def without_fma_rows(x, y, kind):

@@ -8,7 +8,10 @@ from timing import report
 
 SIZE = 2**26
 NAMES = "exp expm1 log log1p log2 sin cos tanh sigmoid erf erfc rsqrt pow"
-PEERS = {name: getattr(torch, name) for name in NAMES.split()}
+POWERS = {"exp10": lambda x: 10.0**x, "cbrt": lambda x: x ** (1 / 3)}  # PyTorch lacks these
+PEERS = {
+    name: POWERS.get(name) or getattr(torch, name) for name in (*NAMES.split(), *workloads.FURTHER)
+}
 TARGETS = {
     "float32": lambda name: 3 if name == "pow" else 1.5,
     "float64": lambda name: 5 if name in ("pow", "erfc") else 3,

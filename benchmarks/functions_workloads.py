@@ -6,14 +6,25 @@ from timing import Row
 
 import samebits as sb
 
-POSITIVE = ("log", "log1p", "log2", "rsqrt")
+POSITIVE = ("log", "log1p", "log2", "log10", "rsqrt", "cbrt")
+WITHIN_ONE = ("asin", "acos", "atanh")
+# These have one target for each device and type.
+FURTHER = "tan asin acos atan atan2 sinh cosh asinh acosh atanh exp2 exp10 log10 cbrt hypot".split()  # noqa: SIM905
+
+
+def operands_of(name, x, y):
+    """Inside the function's domain."""
+    if name in ("pow", "atan2", "hypot"):
+        return abs(x) if name == "pow" else x, y
+    if name in WITHIN_ONE:
+        return (sb.multiply(sb.sin(x), 0.99),)
+    return (abs(x) + 1 if name == "acosh" else abs(x) if name in POSITIVE else x,)
 
 
 def rows(peers, x, y, kind, target_of):
     """x and y are standard normal. `peers` maps each name to the stock function."""
-    size = abs(x)
     for name, peer in peers.items():
-        operands = (size, y) if name == "pow" else (size,) if name in POSITIVE else (x,)
+        operands = operands_of(name, x, y)
         ours = partial(getattr(sb, name), *operands)
         yield Row(f"{name}, {kind}", ours, partial(peer, *operands), target_of(name))
 
@@ -23,6 +34,7 @@ def awkward_rows(peers, x, kind):
     for label, name, operands in (
         ("log of half negative data", "log", (x,)),
         ("sin near 1e15", "sin", (x * 1e15,)),
+        ("tan near 1e15", "tan", (x * 1e15,)),
         ("pow(x, 3)", "pow", (x, 3.0)),
         ("cubes of integers near 256", "pow", ((x * 256).round(), 3.0)),
         ("exp of every other element", "exp", (x[::2],)),

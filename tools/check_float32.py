@@ -3,6 +3,9 @@
 The reference is PyTorch's float64 result, trusted to 2^-45 (256 of its last places). Where that
 leaves the rounding open, MPFR decides. A checksum of all results must equal the stored one, so that
 devices are also compared with each other. --write stores it, with the inputs nearest to a tie.
+
+Most inputs lie where a function has reached a limit, left its domain, or rounds to its argument.
+All of them are evaluated, but a run of such results needs the reference only at its two ends.
 """
 
 import argparse
@@ -26,6 +29,7 @@ HEADER = "# Written by tools/check_float32.py: function, checksum, bits of the h
 TRUST = 2.0**-45
 NAN = 0x7FC00000
 KEPT = 32
+PERIODIC = ("sin", "cos", "tan")
 # PyTorch lacks these. The rounding of 1 / 3 costs under 2^-48.
 REFERENCES = {"exp10": lambda x: 10.0**x, "cbrt": lambda x: (x.abs() ** (1 / 3)).copysign(x)}
 
@@ -38,28 +42,54 @@ def distance_from_tie(name, x):
         return float(abs(gmpy2.frac(scaled) - 0.5))
 
 
+def slope_of_run(name, start, ours, bits):
+    """0 if the results are all alike, 1 if they are their arguments, and otherwise None.
+
+    Such a run is right if its ends are. It lies in one binade, where f(x) is monotonic, as is
+    f(x) - x near zero.
+    """
+    size = abs(np.int32(start).view(np.float32))
+    first, last = int(ours[0]), int(ours[-1])
+    if size < 2**-10 and first == start and ours.equal(bits):
+        return 1
+    is_monotonic = size < 1 or name not in PERIODIC
+    return 0 if is_monotonic and first == last and ours.min() == ours.max() else None
+
+
 def sweep(name, device, judge):
     """Returns the checksum, and the inputs and results that the reference does not confirm."""
-    size = 1 << (16 if judge == "cpu" else 22 if device == "cpu" else 26)
+    size = 1 << (17 if judge == "cpu" else 22 if device == "cpu" else 23)
     steps = torch.arange(size, dtype=torch.int32, device=judge)
     our_steps = steps.to(device)
     weights = 2 * steps.long() + 1
-    checksum, doubtful = 0, [np.zeros((2, 0), np.int32)]
-    for start in range(-(1 << 31), 1 << 31, size):
-        x = (steps + start).view(torch.float32)
-        ours = (
-            getattr(sb, name)((our_steps + start).view(torch.float32)).view(torch.int32).to(judge)
-        )
-        reference = (REFERENCES.get(name) or getattr(torch, name))(x.double())
+    sums_of_steps = int(steps.sum()), sum(k * (2 * k + 1) for k in range(size))
+    function, exact = getattr(sb, name), REFERENCES.get(name) or getattr(torch, name)
+    checksum, doubtful, ends = 0, [], []
+
+    def compare(bits, ours):
+        reference = exact(bits.view(torch.float32).double())
         low, high = ((reference * (1 + t)).float().view(torch.int32) for t in (-TRUST, TRUST))
-        differs = (ours ^ low) | (ours ^ high)
-        if differs.count_nonzero():
-            at = torch.where(reference.isnan(), ours ^ NAN, differs).nonzero()[:, 0]
-            doubtful.append(torch.stack([x.view(torch.int32)[at], ours[at]]).cpu().numpy())
-        # The sum of each result's bits times 2 i + 1, with i the input's bits, all as int32.
-        wide = ours.long()
-        checksum += 2 * start * int(wide.sum()) + int((wide * weights).sum())
-    inputs, results = np.concatenate(doubtful, axis=1)
+        if not (ours.equal(low) and ours.equal(high)):
+            differs = torch.where(reference.isnan(), ours ^ NAN, (ours ^ low) | (ours ^ high))
+            at = differs.nonzero()[:, 0]
+            doubtful.extend(zip(bits[at].tolist(), ours[at].tolist(), strict=True))
+
+    for start in range(-(1 << 31), 1 << 31, size):
+        bits = our_steps + start
+        ours, bits = function(bits.view(torch.float32)).view(torch.int32).to(judge), bits.to(judge)
+        # The checksum adds each result's bits times 2 i + 1, with i the input's bits, all as int32.
+        if (slope := slope_of_run(name, start, ours, bits)) is None:
+            compare(bits, ours)
+            wide = ours.long()
+            total, weighted = int(wide.sum()), int(wide.mul_(weights).sum())
+        else:
+            first = int(ours[0])
+            ends += [(start, first), (start + size - 1, int(ours[-1]))]
+            total = first * size + slope * sums_of_steps[0]
+            weighted = first * size**2 + slope * sums_of_steps[1]
+        checksum += 2 * start * total + weighted
+    compare(*torch.tensor(ends, dtype=torch.int32, device=judge).reshape(-1, 2).T.contiguous())
+    inputs, results = np.array(doubtful, np.int32).reshape(-1, 2).T.copy()
     return f"{checksum % 2**64:016x}", inputs.view(np.float32), results
 
 

@@ -88,8 +88,8 @@ def wide(name, value):
 
 def constants():
     pi, ln2, ln10 = gmpy2.const_pi(), gmpy2.const_log2(), gmpy2.log(10)
-    pairs = {"kLn2": ln2, "kLog2E": 1 / ln2, "kLn10": ln10, "kLog10E": 1 / ln10, "kPi": pi}
-    pairs["kAtanOfHalf"] = gmpy2.atan(0.5)
+    pairs = {"kLn2": ln2, "kLog2E": 1 / ln2, "kLn10": ln10, "kLog10Of2": ln2 / ln10}
+    pairs |= {"kPi": pi, "kAtanOfHalf": gmpy2.atan(0.5)}
     yield "\n".join(
         f"constexpr Pair<double> {name} = {doubles(definitions.parts(value, 2), 0)};"
         for name, value in pairs.items()
@@ -97,6 +97,7 @@ def constants():
     scalars = {
         "kPiThirdPart": definitions.parts(pi, 3)[2],
         "kInversePi": 1 / pi,
+        "kLog10E": 1 / ln10,
         "kRootOfTwo": gmpy2.sqrt(2),
         "kCubeRootOfTwo": gmpy2.cbrt(2),
         "kRoughErfLimit": definitions.ROUGH_ERF_LIMIT,

@@ -1,5 +1,6 @@
 """What each constant of the elementary functions is. Numbers of terms trade speed for accuracy."""
 
+import dataclasses
 import functools
 
 import gmpy2
@@ -56,6 +57,14 @@ def polynomials():
         polynomial = fit(target, *fine, argument_error=UNIT)
         assert polynomial.halves
         yield f"kFine{name}", meaning, polynomial
+
+    long_atan = dataclasses.replace(atan, high=0.1716)
+    yield "kRoughLongAtan", "atan(t) / t, in t^2 up to tan(pi / 8)^2", fit(long_atan, 9)
+
+    decimal = dataclasses.replace(atanh, function=lambda z: atanh.function(z) / gmpy2.log(10))
+    polynomial = fit(decimal, 10, 4, argument_error=UNIT)
+    assert polynomial.halves
+    yield "kFineLog10", "2 atanh(s) / (s ln 10), in s^2", polynomial
 
     cube_root = Target(lambda f: 1 / gmpy2.cbrt(1 + f), -0.293, 0.4143, 0.9, 2)
     yield "kRoughInverseCbrt", "(1 + f)^(-1/3)", fit(cube_root, 6)

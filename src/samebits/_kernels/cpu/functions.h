@@ -11,6 +11,10 @@ struct SlabbedEvaluation : Evaluation {
   Slabs slabs;
 };
 
+// A first stage is one long chain of dependent steps, so a group of vectors goes through it side by
+// side. Only AVX-512 has the registers for four.
+constexpr int kGroupVectors = kLanes == 8 ? 4 : 2, kGroupLanes = kGroupVectors * kLanes;
+
 // The first stage for a vector, with the result in each lane as a T. It is NaN if unsettled.
 // Only float64 results are doubles here, and only float32 ones floats.
 template <class F, class T>
@@ -45,14 +49,11 @@ struct NarrowAttempt {
   }
 };
 
-// A first stage is one long chain of dependent steps, so two vectors go through it side by side.
-constexpr int kPairLanes = 2 * kLanes;
-
-// Whether every result is settled. Operands and results are contiguous Ts, in pairs of vectors.
+// Whether every result is settled. Operands and results are contiguous Ts, in whole groups.
 template <class F, class T, class Try>
-SB_COLD bool attempt_pairs(Try attempt_one, const char* x, const char* y, char* out, int pairs) {
+SB_COLD bool attempt_groups(Try attempt_one, const char* x, const char* y, char* out, int groups) {
   u32 settled = kAllLanes;
-  for (int i = 0; i < 2 * pairs; i += 2) {
+  for (int i = 0; i < kGroupVectors * groups; i += kGroupVectors) {
     const auto of_vector = [&](int k) __attribute__((always_inline)) {
       if constexpr (kOperands<F> == 2) {
         return attempt_one(settled, load_reals<T>(x, k), load_reals<T>(y, k));
@@ -60,27 +61,30 @@ SB_COLD bool attempt_pairs(Try attempt_one, const char* x, const char* y, char* 
         return attempt_one(settled, load_reals<T>(x, k));
       }
     };
-    const auto first = of_vector(i), second = of_vector(i + 1);
-    write(out + i * sizeof first, first), write(out + (i + 1) * sizeof first, second);
+    decltype(of_vector(0)) results[kGroupVectors];
+    SB_UNROLL
+    for (int k = 0; k < kGroupVectors; ++k) results[k] = of_vector(i + k);
+    SB_UNROLL
+    for (int k = 0; k < kGroupVectors; ++k) write(out + (i + k) * sizeof results[k], results[k]);
   }
   return settled == kAllLanes;
 }
 
 template <class T>
-SB_COLD void fill_up(T (&to)[kPairLanes], const char* from, int count) {
-  for (int i = 0; i < kPairLanes; ++i) to[i] = read<T>(from + (i < count ? i : 0) * sizeof(T));
+SB_COLD void fill_up(T (&to)[kGroupLanes], const char* from, int count) {
+  for (int i = 0; i < kGroupLanes; ++i) to[i] = read<T>(from + (i < count ? i : 0) * sizeof(T));
 }
 
-// The same for any count. A last, partial pair is filled up with its first element.
+// The same for any count. A last, partial group is filled up with its first element.
 template <class F, class T, class Try>
 SB_INLINE bool attempt_block(Try attempt_one, const char* x, const char* y, char* out, int count) {
-  const bool settled = attempt_pairs<F, T>(attempt_one, x, y, out, count / kPairLanes);
-  const int rest = count % kPairLanes, done = (count - rest) * sizeof(T);
+  const bool settled = attempt_groups<F, T>(attempt_one, x, y, out, count / kGroupLanes);
+  const int rest = count % kGroupLanes, done = (count - rest) * sizeof(T);
   if (rest == 0) return settled;
-  T last[3][kPairLanes];
+  T last[3][kGroupLanes];
   fill_up(last[0], x + done, rest), fill_up(last[1], y + done, rest);
   const auto bytes = [&](int k) { return reinterpret_cast<char*>(last[k]); };
-  const bool also = attempt_pairs<F, T>(attempt_one, bytes(0), bytes(1), bytes(2), 1);
+  const bool also = attempt_groups<F, T>(attempt_one, bytes(0), bytes(1), bytes(2), 1);
   __builtin_memcpy(out + done, last[2], rest * sizeof(T));
   return settled && also;
 }
@@ -92,6 +96,13 @@ SB_COLD void evaluate_block(const char* x, const char* y, char* out, int count, 
   constexpr int kType = kTypeOf<T>;
   for (int at = 0; at < count * int(sizeof(T)); at += sizeof(T)) {
     if (!forced && read<T>(out + at) == read<T>(out + at)) continue;
+    // Whole arrays may lie outside the domain, so special results are spared the call.
+    const Special special =
+        with_operands(F{}, x, y, [&](auto... from) { return F::special(read<T>(from + at)...); });
+    if (special.applies) {
+      write(out + at, T(nan_unless(special.value == special.value, special.value)));
+      continue;
+    }
     store_bits(kType, out + at, with_operands(F{}, x, y, [&](auto... from) {
                  return evaluate_slowly<F>(kType, forced,
                                            operand_of(kType, load_bits(kType, from + at))...);

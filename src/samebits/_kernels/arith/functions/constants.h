@@ -10,12 +10,13 @@ namespace sb {
 constexpr Pair<double> kLn2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
 constexpr Pair<double> kLog2E = {0x1.71547652b82fep+0, 0x1.777d0ffda0d24p-56};
 constexpr Pair<double> kLn10 = {0x1.26bb1bbb55516p+1, -0x1.f48ad494ea3e9p-53};
-constexpr Pair<double> kLog10E = {0x1.bcb7b1526e50ep-2, 0x1.95355baaafad3p-57};
+constexpr Pair<double> kLog10Of2 = {0x1.34413509f79ffp-2, -0x1.9dc1da994fd21p-59};
 constexpr Pair<double> kPi = {0x1.921fb54442d18p+1, 0x1.1a62633145c07p-53};
 constexpr Pair<double> kAtanOfHalf = {0x1.dac670561bb4fp-2, 0x1.a2b7f222f65e2p-56};
 
 constexpr double kPiThirdPart = -0x1.f1976b7ed8fbcp-109;
 constexpr double kInversePi = 0x1.45f306dc9c883p-2;
+constexpr double kLog10E = 0x1.bcb7b1526e50ep-2;
 constexpr double kRootOfTwo = 0x1.6a09e667f3bcdp+0;
 constexpr double kCubeRootOfTwo = 0x1.428a2f98d728bp+0;
 constexpr double kRoughErfLimit = 0x1p+2;
@@ -118,6 +119,22 @@ constexpr FinePolynomial<18, 7> kFineAsin = {
      -0x1.717c2c5252618p-5, 0x1.3ae65d727e4cp-5},
     {-0x1.37e195bd80788p-76, 0x1.56dd44193ee6fp-57, -0x1.3e24750dcfec2p-60,
      0x1.28f5df983e602p-60, 0x1.017787168bc21p-60, 0x1.2a519b3f7ce68p-60, 0x1.27746ba75c3ap-62}};
+
+// atan(t) / t, in t^2 up to tan(pi / 8)^2, to 2^-45.0
+constexpr RoughPolynomial<9> kRoughLongAtan = {
+    0x1.fp-46,
+    {0x1.fffffffffff17p-1, -0x1.55555554e8f3ep-2, 0x1.99999914915cap-3, -0x1.2492299b7568dp-3,
+     0x1.c714eb0b76383p-4, -0x1.73dae9c65907dp-4, 0x1.35d68206f8062p-4, -0x1.e171769c0c038p-5,
+     0x1.f6f66d951b10ap-6}};
+
+// 2 atanh(s) / (s ln 10), in s^2, to 2^-73.7
+constexpr FinePolynomial<10, 4> kFineLog10 = {
+    0x1.4p-74,
+    {0x1.bcb7b1526e50ep-1, 0x1.287a7636f435fp-2, 0x1.63c62775250ccp-3, 0x1.fc3fa61512f08p-4,
+     0x1.8b4df2f1b89e2p-4, 0x1.436e5382a6dedp-4, 0x1.11abca4e12337p-4, 0x1.da7cab33c373p-5,
+     0x1.9f177e1a62996p-5, 0x1.ac7cf30635802p-5},
+    {0x1.953525de0e953p-56, -0x1.9163ce1b533f8p-57, -0x1.9df1b6d7686d1p-62,
+     -0x1.b8cff8f868d7ap-58}};
 
 // (1 + f)^(-1/3), to 2^-17.0
 constexpr RoughPolynomial<6> kRoughInverseCbrt = {

@@ -10,6 +10,7 @@ namespace sb {
 // r / pi in two parts. The first alone has over 170 good bits.
 struct HalfTurns {
   Wide high, low;
+  bool odd;  // the whole number nearest to |x| / pi, for the sine
 };
 
 // For any x above 2^-80, from just those bits of 1 / pi that matter (Payne and Hanek).
@@ -26,19 +27,24 @@ SB_INLINE HalfTurns reduce_exactly(const Wide& x, bool cosine) {
   }
   if (cosine) t[0] += u64(1) << 62;
   const bool negative = (t[0] >> 63 != 0) != (x.negative && !cosine);
+  const bool odd = (t[0] + (u64(1) << 62)) >> 63 != 0;
   const u64 mirror = 0 - (t[0] >> 62 & 1);  // sin(pi t) = sin(pi (1 - t))
   SB_UNROLL
   for (int i = 0; i < 6; ++i) t[i] ^= mirror;
   return {normalised({{t[0] << 1 >> 1, t[1], t[2], t[3]}, 1, negative}),
-          normalised({{t[4], t[5]}, -255, negative})};
+          normalised({{t[4], t[5]}, -255, negative}), odd};
 }
 
-SB_COLD Pair<double> fine_angle(double x, bool cosine) {
-  const Wide t = reduce_exactly(wide_of(decode(kFloat64, u64(bits_of(x)))), cosine).high;
+// pi t
+SB_INLINE Pair<double> radians(const Wide& t) {
   const double unit = power_of_two(t.exponent - 53) * (t.negative ? -1 : 1);
   const Pair<double> digits = {double(i64(t.word[0] >> 11)),
                                double(i64(shifted_in(t.word[0], t.word[1], 53) >> 11)) * 0x1p-53};
   return normal(scaled(digits, unit) * pair_of<double>(kPi));
+}
+
+SB_COLD Pair<double> fine_angle(double x, bool cosine) {
+  return radians(reduce_exactly(wide_of(decode(kFloat64, u64(bits_of(x)))), cosine).high);
 }
 
 // 31 terms, whose magnitudes add to under 2.3 times the result, add under 2^9 w.

@@ -11,12 +11,18 @@ struct Log10 {
 
   template <class Real>
   static SB_INLINE Real rough(Real x) {
-    return Log::rough(x) * kLog10E.value;
+    return Log::rough(x) * kLog10E;
   }
 
+  // As in logarithm.h, with a shorter polynomial, since no power magnifies its error.
   template <class Real>
   static SB_INLINE Fine<Real> fine(Real x) {
-    return fine_result(Log::fine(x).pair * pair_of<Real>(kLog10E), kFineLogError + kPairError);
+    const Binade<Real> binade = checked_binade(x);
+    const Pair<Real> s = Pair<Real>{binade.f, Real{}} / ordered_sum(splat<Real>(2), binade.f);
+    const Pair<Real> whole = binade.e * pair_of<Real>(kLog10Of2);
+    const Pair<Real> sum = ordered_sum(whole.value, s * kFineLog10(normal(s * s)));
+    return fine_result<Real>({sum.value, sum.error + whole.error},
+                             1.001 * kFineLog10.error + 8 * kPairError);
   }
 
   static SB_INLINE Special special(double x) { return Log::special(x); }

@@ -33,13 +33,15 @@ struct Tan {
 
   // Gives up only on NaN. Needs an x that is not infinite.
   static SB_INLINE Fine<double> fine_for_any(double x) {
-    const Fine<double> usual = fine(x);
-    if (x != x || is_finite(usual.pair.value)) return usual;
-    // sin x = sin s and cos x = sin c, where |s| + |c| = pi / 2.
-    const Pair<double> s = fine_angle(x, false), c = fine_angle(x, true);
-    const bool odd = magnitude(s.value) > magnitude(c.value);
-    const Pair<double> r = odd ? flipped_by(c, -s.value) : flipped_by(s, c.value);
-    return fine_result(tangent_of(r, odd), kFineError);
+    if (!(magnitude(x) > Sine::kLimit)) {
+      const Fine<double> usual = fine(x);
+      if (x != x || is_finite(usual.pair.value)) return usual;
+    }
+    // The sine's reduction of 2 x is 2 r, with its sign turned if 2 n is odd.
+    const HalfTurns twice =
+        reduce_exactly(wide_of(decode(kFloat64, u64(bits_of(x)))).times_two_to(1), false);
+    const Pair<double> r = scaled(radians(twice.high), twice.odd ? -0.5 : 0.5);
+    return fine_result(tangent_of(r, twice.odd), kFineError);
   }
 
   static SB_INLINE Special special(double x) { return Sine::special(x); }
