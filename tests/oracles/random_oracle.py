@@ -6,8 +6,10 @@ import itertools
 import math
 from fractions import Fraction
 
+import ml_dtypes
 import numpy as np
 import oracle
+import sampler_formulas as formulas
 
 METHODS = (
     "random",
@@ -18,6 +20,15 @@ METHODS = (
     "permutation",
     "sample",
     "distinct",
+    "standard_normal",
+    "exponential",
+    "gamma",
+    "beta",
+    "dirichlet",
+    "poisson",
+    "binomial",
+    "choice",
+    "multivariate_normal",
 )
 MASK = 2**32 - 1
 
@@ -108,14 +119,11 @@ def uniform(stream, index, low, high, dtype):
     return rounded(x if x < greatest else greatest, dtype)
 
 
-@functools.lru_cache(maxsize=1)
-def normal_pair(stream, first, w):
+def squared_radius(stream, index, w):
     attempt = next(
-        t for t in itertools.count() if stream.word(w.bits, first, t) >> w.bits - w.fraction
+        t for t in itertools.count() if stream.word(w.bits, index, t) >> w.bits - w.fraction
     )
-    a, b = stream.word(w.bits, first, attempt), stream.word(w.bits, first + 1)
-
-    u = Fraction(2 * a + 1, 2 ** (w.bits + 1))
+    u = Fraction(2 * stream.word(w.bits, index, attempt) + 1, 2 ** (w.bits + 1))
     nearest = w.round(u)
     k = next(k for k in itertools.count() if nearest * 2**k >= 181 / 256)
     f = w.round(u * 2**k - 1)
@@ -123,8 +131,12 @@ def normal_pair(stream, first, w):
     q = w.round(s * s)
     half_log = w.fma(w.round(s * q), w.horner("atanh", q), s)
     two_log_2 = w.round(float.fromhex("0x1.62e42fefa39efp0"))
-    r = w.round(math.sqrt(w.fma(float(k + attempt * w.fraction), two_log_2, -4 * half_log)))
+    return w.fma(float(k + attempt * w.fraction), two_log_2, -4 * half_log)
 
+
+@functools.lru_cache(maxsize=1)
+def normal_pair(stream, first, w):
+    r, b = w.round(math.sqrt(squared_radius(stream, first, w))), stream.word(w.bits, first + 1)
     octant, rest = divmod(b, 2 ** (w.bits - 3))
     angle = w.round(w.round(Fraction(2 * rest + 1, 2 ** (w.bits - 2))) * w.round(math.pi / 4))
     q = w.round(angle * angle)
@@ -140,6 +152,33 @@ def normal(stream, index, loc, scale, dtype):
     z = normal_pair(stream, index - index % 2, w)[index % 2]
     x = w.fma(w.round(scale), z, w.round(loc))
     return math.nan if math.isnan(x) else rounded(x, dtype)
+
+
+def inside(x, dtype, below_one=False):
+    info = ml_dtypes.finfo(oracle.FORMATS[dtype].dtype)
+    least = info.smallest_subnormal if dtype == "float16" else info.smallest_normal
+    greatest = 1 - float(info.epsneg) if below_one else float(info.max)
+    return rounded(min(max(x, float(least)), greatest), dtype)
+
+
+def exponential(stream, index, scale, dtype):
+    w = working(dtype)
+    x = w.round(w.round(scale) * (squared_radius(stream, index, w) / 2))
+    return inside(x, dtype) if scale else 0.0
+
+
+def gamma(stream, index, shape, scale, dtype):
+    return inside(formulas.gamma(stream, index, shape, scale), dtype) if shape and scale else 0.0
+
+
+def simplex(stream, first, alpha, dtype):
+    several = sum(a > 0 for a in alpha) > 1
+    shares = formulas.shares(stream, first, alpha)
+    return [inside(x, dtype, several) if a else 0.0 for a, x in zip(alpha, shares, strict=True)]
+
+
+def beta(stream, index, a, b, dtype):
+    return simplex(stream, 2 * index, (a, b), dtype)[0]
 
 
 def below(stream, index, count):
@@ -164,6 +203,33 @@ def permutation(stream, n):
         j = below(stream, i, i + 1)
         order[i], order[j] = order[j], order[i]
     return order
+
+
+def subset(stream, population, n):
+    moved = {}
+    for i in range(n):
+        j = i + below(stream, i, population - i)
+        moved[i], moved[j] = moved.get(j, j), moved.get(i, i)
+    return [moved[i] for i in range(n)]
+
+
+def transposed_factor(cov, dtype, tol=None):
+    """Of each matrix, rounded to a working type."""
+    if tol is None:
+        kind = cov.dtype if cov.dtype.name in oracle.FORMATS else np.float64
+        tol = math.sqrt(ml_dtypes.finfo(kind).eps)
+    matrices = cov.astype(np.float64).reshape(-1, *cov.shape[-2:]).tolist()
+    factors = [formulas.factor(a, tol, working("float64").fma) for a in matrices]
+    return np.array(factors).reshape(cov.shape).astype(dtype)
+
+
+def slopes(*operands):
+    """Of gamma draws, from shapes and draws; or of Dirichlet draws, with the totals too."""
+    formula = formulas.gamma_slope if len(operands) == 2 else formulas.dirichlet_slope
+    dtype, operands = operands[0].dtype, np.broadcast_arrays(*operands)
+    columns = [x.astype(np.float64).ravel().tolist() for x in operands]
+    values = [rounded(formula(*own), dtype.name) for own in zip(*columns, strict=True)]
+    return np.array(values, dtype).reshape(operands[0].shape)
 
 
 def prefix_sums(weights):
@@ -245,6 +311,61 @@ class Draws:
 
     def normal(self, loc=0, scale=1, size=(), dtype=np.float64):
         return self._floats("normal", normal, (loc, scale), size, dtype)
+
+    def standard_normal(self, size=(), dtype=np.float64):
+        return self._floats("standard_normal", normal, (0, 1), size, dtype)
+
+    def exponential(self, scale=1, size=(), dtype=np.float64):
+        return self._floats("exponential", exponential, (scale,), size, dtype)
+
+    def gamma(self, shape, scale=1, size=(), dtype=np.float64):
+        return self._floats("gamma", gamma, (shape, scale), size, dtype)
+
+    def beta(self, a, b, size=(), dtype=np.float64):
+        return self._floats("beta", beta, (a, b), size, dtype)
+
+    def dirichlet(self, alpha, size=(), dtype=np.float64):
+        alpha, streams = np.asarray(alpha).astype(np.float64), self._streams("dirichlet")
+        n = alpha.shape[-1]
+        rows = np.broadcast_to(alpha, (*size, n)).reshape(len(streams), -1, n).tolist()
+        points = [
+            simplex(stream, line * n, own, np.dtype(dtype).name)
+            for stream, row in zip(streams, rows, strict=True)
+            for line, own in enumerate(row)
+        ]
+        return np.array(points, dtype).reshape(*size, n)
+
+    def poisson(self, lam=1, size=(), dtype=np.int64):
+        element = functools.partial(formulas.poisson, most=min(np.iinfo(dtype).max, 2**63 - 1))
+        return self._fill("poisson", element, [np.asarray(lam).astype(np.float64)], size, dtype)
+
+    def binomial(self, n, p, size=(), dtype=np.int64):
+        parameters = n, np.asarray(p).astype(np.float64)
+        return self._fill("binomial", formulas.binomial, parameters, size, dtype)
+
+    def multivariate_normal(self, mean, cov, size=(), tol=None, dtype=np.float64):
+        name, n = np.dtype(dtype).name, np.shape(cov)[-1]
+        w = working(name)
+        factors = np.broadcast_to(transposed_factor(np.asarray(cov), w.name, tol), (*size, n, n))
+        means = np.broadcast_to(np.asarray(mean).astype(w.name), (*size, n))
+        z = self._floats("multivariate_normal", normal, (0, 1), (*size, n), w.name)
+        exact = np.vectorize(lambda x: Fraction(float(x)), otypes=[object])
+        totals = exact(means) + (exact(z)[..., None] * exact(factors)).sum(axis=-2)
+        return np.array([rounded(x, name) for x in totals.flat], dtype).reshape(*size, n)
+
+    def choice(self, a, size=(), replace=True, p=None, axis=0):
+        population, streams = np.shape(a)[axis] if np.ndim(a) else a, self._streams("choice")
+        n = math.prod(size) // len(streams)
+        if p is not None:
+            draw = with_replacement if replace else without_replacement
+            lines = np.broadcast_to(p, (len(streams), population))
+            rows = [draw(stream, 0, own, n) for stream, own in zip(streams, lines, strict=True)]
+        elif replace:
+            rows = [[below(stream, i, population) for i in range(n)] for stream in streams]
+        else:
+            rows = [subset(stream, population, n) for stream in streams]
+        indices = np.array(rows, np.int64).reshape(size)
+        return np.take(a, indices, axis) if np.ndim(a) else indices
 
     def integers(self, low, high, size=(), dtype=np.int64, endpoint=False):
         def element(stream, index, low, high):

@@ -1,5 +1,7 @@
 """The rows for random draws."""
 
+from functools import partial
+
 import random_oracle
 
 from samebits._selftest.random_operations import operations
@@ -7,11 +9,14 @@ from samebits._selftest.rows import Row
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 SEED, STREAMS, OWN_STEPS = "uint64 1 plain", "uint64 3 plain", "int32 5 plain"
+REJECTION = "rejection/any"
 
 OPERATIONS = operations(
     lambda seed, _: random_oracle.Draws(seed),
     lambda seed, streams, step: random_oracle.Draws(seed, step, streams),
     lambda words, bits, _: random_oracle.forced(words, bits),
+    random_oracle.slopes,
+    random_oracle.transposed_factor,
 )
 
 
@@ -62,6 +67,54 @@ def distinct_rows():
         yield Row("sample", (STREAMS, f"{dtype} 3x31 tiny"), "n=5 replace=0")
 
 
+def sampler_row(operation, *recipes, module="-", **options):
+    return Row(operation, recipes, " ".join(f"{k}={v}" for k, v in options.items()), module)
+
+
+def picks(shape):
+    return f"uint8 {shape} plain"
+
+
+def continuous_rows(dtype):
+    row, fill = partial(sampler_row, dtype=dtype), f"fill/{dtype}"
+    yield row("standard_normal", STREAMS, length=9)
+    yield row("exponential", SEED, length=131, module=fill)
+    yield row("exponential", OWN_STEPS, picks(21), length=21, module=fill)
+    yield row("gamma", SEED, length=301, module=REJECTION)
+    yield row("gamma", OWN_STEPS, picks(41), length=41, module=REJECTION)
+    yield row("beta", STREAMS, picks("3x45"), picks(45), length=45, module=REJECTION)
+    yield row("dirichlet", STREAMS, picks("9x5"), length=9, module=REJECTION)
+    yield row("multivariate_normal", SEED, "float64 4 plain", "int8 4x6 plain", length=9)
+    yield row("multivariate_normal", STREAMS, "float32 3 plain", "int8 2x3x2 plain", length=2)
+
+
+def count_rows():
+    row = partial(sampler_row, module=REJECTION)
+    yield row("poisson", SEED, length=601, dtype="int16")
+    yield row("poisson", OWN_STEPS, picks(131), length=131, dtype="int64")
+    yield row("binomial", STREAMS, picks("3x401"), picks(401), length=401)
+
+
+def choice_rows():
+    row = partial(sampler_row, "choice")
+    yield row(SEED, a=700, length=700, replace=0, module="subset/any")
+    yield row(OWN_STEPS, a=3 << 61, length=9, replace=0, module="subset/any")
+    yield row(STREAMS, a=1000, length=33, replace=1)
+    for replace in (0, 1):
+        yield row(STREAMS, "float32 40 plain", a=40, length=5, replace=replace)
+
+
+def factor_and_slope_rows():
+    row = partial(sampler_row, "covariance_factor", module="covariance/any")
+    yield row("int8 5x4x7 plain", dtype="float32")
+    yield row("int8 5x4x2 plain", dtype="float64")
+    yield row("int8 2x11x20 plain", dtype="float64")
+    yield row("int8 17x9 plain", dtype="float64")
+    row = partial(sampler_row, "draw_slopes", module="draw_slopes/any")
+    yield row(picks(150), picks(150))
+    yield row(picks(300), picks(300), picks(300))
+
+
 def all_rows():
     for dtype in FLOATS:
         yield from float_rows(dtype)
@@ -69,6 +122,11 @@ def all_rows():
     for dtype in (*FLOATS, "int64"):
         yield from sample_rows(dtype)
     yield from distinct_rows()
+    for dtype in FLOATS:
+        yield from continuous_rows(dtype)
+    yield from count_rows()
+    yield from choice_rows()
+    yield from factor_and_slope_rows()
 
 
 def answer(row):

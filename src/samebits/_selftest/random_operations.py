@@ -10,10 +10,29 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import like, to_numpy
+from samebits._core.dtypes import resolve
 from samebits.random import Generator
 from samebits.random._forced import forced
+from samebits.random._slopes import slopes
+from samebits.random._vectors import transposed_factor
 
 SEED = 0xFEDCBA9876543210
+
+# Parameters on both sides of each change of method. A row's bytes pick among them.
+SHAPES = (1e-300, 1e-4, 0.01, 0.3, 0.999, 1.0, 1.1, 2.5, 7.0, 90.0, 5000.0, 1e9, 1e300)
+MEANS = (0.0, 1e-3, 0.7, 4.0, 9.99, 10.0, 11.3, 14.0, 25.5, 400.0, 1e6, 3e12, 9e18)
+TRIALS = (0, 1, 7, 19, 20, 21, 33, 60, 500, 10**6, 2**53 + 1, 2**63 - 1)
+CHANCES = (0.0, 1e-18, 1e-5, 0.02, 0.25, 0.3, 0.45, 0.5, 0.55, 0.9, 1.0)
+
+
+def _picked(table: Sequence[float], picks: Any) -> Any:
+    return like(picks, np.array(table)[to_numpy(picks) % len(table)])
+
+
+def _gram(x: Any) -> Any:
+    """x x' for bytes x, which is exact. It is singular if x has fewer columns than rows."""
+    rows = to_numpy(x).astype(np.int64)
+    return like(x, (rows[..., :, None, :] * rows[..., None, :, :]).sum(axis=-1).astype(np.float64))
 
 
 def _not_negative(x: Any) -> Any:
@@ -30,6 +49,8 @@ def operations(
     stateful: Callable[[int, Any], Any],
     addressed: Callable[[int, Any, Any], Any],
     from_words: Callable[[Sequence[int], int, Any], Any],
+    slopes: Callable[..., Any],
+    transposed_factor: Callable[[Any, Any], Any],
 ) -> dict[str, Callable[..., Any]]:
     def draws(streams: Any, length: int) -> tuple[Any, tuple[int, ...]]:
         """One label is a seed, and several are streams; signed ones are their own steps too."""
@@ -49,6 +70,54 @@ def operations(
     def normal(streams: Any, loc: Any = 0.25, *, length: int, dtype: Any) -> Any:
         rng, size = draws(streams, length)
         return rng.normal(loc, 1.1, size, dtype=dtype)
+
+    def standard_normal(streams: Any, *, length: int, dtype: Any) -> Any:
+        rng, size = draws(streams, length)
+        return rng.standard_normal(size, dtype)
+
+    def exponential(streams: Any, picks: Any = None, *, length: int, dtype: Any) -> Any:
+        rng, size = draws(streams, length)
+        return rng.exponential(1.7 if picks is None else _picked(SHAPES, picks), size, dtype=dtype)
+
+    def gamma(streams: Any, picks: Any = None, *, length: int, dtype: Any) -> Any:
+        rng, size = draws(streams, length)
+        return rng.gamma(1.1 if picks is None else _picked(SHAPES, picks), 0.7, size, dtype=dtype)
+
+    def beta(streams: Any, a: Any, b: Any, *, length: int, dtype: Any) -> Any:
+        rng, size = draws(streams, length)
+        return rng.beta(_picked(SHAPES, a), _picked(SHAPES, b), size, dtype=dtype)
+
+    def dirichlet(streams: Any, picks: Any, *, length: int, dtype: Any) -> Any:
+        rng, size = draws(streams, length)
+        return rng.dirichlet(_picked(SHAPES[:-2], picks), size, dtype=dtype)
+
+    def poisson(streams: Any, picks: Any = None, *, length: int, dtype: Any) -> Any:
+        rng, size = draws(streams, length)
+        return rng.poisson(12.5 if picks is None else _picked(MEANS, picks), size, dtype=dtype)
+
+    def binomial(streams: Any, n: Any, p: Any, *, length: int) -> Any:
+        rng, size = draws(streams, length)
+        return rng.binomial(_picked(TRIALS, n), _picked(CHANCES, p), size)
+
+    def choice(streams: Any, p: Any = None, *, a: int, length: int, replace: int) -> Any:
+        rng, size = draws(streams, length)
+        return rng.choice(a, size, replace, None if p is None else _not_negative(p))
+
+    def multivariate_normal(streams: Any, mean: Any, x: Any, *, length: int, dtype: Any) -> Any:
+        rng, size = draws(streams, length)
+        return rng.multivariate_normal(mean, _gram(x), size, dtype=dtype)
+
+    def covariance_factor(x: Any, *, dtype: Any) -> Any:
+        return transposed_factor(_gram(x), dtype)
+
+    def draw_slopes(a: Any, x: Any, b: Any = None) -> Any:
+        """At draws from a sixteenth of the mean to nearly twice it."""
+        shapes = to_numpy(_picked(SHAPES[1:-1], a))
+        near = shapes * ((to_numpy(x) + 8.0) / 136)
+        if b is None:
+            return slopes(like(a, shapes), like(a, near))
+        others = to_numpy(_picked(SHAPES[1:-1], b))
+        return slopes(*(like(a, y) for y in (shapes, near / (near + others), shapes + others)))
 
     def integers(streams: Any, low: Any = 3, *, high: int, length: int, dtype: Any) -> Any:
         rng, size = draws(streams, length)
@@ -81,6 +150,8 @@ def operations(
 
     calls: list[Callable[..., Any]] = [random, uniform, normal, integers, bernoulli, permutation]
     calls += [sample, normal_tails, bernoulli_ties, sample_edges]
+    calls += [standard_normal, exponential, gamma, beta, dirichlet, poisson, binomial, choice]
+    calls += [multivariate_normal, covariance_factor, draw_slopes]
     return {call.__name__: call for call in calls}
 
 
@@ -88,4 +159,6 @@ OPERATIONS = operations(
     lambda seed, home: Generator(seed, like=home),
     lambda seed, streams, step: Generator(seed).at(streams, step),
     forced,
+    slopes,
+    lambda cov, dtype: transposed_factor(cov, resolve(dtype)),
 )

@@ -55,6 +55,24 @@ def count_of(name: str, what: str, value: Any) -> int:
     return count
 
 
+def shape_of(name: str, size: Any) -> Shape:
+    several = isinstance(size, (tuple, list)) or getattr(size, "ndim", 0) > 0
+    return tuple([count_of(name, "size", extent) for extent in (size if several else (size,))])
+
+
+def with_rows(rows: int | None, shape: Shape) -> Shape:
+    """The shape of a draw that was given no size, from that of its parameters."""
+    return (rows, *shape[1:]) if rows is not None and shape[:1] in ((), (1,)) else shape
+
+
+def check_rows(name: str, what: str, rows: int | None, shape: Shape) -> None:
+    if rows is not None and shape[:1] != (rows,):
+        raise ValueError(
+            f"{name}() draws a row for each of the {rows} streams of at(), so {what} must "
+            f"start with {rows}, and it is {shape}."
+        )
+
+
 def integer_number(name: str, what: str, value: int) -> Number:
     if not -WORD // 2 <= value < WORD:
         raise ValueError(f"{name}() needs {what} to fit in 64 bits, and got {value}.")
@@ -177,10 +195,3 @@ class AddressKey(NamedTuple):
         ]
         rows = 1 if self.rows is None else self.rows
         return Source(method, self.addressed, rows, self.forced_blocks, *operands)
-
-    def check_rows(self, name: str, what: str, shape: Shape) -> None:
-        if self.rows is not None and shape[:1] != (self.rows,):
-            raise ValueError(
-                f"{name}() draws a row for each of the {self.rows} streams of at(), so {what} must "
-                f"start with {self.rows}, and it is {shape}."
-            )

@@ -16,7 +16,7 @@ from samebits._core.layout import Axis, Shape, broadcast_strides, coalesce
 from samebits._core.settings import cached_plan
 from samebits._plans import Backend, BadStructure, Job
 from samebits._plans.work.codes import Method
-from samebits._plans.work.draw import Argument, Fill
+from samebits._plans.work.draw import Argument, Dirichlet, Fill
 from samebits._primitives.shapes import broadcast_shape, check_broadcasts_to
 from samebits.random import _parameters
 from samebits.random._address import (
@@ -24,9 +24,12 @@ from samebits.random._address import (
     AddressKey,
     Number,
     Signature,
+    check_rows,
     count_of,
+    shape_of,
     signatures,
     values_of,
+    with_rows,
 )
 
 _ZERO = Number(0, FLOAT64)  # stands in for an array of loc
@@ -43,11 +46,10 @@ def fill(
     name = method.call
     operands = [
         _parameters.read(method, what, _parameters.plain(value))
-        for what, value in zip(_parameters.NAMES[method], values, strict=True)
+        for what, value in zip(_parameters.NAMES[method.formula], values, strict=True)
     ]
     if size is not None:
-        several = isinstance(size, (tuple, list)) or getattr(size, "ndim", 0) > 0
-        size = tuple([count_of(name, "size", extent) for extent in (size if several else (size,))])
+        size = shape_of(name, size)
     lead, views = address.bind(name, operands)
     first, second = operands
     # The scale alone can make a normal distribution invalid.
@@ -87,10 +89,10 @@ def _result_type(method: Method, dtype: DType | None, x64: bool) -> DType:
     name = method.call
     if method is Method.BERNOULLI:
         return BOOL
-    if method is not Method.INTEGERS:
+    if method.formula not in (Method.INTEGERS, Method.POISSON, Method.BINOMIAL):
         return result_type(name, FLOAT64, dtype, x64)
-    if dtype is not None and dtype.is_float:
-        raise TypeError(f"integers() needs an integer dtype, not {dtype}. Convert its result.")
+    if not (dtype is None or dtype.is_integer or (dtype is BOOL and method is Method.INTEGERS)):
+        raise TypeError(f"{name}() needs an integer dtype, not {dtype}. Convert its result.")
     return result_type(name, BOOL if dtype is BOOL else INT64, dtype, x64)
 
 
@@ -109,18 +111,16 @@ def _plan(
     name = method.call
     layouts = [layout for layout, _ in parameters]
     if size is None:
-        size = broadcast_shape(name, *(layout[0] for layout in layouts))
-        if key.rows is not None and size[:1] in ((), (1,)):
-            size = (key.rows, *size[1:])
+        size = with_rows(key.rows, broadcast_shape(name, *(layout[0] for layout in layouts)))
     count_of(name, "the number of elements", math.prod(size))
-    key.check_rows(name, "the shape of the result", size)
-    for what, layout in zip(_parameters.NAMES[method], layouts, strict=True):
+    check_rows(name, "the shape of the result", key.rows, size)
+    for what, layout in zip(_parameters.NAMES[method.formula], layouts, strict=True):
         check_broadcasts_to(name, what, layout[0], size)
     steps = zip(size, *(broadcast_strides(layout, size) for layout in layouts), strict=True)
     axes = coalesce(reversed([Axis(*step) for step in steps]))
     first, second = (Argument(layout[2], immediate) for layout, immediate in parameters)
     return backend.draw(
-        Fill(
+        (Dirichlet if method is Method.DIRICHLET else Fill)(
             size,
             _result_type(method, dtype, x64),
             key.source(method),

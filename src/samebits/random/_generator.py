@@ -8,7 +8,7 @@ from samebits import _arrays
 from samebits._core.dtypes import UINT64
 from samebits._core.locks import ProcessLock
 from samebits._plans.work.codes import Method
-from samebits.random import _indices
+from samebits.random import _choice, _indices, _vectors
 from samebits.random._address import WORD, Address, Number, labels, whole_number
 from samebits.random._fill import fill
 from samebits.random._state import read_state, write_state
@@ -44,6 +44,57 @@ class Draws(abc.ABC):
         """Normal, with no cut-off in the tails. It is a fixed formula, not correctly rounded."""
         return self._draw(fill, Method.NORMAL, (loc, scale), size, dtype)
 
+    def standard_normal(self, size: Size = None, dtype: Any = None) -> Any:
+        """Normal, with mean 0 and variance 1."""
+        return self._draw(fill, Method.STANDARD_NORMAL, (0.0, 1.0), size, dtype)
+
+    def multivariate_normal(
+        self,
+        mean: Any,
+        cov: Any,
+        size: Size = None,
+        check_valid: str = "raise",
+        tol: float | None = None,
+        *,
+        method: str = "cholesky",
+        dtype: Any = None,
+    ) -> Any:
+        """Normal vectors, of shape size + (n,). `mean` and `cov` may have leading axes.
+
+        `cov` may be singular. It must be symmetric and positive semidefinite to within `tol`,
+        relative to its diagonal; by default that is the square root of its type's epsilon. Each of
+        NumPy's values of `method` gets a Cholesky factor.
+        """
+        options = _vectors.read_options(check_valid, tol, method)
+        return self._draw(_vectors.multivariate_normal, mean, cov, size, *options, dtype)
+
+    def exponential(self, scale: Any = 1.0, size: Size = None, *, dtype: Any = None) -> Any:
+        """Exponential with mean `scale`. A draw is finite, and positive unless `scale` is 0."""
+        return self._draw(fill, Method.EXPONENTIAL, (scale, 0.0), size, dtype)
+
+    def gamma(self, shape: Any, scale: Any = 1.0, size: Size = None, *, dtype: Any = None) -> Any:
+        """Gamma. A draw is finite, and positive unless a parameter is 0, however small they are."""
+        return self._draw(fill, Method.GAMMA, (shape, scale), size, dtype)
+
+    def beta(self, a: Any, b: Any, size: Size = None, *, dtype: Any = None) -> Any:
+        """Beta. A draw is never 0 or 1, whatever the parameters and the `dtype`."""
+        return self._draw(fill, Method.BETA, (a, b), size, dtype)
+
+    def dirichlet(self, alpha: Any, size: Size = None, *, dtype: Any = None) -> Any:
+        """Points of a simplex, of shape size + (n,). `alpha` may have leading axes.
+
+        A component is 0 only where alpha is, and 1 only if every other alpha is 0.
+        """
+        return self._draw(_vectors.dirichlet, alpha, size, dtype)
+
+    def poisson(self, lam: Any = 1.0, size: Size = None, *, dtype: Any = None) -> Any:
+        """Poisson counts, for any mean `lam` that the integer `dtype` has room for."""
+        return self._draw(fill, Method.POISSON, (lam, 0.0), size, dtype)
+
+    def binomial(self, n: Any, p: Any, size: Size = None, *, dtype: Any = None) -> Any:
+        """The successes among n trials of probability p. The values do not depend on `dtype`."""
+        return self._draw(fill, Method.BINOMIAL, (n, p), size, dtype)
+
     def integers(
         self,
         low: Any,
@@ -77,7 +128,23 @@ class Draws(abc.ABC):
         probability is within 2^-64 of the weight's exact share. Without, the indices come in the
         order of their drawing.
         """
-        return self._draw(_indices.sample, weights, n, bool(replace))
+        method = Method.SAMPLE if replace else Method.SAMPLE_DISTINCT
+        return self._draw(_indices.sample, method, weights, n, bool(replace))
+
+    def choice(
+        self,
+        a: Any,
+        size: Size = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any:
+        """Entries of `a` along `axis`, or integers below `a`; equally likely, or by the weights p.
+
+        p need not sum to 1, and a zero is never drawn. The order is random whatever `shuffle` is.
+        """
+        return self._draw(_choice.choice, a, size, bool(replace), p, axis)
 
 
 class AddressedDraws(Draws):

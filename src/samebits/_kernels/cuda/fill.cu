@@ -103,6 +103,8 @@ SB_KERNEL(uniform, Fill, kBlock) { fill<Uniform<Real>, SB_ELEMENT, false>(b, p);
 SB_KERNEL(uniform_varying, Fill, kBlock) { fill<Uniform<Real>, SB_ELEMENT, true>(b, p); }
 SB_KERNEL(normal, Fill, kBlock) { fill<Normal<Real>, SB_ELEMENT, false>(b, p); }
 SB_KERNEL(normal_varying, Fill, kBlock) { fill<Normal<Real>, SB_ELEMENT, true>(b, p); }
+SB_KERNEL(exponential, Fill, kBlock) { fill<Exponential<Real>, SB_ELEMENT, false>(b, p); }
+SB_KERNEL(exponential_varying, Fill, kBlock) { fill<Exponential<Real>, SB_ELEMENT, true>(b, p); }
 #else
 SB_KERNEL(integers, Fill, kBlock) { fill<Integers, kAny, false>(b, p); }
 SB_KERNEL(integers_varying, Fill, kBlock) { fill<Integers, kAny, true>(b, p); }

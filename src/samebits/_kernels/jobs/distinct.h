@@ -4,6 +4,7 @@
 
 #include "arith/functions/each/log.h"
 #include "arith/functions/ladder.h"
+#include "arith/random/short_functions.h"
 #include "jobs/lines.h"
 
 namespace sb {
@@ -19,9 +20,6 @@ struct Candidate {
 
 // A line starts at a block of its own.
 SB_INLINE i64 key_blocks(const Lines& lines) { return (lines.length + 1) / 2; }
-
-// An odd multiple of 2^-53, so neither 0 nor 1.
-SB_INLINE double open_uniform(u64 r) { return double(i64(r >> 11 | 1)) * 0x1p-53; }
 
 // Zero for an invalid weight, after recording the fault.
 SB_INLINE double checked_weight(const Buffers& b, int type, const char* from) {

@@ -12,15 +12,21 @@ from samebits._plans.cpu.job import CpuJob, Launch, split_evenly, tasks_for, thr
 from samebits._plans.work.draw import (
     CANDIDATE_BYTES,
     WEIGHT_TILE,
+    Covariance,
+    Dirichlet,
     DistinctSample,
     Draw,
     Fill,
     Sample,
     Shuffle,
+    Slopes,
+    Subset,
     is_idle,
 )
 
 BLOCK_COST = 4  # of one Philox block, in terms of a sum
+REJECTION_COST = 32  # of one element
+SLOPE_COST = 256
 
 
 def _each(kernel: str, pack: Callable[..., bytes], items: int, cost: int) -> Launch:
@@ -31,6 +37,26 @@ def _each(kernel: str, pack: Callable[..., bytes], items: int, cost: int) -> Lau
 def _fill(work: Fill) -> Job:
     bits = "" if not work.dtype.is_float else "64" if work.dtype is FLOAT64 else "32"
     return CpuJob(work, [_each(work.distribution + bits, work.pack, work.items, BLOCK_COST)])
+
+
+def _fill_by_rejection(work: Fill) -> Job:
+    draws = _each(f"{work.distribution}_draws", work.pack, work.items, REJECTION_COST)
+    if not isinstance(work, Dirichlet):
+        return CpuJob(work, [draws])
+    lines = _each("normalise_lines", work.pack_lines, work.lines, 16 * work.shape[-1])
+    return CpuJob(work, [draws, lines], work.workspace)
+
+
+def _factorise(work: Covariance) -> Job:
+    launch = _each("factorise", work.pack, work.items, work.order**2 * (8 + work.order // 8))
+    _, _, tasks, _ = launch
+    return CpuJob(work, [launch], tasks * work.slot_bytes)
+
+
+def _subset(work: Subset) -> Job:
+    kernels = ("list_partners", "follow_partners")
+    launches = [_each(kernel, work.pack, work.items, REJECTION_COST) for kernel in kernels]
+    return CpuJob(work, launches, *work.table_bytes)
 
 
 def _shuffle(work: Shuffle) -> Job:
@@ -65,7 +91,13 @@ class RandomPlanner(Backend):
         if is_idle(work):
             return CpuJob(work, [])
         if isinstance(work, Fill):
-            return _fill(work)
+            return _fill_by_rejection(work) if work.rejects else _fill(work)
+        if isinstance(work, Slopes):
+            return CpuJob(work, [_each("write_slopes", work.pack, work.items, SLOPE_COST)])
+        if isinstance(work, Covariance):
+            return _factorise(work)
+        if isinstance(work, Subset):
+            return _subset(work)
         if isinstance(work, Shuffle):
             return _shuffle(work)
         return _sample(work) if isinstance(work, Sample) else _sample_distinct(work)

@@ -58,6 +58,7 @@ _FAMILIES = (
     Family("fourier", "fourier", ("float32", "float64")),
     Family("fill", "fill", ALL_ELEMENTS),
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
+    *(Family(name, name) for name in ("rejection", "subset", "covariance", "draw_slopes")),
     Family("transpose", "transpose"),
     Family("absolute", "absolute"),
     Family("complex", "complex", EXACT_ELEMENTS),

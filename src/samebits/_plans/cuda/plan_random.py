@@ -8,16 +8,21 @@ from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.planner import BLOCK, WARP, Planner, element_of
 from samebits._plans.work.draw import (
     CANDIDATE_BYTES,
+    Covariance,
+    Dirichlet,
     DistinctSample,
     Draw,
     Fill,
     Sample,
     Shuffle,
+    Slopes,
+    Subset,
     is_idle,
 )
 
 MOST_BLOCKS_A_THREAD = 32  # they share the cost of deriving a key
 SERIAL_TILES = 16  # more than this are scanned by a block
+SERIAL_ORDER = 8  # a larger covariance matrix is factorised by a block
 MERGE_WAYS = constant("cuda/distinct.cu", "kWays")
 
 
@@ -26,7 +31,14 @@ class RandomPlanner(Planner):
         if is_idle(work):
             return self._job(work, [])
         if isinstance(work, Fill):
-            return self._fill(work)
+            return self._fill_by_rejection(work) if work.rejects else self._fill(work)
+        if isinstance(work, Slopes):
+            launch = self._threads(Module("draw_slopes"), "write_slopes", work.pack(), work.items)
+            return self._job(work, [launch])
+        if isinstance(work, Covariance):
+            return self._factorise(work)
+        if isinstance(work, Subset):
+            return self._subset(work)
         if isinstance(work, Shuffle):
             return self._shuffle(work)
         return self._sample(work) if isinstance(work, Sample) else self._sample_distinct(work)
@@ -46,6 +58,28 @@ class RandomPlanner(Planner):
         kernel = work.distribution + ("_varying" if work.axes else "")
         threads = ceil_div(work.items, share)
         return self._job(work, [self._threads(module, kernel, work.pack(share), threads)])
+
+    def _fill_by_rejection(self, work: Fill) -> Job:
+        module, share = Module("rejection"), self._share(work.items)
+        kernel, threads = f"{work.distribution}_draws", ceil_div(work.items, share)
+        draws = self._threads(module, kernel, work.pack(share), threads)
+        if not isinstance(work, Dirichlet):
+            return self._job(work, [draws])
+        lines = self._threads(module, "normalise_lines", work.pack_lines(), work.lines)
+        return self._job(work, [draws, lines], work.workspace)
+
+    def _factorise(self, work: Covariance) -> Job:
+        team, size = ("threads", 1) if work.order <= SERIAL_ORDER else ("blocks", BLOCK)
+        kernel, threads = f"factorise_by_{team}", work.items * size
+        launch = self._threads(Module("covariance"), kernel, work.pack(), threads)
+        return self._job(work, [launch], work.items * work.slot_bytes)
+
+    def _subset(self, work: Subset) -> Job:
+        launches = [
+            self._threads(Module("subset"), kernel, work.pack(), work.items)
+            for kernel in ("list_partners", "follow_partners")
+        ]
+        return self._job(work, launches, *work.table_bytes)
 
     def _shuffle(self, work: Shuffle) -> Job:
         launches = [

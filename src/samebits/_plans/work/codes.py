@@ -76,7 +76,26 @@ class Method(enum.IntEnum):
     PERMUTATION = 5
     SAMPLE = 6
     SAMPLE_DISTINCT = 7
+    STANDARD_NORMAL = 8
+    EXPONENTIAL = 9
+    GAMMA = 10
+    BETA = 11
+    DIRICHLET = 12
+    POISSON = 13
+    BINOMIAL = 14
+    CHOICE = 15
+    MULTIVARIATE_NORMAL = 16
 
     @made_once
     def call(self) -> str:
         return self.name.lower()
+
+    @made_once
+    def formula(self) -> "Method":
+        """The method whose formula fills an array from this one's words."""
+        return {
+            Method.RANDOM: Method.UNIFORM,
+            Method.STANDARD_NORMAL: Method.NORMAL,
+            Method.MULTIVARIATE_NORMAL: Method.NORMAL,
+            Method.CHOICE: Method.INTEGERS,
+        }.get(self, self)

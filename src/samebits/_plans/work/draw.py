@@ -1,4 +1,4 @@
-"""Random draws: the Python side of streams.h, fill.h, shuffle.h, lines.h and sample.h in jobs/."""
+"""Random draws: the Python side of the headers in jobs/ that the structs below name."""
 
 import dataclasses
 import math
@@ -12,6 +12,8 @@ from samebits._plans.work.codes import Method
 WEIGHT_TILE = constant("jobs/sample.h", "kWeightTile")
 MASS_BYTES = len(Struct("arith/random/weights.h", "Mass").pack())
 CANDIDATE_BYTES = len(Struct("jobs/distinct.h", "Candidate").pack())
+COMPONENT_BYTES = len(Struct("arith/random/gamma.h", "Tilted").pack())
+REJECTING = (Method.GAMMA, Method.BETA, Method.DIRICHLET, Method.POISSON, Method.BINOMIAL)
 WEIGHTS_PER_DRAW = 32  # with more, walking through tiles costs less than a table of prefixes
 
 
@@ -51,8 +53,12 @@ class Fill:
 
     @property
     def distribution(self) -> str:
-        method = self.source.method
-        return "uniform" if method is Method.RANDOM else method.call
+        return self.source.method.formula.call
+
+    @property
+    def rejects(self) -> bool:
+        """Then an item is an element, and not a Philox block; see jobs/rejection.h."""
+        return self.source.method in REJECTING
 
     @property
     def row_length(self) -> int:
@@ -60,8 +66,8 @@ class Fill:
 
     @property
     def row_blocks(self) -> int:
-        wide = self.dtype is FLOAT64 or self.source.method is Method.INTEGERS
-        return ceil_div(self.row_length, 2 if wide else 4)
+        wide = self.dtype is FLOAT64 or self.source.method.formula is Method.INTEGERS
+        return ceil_div(self.row_length, 1 if self.rejects else 2 if wide else 4)
 
     @property
     def items(self) -> int:
@@ -77,6 +83,106 @@ class Fill:
             rank=len(self.axes),
             axes=axis_fields(self.axes),
         )
+
+
+class Dirichlet(Fill):
+    """Gamma variates go to the workspace, and each line of them is then divided by its sum."""
+
+    @property
+    def lines(self) -> int:
+        return math.prod(self.shape[:-1])
+
+    @property
+    def workspace(self) -> int:
+        return self.items * COMPONENT_BYTES
+
+    def pack_lines(self, share: int = 0) -> bytes:
+        struct = Struct("jobs/rejection.h", "Simplex")(type=self.dtype.code, share=share)
+        return struct.pack(length=self.shape[-1], lines=self.lines)
+
+
+@dataclasses.dataclass(frozen=True)
+class Slopes:
+    """The gradients of gamma draws or, with the shapes' totals, of Dirichlet draws."""
+
+    shape: Shape
+    dtype: DType
+    has_totals: bool
+    axes: tuple[Axis, ...]
+
+    @property
+    def items(self) -> int:
+        return math.prod(self.shape)
+
+    def pack(self, share: int = 0) -> bytes:
+        struct = Struct("jobs/slopes.h", "Slopes")(rank=len(self.axes), axes=axis_fields(self.axes))
+        return struct.pack(
+            type=self.dtype.code, has_totals=self.has_totals, count=self.items, share=share
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Covariance:
+    """The transposed factors of the matrices in the last two axes."""
+
+    shape: Shape
+    dtype: DType
+    matrix_type: DType
+    strides: Shape  # within a matrix
+    axes: tuple[Axis, ...]  # from matrix to matrix
+    tolerance: float
+    checks: bool  # that they are symmetric and semidefinite, besides finite
+    validates = True
+
+    @property
+    def order(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def items(self) -> int:
+        return size_of(self.axes)
+
+    @property
+    def slot_bytes(self) -> int:
+        """Of the workspace for one matrix."""
+        return 8 * self.order * (self.order + 2)
+
+    def pack(self, share: int = 0) -> bytes:
+        return Struct("jobs/covariance.h", "Covariance")(share=share, count=self.items).pack(
+            type=self.dtype.code,
+            matrix_type=self.matrix_type.code,
+            order=self.order,
+            row_stride=self.strides[0],
+            column_stride=self.strides[1],
+            checks=self.checks,
+            tolerance=self.tolerance,
+            rank=len(self.axes),
+            axes=axis_fields(self.axes),
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Subset:
+    """Each row of the source has distinct integers below `population`."""
+
+    shape: Shape
+    dtype: DType
+    source: Source
+    population: int
+
+    @property
+    def items(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def table_bytes(self) -> tuple[int, int]:
+        """The workspace, and how much of it starts as zeros."""
+        return 24 * self.items, 8 * self.items
+
+    def pack(self, share: int = 0) -> bytes:
+        struct = Struct("jobs/subset.h", "Subset")(source=self.source.fields(), share=share)
+        length = self.items // self.source.rows
+        return struct.pack(type=self.dtype.code, length=length, population=self.population)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,7 +272,7 @@ class DistinctSample(Lines):
         return max(self.draws, 1)
 
 
-Draw = Fill | Shuffle | Sample | DistinctSample
+Draw = Fill | Slopes | Covariance | Subset | Shuffle | Sample | DistinctSample
 
 
 def is_idle(work: Draw) -> bool:

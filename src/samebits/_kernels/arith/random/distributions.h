@@ -94,6 +94,51 @@ struct Normal {
   }
 };
 
+// Every try succeeds with probability over 2/3, so all of them fail for under one element in 2^200.
+constexpr int kMostTries = 128;
+
+SB_INLINE bool is_size(double x) { return x >= 0 && is_finite(x); }
+
+// The ends of the open supports. The least is normal, as JAX and CuPy take subnormals for zero;
+// float16's are safe, since they compute with it in float32.
+SB_INLINE double least_draw(int type) {
+  return type == kFloat64 ? 0x1p-1022 : type == kFloat16 ? 0x1p-24 : 0x1p-126;
+}
+SB_INLINE double below_one(int type) { return 1 - power_of_two(-FloatFormat(type).precision); }
+SB_INLINE double greatest_draw(int type) {
+  return 2 * below_one(type) * power_of_two(FloatFormat(type).max_exponent);
+}
+
+template <class Real>
+struct Exponential {
+  using Word = typename Working<Real>::Word;
+  using Variate = Real;
+  Real scale, least, greatest;
+  bool valid;
+
+  SB_INLINE Exponential(int type, Parameter first, Parameter, bool)
+      : scale(Real(first.real())),
+        least(first.real() > 0 ? Real(least_draw(type)) : 0),
+        greatest(Real(greatest_draw(type))),
+        valid(is_size(first.real())) {}
+
+  SB_INLINE static Real variate(Word a, Real shift = 0) {
+    return Variates<Real>::squared_radius(a, shift) / 2;
+  }
+  SB_INLINE static Two<Real> variates(Word a, Word b) { return {variate(a), variate(b)}; }
+  SB_INLINE Word finish(int type, Real e) const {
+    return rounded_bits(type, lesser(greater(scale * e, least), greatest));
+  }
+  SB_INLINE bool is_rare(Word, Word own) const { return Variates<Real>::is_in_tail(own); }
+  template <class Words>
+  SB_INLINE Word slowly(int type, int k, Words word) const {
+    int attempt = 0;
+    Word a;
+    while (Variates<Real>::is_in_tail(a = word(k, attempt)) && attempt < kMostTries) ++attempt;
+    return finish(type, variate(a, Real(attempt * Working<Real>::kFraction)));
+  }
+};
+
 // A uniform integer below `count`, from word(attempt), by Lemire's method ("Fast random integer
 // generation in an interval", 2019): the rejected words leave equally many for each result.
 template <class Words>

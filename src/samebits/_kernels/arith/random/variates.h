@@ -77,9 +77,9 @@ struct Variates {
   // 2^kFraction u, as often as needed, so the tails have no end.
   SB_INLINE static bool is_in_tail(Word a) { return a >> (kBits - kFraction) == 0; }
 
-  // sqrt(-2 log u) for u = (a + 1/2) 2^-(kBits + shift). Needs a word that is not in the tail.
+  // -2 log u for u = (a + 1/2) 2^-(kBits + shift). Needs a word that is not in the tail.
   // u is kept as h + l, so that log u keeps its relative accuracy next to u = 1.
-  SB_INLINE static Real radius(Word a, Real shift) {
+  SB_INLINE static Real squared_radius(Word a, Real shift) {
     const Real h = fraction(a), l = fraction(a << kFraction | kLeading / 2) * kLastPlace;
     const Word k = (bits(Real(181) / 256) + (kLeading - 1) - bits(h + l)) >> kFraction;
     const Real scale = real(bits(1) + (k << kFraction));
@@ -87,7 +87,7 @@ struct Variates {
     const Real s = f / (2 + f), q = s * s;
     const Real half_log = moderate_fused(s * q, series<AtanhTerm<Real>>(q), s);
     const Real halvings = real(bits(Real(kLeading)) | k) - (Real(kLeading) - shift);
-    return root(moderate_fused(halvings, Real(0x1.62e42fefa39efp0), -4 * half_log));  // 2 log 2
+    return moderate_fused(halvings, Real(0x1.62e42fefa39efp0), -4 * half_log);  // 2 log 2
   }
 
   // Box and Muller's pair. Three bits of b choose an octant, and the others an angle within it.
@@ -95,7 +95,7 @@ struct Variates {
     const Word rest = b << 3 | 4;
     const Real t = moderate_fused(fraction(rest << kFraction), kLastPlace, fraction(rest));
     const Real angle = t * Real(0x1.921fb54442d18p-1), q = angle * angle;  // pi / 4
-    const Real r = radius(a, shift);
+    const Real r = root(squared_radius(a, shift));
     const Word x = bits(r * moderate_fused(q, series<CircularTerm<Real, 0>>(q), Real(1)));
     const Word y = bits(r * moderate_fused(angle * q, series<CircularTerm<Real, 1>>(q), angle));
 #if SB_HAS_FMA
