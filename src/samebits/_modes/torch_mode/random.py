@@ -3,6 +3,7 @@ manual_seed, get_rng_state, fork_rng and checkpointing keep their meaning.
 """
 
 import functools
+import math
 from typing import Any
 
 import torch
@@ -13,8 +14,9 @@ from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.torch.graphs import replays_stock_draws
 from samebits._frameworks.torch.state import is_capturing, unwatched
 from samebits._modes.torch_mode.pointwise import result_type, wide
-from samebits._modes.torch_mode.tables import replaces
+from samebits._modes.torch_mode.tables import DENSE, replaces
 from samebits.random import Generator
+from samebits.random._slopes import slopes
 
 draws = functools.partial(replaces, integers_too=True)
 
@@ -76,7 +78,7 @@ def _standard(x: Tensor, generator: Any = None) -> Any:
     return next_generator(generator, x.device).normal(size=x.shape, dtype=x.dtype)
 
 
-@draws("normal_")
+@draws("normal_", "normal_functional")
 def fill_normal(x: Tensor, mean: float = 0, deviation: float = 1, generator: Any = None) -> Any:
     return next_generator(generator, x.device).normal(mean, deviation, x.shape, dtype=x.dtype)
 
@@ -92,10 +94,87 @@ def normal(
     return rng.normal(mean, deviation, dtype=result_type(*tensors))
 
 
+def _open_uniform(x: Tensor, generator: Any) -> Any:
+    """In (0, 1), in float64."""
+    steps = next_generator(generator, x.device).integers(2**52, size=x.shape)
+    return (steps.double() + 0.5) * 2.0**-52
+
+
+def _require(condition: bool, name: str, need: str, got: float) -> None:
+    if not condition:
+        raise ValueError(f"{name}() needs {need}, and got {got}.")
+
+
+def _finite(values: Tensor, dtype: Any, least: float = -math.inf) -> Any:
+    """float64 draws in a float type, kept inside their support."""
+    most = torch.finfo(dtype).max
+    return sb.convert(values.clamp(max(least, -most), most), dtype)
+
+
 @draws("exponential")
 def exponential(x: Tensor, rate: float = 1, generator: Any = None) -> Any:
-    u = next_generator(generator, x.device).integers(2**52, size=x.shape).double() + 0.5
-    return sb.convert(sb.divide(sb.log(u * 2.0**-52), -rate), x.dtype)
+    return sb.convert(sb.divide(sb.log(_open_uniform(x, generator)), -rate), x.dtype)
+
+
+@replaces("cauchy")
+def cauchy(x: Tensor, median: float = 0, sigma: float = 1, generator: Any = None) -> Any:
+    _require(sigma > 0, "cauchy_", "sigma > 0", sigma)
+    _require_floats("cauchy_", x)
+    angle = (_open_uniform(x, generator) - 0.5) * math.pi
+    return _finite(sb.tan(angle) * sigma + median, x.dtype)
+
+
+@replaces("log_normal")
+def log_normal(x: Tensor, mean: float = 1, std: float = 2, generator: Any = None) -> Any:
+    _require(std > 0, "log_normal_", "std > 0", std)
+    _require_floats("log_normal_", x)
+    logs = next_generator(generator, x.device).normal(mean, std, x.shape)
+    least = 2.0**-24 if x.dtype is torch.float16 else torch.finfo(x.dtype).tiny
+    return _finite(sb.exp(logs), x.dtype, least)
+
+
+def _require_floats(name: str, *tensors: Tensor) -> None:
+    for x in tensors:
+        if not x.is_floating_point():
+            raise ValueError(f"{name}() needs a tensor of floats, not {x.dtype}. Convert it first.")
+
+
+@draws("geometric")
+def geometric(x: Tensor, p: float, generator: Any = None) -> Any:
+    _require(0 < p < 1, "geometric_", "0 < p < 1", p)
+    log_failure = float(sb.log1p(-p))
+    trials = sb.divide(sb.log(_open_uniform(x, generator)), log_failure).ceil()
+    if x.is_floating_point():
+        return _finite(trials, x.dtype)
+    most = 1 if x.dtype is torch.bool else min(torch.iinfo(x.dtype).max, 2**63 - 1024)
+    return trials.clamp(max=most).to(x.dtype)
+
+
+@replaces("_standard_gamma")
+def gamma(shape: Tensor, generator: Any = None) -> Any:
+    return next_generator(generator, shape.device).gamma(shape, dtype=shape.dtype)
+
+
+@replaces("_sample_dirichlet")
+def dirichlet(alpha: Tensor, generator: Any = None) -> Any:
+    return next_generator(generator, alpha.device).dirichlet(alpha, dtype=alpha.dtype)
+
+
+replaces("_standard_gamma_grad")(slopes)
+replaces("_dirichlet_grad")(lambda x, alpha, total: slopes(alpha, x, total))
+
+
+@replaces("poisson")
+def poisson(rate: Tensor, generator: Any = None) -> Any:
+    counts = next_generator(generator, rate.device).poisson(rate)
+    most = min(int(torch.finfo(rate.dtype).max), torch.iinfo(counts.dtype).max)
+    return sb.convert(counts.clamp(max=most), rate.dtype)
+
+
+@replaces("binomial")
+def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Any:
+    _require_floats("binomial", count, prob)
+    return sb.convert(next_generator(generator, count.device).binomial(count, prob), count.dtype)
 
 
 @draws("bernoulli")
@@ -172,3 +251,28 @@ def dropout(x: Tensor, p: float, train: bool | None) -> Any:
 @replaces("native_dropout_backward")
 def dropout_gradient(g: Tensor, kept: Any, scale: float) -> Any:
     return torch.where(kept, wide(g) * scale, 0).to(result_type(g))
+
+
+@replaces("rrelu_with_noise")
+def random_relu(
+    x: Tensor,
+    noise: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    generator: Any = None,
+) -> Any:
+    _require_floats("rrelu", x)
+    if not training:
+        return DENSE["leaky_relu"].function(x, (lower + upper) / 2)
+    drawn = next_generator(generator, x.device).uniform(lower, upper, x.shape, dtype=x.dtype)
+    return sb.multiply(x, noise.copy_(torch.where(x > 0, 1, drawn)))
+
+
+@replaces("rrelu_with_noise_backward")
+def random_relu_gradient(
+    g: Tensor, x: Tensor, noise: Tensor, lower: float, upper: float, training: bool, is_result: bool
+) -> Any:
+    if training:
+        return sb.multiply(g, noise)
+    return DENSE["leaky_relu_backward"].function(g, x, (lower + upper) / 2, is_result)
