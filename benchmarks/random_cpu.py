@@ -24,8 +24,32 @@ def choose_from_each(peer, rows, **options):
     return [peer.choice(len(row), p=row, **options) for row in rows]
 
 
+def distribution_rows(ours, peer):
+    size = SIZE // 5
+    varied, cov = np.linspace(0.2, 30, size), (np.eye(64) + 1) / 2
+    peer.shuffle(varied)
+    for name, method, arguments, target in (
+        *((f"gamma, shape {a}", "gamma", (a, 1, size), 1.5) for a in (0.3, 1, 2.5, 100)),
+        ("gamma, an array of shapes", "gamma", (varied,), 1.5),
+        *((f"poisson, mean {lam:,}", "poisson", (lam, size), 1.5) for lam in (1, 8, 12, 10**6)),
+        ("poisson, an array of means", "poisson", (varied,), 1.5),
+        ("exponential", "exponential", (1, size), None),
+        ("beta(0.5, 0.5)", "beta", (0.5, 0.5, size), None),
+        ("beta(2, 3)", "beta", (2, 3, size), None),
+        ("dirichlet, 10 components", "dirichlet", (varied[:10], size // 10), None),
+        ("binomial(10, 0.3)", "binomial", (10, 0.3, size), None),
+        ("binomial(1000, 0.3)", "binomial", (1000, 0.3, size), None),
+        ("choice, 10^6 distinct of 10^12", "choice", (10**12, 10**6, False), None),
+        ("multivariate_normal, 64 components", "multivariate_normal", (cov[0], cov, 2**15), None),
+    ):
+        yield Row(
+            name, *(partial(getattr(rng, method), *arguments) for rng in (ours, peer)), target
+        )
+
+
 def rows():
     ours, peer = sb.random.Generator(1), np.random.default_rng(1)
+    yield from distribution_rows(ours, peer)
     for dtype in ("float32", "float64"):
         yield Row(
             f"random, {dtype}",

@@ -16,8 +16,31 @@ def weights(shape, dtype):
     return torch.randn(shape, dtype=dtype, device="cuda").relu()
 
 
+def distribution_rows(rng):
+    """PyTorch takes these parameters only as arrays."""
+    for dtype in (torch.float32, torch.float64):
+        what = f"2^24, {str(dtype).removeprefix('torch.')}"
+        full = partial(torch.full, (2**24,), dtype=dtype, device="cuda")
+        for shape in (0.3, 2.5):
+            a = full(shape)
+            ours, peer = partial(rng.gamma, a, dtype=dtype), partial(torch._standard_gamma, a)
+            yield Row(f"gamma, shape {shape}, {what}", ours, peer, 3)
+        for mean in (4, 100):
+            lam = full(mean)
+            ours, peer = partial(rng.poisson, lam), partial(torch.poisson, lam)
+            yield Row(f"poisson, mean {mean}, {what}", ours, peer, 3)
+        n, p, alpha = full(1000), full(0.3), full(0.5).view(-1, 16)
+        ours, peer = partial(rng.binomial, n, p), partial(torch.binomial, n, p)
+        yield Row(f"binomial(1000, 0.3), {what}", ours, peer, None)
+        ours = partial(rng.dirichlet, alpha, dtype=dtype)
+        yield Row(f"dirichlet, {what}", ours, partial(torch._sample_dirichlet, alpha), None)
+        ours = partial(rng.exponential, size=2**24, dtype=dtype)
+        yield Row(f"exponential, {what}", ours, full(0).exponential_, None)
+
+
 def rows():
     rng = sb.random.Generator(1, like=torch.empty(1, device="cuda"))
+    yield from distribution_rows(rng)
     for dtype in (torch.float32, torch.float64, torch.bfloat16):
         kind, options = str(dtype).removeprefix("torch."), {"dtype": dtype, "device": "cuda"}
         for power in (26, 28):
