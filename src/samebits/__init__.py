@@ -19,6 +19,9 @@ from samebits._checker.reporting.verdict import Verdict as Verdict
 from samebits._checker.sampler import check_sampler as check_sampler
 from samebits._core.errors import DeviceError as DeviceError
 from samebits._core.errors import UnsupportedOperation as UnsupportedOperation
+from samebits._formulas.einsum import einsum as einsum
+from samebits._formulas.products import cumprod as cumprod
+from samebits._formulas.products import prod as prod
 from samebits._modes.switch import disable as disable
 from samebits._modes.switch import enable as enable
 from samebits._modes.switch import register_replacement as register_replacement

@@ -141,12 +141,12 @@ def script(tmp_path, monkeypatch):
         "print(integrate.solve_ivp(lambda t, u: 2 * u, (0, 1), [1.0]).y)",
         "print(back(linalg.inv(x)) * 2)",
         "print(np.linalg.inv(np.asarray(x)))",
-        "print(np.i0(x))",
+        "print(np.sinc(x))",
         "print(back(np.cbrt(np.frombuffer(np.asarray(x).tobytes(), 'f4'))) * 2)",
         "print(sum(v**3 for v in memoryview(np.asarray(x[0]))))",
         "print(back(np.float32([v**3 for v in x[0].tolist()])) * 2)",
         "(t := threading.Thread(target=lambda: print(x @ x))).start(); t.join()",
-        "from numpy import asarray; print(back(np.i0(asarray(x))) * 2)",
+        "from numpy import asarray; print(back(np.sinc(asarray(x))) * 2)",
     ],
 )
 def test_a_script_that_computes_out_of_sight(script, framework, source):
@@ -173,10 +173,10 @@ def test_a_script_that_only_loads_and_shows_its_values(script, framework, source
 @pytest.mark.parametrize(
     ("source", "status"),
     [
-        ("print(back(np.i0(jax.device_get(x))) * 2)", 3),
+        ("print(back(np.sinc(jax.device_get(x))) * 2)", 3),
         ("print(np.linalg.inv(jax.device_get({'x': x})['x']))", 3),
-        ("print(back(np.i0(np.copy(x))) * 2)", 3),
-        ("print(back(np.i0(np.concatenate([x, x]))) * 2)", 3),
+        ("print(back(np.sinc(np.copy(x))) * 2)", 3),
+        ("print(back(np.sinc(np.concatenate([x, x]))) * 2)", 3),
         ("print(f'{jax.device_get(x.sum()):.3f}')", 0),
         ("print(jax.device_get((x, x.sum(), x > 0, 3)), jax.device_get(x).mean())", 0),
     ],

@@ -20,7 +20,7 @@ from samebits._formulas import (
     normalization,
     rectifiers,
 )
-from samebits._formulas.elementary import STAND_INS
+from samebits._formulas.erfinv import inverse_erf
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import PLAIN, f
 from samebits._plans.work.evaluation import FUNCTIONS
@@ -171,7 +171,7 @@ def test_every_function_and_long_programs(on_cpu, dtype):
     x, y = any_bits(21, dtype, 0), any_bits(21, dtype, 1)
     for name in FUNCTIONS:
         on_cpu(getattr(f, name), *(x, y)[: 1 + (name in function_oracle.BINARY)])
-    on_cpu(STAND_INS["erfinv"].formula, x)
+    on_cpu(inverse_erf, x)
 
 
 def test_numbers_keep_the_meaning_that_python_gives_them(on_cpu):

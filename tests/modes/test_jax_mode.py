@@ -19,7 +19,7 @@ from jax._src import compiler
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 from jax_elementwise_cases import hard_pairs, one_nan
-from jax_mode_tools import mode
+from jax_mode_tools import mode, root_by_cholesky
 
 import samebits as sb
 from samebits._frameworks.jax import versions
@@ -39,7 +39,7 @@ def test_a_function_jitted_before_the_block_follows_it_in_and_out():
             with ThreadPoolExecutor(1) as thread:
                 assert thread.submit(total, TERMS).result() == EXACT
         assert [total(TERMS), jnp.sum(TERMS)] == [STOCK] * 2
-        assert lax.lgamma(ONES).shape == (3,)
+        assert root_by_cholesky(ONES).shape == (3,)
 
 
 def test_the_session_hears_of_replacements_only():
@@ -53,18 +53,18 @@ def test_the_session_hears_of_replacements_only():
 @pytest.mark.parametrize("transform", [lambda f: f, jax.jit, lambda f: jax.jit(jax.vmap(f))])
 def test_a_refusal_names_the_primitive_and_the_line(transform):
     def program(x):
-        return jax.scipy.special.i0e(x)
+        return jnp.linalg.cholesky(x[..., None, None])
 
     line = f"{__file__}:{inspect.getsourcelines(program)[1] + 1}"
     with mode(), pytest.raises(sb.UnsupportedOperation) as refusal:
         transform(program)(ONES)
-    assert f"JAX's bessel_i0e, called at {line}," in str(refusal.value)
+    assert f"JAX's cholesky, called at {line}," in str(refusal.value)
 
 
 def test_without_strict_it_warns_once_and_replaces_the_rest():
-    with mode(strict=False), pytest.warns(RuntimeWarning, match="bessel_i0e") as warnings:
+    with mode(strict=False), pytest.warns(RuntimeWarning, match="cholesky") as warnings:
         results = [
-            jax.jit(lambda x: (lax.bessel_i0e(x - x), x.sum()))(x) for x in (TERMS, ONES[:2])
+            jax.jit(lambda x: (root_by_cholesky(x / x), x.sum()))(x) for x in (TERMS, ONES[:2])
         ]
     assert len(warnings) == 1
     np.testing.assert_allclose(results[0][0], 1, 1e-6)
@@ -91,7 +91,7 @@ REFUSED = {
     "add of int4": lambda x: lax.add(*[x.astype(jnp.int4)] * 2),
     "rng_bit_generator": lambda _: jax.random.bits(jax.random.key(0, impl="rbg"), (4,)),
     "platform_index": lambda x: lax.platform_dependent(x, cpu=jnp.sin, default=jnp.cos),
-    "bessel_i0e": lambda x: lax.scan(lambda c, _: (lax.bessel_i0e(c), ()), x, length=2)[0],
+    "cholesky,": lambda x: lax.scan(lambda c, _: (root_by_cholesky(c), ()), x, length=2)[0],
 }
 
 
@@ -124,7 +124,7 @@ def test_programs_built_ahead_of_time_outside_the_block_are_refused():
     compiled(TERMS)
 
 
-@pytest.mark.parametrize("policy", [{"strict": False}, {"allow": ["lgamma"]}])
+@pytest.mark.parametrize("policy", [{"strict": False}, {"allow": ["cholesky"]}])
 def test_a_program_built_in_a_block_that_refuses_less_is_refused(policy):
     with sb.reproducible():
         careful = jax.jit(jnp.sum).lower(TERMS).compile()

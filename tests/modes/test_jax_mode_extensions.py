@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend.core import Primitive
 from jax.extend.mlir.dialects import stablehlo
 from jax.interpreters import mlir
-from jax_mode_tools import mode, on
+from jax_mode_tools import mode, on, root_by_cholesky
 
 import samebits as sb
 from samebits._modes import session
@@ -63,21 +63,28 @@ def test_an_unknown_primitive_is_refused_whatever_its_type_and_name(run, dtype, 
 def test_a_primitive_made_of_covered_ones_just_runs(run):
     with mode():
         assert run(composite(lambda x: jnp.cumsum(x)))(TERMS)[-1] == EXACT
-        with pytest.raises(sb.UnsupportedOperation, match="JAX's lgamma"):
-            run(composite(lax.lgamma))(X)
+        with pytest.raises(sb.UnsupportedOperation, match="JAX's cholesky"):
+            run(composite(root_by_cholesky))(X)
 
 
 @eager_and_jitted
 def test_what_is_allowed_runs_as_in_stock_and_nothing_else_does(run):
-    """JAX writes `igamma` with `lgamma` and with arithmetic."""
+    """JAX writes `qr` with `householder_product`."""
+
+    def factor(x):
+        return lax.linalg.qr(x[:, None])[0]
+
+    def reflection(x):
+        return lax.linalg.householder_product(x[:, None], x[:1])
+
     with on("cpu"):
-        stock = run(lambda x: lax.igamma(x, x))(X)
-    with mode(allow=["igamma"]), warnings.catch_warnings(action="error"):
-        found, total = run(lambda x: (lax.igamma(x, x), jnp.sum(TERMS + 0 * x)))(X)
+        stock = run(factor)(X)
+    with mode(allow=["qr"]), warnings.catch_warnings(action="error"):
+        found, total = run(lambda x: (factor(x), jnp.sum(TERMS + 0 * x)))(X)
         assert_bits(found, np.asarray(stock))
         assert total == EXACT
-        with pytest.raises(sb.UnsupportedOperation, match="JAX's lgamma"):
-            run(lambda x: (lax.igamma(x, x), lax.lgamma(x)))(X)
+        with pytest.raises(sb.UnsupportedOperation, match="JAX's householder_product"):
+            run(lambda x: (factor(x), reflection(x)))(X)
 
 
 @eager_and_jitted
@@ -91,13 +98,13 @@ def test_a_replacement_gets_the_parameters_and_runs_under_the_mode(run):
 
 
 def test_a_new_replacement_reaches_compiled_functions():
-    function = jax.jit(lax.lgamma)
-    with sb.reproducible(allow=["lgamma"]):
+    function = jax.jit(root_by_cholesky)
+    with sb.reproducible(allow=["cholesky"]):
         function(X)
-        sb.register_replacement("lgamma", lambda x: x + 1)
+        sb.register_replacement("cholesky", lambda x: x + 1)
         assert_bits(function(X), X + 1)
-    sb.register_replacement("lgamma", lambda x: x + 2)
-    with sb.reproducible(allow=["lgamma"]):
+    sb.register_replacement("cholesky", lambda x: x + 2)
+    with sb.reproducible(allow=["cholesky"]):
         assert_bits(function(X), X + 2)
         assert_bits(jax.vmap(function)(X), X + 2)
 
@@ -143,6 +150,6 @@ def test_a_faulty_replacement_gets_a_clear_error(run):
         sb.register_replacement("homemade", lambda x: 2 * primitive(x))
         with pytest.raises(sb.UnsupportedOperation, match="uses homemade itself"):
             run(primitive)(X)
-        sb.register_replacement("homemade", lax.lgamma)
-        with pytest.raises(sb.UnsupportedOperation, match="JAX's lgamma"):
+        sb.register_replacement("homemade", root_by_cholesky)
+        with pytest.raises(sb.UnsupportedOperation, match="JAX's cholesky"):
             run(primitive)(X)

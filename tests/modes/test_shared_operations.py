@@ -8,7 +8,6 @@ from samples import generator
 
 import samebits as sb
 from samebits._arrays import to_numpy
-from samebits._formulas.elementary import STAND_INS
 from samebits._primitives.registry import curves
 
 torch = pytest.importorskip("torch")
@@ -17,7 +16,8 @@ jax = pytest.importorskip("jax")
 from jax import lax  # noqa: E402
 
 TYPES = ["float16", "bfloat16", "float32", "float64"]
-JAX_NAMES = {name: own.jax_name or name for name, own in (STAND_INS | curves()).items()}
+JAX_NAMES = {name: own.jax_name or name for name, own in curves().items()}
+JAX_NAMES |= {"erfinv": "erf_inv", "lgamma": "lgamma", "digamma": "digamma"}
 JAX_NAMES |= {"add": "add", "sub": "sub", "mul": "mul", "fmod": "rem"}
 BINARY = ("add", "atan2", "divide", "fmod", "mul", "pow", "sub")
 ELEMENTWISE = [x for x, own in JAX_NAMES.items() if hasattr(torch, x) and hasattr(lax, own)]

@@ -67,14 +67,14 @@ def test_a_custom_operator_of_covered_ones_just_runs(kind, defined_inside):
         total = torch.empty(()).copy_(x.sum()) * torch.tensor(2.0)
         return total + sb.sum(x) + attended.sum()
 
-    define = lambda: [custom(f, kind=kind)[1] for f in (body, torch.lgamma)]  # noqa: E731
+    define = lambda: [custom(f, kind=kind)[1] for f in (body, torch.special.airy_ai)]  # noqa: E731
     operators = None if defined_inside else define()
     with sb.reproducible():
         covered, uncovered = operators or define()
         assert covered(CANCELLING) == 4
         with torch.inference_mode():
             assert covered(CANCELLING.clone()) == 4
-        with pytest.raises(sb.UnsupportedOperation, match="lgamma"):
+        with pytest.raises(sb.UnsupportedOperation, match="airy_ai"):
             uncovered(CANCELLING)
 
 
@@ -117,8 +117,8 @@ def test_one_for_pytorchs_operator_serves_every_form_and_keeps_its_derivative():
         x = x.detach()
         assert x.clone().sinh_().tolist() == torch.sinh(x, out=out).tolist() == [2, 3]
         assert x.floor().tolist() == [0, 1]
-        sb.register_replacement("sinh", torch.lgamma)
-        with pytest.raises(sb.UnsupportedOperation, match="lgamma"):
+        sb.register_replacement("sinh", torch.special.airy_ai)
+        with pytest.raises(sb.UnsupportedOperation, match="airy_ai"):
             x.sinh()
     with pytest.raises(TypeError, match="name and a function"):
         sb.register_replacement(torch.sinh, "sinh")
@@ -200,13 +200,13 @@ def test_a_cuda_graph_replays_only_if_it_holds_the_modes_kernels():
     x = CANCELLING.cuda()
     earlier = captured(torch.sum, x)[0]
     with sb.reproducible(strict=False):
-        lax = captured(torch.lgamma, x)[0]
+        lax = captured(torch.special.airy_ai, x)[0]
     with sb.reproducible():
         ours, out = captured(custom(lambda x: x.sum())[1], x)
     with sb.reproducible():
         ours.replay()
         assert out.item() == 1
-        for graph, fault in ((earlier, "captured outside the block"), (lax, "lgamma")):
+        for graph, fault in ((earlier, "captured outside the block"), (lax, "airy_ai")):
             with pytest.raises(sb.UnsupportedOperation, match=fault):
                 graph.replay()
         with pytest.raises(sb.UnsupportedOperation, match="same random numbers"):

@@ -435,11 +435,9 @@ def test_a_number_serves_wherever_it_does_in_stock(dtype):
 @pytest.mark.parametrize(
     ("call", "name"),
     [
-        (lambda: CANCELLING.lgamma(), "lgamma"),
-        (lambda: torch.arange(3).digamma(), "digamma"),
-        (lambda: torch.arange(3).geometric_(0.5), "geometric_"),
+        (lambda: torch.special.airy_ai(CANCELLING), "special_airy_ai"),
         (lambda: CANCELLING.cfloat() * 2, "mul"),
-        (lambda: torch.special.i0(torch.arange(3)), "i0"),
+        (lambda: torch.special.bessel_j0(torch.arange(3)), "special_bessel_j0"),
         (lambda: torch.kaiser_window(5), "kaiser_window"),
         (
             lambda: torch._C._nn.max_unpool2d(*[torch.zeros(1, 1, 1).long()] * 2, [1, 1]),
@@ -457,21 +455,22 @@ def test_another_operator_is_refused_by_name_and_line(call, name):
 
 
 def test_without_strict_it_warns_once_and_goes_on():
-    with sb.reproducible(strict=False), pytest.warns(RuntimeWarning, match="lgamma") as caught:
-        results = [torch.tensor(3.0).lgamma().item() for _ in range(2)]
-    assert (len(caught), results[1]) == (1, torch.tensor(3.0).lgamma().item())
+    with sb.reproducible(strict=False), pytest.warns(RuntimeWarning, match="airy_ai") as caught:
+        results = [torch.special.airy_ai(torch.tensor(3.0)).item() for _ in range(2)]
+    assert (len(caught), results[1]) == (1, torch.special.airy_ai(torch.tensor(3.0)).item())
 
 
-@pytest.mark.parametrize("name", ["lgamma", "aten::lgamma", "aten.lgamma"])
+@pytest.mark.parametrize("name", ["renorm", "aten::renorm", "aten.renorm"])
 def test_an_allowed_operator_runs_without_a_warning(name, recwarn):
-    x, stock = torch.tensor(3.5), torch.tensor(3.5).lgamma().item()
+    x = torch.tensor([[3.5]])
+    stock = x.renorm(2, 0, 1).item()
     with sb.reproducible(allow=[name]):
-        assert x.lgamma().item() == x.clone().lgamma_().item() == stock
-        with pytest.raises(sb.UnsupportedOperation, match=r'allow=\["aten.digamma"\]'):
-            x.digamma()
+        assert x.renorm(2, 0, 1).item() == x.clone().renorm_(2, 0, 1).item() == stock
+        with pytest.raises(sb.UnsupportedOperation, match=r'allow=\["aten.special_airy_ai"\]'):
+            torch.special.airy_ai(x)
     assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
     with pytest.raises(TypeError, match="names of operators"):
-        sb.reproducible(allow=[torch.lgamma])
+        sb.reproducible(allow=[torch.renorm])
 
 
 def test_printing_is_never_refused():

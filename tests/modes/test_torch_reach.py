@@ -32,7 +32,7 @@ def is_covered(*_):
 
 def is_strict():
     try:
-        CANCELLING.lgamma()
+        torch.special.airy_ai(CANCELLING)
     except sb.UnsupportedOperation:
         return True
     return False
@@ -122,9 +122,9 @@ def test_a_thread_follows_its_own_block_or_else_the_strictest():
 
 
 def test_only_what_every_strict_block_allows_passes_in_another_thread():
-    with ThreadPoolExecutor(1) as pool, sb.reproducible(allow=["lgamma"]):
+    with ThreadPoolExecutor(1) as pool, sb.reproducible(allow=["special_airy_ai"]):
         assert not pool.submit(is_strict).result()
-        with sb.reproducible(allow=["digamma"]):
+        with sb.reproducible(allow=["special_bessel_j0"]):
             assert pool.submit(is_strict).result()
 
 
@@ -180,7 +180,7 @@ def test_decorated_coroutines_are_covered_across_their_waits():
         await asyncio.sleep(0.01)
         return is_strict(), await asyncio.get_running_loop().run_in_executor(None, is_covered)
 
-    @sb.reproducible(allow=["lgamma"])
+    @sb.reproducible(allow=["special_airy_ai"])
     async def allowing():
         await asyncio.sleep(0)
         return is_strict()
@@ -230,12 +230,12 @@ def test_so_is_that_of_a_graph_from_another_thread():
 @pytest.mark.filterwarnings("ignore:.*no reproducible version")
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_later_backward_pass_keeps_its_blocks_policy(device):
-    x = torch.ones(2, device=device, requires_grad=True)
-    with sb.reproducible(allow=["lgamma"]):
-        refused = x.lgamma().sum()
+    x = torch.eye(2, device=device, requires_grad=True)
+    with sb.reproducible(allow=["linalg_cholesky_ex"]):
+        refused = torch.linalg.cholesky_ex(x).L.sum()
         with sb.reproducible(strict=False):
-            x.lgamma().sum().backward()
-    with pytest.raises(sb.UnsupportedOperation, match=f"digamma.* at {__file__}"):
+            torch.linalg.cholesky_ex(x).L.sum().backward()
+    with pytest.raises(sb.UnsupportedOperation, match=f"solve_triangular.* at {__file__}"):
         refused.backward()
 
 
@@ -332,9 +332,10 @@ def test_tasks_for_pools_that_were_started_earlier_are_covered():
 
 
 def test_a_subprocess_joins_under_its_threads_policy():
-    source = "import torch; print(torch.tensor([2.0**30, 1, -2.0**30]).sum().lgamma().item())"
+    source = "import torch; x = torch.tensor([2.0**30, 1, -2.0**30]).sum() - 1; "
+    source += "print(torch.special.bessel_j1(x).item())"
     run = functools.partial(subprocess.run, capture_output=True, text=True)
-    with sb.reproducible(), sb.reproducible(allow=["lgamma"]):
+    with sb.reproducible(), sb.reproducible(allow=["special_bessel_j1"]):
         done = run([sys.executable, "-c", source], env={"PYTHONPATH": os.pathsep.join(sys.path)})
     assert done.stdout == "0.0\n", done.stderr
 

@@ -120,3 +120,8 @@ def assert_close_to_stock(cases, results, tolerance=2e-5):
     for case, ours, theirs in zip(cases, results, stock, strict=True):
         for x, y in zip(jax.tree.leaves(ours), jax.tree.leaves(theirs), strict=True):
             np.testing.assert_allclose(x, y, tolerance, tolerance, err_msg=case.name)
+
+
+def root_by_cholesky(x):
+    """sqrt(x), through a primitive that the mode refuses."""
+    return jax.lax.linalg.cholesky(x[..., None, None], symmetrize_input=False)[..., 0, 0]

@@ -16,14 +16,14 @@ def as_arrays(name: str, *operands: Any) -> list[Any]:
     present = [x for x in operands if x is not None]
     lead = next((x for x in present if moves_of(x).xp is not np), None)
     if lead is None:
-        return [None if x is None else _arrays.to_numpy(x) for x in operands]
+        return [None if x is None else _arrays.to_numpy_any(x) for x in operands]
     # This refuses mixed devices.
-    template, _ = _arrays.gather(name, [moves_of(x).constant(x) for x in (lead, *present)])
+    template, _ = _arrays.gather_any(name, [moves_of(x).constant(x) for x in (lead, *present)])
     own = moves_of(lead).xp
     return [
         x
         if x is None or moves_of(x).xp is own
-        else _arrays.like(template.array, _arrays.to_numpy(x))
+        else _arrays.like(template.array, _arrays.to_numpy_any(x))
         for x in operands
     ]
 

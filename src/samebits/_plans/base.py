@@ -17,6 +17,7 @@ from samebits._plans.work.fusion import Fusion
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import Reduction
+from samebits._plans.work.special import Special
 
 _NEVER, _FOR_FAULTS, _FOR_RESULT = range(3)  # when to wait, as in _kernels/runner/run.h
 
@@ -117,6 +118,9 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def evaluate(self, work: Evaluation) -> Job: ...
+
+    @abc.abstractmethod
+    def special(self, work: Special) -> Job: ...
 
     @abc.abstractmethod
     def draw(self, work: Draw) -> Job: ...

@@ -1,6 +1,12 @@
 """How the rows of special.txt call samebits."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-OPERATIONS: dict[str, Callable[..., Any]] = {}
+from samebits._plans.work.special import SPECIAL_FUNCTIONS
+from samebits.special._evaluation import evaluate
+
+OPERATIONS: dict[str, Callable[..., Any]] = {
+    f"special_{name}": partial(evaluate, name) for name in SPECIAL_FUNCTIONS
+}

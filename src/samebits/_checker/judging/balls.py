@@ -200,16 +200,6 @@ class Ball:
         tiny = self.size < ops.smallest_normal(self.model.working)
         return self.widened(self.size * (tiny & where))
 
-    def inverse_erf(self) -> "Ball":
-        """Only SciPy has it. XLA's polynomials lose digits as 1 - x^2 does."""
-        from scipy.special import erfinv
-
-        out = self._step(erfinv(self.value), 0.0)
-        error = self.error + 2 * self.model.unit * self.size
-        steepness = np.exp(out.size**2)
-        out.radius = ops.finite_part(error * steepness) + 8 * out._ulps("erf")
-        return out
-
     def __pow__(self, other: Any) -> "Ball":
         other = self.lift(other)
         out = self._step(plain.pow(self.value, other.value), 0.0)

@@ -8,13 +8,14 @@ import jax
 import numpy as np
 
 from samebits._checker import array_ops as ops
-from samebits._checker.judging import long_double, primitives
+from samebits._checker.judging import long_double, primitives, special
 from samebits._checker.judging.primitives import function_of
 from samebits._checker.judging.sums import Sum, linear
 from samebits._checker.watching import elementwise_rules
 from samebits._core.dtypes import DType
 from samebits._modes.jax_mode import portable
 from samebits._modes.jax_mode.routing import RULES as EXACT
+from samebits._modes.jax_mode.special import KERNELS as SPECIAL_KERNELS
 from samebits._primitives.registry import curves
 
 # These round nothing.
@@ -46,6 +47,10 @@ _OUR_NAMES = {
 
 def _elementwise(name: str, *operands: Any, **_: Any) -> Any:
     return elementwise_rules.RULES[name](*operands)
+
+
+def _special(name: str, *operands: Any, **_: Any) -> Any:
+    return special.claim(name, *operands)
 
 
 def _horner(x: Any, *coefficients: Any) -> Any:
@@ -103,7 +108,8 @@ RULES: dict[str, Callable[..., Any]] = {
     "one_minus_square": lambda x, **_: function_of(lambda x: 1 - x * x, x),
     "fmuladd": lambda x, y, z, **_: primitives.elementwise("fma", x, y, z),
     "polynomial": lambda x, *coefficients, **_: function_of(_horner, x, *coefficients),
-    "erf_inv": lambda x, **_: function_of(lambda x: x.inverse_erf(), x),
+    **{name: functools.partial(_special, ours) for name, ours in SPECIAL_KERNELS.items()},
+    "erf_inv": functools.partial(_special, "erfinv"),
     "convert_element_type": lambda x, **_: primitives.conversion(x),
     "reduce_sum": lambda x, axes, **_: primitives.total(x, tuple(axes)),
     "reduce_max": functools.partial(_extreme, "maximum"),

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._checker import array_ops as ops
-from samebits._checker.judging import long_double, primitives
+from samebits._checker.judging import long_double, primitives, special
 from samebits._checker.judging.sums import Sum
 from samebits._checker.trees import is_dense
 from samebits._checker.watching import elementwise_rules
@@ -54,6 +54,12 @@ _OUR_NAMES = {"true_divide": "divide", "power": "pow", "expit": "sigmoid"}
 _OUR_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")}
 _OUR_NAMES |= {f"arc{name}h": f"a{name}h" for name in ("sin", "cos", "tan")}
 _OUR_NAMES |= {"deg2rad": "radians", "rad2deg": "degrees", "mod": "remainder"}
+# SciPy's ufuncs, by the names that they give themselves.
+_SPECIAL_NAMES = (
+    "betainc erfcx erfinv gamma gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr ndtr ndtri"
+)
+_SPECIAL = {name: name for name in _SPECIAL_NAMES.split()}
+_SPECIAL |= {"psi": "digamma", "_riemann_zeta": "zeta", "_zeta": "hurwitz_zeta"}
 
 
 def rounds(name: str, args: Any, kwargs: Any) -> bool:
@@ -77,6 +83,10 @@ def _elementwise(
     subok: Any = None,
 ) -> Any:
     return elementwise_rules.RULES[name](*map(_array, operands))
+
+
+def _special(name: str, *operands: Any) -> Any:
+    return special.claim(name, *map(_array, operands))
 
 
 def _typed(x: Any, dtype: Any) -> Any:
@@ -183,6 +193,7 @@ def _running_product(a: Any, axis: Any = None, dtype: Any = None, out: None = No
 RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_elementwise, name) for name in elementwise_rules.RULES},
     **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
+    **{name: functools.partial(_special, ours) for name, ours in _SPECIAL.items()},
     "astype": lambda x, *_, **__: primitives.conversion(x),
     "sum": _total,
     "add.reduce": lambda a, axis=0, **options: _total(a, axis, **options),

@@ -6,17 +6,16 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 
-from samebits._checker import array_ops as ops
-from samebits._checker.judging import layers, long_double, primitives
+from samebits._checker.judging import layers, long_double, primitives, special
 from samebits._checker.judging.balls import Ball
 from samebits._checker.judging.claim import Orders
 from samebits._checker.judging.primitives import added_at, elementwise, function_of
 from samebits._checker.judging.stepwise import Stepwise
 from samebits._checker.judging.sums import Sum, linear
 from samebits._checker.watching import elementwise_rules
+from samebits._modes.torch_mode.special import KERNELS as SPECIAL_KERNELS
 from samebits._modes.torch_mode.tables import DENSE, Function
 
 RULES: dict[str, Callable[..., Any]] = {}
@@ -234,14 +233,21 @@ def _evenly_spaced(start: Any, end: Any, count: int, *, device: Any = None, **_:
     return Stepwise(evaluate, (indices, plain(start), plain(end)), casts=True)
 
 
-@rule("erfinv")
-def _inverse_erf(x: Any) -> Any:
-    def evaluate(z: Ball) -> Ball:
-        out = Ball(z.model, ops.host(z.value)).inverse_erf()
-        value, radius = (ops.beside(x, np.asarray(part)) for part in (out.value, out.radius))
-        return Ball(z.model, value, radius, rounds=True)
+def _special(name: str, *operands: Any) -> Any:
+    return special.claim(name, *_operands(*operands))
 
-    return function_of(evaluate, x)
+
+for _name, _ours in (SPECIAL_KERNELS | {"erfinv": "erfinv"}).items():
+    rule(_name)(functools.partial(_special, _ours))
+rule("polygamma")(lambda *args: _special("polygamma", *sorted(args, key=torch.is_tensor)))
+rule("mvlgamma")(special.multivariate_gamma)
+steps("sinc")(lambda x: ((x * math.pi).apply("sin") / (x * math.pi)).where(x.value != 0, 1))
+steps("special_entr")(
+    lambda x: (-x * x.apply("log")).where(x.value != 0, 0).where(~(x.value < 0), -math.inf)
+)
+steps("special_xlog1py")(
+    lambda x, y: (x * y.apply("log1p")).where((x.value != 0) | y.value.isnan(), 0)
+)
 
 
 def _extreme(name: str, x: Any, dim: Any = None, keepdim: bool = False) -> Any:

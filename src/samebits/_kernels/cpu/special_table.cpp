@@ -1,4 +1,39 @@
-// The table of kernels for special functions.
+// The table of special functions.
 #include "cpu/kernels.h"
 
-const CpuKernel SB_LEVEL::kSpecial[] = {{}};
+namespace {
+
+#include "cpu/table.h"
+
+#include "cpu/special.h"
+
+}  // namespace
+
+#define SB_ENTRY(name) sb::kernel<sb::special_task<sb::special::name>>("special_" #name)
+
+const CpuKernel SB_LEVEL::kSpecial[] = {
+    SB_ENTRY(gammaln),
+    SB_ENTRY(lgamma),
+    SB_ENTRY(gamma),
+    SB_ENTRY(digamma),
+    SB_ENTRY(polygamma),
+    SB_ENTRY(zeta),
+    SB_ENTRY(hurwitz_zeta),
+    SB_ENTRY(erfcx),
+    SB_ENTRY(erfcx_slope),
+    SB_ENTRY(ndtr),
+    SB_ENTRY(ndtri),
+    SB_ENTRY(log_ndtr),
+    SB_ENTRY(i0),
+    SB_ENTRY(i0e),
+    SB_ENTRY(i1),
+    SB_ENTRY(i1e),
+    SB_ENTRY(bessel_gap),
+    SB_ENTRY(gammainc),
+    SB_ENTRY(gammaincc),
+    SB_ENTRY(gammainc_slope),
+    SB_ENTRY(gamma_density),
+    SB_ENTRY(betainc),
+    SB_ENTRY(beta_density),
+    {},
+};

@@ -1,16 +1,13 @@
-"""Elementary functions: our primitives, and the fixed formulas that stand in for the others."""
+"""Elementary functions, and the steps of formulas that are made of them."""
 
 import operator
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
-from samebits._formulas.elementary import STAND_INS, StandIn
-from samebits._formulas.namespace import Steps, run
+from samebits._formulas.namespace import Steps
 from samebits._modes.jax_mode import bits
 from samebits._modes.jax_mode.rules import Array, Rule
 from samebits._primitives import plain
@@ -40,11 +37,6 @@ def _rounded_once(function: Callable[..., Array]) -> Rule:
     return lambda *operands, out, **_: function(*operands, dtype=out.dtype)
 
 
-def _stand_in(own: StandIn, *operands: Array, out: Any, **_: Any) -> Array:
-    working = np.float64 if out.dtype == np.float64 else np.float32
-    return run(STEPS, own.formula, *(x.astype(working) for x in operands)).astype(out.dtype)
-
-
 def _polynomial(x: Array, *coefficients: Array, out: Any, **_: Any) -> Array:
     *others, total = coefficients
     for coefficient in reversed(others):
@@ -53,11 +45,6 @@ def _polynomial(x: Array, *coefficients: Array, out: Any, **_: Any) -> Array:
 
 
 RULES: dict[str, Rule] = {
-    **{
-        own.jax_name or name: partial(_stand_in, own)
-        for name, own in STAND_INS.items()
-        if hasattr(lax, own.jax_name or name)
-    },
     "fma": _rounded_once(plain.fma),
     "fmuladd": _rounded_once(plain.fma),
     "polynomial": _polynomial,

@@ -1,6 +1,5 @@
 """Sums, which are rounded once, and other reductions, which follow a fixed tree."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +10,8 @@ from jax import lax
 
 from samebits._formulas.arithmetic import log_add_exp
 from samebits._formulas.namespace import run
-from samebits._formulas.trees import by_doubling, in_pairs
+from samebits._formulas.products import pairwise_product
+from samebits._formulas.trees import doubling_along, in_pairs, terms_first
 from samebits._modes.jax_mode.functions import STEPS
 from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule
 from samebits._primitives import plain
@@ -55,29 +55,24 @@ def _is_addition(jaxpr: Any) -> bool:
     return has_both_terms and list(addition.outvars) == list(jaxpr.outvars)
 
 
-def _terms_first(x: Array, axes: Sequence[int], out: Any) -> Array:
-    count = math.prod(x.shape[axis] for axis in axes)
-    return jnp.moveaxis(x, sorted(axes), range(len(axes))).reshape(count, *out.shape)
-
-
 def _product(x: Array, *, axes: Sequence[int], out: Any, **_: Any) -> Array:
     if not x.size:
         return jnp.ones(out.shape, out.dtype)
-    return in_pairs(lambda a, b: [a * b], [_terms_first(x, axes, out)])[0]
+    return pairwise_product(lax.mul, x, axes)
 
 
-def _reduce(*operands: Array, jaxpr: Any, dimensions: Sequence[int], out: Any, **_: Any) -> Any:
+def _reduce(*operands: Array, jaxpr: Any, dimensions: Sequence[int], **_: Any) -> Any:
     count = len(operands) // 2
-    terms = [_terms_first(x, dimensions, out) for x in operands[:count]]
+    terms = [terms_first(x, dimensions) for x in operands[:count]]
     return fold(jaxpr.jaxpr, jaxpr.consts, terms, operands[count:])
 
 
 def _doubling_scan(
     combine: Callable[[Array, Array], Array], x: Array, *, axis: int, reverse: bool, **_: Any
 ) -> Array:
-    x = jnp.moveaxis(x, axis, 0)
-    out = by_doubling(combine, x[::-1])[::-1] if reverse else by_doubling(combine, x)
-    return jnp.moveaxis(out, 0, axis)
+    if reverse:
+        return jnp.flip(doubling_along(combine, jnp.flip(x, axis), axis), axis)
+    return doubling_along(combine, x, axis)
 
 
 RULES: dict[str, Rule] = {

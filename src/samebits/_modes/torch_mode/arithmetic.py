@@ -7,7 +7,6 @@ import torch
 
 from samebits import _primitives as sb
 from samebits._formulas import arithmetic as formulas
-from samebits._formulas.elementary import STAND_INS
 from samebits._formulas.namespace import Formula, f
 from samebits._modes.torch_mode.pointwise import (
     by_formula,
@@ -22,7 +21,6 @@ from samebits._modes.torch_mode.pointwise import (
 from samebits._modes.torch_mode.tables import STOCK, replaces
 from samebits._primitives.registry import curves
 
-by_formulas(integers_too=True, **{name: own.formula for name, own in STAND_INS.items()})
 for _name in curves().keys() - {"divide", "pow"}:  # those have special cases, below
     if hasattr(torch, _name):
         pointwise(_name, integers_too=_name != "hypot", widens=False)(getattr(sb, _name))

@@ -9,8 +9,9 @@ from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits import nn
+from samebits._formulas.products import pairwise_product
 from samebits._formulas.softmax import axes_of
-from samebits._formulas.trees import by_doubling, in_pairs
+from samebits._formulas.trees import doubling_along
 from samebits._modes.torch_mode.pointwise import result_type, wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
@@ -84,8 +85,7 @@ def log_sum_exp(x: Tensor, dim: Any, keepdim: bool = False) -> Any:
 def product(x: Tensor, dim: int | None = None, keepdim: bool = False, dtype: Any = None) -> Any:
     if not (dtype := dtype or x.dtype).is_floating_point or not x.numel() or not x.ndim:
         return STOCK
-    terms = wide(x.to(dtype)).reshape(-1) if dim is None else wide(x.to(dtype)).movedim(dim, 0)
-    out: Tensor = in_pairs(lambda a, b: [a * b], [terms])[0]
+    out: Tensor = pairwise_product(torch.mul, wide(x.to(dtype)), axes(x, dim))
     return (out.unsqueeze(dim) if keepdim else out).to(dtype, copy=True)
 
 
@@ -93,8 +93,8 @@ def product(x: Tensor, dim: int | None = None, keepdim: bool = False, dtype: Any
 def prefix_products(x: Tensor, dim: int, dtype: Any = None) -> Any:
     if not (dtype := dtype or x.dtype).is_floating_point or not x.ndim:
         return STOCK
-    terms: Tensor = by_doubling(torch.mul, wide(x.to(dtype)).movedim(dim, 0).clone())
-    return terms.movedim(0, dim).to(dtype).contiguous()
+    out: Tensor = doubling_along(torch.mul, wide(x.to(dtype)), dim)
+    return out.to(dtype, copy=True, memory_format=torch.contiguous_format)
 
 
 @replaces("histc", integers_too=True)

@@ -20,6 +20,7 @@ from samebits._plans.cpu.plan_elementwise import ElementwisePlanner
 from samebits._plans.cpu.plan_fourier import FourierPlanner
 from samebits._plans.cpu.plan_fused import FusedPlanner
 from samebits._plans.cpu.plan_random import RandomPlanner
+from samebits._plans.cpu.plan_special import SpecialPlanner
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import EXACT_SCAN, REDUCTION, Reduction
@@ -81,7 +82,7 @@ def _on_lines(kernel: str, work: Tile, lines: int = 1, cost: int = 1) -> Launch:
     return kernel, parameters, tasks, threads_for(lines * cost)
 
 
-class CpuBackend(ElementwisePlanner, FourierPlanner, FusedPlanner, RandomPlanner):
+class CpuBackend(ElementwisePlanner, FourierPlanner, FusedPlanner, RandomPlanner, SpecialPlanner):
     name = "cpu"
     runner = Host()
 

@@ -60,6 +60,7 @@ _FAMILIES = (
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
     *(Family(name, name) for name in ("rejection", "subset", "covariance", "draw_slopes")),
     Family("transpose", "transpose"),
+    Family("special", "special"),
     Family("absolute", "absolute"),
     Family("complex", "complex", EXACT_ELEMENTS),
 )

@@ -11,6 +11,7 @@ from samebits._plans.cuda.plan_random import RandomPlanner
 from samebits._plans.cuda.plan_reductions import ReductionPlanner
 from samebits._plans.cuda.plan_rows import RowPlanner
 from samebits._plans.cuda.plan_scans import ScanPlanner
+from samebits._plans.cuda.plan_special import SpecialPlanner
 from samebits._plans.cuda.planner import BLOCK, WAVES
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.reduction import REDUCTION, Reduction
@@ -24,6 +25,7 @@ class CudaBackend(
     ProductPlanner,
     FunctionPlanner,
     RandomPlanner,
+    SpecialPlanner,
     FourierPlanner,
 ):
     def scatter(self, work: Reduction) -> Job:
