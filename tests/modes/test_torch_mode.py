@@ -489,19 +489,6 @@ def test_an_old_pytorch_is_named(monkeypatch):
     assert CANCELLING.sum() == 0
 
 
-def test_compiled_functions_run_eagerly_under_the_mode():
-    runs = []
-
-    def backend(graph, _):
-        return lambda *inputs: runs.append(1) or graph(*inputs)
-
-    total = torch.compile(lambda x: x.sum(), backend=backend)
-    assert total(CANCELLING) == 0
-    with sb.reproducible():
-        assert total(CANCELLING) == 1
-    assert (total(CANCELLING), len(runs)) == (0, 2)
-
-
 @pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
 def test_a_product_of_sparse_matrices_rounds_once(put, layout):
     a, b = normal(7, 30).clip(0), normal(30, 5).clip(0)

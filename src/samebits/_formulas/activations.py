@@ -5,7 +5,7 @@ from typing import Any
 from samebits import _primitives as d
 from samebits._core.array import Array, ArrayLike
 from samebits._formulas.fusing import fused
-from samebits._formulas.namespace import Value, f
+from samebits._formulas.namespace import Formula, Value, f
 from samebits._formulas.operands import as_arrays, float_type
 
 ROOT_HALF = float.fromhex("0x1.6a09e667f3bcdp-1")
@@ -39,12 +39,16 @@ def _tanh_gelu_gradient(g: Value, x: Value) -> Value:
     return g * (f.sigmoid(inner) * f.fma(growth, f.sigmoid(-inner), 1))
 
 
-def _silu(x: Value) -> Value:
+def silu_formula(x: Value) -> Value:
     return x * f.sigmoid(x)
 
 
 def _silu_gradient(g: Value, x: Value) -> Value:
     return g * (f.sigmoid(x) * f.fma(x, f.sigmoid(-x), 1))
+
+
+def gelu_formula(approximate: str) -> Formula:
+    return _tanh_gelu if _uses_tanh(approximate) else _gelu
 
 
 def gelu_gradient(g: Array, input: Any, approximate: str) -> Any:
@@ -62,11 +66,11 @@ def silu_gradient(g: Array, input: Any) -> Any:
 def gelu(input: ArrayLike, approximate: str = "none") -> Any:
     """(x / 2) erfc(-x / sqrt 2); with "tanh", x sigmoid(2 sqrt(2 / pi) (x + 0.044715 x^3))."""
     (x,) = as_arrays("gelu", input)
-    return fused(_tanh_gelu if _uses_tanh(approximate) else _gelu, x, dtype=float_type("gelu", x))
+    return fused(gelu_formula(approximate), x, dtype=float_type("gelu", x))
 
 
 @d.differentiable(lambda g, input: {"input": lambda: silu_gradient(g, input)})
 def silu(input: ArrayLike) -> Any:
     """x sigmoid(x)."""
     (x,) = as_arrays("silu", input)
-    return fused(_silu, x, dtype=float_type("silu", x))
+    return fused(silu_formula, x, dtype=float_type("silu", x))

@@ -1,7 +1,7 @@
 """The language of elementwise formulas, which knows no framework.
 
 A formula is a function of `Value`s and Python numbers. It may use + - * /, abs, comparisons, & | ~,
-and the functions of `f`: each elementwise primitive, `where`, `copysign` and `beside`. Every step
+and the functions of `f`: each elementwise primitive, and the other methods of `Steps`. Every step
 rounds once, to the type of the values. What carries the steps out is a `Steps`: the primitives
 themselves, a mode's own instructions, or a writer of one fused kernel.
 """
@@ -12,6 +12,8 @@ from typing import Any
 
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array
+from samebits._core.dtypes import BFLOAT16, FLOAT16
+from samebits._primitives.fitting import convert
 from samebits._primitives.registry import ops, plain
 
 Formula = Callable[..., "Value"]
@@ -46,6 +48,13 @@ class Steps:
         """Every NaN counts as positive."""
         is_negative = moves_of(y).xp.signbit(y) & ~moves_of(y).xp.isnan(y)
         return self.where(is_negative, self.multiply(size := self.abs(x), -1), size)
+
+    def through_float16(self, x: Array) -> Any:
+        """Rounded to float16, and then in x's type again."""
+        return convert(convert(x, FLOAT16), x.dtype)
+
+    def through_bfloat16(self, x: Array) -> Any:
+        return convert(convert(x, BFLOAT16), x.dtype)
 
     def is_float64(self, x: Array) -> bool:
         return bool(x.dtype.itemsize == 8)

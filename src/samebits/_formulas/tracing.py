@@ -11,7 +11,8 @@ from samebits._plans.work.evaluation import FUNCTIONS
 from samebits._plans.work.fusion import Step, Term, Trace
 from samebits._primitives.operands import PYTHON_NUMBERS
 
-_ARITHMETIC = {"add", "subtract", "multiply", "divide", "fma", "sqrt", *FUNCTIONS}
+_ROUNDINGS = {"through_float16", "through_bfloat16"}
+_ARITHMETIC = {"add", "subtract", "multiply", "divide", "fma", "sqrt", *FUNCTIONS, *_ROUNDINGS}
 _SIGNS = {"negative", "abs", "copysign"}
 _LOGIC = {"both", "either", "negated"}
 

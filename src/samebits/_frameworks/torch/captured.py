@@ -1,9 +1,10 @@
 """Code that runs without the dispatcher: TorchScript's fused kernels, CUDA graphs and Inductor."""
 
 import contextlib
+import functools
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -47,16 +48,31 @@ def interpreting_torchscript() -> Iterator[None]:
             script._debug_flush_compilation_cache()
 
 
-class CudaGraphs:
-    """Knows, for each graph captured in the mode, which of its operators ran as they are."""
+class _Notes(NamedTuple):
+    uncovered: list[Any]
+    draws: Any
 
-    def __init__(self) -> None:
-        self._capturing: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
+
+class CudaGraphs:
+    """Knows, for each graph captured in the mode, which of its operators ran as they are.
+
+    `make_draws` takes a device. What it returns is true once the capture has drawn; it hears of the
+    capture's end by `finish()`, and of each replay by `renew()`, even after the mode has ended.
+    """
+
+    def __init__(self, make_draws: Callable[[Any], Any]) -> None:
+        self._make_draws = make_draws
+        self._capturing: weakref.WeakKeyDictionary[Any, _Notes] = weakref.WeakKeyDictionary()
         self._captured: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
 
     def note_uncovered(self, operator: Any) -> None:
-        for uncovered in self._capturing.values():
-            uncovered.append(operator)
+        for notes in self._capturing.values():
+            notes.uncovered.append(operator)
+
+    def draws(self) -> Any:
+        """Those of the graph that is being captured. None unless there is exactly one."""
+        capturing = list(self._capturing.values())
+        return capturing[0].draws if len(capturing) == 1 else None
 
     @contextlib.contextmanager
     def watching(self, before_replay: Callable[[list[Any] | None], None]) -> Iterator[None]:
@@ -64,13 +80,22 @@ class CudaGraphs:
 
         def begin(original: Any, graph: Any, *args: Any, **kwargs: Any) -> None:
             self._captured.pop(graph, None)
-            self._capturing[graph] = []
+            vars(graph).pop("replay", None)
+            notes = _Notes([], self._make_draws(torch.cuda.current_stream().device))
             original(graph, *args, **kwargs)
+            self._capturing[graph] = notes
 
         def end(original: Any, graph: Any) -> None:
-            if (uncovered := self._capturing.pop(graph, None)) is not None:
-                self._captured[graph] = uncovered
-            original(graph)
+            if (notes := self._capturing.pop(graph, None)) is None:
+                return original(graph)
+            if notes.draws:
+                graph.replay = functools.partial(_renewed, notes.draws, weakref.ref(graph))
+            try:
+                original(graph)
+            finally:
+                notes.draws.finish()
+            self._captured[graph] = notes.uncovered
+            return None
 
         def replay(original: Any, graph: Any) -> None:
             before_replay(self._captured.get(graph))
@@ -85,6 +110,11 @@ class CudaGraphs:
                 yield
             finally:
                 self._capturing.clear()
+
+
+def _renewed(draws: Any, graph: "weakref.ref[Any]") -> None:
+    draws.renew()
+    type(graph()).replay(graph())
 
 
 def before_inductor_runs(then: Callable[[], None]) -> contextlib.AbstractContextManager[None]:

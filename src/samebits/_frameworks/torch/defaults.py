@@ -8,7 +8,7 @@ from typing import Any
 import torch
 import torch.backends.opt_einsum
 
-from samebits._frameworks.patches import around, once_imported, patched
+from samebits._frameworks.patches import around, patched
 from samebits._frameworks.torch.state import unwatched
 
 
@@ -26,14 +26,7 @@ def one_set_of_defaults() -> Iterator[None]:
         torch.backends.opt_einsum.flags(enabled=False),
         # Both would run whole layers in kernels that we never see.
         _without_attention_fast_path(),
-        once_imported("torch._dynamo", _running_eagerly),
     ):
-        yield
-
-
-@contextlib.contextmanager
-def _running_eagerly(_: object) -> Iterator[None]:
-    with torch.compiler.set_stance("force_eager"):
         yield
 
 

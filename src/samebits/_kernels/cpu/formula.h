@@ -30,6 +30,25 @@ SB_INLINE T turned(bool turns, T x) {
   return turns ? product : x;
 }
 
+// round_double for a float, in 32-bit lanes. A carry out of the fraction is the right next number.
+template <int Type>
+SB_INLINE u64 round_float(float x) {
+  const u32 bits = bit_cast<u32>(x), size = bits & 0x7fffffff;
+  u32 rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  if (Type == kFloat16) {
+    const u32 normal = lesser((size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13, 0x7c00u);
+    // The last place of 1/2 is the spacing of float16's subnormals.
+    const u32 subnormal = bit_cast<u32>(bit_cast<float>(size) + 0.5f) - bit_cast<u32>(0.5f);
+    rounded = (size < 113 << 23 ? subnormal : normal) | (bits >> 16 & 0x8000);
+  }
+  return x != x ? u32(FloatFormat(Type).nan()) : rounded;
+}
+
+template <int Type, class T>
+SB_INLINE u64 round_to(T x) {
+  return sizeof(T) == 4 && size_of(Type) == 2 ? round_float<Type>(float(x)) : round_double(Type, x);
+}
+
 template <class T, class Step>
 SB_INLINE void for_each_element(const char* const (&in)[3], char* out, int count, Step step) {
   const char *a = in[0], *b = in[1], *c = in[2];
@@ -73,6 +92,10 @@ SB_COLD void execute(int opcode, const char* const (&in)[3], char* out, int coun
       return each([](T x, T y, T) { return greater(x, y); });
     case kNegated:
       return each([](T x, T, T) { return 1 - x; });
+    case kThroughFloat16:
+      return each([](T x, T, T) { return T(widen_float16(u32(round_to<kFloat16>(x)))); });
+    case kThroughBfloat16:
+      return each([](T x, T, T) { return T(bit_cast<float>(u32(round_to<kBfloat16>(x)) << 16)); });
   }
   if (opcode >= kFunction) {
 #define SB_BLOCK_OF(name, F) evaluate_block<F, T>,
@@ -84,20 +107,6 @@ SB_COLD void execute(int opcode, const char* const (&in)[3], char* out, int coun
   });
 }
 
-// round_double for a float, in 32-bit lanes. A carry out of the fraction is the right next number.
-template <int Type>
-SB_INLINE u64 round_float(float x) {
-  const u32 bits = bit_cast<u32>(x), size = bits & 0x7fffffff;
-  u32 rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-  if (Type == kFloat16) {
-    const u32 normal = lesser((size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13, 0x7c00u);
-    // The last place of 1/2 is the spacing of float16's subnormals.
-    const u32 subnormal = bit_cast<u32>(bit_cast<float>(size) + 0.5f) - bit_cast<u32>(0.5f);
-    rounded = (size < 113 << 23 ? subnormal : normal) | (bits >> 16 & 0x8000);
-  }
-  return x != x ? u32(FloatFormat(Type).nan()) : rounded;
-}
-
 template <class T>
 SB_COLD void round_block(int type, const char* from, char* to, int count) {
   with_float_type(type, [&](auto fixed) {
@@ -105,10 +114,7 @@ SB_COLD void round_block(int type, const char* from, char* to, int count) {
     if constexpr (kType != kAny && kType != kTypeOf<T>) {
       SB_INDEPENDENT
       for (int i = 0; i < count; ++i) {
-        const T x = read<T>(from + i * sizeof(T));
-        constexpr bool kFromFloat = sizeof(T) == 4 && size_of(kType) == 2;
-        store_bits(kType, to + i * size_of(kType),
-                   kFromFloat ? round_float<kType>(float(x)) : round_double(kType, x));
+        store_bits(kType, to + i * size_of(kType), round_to<kType>(read<T>(from + i * sizeof(T))));
       }
     }
   });

@@ -24,6 +24,8 @@ enum Opcode : int {
   kBoth,
   kEither,
   kNegated,
+  kThroughFloat16,
+  kThroughBfloat16,
   kFunction
 };
 

@@ -22,6 +22,20 @@ struct Fusion {
   Line lines[kMaxRank];
 };
 
+// An operand is float32, a 16-bit float or a boolean.
+SB_INLINE float value_of(int type, u32 bits) {
+  if (type == kFloat16) return widen_float16(bits);
+  return bit_cast<float>(type == kBfloat16 ? bits << 16 : bits);  // true is a nonzero subnormal
+}
+
+template <int Type>
+SB_INLINE u32 bits_in(float value) {
+  if (Type == kFloat16) return u32(round_double(Type, double(value)));
+  const u32 bits = u32(apply_in(kFloat32, kConvert, value, 0.f, 0.f));
+  // bfloat16 is float32's upper half, and a carry out of the fraction is the right next number.
+  return Type == kBfloat16 ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : bits;
+}
+
 // A hasty pass gives functions only their first stage, and notes whether that settled them all.
 template <bool Hasty>
 struct Steps {
@@ -47,6 +61,12 @@ struct Steps {
   static SB_INLINE float fma(float a, float b, float c) { return apply(kFma, a, b, c); }
   static SB_INLINE float sqrt(float x) { return apply(kSqrt, x, 0.f, 0.f); }
   static SB_INLINE float abs(float x) { return magnitude(x); }
+  static SB_INLINE float through_float16(float x) {
+    return value_of(kFloat16, bits_in<kFloat16>(x));
+  }
+  static SB_INLINE float through_bfloat16(float x) {
+    return value_of(kBfloat16, bits_in<kBfloat16>(x));
+  }
 
   // A NaN counts as positive, because devices disagree on its sign.
   static SB_INLINE float copysign(float x, float y) {
@@ -68,19 +88,9 @@ struct Steps {
   SB_EACH_FUNCTION(SB_STEP)
 };
 
-// An operand is float32, a 16-bit float or a boolean.
-SB_INLINE float value_of(int type, u32 bits) {
-  if (type == kFloat16) return widen_float16(bits);
-  return bit_cast<float>(type == kBfloat16 ? bits << 16 : bits);  // true is a nonzero subnormal
-}
-
 template <int Type>
 SB_INLINE void store_as(char* out, i64 index, float value) {
-  u64 bits = apply_in(kFloat32, kConvert, value, 0.f, 0.f);
-  if (Type == kFloat16) bits = round_double(Type, double(value));
-  // bfloat16 is float32's upper half, and a carry out of the fraction is the right next number.
-  if (Type == kBfloat16) bits = (u32(bits) + 0x7fff + (u32(bits) >> 16 & 1)) >> 16;
-  store_bits(Type, out + index * size_of(Type), bits);
+  store_bits(Type, out + index * size_of(Type), bits_in<Type>(value));
 }
 
 // Where a team's line starts, in each operand and in the result.

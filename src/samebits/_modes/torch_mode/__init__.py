@@ -4,7 +4,15 @@ import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from samebits._frameworks.torch import captured, defaults, extensions, float_mode, graphs, loaders
+from samebits._frameworks.torch import (
+    captured,
+    compiled_functions,
+    defaults,
+    extensions,
+    float_mode,
+    graphs,
+    loaders,
+)
 from samebits._frameworks.torch.optimizers import around_adam
 from samebits._frameworks.torch.versions import check_version
 from samebits._modes import session
@@ -33,6 +41,7 @@ from samebits._modes.torch_mode import (  # noqa: F401 (they fill the tables)
     special,
 )
 from samebits._modes.torch_mode.adam import adam_step
+from samebits._modes.torch_mode.compiling import StandIn
 from samebits._modes.torch_mode.custom import run_extension
 from samebits._modes.torch_mode.foreach import FOREACH
 from samebits._modes.torch_mode.interception import INTERCEPTION
@@ -57,6 +66,7 @@ def install() -> Callable[[], None]:
             loaders.covering_workers(session.current_policy, _refuse_stock_batch),
             captured.interpreting_torchscript(),
             captured.before_inductor_runs(_refuse_inductor),
+            compiled_functions.standing_in(StandIn),
             extensions.around_extensions(run_extension),
             around_adam(adam_step),
             CUDA_GRAPHS.watching(_before_replay),

@@ -12,8 +12,9 @@ from samebits._frameworks.torch.state import is_capturing, is_in_backward_pass
 from samebits._modes import session
 from samebits._modes.policy import Policy, plain_name, strictest
 from samebits._modes.switch import Block
+from samebits._modes.torch_mode.captured_draws import CapturedDraws
 
-CUDA_GRAPHS = CudaGraphs()
+CUDA_GRAPHS = CudaGraphs(CapturedDraws)
 
 _backward_callers: dict[object, tuple[Policy, str | None]] = {}  # with their lines
 

@@ -18,9 +18,13 @@ MAX_INSTRUCTIONS, MAX_REGISTERS, MAX_AXES, REGISTER_BYTES, FIRST_FUNCTION = cons
 )
 _MOVES = ("negative", "abs", "copysign", "where")  # they can pass on a NaN as it is
 _CONDITIONS = ("lt", "le", "gt", "ge", "eq", "ne", "both", "either", "negated")
+_ROUNDINGS = ("through_float16", "through_bfloat16")
 OPCODES = {
     **{operation.name.lower(): operation.value for operation in Operation},
-    **{name: constant("cpu/program.h", f"k{name.title()}") for name in _MOVES + _CONDITIONS},
+    **{
+        name: constant("cpu/program.h", f"k{name.title().replace('_', '')}")
+        for name in _MOVES + _CONDITIONS + _ROUNDINGS
+    },
     **{name: FIRST_FUNCTION + k for k, name in enumerate(FUNCTIONS)},
 }
 
