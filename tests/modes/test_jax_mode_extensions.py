@@ -1,7 +1,6 @@
 """Other packages' primitives and FFI targets, `allow=` and `register_replacement`."""
 
 import warnings
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -15,19 +14,12 @@ from jax.interpreters import mlir
 from jax_mode_tools import mode, on, root_by_cholesky
 
 import samebits as sb
-from samebits._modes import session
 
 TERMS = np.float32([2**24, 1, 2**-24])
 EXACT = 2**24 + 2  # their sum, rounded once
 X = np.float32([0.5, 1.5, 7.25])
 
 eager_and_jitted = pytest.mark.parametrize("run", [lambda f: f, jax.jit], ids=["eager", "jit"])
-
-
-@pytest.fixture(autouse=True)
-def no_replacement_outlasts_a_test():
-    with mock.patch.dict(session.REPLACEMENTS):
-        yield
 
 
 def opaque(name="homemade"):

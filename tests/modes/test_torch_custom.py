@@ -13,7 +13,6 @@ import pytest
 from places import PLACES
 
 import samebits as sb
-from samebits._modes import session
 
 torch = pytest.importorskip("torch")
 
@@ -22,12 +21,6 @@ DEVICES = ["cpu", *["cuda"] * ("torch-cuda" in PLACES)]
 
 on_gpu = pytest.mark.skipif("torch-cuda" not in PLACES, reason="needs a GPU")
 _numbers = itertools.count()
-
-
-@pytest.fixture(autouse=True)
-def _no_replacements_left():
-    yield
-    session.REPLACEMENTS.clear()
 
 
 def custom(body, *, kind="custom_op", writes=False):

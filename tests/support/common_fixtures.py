@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, settings
 from places import PLACES
 
 from samebits._core import settings as _settings
+from samebits._modes import session
 
 # Test processes share a GPU, and JAX would take most of it in each.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -81,6 +82,13 @@ def side_streams():
 
     with torch.cuda.stream(torch.cuda.Stream()), cupy.cuda.Stream(non_blocking=True):
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_replacement_outlasts_a_test():
+    """The examples in the docs register some too."""
+    yield
+    session.REPLACEMENTS.clear()
 
 
 def _engines():
