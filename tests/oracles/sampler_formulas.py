@@ -165,19 +165,23 @@ def factor(a, tol, fma):
             left = fma(-column[i], column[j], left)
         return left
 
-    for pivots, cut in ((False, n * 2.0**-50), (True, n * 2.0**-50 + 4 * tol * tol)):
-        columns, rows = [], list(range(n))
-        while rows:
-            share = lambda i: rest(i, i) / a[i][i] if a[i][i] > 0 else -math.inf  # noqa: E731
-            j = max(rows, key=share) if pivots else rows[0]
-            if not (a[j][j] > 0 and rest(j, j) > cut * a[j][j]):
+    def is_small(i, j):
+        floor = (min(tol, 256 * tol * tol) + noise) * max(own)
+        return abs(rest(i, j)) <= tol * (math.sqrt(own[i]) * math.sqrt(own[j])) + floor
+
+    own, noise = [max(a[i][i], 0.0) for i in range(n)], n * 2.0**-50
+    for pivots, v in ((False, own), (True, own), (True, [max(own)] * n)):
+        columns, rows, cut = [], list(range(n)), noise + 4 * tol * tol if pivots else noise
+        while candidates := [i for i in (rows if pivots else rows[:1]) if v[i] > 0]:
+            j = max(candidates, key=lambda i, v=v: rest(i, i) / v[i])
+            if not rest(j, j) > cut * v[j]:
                 break
             rows.remove(j)
             root = math.sqrt(rest(j, j))
             columns.append(
                 [root if i == j else rest(i, j) / root if i in rows else 0.0 for i in range(n)]
             )
-        if not rows:
+        if not rows or (pivots and all(is_small(i, j) for i in rows for j in rows)):
             break
     return columns + [[0.0] * n] * len(rows)
 

@@ -117,6 +117,7 @@ def test_shapes_are_numpys():
         ("choice", (table, (5, 6), True, [0.5, 0.5, 0], -2)),
         ("choice", (table, (), False, None, 2, False)),
         ("choice", (["a", "bc"], 3)),
+        ("choice", (["a", "bc"],)),
         ("choice", ([], 0)),
         ("choice", (0, (0, 2), False)),
     ):
@@ -208,9 +209,18 @@ def kernel_matrix(order, width):
     return np.exp(-(np.subtract.outer(t, t) ** 2))
 
 
+def with_noise(order):
+    """Two of its variances are rounding errors, and no guide to the size of their rows."""
+    cov = gram(order, order)
+    cov[:2], cov[:, :2] = 1e-16, 1e-16
+    cov[0, 0], cov[1, 1] = 1e-33, -1e-16
+    return cov
+
+
 def test_factors_follow_the_recurrence(engine):
     batch = np.stack([gram(5, rank) for rank in (9, 5, 4, 1, 0, 7)]).reshape(2, 3, 5, 5)
-    for cov in (batch.transpose(1, 0, 3, 2), gram(13, 20), gram(12, 5, np.float32), np.eye(2) > 0):
+    others = gram(13, 20), gram(12, 5, np.float32), np.eye(2) > 0, with_noise(3), with_noise(10)
+    for cov in (batch.transpose(1, 0, 3, 2), *others):
         found = transposed_factor(engine(cov), FLOAT64)
         assert_bits(found, random_oracle.transposed_factor(cov, np.float64))
 
@@ -238,6 +248,14 @@ def test_semidefinite_matrices_are_reproduced():
     ):
         factor, deviations = transposed_factor(cov, FLOAT64), np.sqrt(np.diag(cov))
         assert (abs(factor.T @ factor - cov) <= error * np.outer(deviations, deviations)).all()
+
+
+def test_a_posterior_that_is_certain_at_some_points_is_reproduced():
+    prior = kernel_matrix(41, 0.3)
+    posterior = prior - prior[:, ::10] @ np.linalg.solve(prior[::10, ::10], prior[::10])
+    for cov in (posterior, with_noise(6)):
+        factor = transposed_factor(cov, FLOAT64)
+        np.testing.assert_allclose(factor.T @ factor, cov, rtol=0, atol=1e-13)
 
 
 def test_draws_stay_in_the_range_of_a_singular_matrix():
@@ -282,7 +300,8 @@ def test_an_indefinite_matrix_passes_only_on_request():
         ("choice", (2, 1, True, [1, -1]), "choice() got a negative weight: p[1] is -1"),
         ("choice", (3, 2, False, [1, 0, 0]), "from only 1 positive weight"),
         ("multivariate_normal", ([0, 0], [[1, 2], [2, 1]]), "a cov that is not positive semi"),
-        ("multivariate_normal", ([0, 0], [[0, 1e-9], [1e-9, 1]]), "is not positive semidefinite"),
+        ("multivariate_normal", ([0, 0], [[0, 1e-6], [1e-6, 1]]), "is not positive semidefinite"),
+        ("multivariate_normal", ([0] * 3, [[1e9, 0, 0], [0, 1, 2], [0, 2, 1]]), "not positive"),
         ("multivariate_normal", ([0, 0], [np.eye(2), 1 - np.eye(2)]), "cov at [1] that is not"),
         ("multivariate_normal", ([0, 0], [[1, 0.5], [0, 1]]), "cov[0, 1] = 0.5, which is not its"),
         ("multivariate_normal", ([0, 0], [[1, 0], [0, -1]]), "cov[1, 1] = -1.0. A variance must"),

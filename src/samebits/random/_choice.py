@@ -11,7 +11,14 @@ from samebits._arrays.moves import moves_of
 from samebits._core.layout import Shape
 from samebits._plans.work.codes import Method
 from samebits.random import _indices
-from samebits.random._address import Address, check_rows, shape_of, whole_number, with_rows
+from samebits.random._address import (
+    Address,
+    check_rows,
+    count_of,
+    shape_of,
+    whole_number,
+    with_rows,
+)
 from samebits.random._fill import fill
 
 
@@ -25,7 +32,7 @@ def choice(address: Address, a: Any, size: Any, replace: bool, p: Any, axis: Any
         raise ValueError(f"choice() got axis={axis} for an array of shape {tuple(a.shape)}.")
     if isinstance(a, np.ndarray):
         indices = _draw_indices(address, a.shape[axis], size, replace, p)
-        if not isinstance(indices, np.ndarray):
+        if not isinstance(indices, np.ndarray | np.generic):
             a = like(indices, a)
     else:
         home = token(a)
@@ -57,11 +64,13 @@ def _draw_indices(address: Address, population: int, size: Any, replace: bool, p
             f"choice() cannot draw {in_row} of {population} entries without replacement. "
             "Draw fewer, or pass replace=True."
         )
+    count_of("choice", "the number of elements", math.prod(shape))
     if p is not None:
         _check_weights(describe(p).shape, population, address.rows)
         return reshape(_indices.sample(address, Method.CHOICE, p, in_row, replace), shape)
     if not replace:
         return _indices.subset(address, population, shape)
+    _indices.index_type("choice", population, address.bind("choice", ())[0].library.x64)
     return fill(address, Method.CHOICE, (0, max(population, 1)), shape, None)
 
 

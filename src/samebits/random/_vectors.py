@@ -122,10 +122,11 @@ def _plan_factor(backend: Backend, cov: Layout, dtype: DType, tol: float, checks
 def _bad_covariance(cov: HostArray, tol: float) -> ValueError:
     with default_float_mode(), np.errstate(all="ignore"):
         cov = cov.astype(np.float64)
-        deviations = np.sqrt(np.diagonal(cov, 0, -2, -1))
-        allowed = tol * (deviations[..., :, None] * deviations[..., None, :])
+        variances, order = np.maximum(np.diagonal(cov, 0, -2, -1), 0)[..., None], cov.shape[-1]
+        floor = (min(tol, 256 * tol * tol) + order * 2.0**-50) * variances.max(-2, keepdims=True)
+        allowed = tol * (np.sqrt(variances) * np.sqrt(variances).swapaxes(-1, -2)) + floor
         is_lopsided = abs(cov - cov.swapaxes(-1, -2)) > allowed
-        is_negative = (cov < 0) & np.eye(cov.shape[-1], dtype=bool)
+        is_negative = (cov < -floor) & np.eye(order, dtype=bool)
 
     def first(where: Any) -> str:
         index = tuple(np.argwhere(where)[0].tolist())
@@ -138,7 +139,7 @@ def _bad_covariance(cov: HostArray, tol: float) -> ValueError:
     if is_lopsided.any():
         return NotCovariance(
             f"{first(is_lopsided)}, which is not its mirror image to within tol = {tol:.2g}. "
-            "A covariance is symmetric: pass (cov + cov.mT) / 2."
+            "A covariance is symmetric: pass (cov + cov.mT) / 2, or a greater tol."
         )
     where = ""
     if cov.ndim > 2:

@@ -3,7 +3,9 @@
 //
 // Cholesky's recurrence is stable whenever it ends. On a singular matrix its pivots are noise, so
 // it then starts again with diagonal pivoting (Higham, "Analysis of the Cholesky decomposition of a
-// semi-definite matrix", 1990), and what is left over shows whether A was semidefinite.
+// semi-definite matrix", 1990), and what is left over shows whether A was semidefinite. Rows are
+// first measured by their own variances, which suits any mix of units. If that fails, some
+// variances are themselves noise, and all are measured by the greatest.
 #pragma once
 
 #include "arith/settle.h"
@@ -21,6 +23,8 @@ struct Covariance {
   SB_INLINE i64 items() const { return count; }
 };
 
+enum class Pivots { kNone, kByOwnVariance, kByGreatestVariance };
+
 struct Alone {
   static constexpr int kSize = 1, index = 0;
 
@@ -37,7 +41,9 @@ struct Factoriser {
   i64 n, item;
   const char* matrix;
   double *columns, *rest;  // of L; and the part of each variance that they do not yet explain
-  double* variances;       // negative once that row has been a pivot
+  double* measures;        // negative once that row has been a pivot
+  i64* misfit;             // whether the remainder is too large
+  double greatest = 0;     // of the variances
 
   SB_INLINE Factoriser(const Buffers& b, const Covariance& p, i64 item, i64 slot, Team team)
       : b(b),
@@ -46,9 +52,12 @@ struct Factoriser {
         n(p.order),
         item(item),
         matrix(b.in[0] + locate(p.axes, p.rank, item).x),
-        columns(b.scratch<double>(0) + slot * n * (n + 2)),
+        columns(b.scratch<double>(0) + slot * (n + 1) * (n + 1)),
         rest(columns + n * n),
-        variances(rest + n) {}
+        measures(rest + n),
+        misfit(reinterpret_cast<i64*>(measures + n)) {
+    for (i64 i = 0; i < n; ++i) greatest = greater(variance(i), greatest);
+  }
 
   template <class Visit>
   SB_INLINE void for_own_rows(Visit visit, i64 first = 0) const {
@@ -60,42 +69,50 @@ struct Factoriser {
                              load_bits(type, matrix + i * p.row_stride + j * p.column_stride));
   }
   SB_INLINE double entry(i64 i, i64 j) const { return stored(greater(i, j), lesser(i, j)); }
+  SB_INLINE double variance(i64 i) const { return greater(stored(i, i), 0.); }
   SB_INLINE double noise() const { return double(n) * 0x1p-50; }
 
-  SB_INLINE void require_small(double error, i64 i, i64 j, double tolerance) const {
-    if (!p.checks || magnitude(error) <= tolerance * (root(stored(i, i)) * root(stored(j, j))))
-      return;
-    set_flag(b.fault, kBadParameters);
+  SB_INLINE bool is_small(double error, i64 i, i64 j) const {
+    const double floor =
+        (lesser(p.tolerance, 256 * p.tolerance * p.tolerance) + noise()) * greatest;
+    return magnitude(error) <= p.tolerance * (root(variance(i)) * root(variance(j))) + floor;
   }
 
   SB_INLINE void check_entries() const {
     for_own_rows([&](i64 i) {
       for (i64 j = 0; j <= i; ++j) {
-        if (!is_finite(stored(i, j)) || !is_finite(stored(j, i))) set_flag(b.fault, kBadParameters);
-        require_small(stored(i, j) - stored(j, i), i, j, p.tolerance);
+        const double below = stored(i, j), above = stored(j, i);
+        const bool is_lopsided = p.checks && below != above && !is_small(below - above, i, j);
+        if (!is_finite(below) || !is_finite(above) || is_lopsided)
+          set_flag(b.fault, kBadParameters);
       }
     });
   }
 
-  // The first row with the greatest share of its variance left.
+  // The first row with the greatest share of its measure left.
   SB_INLINE i64 best_pivot() const {
     i64 best = 0;
     double most = 0;
     for (i64 i = 0; i < n; ++i) {
-      if (variances[i] > 0 && rest[i] / variances[i] > most)
-        best = i, most = rest[i] / variances[i];
+      if (measures[i] > 0 && rest[i] / measures[i] > most) best = i, most = rest[i] / measures[i];
     }
     return best;
   }
 
-  // Returns the number of columns, which end at a pivot with at most `cut` of its variance left.
-  SB_INLINE i64 factorise(bool pivots, double cut) const {
+  // Returns the number of columns, which end at a pivot that is noise.
+  SB_INLINE i64 factorise(Pivots pivots) const {
+    const bool is_plain = pivots == Pivots::kNone;
+    const double cut = is_plain ? noise() : noise() + 4 * p.tolerance * p.tolerance;
     team.wait();
-    for_own_rows([&](i64 i) { rest[i] = variances[i] = stored(i, i); });
+    if (team.index == 0) *misfit = 0;
+    for_own_rows([&](i64 i) {
+      rest[i] = stored(i, i);
+      measures[i] = pivots == Pivots::kByGreatestVariance ? greatest : variance(i);
+    });
     for (i64 k = 0; k < n; ++k) {
       team.wait();
-      const i64 pivot = pivots ? best_pivot() : k;
-      if (!(variances[pivot] > 0 && rest[pivot] > cut * variances[pivot])) return k;
+      const i64 pivot = is_plain ? k : best_pivot();
+      if (!(measures[pivot] > 0 && rest[pivot] > cut * measures[pivot])) return k;
       const double diagonal = root(rest[pivot]);
       team.wait();
       double* __restrict column = columns + k * n;
@@ -104,37 +121,41 @@ struct Factoriser {
         const double* earlier = columns + m * n;
         const double factor = -earlier[pivot];
         for_own_rows([&](i64 i) { column[i] = fused(earlier[i], factor, column[i]); },
-                     pivots ? 0 : k);
+                     is_plain ? k : 0);
       }
       for_own_rows([&](i64 i) {
-        column[i] = i == pivot ? diagonal : variances[i] < 0 ? 0 : column[i] / diagonal;
+        column[i] = i == pivot ? diagonal : measures[i] < 0 ? 0 : column[i] / diagonal;
         rest[i] = fused(-column[i], column[i], rest[i]);
-        if (i == pivot) variances[i] = -1;
+        if (i == pivot) measures[i] = -1;
       });
     }
     team.wait();
     return n;
   }
 
-  SB_INLINE void check_remainder(i64 rank, double tolerance) const {
+  SB_INLINE bool is_remainder_small(i64 rank) const {
     for_own_rows([&](i64 i) {
       for (i64 j = 0; j <= i; ++j) {
-        if (variances[i] < 0 || variances[j] < 0) continue;
+        if (measures[i] < 0 || measures[j] < 0) continue;
         double left = stored(i, j);
         for (i64 m = 0; m < rank; ++m) left = fused(-columns[m * n + i], columns[m * n + j], left);
-        require_small(left, i, j, tolerance);
+        if (!is_small(left, i, j)) set_flag(misfit, 1);
       }
     });
+    team.wait();
+    return *misfit == 0;
   }
 
   SB_INLINE void run() const {
     check_entries();
     i64 rank = 0;
+    bool fits = false;
     SB_NO_UNROLL
-    for (int pivots = 0; pivots < 2 && rank < n; ++pivots) {
-      rank = factorise(pivots, pivots ? noise() + 4 * p.tolerance * p.tolerance : noise());
+    for (int pass = 0; pass <= int(Pivots::kByGreatestVariance) && !fits; ++pass) {
+      rank = factorise(Pivots(pass));
+      fits = rank == n || (Pivots(pass) != Pivots::kNone && is_remainder_small(rank));
     }
-    if (rank < n && p.checks) check_remainder(rank, p.tolerance + noise());
+    if (!fits && p.checks) set_flag(b.fault, kBadParameters);
     const int type = int(p.type);
     for (i64 k = 0; k < n; ++k) {
       for_own_rows([&](i64 i) {

@@ -145,7 +145,7 @@ class Covariance:
     @property
     def slot_bytes(self) -> int:
         """Of the workspace for one matrix."""
-        return 8 * self.order * (self.order + 2)
+        return 8 * (self.order + 1) ** 2
 
     def pack(self, share: int = 0) -> bytes:
         return Struct("jobs/covariance.h", "Covariance")(share=share, count=self.items).pack(
