@@ -129,6 +129,13 @@ def decoding_in_place(batch, context, wrap):
     return wrap(step)
 
 
+def compiled_and_warm(step):
+    compiled = torch.compile(step)
+    for _ in range(10):
+        compiled()
+    return compiled
+
+
 def captured(step):
     stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
     stream.wait_stream(torch.cuda.current_stream())
@@ -165,7 +172,7 @@ def rows():
     both_ways = partial(learning, batch, length)
     yield row(f"{name}, forward and backward, {batch} x {length:,}", both_ways, 5)
     yield row(f"{name}, next token after {context}", partial(decoding, 1, context), 1.5)
-    compiled = partial(decoding_in_place, 1, context, torch.compile)
+    compiled = partial(decoding_in_place, 1, context, compiled_and_warm)
     yield row(f"{name}, next token, compiled", compiled, 0.4, partial(decoding, 1, context))
     if ON_GPU:
         for batch, target in ((1, 1.3), (32, 2)):
