@@ -9,20 +9,23 @@ import itertools
 import os
 import sys
 
-from samebits._core.dtypes import FLOAT32
+from samebits._core.dtypes import FLOAT32, FLOAT64
 from samebits._formulas.activations import _gelu_gradient
 from samebits._formulas.tracing import Kind, trace_of
 from samebits._plans.cuda.compiler import Module, all_modules, compile_module
 
 TRACE = trace_of(_gelu_gradient, FLOAT32, Kind.FLOATS, Kind.FLOATS)
 FORMULA = Module("formula", formula=TRACE.expression)
+WIDE_TRACE = trace_of(_gelu_gradient, FLOAT64, Kind.FLOATS, Kind.FLOATS)
+WIDE_FORMULA = Module("wide_formula", formula=WIDE_TRACE.expression)
 TURNS = (90, 75, 120)
 
 
 def main() -> None:
-    pairs = list(itertools.product([*all_modules(), FORMULA], map(int, sys.argv[1:])))
+    pairs = list(itertools.product([*all_modules(), FORMULA, WIDE_FORMULA], map(int, sys.argv[1:])))
     if not pairs:
         pairs = [(Module("fused", "float32"), 80), (FORMULA, 90)]  # sm_80 has its own tensor code
+        pairs.append((WIDE_FORMULA, 90))
         for _, of_source in itertools.groupby(all_modules(), lambda module: module.source):
             pairs += zip(of_source, itertools.cycle(TURNS))
     modules, targets = zip(*pairs, strict=True)

@@ -12,6 +12,7 @@ from samebits._core.dtypes import (
     BOOL,
     FLOAT16,
     FLOAT32,
+    FLOAT64,
     resolve,
     scalar_bits,
     working_type,
@@ -133,19 +134,22 @@ def _plan(backend: Backend, formula: Formula, dtype: Any, *facts: Any) -> _Fused
     return _Fused(job, number) if (job := backend.fuse(work)) else None
 
 
-def check_fusion(expression: str, place: Callable[[Any], Any]) -> None:
+def check_fusion(expression: str, place: Callable[[Any], Any], *, is_wide: bool) -> None:
     """Try a freshly compiled formula against its separate steps on the CPU."""
     formula, present = _traced[expression]
     words = np.arange(1, 1 + 600 * len(present), dtype=np.uint32) * np.uint32(0x9E3779B1)
     moderate = words & np.uint32(0x83FFFFFF) | np.uint32(0x3C000000)
     rows = np.where(words % 5 == 0, words, moderate).view(np.float32).reshape(-1, 2, 300)
     rows[:, 0, :6] = 0, -0.0, np.inf, -np.inf, np.nan, 2.0**-140
+    if is_wide:  # every digit is in use
+        with np.errstate(all="ignore"):
+            rows = rows.astype(np.float64) * (1 + 2.0**-27 / 3)
     operands: list[Any] = [row if given else None for row, given in zip(rows, present, strict=True)]
     for k, position in enumerate(np.flatnonzero(present)):
         if f"where(x[{k}]," in expression:
             operands[position] = np.signbit(rows[position])
     placed = [None if operand is None else place(operand) for operand in operands]
-    for dtype in (FLOAT32, BFLOAT16, FLOAT16):
+    for dtype in (FLOAT64, FLOAT32) if is_wide else (FLOAT32, BFLOAT16, FLOAT16):
         if dtype is FLOAT32 and not launch_of(formula, placed, dtype):
             continue  # it passes on NaNs, so the kernel serves only the other types
         on_cpu = _step_by_step(PLAIN, formula, operands, dtype)

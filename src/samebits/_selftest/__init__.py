@@ -67,7 +67,7 @@ def check_device(device: str, rows: Iterable[Row]) -> list[Trial]:
 def put_on_trial(modules: Modules, module: Module) -> None:
     place = functools.partial(upload, backend=CudaBackend(modules, on_trial=True))
     if module.formula:
-        check_fusion(module.formula, place)
+        check_fusion(module.formula, place, is_wide=module.family == "wide_formula")
     else:
         check_module(module.family, module.element, place)
 

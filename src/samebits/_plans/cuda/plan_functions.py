@@ -43,9 +43,12 @@ class FunctionPlanner(TransposePlanner):
     def fuse(self, work: Fusion) -> Job | None:
         def launch(lines: tuple[Line, ...]) -> Job:
             straight = dataclasses.replace(work, lines=lines)
+            if is_wide:
+                return self._launch_wide_formula(straight)
             return self.launch_formula(straight, work.trace.expression)
 
-        if not _fits(work):
+        is_wide = work.trace.working_type is FLOAT64
+        if not (_fits_wide(work) if is_wide else _fits(work)):
             return None
         return self._after_transposes(work, work.operand_types, work.lines, launch)
 
@@ -98,6 +101,30 @@ class FunctionPlanner(TransposePlanner):
         )
         return self._job(work, [Launch(kernel, ceil_div(teams * lanes, BLOCK), BLOCK, parameters)])
 
+    def _launch_wide_formula(self, work: Fusion) -> Job:
+        module = Module("wide_formula", formula=work.trace.expression)
+        kernel, count = self.modules.function(module, "wide_formula"), math.prod(work.shape)
+        parameters = Struct("cuda/wide_formula.cu", "WideFusion").pack(
+            type=work.dtype.code,
+            immediates=work.immediates,
+            forced=self._forced,
+            count=count,
+            rank=len(work.lines),
+            lines=[{"extent": line.extent, "strides": line.strides} for line in work.lines],
+        )
+        return self._job(work, [Launch(kernel, ceil_div(count, BLOCK), BLOCK, parameters)])
+
+
+def _has_grid(work: Fusion) -> bool:
+    return len(work.lines) <= MAX_FORMULA_RANK and 0 < math.prod(work.shape) <= MAX_FORMULA_ELEMENTS
+
+
+def _fits_wide(work: Fusion) -> bool:
+    """That kernel reads only float64, and stores every NaN as the usual one."""
+    return (
+        set(work.operand_types) == {FLOAT64} and not work.trace.passes_on_nans and _has_grid(work)
+    )
+
 
 def _fits(work: Fusion) -> bool:
     """The kernel works in float32, reads a boolean only as a condition, and stores every NaN as the
@@ -107,10 +134,9 @@ def _fits(work: Fusion) -> bool:
     steps = [step for step in work.trace.steps if step.name not in _READ_CONDITIONS]
     numbers = {term for step in steps for term in step.terms}
     return (
-        FLOAT64 not in (work.trace.working_type, work.dtype)
+        work.dtype is not FLOAT64
         and not (work.trace.passes_on_nans and work.dtype is FLOAT32)
         and all(f"where(x[{k}]," in work.trace.expression for k in conditions)
         and not any(Term("operand", k) in numbers for k in conditions)
-        and len(work.lines) <= MAX_FORMULA_RANK
-        and 0 < math.prod(work.shape) <= MAX_FORMULA_ELEMENTS
+        and _has_grid(work)
     )
