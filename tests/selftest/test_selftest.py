@@ -14,12 +14,14 @@ import samebits as sb
 from samebits import _selftest
 from samebits._apps.cli import app
 from samebits._core import settings
+from samebits._formulas.complex_parts import FORMULAS
 from samebits._plans.cuda.compiler import all_modules
 from samebits._selftest import check_device, check_module, known_answers
 from samebits._selftest.operations import computed_digest
 from samebits._selftest.rows import Row
 
 MODULES = all_modules()
+SLOW_TO_EMULATE = {*FORMULAS, "pow"} - {"exp"}  # each is two more modules of one source file
 SHARDS = 8  # so that parallel test processes can share the rows
 
 needs_emulator = pytest.mark.skipif("emulated" not in PLACES, reason="a real GPU is present")
@@ -37,6 +39,8 @@ def test_every_known_answer(hardware, shard):
 def test_the_known_answers_emulated(force_exact):
     with settings.override(force_exact=force_exact):
         for row in known_answers()[:: 3 if force_exact else 1]:
+            if row.operation in SLOW_TO_EMULATE and row.recipes[0].startswith("complex"):
+                continue
             assert computed_digest(row, row.inputs(), PLACES["emulated"]) == row.digest, row.name
 
 

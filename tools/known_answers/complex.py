@@ -3,6 +3,7 @@
 import itertools
 
 import complex_oracle
+from known_answers import complex_functions
 
 from samebits._selftest.recipes import SparseInput
 from samebits._selftest.rows import Row
@@ -53,10 +54,13 @@ def sum_rows(dtype):
 
 
 def all_rows():
-    return [*elementwise_rows(), *absolute_rows(), *sum_rows(TYPES[0]), *sum_rows(TYPES[1])]
+    sums = *sum_rows(TYPES[0]), *sum_rows(TYPES[1])
+    return [*elementwise_rows(), *absolute_rows(), *sums, *complex_functions.all_rows()]
 
 
 def answer(row):
+    if row.operation in complex_functions.NAMES:
+        return complex_functions.answer(row)
     (first, *rest), keywords = row.inputs(), row.keywords()
     if isinstance(first, SparseInput):
         entries = first.shape, first.rows, first.columns, first.values

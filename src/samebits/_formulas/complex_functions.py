@@ -1,0 +1,274 @@
+"""Makes the elementary functions take complex arrays, with the formulas of complex_parts.py.
+
+Every step is in float64, and the parts of a complex64 result are rounded once at the end.
+"""
+
+import contextlib
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from samebits import _arrays
+from samebits._arrays.labels import check_labels
+from samebits._arrays.moves import is_zero, moves_of
+from samebits._arrays.parts import is_complex, join, split
+from samebits._core.array import Array
+from samebits._core.dtypes import (
+    FLOAT64,
+    DType,
+    complex_for,
+    promote,
+    resolve_any,
+    result_type,
+)
+from samebits._formulas.complex_parts import FORMULAS, PartsFormula, exp_of_product
+from samebits._formulas.fusing import fused, launch_of
+from samebits._formulas.namespace import PLAIN, Formula, Value, f
+from samebits._primitives.elementary import LN_2
+from samebits._primitives.fitting import convert
+from samebits._primitives.registry import Gradients, complex_form, ops, plain
+from samebits._primitives.shapes import broadcast_shape
+
+LN_10 = float.fromhex("0x1.26bb1bbb55516p+1")
+WHOLE_BITS = 6  # a whole exponent with at most so many binary digits goes by multiplication
+
+_NUMBERS = (bool, int, float, complex)
+
+
+def _with_float64(x: Array) -> contextlib.AbstractContextManager[object]:
+    """JAX may have its 64-bit types off."""
+    if _arrays.describe_any(x).library.x64:
+        return contextlib.nullcontext()
+    context: contextlib.AbstractContextManager[object] = sys.modules["jax"].enable_x64(True)
+    return context
+
+
+@functools.cache
+def _part_of(formula: PartsFormula, index: int) -> Formula:
+    return lambda *parts: formula(*parts)[index] * 1  # a product makes any NaN the usual one
+
+
+def _evaluated(formula: PartsFormula, parts: list[Array], dtype: DType) -> list[Array]:
+    """One kernel for each part of the result; or if there is none, the steps once for both."""
+    launches = [launch_of(_part_of(formula, index), parts, dtype) for index in (0, 1)]
+    if all(launches):
+        return [launch[1].library.run(*launch) for launch in launches if launch]
+    values = formula(*(Value(x, PLAIN) for x in parts))
+    return [plain.multiply(value.raw, 1, dtype=dtype) for value in values]
+
+
+def _zero(x: Value) -> Value:
+    return f.where((x == x) & (x != x), x, 0) * 1
+
+
+def _wide_parts(z: Array) -> list[Array]:
+    """A real array has the imaginary part +0."""
+    if is_complex(z):
+        return [x if x.dtype.itemsize == 8 else plain.astype(x, FLOAT64) for x in split(z)]
+    x = plain.astype(z, FLOAT64)
+    return [x, fused(_zero, x)]
+
+
+def _rounded(number: complex, dtype: DType) -> Any:
+    wide = complex(number)
+    return join(*(plain.astype(np.asarray(x), dtype.part) for x in (wide.real, wide.imag)))
+
+
+def _number_beside(like: Array, number: complex, dtype: DType) -> Any:
+    return _arrays.like(like, np.asarray(_rounded(number, dtype)))
+
+
+def _typed(name: str, operands: tuple[Any, ...], dtype: Any) -> tuple[list[Array], DType, DType]:
+    """The operands as arrays of one library, the type that numbers take, and the result's."""
+    arrays = [x for x in operands if type(x) not in _NUMBERS] or list(operands)
+    check_labels(name, arrays)
+    lead, views = _arrays.gather_any(name, arrays)
+    common = promote(*(view.dtype for view in views))
+    natural = common if common.is_complex else complex_for(common)
+    requested = None if dtype is None else resolve_any(dtype)
+    own = result_type(name, natural, None, lead.library.x64)
+    given = iter(views)
+
+    def placed(x: Any) -> Array:
+        if type(x) in _NUMBERS and len(arrays) < len(operands):
+            return _number_beside(lead.array, x, own)
+        view = next(given)
+        is_foreign = lead.library.name != "numpy" and isinstance(view.array, np.ndarray)
+        return _arrays.like(lead.array, view.array) if is_foreign else view.array
+
+    return [*map(placed, operands)], own, result_type(name, natural, requested, lead.library.x64)
+
+
+def _attach(name: str, slope: Callable[[Array, Array], Array]) -> None:
+    @complex_form(name, lambda g, x: {"x": lambda: slope(g, _as_complex(x, g))})
+    def function(x: Any, *, dtype: Any = None) -> Any:
+        (z,), _, result = _typed(name, (x,), dtype)
+        with _with_float64(z):
+            return join(*_evaluated(FORMULAS[name], _wide_parts(z), result.part))
+
+
+def _as_complex(x: Any, like: Array) -> Any:
+    if type(x) in _NUMBERS:
+        return complex(x)
+    return x if is_complex(x) else convert(x, like.dtype)
+
+
+def _turned(z: Array) -> Any:
+    """iz, with the signs of its zeros."""
+    x, y = split(z)
+    return join(ops.multiply(y, -1), x)
+
+
+def _beside_one(z: Array) -> tuple[Array, Array]:
+    """1 - z and 1 + z. The sign of a zero imaginary part still tells the side of a cut."""
+    x, y = split(z)
+    return join(ops.subtract(1, x), ops.multiply(y, -1)), join(ops.add(x, 1), y)
+
+
+def _asin_slope(g: Array, z: Array) -> Any:
+    below, above = _beside_one(z)
+    return ops.multiply(g, ops.multiply(ops.rsqrt(below), ops.rsqrt(above)))
+
+
+def _acosh_slope(g: Array, z: Array) -> Any:
+    below, above = (ops.rsqrt(join(ops.add(split(z)[0], one), split(z)[1])) for one in (-1, 1))
+    return ops.multiply(g, ops.multiply(below, above))
+
+
+def _atanh_slope(g: Array, z: Array) -> Any:
+    return functools.reduce(ops.divide, _beside_one(z), g)
+
+
+def _sigmoid_slope(g: Array, z: Array) -> Any:
+    return ops.multiply(g, ops.multiply(ops.sigmoid(z), ops.sigmoid(ops.multiply(z, -1))))
+
+
+def _tanh_slope(g: Array, z: Array) -> Any:
+    return ops.multiply(_sigmoid_slope(g, ops.multiply(z, 2)), 4)
+
+
+# From g, the gradient of the result, and z to g f'(z).
+_SLOPES: dict[str, Callable[[Array, Array], Array]] = {
+    "sqrt": lambda g, z: ops.multiply(g, ops.multiply(ops.rsqrt(z), 0.5)),
+    "rsqrt": lambda g, z: ops.multiply(g, ops.multiply(ops.divide(ops.rsqrt(z), z), -0.5)),
+    "exp": lambda g, z: ops.multiply(g, ops.exp(z)),
+    "exp2": lambda g, z: ops.multiply(g, ops.multiply(ops.exp2(z), LN_2)),
+    "expm1": lambda g, z: ops.multiply(g, ops.exp(z)),
+    "sigmoid": _sigmoid_slope,
+    "log": lambda g, z: ops.divide(g, z),
+    "log2": lambda g, z: ops.divide(ops.divide(g, z), LN_2),
+    "log10": lambda g, z: ops.divide(ops.divide(g, z), LN_10),
+    "log1p": lambda g, z: ops.divide(g, ops.add(z, 1)),
+    "sinh": lambda g, z: ops.multiply(g, ops.cosh(z)),
+    "cosh": lambda g, z: ops.multiply(g, ops.sinh(z)),
+    "tanh": _tanh_slope,
+    "sin": lambda g, z: ops.multiply(g, ops.cos(z)),
+    "cos": lambda g, z: ops.multiply(g, ops.multiply(ops.sin(z), -1)),
+    "tan": lambda g, z: _tanh_slope(g, _turned(z)),
+    "asin": _asin_slope,
+    "acos": lambda g, z: ops.multiply(_asin_slope(g, z), -1),
+    "atan": lambda g, z: _atanh_slope(g, _turned(z)),
+    "asinh": lambda g, z: _asin_slope(g, _turned(z)),
+    "acosh": _acosh_slope,
+    "atanh": _atanh_slope,
+}
+for _name in FORMULAS:
+    _attach(_name, _SLOPES[_name])
+
+
+def _whole_power(z: Array, count: int) -> Any:
+    """By squaring, from the highest binary digit down."""
+    if count == 1:
+        return z
+    root = _whole_power(z, count // 2)
+    square = plain.multiply(root, root)
+    return plain.multiply(square, z) if count % 2 else square
+
+
+def _whole_count(a: Value, b: Value) -> Value:
+    """The size of a whole exponent that goes by multiplication, and -1 for any other."""
+    size, rounder = abs(a), 2.0**52
+    is_whole = (b == 0) & (size < 2**WHOLE_BITS) & (size + rounder - rounder == size)
+    return f.where(is_whole, size, -1) * 1
+
+
+def _if_at_least(key: Value, least: Value, x: Value, y: Value) -> Value:
+    return f.where(key >= least, x, y) * 1
+
+
+def _without_digit(count: Value, digit: Value) -> Value:
+    return f.where(count >= digit, count - digit, count) * 1
+
+
+def _chosen(key: Array, least: int, z: Array, otherwise: Array) -> Any:
+    pairs = zip(split(z), split(otherwise), strict=True)
+    return join(*(fused(_if_at_least, key, least, *pair) for pair in pairs))
+
+
+def _whole_powers(z: Array, exponent: Array, count: Array) -> Any:
+    """`_whole_power` for each element's own count, of z or of 1 / z."""
+    power = base = _chosen(exponent, 0, z, plain.divide(1, z))
+    rest = fused(_without_digit, count, 1 << WHOLE_BITS - 1)
+    for digit in (1 << k for k in reversed(range(WHOLE_BITS - 1))):
+        square = plain.multiply(power, power)
+        power = _chosen(rest, digit, plain.multiply(square, base), square)
+        power, rest = _chosen(count, 2 * digit, power, base), fused(_without_digit, rest, digit)
+    return power
+
+
+def _ones(z: Array) -> Any:
+    zero = fused(_zero, split(z)[0])
+    return join(plain.add(zero, 1), zero)
+
+
+def _small_integer(y: Any, dtype: DType) -> int | None:
+    """A number's value in that type, if it is a whole exponent that goes by multiplication."""
+    y = complex(y if type(y) is int and abs(y) < 2**24 else _rounded(y, dtype))
+    return int(y.real) if not y.imag and abs(y) < 2**WHOLE_BITS and y.real.is_integer() else None
+
+
+def _pow_derivative(g: Array, x: Any, y: Any) -> Gradients:
+    x = _as_complex(x, g)
+
+    def by_base() -> Any:
+        if type(y) in _NUMBERS:
+            return ops.multiply(g, ops.multiply(ops.pow(x, y - 1 if y else 0), y))
+        w = _as_complex(y, g)
+        return ops.multiply(g, ops.multiply(ops.pow(x, ops.subtract(_one_for_zero(w), 1)), w))
+
+    def by_exponent() -> Any:
+        if type(x) in _NUMBERS:
+            return ops.multiply(g, ops.multiply(ops.pow(x, y), complex(plain.log(x or 1 + 0j))))
+        return ops.multiply(g, ops.multiply(ops.pow(x, y), ops.log(_one_for_zero(x))))
+
+    return {"x": by_base, "y": by_exponent}
+
+
+def _one_for_zero(z: Array) -> Any:
+    return moves_of(z).xp.where(is_zero(z), 1, z)
+
+
+@complex_form("pow", _pow_derivative)
+def _pow(x: Any, y: Any, *, dtype: Any = None) -> Any:
+    """exp(y log x), unless y is a small whole number. Only y's value decides, and not its kind."""
+    is_number = type(y) in _NUMBERS and type(x) not in _NUMBERS
+    (z, *others), own, result = _typed("pow", (x,) if is_number else (x, y), dtype)
+    z = convert(z, steps := promote(own, result))
+    if is_number and (whole := _small_integer(y, own)) is not None:
+        base = z if whole > 0 else plain.divide(1, z) if whole else _ones(z)
+        power = _whole_power(base, abs(whole) or 1)
+        return plain.multiply(power, 1, dtype=result) if power is z else convert(power, result)
+    w = others[0] if others else _number_beside(z, y, own)
+    broadcast_shape("pow", tuple(z.shape), tuple(w.shape))
+    with _with_float64(z):
+        exponent = _wide_parts(w)
+        logarithm = _evaluated(FORMULAS["log"], _wide_parts(z), FLOAT64)
+        power = join(*_evaluated(exp_of_product, logarithm + exponent, steps.part))
+        if not is_number:
+            count = fused(_whole_count, *exponent, dtype=steps.part)
+            powers = _whole_powers(z, convert(exponent[0], steps.part), count)
+            power = _chosen(count, 0, _chosen(count, 1, powers, _ones(z)), power)
+    return convert(power, result)
