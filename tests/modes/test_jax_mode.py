@@ -81,7 +81,7 @@ def _new_primitive(x):
 REFUSED = {
     "homemade": _new_primitive,
     "cholesky": lambda x: jnp.linalg.cholesky(jnp.diag(x)),
-    "mul of complex64": lambda _: lax.mul(*[np.ones(2, np.complex64)] * 2),
+    "max of complex64": lambda _: lax.max(*[np.ones(2, np.complex64)] * 2),
     "convert_element_type of float8_e5m2": lambda x: x.astype(jnp.float8_e5m2),
     "scatter-mul without unique_indices": lambda x: x.at[np.array([0, 0])].multiply(2),
     "scatter with a function": lambda x: x.at[np.array([0, 0])].apply(jnp.exp),

@@ -254,4 +254,5 @@ def test_every_listed_primitive_has_a_case():
     newer = "log2", "one_minus_square", "fma", "fmuladd", "polynomial"
     absent = {name for name in newer if not hasattr(jax.lax, name)}
     absent |= {"closed_call", "eval_jaxpr"} - {SCAN_BODY}
+    untested -= {"complex", "conj", "imag", "real"}  # which test_complex_modes.py has
     assert untested == absent | {"random_gamma"}  # which test_jax_mode_programs.py has

@@ -79,7 +79,13 @@ def stock_results(op, sample, found, device="cpu"):
 
 
 @pytest.mark.parametrize(
-    ("dtype", "variant"), [("float32", "plain"), ("float64", "plain"), ("float32", "reordered")]
+    ("dtype", "variant"),
+    [
+        ("float32", "plain"),
+        ("float64", "plain"),
+        ("float32", "reordered"),
+        ("complex64", "reordered"),
+    ],
 )
 def test_floats_agree_with_stock(dtype, variant):
     """Where float32 results part by more than the default tolerance, it must be stock's error."""

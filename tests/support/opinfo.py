@@ -22,6 +22,7 @@ UNDEFINED = ("empty", "new_empty", "resize", "as_strided")
 CUDA_ONLY = ("jiterator", "bmm.triton")
 VARIANTS = ("plain", "reordered", "special", "detached")
 TYPES = "float32", "float64", "bfloat16", "float16", "int64", "int32", "uint8", "bool", "complex64"
+WIDER = {torch.float32: torch.float64, torch.complex64: torch.complex128}
 COVERED = Path(__file__).with_name("covered_operators.txt")
 COVERED_TITLE = f"# OpInfo entries of PyTorch {torch.__version__.partition('+')[0]} that run"
 
@@ -118,7 +119,7 @@ def results(op, sample, device="cpu", widened=False):
 
     def placed(x):
         if isinstance(x, torch.Tensor):
-            dtype = torch.float64 if widened and x.dtype is torch.float32 else x.dtype
+            dtype = WIDER.get(x.dtype, x.dtype) if widened else x.dtype
             return x.detach().to(device, dtype, copy=True).requires_grad_(x.requires_grad)
         return device if isinstance(x, str | torch.device) and str(x) == "cpu" else x
 

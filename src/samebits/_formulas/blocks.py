@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from samebits._arrays import describe
+from samebits._arrays import describe_any
 from samebits._arrays.moves import JaxMoves, moves_of
 from samebits._core import settings
 from samebits._core.array import Array
@@ -32,7 +32,7 @@ Block = Mapping[int, Span]  # by axis
 
 
 def is_on_cpu(x: Array) -> bool:
-    return describe(moves_of(x).constant(x)).backend is CPU
+    return describe_any(moves_of(x).constant(x)).backend is CPU
 
 
 def block_size(like: Array) -> int:

@@ -24,4 +24,6 @@ def operators() -> dict[str, str]:
     from samebits._modes.jax_mode import portable, routing
 
     kinds = dict.fromkeys(portable.NAMES | portable.ON_INTEGERS, "portable")
-    return dict(sorted((kinds | dict.fromkeys(routing.RULES, "replaced")).items()))
+    return dict(
+        sorted((kinds | dict.fromkeys(routing.RULES | routing.COMPLEX_RULES, "replaced")).items())
+    )

@@ -4,11 +4,14 @@
 MOVES = frozenset(
     {
         "broadcast_in_dim",
+        "complex",
         "concatenate",
         "dynamic_slice",
         "dynamic_update_slice",
         "gather",
+        "imag",
         "pad",
+        "real",
         "reshape",
         "rev",
         "select_n",

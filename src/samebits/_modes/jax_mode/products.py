@@ -9,7 +9,7 @@ import numpy as np
 
 from samebits._formulas.convolution import convolve
 from samebits._formulas.windows import Window
-from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_float
+from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_complex, is_float
 from samebits._primitives import plain
 
 
@@ -24,7 +24,7 @@ def other_axes(rank: int, *taken: Sequence[int]) -> list[int]:
 
 
 def _product(a: Array, b: Array, out: Any) -> Array:
-    if is_float(out):
+    if is_float(out) or is_complex(out):
         return plain.matmul(a, b, dtype=out.dtype)
     if is_float(a) or is_float(b):
         raise NoReplacement("of floats with an integer result")

@@ -16,6 +16,7 @@ from samebits._modes import session
 from samebits._modes.jax_mode import (
     arithmetic,
     bits,
+    complex_numbers,
     contractions,
     fourier,
     functions,
@@ -30,7 +31,14 @@ from samebits._modes.jax_mode import (
     uncovered,
     windows,
 )
-from samebits._modes.jax_mode.rules import COMPLEXES, FLOATS, Array, NoReplacement, PortableHere, Rule
+from samebits._modes.jax_mode.rules import (
+    COMPLEXES,
+    FLOATS,
+    Array,
+    NoReplacement,
+    PortableHere,
+    Rule,
+)
 
 # Later groups prevail: division and roots have instructions of their own.
 RULES: dict[str, Rule] = {
@@ -43,7 +51,7 @@ RULES: dict[str, Rule] = {
 }
 
 # The only rules that complex operands or results meet.
-COMPLEX_RULES: dict[str, Rule] = {**fourier.RULES}
+COMPLEX_RULES: dict[str, Rule] = complex_numbers.RULES | fourier.RULES
 
 # Devices part at duplicates and ties, and a GPU's convolution saturates where the CPU's wraps.
 _REPLACED_ON_INTEGERS = frozenset(

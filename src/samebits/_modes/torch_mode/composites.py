@@ -85,9 +85,9 @@ def scaled_dot_product_attention(
 
 @_composite
 def linalg_vecdot(x: Tensor, y: Tensor, dim: int = -1) -> Any:
-    if x.dtype is not y.dtype or x.is_complex():
+    if x.dtype is not y.dtype:
         return decomposed(aten.linalg_vecdot.default, x, y, dim=dim)
-    x, y = (z.movedim(dim, -1) for z in torch.broadcast_tensors(x, y))
+    x, y = (z.movedim(dim, -1) for z in torch.broadcast_tensors(x.conj(), y))
     return aten._unsafe_view(x[..., None, :] @ y[..., None], x.shape[:-1])
 
 

@@ -26,7 +26,10 @@ from samebits._modes.torch_mode.replay import REPLAYED, Case, Cases
 from samebits._modes.torch_mode.tables import COMPLEX, DENSE, FUSED, SPARSE, STOCK, Stock
 
 _TYPED_BY_OUT = frozenset(
-    "arange cumprod cumsum linspace logspace mean nansum normal prod rand randn sum".split()  # noqa: SIM905
+    """
+    arange bartlett_window blackman_window cumprod cumsum fft_fftfreq fft_rfftfreq hamming_window
+    hann_window linspace logspace mean nansum normal prod rand randn sum
+    """.split()  # noqa: SIM905
 )
 
 _REAL, _UNSERVED, _SPARSE, _META, _GRADIENT, _COMPLEX = 1, 2, 4, 8, 16, 32

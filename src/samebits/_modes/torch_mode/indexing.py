@@ -11,7 +11,7 @@ from torch import Tensor
 from samebits import _primitives as sb
 from samebits._frameworks.torch.state import is_capturing
 from samebits._modes.torch_mode.collisions import cannot_collide, last_writers, writes_few
-from samebits._modes.torch_mode.pointwise import wide
+from samebits._modes.torch_mode.pointwise import is_inexact, scaled, wide
 from samebits._modes.torch_mode.tables import STOCK, Function, Stock, replaces
 from samebits._primitives.scatter import try_adding_along
 
@@ -29,13 +29,17 @@ def added_at(x: Tensor, places: Any, values: Any) -> Any:
     ).view(x.shape)
 
 
-def writes(*names: str, integers_too: bool = False) -> Callable[[Function], Function]:
+def writes(
+    *names: str, integers_too: bool = False, complex_too: bool = True
+) -> Callable[[Function], Function]:
     """For a replacement that is first told whether it may change x, and return it."""
 
     def register(function: Function) -> Function:
         for in_place in (False, True):
             forms = [name + "_" * in_place for name in names]
-            replaces(*forms, integers_too=integers_too)(functools.partial(function, in_place))
+            replaces(*forms, integers_too=integers_too, complex_too=complex_too)(
+                functools.partial(function, in_place)
+            )
         return function
 
     return register
@@ -105,10 +109,12 @@ def index_add(
 ) -> Any:
     if values.dtype is not x.dtype or not _fits_along(x, dim, index, values):
         return STOCK
+    if isinstance(alpha, complex) and not x.is_complex():
+        return NotImplemented
     least, most = _bounds(index)
     if least < 0:
         raise IndexError(f"index_add got the index {int(least)}, which is out of range.")
-    values = values if alpha == 1 else (wide(values) * alpha).to(x.dtype)
+    values = values if alpha == 1 else scaled(values, alpha).to(x.dtype)
     index = index.reshape(-1)
     if (
         writes_few(x, values.numel())
@@ -172,7 +178,12 @@ def scatter_add(in_place: bool, x: Tensor, dim: int, index: Tensor, values: Any)
     values = _corner(values, index).reshape(index.shape)
     if writes_few(x, index.numel()):
         return _on_written(scatter_add, in_place, x, dim, index, values)
-    if x.is_cpu and index.dtype is torch.int64 and _fits_lines(x, dim, index):
+    if (
+        x.is_cpu
+        and not x.is_complex()
+        and index.dtype is torch.int64
+        and _fits_lines(x, dim, index)
+    ):
         sums = try_adding_along(x, index, values, range(x.ndim)[dim])
         if sums is not None:
             return sums
@@ -185,7 +196,7 @@ def scatter(
 ) -> Any:
     index, is_number = _as_long(index), not isinstance(values, torch.Tensor)
     if reduce is not None:
-        if reduce != "add" or not x.is_floating_point():
+        if reduce != "add" or not is_inexact(x):
             return NotImplemented
         values = x.new_full(index.shape, values) if is_number else values
         return scatter_add(in_place, x, dim, index, values)
@@ -208,7 +219,7 @@ def scatter(
     return x
 
 
-@writes("scatter_reduce")
+@writes("scatter_reduce", complex_too=False)
 def scatter_reduce(
     in_place: bool,
     x: Tensor,
@@ -244,7 +255,7 @@ def scatter_reduce(
     return sb.divide(sums, counts.clamp_min(1).to(sums.dtype)).to(x.dtype)
 
 
-@replaces("index_copy", integers_too=True)
+@replaces("index_copy", integers_too=True, complex_too=True)
 def index_copy(x: Tensor, dim: int, index: Tensor, values: Any) -> Any:
     if index.numel() <= 1 or index.ndim > 1 or index.dtype is not torch.int64:
         return STOCK
@@ -320,7 +331,7 @@ def index_put(
     unsafe: bool = False,
 ) -> Any:
     if accumulate:
-        order_matters = x.is_floating_point()
+        order_matters = is_inexact(x)
     else:
         order_matters = values.numel() > 1 and not all(z is None or _is_mask(z) for z in indices)
     if values.dtype is not x.dtype or not order_matters:
@@ -339,7 +350,9 @@ def index_put(
     return aten.index_put_.default(_destination(x, in_place), indices, sums)
 
 
-replaces("_unsafe_index_put", integers_too=True)(functools.partial(index_put, False))
+replaces("_unsafe_index_put", integers_too=True, complex_too=True)(
+    functools.partial(index_put, False)
+)
 
 
 @writes("put", integers_too=True)
@@ -350,7 +363,7 @@ def put(in_place: bool, x: Tensor, index: Tensor, values: Any, accumulate: bool 
         if not size or len(values) != len(places):
             return STOCK
         return Stock((x, index, values[last_writers(places.remainder(size), 0, size)]))
-    if not x.is_floating_point():
+    if not is_inexact(x):
         return STOCK
     if writes_few(x, len(places)) and (places.dtype, values.dtype) == (torch.int64, x.dtype):
         least, most = (0, 0) if is_capturing() else _bounds(places)

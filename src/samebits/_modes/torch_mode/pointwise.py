@@ -13,7 +13,7 @@ from samebits._formulas.namespace import Formula, Steps, run
 from samebits._modes.torch_mode import layouts
 from samebits._modes.torch_mode.replay import REPLAYED
 from samebits._modes.torch_mode.tables import Function, replaces
-from samebits._primitives import convert
+from samebits._primitives import convert, plain
 
 
 def result_type(*operands: Any) -> Any:
@@ -26,11 +26,20 @@ def result_type(*operands: Any) -> Any:
 
 
 def working_type(dtype: Any) -> Any:
-    return torch.float64 if dtype is torch.float64 else torch.float32
+    return dtype if dtype is torch.float64 or dtype.is_complex else torch.float32
+
+
+def is_inexact(x: Any) -> bool:
+    return bool(x.is_floating_point() or x.is_complex())
 
 
 def wide(x: Any) -> Any:
     return x if x is None else x.to(working_type(x.dtype))
+
+
+def scaled(x: Any, factor: complex) -> Any:
+    """In the working type. PyTorch's own product rounds once only if it is real."""
+    return plain.multiply(x, factor) if x.is_complex() else wide(x) * factor
 
 
 def with_numbers_beside(x: Any, y: Any) -> list[Any]:

@@ -6,6 +6,7 @@ _CREATE = """
     scalar_tensor tril_indices triu_indices zero zeros zeros_like
 """
 _COPY = """
+    _conj_physical complex conj_physical
     _chunk_cat _copy_from _lazy_clone _local_scalar_dense _pin_memory _reshape_copy _to_copy
     _unsafe_index _unsafe_masked_index _unsafe_view as_strided_scatter block_diag cat
     channel_shuffle clone constant_pad_nd copy diag_embed diagonal_backward diagonal_scatter

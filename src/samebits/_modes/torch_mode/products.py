@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from samebits import _primitives as sb
-from samebits._modes.torch_mode.pointwise import wide, working_type
+from samebits._modes.torch_mode.pointwise import is_inexact, scaled, working_type
 from samebits._modes.torch_mode.sparse import sparse_product
 from samebits._modes.torch_mode.tables import SPARSE, STOCK, replaces
 
@@ -15,11 +15,13 @@ _RANKS = {"mm": (2, 2), "bmm": (3, 3), "mv": (2, 1), "dot": (1, 1), "vdot": (1, 
 
 def multiply_add(add: Any, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Any:
     """beta add + alpha a b, rounded once if beta is 0 or 1 and alpha is 1."""
+    if not a.is_complex() and complex in (type(alpha), type(beta)):
+        return NotImplemented
     add = None if beta == 0 else add
     if alpha == 1 and (add is None or beta == 1):
         return _product(a, b, add, a.dtype)
     product = _product(a, b, None, working_type(a.dtype))
-    return sb.fma(product, alpha, 0 if add is None else wide(add) * beta).to(a.dtype)
+    return sb.fma(product, alpha, 0 if add is None else scaled(add, beta)).to(a.dtype)
 
 
 def _product(a: Tensor, b: Tensor, add: Any, dtype: Any) -> Any:
@@ -46,13 +48,13 @@ def _register(plain: str, adding: tuple[str, ...]) -> None:
         ):
             return NotImplemented
         same_type = a.dtype is b.dtype and (add is None or add.dtype is a.dtype)
-        if not a.is_floating_point():
+        if not is_inexact(a):
             return STOCK
         if not same_type or (a.ndim, b.ndim) != _RANKS[plain] or a.shape[:-2] != b.shape[:-2]:
             return STOCK
-        return multiply_add(add, a, b, **factors)
+        return multiply_add(add, a.conj() if plain == "vdot" else a, b, **factors)
 
-    for options in ({}, {"table": SPARSE}):
+    for options in ({"complex_too": True}, {"table": SPARSE}):
         replaces(plain, **options)(lambda *args: with_addend(None, *args))  # type: ignore[arg-type]
         replaces(*adding, **options)(with_addend)  # type: ignore[arg-type]
 
@@ -64,17 +66,17 @@ _register("dot", ())
 _register("vdot", ())
 
 
-@replaces("addr")
+@replaces("addr", complex_too=True)
 def add_outer(add: Any, x: Tensor, y: Any, **factors: Any) -> Any:
     dtype = torch.promote_types(add.dtype, torch.promote_types(x.dtype, y.dtype))
-    if not dtype.is_floating_point:
+    if not (dtype.is_floating_point or dtype.is_complex):
         return STOCK
     return multiply_add(add.to(dtype), x.to(dtype)[:, None], y.to(dtype)[None], **factors)
 
 
-@replaces("addbmm")
+@replaces("addbmm", complex_too=True)
 def add_batch(add: Any, a: Tensor, b: Tensor, **factors: Any) -> Any:
-    if not a.is_floating_point():
+    if not is_inexact(a) or not a.dtype is b.dtype is add.dtype:
         return STOCK
     return multiply_add(add, a.transpose(0, 1).flatten(1), b.flatten(0, 1), **factors)
 

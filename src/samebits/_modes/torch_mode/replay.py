@@ -84,6 +84,8 @@ class Cases:
                 key += dense, x.shape, x.stride(), x.dtype, x.get_device()
             elif kind is float:
                 key.append(_bits(x))
+            elif kind is complex:
+                key.append(_bits(x.real) + _bits(x.imag))
             elif kind is int or kind is bool or kind in _PLAIN_VALUES:
                 key += kind, x
             elif kind is list and all(type(item) in (int, bool) for item in x):

@@ -1,6 +1,5 @@
 """Magnitudes and signs. Each device gives a computed NaN its own sign, so every NaN is positive."""
 
-import math
 from typing import Any
 
 import torch
@@ -43,10 +42,7 @@ def magnitude(z: Tensor) -> Any:
     """Correctly rounded. As in C's hypot, an infinite part outranks a NaN."""
     if not z.is_complex():
         return STOCK
-    if z.dtype not in _COMPLEX:
-        return NotImplemented
-    parts = torch.view_as_real(z.resolve_conj())
-    return torch.where(parts.isinf().any(-1), math.inf, sb.norm(parts, axis=-1))
+    return sb.abs(z) if z.dtype in _COMPLEX else NotImplemented
 
 
 @replaces("sgn", any_float=True, complex_too=True)

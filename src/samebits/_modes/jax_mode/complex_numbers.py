@@ -1,0 +1,100 @@
+"""The rules for complex operands and results. What is linear is the real rule on each part."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from samebits._formulas.complex_parts import FORMULAS
+from samebits._modes.jax_mode import arithmetic, products, reductions, scatters, windows
+from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_complex
+from samebits._primitives import plain
+from samebits._primitives.registry import curves
+
+
+def _on_each_part(rule: Rule, *operands: Array, out: Any, **params: Any) -> Array:
+    part = jax.ShapeDtypeStruct(out.shape, jnp.finfo(out.dtype).dtype)
+    return lax.complex(
+        *(
+            rule(*(take(x) if is_complex(x) else x for x in operands), out=part, **params)
+            for take in (lax.real, lax.imag)
+        )
+    )
+
+
+def _as_in_samebits(function: Callable[..., Array]) -> Rule:
+    return lambda *operands, out, **_: function(*operands, dtype=out.dtype)
+
+
+def _convert(x: Array, *, out: Any, **_: Any) -> Array:
+    if out.dtype == bool:
+        return (x.real != 0) | (x.imag != 0)
+    if not is_complex(out):
+        return x.real.astype(out.dtype)
+    part = jnp.finfo(out.dtype).dtype
+    if is_complex(x):
+        return lax.complex(x.real.astype(part), x.imag.astype(part))
+    return lax.complex(x.astype(part), jnp.zeros(x.shape, part))
+
+
+def _conjugate(z: Array, *, out: Any, **_: Any) -> Array:
+    z = z.astype(out.dtype)
+    return lax.complex(z.real, -z.imag)
+
+
+def _equal(z: Array, w: Array, **_: Any) -> Array:
+    return (z.real == w.real) & (z.imag == w.imag)
+
+
+def _sign(z: Array, **_: Any) -> Array:
+    """Each part over the magnitude, and 0 for 0."""
+    size = abs(z)
+    return lax.complex(*(jnp.where(size == 0, 0, part / size) for part in (z.real, z.imag)))
+
+
+def _pow(z: Array, w: Array, *, out: Any, **_: Any) -> Array:
+    return plain.pow(z, w.astype(out.dtype))
+
+
+def _multiplying(rule: Rule, *operands: Array, out: Any, **params: Any) -> Array:
+    if not is_complex(out):
+        raise NoReplacement("of complex numbers with a real result")
+    return rule(*operands, out=out, **params)
+
+
+_LINEAR = {
+    **{name: arithmetic.RULES[name] for name in ("add", "add_any", "sub", "neg")},
+    **{name: reductions.RULES[name] for name in ("reduce_sum", "psum", "cumsum")},
+    **{name: scatters.RULES[name] for name in ("scatter", "scatter-add", "scatter-sub")},
+    "reduce_window_sum": windows.RULES["reduce_window_sum"],
+}
+# Their real rules only move elements, and compute with other primitives.
+_ALIKE = {
+    **{name: arithmetic.RULES[name] for name in ("iota", "square", "one_minus_square")},
+    **{name: reductions.RULES[name] for name in ("reduce", "reduce_prod", "cumprod")},
+    "scatter-mul": scatters.RULES["scatter-mul"],
+}
+
+RULES: dict[str, Rule] = {
+    **{name: partial(_on_each_part, rule) for name, rule in _LINEAR.items()},
+    **_ALIKE,
+    **{name: partial(_multiplying, rule) for name, rule in products.RULES.items()},
+    **{
+        curves()[name].jax_name or name: _as_in_samebits(getattr(plain, name))
+        for name in FORMULAS
+        if hasattr(lax, curves()[name].jax_name or name)
+    },
+    "mul": _as_in_samebits(plain.multiply),
+    "div": _as_in_samebits(plain.divide),
+    "pow": _pow,
+    "integer_pow": lambda z, *, y, **_: plain.pow(z, y),
+    "abs": lambda z, **_: plain.abs(z),
+    "sign": _sign,
+    "conj": _conjugate,
+    "eq": _equal,
+    "ne": lambda z, w, **_: ~_equal(z, w),
+    "convert_element_type": _convert,
+}
