@@ -307,8 +307,9 @@ def test_out_by_position_or_as_an_operand():
 
 def test_what_was_not_compared_or_judged_is_not_passed_in_silence():
     x = normal(8)
+    masked = np.ma.masked_less(x, 0)
     assert (
-        sb.check(lambda x: (x, x * 1j), x, reference=lambda x: (x, x * 2j)).verdict == "unchecked"
+        sb.check(lambda x: (x, masked), x, reference=lambda x: (x, -masked)).verdict == "unchecked"
     )
     assert not sb.check(np.exp, np.ma.masked_less(x, 0)).ok
     places = itertools.count()

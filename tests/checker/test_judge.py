@@ -45,7 +45,20 @@ def stock_cases(dtype):
     }
     plain |= {name: (getattr(np, name), [x], {"axis": 1}) for name in ("sum", "mean", "cumsum")}
     plain |= {name: (getattr(np, name), [x], {"axis": 0, "ddof": 1}) for name in ("var", "std")}
+    plain |= {
+        name: (getattr(np, name), [x], {})
+        for name in ("abs", "cbrt", "cosh", "exp2", "sinh", "tan")
+    }
+    plain |= {
+        name: (getattr(np, f"arc{name[1:]}"), [np.tanh(x)], {})
+        for name in ("acos", "asin", "asinh", "atan", "atanh")
+    }
     return plain | {
+        "acosh": (np.arccosh, [1 + abs(x)], {}),
+        "atan2": (np.arctan2, [x, y], {}),
+        "exp10": (special.exp10, [x], {}),
+        "hypot": (np.hypot, [x, y], {}),
+        "log10": (np.log10, [abs(x)], {}),
         "erf": (special.erf, [x], {}),
         "erfc": (special.erfc, [x], {}),
         "sigmoid": (special.expit, [x], {}),

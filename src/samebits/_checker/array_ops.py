@@ -3,14 +3,15 @@
 import functools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from samebits import _arrays
+from samebits._arrays.parts import as_pairs, from_pairs, is_complex
 from samebits._core.array import Array
-from samebits._core.dtypes import FLOAT32, FLOAT64, DType, resolve
+from samebits._core.dtypes import FLOAT32, FLOAT64, DType, resolve, resolve_any
 from samebits._primitives import plain
 
 CPU_CHUNK, GPU_CHUNK = 1 << 18, 1 << 24
@@ -29,11 +30,21 @@ def on_gpu(x: Any) -> bool:
 
 
 def host(x: Any) -> Any:
-    return np.asarray(_arrays.to_numpy(x))
+    return np.asarray(_arrays.to_numpy_any(x))
 
 
 def for_judging(x: Any) -> Any:
     return x.detach() if is_tensor(x) else host(x)
+
+
+def in_parts(x: Any) -> Any:
+    """A complex array as it is judged, with a last axis for its two parts. Any other stays."""
+    return as_pairs(for_judging(x)) if is_complex(x) else x
+
+
+def on_parts(change: Callable[[Any], Any], x: Any) -> Any:
+    """For a change of each real number by itself."""
+    return from_pairs(change(in_parts(x))) if is_complex(x) else change(x)
 
 
 def beside(like: Any, x: Any) -> Any:
@@ -55,6 +66,11 @@ _resolved = functools.lru_cache(maxsize=64)(resolve)
 
 def type_of(x: Array) -> DType:
     return _resolved(x.dtype)
+
+
+def any_type_of(x: Array) -> DType:
+    """It may be complex."""
+    return resolve_any(x.dtype)
 
 
 def size_of(x: Array) -> int:

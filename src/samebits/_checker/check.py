@@ -190,8 +190,8 @@ def _against_reference(
         if finding.verdict is Verdict.WRONG and finding.worst:
             finding._reproduce = SavedResult(arguments[0], arguments[1], results[finding.key or ""])
     for key in reruns.unread:
-        gist = "complex, sparse, masked and lazy arrays are not compared with the reference"
-        advice = "return it as plain arrays of real numbers"
+        gist = "sparse, masked and lazy arrays are not compared with the reference"
+        advice = "return it as plain arrays"
         findings.append(_on_result(Verdict.UNCHECKED, key, f"{gist.capitalize()}.", advice, gist))
     for key in baseline.results.keys() - {*results, *reruns.unread, *reruns.optional}:
         text = "The reference has this result, and the function does not."
@@ -257,7 +257,7 @@ def _is_unexplained(finding: Finding, results: dict[str, Any], observer: Observe
     """A race widens its own yardstick, so a plain difference needs a cause that was seen."""
     if not finding.worst or any("run" in f.varies_with for f in observer.findings()):
         return False
-    result = ops.for_judging(results[finding.key or ""])
+    result = ops.in_parts(ops.for_judging(results[finding.key or ""]))
     unit = max(observer.coarsest_unit, ops.unit_of(ops.type_of(result)))
     largest = float(abs(ops.finite_part(ops.wide(result))).max())
     return finding.worst.error > largest * max(PLAIN_ERROR, 128 * unit)

@@ -12,7 +12,7 @@ import numpy as np
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.baseline import RerunError
 from samebits._checker.reruns import Reruns
-from samebits._checker.trees import is_float_array, mapped_arrays
+from samebits._checker.trees import has_float_parts, mapped_arrays
 from samebits._checker.watching.ledger import Ledger, Place
 from samebits._checker.watching.observer import Observer
 
@@ -70,13 +70,16 @@ def _doubts_of(reruns: Reruns, *, shift: bool) -> Ledger:
 
 def _shifted(x: Any) -> Any:
     """By a function of each value, which keeps symmetry and zeros, but no ratio."""
-    if not is_float_array(x) or getattr(x, "is_meta", False):
+    if not has_float_parts(x) or getattr(x, "is_meta", False):
         return x
-    values = ops.host(x)
+    new = np.asarray(ops.on_parts(_shifted_floats, ops.host(x)))
+    return new[()] if isinstance(x, np.generic) else ops.in_place_of(x, new)
+
+
+def _shifted_floats(values: Any) -> Any:
     with np.errstate(all="ignore"):
         wide = ops.wide(values)
-        new = ops.cast(wide * (1 - SHIFT * np.cos(np.frexp(wide)[0])), ops.type_of(values))
-    return new[()] if isinstance(x, np.generic) else ops.in_place_of(x, new)
+        return ops.cast(wide * (1 - SHIFT * np.cos(np.frexp(wide)[0])), ops.type_of(values))
 
 
 def _shifted_list(argument: Any) -> Any:
@@ -84,7 +87,7 @@ def _shifted_list(argument: Any) -> Any:
     if type(argument) is not list:
         return argument
     return mapped_arrays(
-        lambda x: float(_shifted(np.float64(x))) if type(x) is float else x, argument
+        lambda x: _shifted(np.asarray(x)[()]).item() if type(x) in (float, complex) else x, argument
     )
 
 

@@ -1,5 +1,6 @@
 """One result from anywhere, against one of samebits' operations."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,27 +9,31 @@ import numpy as np
 
 from samebits import _primitives, nn
 from samebits._arrays.labels import check_labels, is_labelled
+from samebits._arrays.parts import from_pairs, is_complex
 from samebits._checker import array_ops as ops
+from samebits._checker.judging import complex_claims
 from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import Judgement, judge_claim
-from samebits._checker.judging.primitives import CLAIMS, prepared_beside
-from samebits._checker.reporting.advice import Cures
+from samebits._checker.judging.primitives import CLAIMS, conversion, prepared_beside
+from samebits._checker.reporting.advice import JUDGE_WHOLE, Cures
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import SavedResult
 from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.sites import calling_site
 from samebits._checker.trees import is_dense
 from samebits._core.dtypes import DType, resolve, working_type
+from samebits._primitives import plain
 from samebits._primitives.sparse.formats import is_sparse
 from samebits._primitives.sparse.prepared import Prepared
 
+_ON_REALS = CLAIMS | {"abs": lambda x: conversion(plain.abs(x))}
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    name: getattr(_primitives, name, None) or getattr(nn, name) for name in sorted(CLAIMS)
+    name: getattr(_primitives, name, None) or getattr(nn, name) for name in sorted(_ON_REALS)
 }
 _OPERAND_NAMES = "a add attn_mask b bias index input key query value values weight x y z"
 _OPERANDS = frozenset(_OPERAND_NAMES.split())
 _MOVING_AXES = ("matmul", "conv2d", "scaled_dot_product_attention", "index_add")
-_NUMBERS = (bool, int, float)
+_NUMBERS = (bool, int, float, complex)
 
 
 def name_of(op: Any) -> str | None:
@@ -115,7 +120,17 @@ def _placed_beside(x: Any, like: Any) -> Any:
 
 def _as_result(result: Any, ours: Any, like: Any) -> Any:
     """Plain numbers take the type of the right result, if it holds them."""
-    found, dtype = ops.beside(like, result), ops.type_of(ours)
+    found = ops.beside(like, result)
+    if is_complex(found) != is_complex(ours):
+        kinds = ("real", "complex")
+        raise TypeError(
+            f"judge() got a {kinds[is_complex(found)]} result, but the operation gives a "
+            f"{kinds[is_complex(ours)]} one for these arguments. Check the order of the arguments."
+        )
+    if is_complex(found):
+        narrow = functools.partial(_as_result, ours=ops.in_parts(ours), like=like)
+        return found if is_dense(result) else from_pairs(narrow(ops.in_parts(found).tolist()))
+    dtype = ops.type_of(ours)
     if is_dense(result) and (ops.type_of(found).is_float or not dtype.is_float):
         return found
     with np.errstate(all="ignore"):
@@ -131,14 +146,18 @@ def _judged(
     working: DType | None,
     allow: frozenset[str],
 ) -> Finding:
+    in_parts, claims = is_complex(found), _ON_REALS
+    if in_parts or any(map(is_complex, arguments.values())):
+        found, ours, claims = ops.in_parts(found), ops.in_parts(ours), complex_claims.CLAIMS
     natural, dtype = ops.type_of(ours), ops.type_of(found)
     if not natural.is_float:
         return judged_integers(name, found, ours)
     if dtype is natural and ops.same(found, ours):
-        return finding_of(Judgement(Verdict.EXACT, "It has samebits' own bits."), name, found)
+        judgement = Judgement(Verdict.EXACT, "It has samebits' own bits.")
+        return finding_of(judgement, name, found, in_parts=in_parts)
     if not any(map(is_dense, arguments.values())):
         arguments = {
-            key: np.asarray(float(x)) if type(x) in _NUMBERS and key in _OPERANDS else x
+            key: np.asarray(x * 1.0) if type(x) in _NUMBERS and key in _OPERANDS else x
             for key, x in arguments.items()
         }
     if name.endswith("softmax") and arguments.get("dtype") is not None:
@@ -146,7 +165,10 @@ def _judged(
     options = {
         key: x for key, x in arguments.items() if key not in ("dtype", "keepdims", "generator")
     }
-    claim = CLAIMS[name](**options)
+    claim = claims[name](**options) if name in claims else None
+    if claim is None and claims is not _ON_REALS:
+        text = "There is no rule for this form of the operation."
+        return Finding(Verdict.UNCHECKED, name, text, JUDGE_WHOLE)
     if claim is None:
         text = "The weights that dropout kept are unknown."
         return Finding(Verdict.UNCHECKED, name, text, "judge it without dropout")
@@ -155,4 +177,6 @@ def _judged(
         # A kernel that says it sums in a narrow type may do so, and is held to what that explains.
         allow, working = allow | {working.name}, None
     cures = Cures(f"call {public_name(name)} in its place")
-    return finding_of(judge_claim(found, claim, working or own, allow), name, found, cures)
+    return finding_of(
+        judge_claim(found, claim, working or own, allow), name, found, cures, in_parts=in_parts
+    )

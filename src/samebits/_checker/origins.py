@@ -42,7 +42,7 @@ def account_for(
     for key, x in list(unknown.items())[:MOST_NAMED]:
         reason = x.reason if isinstance(x, Unreadable) else _UNSEEN
         observer.unchecked(f"the code that made the result{key}", site, reason)
-    shows = any(is_inexact(x) or isinstance(x, float) for x in results.values())
+    shows = any(is_inexact(x) or isinstance(x, float | complex) for x in results.values())
     if observer.marks and not ledger.leak:  # compiled code takes NumPy's arrays without a word
         shows = shows or any(
             int(x) in ledger.integers if is_whole(x) else is_dense(x) for x in results.values()

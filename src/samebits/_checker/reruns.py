@@ -19,8 +19,8 @@ from samebits._checker.reporting.finding import Finding
 from samebits._checker.results import Unreadable, held_by, own_leaves
 from samebits._checker.trees import (
     arrays_in,
+    has_float_parts,
     is_dense,
-    is_float_array,
     is_inexact,
     leaves,
     leaves_of,
@@ -59,7 +59,7 @@ def _has_changed(x: Any, before: Any) -> bool:
 
 
 def _is_unread(x: Any) -> bool:
-    return isinstance(x, complex | Unreadable) or (is_inexact(x) and not is_float_array(x))
+    return isinstance(x, Unreadable) or (is_inexact(x) and not has_float_parts(x))
 
 
 def _is_whole_number(x: Any) -> bool:

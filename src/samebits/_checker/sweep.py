@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.parts import is_complex
 from samebits._checker import array_ops as ops
 from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, RerunError
@@ -156,7 +157,8 @@ class Sweep:
                 for key, x in list(joined.items()):
                     place = _along(x, self._out_axis, slice(first, first + smaller))
                     if key in part and part[key].shape == place.shape:
-                        place[...] = ops.cast(ops.beside(x, part[key]), ops.type_of(x))
+                        theirs = ops.beside(x, part[key])
+                        place[...] = theirs if is_complex(x) else ops.cast(theirs, ops.type_of(x))
                     else:
                         del joined[key]
             return joined

@@ -10,7 +10,7 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._arrays.leaves import children_of
-from samebits._core.dtypes import BY_NAME
+from samebits._core.dtypes import ANY_BY_NAME, BY_NAME
 from samebits._primitives.sparse.formats import is_sparse
 
 MUTABLE = (list, dict, collections.OrderedDict, collections.defaultdict, collections.deque)
@@ -37,6 +37,11 @@ def is_float_array(x: Any) -> bool:
     return is_dense(x) and (dtype := BY_NAME.get(type_name(x))) is not None and dtype.is_float
 
 
+def has_float_parts(x: Any) -> bool:
+    """A dense array of real or complex floats, of a type that we read."""
+    return is_dense(x) and type_name(x) in ANY_BY_NAME and ANY_BY_NAME[type_name(x)].part.is_float
+
+
 def is_inexact(x: Any) -> bool:
     """Any array, dense or sparse, of real or complex floats."""
     return (_arrays.is_array(x) or is_sparse(x)) and type_name(x).startswith(
@@ -56,11 +61,11 @@ def leaves(node: Any) -> list[Any]:
 
 
 def arrays_in(node: Any) -> Iterator[tuple[str, Any]]:
-    """Dense arrays of the types that we read, and Python floats, with their subscripts."""
+    """Dense arrays of the types that we read, and Python's inexact numbers, by their subscripts."""
     for key, leaf in leaves_of(node):
-        if type(leaf) is float:
-            yield key, np.float64(leaf)
-        elif is_dense(leaf) and type_name(leaf) in BY_NAME:
+        if type(leaf) in (float, complex):
+            yield key, np.asarray(leaf)[()]
+        elif is_dense(leaf) and type_name(leaf) in ANY_BY_NAME:
             yield key, leaf
 
 

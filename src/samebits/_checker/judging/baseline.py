@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.parts import is_complex
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim, Expected, Model, Orders
-from samebits._checker.trees import is_float_array, leaves, mapped_arrays
+from samebits._checker.trees import has_float_parts, leaves, mapped_arrays
 from samebits._core.array import Array
 from samebits._core.dtypes import DType
 from samebits._core.locks import made_once
@@ -32,6 +33,8 @@ class RerunError(Exception):
 
 
 def nudged(x: Array, rng: np.random.Generator) -> Any:
+    if is_complex(x):
+        return np.asarray(ops.on_parts(functools.partial(nudged, rng=rng), ops.host(x)))
     values = np.array(ops.host(x), order="C")
     bits = ops.bits_of(values.reshape(-1))
     size = abs(ops.wide(values.reshape(-1)))
@@ -57,15 +60,29 @@ class Baseline:
         self.arguments, self.unit = arguments, unit
         self.was_refused = False
         self._changed: dict[Any, Baseline] = {}
-        self.has_floats = any(is_float_array(x) for x in leaves(arguments))
+        self.has_floats = any(has_float_parts(x) for x in leaves(arguments))
 
     @made_once
     def results(self) -> dict[str, Any]:
-        return {key: ops.for_judging(x) for key, x in self._function(self.arguments).items()}
+        """A complex one is in parts."""
+        return {key: ops.in_parts(ops.for_judging(x)) for key, x in self._given.items()}
+
+    @made_once
+    def _given(self) -> dict[str, Any]:
+        return self._function(self.arguments)
+
+    def is_complex(self, key: str) -> bool:
+        return is_complex(self._given[key])
+
+    def floats(self) -> list[Any]:
+        """Among the arguments."""
+        return [ops.in_parts(x) for x in leaves(self.arguments) if has_float_parts(x)]
 
     def changed(self, change: Callable[[Any], Any]) -> "Baseline":
         def each(x: Any) -> Any:
-            return ops.in_place_of(x, change(ops.host(x))) if is_float_array(x) else x
+            if not has_float_parts(x):
+                return x
+            return ops.in_place_of(x, np.asarray(ops.on_parts(change, ops.host(x))))
 
         if change not in self._changed:
             self._changed[change] = Baseline(
@@ -84,7 +101,8 @@ class Baseline:
     @made_once
     def nearby(self) -> list[dict[str, Any]]:
         if self._jittered:
-            return list(map(self._jittered, range(NUDGES)))
+            jittered = map(self._jittered, range(NUDGES))
+            return [{key: ops.in_parts(x) for key, x in each.items()} for each in jittered]
         rngs = map(np.random.default_rng, range(NUDGES * self.has_floats))
         moved = [self.changed(functools.partial(nudged, rng=rng)) for rng in rngs]
         return [each.results for each in moved]
@@ -104,7 +122,7 @@ class NearBaseline(Claim):
         return ops.cast(self._of(self._baseline.results), dtype)
 
     def inputs(self) -> Iterator[Any]:
-        return map(ops.for_judging, filter(is_float_array, leaves(self._baseline.arguments)))
+        return map(ops.for_judging, self._baseline.floats())
 
     def mapped(self, change: Callable[[Any], Any], *, addend_too: bool = False) -> "NearBaseline":
         changed = self._baseline.changed(change)

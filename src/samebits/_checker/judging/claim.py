@@ -70,6 +70,8 @@ class Claim(abc.ABC):
     ulps = 0  # a result that is nearer than this to the right one needs no closer look
     degree = 1  # how many factors make a term
     beyond_all = "No rounding explains it."
+    # Why some elements may be off without a fault, and from the result's type to their places.
+    excuse: tuple[str, Callable[[DType], Any]] | None = None
 
     def right(self, dtype: DType) -> Any:
         """The result as samebits gives it, or None where that is not at hand."""

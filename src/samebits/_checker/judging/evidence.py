@@ -15,7 +15,7 @@ from samebits._checker.reporting.advice import Cures, advice_on
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.reporting.verdict import Verdict
 from samebits._core.array import Array
-from samebits._core.dtypes import BY_NAME, FLOAT32
+from samebits._core.dtypes import BY_NAME, FLOAT32, complex_for
 
 HISTOGRAM_SAMPLE = 1 << 14
 MAP_ROWS, MAP_COLUMNS = 24, 48
@@ -23,14 +23,21 @@ _LOCATED = (Verdict.WRONG, Verdict.UNCHECKED)
 
 
 def finding_of(
-    judgement: Judgement, operation: str, result: Array, cures: Cures | None = None
+    judgement: Judgement,
+    operation: str,
+    result: Array,
+    cures: Cures | None = None,
+    *,
+    in_parts: bool = False,
 ) -> Finding:
+    """A result `in_parts` is complex. The last index of an element then says which part it is."""
+    dtype = ops.type_of(result)
     finding = Finding(
         judgement.verdict,
         operation,
         judgement.explanation,
-        dtype=ops.type_of(result).name,
-        shape=tuple(result.shape),
+        dtype=(complex_for(dtype) if in_parts else dtype).name,
+        shape=tuple(result.shape[: result.ndim - in_parts]),
         max_ulps=judgement.max_ulps,
         inaccurate=judgement.inaccurate,
         precision=judgement.precision,
@@ -45,9 +52,10 @@ def finding_of(
             finding.error_map = _error_map(measure)
             if judgement.verdict in _LOCATED and not measure.holds and len(measure.found) > 1:
                 bad = measure.excess > 1
-                finding.pattern = pattern_of(
-                    ops.host(bad).reshape(measure.shape), ops.host(ops.wide(measure.found[bad]))
-                )
+                places = ops.host(bad).reshape(measure.shape)
+                places = places.any(-1) if in_parts else places
+                if places.size > 1:
+                    finding.pattern = pattern_of(places, ops.host(ops.wide(measure.found[bad])))
     return finding
 
 

@@ -86,6 +86,11 @@ def judge_claim(
             if dtype is not FLOAT64 and good.most <= 0 and ops.same(good.found, right):
                 return Judgement(Verdict.EXACT, "Every element is exact.")
         judgement = _Inquiry(result, good, replayed).conclude().against(result, right)
+        if judgement.verdict is Verdict.WRONG and claim.excuse and judgement.measure:
+            reason, places = claim.excuse
+            bad = judgement.measure().excess > 1
+            if bad.any() and not (bad & ~ops.flat(places(dtype))).any():
+                judgement.verdict, judgement.explanation = Verdict.UNCHECKED, reason
     if judgement.verdict is Verdict.REDUCED_PRECISION and judgement.precision in allow:
         judgement.verdict = Verdict.ROUNDING
         judgement.explanation += " That is allowed."

@@ -12,7 +12,6 @@ from samebits._checker.judging.baseline import NARROW, Baseline, typical_size
 from samebits._checker.judging.judgement import careful_arithmetic
 from samebits._checker.judging.measure import PLAIN_ERROR
 from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict
-from samebits._checker.trees import is_float_array, leaves
 from samebits._core.array import Array
 
 FEWEST = 16  # elements, for one sign among their errors to be more than chance
@@ -41,7 +40,7 @@ class Comparison:
         self._found, self._right = found[self._kept], right[self._kept]
         self._is_stored_narrow = _coarsest([result]) > NARROW
         self._error = self._found - self._right
-        self._arguments = [x for x in leaves(baseline.arguments) if is_float_array(x)]
+        self._arguments = baseline.floats()
         self._unit = max(
             baseline.unit,
             REDUCED_UNITS.get(precision or "", 0),

@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+from samebits._arrays.parts import is_complex
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.baseline import Baseline, NearBaseline
 from samebits._checker.judging.evidence import finding_of, judged_integers
@@ -29,15 +30,21 @@ def compare(
     """
     findings = []
     for key, found in results.items():
-        name, found = f"the result{key}", ops.for_judging(found)
-        right = baseline.results.get(key)
-        if right is None or right.shape != found.shape:
-            has = "no such result" if right is None else f"the shape {tuple(right.shape)}"
-            text = f"It has the shape {tuple(found.shape)}, and {against} has {has}."
+        name, in_parts, shape = f"the result{key}", is_complex(found), tuple(found.shape)
+        found, right = ops.in_parts(ops.for_judging(found)), baseline.results.get(key)
+        if right is not None and baseline.is_complex(key) != in_parts:
+            gist = f"only one of it and {against} is complex"
+            text, advice = f"Only one of it and {against} is complex.", "give both the same type"
+            finding = Finding(Verdict.UNCHECKED, name, text, advice, gist=gist)
+        elif right is None or right.shape != found.shape:
+            has = "no such result"
+            if right is not None:
+                has = f"the shape {tuple(right.shape[: right.ndim - in_parts])}"
+            text = f"It has the shape {shape}, and {against} has {has}."
             finding = Finding(Verdict.WRONG, name, text, gist=f"{against} has {has}")
         elif ops.type_of(found).is_float:
             judgement = judge_claim(found, NearBaseline(baseline, key, found), allow=allow)
-            finding = finding_of(judgement, name, found)
+            finding = finding_of(judgement, name, found, in_parts=in_parts)
             is_wrong, is_reference = finding.verdict is Verdict.WRONG, against == REFERENCE
             if finding.verdict is Verdict.UNCHECKED:
                 finding.advice = "compare the two in a wider type, where rounding is smaller"

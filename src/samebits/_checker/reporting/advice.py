@@ -29,7 +29,7 @@ def advice_on(finding: Finding, cures: Cures, *, has_reproducer: bool = False) -
     if finding.verdict is Verdict.UNCHECKED:
         return f"{cures.samebits}, or {JUDGE_WHOLE}" if cures.samebits else JUDGE_WHOLE
     if finding.inaccurate:
-        wider = [] if finding.dtype == "float64" else ["compute it in a wider type"]
+        wider = [] if finding.dtype in ("float64", "complex128") else ["compute it in a wider type"]
         return ", or ".join(filter(None, [cures.samebits, *wider])) or "no bug was found"
     if finding.varies_with and cures.samebits:
         return f"no bug was found, and to get the same bits from this operation, {cures.samebits}"

@@ -66,6 +66,11 @@ class Finding:
     def ok(self) -> bool:
         return self.verdict.ok
 
+    @property
+    def is_complex(self) -> bool:
+        """Then the last index of `worst` is 0 for the real part, and 1 for the imaginary one."""
+        return (self.dtype or "").startswith("complex")
+
     def save_reproducer(self, folder: str | PathLike[str]) -> Path:
         """Write a script that shows a wrong result without samebits, and return its path."""
         if self._reproduce is None:
@@ -112,8 +117,11 @@ def details(finding: Finding) -> list[str]:
     if finding.varies_with:
         lines.append(f"It varies with {listed(finding.varies_with)}.")
     if worst := finding.worst:
+        index, part = worst.index, ""
+        if finding.is_complex:
+            index, part = index[:-1], f", {('real', 'imaginary')[index[-1]]} part"
         lines += [
-            f"Worst element{f' {list(worst.index)}' * bool(worst.index)}: off by "
+            f"Worst element{f' {list(index)}' * bool(index)}{part}: off by "
             f"{ulps_in_words(worst.ulps)}, "
             f"or {worst.error:.3g}; the bound is {worst.bound:.3g}.",
             f"  found {worst.found}",

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.parts import is_complex
 from samebits._checker import array_ops as ops
 from samebits._checker.reporting.finding import Element, Finding
 from samebits._checker.trees import is_dense, is_inexact, mapped_arrays, type_name
@@ -40,6 +41,8 @@ def saved(name, dtype):
 
 def small_integers(count, dtype, salt, share):
     """So small that every order of addition is exact."""
+    if dtype.startswith("complex"):
+        return small_integers(2 * count, np.finfo(dtype).dtype.name, salt, share).view(dtype)
     k = np.arange(min(count, 1_000_003)) + salt
     k = (k * k % 1_000_003 * 7919 + k * 104729) % 1_000_003
     return np.resize(((k % 3 + 1) * (k < share * 1_000_003)).astype(typed(dtype)), count)
@@ -47,7 +50,7 @@ def small_integers(count, dtype, salt, share):
 
 args, kwargs = {arguments}
 result = {source}
-found = float(result.reshape({shape!r})[{index!r}])
+found = float(result.reshape({shape!r})[{index!r}]{part})
 right, bound = {right!r}, {bound!r}
 print(f"element {index} is {{found!r}}; it should be {{right!r}}, to within {{bound:.3g}}")
 sys.exit(not (found == right or abs(found - right) <= bound or (found != found and right != right)))
@@ -124,7 +127,7 @@ class Call:
                 memory = f"small_integers({count}, {dtype!r}, {salt}, {recipe[1]!r})"
             else:
                 values = ops.host(x)
-                kept = np.zeros(count, f"u{values.itemsize}")
+                kept = np.zeros(count, values.dtype if is_complex(x) else f"u{values.itemsize}")
                 strided(kept, shape, strides)[...] = values.view(kept.dtype)
                 call.saved[name := f"array{len(call.saved)}"] = kept
                 memory = f"saved({name!r}, {dtype!r})"
@@ -172,7 +175,8 @@ class Reproducer:
             arguments=self.call.arguments,
             source=self.call.source,
             shape=finding.shape,
-            index=self.worst.index,
+            index=self.worst.index[: -1 if finding.is_complex else None],
+            part=(".real", ".imag")[self.worst.index[-1]] if finding.is_complex else "",
             right=float.fromhex(spelled),
             bound=bound if math.isfinite(bound) else 0.0,
         )
@@ -217,4 +221,4 @@ class SavedResult:
 
 
 def _is_literal(x: Any) -> bool:
-    return x is None or type(x) in (bool, int, float, str)
+    return x is None or type(x) in (bool, int, float, complex, str)

@@ -6,6 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from samebits._arrays.parts import is_complex
 from samebits._checker.watching.jax_rules import SELECTING, SELECTIONS
 from samebits._frameworks.jax.watching import (
     EagerTrace,
@@ -31,6 +32,12 @@ CONTROL = {*_INLINED, "cond", "while", "scan", "custom_linear_solve"}
 OPAQUE = ("buffer_callback", "call_exported", "ffi_call", "pallas_call", "pure_callback")
 
 
+def is_rounding(name: str, operands: Any) -> bool:
+    if name in ("abs", "sign"):
+        return is_complex(operands[0])
+    return name not in SELECTING and name != "conj"
+
+
 @functools.lru_cache(maxsize=1024)
 def has_arithmetic(jaxpr: Any) -> bool:
     for equation in jaxpr.eqns:
@@ -39,7 +46,7 @@ def has_arithmetic(jaxpr: Any) -> bool:
             inner = [opened(equation.params["jaxprs"].solve)[0]]
         if inner and (name in CONTROL or name.startswith("custom_")):
             values = []
-        elif name not in SELECTING or name in SELECTIONS:
+        elif is_rounding(name, [x.aval for x in equation.invars]) or name in SELECTIONS:
             values = [*equation.outvars, *(equation.invars if name in OPAQUE else ())]
         else:
             continue
@@ -95,7 +102,7 @@ class Stepping(EagerTrace):
             # Of a while loop, the rest is taken to be as much again.
             rest = params.get("length", 2 * most) / most - 1
             self.cut_short(name, round((self.seen() - before) * rest))
-        elif name not in SELECTING and name != "scan":
+        elif is_rounding(name, args) and name != "scan":
             return self.arithmetic(primitive, args, params)
         return run_plainly(primitive, params, *args)
 

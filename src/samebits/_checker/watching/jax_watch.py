@@ -15,6 +15,7 @@ import numpy as np
 
 from samebits._arrays.jax_arrays import JAX as OUR_KERNELS
 from samebits._arrays.jax_plans import is_our_call
+from samebits._arrays.parts import is_complex
 from samebits._checker import array_ops as ops
 from samebits._checker.judging import whole_results
 from samebits._checker.judging.baseline import Baseline, nudged
@@ -28,10 +29,10 @@ from samebits._checker.sites import (
     packages_called,
     site_among,
 )
-from samebits._checker.trees import is_dense, is_float_array, is_inexact, leaves
-from samebits._checker.watching import current, own_watch
+from samebits._checker.trees import has_float_parts, is_dense, is_float_array, is_inexact, leaves
+from samebits._checker.watching import complex_jax_rules, current, own_watch
 from samebits._checker.watching.jax_library import JAX, cures_for, source_of
-from samebits._checker.watching.jax_rules import RULES, SELECTING, SELECTIONS, rows_of
+from samebits._checker.watching.jax_rules import RULES, SELECTIONS, rows_of
 from samebits._checker.watching.jax_stepping import (
     CONTROL,
     MOST_INNER_STEPS,
@@ -39,6 +40,7 @@ from samebits._checker.watching.jax_stepping import (
     OPAQUE,
     Stepping,
     has_arithmetic,
+    is_rounding,
 )
 from samebits._checker.watching.ledger import FEW
 from samebits._checker.watching.numpy_rules import SELECTING as NUMPY_SELECTING
@@ -70,7 +72,7 @@ class _Jittering(Stepping):
         with plainly():
             results = run_plainly(primitive, params, *args)
             return [
-                jax.device_put(nudged(x, self._rng), x.sharding) if is_float_array(x) else x
+                jax.device_put(nudged(x, self._rng), x.sharding) if has_float_parts(x) else x
                 for x in results
             ]
 
@@ -108,7 +110,7 @@ class _Judging(Stepping):
         with self._at_its_line():
             results = super().step(primitive, args, params)
             selects = primitive.name in SELECTIONS and is_float_array(results[0])
-            if selects and self._site is not OURS:
+            if selects and not any(map(is_complex, args)) and self._site is not OURS:
                 self._compare(primitive.name, args, params, results[0])
             return results
 
@@ -157,10 +159,15 @@ class _Judging(Stepping):
     def _operation(self, primitive: Any, args: Any, params: Any, out: Any) -> Operation:
         name, on_host = primitive.name, int | float | np.ndarray | np.generic
         arrays = [jnp.asarray(x, dtype_of(x)) if isinstance(x, on_host) else x for x in args]
-        rule = functools.partial(RULES[name], out=out, **params) if name in RULES else None
+        rule, on_complex = (
+            functools.partial(rules[name], out=out, **params) if name in rules else None
+            for rules in (RULES, complex_jax_rules.RULES)
+        )
         again = functools.partial(run_plainly, primitive, params)
         traits = source_of(name, params), rows_of(name, params), cures_for(name, params)
-        return Operation(f"jax.{name}", self._site, JAX, arrays, {}, rule, again, *traits)
+        return Operation(
+            f"jax.{name}", self._site, JAX, arrays, {}, rule, again, *traits, on_complex
+        )
 
 
 def _alike_past_overflow(fused: Any, stepwise: Any) -> Any:
@@ -214,7 +221,7 @@ class Watch(Stepping):
             pass
         elif name in CONTROL:
             return self._compiled(primitive, args, params, site)
-        elif name not in SELECTING or name in SELECTIONS:
+        elif is_rounding(name, args) or name in SELECTIONS:
             return _Judging(self._observer, site).step(primitive, args, params)
         return run_plainly(primitive, params, *args)
 
@@ -248,7 +255,7 @@ class Watch(Stepping):
         self, name: str, site: Site, run: Callable[[Stepping], list[Any]], results: list[Any]
     ) -> None:
         def floats(arrays: list[Any]) -> dict[str, Any]:
-            return {f"[{k}]": ops.host(x) for k, x in enumerate(arrays) if is_float_array(x)}
+            return {f"[{k}]": ops.host(x) for k, x in enumerate(arrays) if has_float_parts(x)}
 
         observer = self._observer
         stepwise = floats(run(_Judging(observer, site)))

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from samebits._arrays.parts import is_complex
 from samebits._checker.sites import OURS, Site, calling_site
 from samebits._checker.trees import is_dense, is_inexact, leaves, mapped_arrays
-from samebits._checker.watching import current
+from samebits._checker.watching import complex_numpy_rules, current
 from samebits._checker.watching.contents import shares_memory
 from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.numpy_library import ARRAYS, cures_for, run_again, source_of
@@ -30,6 +31,7 @@ from samebits._primitives.sparse.formats import is_sparse
 
 _QUESTIONS = {"shape", "ndim", "size", "result_type", "iscomplexobj", "isrealobj"}
 _QUESTIONS |= {"can_cast", "may_share_memory", "shares_memory"}
+_MEASURING = {"__abs__", "abs", "absolute", "sign"}  # of a complex number, they round
 MARKED: dict[type, type] = {}  # each library's array and scalar types, and our subclass of each
 
 
@@ -111,7 +113,8 @@ def shown(
     if not observer:
         return call(*args, **kwargs)
     site, ledger, full_name = calling_site(), observer.ledger, f"{package}.{name}"
-    judged = site is not OURS and rounds(name, args, kwargs)
+    measures = name in _MEASURING and is_complex(args[0])
+    judged = site is not OURS and (measures or rounds(name, args, kwargs))
     options = {
         key: x for key, x in kwargs.items() if key != "out" and not (key == "where" and x is True)
     }
@@ -142,10 +145,13 @@ def shown(
             ):
                 observer.passed_over += 1
             else:
-                rule = _rule_for(name, before, options, found)
+                rule, on_complex = (
+                    _fitting(rules.get(name), before, options, found)
+                    for rules in (RULES, complex_numpy_rules.RULES)
+                )
                 function = functools.partial(run_again, name, again or call)
                 source = source or source_of(package, name)
-                traits = source, _rows_of(name, before, found), cures_for(package, name)
+                traits = source, _rows_of(name, before, found), cures_for(package, name), on_complex
                 made = Operation(full_name, site, ARRAYS, before, options, rule, function, *traits)
                 observer.see(made, [found])
     originals = {id(x): given[key] for key, x in plain.items()}
@@ -175,9 +181,8 @@ def _follow(
         ledger.latest.append(result)
 
 
-def _rule_for(name: str, args: Any, options: Any, found: Any) -> Any:
+def _fitting(rule: Any, args: Any, options: Any, found: Any) -> Any:
     """None too for arguments that the rule does not know, such as where=."""
-    rule = RULES.get(name)
     try:
         if rule is None or is_sparse(found) or not inspect.signature(rule).bind(*args, **options):
             return None
@@ -234,7 +239,7 @@ class Marked(_Hooks, np.ndarray[Any, Any]):
 
 def _operator(name: str, plain: Callable[..., Any], reflected: bool) -> Callable[..., Any]:
     def operate(x: Any, *other: Any) -> Any:
-        shows = all(isinstance(y, np.ndarray | np.generic | int | float) for y in other)
+        shows = all(isinstance(y, np.ndarray | np.generic | int | float | complex) for y in other)
         x = x if shows else unmarked(x)
         operands = (*other, x) if reflected else (x, *other)
         return shown("numpy", name, plain, operands, {}) if shows else plain(*operands)
@@ -250,8 +255,12 @@ def _scalar_type(plain: type) -> type:
         members[f"__r{special}__"] = _operator(name, getattr(operator, special), True)
     members["__neg__"] = _operator("negative", operator.neg, False)
     members["__abs__"] = _operator("absolute", operator.abs, False)
-    members["__float__"] = lambda x: as_python(float(unmarked(x)))
-    members["item"] = members["__float__"]
+    number = complex if issubclass(plain, np.complexfloating) else float
+    members["item"] = members[f"__{number.__name__}__"] = lambda x: as_python(number(unmarked(x)))
+    if number is complex:
+        for name in ("real", "imag"):
+            members[name] = property(_operator(name, operator.attrgetter(name), False))
+        members["conj"] = members["conjugate"] = _operator("conjugate", np.conjugate, False)
     members["astype"] = marked_method("numpy", plain, "astype")
     return type(plain.__name__, (plain,), members | {"plain_type": plain})
 
@@ -279,5 +288,5 @@ def register(kind: Any) -> None:
 for _name in METHODS:
     setattr(Marked, _name, marked_method("numpy", np.ndarray, _name))
 register(Marked)
-for _plain in (np.float16, np.float32, np.float64):
+for _plain in (np.float16, np.float32, np.float64, np.complex64, np.complex128):
     register(_scalar_type(_plain))

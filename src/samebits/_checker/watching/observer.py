@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from samebits._arrays.parts import is_complex
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim
 from samebits._checker.judging.evidence import finding_of, pattern_of
@@ -16,12 +17,12 @@ from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import Call, Reproducer
 from samebits._checker.reporting.verdict import REDUCED_UNITS, Verdict, worst_of
 from samebits._checker.sites import Site
-from samebits._checker.trees import is_dense, is_float_array, is_inexact, type_name
+from samebits._checker.trees import has_float_parts, is_dense, is_inexact, type_name
 from samebits._checker.watching import probes
 from samebits._checker.watching.ledger import Ledger
 from samebits._checker.watching.operation import Operation
 from samebits._core.array import Array
-from samebits._core.dtypes import BY_NAME, DType, promote, resolve, working_type
+from samebits._core.dtypes import ANY_BY_NAME, DType, promote, resolve_any, working_type
 from samebits._core.locks import ProcessLock
 
 REPEATED_CALLS = 4  # of each place, for what varies with the run
@@ -132,13 +133,17 @@ class Observer:
     def _judge(self, operation: Operation, results: list[Any]) -> str | None:
         """Or says why not."""
         types = {type_name(x) for x in (*operation.arguments(), *results) if is_inexact(x)}
-        if odd := types - BY_NAME.keys():
+        if odd := types - ANY_BY_NAME.keys():
             return f"There is no rule for {min(odd)}."
+        if any(map(is_complex, (*operation.arguments(), *results))):
+            if operation.complex_rule is None:
+                return "There is no rule for this operation on complex numbers."
+            operation = dataclasses.replace(operation, rule=operation.complex_rule)
         with operation.library.unwatched():
             pairs = [
                 (k, claim)
                 for k, (claim, result) in enumerate(zip(operation.claims(), results, strict=False))
-                if claim and is_float_array(result)
+                if claim and has_float_parts(result)
             ]
         if operation.rule is None:
             return "There is no rule for this operation."
@@ -158,7 +163,7 @@ class Observer:
     ) -> Verdict:
         library, recipe = operation.library, None
         with library.unwatched():
-            result = ops.for_judging(own)
+            result = ops.in_parts(ops.for_judging(own))
         dtype = ops.type_of(result)
 
         def judge(replayed: bool) -> Judgement:
@@ -189,7 +194,9 @@ class Observer:
                 place.max_ulps = max(place.max_ulps, judgement.max_ulps)
             if not is_worse:
                 return judgement.verdict
-            place.finding = finding_of(judgement, operation.name, result, operation.cures)
+            place.finding = finding_of(
+                judgement, operation.name, result, operation.cures, in_parts=is_complex(own)
+            )
         place.cures = operation.cures
         place.finding.device = library.device_of(own)
         place.excess = judgement.excess
@@ -236,7 +243,7 @@ class Observer:
         if recipe is None and kept > probes.SMALL and operation.function and claim.replay_terms:
             # Inputs that a formula makes keep the reproducer small, if they show the fault too.
             failed = probes.replay(
-                operation, output, claim, resolve(finding.dtype), self.allow or None
+                operation, output, claim, resolve_any(finding.dtype).part, self.allow or None
             )
             if failed and failed.judgement.verdict is Verdict.WRONG:
                 operation, result, judgement, recipe = failed

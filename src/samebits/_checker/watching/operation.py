@@ -64,6 +64,7 @@ class Operation:
     source: str | None = None
     rows: tuple[int, ...] = ()  # the arguments whose first axis is that of independent results
     cures: Cures = Cures()  # noqa: RUF009 (it is immutable)
+    complex_rule: Callable[..., Any] | None = None  # the only one that complex numbers meet
 
     def run(self) -> list[Any]:
         assert self.function

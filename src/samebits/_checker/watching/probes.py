@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from samebits._arrays.parts import from_pairs, is_complex
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.claim import Claim, Expected, Model
 from samebits._checker.judging.judgement import Judgement, careful_arithmetic, judge_claim
 from samebits._checker.judging.measure import Measure
 from samebits._checker.judging.narrower_types import may_be_narrow
 from samebits._checker.reporting.verdict import Verdict
-from samebits._checker.trees import is_dense, is_float_array, is_inexact
+from samebits._checker.trees import has_float_parts, is_dense, is_inexact
 from samebits._checker.watching.contents import values_of
 from samebits._checker.watching.operation import Operation
 from samebits._core.array import Array
@@ -30,7 +31,7 @@ SAMPLED = 1 << 16
 def differ(operation: Operation, these: list[Any], those: list[Any]) -> bool:
     with operation.library.unwatched():
         for this, that in zip(these, those, strict=False):
-            if is_float_array(this) and is_float_array(that):
+            if has_float_parts(this) and has_float_parts(that):
                 this = ops.for_judging(this)
                 if this.shape == that.shape and not ops.same(this, ops.beside(this, that)):
                     return True
@@ -127,7 +128,7 @@ def replay(
             refilled = _refilled(operation, recipe)
         result = refilled.run()[output]
         with operation.library.unwatched():
-            result, own = ops.for_judging(result), refilled.claims()[output]
+            result, own = ops.in_parts(ops.for_judging(result)), refilled.claims()[output]
             assert own is not None
             with careful_arithmetic():
                 right = own.right(dtype)
@@ -152,6 +153,8 @@ def _refilled(operation: Operation, recipe: Recipe) -> Operation:
     salts = itertools.count(recipe.salt, 1009)
 
     def fill(count: int, like: Any) -> Any:
+        if is_complex(like):
+            return from_pairs(fill(2 * count, like.real).reshape(count, 2))
         xp, where = (ops.xp_of(like), {"device": like.device} if ops.is_tensor(like) else {})
         period = small_integers(xp, count, next(salts), recipe.share, **where)
         period = ops.cast(period, ops.type_of(like))

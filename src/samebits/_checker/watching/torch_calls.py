@@ -68,13 +68,17 @@ def results_of(operator: Any, result: Any, args: Any, kwargs: Any) -> list[Any]:
 
 def rounds(name: str, args: Any, kwargs: Any) -> bool:
     if name == "_to_copy":
-        wanted = kwargs.get("dtype") or args[0].dtype
+        own, wanted = (
+            dtype.to_real() for dtype in (args[0].dtype, kwargs.get("dtype") or args[0].dtype)
+        )
         return bool(
             wanted.is_floating_point
-            and args[0].is_floating_point()
-            and wanted is not args[0].dtype
-            and wanted.itemsize <= args[0].dtype.itemsize
+            and own.is_floating_point
+            and wanted is not own
+            and wanted.itemsize <= own.itemsize
         )
+    if name.removeprefix("_foreach_") in ("abs", "sgn"):
+        return any(x.is_complex() for x in listed(args[0]))
     if name in ("amax", "amin", "max", "min"):  # as a reduction, it can miss elements
         return args[0].layout is torch.strided and not any(map(torch.is_tensor, args[1:]))
     if name in _SCATTERS:

@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 
+from samebits._arrays.parts import is_complex
 from samebits._checker.reporting.advice import UNDER_THE_MODE, Cures
 from samebits._checker.reporting.reproducer import span_of
 from samebits._checker.watching.operation import Fill, Library, Operation
 from samebits._frameworks.torch.watching import sparse_values, unwatched_without_tangents
-from samebits._modes.torch_mode.tables import DENSE, SPARSE
+from samebits._modes.torch_mode.tables import COMPLEX, DENSE, SPARSE
 from samebits._primitives.sparse.formats import is_sparse
 
 
@@ -75,6 +76,8 @@ _FUSED = ("_scaled_dot_product_", "_fused_rms_norm", "_safe_softmax", "cudnn_bat
 
 def cures_for(name: str, args: Sequence[Any]) -> Cures:
     table = SPARSE if any(map(is_sparse, args)) else DENSE
+    if any(map(is_complex, args)):
+        table = COMPLEX if table is DENSE else {}
     is_replaced = name.removeprefix("_foreach_") in table or name.startswith(_FUSED)
     return Cures(UNDER_THE_MODE if is_replaced else "", _TF32_OFF)
 

@@ -13,6 +13,7 @@ from samebits._checker.reporting.verdict import Verdict
 from samebits._checker.sites import OURS, Site, calling_site, packages_called
 from samebits._checker.trees import is_inexact, leaves
 from samebits._checker.watching import (
+    complex_torch_rules,
     current,
     numpy_watch,
     own_watch,
@@ -204,22 +205,30 @@ class Watch(WatchingMode):
         operation = functools.partial(Operation, name, site, TORCH)
         cures, see = cures_for(form.name, args), self.observer.see
         if form.name.startswith("_foreach_"):
-            rule = RULES.get(form.name.removeprefix("_foreach_"))
+            each = form.name.removeprefix("_foreach_")
+            rule, on_complex = RULES.get(each), complex_torch_rules.RULES.get(each)
             for own, result in zip(arguments_of_each(form.name, args), results, strict=True):
-                see(operation(own, options, rule, cures=cures), [result])
+                see(operation(own, options, rule, cures=cures, complex_rule=on_complex), [result])
         elif form.name == "native_dropout":
             scale = 1 if args[2] is False else 0 if args[1] == 1 else 1 / (1 - args[1])
             rule = RULES["native_dropout_backward"]
             see(operation((args[0], results[1], scale), {}, rule), results)
         else:
             whole = RULES.get(form.name)
-            rule = whole and (lambda *a, **k: whole(*a, **{key: k[key] for key in options}))
+            rule, on_complex = (
+                _taking_only(options, own)
+                for own in (whole, complex_torch_rules.RULES.get(form.name))
+            )
             source = f"listed(torch.ops.{operator}(*args, **kwargs))"
             if "batch_norm" in form.name and len(results) == 5:
                 source = f"[*{source}[:3], *args[3:5]]"
             function = None if form.draws and not whole else functools.partial(again, operator)
             rows = () if form.outs else rows_of(form.name, args)
-            see(operation(args, kwargs, rule, function, source, rows, cures), results)
+            see(operation(args, kwargs, rule, function, source, rows, cures, on_complex), results)
+
+
+def _taking_only(options: Any, rule: Any) -> Any:
+    return rule and (lambda *args, **kwargs: rule(*args, **{key: kwargs[key] for key in options}))
 
 
 def _active() -> list[Watch]:
