@@ -203,7 +203,7 @@ def test_a_cuda_graph_replays_only_if_it_holds_the_modes_kernels():
             with pytest.raises(sb.UnsupportedOperation, match=fault):
                 graph.replay()
         with pytest.raises(sb.UnsupportedOperation, match="same random numbers"):
-            captured(torch.rand_like, x)
+            captured(lambda x: x.clone().uniform_(generator=torch.Generator()), x)
     with sb.reproducible(allow=["CUDAGraph"]):
         earlier.replay()
 

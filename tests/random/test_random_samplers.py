@@ -16,6 +16,7 @@ from samebits._arrays import to_numpy
 from samebits._core import settings
 from samebits._core.dtypes import FLOAT64
 from samebits.random import Generator
+from samebits.random._generator import first_draws
 from samebits.random._vectors import transposed_factor
 
 each_float = pytest.mark.parametrize("dtype", FLOAT_TYPES, ids=str)
@@ -49,6 +50,16 @@ def test_every_library_follows_the_formulas(place, method):
     streams, steps = np.array([5, -1, 2**40]), np.array([0, 7, 7], np.uint8)
     ours, theirs = Generator(3).at(place(streams), steps), random_oracle.Draws(3, steps, streams)
     check_draw(place, ours, theirs, method, *CALLS[method], size=(3, 11))
+
+
+def test_a_seed_may_lie_in_the_memory_of_the_device(place):
+    seed, home = 2**62 + 12345, place(np.zeros(1))
+    calls = {method: (*arguments, 5) for method, arguments in CALLS.items()}
+    calls |= {"random": (5,), "uniform": (1, 2, 5), "normal": (1, 2, 5), "integers": (1, 99, 5)}
+    calls |= {"bernoulli": (0.5, 99), "permutation": (9,), "sample": ([1, 2, 3], 9)}
+    for method, arguments in calls.items():
+        found = getattr(first_draws(place(np.array(seed)), home), method)(*arguments)
+        assert_bits(found, getattr(Generator(seed), method)(*arguments), method)
 
 
 @each_float

@@ -100,7 +100,7 @@ def labels(what: str, value: Any) -> Any:
 
 
 class Address(NamedTuple):
-    seed: int
+    seed: Any  # an integer, or an array that holds one
     step: Any  # like `streams`, as `labels` returns it
     streams: Any
     rows: int | None  # None if the whole draw is one row
@@ -113,7 +113,13 @@ class Address(NamedTuple):
 
         Numbers, lists and NumPy's labels go to the device of the draw. Other arrays never move.
         """
-        inputs = [Number(self.seed, UINT64), self.step, self.streams, *operands]
+        is_fixed = type(self.seed) is int
+        inputs = [
+            Number(self.seed, UINT64) if is_fixed else self.seed,
+            self.step,
+            self.streams,
+            *operands,
+        ]
         placed = [
             k
             for k, one in enumerate(inputs)
@@ -123,7 +129,7 @@ class Address(NamedTuple):
         lead, views = gather(
             name, (arrays or [_HOST]) if self.home is None else [self.home, *arrays]
         )
-        if not self.addressed and is_recording(lead):
+        if is_fixed and not self.addressed and is_recording(lead):
             raise UnsupportedOperation(
                 f"Under jit or CUDA graph capture, {name}() would repeat its numbers at every "
                 "replay. Draw from rng.at(streams=..., step=...), with the step in an array."

@@ -157,6 +157,13 @@ class AddressedDraws(Draws):
         return draw(self._address, *arguments)
 
 
+def first_draws(seed: Any, like: Any) -> AddressedDraws:
+    """Each call is the first of Generator(seed). `seed` is an array of one 64-bit integer and no
+    axes, which the kernel reads when it runs; so it may change between replays of a CUDA graph.
+    """
+    return AddressedDraws(Address(seed, Number(0, UINT64), _STREAM_ZERO, None, False, like))
+
+
 class Generator(Draws):
     """Random numbers with the same bits on every device, from a seed in [0, 2^64).
 

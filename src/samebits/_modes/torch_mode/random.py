@@ -13,9 +13,12 @@ from samebits import _primitives as sb
 from samebits._core.errors import UnsupportedOperation
 from samebits._frameworks.torch.graphs import replays_stock_draws
 from samebits._frameworks.torch.state import is_capturing, unwatched
+from samebits._modes.torch_mode.captured_draws import ADVICE, seeds_from
 from samebits._modes.torch_mode.pointwise import result_type, wide
+from samebits._modes.torch_mode.refusals import CUDA_GRAPHS
 from samebits._modes.torch_mode.tables import DENSE, replaces
 from samebits.random import Generator
+from samebits.random._generator import Draws, first_draws
 from samebits.random._slopes import slopes
 
 draws = functools.partial(replaces, integers_too=True)
@@ -27,14 +30,14 @@ _twins: dict[tuple[int, int], Any] = {}  # CPU generators, by their seed and the
 
 
 def _seed_from(source: Any) -> int:
-    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=source))
+    return int(seeds_from(source, 1))
 
 
 def _seed_after(seed: int, calls: int) -> int:
     """What a CPU generator gives after so many calls. Keeping it saves drawing them all again."""
     if (twin := _twins.pop((seed, calls), None)) is None:
         twin = torch.Generator().manual_seed(seed)
-        torch.empty(calls, dtype=torch.int64, device="cpu").random_(generator=twin)
+        seeds_from(twin, calls)
     drawn = _seed_from(twin)
     if len(_twins) >= MOST_TWINS:
         _twins.clear()
@@ -50,23 +53,36 @@ def _refuse_false_repeats() -> None:
             "outside sb.reproducible(). It would draw others, and give a wrong gradient. Run the "
             "forward pass inside the block too."
         )
-    if is_capturing():
+
+
+def _draws_of_graph(source: Any, device: Any) -> Any:
+    """The seeds of the CUDA graph that is being captured, if one is."""
+    if not is_capturing():
+        return None
+    captured = CUDA_GRAPHS.draws()
+    if captured is None or source is not None or device.type != "cuda":
         raise UnsupportedOperation(
-            "Under sb.reproducible(), a CUDA graph would draw the same random numbers at every "
-            "replay. Draw them outside the graph, and copy them into a tensor that it reads."
+            "Under sb.reproducible(), a CUDA graph renews only what it draws on the GPU from the "
+            "default generator, when no other is being captured. This call would draw the same "
+            f"random numbers at every replay. {ADVICE}"
         )
+    return captured
 
 
-def next_generator(source: Any, device: Any = None) -> Generator:
+def next_generator(source: Any, device: Any = None) -> Draws:
+    """For one draw."""
     _refuse_false_repeats()
     with unwatched():
+        like = torch.empty(0, device=device or "cpu")
+        if (captured := _draws_of_graph(source, like.device)) is not None:
+            return first_draws(captured.stand_in_for(_seed_from(None)), like)
         if source is None or source.device.type == "cpu":
             seed = _seed_from(source)
         else:
             calls = source.get_offset() // CUDA_STEP
             source.set_offset((calls + 1) * CUDA_STEP)
             seed = _seed_after(source.initial_seed(), calls)
-        return Generator(seed, like=torch.empty(0, device=device or "cpu"))
+        return Generator(seed, like=like)
 
 
 @draws("uniform")
@@ -116,7 +132,7 @@ def exponential(x: Tensor, rate: float = 1, generator: Any = None) -> Any:
     return sb.convert(sb.divide(sb.log(_open_uniform(x, generator)), -rate), x.dtype)
 
 
-@replaces("cauchy")
+@draws("cauchy")
 def cauchy(x: Tensor, median: float = 0, sigma: float = 1, generator: Any = None) -> Any:
     _require(sigma > 0, "cauchy_", "sigma > 0", sigma)
     _require_floats("cauchy_", x)
@@ -124,7 +140,7 @@ def cauchy(x: Tensor, median: float = 0, sigma: float = 1, generator: Any = None
     return _finite(sb.tan(angle) * sigma + median, x.dtype)
 
 
-@replaces("log_normal")
+@draws("log_normal")
 def log_normal(x: Tensor, mean: float = 1, std: float = 2, generator: Any = None) -> Any:
     _require(std > 0, "log_normal_", "std > 0", std)
     _require_floats("log_normal_", x)
