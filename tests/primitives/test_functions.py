@@ -387,6 +387,14 @@ def test_the_callers_flushing_of_subnormals_is_ignored():
     assert_bits(np.array(results), np.array(expected))
 
 
+def test_pytorchs_hypot_under_the_mode():
+    torch = pytest.importorskip("torch")
+    x, y = (sample("anything", "float32", 200, seed) for seed in range(2))
+    with sb.reproducible():
+        found = torch.hypot(torch.tensor(x), torch.tensor(y))
+    assert_bits(found, function_oracle.evaluate("hypot", x, y))
+
+
 def test_under_jax_jit():
     jax = pytest.importorskip("jax")
     x = sample("argument", "float32", 50)
