@@ -11,13 +11,13 @@ from places import PLACES
 from samples import restrided
 
 import samebits as sb
-from samebits._arrays import to_numpy
+from samebits._arrays import to_numpy_any as to_numpy
 from samebits._core import settings
 from samebits.distributed import _columns, _ladder
 
 
 def _placed(place, value):
-    if isinstance(value, np.ndarray) and value.dtype.kind != "c":
+    if isinstance(value, np.ndarray):
         return place(value)
     return place.sparse(value) if scipy.sparse.issparse(value) else value
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import _library_of, own_arrays
+from samebits._arrays.numpy_arrays import check_depth
 from samebits._core.dtypes import FLOAT32, FLOAT64, complex_for, resolve, resolve_any
 
 
@@ -141,8 +142,11 @@ def _parts_of(array: Any) -> _NumpyParts:
 def is_complex(x: Any) -> bool:
     """Whether an array, a sparse matrix, a number or a list of numbers is complex."""
     dtype = getattr(x, "dtype", None)
+    if dtype is None and isinstance(x, list | tuple):
+        check_depth(x)
+        return any(map(is_complex, x))
     if dtype is None:
-        return any(map(is_complex, x)) if isinstance(x, list | tuple) else isinstance(x, complex)
+        return isinstance(x, complex)
     return getattr(dtype, "kind", None) == "c" or getattr(dtype, "is_complex", False) is True
 
 

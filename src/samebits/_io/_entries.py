@@ -8,25 +8,16 @@ from scipy.sparse import coo_array
 
 from samebits._io._files import Malformed
 
-Entries: TypeAlias = "coo_array[np.float64, tuple[int, int]]"
+Values: TypeAlias = NDArray[Any]  # float64 or complex128
+Entries: TypeAlias = "coo_array[Any, tuple[int, int]]"
 
 _MAX_EMPTY_ROWS = 2**20
 
 
-def real_values(array: NDArray[Any]) -> NDArray[np.float64]:
-    if array.dtype.kind == "c":
-        raise complex_values()
-    if array.dtype.kind not in "biuf":
-        raise Malformed(f"the values have type {array.dtype}. Save them as float64.")
-    return array.astype(np.float64)
-
-
-def complex_values(line: int | None = None) -> Malformed:
-    return Malformed(
-        "the values are complex, and samebits handles real numbers only. Write the system in "
-        "its real form, [[Re A, -Im A], [Im A, Re A]].",
-        line,
-    )
+def widened_values(array: NDArray[Any]) -> Values:
+    if array.dtype.kind not in "biufc":
+        raise Malformed(f"the values have type {array.dtype}. Save them as float64 or complex128.")
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
 
 
 def check_size_is_credible(shape: tuple[int, int], entries: int) -> None:

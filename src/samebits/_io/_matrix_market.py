@@ -1,4 +1,4 @@
-"""NIST's Matrix Market format, for real matrices. scipy.io.mmread takes 1.5D+03 for 1.5."""
+"""NIST's Matrix Market format. scipy.io.mmread takes 1.5D+03 for 1.5."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from samebits._io._entries import Entries, complex_values
+from samebits._io._entries import Entries, Values
 from samebits._io._files import Malformed, Warn
 from samebits._io._text import Block, TextReader, fields, quoted
 
@@ -15,11 +15,18 @@ _EXAMPLE_BANNER = "%%MatrixMarket matrix coordinate real general"
 _BANNER_CHOICES = {
     "object": ("matrix",),
     "format": ("coordinate", "array"),
-    "field": ("real", "double", "integer", "unsigned-integer", "pattern"),
+    "field": ("real", "double", "complex", "integer", "unsigned-integer", "pattern"),
     "symmetry": ("general", "symmetric", "skew-symmetric", "hermitian"),
 }
 # The factor that takes an entry to its mirror image. A real Hermitian matrix is symmetric.
 _MIRROR_SIGN = {"general": 0, "symmetric": 1, "hermitian": 1, "skew-symmetric": -1}
+_LINE_LAYOUTS = {  # by whether the file is an array, and the parts of a value
+    (True, 1): "one value",
+    (True, 2): "'real imaginary' (the first line says 'complex')",
+    (False, 0): "'row column' (the first line says 'pattern')",
+    (False, 1): "'row column value'",
+    (False, 2): "'row column real imaginary' (the first line says 'complex')",
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +34,9 @@ class _Header:
     shape: tuple[int, int]
     count: int  # of entries in the file
     is_array: bool
-    is_pattern: bool
+    parts: int  # the numbers that make a value: none for a pattern, and two if it is complex
     mirror_sign: int
+    is_hermitian: bool
 
 
 def is_banner(line: str) -> bool:
@@ -42,13 +50,21 @@ def read_matrix_market(text: TextReader, warn: Warn) -> Entries:
         rows, columns = _array_positions(header)
     else:
         rows, columns = (numbers[:, axis].astype(np.int64) - 1 for axis in (0, 1))
-    values = np.ones(header.count) if header.is_pattern else numbers[:, -1].copy()
+    values = _values(numbers, header)
     if header.mirror_sign:
         _check_no_entry_meets_its_mirror(rows, columns)
         off = rows != columns
         rows, columns = np.r_[rows, columns[off]], np.r_[columns, rows[off]]
-        values = np.r_[values, values[off] if header.mirror_sign > 0 else -values[off]]
+        images = values[off].conj() if header.is_hermitian else values[off]
+        values = np.r_[values, images if header.mirror_sign > 0 else -images]
     return coo_array((values, (rows, columns)), shape=header.shape)
+
+
+def _values(numbers: NDArray[np.float64], header: _Header) -> Values:
+    if not header.parts:
+        return np.ones(len(numbers))
+    parts = numbers[:, -header.parts :].copy()
+    return parts.view(np.complex128 if header.parts == 2 else np.float64)[:, 0]
 
 
 def _banner_words(line: str) -> list[str]:
@@ -76,7 +92,8 @@ def _read_header(text: TextReader) -> _Header:
         count = height * (height + mirror_sign) // 2  # a skew-symmetric array omits its diagonal
     else:
         count = height * width
-    return _Header((height, width), count, is_array, field == "pattern", mirror_sign)
+    parts = {"pattern": 0, "complex": 2}.get(field, 1)
+    return _Header((height, width), count, is_array, parts, mirror_sign, symmetry == "hermitian")
 
 
 def _read_banner(text: TextReader) -> list[str]:
@@ -88,8 +105,6 @@ def _read_banner(text: TextReader) -> list[str]:
             f"but this one starts with {quoted(line)}. Add or correct that line.",
             text.line_number,
         )
-    if "complex" in words:
-        raise complex_values(text.line_number)
     for word, (name, choices) in zip(words, _BANNER_CHOICES.items(), strict=True):
         if word not in choices:
             raise Malformed(
@@ -124,12 +139,8 @@ def _read_sizes(text: TextReader, is_array: bool) -> list[int]:
 
 
 def _read_body(text: TextReader, header: _Header, warn: Warn) -> NDArray[np.float64]:
-    if header.is_array:
-        width, layout = 1, "one value"
-    elif header.is_pattern:
-        width, layout = 2, "'row column' (the first line says 'pattern')"
-    else:
-        width, layout = 3, "'row column value'"
+    width = header.parts + (0 if header.is_array else 2)
+    layout = _LINE_LAYOUTS[header.is_array, header.parts]
     parts = [np.empty((0, width))]
     found = 0
     for block in text.blocks(width, layout, warn):
@@ -141,6 +152,8 @@ def _read_body(text: TextReader, header: _Header, warn: Warn) -> NDArray[np.floa
             )
         if not header.is_array:
             _check_coordinates(block, header)
+        if header.is_hermitian and header.parts == 2:
+            _check_diagonal_is_real(block, header, found)
         parts.append(block.numbers)
         found += len(block.numbers)
     if found < header.count:
@@ -170,14 +183,29 @@ def _check_coordinates(block: Block, header: _Header) -> None:
         )
     if header.mirror_sign < 0:
         on_diagonal = indices[:, 0] == indices[:, 1]
-        if not header.is_pattern:
-            on_diagonal &= block.numbers[:, 2] != 0
+        if header.parts:
+            on_diagonal &= _values(block.numbers, header) != 0
         if on_diagonal.any():
             raise block.fault(
                 int(on_diagonal.argmax()),
                 "a skew-symmetric matrix has a zero diagonal, but this entry is on it. "
                 "Remove the entry, or store the whole matrix as 'general'.",
             )
+
+
+def _check_diagonal_is_real(block: Block, header: _Header, earlier_entries: int) -> None:
+    places = np.flatnonzero(block.numbers[:, -1])
+    if header.is_array:  # column k starts on the diagonal, after k ever shorter ones
+        k = np.arange(min(header.shape[0], earlier_entries + len(block.numbers)))
+        on_diagonal = np.isin(places + earlier_entries, k * header.shape[0] - k * (k - 1) // 2)
+    else:
+        on_diagonal = block.numbers[places, 0] == block.numbers[places, 1]
+    if on_diagonal.any():
+        raise block.fault(
+            int(places[on_diagonal.argmax()]),
+            "a Hermitian matrix has a real diagonal, but this entry is on it and has an imaginary "
+            "part. Make that 0, or write 'symmetric' in the first line if A equals its transpose.",
+        )
 
 
 def _array_positions(header: _Header) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

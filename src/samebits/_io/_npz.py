@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 from numpy.typing import NDArray
 
-from samebits._io._entries import Entries, real_values
+from samebits._io._entries import Entries, Values, widened_values
 from samebits._io._files import Malformed
 from samebits._io._npy import read_npy
 
@@ -45,7 +45,7 @@ def _matrix(archive: zipfile.ZipFile) -> Entries:
             raise ValueError(f"'{name}' is not a {ndim}-D array of integers")
         return array.astype(np.int64)
 
-    data, shape = real_values(member("data")), tuple(integers("shape").tolist())
+    data, shape = widened_values(member("data")), tuple(integers("shape").tolist())
     if len(shape) != 2 or min(shape) < 0:
         raise ValueError(f"{shape[:4]} is not the shape of a matrix")
     parts: tuple[object, ...]
@@ -73,9 +73,7 @@ def _matrix(archive: zipfile.ZipFile) -> Entries:
     return entries
 
 
-def _diagonals(
-    data: NDArray[np.float64], offsets: NDArray[np.int64], shape: tuple[int, int]
-) -> Entries:
+def _diagonals(data: Values, offsets: NDArray[np.int64], shape: tuple[int, int]) -> Entries:
     """SciPy's conversion takes memory for every row that the shape claims."""
     if data.ndim != 2 or len(data) != len(offsets):
         raise ValueError("'data' does not have one row for each offset")

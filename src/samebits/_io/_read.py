@@ -4,10 +4,9 @@ import re
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import coo_array
 
-from samebits._io._entries import Entries, check_size_is_credible, real_values
+from samebits._io._entries import Entries, Values, check_size_is_credible, widened_values
 from samebits._io._files import FilePath, Kind, Malformed, Warn, opened, warning_of
 from samebits._io._matrix_market import is_banner, read_matrix_market
 from samebits._io._npy import read_npy
@@ -25,7 +24,7 @@ def read_matrix(path: FilePath) -> Entries:
             matrix = read_matrix_market(TextReader(stream, _FORMATS), warn)
         elif kind is Kind.NPZ:
             matrix = read_npz(stream)
-        elif (array := real_values(read_npy(stream))).ndim == 2:
+        elif (array := widened_values(read_npy(stream))).ndim == 2:
             positions = np.divmod(np.arange(array.size), max(array.shape[1], 1))
             matrix = coo_array((array.ravel(), positions), shape=array.shape)
         else:
@@ -34,7 +33,7 @@ def read_matrix(path: FilePath) -> Entries:
     return matrix
 
 
-def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
+def read_vector(path: FilePath, length: int) -> Values:
     """Read one row or column of `length` numbers from plain text or any format of a matrix."""
     with warning_of(path) as warn, opened(path) as (stream, kind):
         content = _read_any(stream, kind, warn)
@@ -46,14 +45,14 @@ def read_vector(path: FilePath, length: int) -> NDArray[np.float64]:
             )
     if isinstance(content, coo_array):
         positions = content.row + content.col  # one of the two is always 0
-        vector: NDArray[np.float64] = plain.index_add(np.zeros(length), positions, content.data)
+        vector: Values = plain.index_add(np.zeros(length), positions, content.data)
         return vector
     return content.ravel()
 
 
-def _read_any(stream: BinaryIO, kind: Kind, warn: Warn) -> "Entries | NDArray[np.float64]":
+def _read_any(stream: BinaryIO, kind: Kind, warn: Warn) -> "Entries | Values":
     if kind is Kind.NPY:
-        return real_values(read_npy(stream))
+        return widened_values(read_npy(stream))
     if kind is Kind.NPZ:
         return read_npz(stream)
     text = TextReader(stream, _FORMATS)

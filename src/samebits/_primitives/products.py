@@ -50,6 +50,10 @@ def vecdot(x: ArrayLike, y: ArrayLike, *, axis: int = -1, dtype: Any = None) -> 
     return _run("vecdot", lead, views, axis, dtype)
 
 
+def _plain_vecdot(x: Any, y: Any, **options: Any) -> Any:
+    return vecdot(conjugated(x), y, **options)
+
+
 def check_vecdot_labels(x: Any, y: Any, axis: int) -> None:
     check_labels("vecdot", (x, y), lambda *ranks: [_vecdot_keys(rank, axis) for rank in ranks])
 
@@ -62,7 +66,7 @@ def _vecdot_keys(rank: int, axis: int) -> list[int]:
 
 @primitive(
     lambda g, x, y, dtypes: _vecdot_derivative(g, x, y, 0, dtypes),
-    lambda _, **operands: batching.vecdot(vecdot, axis=0, **operands),
+    lambda _, **operands: batching.vecdot(_plain_vecdot, axis=0, **operands),
 )
 def dot(x: ArrayLike, y: ArrayLike, *, dtype: Any = None) -> Any:
     """The exact inner product of two 1-D arrays, rounded once. Neither is conjugated.
@@ -124,14 +128,14 @@ def sum_products(x: ArrayLike, y: ArrayLike, axes: tuple[int, ...], *, dtype: An
     """Like vecdot, over several axes of the broadcast shape, which are kept with size 1."""
     lead, views = gather("vecdot", (x, y))
     requested = None if dtype is None else resolve(dtype)
-    job = _plan_sum(
+    job = plan_sum_products(
         lead.backend, views[0].layout, views[1].layout, axes, requested, lead.library.x64
     )
     return lead.library.run(job, lead, views)
 
 
 @cached_plan
-def _plan_sum(
+def plan_sum_products(
     backend: Backend, x: Layout, y: Layout, axes: tuple[int, ...], dtype: DType | None, x64: bool
 ) -> Job:
     shape = broadcast_shape("vecdot", x[0], y[0])

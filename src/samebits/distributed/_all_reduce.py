@@ -2,16 +2,26 @@
 
 from typing import Any
 
-from samebits._arrays import describe
+from samebits._arrays import describe, describe_any
 from samebits._arrays.labels import labels_of
-from samebits._core.dtypes import INT32, quotient_type, resolve, result_type, sum_type
+from samebits._core.dtypes import INT32, quotient_type, result_type, sum_type
 from samebits._plans.work.codes import Finish, Terms
-from samebits._primitives.accumulator import Accumulator, from_state, labels_kept, state_of
+from samebits._primitives.accumulator import (
+    Accumulator,
+    as_complex_state,
+    from_state,
+    is_complex_state,
+    labels_kept,
+    state_of,
+)
+from samebits._primitives.complex_forms.views import complex_result, requested
 from samebits.distributed._columns import reduce_values
 from samebits.distributed._groups import link_of
-from samebits.distributed._handshake import Handshake, label_facts
+from samebits.distributed._handshake import COUNT, Handshake, label_facts
 from samebits.distributed._ladder import EXACT_BATCH
 from samebits.distributed._link import Link
+from samebits.distributed._matmul import involves_complex
+from samebits.distributed._reductions import as_reals
 from samebits.distributed._share import refuse_recording
 
 _OPERATIONS = {"sum": (Finish.SUM, sum_type), "mean": (Finish.MEAN, quotient_type)}
@@ -33,11 +43,16 @@ def all_reduce(x: Any, *, group: Any, op: str = "sum", dtype: Any = None) -> Any
                 f"all_reduce() takes op='sum' or op='mean', not {op!r}. For maxima and the like, "
                 "which never round, use the engine's own."
             )
-        view = describe(x)
+        view = describe_any(x)
         refuse_recording("all_reduce", view)
         finish, natural = _OPERATIONS[op]
-        requested = None if dtype is None else resolve(dtype)
-        rounded = result_type("all_reduce", natural(view.dtype), requested, view.library.x64)
+        wanted, x64 = requested(dtype), view.library.x64
+        if involves_complex(view, dtype=dtype):
+            rounded = complex_result("all_reduce", [view.dtype], wanted, x64)
+            terms, joined = as_reals(view, rounded)
+        else:
+            rounded = result_type("all_reduce", natural(view.dtype), wanted, x64)
+            terms, joined = view, lambda result: result
         carrier = link.near(view)
         handshake.facts |= {
             "x's dtype": view.dtype,
@@ -47,9 +62,9 @@ def all_reduce(x: Any, *, group: Any, op: str = "sum", dtype: Any = None) -> Any
             "the engine for their device": carrier.engine,
             **label_facts("x", labels_of(x)),
         }
-        values = carrier.load(view.array)
-    flat = reduce_values(carrier, values, Terms.VALUES, finish, rounded)
-    return carrier.deliver(flat.reshape(view.shape), view)
+        values = carrier.load(terms.array)
+    flat = reduce_values(carrier, values, Terms.VALUES, finish, rounded.part)
+    return joined(carrier.deliver(flat.reshape(terms.shape), view))
 
 
 def _merged(link: Link, accumulator: Accumulator, op: str, dtype: Any) -> Accumulator:
@@ -62,8 +77,17 @@ def _merged(link: Link, accumulator: Accumulator, op: str, dtype: Any) -> Accumu
         handshake.facts |= {"x's dtype": "Accumulator", "x's shape": accumulator.shape}
         handshake.facts |= label_facts("x", labels_kept(accumulator))
         state = describe(state_of(accumulator))
-        words = link.empty(state.shape, INT32)
-        words[...] = link.load(state.array)
+        handshake.header[COUNT] = is_complex_state(state)
+        words = _buffer_of(link, state.array)
+    if 0 < sum(handshake.counts) < link.size:  # a rank may have had no complex term
+        with Handshake(link, "all_reduce"):
+            words = _buffer_of(link, as_complex_state(state))
     for first in range(0, len(words), EXACT_BATCH):
         link.add_words(words[first : first + EXACT_BATCH])
     return from_state(accumulator.shape, link.deliver(words, state))
+
+
+def _buffer_of(link: Link, state: Any) -> Any:
+    words = link.empty(state.shape, INT32)
+    words[...] = link.load(state)
+    return words

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from samebits._arrays import View, describe, gather, is_array
+from samebits._arrays import View, describe_any, gather_any, is_array, reshape
 from samebits._arrays.labels import check_labels, is_labelled
+from samebits._arrays.parts import as_pairs, is_complex
 from samebits._core.array import Array
 from samebits._core.dtypes import FLOAT64
 from samebits._primitives.sparse.formats import is_sparse
@@ -111,7 +112,7 @@ def _rows_of(name: str, operand: Any, b: View) -> Any:
     if is_sparse(operand):
         rows = csr_of(operand)
     elif is_array(operand) or is_labelled(operand) or isinstance(operand, list | tuple):
-        rows = describe(operand)
+        rows = describe_any(operand)
     else:
         if not (name == "M" and isinstance(operand, str | None)):
             _check_operator(name, operand, b.shape[0])
@@ -121,7 +122,7 @@ def _rows_of(name: str, operand: Any, b: View) -> Any:
             f"{name} has shape {rows.shape} here, but b has {b.shape[0]} elements. Give each rank "
             f"the same rows of {name} as of b."
         )
-    gather("cg", (rows.values if isinstance(rows, Csr) else rows, b))  # refuses mixed devices
+    gather_any("cg", (rows.values if isinstance(rows, Csr) else rows, b))  # refuses mixed devices
     return rows
 
 
@@ -173,7 +174,13 @@ class _SharedSystem(System):
             return super().residual(x)
 
     def dot(self, u: Array, v: Array) -> float:
-        return scalar_total(self._link, "cg", partial(dot_share, u, v, FLOAT64, x64=True))
+        return scalar_total(
+            self._link, "cg", lambda: dot_share(_reals(u), _reals(v), FLOAT64, x64=True)
+        )
 
     def norm(self, v: Array) -> float:
-        return scalar_total(self._link, "cg", partial(norm_share, v, FLOAT64))
+        return scalar_total(self._link, "cg", lambda: norm_share(_reals(v), FLOAT64))
+
+
+def _reals(v: Array) -> Any:
+    return reshape(as_pairs(v), (2 * v.shape[0],)) if is_complex(v) else v

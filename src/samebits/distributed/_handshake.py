@@ -4,9 +4,10 @@ Its size is fixed, so it completes whatever the ranks were given. Sizes of later
 only on what it has shown to be equal.
 """
 
+import contextlib
 import hashlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from types import TracebackType
 from typing import Any, Self
 
@@ -121,6 +122,18 @@ class Handshake:
                         f"{ours} and rank {rank} has {theirs}. {_ALIGN if is_label else _REPEAT}"
                     )
         return None
+
+
+@contextlib.contextmanager
+def failing_together(link: Link, name: str) -> Iterator[None]:
+    """Tells the other ranks of an error that comes before a call's first handshake."""
+    try:
+        yield
+    except Exception:
+        if link.has_sent_header:
+            raise
+        with Handshake(link, name):
+            raise
 
 
 def label_facts(

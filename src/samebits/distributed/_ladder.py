@@ -32,7 +32,7 @@ PICKED_TERMS = 1 << 21  # copied at once to fill them
 def total(link: Link, name: str, share_of: Callable[[], Share]) -> Any:
     """The result in the caller's library. `share_of` checks this rank's input."""
     share, carrier, flat = _total(link, name, share_of)
-    return carrier.deliver(carrier.load(flat).reshape(share.work.shape), share.lead)
+    return share.finish(carrier.deliver(carrier.load(flat).reshape(share.work.shape), share.lead))
 
 
 def scalar_total(link: Link, name: str, share_of: Callable[[], Share]) -> float:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, View, describe, like, to_numpy
+from samebits._arrays.parts import as_pairs, from_pairs, is_complex
 from samebits._core.array import Array
 from samebits._core.dtypes import INT64, DType
 from samebits._primitives.sparse.prepared import from_parts
@@ -24,6 +25,10 @@ class Rows(Matrix):
         return super().residual(b, self._extended(x), dtype)
 
     def _extended(self, v: Array) -> Any:
+        return from_pairs(self._fetched(as_pairs(v))) if is_complex(v) else self._fetched(v)
+
+    def _fetched(self, v: Array) -> Any:
+        """The rows of a real array that this rank's columns meet."""
         raise NotImplementedError
 
 
@@ -38,9 +43,9 @@ class DenseRows(Rows):
         first = sum(self._counts[: self._link.rank])
         return diagonal_of(self._matrix[:, first:])
 
-    def _extended(self, v: Array) -> Any:
+    def _fetched(self, v: Array) -> Any:
         view = describe(v)
-        whole = self._link.empty((sum(self._counts),), view.dtype)
+        whole = self._link.empty((sum(self._counts), *view.shape[1:]), view.dtype)
         self._link.all_gather(self._link.load(v), whole, self._counts)
         return self._link.deliver(whole, view)
 
@@ -78,8 +83,8 @@ class SparseRows(Rows):
         self._link, self._wanted = link, like(values, halo.wanted)
         self._sent, self._received = halo.sent, halo.received
 
-    def _extended(self, v: Array) -> Any:
+    def _fetched(self, v: Array) -> Any:
         link, view = self._link, describe(v)
-        halo = link.empty((sum(self._received),), view.dtype)
+        halo = link.empty((sum(self._received), *view.shape[1:]), view.dtype)
         link.all_to_all(link.load(take(v, (self._wanted,))), self._sent, halo, self._received)
         return join(v, link.deliver(halo, view)) if len(halo) else v

@@ -26,6 +26,7 @@ class Share(NamedTuple):
     length: Callable[[], int]  # no sum has more terms here
     # For some places in the flat result: factors that broadcast to (places, *terms), and addends.
     terms_at: Callable[[HostArray], "Picked"]
+    finish: Callable[[Any], Any] = lambda result: result  # gives a complex result its own form
 
     def first_pass(self) -> Any:
         return self.lead.library.run(self.job, self.lead, self.inputs)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from samebits._primitives import plain
-from samebits._primitives.scalars import dot, norm
+from samebits._primitives.scalars import inner, norm
 from samebits.linalg._method import Method, Step, divisor
 from samebits.linalg._options import check_callback
 from samebits.linalg._restarts import Callbacks, solve
 from samebits.linalg._result import SolveResult
+from samebits.linalg._scalars import over, times
 from samebits.linalg._system import System
 
 
@@ -42,23 +43,23 @@ def bicgstab(
 def _steps(system: System, r: Any) -> Iterator[Step]:
     d = system.zeros()
     shadow = p = r
-    rho = divisor(dot(shadow, r))
+    rho = divisor(inner(shadow, r))
     while True:
         y = system.precondition(p)
         v = system.multiply(y)
-        alpha = rho / divisor(dot(shadow, v))
+        alpha = over(rho, divisor(inner(shadow, v)))
         s = plain.fma(-alpha, v, r)
         z = system.precondition(s)
         t = system.multiply(z)
         t_norm = norm(t)  # not dot(t, t), which overflows for a matrix of large entries
         # t is zero when the half step has solved the system, which is no breakdown.
-        omega = dot(t, s) / t_norm / t_norm if t_norm != 0 else 0.0
+        omega = over(over(inner(t, s), t_norm), t_norm) if t_norm != 0 else 0.0
         d = plain.fma(omega, z, plain.fma(alpha, y, d))
         r = plain.fma(-omega, t, s)
         yield Step.of(norm(r), d)
 
-        previous_rho, rho = rho, divisor(dot(shadow, r))
-        beta = (rho / previous_rho) * (alpha / divisor(omega))
+        previous_rho, rho = rho, divisor(inner(shadow, r))
+        beta = times(over(rho, previous_rho), over(alpha, divisor(omega)))
         p = plain.fma(beta, plain.fma(-omega, v, p), r)
 
 

@@ -23,11 +23,12 @@ def cg(
     M: Any = None,
     callback: Callable[[Any], object] | None = None,
 ) -> SolveResult:
-    """Solve A x = b for a symmetric positive definite A, with the same bits on every device.
+    """Solve A x = b for a Hermitian positive definite A, with the same bits on every device.
 
-    Renumbering the unknowns renumbers x and changes no bit. An operator that you supply is as
-    reproducible as you make it. x is not correctly rounded: "converged" means that the true
-    residual ``norm(b - A x)`` is at most ``max(rtol * norm(b), atol)``.
+    A real A is Hermitian if it is symmetric. Renumbering the unknowns renumbers x and changes no
+    bit. An operator that you supply is as reproducible as you make it. x is not correctly rounded:
+    "converged" means that the true residual
+    ``norm(b - A x)`` is at most ``max(rtol * norm(b), atol)``.
 
     Args:
         A: A dense or sparse matrix, an object with ``matvec``, or a function of a vector.
@@ -72,7 +73,7 @@ def _steps(system: System, r: Any) -> Iterator[Step]:
 
 
 _NEEDS_SPD = (
-    "cg needs a symmetric positive definite matrix and preconditioner; "
-    "for any other use gmres or bicgstab."
+    "cg needs a symmetric positive definite matrix and preconditioner, or Hermitian ones if they "
+    "are complex; for any other use gmres or bicgstab."
 )
 CG = Method(_steps, when_slow=_NEEDS_SPD, when_broken=_NEEDS_SPD)

@@ -9,11 +9,12 @@ from functools import partial
 from typing import Any, Literal
 
 from samebits._primitives import plain
-from samebits._primitives.scalars import dot, norm
+from samebits._primitives.scalars import inner, norm
 from samebits.linalg._method import Halt, Method, Step, divisor
 from samebits.linalg._options import check_callback, count_option
 from samebits.linalg._restarts import Callbacks, solve
 from samebits.linalg._result import SolveResult, Status
+from samebits.linalg._scalars import over, times
 from samebits.linalg._system import System
 
 _DEFAULT_RESTART = 20
@@ -70,48 +71,49 @@ def gmres(
 
 def _steps(system: System, r: Any, *, restart: int) -> Iterator[Step]:
     basis: list[Any] = []
-    triangle: list[list[float]] = []  # the Hessenberg matrix after the rotations, by columns
-    rotations: list[tuple[float, float]] = []
+    triangle: list[list[complex]] = []  # the Hessenberg matrix after the rotations, by columns
+    rotations: list[tuple[complex, float]] = []
     w, w_norm = r, norm(r)
-    g = [w_norm]  # the least-squares right-hand side; its last entry is the residual
+    g: list[complex] = [w_norm]  # the least-squares right-hand side; its last entry is the residual
     for j in range(restart):
         basis.append(plain.divide(w, divisor(w_norm)))
         w = system.multiply(system.precondition(basis[j]))
         h = []
         for v in basis:
-            h.append(dot(v, w))
+            h.append(inner(v, w))
             w = plain.fma(-h[-1], v, w)
         w_norm = norm(w)
         if not math.isfinite(w_norm):
             raise Halt(Status.NOT_FINITE)
 
         for i, (c, s) in enumerate(rotations):
-            h[i], h[i + 1] = c * h[i] + s * h[i + 1], c * h[i + 1] - s * h[i]
+            upper = times(c.conjugate(), h[i]) + times(s, h[i + 1])
+            h[i], h[i + 1] = upper, times(c, h[i + 1]) - times(s, h[i])
         length = _hypotenuse(h[j], w_norm)
-        c, s = h[j] / length, w_norm / length
+        c, s = over(h[j], length), w_norm / length
         h[j] = length
         rotations.append((c, s))
         triangle.append(h)
-        g[j:] = c * g[j], -s * g[j]
+        g[j:] = times(c.conjugate(), g[j]), -s * g[j].real
         yield Step(abs(g[-1]), partial(_correction, system, basis, triangle, g[:-1]))
 
 
-def _hypotenuse(a: float, b: float) -> float:
-    """sqrt(a^2 + b^2) without overflow. The bits of math.hypot vary with the Python version."""
-    largest = divisor(max(abs(a), abs(b)))
-    a, b = a / largest, b / largest
-    return largest * math.sqrt(a * a + b * b)
+def _hypotenuse(h: complex, w: float) -> float:
+    """sqrt(|h|^2 + w^2) without overflow. The bits of math.hypot vary with the Python version."""
+    largest = divisor(max(abs(h.real), abs(h.imag), abs(w)))
+    a, b, c = h.real / largest, h.imag / largest, w / largest
+    return largest * math.sqrt(a * a + b * b + c * c)
 
 
 def _correction(
-    system: System, basis: list[Any], triangle: list[list[float]], g: list[float]
+    system: System, basis: list[Any], triangle: list[list[complex]], g: list[complex]
 ) -> Any:
     """M V y, where y solves the leading len(g) rows of the triangular system."""
     y = list(g)
     combination = system.zeros()
     for j in reversed(range(len(y))):
-        y[j] /= triangle[j][j]
+        y[j] = over(y[j], triangle[j][j])
         for i in range(j):
-            y[i] -= triangle[j][i] * y[j]
+            y[i] -= times(triangle[j][i], y[j])
         combination = plain.fma(y[j], basis[j], combination)
     return system.precondition(combination)

@@ -1,12 +1,14 @@
 """What a Krylov method owes the restart loop."""
 
-import math
+import cmath
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 from samebits.linalg._result import Status
 from samebits.linalg._system import System
+
+Scalar = TypeVar("Scalar", float, complex)
 
 
 class Step(NamedTuple):
@@ -38,10 +40,10 @@ class Halt(Exception):
         self.status = status
 
 
-def divisor(value: float) -> float:
+def divisor(value: Scalar) -> Scalar:
     """Return a value that the recurrence will divide by, or halt if it cannot."""
     if value == 0:
         raise Halt(Status.BREAKDOWN)
-    if not math.isfinite(value):
+    if not cmath.isfinite(value):
         raise Halt(Status.NOT_FINITE)
     return value

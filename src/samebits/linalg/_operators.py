@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from samebits._arrays import describe, is_array, like, reshape, to_numpy
+from samebits._arrays import describe_any, is_array, like, reshape, to_numpy_any
 from samebits._arrays.labels import is_labelled
-from samebits._core.dtypes import DType, resolve
+from samebits._core.dtypes import DType, resolve_any
 from samebits._primitives import plain
 from samebits._primitives.scalars import dot
 from samebits._primitives.sparse.formats import is_sparse
@@ -35,7 +35,7 @@ class Matrix:
         self._matrix = matrix
 
     def element_type(self, b: Any) -> DType:
-        return resolve(self._matrix.dtype)
+        return resolve_any(self._matrix.dtype)
 
     def apply(self, v: Any, dtype: DType) -> Any:
         return plain.matmul(self._matrix, v, dtype=dtype)
@@ -50,7 +50,7 @@ class Matrix:
 def diagonal_of(matrix: Any) -> Any:
     rows = matrix.shape[0]
     if not rows and is_array(matrix):  # JAX would put an empty diagonal on its default device
-        return like(matrix, np.empty(0, resolve(matrix.dtype).numpy))
+        return like(matrix, np.empty(0, resolve_any(matrix.dtype).numpy))
     return reshape(matrix.diagonal(), (rows,))
 
 
@@ -64,7 +64,7 @@ class Function:
 
     def element_type(self, b: Any) -> DType:
         """Found by trying it, since a bare function declares none."""
-        return describe(self._call(plain.divide(b, 1))).dtype  # the division makes a float copy
+        return describe_any(self._call(plain.divide(b, 1))).dtype  # the division makes a float copy
 
     def apply(self, v: Any, dtype: DType) -> Any:
         return plain.astype(self._call(v), dtype)  # a copy, since the function may reuse its buffer
@@ -93,7 +93,7 @@ class Jacobi:
         self._diagonal = a.diagonal()
         ones = plain.divide(self._diagonal, self._diagonal)
         if math.isnan(dot(ones, ones)):  # a good diagonal never has to leave its device
-            zeros = np.flatnonzero(to_numpy(self._diagonal) == 0)
+            zeros = np.flatnonzero(to_numpy_any(self._diagonal) == 0)
             if zeros.size:
                 raise ZeroDiagonalError(int(zeros[0]))
 
@@ -108,7 +108,7 @@ def as_operator(name: str, operand: Any, size: int) -> Matrix | Function:
         _check_shape(name, operand.shape, size)
         return Matrix(prepare(operand))
     if is_array(operand) or is_labelled(operand) or isinstance(operand, list | tuple):
-        dense = describe(operand)
+        dense = describe_any(operand)
         _check_shape(name, dense.shape, size)
         return Matrix(dense.array)
     if hasattr(operand, "shape"):
@@ -126,7 +126,7 @@ def as_operator(name: str, operand: Any, size: int) -> Matrix | Function:
 
 
 def as_vector(name: str, operand: Any, size: int) -> Any:
-    view = describe(operand)
+    view = describe_any(operand)
     shape = tuple(view.shape)
     if shape not in ((size,), (size, 1)):
         raise ValueError(f"{name} must have shape ({size},) or ({size}, 1), but has shape {shape}.")

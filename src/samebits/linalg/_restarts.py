@@ -68,7 +68,7 @@ class _Solve:
         self.monitor = current_monitor.get()
         self.maxiter = maxiter
         self.iteration_limit = maxiter * method.iterations_per_count
-        self.float_info = ml_dtypes.finfo(system.dtype.numpy)
+        self.float_info = ml_dtypes.finfo(system.dtype.part.numpy)
         self.b_norm = system.norm(system.b)
         self.tolerance = max(rtol * self.b_norm, atol)
         self.tolerance_underflows = 0 < self.tolerance < system.least_residual

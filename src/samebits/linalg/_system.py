@@ -3,9 +3,10 @@
 import math
 from typing import Any
 
-from samebits._arrays import View, describe, like, reshape, to_numpy
+from samebits._arrays import View, describe_any, like, reshape, to_numpy_any
 from samebits._arrays.labels import check_labels, is_labelled
-from samebits._core.dtypes import FLOAT32, default_type, promote, quotient_type
+from samebits._arrays.parts import is_complex
+from samebits._core.dtypes import COMPLEX64, FLOAT32, default_type, promote, quotient_type
 from samebits._primitives import plain, scalars
 from samebits._primitives.sparse.formats import is_sparse
 from samebits.linalg._operators import Function, Jacobi, Matrix, as_operator, as_vector
@@ -23,6 +24,8 @@ class System:
         b = as_vector("b", given.array, self.size)
         self._a = as_operator("A", A, self.size)
         widest = quotient_type(promote(self._a.element_type(b), given.dtype))
+        if is_complex(x0) or is_complex(M):
+            widest = promote(widest, COMPLEX64)
         self.dtype = default_type(widest, given.library.x64)
         # In 16 bits a small residual would underflow, and pass for convergence.
         self._residual_type = promote(self.dtype, FLOAT32)
@@ -37,6 +40,7 @@ class System:
         return math.ldexp(math.isqrt(self.unknowns) + 1, self._residual_type.low)
 
     def dot(self, u: Any, v: Any) -> float:
+        """The real part of the inner product, which is all that a Hermitian system has."""
         return scalars.dot(u, v)
 
     def norm(self, v: Any) -> float:
@@ -60,8 +64,8 @@ class System:
         return plain.astype(v, self.dtype)
 
     def _beside_b(self, v: Any) -> Any:
-        if describe(v).device == "cpu" == describe(self.b).device:
-            v = like(self.b, plain.astype(to_numpy(v), self.dtype))
+        if describe_any(v).device == "cpu" == describe_any(self.b).device:
+            v = like(self.b, plain.astype(to_numpy_any(v), self.dtype))
         return self.copy_of(v)
 
     def shaped_like_b(self, x: Any) -> Any:
@@ -77,7 +81,7 @@ def _pairing(A: Any) -> list[list[str]]:
 def right_side(b: Any) -> View:
     if is_sparse(b):
         raise TypeError("b must be a dense vector, but it is sparse. Convert it first.")
-    given = describe(b)
+    given = describe_any(b)
     if not given.shape or given.shape[1:] not in ((), (1,)):
         raise ValueError(
             f"b must have shape (n,) or (n, 1), but has shape {given.shape}. "

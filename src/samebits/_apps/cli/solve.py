@@ -17,7 +17,7 @@ from samebits._apps.cli.exits import FINDING
 from samebits._apps.cli.output import JsonFlag, print_json, printing_warnings
 from samebits._apps.cli.plot_files import check_plot_format, save_plot
 from samebits._apps.cli.progress import busy, solver_progress
-from samebits._arrays import place, to_numpy
+from samebits._arrays import place, to_numpy_any
 from samebits._arrays.fingerprint import fingerprint
 from samebits._core.outputs import is_stream, write_whole
 from samebits._core.printable import printable
@@ -50,7 +50,9 @@ def solve(
     ] = None,
     method: Annotated[
         Method,
-        typer.Option(help="cg needs a symmetric positive definite matrix.", case_sensitive=False),
+        typer.Option(
+            help="cg needs a symmetric or Hermitian positive definite matrix.", case_sensitive=False
+        ),
     ] = Method.CG,
     precond: Annotated[
         Preconditioner, typer.Option(help="The preconditioner.", case_sensitive=False)
@@ -73,7 +75,7 @@ def solve(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Solve A x = b in float64, with the same bits on every device and thread count.
+    """Solve A x = b in float64 or complex128, with the same bits on every device and thread count.
 
     The exit status is 0 if the true residual meets the tolerance, 1 if not, and 2 for bad input.
     """
@@ -107,7 +109,7 @@ def solve(
         ) from None
     seconds = time.perf_counter() - start
 
-    x, b_norm = to_numpy(result.x), norm(b)
+    x, b_norm = to_numpy_any(result.x), norm(b)
     report = {
         "matrix": str(matrix),
         "rows": len(b),
@@ -148,7 +150,7 @@ def _check_formats(output: Path | None, plot: Path | None) -> None:
         check_plot_format(plot)
 
 
-def _read_system(matrix: Path, rhs: Path | None) -> tuple[Any, NDArray[np.float64]]:
+def _read_system(matrix: Path, rhs: Path | None) -> tuple[Any, NDArray[Any]]:
     from samebits._io import read_matrix, read_vector
 
     a = read_matrix(matrix)

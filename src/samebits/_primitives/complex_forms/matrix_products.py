@@ -5,7 +5,7 @@ right one is followed by the row i z, so the real product has twice the depth.
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from samebits._arrays import View, describe, gather_any, reshape
@@ -33,6 +33,11 @@ from samebits._primitives.sparse.product import Csr, multiply, rows_work
 
 @complex_form("matmul")
 def _matmul(a: Any, b: Any, *, add: Any = None, dtype: Any = None) -> Any:
+    return complex_product(_real_product, a, b, add, dtype)
+
+
+def complex_product(real_product: Callable[..., Any], a: Any, b: Any, add: Any, dtype: Any) -> Any:
+    """Calls `real_product` once or twice, as the operands' types decide."""
     matrix = prepare(a) if is_sparse(a) else None
     csr = csr_of(matrix) if matrix else None
     is_number = type(add) in NUMBERS
@@ -46,7 +51,7 @@ def _matmul(a: Any, b: Any, *, add: Any = None, dtype: Any = None) -> Any:
     shape = _checked_shape(csr and csr.shape, *(real_twin(view.layout) for view in views))
     left: View | Csr = csr or views[0]
     right, addend = views[1], None if add is None else views[2]
-    times = functools.partial(_real_product, dtype=rounded.part)
+    times = functools.partial(real_product, dtype=rounded.part)
 
     if not right.dtype.is_complex:
         addends = _parts(addend, lead)

@@ -117,11 +117,16 @@ def _norm(
 ) -> Any:
     view = describe_any(x)
     rounded = real_result("norm", view, dtype)
-    if ord != 2:  # rounding is monotonic, so the largest size is rounded only once
-        sizes = plain.abs(view.array, dtype=_working_type(view, rounded) if ord == 1 else rounded)
+    if ord != 2:
+        sizes = sizes_for_norm(view, ord, rounded)
         return plain.norm(sizes, ord=ord, axis=axis, dtype=rounded, keepdims=keepdims)
     job = _plan(view.backend, "norm 2", view.layout, as_axes("norm", axis), rounded, bool(keepdims))
     return view.library.run(job, view, (view,))
+
+
+def sizes_for_norm(x: View, ord: float, result: DType) -> Any:
+    """Rounding is monotonic, so the largest of these is the norm of order inf, rounded once."""
+    return plain.abs(x.array, dtype=_working_type(x, result) if ord == 1 else result)
 
 
 @complex_form("cumsum")
