@@ -18,11 +18,25 @@ SB_INLINE Real odd_of(const Pair<Real>& sum) {
   return magnitude(sum.error) > 0 ? real_of((bits_of(sum.value) + overshot) | 1) : sum.value;
 }
 
-// For float32 operands, whose products are exact: the sum rounded to odd, which float32 then rounds
+// For float32 operands, whose products are exact: a b + c d rounded to float64.
+template <class Real>
+SB_INLINE Real nearest_narrow_sum(const TwoProducts<Real>& x) {
+  return add_exact_product(x.c * x.d, x.a, x.b);
+}
+
+// Rounding that again to float32 can go wrong only if it is a tie of float32, subnormal or not, and
+// then its last 28 bits are zero. So are those of any NaN that comes of float32 operands.
+template <class Real>
+SB_INLINE Rounded<Real> quick_narrow_sum(const TwoProducts<Real>& x) {
+  const Real sum = nearest_narrow_sum(x);
+  return {sum, (bits_of(sum) & 0xfffffff) != 0};
+}
+
+// Also for float32 operands: the sum rounded to odd, which float32 then rounds
 // as it would the exact one (Boldo and Melquiond). If the second addition is inexact nothing
 // cancelled in it, so the errors' sum has a finer grid than the result, and can round to odd first.
 template <bool Adds, class Real>
-SB_INLINE Real narrow_sum(const TwoProducts<Real>& x) {
+SB_INLINE Real odd_narrow_sum(const TwoProducts<Real>& x) {
   const Pair<Real> first = two_sum(x.a * x.b, x.c * x.d);
   if constexpr (!Adds) return odd_of(first);
   const Pair<Real> second = two_sum(first.value, x.e);

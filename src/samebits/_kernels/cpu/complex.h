@@ -156,10 +156,13 @@ SB_COLD void apply_whole_block(const SlabbedComplex& p, const char* const (&in)[
                                int count) {
   const auto lanes = [](const auto& x, const auto& y,
                         const auto& z) __attribute__((always_inline)) {
-    Attempt<Reals> tried = attempt<Op, sizeof(T) == 4 ? kFromFloat32 : kQuickly>(x, y, z);
-    if constexpr (sizeof(T) == 4 && Op != kDivide) tried.value = with_usual_nans(tried.value);
-    if (sizeof(T) == 4 || lanes_of(tried.settled) == kAllLanes) return tried;
-    return attempt<Op, kCarefully>(x, y, z);
+    constexpr bool kNarrow = sizeof(T) == 4;
+    if constexpr (!(kNarrow && Op == kFma)) {  // which has only one way
+      const Attempt<Reals> quick = attempt<Op, kNarrow, kQuickly>(x, y, z);
+      if (__builtin_expect(lanes_of(quick.settled) == kAllLanes, true)) return quick;
+    }
+    const Attempt<Reals> careful = attempt<Op, kNarrow, kCarefully>(x, y, z);
+    return Attempt<Reals>{with_usual_nans(careful.value), careful.settled};
   };
   apply_by_vectors<T>(p, in, out, count, lanes);
 }

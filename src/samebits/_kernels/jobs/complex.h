@@ -67,30 +67,32 @@ struct Attempt {
   decltype(Real{} == Real{}) settled;
 };
 
-enum Effort : int { kFromFloat32, kQuickly, kCarefully };
+enum Effort : int { kQuickly, kCarefully };
 
-template <int Effort, bool Adds, class Real>
-SB_INLINE Rounded<Real> float64_sum(const TwoProducts<Real>& x) {
-  if constexpr (Effort == kQuickly) return quick_sum<Adds>(x);
-  if constexpr (Effort == kCarefully) return careful_sum<Adds>(x);
-  const Real sum = add_exact_product(x.c * x.d, x.a, x.b);
-  return {sum, sum - sum == 0};
+template <int Op, bool Narrow, int Effort, class Real>
+SB_INLINE Rounded<Real> sum_for(const TwoProducts<Real>& x) {
+  if constexpr (!Narrow) {
+    return Effort == kQuickly ? quick_sum<Op == kFma>(x) : careful_sum<Op == kFma>(x);
+  } else if constexpr (Op == kDivide) {
+    const Real sum = nearest_narrow_sum(x);
+    return {sum, sum - sum == 0};
+  } else if constexpr (Op == kMultiply && Effort == kQuickly) {
+    return quick_narrow_sum(x);
+  } else {
+    return {odd_narrow_sum<Op == kFma>(x), Real{} == Real{}};
+  }
 }
 
-// kFromFloat32 needs float32 operands and a float32 result. The others give float64.
-template <int Op, int Effort, class Real>
+// `Narrow` needs float32 operands and a float32 result; otherwise the result is float64.
+template <int Op, bool Narrow, int Effort, class Real>
 SB_INLINE Attempt<Real> attempt(const Complex<Real>& x, const Complex<Real>& y,
                                 const Complex<Real>& z) {
   using Settled = decltype(Real{} == Real{});
   const auto terms = product_terms(x, Op == kDivide ? moved(kConjugate, y) : y, z);
-  if constexpr (Op != kDivide && Effort == kFromFloat32) {
-    return {{narrow_sum<Op == kFma>(terms.re), narrow_sum<Op == kFma>(terms.im)}, Real{} == Real{}};
-  }
-  const auto re = float64_sum<Effort, Op == kFma>(terms.re);
-  const auto im = float64_sum<Effort, Op == kFma>(terms.im);
+  const auto re = sum_for<Op, Narrow, Effort>(terms.re), im = sum_for<Op, Narrow, Effort>(terms.im);
   if constexpr (Op != kDivide) return {{re.value, im.value}, Settled(re.settled & im.settled)};
   // A settled sum is normal or exact, so a wider range of exponents would not change it.
-  const auto size = float64_sum<Effort, false>(TwoProducts<Real>{y.re, y.re, y.im, y.im, {}});
+  const auto size = sum_for<Op, Narrow, Effort>(TwoProducts<Real>{y.re, y.re, y.im, y.im, {}});
   return {{re.value / size.value, im.value / size.value},
           Settled(re.settled & im.settled & size.settled & (size.value != 0))};
 }
@@ -184,12 +186,9 @@ template <int Fixed, int Op>
 SB_INLINE Complex<u64> apply_whole(int type, const ComplexOperands& operands, bool forced) {
   const auto x = operands.exact_or_nan(0), y = operands.exact_or_nan(1);
   const auto z = operands.exact_or_nan(2);
-  if (Fixed == kFloat32) {
-    const Attempt<double> only = attempt<Op, kFromFloat32>(x, y, z);
-    if (only.settled && !forced) return round_parts(type, only.value);
-  } else if (type == kFloat64 || Op == kDivide) {
-    Attempt<double> tried = attempt<Op, kQuickly>(x, y, z);
-    if (!tried.settled) tried = attempt<Op, kCarefully>(x, y, z);
+  if (Fixed == kFloat32 || type == kFloat64 || Op == kDivide) {
+    Attempt<double> tried = attempt<Op, Fixed == kFloat32, kQuickly>(x, y, z);
+    if (!tried.settled) tried = attempt<Op, Fixed == kFloat32, kCarefully>(x, y, z);
     if (tried.settled && !forced) return round_parts(type, tried.value);
   } else if (Complex<u64> result; settle_narrowed<Op>(x, y, z, result) && !forced) {
     return result;
