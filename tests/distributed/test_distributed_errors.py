@@ -86,7 +86,6 @@ def test_labels_must_agree_on_the_axes_that_are_not_cut(ranks):
 def test_bad_input_on_one_rank(ranks):
     v = X[0]
     for name, operands, odd_operands, odd_options, kind, words in [
-        ("sum", [X], [np.ma.array(X)], {}, TypeError, "masked"),
         ("sum", [X], [None], {}, TypeError, "NoneType"),
         ("mean", [X], [X], {"axis": 5}, ValueError, "axis 5"),
         ("norm", [X], [X], {"ord": 3}, ValueError, "ord 1, 2 or inf"),

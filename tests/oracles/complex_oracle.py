@@ -1,4 +1,4 @@
-"""docs/complex.md again, in oracle.py's integers. A real operand has no imaginary part."""
+"""docs/complex-numbers.md again, in integers. A real operand has no imaginary part."""
 
 import functools
 import math

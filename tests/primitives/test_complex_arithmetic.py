@@ -45,6 +45,17 @@ def test_each_part_is_rounded_once(engine, dtype):
 
 
 @pytest.mark.parametrize("dtype", COMPLEX)
+def test_a_tiny_term_breaks_a_tie(engine, dtype):
+    digits = np.finfo(dtype).nmant + 1
+    tiny = np.tile([1j, -1j, 0], 8) * 2.0 ** (-2 * digits)
+    x = np.array(1 + 2.0 ** -(digits // 2) + tiny, dtype)
+    y = np.array(1 + 2.0 ** (digits // 2 - digits) + tiny[0], dtype)
+    assert len(set(complex_oracle.multiply(x, y).real)) == 2
+    check_complex(engine, "multiply", x, y)
+    check_complex(engine, "fma", x.real + dtype(0), y, x.imag)
+
+
+@pytest.mark.parametrize("dtype", COMPLEX)
 def test_edges_meet_edges(engine, dtype):
     edges = complex_edges(dtype, 3)
     for name in ("multiply", "divide"):

@@ -85,6 +85,11 @@ def test_dense_products(place, dtype):
     for left, right in ((a, b), (a.real, b), (a, b.real)):
         check_complex(place, "matmul", left, right, add=add)
     check_complex(place, "matmul", a, b[:, 0])
+    check_complex(place, "matmul", a.real, b.real, dtype=dtype)
+    if place.device == "cpu" and not place.slow:  # only the addend is in this library
+        found = sb.matmul(a.real, b, add=place(add.real))
+        assert place.holds(found)
+        assert_bits(found, complex_oracle.matmul(a.real, b, add=add.real))
 
 
 def test_shapes_and_addends_of_products():

@@ -42,7 +42,7 @@ def _divide_derivative(g: Array, x: Any, y: Any, shapes: Any, dtypes: Any) -> Gr
 def divide(x: ArrayLike, y: ArrayLike, *, dtype: Any = None) -> Any:
     """x / y, correctly rounded: never through a reciprocal, so x / x is 1 for finite nonzero x.
 
-    With a complex y it is a formula that never overflows on the way; see docs/complex.md.
+    With a complex y it is a formula that never overflows on the way; see docs/complex-numbers.md.
     """
     return apply("divide", (x, y), dtype)
 

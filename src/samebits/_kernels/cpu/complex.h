@@ -154,16 +154,17 @@ SB_INLINE void apply_by_vectors(const SlabbedComplex& p, const char* const (&in)
 template <class T, int Op>
 SB_COLD void apply_whole_block(const SlabbedComplex& p, const char* const (&in)[3], char* out,
                                int count) {
-  const auto lanes = [](const auto& x, const auto& y,
-                        const auto& z) __attribute__((always_inline)) {
-    constexpr bool kNarrow = sizeof(T) == 4;
-    if constexpr (!(kNarrow && Op == kFma)) {  // which has only one way
-      const Attempt<Reals> quick = attempt<Op, kNarrow, kQuickly>(x, y, z);
-      if (__builtin_expect(lanes_of(quick.settled) == kAllLanes, true)) return quick;
-    }
-    const Attempt<Reals> careful = attempt<Op, kNarrow, kCarefully>(x, y, z);
-    return Attempt<Reals>{with_usual_nans(careful.value), careful.settled};
-  };
+  const auto lanes = [](const auto& x, const auto& y, const auto& z)
+                         __attribute__((always_inline)) {
+                           constexpr bool kNarrow = sizeof(T) == 4;
+                           if constexpr (!(kNarrow && Op == kFma)) {  // which has only one way
+                             const Attempt<Reals> quick = attempt<Op, kNarrow, kQuickly>(x, y, z);
+                             if (__builtin_expect(lanes_of(quick.settled) == kAllLanes, true))
+                               return quick;
+                           }
+                           const Attempt<Reals> careful = attempt<Op, kNarrow, kCarefully>(x, y, z);
+                           return Attempt<Reals>{with_usual_nans(careful.value), careful.settled};
+                         };
   apply_by_vectors<T>(p, in, out, count, lanes);
 }
 

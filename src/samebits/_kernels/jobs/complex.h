@@ -1,4 +1,4 @@
-// Elementwise arithmetic with a complex result. docs/complex.md defines it.
+// Elementwise arithmetic with a complex result. docs/complex-numbers.md defines it.
 // A type here is that of a part, and an imaginary part lies right after its real part.
 #pragma once
 

@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from samebits._arrays import View, describe, gather_any, reshape
+from samebits._arrays import View, describe, gather_any, reshape, to_numpy
 from samebits._arrays.parts import from_pairs, join, split
 from samebits._core.dtypes import COMPLEX64, INT64, DType, promote
 from samebits._core.layout import Layout, Shape, broadcast_strides
@@ -56,17 +56,17 @@ def complex_product(real_product: Callable[..., Any], a: Any, b: Any, add: Any, 
     if not right.dtype.is_complex:
         addends = _parts(addend, lead)
         if views[0].dtype.is_complex:
-            return join(*map(times, _parts_of_matrix(left, lead), (right, right), addends))
+            return _joined(lead, *map(times, _parts_of_matrix(left, lead), (right, right), addends))
         real = times(left, right, addends[0])
         zero = number_beside(0, rounded.part, lead)  # adding it makes a zero positive, as sums do
-        return join(real, plain.add(addends[1] or zero, zero, dtype=rounded.part))
+        return _joined(lead, real, plain.add(addends[1] or zero, zero, dtype=rounded.part))
     if views[0].dtype.is_complex:
         left = real_form_of(matrix) if matrix else _widened(views[0], lead)
         terms = max(len(right.shape) - 2, 0)
         deeper = (*right.shape[:terms], 2 * right.shape[terms], *right.shape[terms + 1 :])
         right = beside(with_turn(right, terms + 1, shape=deeper), lead)
     if addend and not addend.dtype.is_complex:
-        return join(*map(times, (left, left), _parts(right, lead), (addend, None)))
+        return _joined(lead, *map(times, (left, left), _parts(right, lead), (addend, None)))
 
     if len(right.shape) == 1:  # a column
         right = right.relaid(with_axis(right.layout, 1))
@@ -97,6 +97,18 @@ def _widened(z: View, lead: View) -> View:
         z = beside(plain.astype(z, z.dtype), lead)
     (*extents, last), (*steps, _), part = real_twin(z.layout)
     return z.relaid(((*extents, 2 * last), (*steps, part.size), part))
+
+
+def _joined(lead: View, *parts: Any) -> Any:
+    """A part that only another library's operands made is in that library."""
+    ours = lead.library
+
+    def moved(part: Any) -> Any:
+        return (
+            part if describe(part).library.name == ours.name else ours.upload(to_numpy(part), lead)
+        )
+
+    return join(*map(moved, parts))
 
 
 def _parts(z: View | None, lead: View) -> Sequence[Any]:
