@@ -124,6 +124,10 @@ class _Tracer:
                 self._told_yes.add(self._last_told_no)
         if not found.guarded_code:
             raise NotTraced("Dynamo is turned off")
+        types = torch._dynamo.types  # it need not hear of the frames that this one calls
+        found.frame_exec_strategy = types.FrameExecStrategy(
+            types.FrameAction.DEFAULT, types.FrameAction.SKIP
+        )
         return found
 
     def _is_compiling(self) -> bool:
