@@ -61,7 +61,7 @@ def test_the_elementwise_answers_are_what_stock_jax_means():
         elementwise.arithmetic,
         elementwise.exact,
         elementwise.functions,
-        elementwise.formulas,
+        lambda x, _: elementwise.formulas(x),
     )
     # Stock JAX drops a conversion to a narrower type and back.
     cases = [case for group in groups for case in group(x, y) if "back" not in case.name]
@@ -241,7 +241,7 @@ def test_every_listed_primitive_has_a_case():
         elementwise.arithmetic,
         elementwise.exact,
         elementwise.functions,
-        elementwise.formulas,
+        lambda x, _: elementwise.formulas(x),
     ):
         cases += group(x, x)
     whole = [*integers.elementwise("int64"), *integers.arrays("int64"), *integers.keys()]

@@ -23,12 +23,12 @@ from samebits._core.dtypes import (
     promote,
     resolve_any,
     result_type,
+    scalar_bits,
 )
 from samebits._formulas.complex_parts import FORMULAS, PartsFormula, exp_of_product
 from samebits._formulas.fusing import fused, launch_of
 from samebits._formulas.namespace import PLAIN, Formula, Value, f
 from samebits._primitives.elementary import LN_2
-from samebits._primitives.fitting import convert
 from samebits._primitives.registry import Gradients, complex_form, ops, plain
 from samebits._primitives.shapes import broadcast_shape
 
@@ -36,6 +36,10 @@ LN_10 = float.fromhex("0x1.26bb1bbb55516p+1")
 WHOLE_BITS = 6  # a whole exponent with at most so many binary digits goes by multiplication
 
 _NUMBERS = (bool, int, float, complex)
+
+
+def _as_type(z: Array, dtype: DType) -> Any:
+    return z if resolve_any(z.dtype) is dtype else plain.astype(z, dtype)
 
 
 def _with_float64(x: Array) -> contextlib.AbstractContextManager[object]:
@@ -51,12 +55,12 @@ def _part_of(formula: PartsFormula, index: int) -> Formula:
     return lambda *parts: formula(*parts)[index] * 1  # a product makes any NaN the usual one
 
 
-def _evaluated(formula: PartsFormula, parts: list[Array], dtype: DType) -> list[Array]:
+def _evaluated(formula: PartsFormula, parts: list[Any], dtype: DType) -> list[Array]:
     """One kernel for each part of the result; or if there is none, the steps once for both."""
     launches = [launch_of(_part_of(formula, index), parts, dtype) for index in (0, 1)]
     if all(launches):
         return [launch[1].library.run(*launch) for launch in launches if launch]
-    values = formula(*(Value(x, PLAIN) for x in parts))
+    values = formula(*(x if type(x) is float else Value(x, PLAIN) for x in parts))
     return [plain.multiply(value.raw, 1, dtype=dtype) for value in values]
 
 
@@ -67,18 +71,15 @@ def _zero(x: Value) -> Value:
 def _wide_parts(z: Array) -> list[Array]:
     """A real array has the imaginary part +0."""
     if is_complex(z):
-        return [x if x.dtype.itemsize == 8 else plain.astype(x, FLOAT64) for x in split(z)]
+        return [_as_type(x, FLOAT64) for x in split(z)]
     x = plain.astype(z, FLOAT64)
     return [x, fused(_zero, x)]
 
 
 def _rounded(number: complex, dtype: DType) -> Any:
-    wide = complex(number)
-    return join(*(plain.astype(np.asarray(x), dtype.part) for x in (wide.real, wide.imag)))
-
-
-def _number_beside(like: Array, number: complex, dtype: DType) -> Any:
-    return _arrays.like(like, np.asarray(_rounded(number, dtype)))
+    """As a NumPy array."""
+    words = [scalar_bits(x, dtype.part) for x in (number.real, number.imag)]
+    return np.array(words, f"u{dtype.part.size}").view(dtype.numpy).reshape(())
 
 
 def _typed(name: str, operands: tuple[Any, ...], dtype: Any) -> tuple[list[Array], DType, DType]:
@@ -94,7 +95,7 @@ def _typed(name: str, operands: tuple[Any, ...], dtype: Any) -> tuple[list[Array
 
     def placed(x: Any) -> Array:
         if type(x) in _NUMBERS and len(arrays) < len(operands):
-            return _number_beside(lead.array, x, own)
+            return _arrays.like(lead.array, _rounded(x, own))
         view = next(given)
         is_foreign = lead.library.name != "numpy" and isinstance(view.array, np.ndarray)
         return _arrays.like(lead.array, view.array) if is_foreign else view.array
@@ -113,7 +114,7 @@ def _attach(name: str, slope: Callable[[Array, Array], Array]) -> None:
 def _as_complex(x: Any, like: Array) -> Any:
     if type(x) in _NUMBERS:
         return complex(x)
-    return x if is_complex(x) else convert(x, like.dtype)
+    return x if is_complex(x) else ops.astype(x, like.dtype)
 
 
 def _turned(z: Array) -> Any:
@@ -224,10 +225,18 @@ def _ones(z: Array) -> Any:
     return join(plain.add(zero, 1), zero)
 
 
-def _small_integer(y: Any, dtype: DType) -> int | None:
-    """A number's value in that type, if it is a whole exponent that goes by multiplication."""
-    y = complex(y if type(y) is int and abs(y) < 2**24 else _rounded(y, dtype))
-    return int(y.real) if not y.imag and abs(y) < 2**WHOLE_BITS and y.real.is_integer() else None
+def _any_power(z: Array, exponent: list[Any]) -> Any:
+    logarithm = _evaluated(FORMULAS["log"], _wide_parts(z), FLOAT64)
+    return join(*_evaluated(exp_of_product, logarithm + exponent, resolve_any(z.dtype).part))
+
+
+def _to_a_number(z: Array, w: complex) -> Any:
+    if w.imag or not (abs(w.real) < 2**WHOLE_BITS and w.real.is_integer()):
+        with _with_float64(z):
+            return _any_power(z, [w.real, w.imag])
+    if w in (0, 1):
+        return plain.multiply(z, 1) if w else _ones(z)
+    return _whole_power(z if w.real > 0 else plain.divide(1, z), int(abs(w.real)))
 
 
 def _pow_derivative(g: Array, x: Any, y: Any) -> Gradients:
@@ -254,21 +263,17 @@ def _one_for_zero(z: Array) -> Any:
 @complex_form("pow", _pow_derivative)
 def _pow(x: Any, y: Any, *, dtype: Any = None) -> Any:
     """exp(y log x), unless y is a small whole number. Only y's value decides, and not its kind."""
-    is_number = type(y) in _NUMBERS and type(x) not in _NUMBERS
-    (z, *others), own, result = _typed("pow", (x,) if is_number else (x, y), dtype)
-    z = convert(z, steps := promote(own, result))
-    if is_number and (whole := _small_integer(y, own)) is not None:
-        base = z if whole > 0 else plain.divide(1, z) if whole else _ones(z)
-        power = _whole_power(base, abs(whole) or 1)
-        return plain.multiply(power, 1, dtype=result) if power is z else convert(power, result)
-    w = others[0] if others else _number_beside(z, y, own)
+    if type(y) in _NUMBERS and type(x) not in _NUMBERS:
+        (z,), own, result = _typed("pow", (x,), dtype)
+        return _as_type(
+            _to_a_number(_as_type(z, promote(own, result)), _rounded(y, own).item()), result
+        )
+    (z, w), own, result = _typed("pow", (x, y), dtype)
     broadcast_shape("pow", tuple(z.shape), tuple(w.shape))
+    z, part = _as_type(z, steps := promote(own, result)), steps.part
     with _with_float64(z):
         exponent = _wide_parts(w)
-        logarithm = _evaluated(FORMULAS["log"], _wide_parts(z), FLOAT64)
-        power = join(*_evaluated(exp_of_product, logarithm + exponent, steps.part))
-        if not is_number:
-            count = fused(_whole_count, *exponent, dtype=steps.part)
-            powers = _whole_powers(z, convert(exponent[0], steps.part), count)
-            power = _chosen(count, 0, _chosen(count, 1, powers, _ones(z)), power)
-    return convert(power, result)
+        count = fused(_whole_count, *exponent, dtype=part)
+        powers = _whole_powers(z, plain.astype(exponent[0], part), count)
+        powers = _chosen(count, 0, _chosen(count, 1, powers, _ones(z)), _any_power(z, exponent))
+    return _as_type(powers, result)

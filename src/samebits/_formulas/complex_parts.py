@@ -93,9 +93,10 @@ def exp2(x: Value, y: Value) -> Parts:
     return _polar(f.exp2, x, y, turn, _TWO)
 
 
-def exp_of_product(x: Value, y: Value, a: Value, b: Value) -> Parts:
-    """Of (x + iy)(a + ib)."""
-    return exp(f.fma(a, x, -(b * y)), f.fma(a, y, f.where(b == 0, b * _signed(1, x), b * x)))
+def exp_of_product(x: Value, y: Value, a: Value | float, b: Value | float) -> Parts:
+    """Of (x + iy)(a + ib). If b is zero, so is its product with an infinite x."""
+    signed = b * _signed(1, x)
+    return exp(f.fma(a, x, -(b * y)), f.fma(a, y, f.where(signed == 0, signed, b * x)))
 
 
 def expm1(x: Value, y: Value) -> Parts:

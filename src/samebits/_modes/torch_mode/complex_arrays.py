@@ -140,6 +140,16 @@ def _new(name: str, fill: Any, size: Any, generator: Any = None, **options: Any)
     return x.copy_(fill(x, generator=generator))
 
 
+@on_complex("normal")
+def _new_normal(
+    mean: Any, deviation: Any = 1, size: Any = None, generator: Any = None, **options: Any
+) -> Any:
+    """PyTorch has no complex form with tensors for parameters."""
+    if size is None:
+        return NotImplemented
+    return _normal(torch.empty(size, **options), mean, deviation, generator)
+
+
 on_complex("normal_")(_normal)
 on_complex("uniform")(_uniform)
 for _name, _fill in (("rand", _uniform), ("randn", _normal)):

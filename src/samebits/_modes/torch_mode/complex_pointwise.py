@@ -15,7 +15,7 @@ from samebits._frameworks.torch.state import as_kernel
 from samebits._modes.torch_mode import layouts
 from samebits._modes.torch_mode.pointwise import by_formulas
 from samebits._modes.torch_mode.replay import REPLAYED
-from samebits._modes.torch_mode.tables import COMPLEX, DENSE, STOCK, Function, replaces
+from samebits._modes.torch_mode.tables import COMPLEX, STOCK, Function, replaces
 from samebits._primitives import plain
 
 SERVED = torch.complex64, torch.complex128
@@ -151,7 +151,6 @@ def polar(size: Tensor, angle: Tensor) -> Any:
     return join(plain.multiply(size, plain.cos(angle)), plain.multiply(size, plain.sin(angle)))
 
 
-COMPLEX["polar"] = DENSE["polar"]  # for its form with `out`
 layouts.RULES["polar"] = layouts.elementwise
 
 

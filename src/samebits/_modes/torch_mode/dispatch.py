@@ -140,6 +140,8 @@ def _served(
     ):
         return run_on_backend(operator, keys, args, kwargs)
 
+    if traits & _COMPLEX and form.outs:  # a real result may be stored in a complex tensor
+        traits ^= _COMPLEX & ~_traits((*args, *_options(form, kwargs).values()))
     table = _TABLES.get(traits & (_SPARSE | _COMPLEX), {})
     replacement = (form.in_place and table.get(f"{form.name}_")) or table.get(form.name)
     if (
