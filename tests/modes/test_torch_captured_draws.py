@@ -75,7 +75,7 @@ def test_a_draw_that_no_replay_would_renew_is_refused(monkeypatch):
     ):
         monkeypatch.setattr(random.CUDA_GRAPHS, "draws", lambda draws=draws: draws)
         with pytest.raises(sb.UnsupportedOperation, match="same random numbers at every replay"):
-            random._draws_of_graph(source, torch.device(device))
+            random._next_draws(source, device)
     assert random._draws_of_graph(None, torch.device("cuda")) is draws
 
 

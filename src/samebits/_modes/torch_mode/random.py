@@ -45,8 +45,8 @@ def _seed_after(seed: int, calls: int) -> int:
     return drawn
 
 
-def _refuse_false_repeats() -> None:
-    """No policy lets these pass: they would be wrong, and not merely rounded otherwise."""
+def _refuse_false_recomputation() -> None:
+    """No policy lets this pass: it would be wrong, and not merely rounded otherwise."""
     if replays_stock_draws():
         raise UnsupportedOperation(
             "This backward pass recomputes a checkpoint whose forward pass drew its random numbers "
@@ -55,48 +55,52 @@ def _refuse_false_repeats() -> None:
         )
 
 
-def _draws_of_graph(source: Any, device: Any) -> Any:
-    """The seeds of the CUDA graph that is being captured, if one is."""
-    if not is_capturing():
-        return None
-    captured = CUDA_GRAPHS.draws()
-    if captured is None or source is not None or device.type != "cuda":
+def next_generator(source: Any, device: Any = None) -> Generator:
+    """Its seed is fixed, so a CUDA graph cannot hold its draws."""
+    _refuse_false_recomputation()
+    if is_capturing():
         raise UnsupportedOperation(
             "Under sb.reproducible(), a CUDA graph renews only what it draws on the GPU from the "
-            "default generator, when no other is being captured. This call would draw the same "
-            f"random numbers at every replay. {ADVICE}"
+            "default generator, outside attention, when no other is being captured. This call "
+            f"would draw the same random numbers at every replay. {ADVICE}"
         )
-    return captured
-
-
-def next_generator(source: Any, device: Any = None) -> Draws:
-    """For one draw."""
-    _refuse_false_repeats()
     with unwatched():
-        like = torch.empty(0, device=device or "cpu")
-        if (captured := _draws_of_graph(source, like.device)) is not None:
-            return first_draws(captured.stand_in_for(_seed_from(None)), like)
         if source is None or source.device.type == "cpu":
             seed = _seed_from(source)
         else:
             calls = source.get_offset() // CUDA_STEP
             source.set_offset((calls + 1) * CUDA_STEP)
             seed = _seed_after(source.initial_seed(), calls)
-        return Generator(seed, like=like)
+        return Generator(seed, like=torch.empty(0, device=device or "cpu"))
+
+
+def _draws_of_graph(source: Any, device: Any) -> Any:
+    """The seeds of the CUDA graph that is being captured, if it can renew this draw."""
+    is_renewed = is_capturing() and source is None and torch.device(device or "cpu").type == "cuda"
+    return CUDA_GRAPHS.draws() if is_renewed else None
+
+
+def _next_draws(source: Any, device: Any) -> Draws:
+    """For one draw."""
+    if (captured := _draws_of_graph(source, device)) is None:
+        return next_generator(source, device)
+    _refuse_false_recomputation()
+    with unwatched():
+        return first_draws(captured.stand_in_for(_seed_from(None)), torch.empty(0, device=device))
 
 
 @draws("uniform")
 def uniform(x: Tensor, low: float = 0, high: float = 1, generator: Any = None) -> Any:
-    return next_generator(generator, x.device).uniform(low, high, x.shape, dtype=x.dtype)
+    return _next_draws(generator, x.device).uniform(low, high, x.shape, dtype=x.dtype)
 
 
 def _standard(x: Tensor, generator: Any = None) -> Any:
-    return next_generator(generator, x.device).normal(size=x.shape, dtype=x.dtype)
+    return _next_draws(generator, x.device).normal(size=x.shape, dtype=x.dtype)
 
 
 @draws("normal_", "normal_functional")
 def fill_normal(x: Tensor, mean: float = 0, deviation: float = 1, generator: Any = None) -> Any:
-    return next_generator(generator, x.device).normal(mean, deviation, x.shape, dtype=x.dtype)
+    return _next_draws(generator, x.device).normal(mean, deviation, x.shape, dtype=x.dtype)
 
 
 @draws("normal")
@@ -106,13 +110,13 @@ def normal(
     if size is not None:
         return fill_normal(torch.empty(size, **options), mean, deviation, generator)
     tensors = [x for x in (mean, deviation) if isinstance(x, torch.Tensor)]
-    rng = next_generator(generator, tensors[0].device)
+    rng = _next_draws(generator, tensors[0].device)
     return rng.normal(mean, deviation, dtype=result_type(*tensors))
 
 
 def _open_uniform(x: Tensor, generator: Any) -> Any:
     """In (0, 1), in float64."""
-    steps = next_generator(generator, x.device).integers(2**52, size=x.shape)
+    steps = _next_draws(generator, x.device).integers(2**52, size=x.shape)
     return (steps.double() + 0.5) * 2.0**-52
 
 
@@ -144,7 +148,7 @@ def cauchy(x: Tensor, median: float = 0, sigma: float = 1, generator: Any = None
 def log_normal(x: Tensor, mean: float = 1, std: float = 2, generator: Any = None) -> Any:
     _require(std > 0, "log_normal_", "std > 0", std)
     _require_floats("log_normal_", x)
-    logs = next_generator(generator, x.device).normal(mean, std, x.shape)
+    logs = _next_draws(generator, x.device).normal(mean, std, x.shape)
     least = 2.0**-24 if x.dtype is torch.float16 else torch.finfo(x.dtype).tiny
     return _finite(sb.exp(logs), x.dtype, least)
 
@@ -168,12 +172,12 @@ def geometric(x: Tensor, p: float, generator: Any = None) -> Any:
 
 @replaces("_standard_gamma")
 def gamma(shape: Tensor, generator: Any = None) -> Any:
-    return next_generator(generator, shape.device).gamma(shape, dtype=shape.dtype)
+    return _next_draws(generator, shape.device).gamma(shape, dtype=shape.dtype)
 
 
 @replaces("_sample_dirichlet")
 def dirichlet(alpha: Tensor, generator: Any = None) -> Any:
-    return next_generator(generator, alpha.device).dirichlet(alpha, dtype=alpha.dtype)
+    return _next_draws(generator, alpha.device).dirichlet(alpha, dtype=alpha.dtype)
 
 
 replaces("_standard_gamma_grad")(slopes)
@@ -182,7 +186,7 @@ replaces("_dirichlet_grad")(lambda x, alpha, total: slopes(alpha, x, total))
 
 @replaces("poisson")
 def poisson(rate: Tensor, generator: Any = None) -> Any:
-    counts = next_generator(generator, rate.device).poisson(rate)
+    counts = _next_draws(generator, rate.device).poisson(rate)
     most = min(int(torch.finfo(rate.dtype).max), torch.iinfo(counts.dtype).max)
     return sb.convert(counts.clamp(max=most), rate.dtype)
 
@@ -190,13 +194,13 @@ def poisson(rate: Tensor, generator: Any = None) -> Any:
 @replaces("binomial")
 def binomial(count: Tensor, prob: Tensor, generator: Any = None) -> Any:
     _require_floats("binomial", count, prob)
-    return sb.convert(next_generator(generator, count.device).binomial(count, prob), count.dtype)
+    return sb.convert(_next_draws(generator, count.device).binomial(count, prob), count.dtype)
 
 
 @draws("bernoulli")
 def bernoulli(x: Tensor, p: Any = None, generator: Any = None) -> Any:
     p = x if p is None else p.to(x.device) if isinstance(p, torch.Tensor) else p
-    return next_generator(generator, x.device).bernoulli(p, x.shape).to(x.dtype)
+    return _next_draws(generator, x.device).bernoulli(p, x.shape).to(x.dtype)
 
 
 draws("bernoulli_")(lambda x, p=0.5, generator=None: bernoulli(x, p, generator))
@@ -210,9 +214,7 @@ def integers(x: Tensor, *bounds: int | None, generator: Any = None) -> Any:
         most = 1 if x.dtype is torch.bool else torch.iinfo(x.dtype).max
     low, high = (0, None, *bounds)[-2:] if len(bounds) != 1 else (0, bounds[0])
     last = most if high is None else high - 1
-    return (
-        next_generator(generator, x.device).integers(low, last, x.shape, endpoint=True).to(x.dtype)
-    )
+    return _next_draws(generator, x.device).integers(low, last, x.shape, endpoint=True).to(x.dtype)
 
 
 for _name, _fill in (("rand", uniform), ("randn", _standard)):
@@ -248,19 +250,19 @@ def integers_like(x: Tensor, *bounds: Any, generator: Any = None, **options: Any
 def permutation(
     n: int, generator: Any = None, dtype: Any = torch.int64, device: Any = None, **_: Any
 ) -> Any:
-    return next_generator(generator, device).permutation(n).to(dtype or torch.int64)
+    return _next_draws(generator, device).permutation(n).to(dtype or torch.int64)
 
 
 @draws("multinomial")
 def sample(weights: Tensor, n: int, replacement: bool = False, generator: Any = None) -> Any:
-    return next_generator(generator, weights.device).sample(weights, n, replace=replacement)
+    return _next_draws(generator, weights.device).sample(weights, n, replace=replacement)
 
 
 @draws("native_dropout")
 def dropout(x: Tensor, p: float, train: bool | None) -> Any:
     if train is False:
         return x.clone(), torch.ones_like(x, dtype=torch.bool)
-    kept = next_generator(None, x.device).bernoulli(1 - p, x.shape)
+    kept = _next_draws(None, x.device).bernoulli(1 - p, x.shape)
     return dropout_gradient(x, kept, 1 / (1 - p) if p < 1 else 0), kept
 
 
@@ -281,7 +283,7 @@ def random_relu(
     _require_floats("rrelu", x)
     if not training:
         return DENSE["leaky_relu"].function(x, (lower + upper) / 2)
-    drawn = next_generator(generator, x.device).uniform(lower, upper, x.shape, dtype=x.dtype)
+    drawn = _next_draws(generator, x.device).uniform(lower, upper, x.shape, dtype=x.dtype)
     return sb.multiply(x, noise.copy_(torch.where(x > 0, 1, drawn)))
 
 
