@@ -7,7 +7,7 @@ from samebits._primitives import batching
 from samebits._primitives.elementwise import apply
 from samebits._primitives.fitting import negated, product_to, products_derivative, widened
 from samebits._primitives.record import primitive
-from samebits._primitives.registry import Curve, Gradients
+from samebits._primitives.registry import Curve, Gradients, ops
 
 
 @primitive(lambda g: {"x": lambda: g, "y": lambda: g}, batching.elementwise)
@@ -71,7 +71,7 @@ def fma(x: ArrayLike, y: ArrayLike, z: ArrayLike, *, dtype: Any = None) -> Any:
     return apply("fma", (x, y, z), dtype)
 
 
-@primitive(lambda g: {"x": lambda: conjugate(g)}, batching.elementwise, is_public=False)
+@primitive(lambda g: {"x": lambda: ops.conjugate(g)}, batching.elementwise, is_public=False)
 def conjugate(x: ArrayLike, *, dtype: Any = None) -> Any:
     """The complex conjugate, as a new array."""
     return apply("convert", (x,), dtype)

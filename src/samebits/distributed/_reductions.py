@@ -61,7 +61,8 @@ def dot(x: Any, y: Any, *, group: Any, dtype: Any = None) -> Any:
     link = link_of(group)
     with failing_together(link, "dot"):
         if involves_complex(x, y, dtype=dtype):
-            return complex_total(link, "dot", *two_vectors(x, y, describe_any)[1], None, dtype)
+            left, right = two_vectors(x, y, describe_any)[1]
+            return complex_total(link, "dot", left, right, None, dtype)
     return total(link, "dot", lambda: dot_share(x, y, dtype))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from samebits._arrays import View, describe_any, gather_any
 from samebits._arrays.labels import check_labels
 from samebits._arrays.parts import split
-from samebits._core.dtypes import DType, promote
+from samebits._core.dtypes import DType, promote, resolve_any
 from samebits._core.layout import Layout, Shape, contiguous_strides
 from samebits._core.settings import cached_plan
 from samebits._native import OUT, rebind, sequence
@@ -73,7 +73,7 @@ def _apply(name: str, operands: tuple[Any, ...], dtype: Any) -> Any:
     facts = [(view.layout, view.array is None) for view in views]
     job = _plan(lead.backend, name, requested(dtype), lead.library.x64, *facts)
     if job is None:
-        return plain.astype(apply(name, operands, requested(dtype).part), dtype)
+        return plain.astype(apply(name, operands, resolve_any(dtype).part), dtype)
     if spare:
         views += [spare[0]] * (FIRST_SPARE_SLOT - len(views)) + spare
     return lead.library.run(job, lead, views)
