@@ -254,7 +254,7 @@ def pieces():
         yield (
             f"// {table.text}, from {table.start} to {table.end}\n"
             f"constexpr Piecewise<{len(rows)}> {name} = "
-            f"{{{table.start}, {table.shift}, {listed(rows)}}}"
+            f"{{{table.start}, {table.shift}, {listed(zip(*rows, strict=True))}}}"
         )
 
 

@@ -131,8 +131,9 @@ def table(name, x):
         return 8 * exponent + int(16 * fraction) - 8
 
     first = eighths(start + shift)
-    index = min(max(eighths(x.hi + shift) - first, 0), len(numbers) // 15 - 1)
-    value, value_lo, slope, slope_lo, *higher = numbers[15 * index : 15 * index + 15]
+    count = len(numbers) // 15
+    index = min(max(eighths(x.hi + shift) - first, 0), count - 1)
+    value, value_lo, slope, slope_lo, *higher = numbers[index::count]
     exponent, eighth = divmod(first + index, 8)
     t = x - (math.ldexp((8.5 + eighth) / 16, exponent) - shift)
     step, curve = times(slope, t.hi), t.hi * horner(higher, t.hi)
@@ -198,8 +199,12 @@ def exp(x):
     return fraction.scaled(2.0**e)
 
 
+def expm1(x):
+    return x + x.hi * x.hi * series("Exp", x.hi) if abs(x.hi) < 2**-8 else exp(x) - 1
+
+
 def complement(u, rest):
-    growth = u + u.hi * u.hi * series("Exp", u.hi) if abs(u.hi) < 2**-8 else exp(u) - 1
+    growth = expm1(u)
     return max(0.0, -(growth + (growth + 1) * rest).hi)
 
 
@@ -315,11 +320,14 @@ def weighted_zeta(weight, s, q):
     if q > 0 or (abs(r) == 0.5 and sign < 0):
         exponent, factor = hurwitz(s, Two(q) if q > 0 else plus(1, -q))
         return exp_times(exponent + weight, factor)
-    starts = (Two(r), plus(1, -r)) if r > 0 else (plus(1, r), Two(-r))
-    parts = [hurwitz(s, start) for start in (*starts, plus(1, -q))]
-    top = parts[r < 0][0]
-    above, below, past = (exp(exponent - top) * factor for exponent, factor in parts)
-    return exp_times(top + weight, above + (below - past).scaled(sign))
+    near, far = abs(r), plus(1, -abs(r))
+    top = -log(near) * s
+    fall = (log1p((2 * near - 1) / far) if near > 0.25 else log(near) - log(far)) * s
+    pair = -expm1(fall) if sign < 0 else exp(fall) + 1
+    parts = (hurwitz(s, start) for start in (plus(1, near), far + 1, plus(1, -q)))
+    same, other, past = (exp(exponent - top) * factor for exponent, factor in parts)
+    total = (pair + (same + other.scaled(sign))).scaled(1 if r > 0 else sign)
+    return exp_times(top + weight, total - past.scaled(sign))
 
 
 def hurwitz_zeta(s, q):

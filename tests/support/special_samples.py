@@ -58,6 +58,10 @@ def _negative(d):
     return [-d.mixed(abs(d.line(180, 1e8)), d.even(0, 20), d.near(1, 2, 3, 2.4570247382208006))]
 
 
+def _below_zero(d):
+    return d.mixed(d.even(-40, 0), d.near(-0.5, -1.5, -7.5, -3))
+
+
 def _hurwitz(d):
     s = d.mixed(1 + d.sizes(1e-15, 300), d.even(1, 12), d.whole(2, 40))
     return [s, d.mixed(d.sizes(1e-2, 1e3), d.even(0, 3), d.sizes(1e-300, 1e300))]
@@ -97,10 +101,10 @@ REGIONS = [
     Region("digamma", "x > 0", _positive),
     Region("digamma", "x < 0", _negative, floor=1),
     Region("polygamma", "x > 0, n < 3000", _polygamma, cost=20),
-    Region("polygamma", "x < 0, n < 30", lambda d: [d.whole(1, 30), d.even(-40, 0)], 1, 1, 20),
+    Region("polygamma", "x < 0, n < 30", lambda d: [d.whole(1, 30), _below_zero(d)], 4, 1, 20),
     Region("zeta", "Riemann's", lambda d: [d.mixed(d.line(300, 300), d.near(1, -2, -8))], cost=10),
     Region("zeta", "q > 0", _hurwitz, cost=20),
-    Region("zeta", "q < 0", lambda d: [d.whole(2, 30), d.even(-40, 0)], 1, 1, 20),
+    Region("zeta", "q < 0", lambda d: [d.whole(2, 30), _below_zero(d)], 1, 1, 20),
     Region("erfinv", "all", lambda d: [d.unit() * np.sign(d.even(-1, 1))], 2, cost=10),
     Region("erfcx", "all", lambda d: [d.mixed(d.line(40, 1e3), d.sizes(1, 1e308))]),
     Region("ndtr", "all", lambda d: [d.line(40, 1e3)]),

@@ -63,13 +63,19 @@ inline double weighted_zeta(Twofold log_weight, double s, double q) {
     return exp_times(zeta.exponent + log_weight, zeta.factor);
   }
   const double r = q - nearest_integer(q), sign = is_odd(s) ? -1 : 1;
-  const Unscaled above = hurwitz(s, r > 0 ? Twofold{r} : sum_of(1, r));
-  const Unscaled below = hurwitz(s, r > 0 ? sum_of(1, -r) : Twofold{-r});
   const Unscaled past = hurwitz(s, sum_of(1, -q));
-  if (magnitude(r) == 0.5 && sign < 0) return exp_times(past.exponent + log_weight, past.factor);
-  const Twofold top = r > 0 ? above.exponent : below.exponent;
+  const double near = magnitude(r);
+  if (near == 0.5 && sign < 0) return exp_times(past.exponent + log_weight, past.factor);
+  // The two largest terms can cancel, so they go together.
+  const Twofold far = sum_of(1, -near), top = -log_of(near) * s;
+  const Twofold fall =
+      (near > 0.25 ? log1p_of((2 * near - 1) / far) : log_of(near) - log_of(far)) * s;
+  const Twofold pair = sign < 0 ? -expm1_of(fall) : exp_of(fall) + 1;
   const auto part = [&](const Unscaled& z) { return exp_of(z.exponent - top) * z.factor; };
-  return exp_times(top + log_weight, part(above) + scaled(part(below) - part(past), sign));
+  const Twofold others =
+      part(hurwitz(s, sum_of(1, near))) + scaled(part(hurwitz(s, far + 1)), sign);
+  return exp_times(top + log_weight,
+                   scaled(pair + others, r > 0 ? 1 : sign) - scaled(part(past), sign));
 }
 
 inline double hurwitz_zeta(double s, double q) {
