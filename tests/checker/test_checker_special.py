@@ -82,3 +82,11 @@ def test_an_error_of_a_thousandth_is_wrong(name, operands):
     for bad in (result[7] * 1.001, np.nan):
         result[7] = bad
         assert judge_claim(result, special.claim(name, *operands)).verdict == "wrong"
+
+
+def test_a_bound_that_says_little_clears_nothing():
+    """At such parameters the plain formula's exponent has no digits left in float32."""
+    claim = special.claim("gammainc", *[np.full(9, 1e6, np.float32)] * 2)
+    assert judge_claim(np.full(9, 0.6, np.float32), claim).verdict == "unchecked"
+    slightly_off = judge_claim(np.full(9, 0.502, np.float32), claim)
+    assert (slightly_off.verdict, slightly_off.inaccurate) == ("rounding", True)

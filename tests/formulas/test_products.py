@@ -143,6 +143,8 @@ def test_complex_operands(library):
     for found, expected in (
         (sb.prod(library(z), 1), z.prod(1)),
         (sb.cumprod(library(z), 0), z.cumprod(0)),
+        (sb.prod(library(z.real), 0, dtype="complex64"), z.real.prod(0)),
+        (sb.einsum("ij,kj", library(z.real), z.imag, dtype="complex64"), z.real @ z.imag.T),
         (sb.einsum("ij,kj,k->i", library(z), library(z), z.real[:, 0]), z @ z.T @ z.real[:, 0]),
     ):
         assert to_numpy_any(found).dtype == np.complex64
@@ -198,7 +200,17 @@ def test_bad_subscripts_are_named(arguments, words):
         sb.einsum(*(np.ones(x) if type(x) is tuple else x for x in arguments))
 
 
+def test_einsum_refuses_labels_that_disagree():
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame([[1.0, 2.0], [3.0, 4.0]], columns=["a", "b"])
+    assert sb.einsum("ij,j", frame, frame.loc[0]).tolist() == [5, 11]
+    with pytest.raises(ValueError, match="labels disagree"):
+        sb.einsum("ij,i", frame, frame.loc[0])
+
+
 def test_other_bad_arguments_are_named():
+    with pytest.raises(TypeError, match="got None"):
+        sb.einsum("i", None)
     with pytest.raises(ValueError, match="joins all the operands"):
         sb.einsum("i,i,i", *np.ones((3, 2)), optimize=["einsum_path", (0, 1)])
     for function in (sb.prod, sb.cumprod):

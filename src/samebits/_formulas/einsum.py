@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from samebits import _primitives as d
 from samebits._arrays import describe_any
+from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._core.dtypes import (
     BOOL,
@@ -13,11 +14,9 @@ from samebits._core.dtypes import (
     DType,
     default_type,
     promote,
-    resolve_any,
-    result_type,
 )
 from samebits._formulas import subscripts
-from samebits._formulas.operands import as_arrays
+from samebits._formulas.operands import as_arrays, chosen_type
 from samebits._formulas.subscripts import Labels
 from samebits._primitives.registry import ops
 
@@ -116,11 +115,14 @@ def einsum(*operands: Any, dtype: Any = None, optimize: Any = False) -> Any:
     1.0
     """
     text, given = subscripts.with_text(operands)
+    if any(x is None for x in given):
+        raise TypeError("einsum() takes arrays, lists and numbers as operands, and got None.")
     arrays = as_arrays("einsum", *given)
     inputs, output = subscripts.parsed(text, [x.ndim for x in arrays])
+    check_labels("einsum", given, lambda *_: inputs)
     sizes, views = _sizes(arrays, inputs), [describe_any(moves_of(x).constant(x)) for x in arrays]
     natural, x64 = promote(*(view.dtype for view in views)), views[0].library.x64
-    result = result_type("einsum", natural, None if dtype is None else resolve_any(dtype), x64)
+    result = chosen_type("einsum", natural, dtype, x64)
     working = default_type(INT64, x64) if result is BOOL else result
 
     terms = [_simplified(x, labels, sizes) for x, labels in zip(arrays, inputs, strict=True)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from samebits import _arrays
 from samebits._arrays.moves import moves_of
-from samebits._core.dtypes import DType, promote, resolve
+from samebits._core.dtypes import DType, promote, resolve, resolve_any, result_type
 
 
 def as_arrays(name: str, *operands: Any) -> list[Any]:
@@ -34,3 +34,9 @@ def float_type(name: str, *arrays: Any) -> DType:
     if not dtype.is_float:
         raise TypeError(f"{name}() needs floats, not {dtype}. Convert its input first.")
     return dtype
+
+
+def chosen_type(name: str, natural: DType, dtype: Any, x64: bool) -> DType:
+    """The result's type, for a function whose `dtype` may make real operands complex."""
+    asked = None if dtype is None else resolve_any(dtype)
+    return result_type(name, asked if asked and asked.is_complex else natural, asked, x64)

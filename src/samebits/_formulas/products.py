@@ -8,8 +8,8 @@ from samebits import _primitives as d
 from samebits._arrays import describe_any
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array, ArrayLike
-from samebits._core.dtypes import DType, resolve_any, result_type, sum_type
-from samebits._formulas.operands import as_arrays
+from samebits._core.dtypes import DType, sum_type
+from samebits._formulas.operands import as_arrays, chosen_type
 from samebits._formulas.trees import by_doubling, doubling_along, in_pairs, terms_first
 from samebits._primitives.registry import Gradients, ops
 from samebits._primitives.shapes import as_axes, as_axis, check_axes, check_axis
@@ -26,8 +26,7 @@ def _typed(name: str, x: ArrayLike, dtype: Any) -> tuple[Any, DType]:
     """The factors in the type of the steps, and the result's type."""
     (array,) = as_arrays(name, x)
     view = describe_any(moves_of(array).constant(array))
-    asked = None if dtype is None else resolve_any(dtype)
-    result = result_type(name, sum_type(view.dtype), asked, view.library.x64)
+    result = chosen_type(name, sum_type(view.dtype), dtype, view.library.x64)
     return d.widened(array if view.dtype is result else ops.astype(array, result)), result
 
 

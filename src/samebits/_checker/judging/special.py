@@ -13,12 +13,15 @@ from typing import Any
 from samebits import special
 from samebits._checker import array_ops as ops
 from samebits._checker.judging.balls import Ball
+from samebits._checker.judging.claim import Orders
 from samebits._checker.judging.primitives import function_of
 from samebits._checker.judging.stepwise import Stepwise
 from samebits._primitives import plain
 from samebits.special._evaluation import evaluate
 
 ULPS, ARGUMENT_ULPS = 16, 2
+MOST_CLEARED = 2.0**-7  # a larger relative error of a tail is at best unchecked
+NEAR_UNDERFLOW = 1024  # times the least normal number: below this, a factor may have underflowed
 
 Terms = Callable[..., Any]  # takes the result's size and the arguments, and gives the terms' size
 
@@ -63,7 +66,7 @@ def _of_lower(size: Any, a: Any, x: Any) -> Any:
 
 
 def _of_upper(size: Any, a: Any, x: Any) -> Any:
-    return _of_tail(size, _gamma_exponent(a, x), (x > a) & (x > 1))
+    return _of_tail(size, _gamma_exponent(a, x), (x > a) & (x > 1.1))
 
 
 def _of_slope(size: Any, a: Any, x: Any) -> Any:
@@ -74,7 +77,7 @@ def _of_slope(size: Any, a: Any, x: Any) -> Any:
 
 
 def _of_beta(size: Any, a: Any, b: Any, x: Any) -> Any:
-    gammas = sum(abs(special.gammaln(z)) + 1 for z in (a, b, a + b))
+    gammas = sum(abs(special.gammaln(z)) + 16 for z in (a, b, a + b))
     exponent = a * _log_size(x) + b * _log_size(1 - x) + gammas
     return _of_tail(size, exponent, x < (a + 1) / (a + b + 2))
 
@@ -85,6 +88,9 @@ _TERMS: dict[str, Terms] = {
     "digamma": _of_digamma,
     "polygamma": _of_polygamma,
     "hurwitz_zeta": _of_powers,
+}
+_PLAIN_TERMS: dict[str, Terms] = {
+    "zeta": lambda size, x: size * (x < 0) / (abs(x) + 0.01),  # 1 - x is rounded beside the pole
     "gammainc": _of_lower,
     "gammaincc": _of_upper,
     "gammainc_slope": _of_slope,
@@ -93,12 +99,29 @@ _TERMS: dict[str, Terms] = {
 _COUNTING = ("polygamma", "hurwitz_zeta")  # their first argument may have to stay an integer
 
 
+def _further_loss(name: str, out: Ball, values: list[Any]) -> Any:
+    """What plain formulas lose, and good ones do not."""
+    model = out.model
+    loss = out.size * (out.size < NEAR_UNDERFLOW * ops.smallest_normal(model.working))
+    if name in ("i0", "i1"):  # exp(x) overflows a little sooner
+        overflows = abs(values[0]) > math.log(ops.largest_finite(model.working))
+        return out.xp.where(overflows, math.inf, loss)
+    if name not in _PLAIN_TERMS:
+        return loss
+    plain_loss = ops.finite_part(_PLAIN_TERMS[name](out.size, *values)) * (2 * ULPS * model.unit)
+    if model.orders is Orders.USUAL:  # past this the bound says little, and clears nothing
+        plain_loss = out.xp.minimum(plain_loss, out.size * MOST_CLEARED + 2 * ULPS * model.unit)
+    return loss + plain_loss
+
+
 def _applied(name: str, *operands: Ball) -> Ball:
     function = special.erfinv if name == "erfinv" else functools.partial(evaluate, name)
     model, values = operands[0].model, [x.value for x in operands]
     out = Ball(model, function(*values), rounds=True)
     terms = ops.finite_part(_TERMS[name](out.size, *values)) if name in _TERMS else out.size
     out.radius = terms * (2 * ULPS * model.unit) + ULPS * model.underflow
+    if model.orders in (Orders.USUAL, Orders.ANY):
+        out.radius = out.radius + _further_loss(name, out, values)
     for k, x in enumerate(operands):
         ulps = 0 if k == 0 and name in _COUNTING else ARGUMENT_ULPS
         step = x.error + x.size * (2 * ulps * model.unit)
