@@ -5,7 +5,7 @@ from typing import Any
 from samebits._arrays.moves import is_zero, moves_of
 from samebits._core.array import ArrayLike
 from samebits._primitives import divide, multiply, subtract
-from samebits.special._evaluation import chained, evaluate, special
+from samebits.special._evaluation import evaluate, with_slope
 
 
 def _signed(size: Any, x: Any) -> Any:
@@ -26,31 +26,47 @@ def _gap_slope(x: Any) -> Any:
     return _signed(subtract(multiply(bessel_gap(x), -2), _over(i1e, x)), x)
 
 
-@special(lambda g, x: {"x": chained(g, _gap_slope, x)}, __name__)
+@with_slope(_gap_slope, __name__)
 def bessel_gap(x: ArrayLike, *, dtype: Any = None) -> Any:
     """i1e(|x|) - i0e(x)"""
     return evaluate("bessel_gap", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, i1, x)})
+def _i0_slope(x: Any) -> Any:
+    return i1(x)
+
+
+@with_slope(_i0_slope)
 def i0(x: ArrayLike, *, dtype: Any = None) -> Any:
     """I0(x). As in SciPy, it is NaN at infinity."""
     return evaluate("i0", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, lambda x: _signed(bessel_gap(x), x), x)})
+def _i0e_slope(x: Any) -> Any:
+    return _signed(bessel_gap(x), x)
+
+
+@with_slope(_i0e_slope)
 def i0e(x: ArrayLike, *, dtype: Any = None) -> Any:
     """exp(-|x|) I0(x), which does not overflow."""
     return evaluate("i0e", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, lambda x: subtract(i0(x), _over(i1, x)), x)})
+def _i1_slope(x: Any) -> Any:
+    return subtract(i0(x), _over(i1, x))
+
+
+@with_slope(_i1_slope)
 def i1(x: ArrayLike, *, dtype: Any = None) -> Any:
     """I1(x). As in SciPy, it is NaN at infinity."""
     return evaluate("i1", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, lambda x: subtract(-bessel_gap(x), _over(i1e, x)), x)})
+def _i1e_slope(x: Any) -> Any:
+    return subtract(-bessel_gap(x), _over(i1e, x))
+
+
+@with_slope(_i1e_slope)
 def i1e(x: ArrayLike, *, dtype: Any = None) -> Any:
     """exp(-|x|) I1(x), which does not overflow."""
     return evaluate("i1e", x, dtype=dtype)

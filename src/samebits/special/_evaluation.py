@@ -55,6 +55,13 @@ def chained(g: Any, slope: Callable[..., Any], *operands: Any) -> Callable[[], A
     return lambda: multiply(widened(g), slope(*map(widened, operands)))
 
 
+def with_slope(
+    slope: Callable[[Any], Any], module: str = "samebits.special"
+) -> Callable[[Function], Function]:
+    """For a function of x alone."""
+    return special(lambda g, x: {"x": chained(g, slope, x)}, module)
+
+
 def missing(name: str, operand: str) -> Callable[[], NoReturn]:
     def refuse() -> NoReturn:
         raise UnsupportedOperation(

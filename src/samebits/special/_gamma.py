@@ -6,16 +6,24 @@ from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import resolve
 from samebits._primitives import add, multiply, widened
 from samebits._primitives.registry import Gradients
-from samebits.special._evaluation import chained, evaluate, missing, special
+from samebits.special._evaluation import chained, evaluate, missing, special, with_slope
 
 
-@special(lambda g, x: {"x": chained(g, digamma, x)})
+def _gammaln_slope(x: Any) -> Any:
+    return digamma(x)
+
+
+@with_slope(_gammaln_slope)
 def gammaln(x: ArrayLike, *, dtype: Any = None) -> Any:
     """log |gamma(x)|. It is +inf at the poles, and keeps its digits near 1 and 2."""
     return evaluate("gammaln", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, lambda x: multiply(gamma(x), digamma(x)), x)})
+def _gamma_slope(x: Any) -> Any:
+    return multiply(gamma(x), digamma(x))
+
+
+@with_slope(_gamma_slope)
 def gamma(x: ArrayLike, *, dtype: Any = None) -> Any:
     """The gamma function. It is infinite at zero, with its sign, and NaN at the other poles.
 
@@ -25,7 +33,11 @@ def gamma(x: ArrayLike, *, dtype: Any = None) -> Any:
     return evaluate("gamma", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, polygamma, 1, x)})
+def _digamma_slope(x: Any) -> Any:
+    return polygamma(1, x)
+
+
+@with_slope(_digamma_slope)
 def digamma(x: ArrayLike, *, dtype: Any = None) -> Any:
     """The derivative of gammaln. It is -inf at +0, +inf at -0, and NaN at the other poles."""
     return evaluate("digamma", x, dtype=dtype)
@@ -44,7 +56,7 @@ def _polygamma_derivative(g: Array, n: Any, x: Any) -> Gradients:
 def polygamma(n: ArrayLike, x: ArrayLike, *, dtype: Any = None) -> Any:
     """The nth derivative of digamma. It is NaN unless n is one of 0, 1, 2, ..."""
     if isinstance(n, int) and n > 256 and (wide := widened(x)) is not x:  # 16 bits may not hold n
-        x, dtype = wide, resolve(dtype or x.dtype)  # type: ignore[union-attr]
+        x, dtype = wide, resolve(dtype or x.dtype)
     return evaluate("polygamma", n, x, dtype=dtype)
 
 

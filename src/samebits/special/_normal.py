@@ -10,14 +10,18 @@ from samebits._formulas.erfinv import HALF_ROOT_PI, inverse_erf
 from samebits._formulas.fusing import fused
 from samebits._formulas.operands import as_arrays
 from samebits._primitives import divide, exp, fma, multiply, plain
-from samebits.special._evaluation import chained, evaluate, special
+from samebits.special._evaluation import evaluate, with_slope
 
 
 def _bell(x: Any, rate: float) -> Any:
     return exp(multiply(multiply(x, rate), x))
 
 
-@special(lambda g, x: {"x": chained(g, lambda x: multiply(_bell(erfinv(x), 1), HALF_ROOT_PI), x)})
+def _erfinv_slope(x: Any) -> Any:
+    return multiply(_bell(erfinv(x), 1), HALF_ROOT_PI)
+
+
+@with_slope(_erfinv_slope)
 def erfinv(x: ArrayLike, *, dtype: Any = None) -> Any:
     """The inverse of erf. It is infinite at -1 and 1, and NaN beyond."""
     (x,) = as_arrays("erfinv", x)
@@ -34,18 +38,22 @@ def _erfcx_curvature(x: Any) -> Any:
     return multiply(fma(x, erfcx_slope(x), erfcx(x)), 2)
 
 
-@special(lambda g, x: {"x": chained(g, _erfcx_curvature, x)}, __name__)
+@with_slope(_erfcx_curvature, __name__)
 def erfcx_slope(x: ArrayLike, *, dtype: Any = None) -> Any:
     return evaluate("erfcx_slope", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, erfcx_slope, x)})
+@with_slope(erfcx_slope)
 def erfcx(x: ArrayLike, *, dtype: Any = None) -> Any:
     """exp(x^2) erfc(x), which does not underflow for a large x."""
     return evaluate("erfcx", x, dtype=dtype)
 
 
-@special(lambda g, x: {"x": chained(g, lambda x: multiply(_bell(x, -0.5), OVER_ROOT_TWO_PI), x)})
+def _ndtr_slope(x: Any) -> Any:
+    return multiply(_bell(x, -0.5), OVER_ROOT_TWO_PI)
+
+
+@with_slope(_ndtr_slope)
 def ndtr(x: ArrayLike, *, dtype: Any = None) -> Any:
     """The probability that a standard normal variate lies below x, with its digits in the tail."""
     return evaluate("ndtr", x, dtype=dtype)
@@ -55,15 +63,17 @@ def _log_ndtr_slope(x: Any) -> Any:
     return divide(2 * OVER_ROOT_TWO_PI, erfcx(multiply(x, -ROOT_HALF)))
 
 
-@special(lambda g, x: {"x": chained(g, _log_ndtr_slope, x)})
+@with_slope(_log_ndtr_slope)
 def log_ndtr(x: ArrayLike, *, dtype: Any = None) -> Any:
     """log(ndtr(x)), with its digits in both tails."""
     return evaluate("log_ndtr", x, dtype=dtype)
 
 
-@special(
-    lambda g, x: {"x": chained(g, lambda x: divide(_bell(ndtri(x), 0.5), OVER_ROOT_TWO_PI), x)}
-)
+def _ndtri_slope(x: Any) -> Any:
+    return divide(_bell(ndtri(x), 0.5), OVER_ROOT_TWO_PI)
+
+
+@with_slope(_ndtri_slope)
 def ndtri(x: ArrayLike, *, dtype: Any = None) -> Any:
     """The inverse of ndtr. It is -inf at 0, +inf at 1, and NaN beyond.
 

@@ -115,7 +115,7 @@ def _further_loss(name: str, out: Ball, values: list[Any]) -> Any:
 
 
 def _applied(name: str, *operands: Ball) -> Ball:
-    function = special.erfinv if name == "erfinv" else functools.partial(evaluate, name)
+    function: Any = special.erfinv if name == "erfinv" else functools.partial(evaluate, name)
     model, values = operands[0].model, [x.value for x in operands]
     out = Ball(model, function(*values), rounds=True)
     terms = ops.finite_part(_TERMS[name](out.size, *values)) if name in _TERMS else out.size
