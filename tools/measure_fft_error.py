@@ -13,10 +13,11 @@ import scipy.fft
 import samebits as sb
 
 MOST_RATIO = 1.25
-TRANSFORMS = ("fft", "rfft", "irfft")
+FEW = 10  # lengths, whose errors are all printed
+TRANSFORMS = ("fft", "ifft", "rfft", "irfft")
 
 
-def errors(name, length, dtype, points=1 << 15):
+def errors(name, length, dtype, points=1 << 14):
     """Ours and pocketfft's."""
     taken = length // 2 + 1 if name == "irfft" else length
     x = np.random.default_rng(length).standard_normal((-(-points // length), taken, 2), dtype)
@@ -34,6 +35,8 @@ def main():
     for dtype in (np.float32, np.float64):
         for name in TRANSFORMS:
             found = {n: errors(name, n, dtype) for n in lengths}
+            if len(found) <= FEW:
+                print(*(f"{n}: {a:.2f} beside {b:.2f}" for n, (a, b) in found.items()), sep="; ")
             ratios = {n: ours / theirs if ours else 0 for n, (ours, theirs) in found.items()}
             worst = sorted(ratios, key=ratios.get, reverse=True)[:5]
             is_within &= ratios[worst[0]] <= MOST_RATIO

@@ -96,8 +96,8 @@ def even_butterfly(x):
             differences.append(e - o)
             continue
         angle = WIDE.div(WIDE.mul(PI, turn), 8)
-        c, t = rounded(WIDE.cos(angle), part), rounded(WIDE.tan(angle), part)
-        u, v = fma(t, o.imag, o.real), fma(-t, o.real, o.imag)
+        c, t = rounded(WIDE.sin(angle), part), rounded(WIDE.cot(angle), part)
+        u, v = fma(t, o.real, o.imag), fma(t, o.imag, -o.real)
         sums.append(pair(fma(c, u, e.real), fma(c, v, e.imag)))
         differences.append(pair(fma(-c, u, e.real), fma(-c, v, e.imag)))
     return sums + differences

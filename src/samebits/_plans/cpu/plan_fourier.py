@@ -32,7 +32,7 @@ def _pass(move: Move, part: DType) -> tuple[Launch, int]:
     tile, together = 2 * width * part.size * rows, 1
     if fields["across_source"] or fields["across_target"]:
         together = clamp(min(TILE_BYTES // tile, count // (2 * width)), 1, MOST_TOGETHER)
-    terms = count * rows * ELEMENT_COST
+    terms = count * rows * (ELEMENT_COST + sum(stage["radix"] for stage in fields["stages"]) // 8)
     threads = threads_for(terms)
     # Each task warms a tile of its own, so it should have several rounds of work.
     wanted = min(tasks_for(terms), max(threads, count // (4 * width * together)))

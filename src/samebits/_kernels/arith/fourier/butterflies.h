@@ -34,13 +34,14 @@ SB_INLINE Complex<V> times(const Complex<V>& x, const Complex<V>& w) {
   return {fused(x.re, w.re, -(x.im * w.im)), fused(x.im, w.re, x.re * w.im)};
 }
 
-// cos(pi / 4), cos(pi / 8) and tan(pi / 8), correctly rounded; converting them to float keeps that.
+// sin(pi / 4), sin(pi / 8) and cot(pi / 8), correctly rounded; converting them to float keeps that.
 // The oracle takes its own from MPFR.
-constexpr double kCosEighth = 0x1.6a09e667f3bcdp-1, kCosSixteenth = 0x1.d906bcf328d46p-1;
-constexpr double kTanSixteenth = 0x1.a827999fcef32p-2;
+constexpr double kSinEighth = 0x1.6a09e667f3bcdp-1, kSinSixteenth = 0x1.87de2a6aea963p-2;
+constexpr double kCotSixteenth = 0x1.3504f333f9de6p+1;
 
-// even +- odd w^turn, for w = e^(-2 pi i / 16). With the cosine factored out of the root, the
-// product's last rounding falls together with the sum's (Linzer and Feig).
+// even +- odd w^turn, for w = e^(-2 pi i / 16). With one part factored out of the root, the
+// product's last rounding falls together with the sum's (Linzer and Feig). That part is the sine,
+// as in both types the error of that root's modulus then offsets the error of sin(pi / 4).
 template <class T, class V>
 SB_INLINE void combine(Complex<V> even, Complex<V> odd, int turn, Complex<V>& sum,
                        Complex<V>& difference) {
@@ -53,12 +54,12 @@ SB_INLINE void combine(Complex<V> even, Complex<V> odd, int turn, Complex<V>& su
     sum = even + odd, difference = even - odd;
     return;
   }
-  const V cosine = spread<V>(T(turn == 2 ? kCosEighth : kCosSixteenth));
-  const V tangent = spread<V>(T(turn > 0 ? kTanSixteenth : -kTanSixteenth));
-  const V re = turn == 2 ? odd.re + odd.im : fused(tangent, odd.im, odd.re);
-  const V im = turn == 2 ? odd.im - odd.re : fused(-tangent, odd.re, odd.im);
-  sum = {fused(cosine, re, even.re), fused(cosine, im, even.im)};
-  difference = {fused(-cosine, re, even.re), fused(-cosine, im, even.im)};
+  const V sine = spread<V>(T(turn == 2 ? kSinEighth : turn * kSinSixteenth));
+  const V cotangent = spread<V>(T(turn * kCotSixteenth));
+  const V re = turn == 2 ? odd.re + odd.im : fused(cotangent, odd.re, odd.im);
+  const V im = turn == 2 ? odd.im - odd.re : fused(cotangent, odd.im, -odd.re);
+  sum = {fused(sine, re, even.re), fused(sine, im, even.im)};
+  difference = {fused(-sine, re, even.re), fused(-sine, im, even.im)};
 }
 
 // The transform of x[0], x[Step], ... into y, for a Radix of 1, 2, 4, 8 or 16.
