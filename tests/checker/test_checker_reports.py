@@ -212,7 +212,7 @@ def test_judge_refuses_what_it_cannot_read(files):
         status, out, error = judge("exp", "--result", "a.npy", name)
         assert (status, out, said in error, error.count("\n")) == (2, "", True, 1), error
     for arguments in (
-        ["fft", "a.npy"],
+        ["svd", "a.npy"],
         ["matmul", "a.npy"],
         ["exp", "a.npy", "--axis", 0],
         ["sum", "a.npy", "--axis", 5],

@@ -146,3 +146,23 @@ def test_jaxs_mode_gives_our_bits(in_jax, name):
         found, gradient = jax.jit(with_gradient)(in_jax(x))
     assert same(found, getattr(sb.fft, name)(x))
     np.testing.assert_allclose(gradient, jax.jit(with_gradient)(in_jax(x))[1], atol=1e-11)
+
+
+@pytest.mark.parametrize("name", ["hann", "hamming", "blackman", "bartlett"])
+def test_pytorchs_windows_are_rounded_float64_formulas(in_torch, name):
+    make = functools.partial(getattr(torch, f"{name}_window"), device=in_torch.device)
+    for arguments in ((0,), (1,), (8,), (9, False), *[(6, True, 0.6, 0.3)] * (name == "hamming")):
+        with sb.reproducible():
+            narrow, wide = make(*arguments), make(*arguments, dtype=torch.float64)
+        torch.testing.assert_close(wide, make(*arguments, dtype=torch.float64), rtol=0, atol=1e-15)
+        assert same(narrow, wide.float())
+    with sb.reproducible(), pytest.raises(RuntimeError, match="at least 0"):
+        make(-1)
+
+
+@pytest.mark.parametrize("name", ["fftfreq", "rfftfreq"])
+def test_pytorchs_frequencies_are_ours(in_torch, name):
+    for n in (1, 6, 7):
+        with sb.reproducible():
+            found = getattr(torch.fft, name)(n, 0.3, device=in_torch.device)
+        assert same(found, getattr(sb.fft, name)(n, 0.3, dtype=np.float32))

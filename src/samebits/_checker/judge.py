@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from samebits import _primitives, nn
+from samebits import _primitives, fft, nn
 from samebits._arrays.labels import check_labels, is_labelled
 from samebits._arrays.parts import from_pairs, is_complex
 from samebits._checker import array_ops as ops
-from samebits._checker.judging import complex_claims
+from samebits._checker.judging import complex_claims, fourier
 from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import Judgement, judge_claim
 from samebits._checker.judging.primitives import CLAIMS, conversion, prepared_beside
@@ -26,9 +26,12 @@ from samebits._primitives import plain
 from samebits._primitives.sparse.formats import is_sparse
 from samebits._primitives.sparse.prepared import Prepared
 
-_ON_REALS = CLAIMS | {"abs": lambda x: conversion(plain.abs(x))}
+_ON_REALS = CLAIMS | {"abs": lambda x: conversion(plain.abs(x))} | fourier.CLAIMS
+_ON_COMPLEX = complex_claims.CLAIMS | fourier.CLAIMS
+_HOMES = {"sb": _primitives, "sb.nn": nn, "sb.fft": fft}
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    name: getattr(_primitives, name, None) or getattr(nn, name) for name in sorted(_ON_REALS)
+    name: next(getattr(home, name) for home in _HOMES.values() if hasattr(home, name))
+    for name in sorted(_ON_REALS)
 }
 _OPERAND_NAMES = "a add attn_mask b bias index input key query value values weight x y z"
 _OPERANDS = frozenset(_OPERAND_NAMES.split())
@@ -43,7 +46,7 @@ def name_of(op: Any) -> str | None:
 
 
 def public_name(name: str) -> str:
-    return f"sb.{name}" if hasattr(_primitives, name) else f"sb.nn.{name}"
+    return next(f"{path}.{name}" for path, home in _HOMES.items() if hasattr(home, name))
 
 
 def judge(
@@ -57,9 +60,9 @@ def judge(
 ) -> Finding:
     """Say whether `result` is `op(*args)` up to rounding. There is no tolerance to choose.
 
-    `op` is a primitive or a function of `sb.nn`, or its name. `accumulate` is the type that the
-    kernel claims to sum in, by default at least float32. `allow` names reduced precisions, such as
-    "tf32", that are to count as rounding.
+    `op` is a primitive or a function of `sb.nn` or `sb.fft`, or its name. `accumulate` is the type
+    that the kernel claims to sum in, by default at least float32. `allow` names reduced precisions,
+    such as "tf32", that are to count as rounding.
 
     >>> x = np.array([1e8, 1, -1e8], np.float32)
     >>> print(judge(x.sum(), "sum", x).verdict, judge(np.float32(100), "sum", x).verdict)
@@ -148,7 +151,7 @@ def _judged(
 ) -> Finding:
     in_parts, claims = is_complex(found), _ON_REALS
     if in_parts or any(map(is_complex, arguments.values())):
-        found, ours, claims = ops.in_parts(found), ops.in_parts(ours), complex_claims.CLAIMS
+        found, ours, claims = ops.in_parts(found), ops.in_parts(ours), _ON_COMPLEX
     natural, dtype = ops.type_of(ours), ops.type_of(found)
     if not natural.is_float:
         return judged_integers(name, found, ours)

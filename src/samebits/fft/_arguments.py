@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from samebits._arrays import describe_any, is_array, to_numpy_any
 from samebits._core.array import Array
@@ -21,6 +21,16 @@ Axes = Sequence[int] | None
 LONGEST = 1 << 32  # the square of an index must fit 64 bits
 _HALVES = {None: 0, "backward": 0, "ortho": 1, "forward": 2}  # for a forward transform
 
+# Each transform's form, and whether it is an inverse.
+KINDS = {
+    "fft": (Form.COMPLEX, False),
+    "ifft": (Form.COMPLEX, True),
+    "rfft": (Form.FROM_REAL, False),
+    "irfft": (Form.TO_REAL, True),
+}
+KINDS |= {name + rank: kind for name, kind in KINDS.items() for rank in "2n"}
+KINDS |= {"hfft": (Form.TO_REAL, False), "ihfft": (Form.FROM_REAL, True)}
+
 
 def as_length(name: str, length: Any) -> int:
     if isinstance(length, bool) or not hasattr(length, "__index__"):
@@ -36,17 +46,22 @@ def _as_tuple(name: str, what: str, entries: Any) -> tuple[Any, ...]:
     return tuple(entries)
 
 
+def _as_norm(name: str, norm: Any) -> Norm:
+    if not (norm is None or isinstance(norm, str)) or norm not in _HALVES:
+        raise ValueError(f'{name}() needs the norm "backward", "ortho" or "forward", not {norm!r}.')
+    return cast(Norm, norm)
+
+
 @functools.lru_cache(maxsize=512)
 def _steps(
-    name: str,
-    shape: Shape,
-    lengths: tuple[int | None, ...],
-    axes: tuple[int, ...],
-    norm: Norm,
-    form: Form,
-    is_inverse: bool,
+    name: str, shape: Shape, lengths: tuple[int | None, ...], axes: tuple[int, ...], norm: Norm
 ) -> Steps:
     """The last axis that is named is the real one."""
+    form, is_inverse = KINDS[name]
+    if not axes:
+        if form is not Form.COMPLEX:
+            raise ValueError(f"{name}() needs an axis to transform, and has none. Name one.")
+        return ()
     halves = 2 - _HALVES[norm] if is_inverse else _HALVES[norm]
     steps = []
     for position, (length, named) in enumerate(zip(lengths, axes, strict=True)):
@@ -67,10 +82,10 @@ def _steps(
     return in_order(steps)
 
 
-def _operand(name: str, a: Any, form: Form) -> Array:
+def _operand(name: str, a: Any) -> Array:
     x = a if is_array(a) else to_numpy_any(a)
     dtype: DType = resolve_any(x.dtype)
-    if dtype.is_complex and form is Form.FROM_REAL:
+    if dtype.is_complex and KINDS[name][0] is Form.FROM_REAL:
         raise TypeError(
             f"{name}() takes real numbers, and got {dtype}. Pass its .real, or use fft or fftn."
         )
@@ -95,39 +110,33 @@ def _delivered(name: str, result: Array, out: Any) -> Any:
     return out
 
 
-def _run(
-    name: str, x: Array, lengths: Any, axes: Any, norm: Norm, out: Any, form: Form, is_inverse: bool
-) -> Any:
-    if not (norm is None or isinstance(norm, str)) or norm not in _HALVES:
-        raise ValueError(f'{name}() needs the norm "backward", "ortho" or "forward", not {norm!r}.')
-    if not axes:
-        if form is not Form.COMPLEX:
-            raise ValueError(f"{name}() needs an axis to transform, and has none. Name one.")
-        return _delivered(name, x, out)
-    steps = _steps(name, tuple(x.shape), lengths, axes, norm, form, is_inverse)
-    return _delivered(name, transform(x, steps), out)
-
-
-def along_axis(
-    name: str, form: Form, is_inverse: bool, a: Any, n: Any, axis: Any, norm: Norm, out: Any
-) -> Any:
+def steps_along_axis(name: str, shape: Shape, n: Any, axis: Any, norm: Any) -> Steps:
     lengths, axes = (None if n is None else as_length(name, n),), (as_axis(name, axis),)
-    return _run(name, _operand(name, a, form), lengths, axes, norm, out, form, is_inverse)
+    return _steps(name, shape, lengths, axes, _as_norm(name, norm))
 
 
-def along_axes(
-    name: str, form: Form, is_inverse: bool, a: Any, s: Lengths, axes: Axes, norm: Norm, out: Any
-) -> Any:
-    x = _operand(name, a, form)
+def steps_along_axes(name: str, shape: Shape, s: Lengths, axes: Axes, norm: Any) -> Steps:
     given = None if s is None else _as_tuple(name, "s", s)
     if axes is None:
-        axes = range(-(len(x.shape) if given is None else len(given)), 0)
+        axes = range(-len(shape if given is None else given), 0)
     named = tuple(as_axis(name, axis) for axis in _as_tuple(name, "axes", axes))
     if given is not None and len(given) != len(named):
         raise ValueError(f"{name}() got s={given} and axes={named}. Give one length for each axis.")
     lengths = [None if n is None else as_length(name, n) for n in given or [None] * len(named)]
     whole = tuple(
-        x.shape[check_axis(name, axis, len(x.shape))] if n == -1 else n
+        shape[check_axis(name, axis, len(shape))] if n == -1 else n
         for n, axis in zip(lengths, named, strict=True)
     )
-    return _run(name, x, whole, named, norm, out, form, is_inverse)
+    return _steps(name, shape, whole, named, _as_norm(name, norm))
+
+
+def along_axis(name: str, a: Any, n: Any, axis: Any, norm: Norm, out: Any) -> Any:
+    x = _operand(name, a)
+    steps = steps_along_axis(name, tuple(x.shape), n, axis, norm)
+    return _delivered(name, transform(x, steps), out)
+
+
+def along_axes(name: str, a: Any, s: Lengths, axes: Axes, norm: Norm, out: Any) -> Any:
+    x = _operand(name, a)
+    steps = steps_along_axes(name, tuple(x.shape), s, axes, norm)
+    return _delivered(name, transform(x, steps) if steps else x, out)

@@ -11,7 +11,7 @@ import numpy as np
 from samebits._arrays.parts import is_complex
 from samebits._checker.judging import complex_claims as claims
 from samebits._checker.judging.sums import Sum
-from samebits._checker.watching import jax_rules
+from samebits._checker.watching import fourier_rules, jax_rules
 
 _OUR_NAMES = {"add_any": "add", "sub": "subtract", "mul": "multiply", "div": "divide"}
 _OUR_NAMES |= {"logistic": "sigmoid"}
@@ -50,6 +50,7 @@ def _on_each_part(name: str, *operands: Any, out: Any, **params: Any) -> Any:
 
 
 RULES: dict[str, Callable[..., Any]] = {
+    **fourier_rules.JAX_RULES,
     **{name: functools.partial(_elementwise, name) for name in claims.ELEMENTWISE},
     **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
     "square": lambda z, **_: claims.elementwise("multiply", z, z),

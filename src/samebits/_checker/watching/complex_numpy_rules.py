@@ -10,7 +10,7 @@ import numpy as np
 from samebits._checker.judging import complex_claims as claims
 from samebits._checker.judging.primitives import axes_of
 from samebits._checker.trees import is_dense
-from samebits._checker.watching import numpy_rules
+from samebits._checker.watching import fourier_rules, numpy_rules
 from samebits._primitives.sparse.formats import is_sparse
 
 _OUR_NAMES = {"true_divide": "divide", "power": "pow", "absolute": "abs", "__abs__": "abs"}
@@ -110,6 +110,7 @@ def _add_at(a: Any, indices: Any, b: Any) -> Any:
 
 
 RULES: dict[str, Callable[..., Any]] = {
+    **fourier_rules.NUMPY_RULES,
     **{name: functools.partial(_elementwise, name) for name in claims.ELEMENTWISE},
     **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
     "square": lambda z: claims.elementwise("multiply", z, z),

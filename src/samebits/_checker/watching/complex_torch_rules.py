@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from samebits._checker.judging import complex_claims as claims
+from samebits._checker.watching import fourier_rules
 from samebits._checker.watching.torch_rules import _numbered, _operands, axes_of, plain
 
 
@@ -83,6 +84,7 @@ def _index_put(x: Any, indices: Any, values: Any, *_: Any) -> Any:
 
 
 RULES: dict[str, Callable[..., Any]] = {
+    **fourier_rules.TORCH_RULES,
     **{name: functools.partial(_elementwise, name) for name in claims.ELEMENTWISE},
     "add": functools.partial(_sum_of_two, "add"),
     "sub": functools.partial(_sum_of_two, "subtract"),

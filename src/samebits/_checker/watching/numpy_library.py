@@ -13,6 +13,7 @@ import numpy as np
 from samebits._checker.judging.primitives import ELEMENTWISE
 from samebits._checker.reporting.advice import Cures
 from samebits._checker.reporting.reproducer import NUMPY_IMPORTS, span_of, strided
+from samebits._checker.watching import fourier_rules
 from samebits._checker.watching.operation import Fill, Library, Operation
 from samebits._primitives.sparse.formats import is_sparse
 
@@ -90,6 +91,7 @@ _OUR_FUNCTIONS |= {"matmul": "matmul", "dot": "matmul", "vecdot": "vecdot", "vdo
 _OUR_FUNCTIONS |= {"add.reduce": "sum", "add.accumulate": "cumsum", "add.at": "index_add"}
 _OUR_FUNCTIONS |= {"power": "pow", "expit": "sigmoid", "linalg.vector_norm": "norm"}
 _OUR_FUNCTIONS |= {f"arc{name[1:]}": name for name in ELEMENTWISE if name[:4] in _INVERSES}
+_OUR_FUNCTIONS |= {name: name for name in fourier_rules.NUMPY_RULES}
 
 
 def cures_for(package: str, name: str) -> Cures:

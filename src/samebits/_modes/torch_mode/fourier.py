@@ -7,10 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from samebits._modes.torch_mode import layouts
+from samebits._modes.torch_mode import layouts, signal_grids  # noqa: F401
 from samebits._modes.torch_mode.tables import STOCK, replaces
-from samebits._plans.work.fourier import Along, Form
-from samebits.fft._transform import in_order, transform
+from samebits._plans.work.fourier import Form
+from samebits.fft import _aten_steps as aten_steps
+from samebits.fft._transform import Steps, transform
 
 Order = list[int]  # of the axes in memory, outermost first
 _CUFFT_RANK = 3  # the most axes that it takes at once
@@ -51,18 +52,11 @@ def _stock_order(form: Form, x: Tensor, dim: list[int], is_whole: bool = False) 
     return _after_complex(_moved_last(order, [last]), others, is_cuda)
 
 
-def _transformed(order: Order, x: Tensor, steps: list[Along]) -> Tensor:
+def _transformed(order: Order, x: Tensor, steps: Steps) -> Tensor:
     """Computed straight into that order, since no bit depends on it."""
-    moved = [along._replace(axis=order.index(along.axis)) for along in steps]
-    result: Tensor = transform(x.permute(order), in_order(moved))
+    moved = tuple(along._replace(axis=order.index(along.axis)) for along in steps)
+    result: Tensor = transform(x.permute(order), moved)
     return result.permute([order.index(axis) for axis in range(x.ndim)])
-
-
-def _steps(x: Tensor, dim: list[int], form: Form, is_inverse: bool, halves: int) -> list[Along]:
-    forms = [*[Form.COMPLEX] * (len(dim) - 1), form]
-    return [
-        Along(k, x.shape[k], own, is_inverse, halves) for k, own in zip(dim, forms, strict=True)
-    ]
 
 
 def _is_valid(x: Tensor, dim: list[int], normalization: int) -> bool:
@@ -76,16 +70,15 @@ def complex_to_complex(x: Tensor, dim: list[int], normalization: int, forward: b
         return STOCK  # a copy, or an error
     if not _is_valid(x, dim, normalization):
         return NotImplemented
-    steps = _steps(x, dim, Form.COMPLEX, not forward, normalization)
+    steps = aten_steps.complex_to_complex(x.shape, dim, normalization, forward)
     return _transformed(_stock_order(Form.COMPLEX, x, dim), x, steps)
 
 
 @replaces("_fft_r2c", complex_too=True)
 def real_to_complex(x: Tensor, dim: list[int], normalization: int, onesided: bool) -> Any:
-    """The whole spectrum of real numbers is sb.fft.fft's."""
     if x.dtype not in (torch.float32, torch.float64) or not _is_valid(x, dim, normalization):
         return NotImplemented
-    steps = _steps(x, dim, Form.FROM_REAL if onesided else Form.COMPLEX, False, normalization)
+    steps = aten_steps.real_to_complex(x.shape, dim, normalization, onesided)
     return _transformed(_stock_order(Form.FROM_REAL, x, dim, not onesided), x, steps)
 
 
@@ -93,8 +86,7 @@ def real_to_complex(x: Tensor, dim: list[int], normalization: int, onesided: boo
 def complex_to_real(x: Tensor, dim: list[int], normalization: int, last_dim_size: int) -> Any:
     if not (x.is_complex() and _is_valid(x, dim, normalization) and last_dim_size > 0):
         return NotImplemented
-    *steps, last = _steps(x, dim, Form.TO_REAL, True, normalization)
-    steps.append(last._replace(length=last_dim_size))
+    steps = aten_steps.complex_to_real(x.shape, dim, normalization, last_dim_size)
     return _transformed(_stock_order(Form.TO_REAL, x, dim), x, steps)
 
 
