@@ -12,7 +12,9 @@ from samebits._modes.torch_mode.captured_draws import CapturedDraws  # noqa: E40
 
 
 def step(x):
-    return torch.dropout(x, 0.3, True) + torch.randn_like(x) + torch._standard_gamma(x)
+    q = x.view(1, 1, -1, 10)
+    attended = torch.nn.functional.scaled_dot_product_attention(q, q, q, dropout_p=0.5).flatten()
+    return torch.dropout(attended, 0.3, True) + torch.randn_like(x) + torch._standard_gamma(x)
 
 
 def eager_steps(x, count):

@@ -16,7 +16,7 @@ from samebits._arrays import to_numpy
 from samebits._core import settings
 from samebits._core.dtypes import FLOAT64
 from samebits.random import Generator
-from samebits.random._generator import first_draws
+from samebits.random._generator import FirstDraws
 from samebits.random._vectors import transposed_factor
 
 each_float = pytest.mark.parametrize("dtype", FLOAT_TYPES, ids=str)
@@ -58,7 +58,7 @@ def test_a_seed_may_lie_in_the_memory_of_the_device(place):
     calls |= {"random": (5,), "uniform": (1, 2, 5), "normal": (1, 2, 5), "integers": (1, 99, 5)}
     calls |= {"bernoulli": (0.5, 99), "permutation": (9,), "sample": ([1, 2, 3], 9)}
     for method, arguments in calls.items():
-        found = getattr(first_draws(place(np.array(seed)), home), method)(*arguments)
+        found = getattr(FirstDraws(place(np.array(seed)), home), method)(*arguments)
         assert_bits(found, getattr(Generator(seed), method)(*arguments), method)
 
 

@@ -16,7 +16,7 @@ from samebits._formulas.operands import as_arrays
 from samebits._formulas.softmax import quotient
 from samebits._plans import default_float_mode
 from samebits._primitives.registry import Gradients
-from samebits.random import Generator
+from samebits.random._generator import Draws, draw_seed
 
 
 def _output(a: Attention) -> Any:
@@ -93,7 +93,7 @@ def scaled_dot_product_attention(
     scale: float | None = None,
     enable_gqa: bool = False,
     *,
-    generator: Generator | None = None,
+    generator: Draws | None = None,
 ) -> Any:
     """softmax(scale q k^T + mask) v, in memory that grows with the length, not its square.
 
@@ -113,8 +113,7 @@ def scaled_dot_product_attention(
     if dropout_p:
         if generator is None:
             raise ValueError(f"{NAME}() needs generator=sb.random.Generator(seed) for dropout.")
-        low, high = generator.integers(2**31, size=2).tolist()  # JAX may have only 32 bits
-        seed = high << 31 | low
+        seed = draw_seed(generator)
     with default_float_mode():
         scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else float(scale)
     options = Options(float(dropout_p), seed, bool(is_causal), scale, bool(enable_gqa))

@@ -16,7 +16,7 @@ from samebits._formulas.operands import float_type
 from samebits._formulas.softmax import largest, shifted_exp
 from samebits._plans import default_float_mode
 from samebits._primitives.shapes import broadcast_shape, check_broadcasts_to
-from samebits.random import Generator
+from samebits.random._generator import streams_of
 
 NAME = "scaled_dot_product_attention"
 QUERIES, KEYS = -2, -1  # the axes of scores
@@ -32,7 +32,7 @@ CPU_BAND_SCORES, CPU_BAND_QUERIES = (
 
 class Options(NamedTuple):
     dropout: float
-    seed: int
+    seed: Any  # as draw_seed gives it
     causal: bool
     scale: float
     grouped: bool
@@ -183,6 +183,6 @@ class Tile:
         heads = numbers(Span(0, math.prod(a.batch)), a.q).reshape((*a.batch, 1, 1))
         rows = self.of_heads(heads) * a.queries + numbers(self.rows, a.q)[:, None]
         streams = (rows * ceil_div(a.keys, BLOCK) + blocks).reshape(-1)
-        draws = Generator(a.options.seed).at(streams, 0)
+        draws = streams_of(a.options.seed, streams)
         lost = draws.bernoulli(a.options.dropout, (len(streams), BLOCK))
         return lost.reshape((*rows.shape[:-1], len(blocks) * BLOCK))[..., :count]

@@ -157,11 +157,25 @@ class AddressedDraws(Draws):
         return draw(self._address, *arguments)
 
 
-def first_draws(seed: Any, like: Any) -> AddressedDraws:
+class FirstDraws(AddressedDraws):
     """Each call is the first of Generator(seed). `seed` is an array of one 64-bit integer and no
     axes, which the kernel reads when it runs; so it may change between replays of a CUDA graph.
     """
-    return AddressedDraws(Address(seed, Number(0, UINT64), _STREAM_ZERO, None, False, like))
+
+    def __init__(self, seed: Any, like: Any) -> None:
+        super().__init__(Address(seed, Number(0, UINT64), _STREAM_ZERO, None, False, like))
+
+
+def draw_seed(draws: Draws) -> Any:
+    """For `streams_of`, by one draw. It stays in an array if the seed behind it is in one."""
+    halves = draws.integers(2**31, size=2)  # JAX may have only 32 bits
+    low, high = halves if isinstance(draws, FirstDraws) else halves.tolist()
+    return high << 31 | low
+
+
+def streams_of(seed: Any, streams: Any) -> AddressedDraws:
+    """Generator(seed).at(streams, 0), for an array of streams."""
+    return AddressedDraws(Address(seed, Number(0, UINT64), streams, len(streams), True, None))
 
 
 class Generator(Draws):

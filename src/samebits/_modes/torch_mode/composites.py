@@ -19,7 +19,7 @@ from samebits._frameworks.torch.tensors import (
     normalizes_with_cudnn,
     suggests_channels_last,
 )
-from samebits._modes.torch_mode.random import next_generator
+from samebits._modes.torch_mode.random import attention_draws
 from samebits._modes.torch_mode.tables import COMPOSITES
 from samebits._primitives.record import is_recorded
 
@@ -69,7 +69,7 @@ def scaled_dot_product_attention(
 ) -> Any:
     if not _are_plain(q, k, v, mask):
         return NotImplemented
-    generator = next_generator(None) if dropout_p else None
+    generator = attention_draws(q.device) if dropout_p else None
     if not q.dtype == k.dtype == v.dtype:
         raise RuntimeError(
             f"Query, key and value must have one dtype, not {q.dtype}, {k.dtype} and {v.dtype}."

@@ -18,7 +18,7 @@ from samebits._modes.torch_mode.pointwise import result_type, wide
 from samebits._modes.torch_mode.refusals import CUDA_GRAPHS
 from samebits._modes.torch_mode.tables import DENSE, replaces
 from samebits.random import Generator
-from samebits.random._generator import Draws, first_draws
+from samebits.random._generator import Draws, FirstDraws
 from samebits.random._slopes import slopes
 
 draws = functools.partial(replaces, integers_too=True)
@@ -55,13 +55,13 @@ def _refuse_false_recomputation() -> None:
         )
 
 
-def next_generator(source: Any, device: Any = None) -> Generator:
+def _next_generator(source: Any, device: Any = None) -> Generator:
     """Its seed is fixed, so a CUDA graph cannot hold its draws."""
     _refuse_false_recomputation()
     if is_capturing():
         raise UnsupportedOperation(
             "Under sb.reproducible(), a CUDA graph renews only what it draws on the GPU from the "
-            "default generator, outside attention, when no other is being captured. This call "
+            "default generator, when no other is being captured. This call "
             f"would draw the same random numbers at every replay. {ADVICE}"
         )
     with unwatched():
@@ -83,10 +83,15 @@ def _draws_of_graph(source: Any, device: Any) -> Any:
 def _next_draws(source: Any, device: Any) -> Draws:
     """For one draw."""
     if (captured := _draws_of_graph(source, device)) is None:
-        return next_generator(source, device)
+        return _next_generator(source, device)
     _refuse_false_recomputation()
     with unwatched():
-        return first_draws(captured.stand_in_for(_seed_from(None)), torch.empty(0, device=device))
+        return FirstDraws(captured.stand_in_for(_seed_from(None)), torch.empty(0, device=device))
+
+
+def attention_draws(device: Any) -> Draws:
+    """Attention draws only a seed from them, which is quickest on the CPU."""
+    return _next_draws(None, device if is_capturing() else "cpu")
 
 
 @draws("uniform")
