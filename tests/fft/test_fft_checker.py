@@ -44,7 +44,9 @@ def test_an_infinity_excuses_only_its_own_line():
     x = generator().standard_normal((3, 64)).astype(np.float32)
     x[0, 5], x[1] = np.inf, x[1] * 1e37
     result = scipy.fft.rfft(x)
-    assert sb.judge(result, "rfft", x).verdict != "wrong"
+    assert sb.judge(result, "rfft", x).verdict == "unchecked"
+    result[0] = complex(np.nan, np.inf)
+    assert sb.judge(result, "rfft", x).verdict == "rounding"
     result[2, 3] = 0
     assert sb.judge(result, "rfft", x).verdict == "wrong"
 

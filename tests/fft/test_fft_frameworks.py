@@ -86,6 +86,12 @@ def test_a_real_operand_gets_a_real_gradient_twice(in_torch):
     assert torch.autograd.gradgradcheck(lambda x: sb.fft.irfft(sb.fft.fft(x), 6), x)
 
 
+def test_a_narrow_operand_gets_a_narrow_gradient(in_torch):
+    x = in_torch(np.float16([1, 2, 3, 4])).requires_grad_()
+    (sb.fft.rfft(x).real * sb.fft.rfftfreq(4, like=x)).sum().backward()
+    assert same(x.grad, np.float16([0.75, -0.5, 0.25, -0.5]))
+
+
 def test_vmap_is_one_call_with_the_same_bits(in_jax):
     x = in_jax(operand("rfft", (3, 4, 10)))
     mapped = jax.vmap(jax.vmap(sb.fft.rfft), 2, 2)

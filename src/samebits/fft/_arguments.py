@@ -82,7 +82,7 @@ def _steps(
     return in_order(steps)
 
 
-def _operand(name: str, a: Any) -> Array:
+def _operand(name: str, a: Any) -> Any:
     x = a if is_array(a) else to_numpy_any(a)
     dtype: DType = resolve_any(x.dtype)
     if dtype.is_complex and KINDS[name][0] is Form.FROM_REAL:
@@ -91,8 +91,9 @@ def _operand(name: str, a: Any) -> Array:
         )
     if dtype.part in (FLOAT32, FLOAT64):
         return x
-    x64 = describe_any(x).library.x64
-    return convert(x, FLOAT32 if dtype.is_float else default_type(FLOAT64, x64))
+    if dtype.is_float:
+        return convert(x, FLOAT32)
+    return convert(x, default_type(FLOAT64, describe_any(x).library.x64))
 
 
 def _delivered(name: str, result: Array, out: Any) -> Any:

@@ -21,6 +21,7 @@ def _frequencies(name: str, n: Any, d: Any, dtype: Any, like: Any, is_half: bool
         raise ValueError(f"{name}() needs a length of at least 1, not {n}.")
     if not isinstance(d, numbers.Real):
         raise TypeError(f"{name}() needs a real number for the spacing d, not {d!r}.")
+    like = None if like is None else _arrays.token(like)
     x64 = like is None or _arrays.describe_any(like).library.x64
     wanted = default_type(FLOAT64, x64) if dtype is None else resolve(dtype)
     if not wanted.is_float or default_type(wanted, x64) is not wanted:

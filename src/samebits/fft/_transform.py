@@ -23,7 +23,7 @@ def in_order(named: list[Along]) -> Steps:
     return (*others[::-1], last) if last.form is Form.TO_REAL else (last, *others[::-1])
 
 
-def _resized(x: Array, axis: int, extent: int) -> Array:
+def _resized(x: Array, axis: int, extent: int) -> Any:
     """x, cut or padded with zeros along an axis."""
     moves, missing = moves_of(x), extent - x.shape[axis]
     if missing <= 0:
@@ -31,7 +31,7 @@ def _resized(x: Array, axis: int, extent: int) -> Array:
     return moves.pad(x, [(0, missing), *[(0, 0)] * (x.ndim - axis - 1)])
 
 
-def _transposed(g: Array, along: Along) -> Array:
+def _transposed(g: Array, along: Along) -> Any:
     """The matrix of a complex transform is symmetric. A real one is a part of that."""
     if along.form is not Form.TO_REAL:
         return transform(g, (along._replace(form=Form.COMPLEX),))

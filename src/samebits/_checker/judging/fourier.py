@@ -47,8 +47,13 @@ class Transform(Claim):
     steps: Steps
 
     is_normwise = True
-    is_strict = False  # algorithms differ in what they make of an infinity
     beyond_all = "No rounding of a fast Fourier transform explains it."
+
+    def __post_init__(self) -> None:
+        reason = (
+            "A line holds an infinity or NaN, or overflows, and algorithms differ in the result."
+        )
+        self.excuse = reason, lambda _: ops.xp_of(self.parts).isnan(self._reference[0])
 
     def inputs(self) -> Iterator[Any]:
         return iter([self.parts] * ops.type_of(self.parts).is_float)
@@ -78,7 +83,7 @@ class Transform(Claim):
 
         # Half a spectrum stands for the whole.
         size = norm(parts, self.is_complex, 2) * math.sqrt(self._points * (1 + gives_real))
-        value = moves.xp.where(moves.xp.isfinite(size), value, math.nan)
+        value = moves.xp.where(moves.xp.isfinite(4 * size), value, math.nan)
         return value, norm(value, not gives_real, math.inf), size
 
     def expected(self, model: Model) -> Expected:
@@ -95,7 +100,7 @@ class Transform(Claim):
         radius, floor = size * (roundings * model.unit), roundings * points * model.underflow
         if model.orders is Orders.GOOD:
             return Expected(value, radius, floor=floor)
-        overflows = 2 * unscaled > ops.largest_finite(model.working)
+        overflows = ~(4 * unscaled <= ops.largest_finite(model.working))
         return Expected(value, radius, floor=floor, may_reach=(overflows, overflows))
 
 
