@@ -30,7 +30,7 @@ def main():
             each, whole = oracle.errors(getattr(sb, name)(z), oracle.exact(name, z))
             line += f"  {dtype} {each.max():9.4g} {whole.max():6.4g}"
             held = whole if name in samples.WHOLE_ONLY else each
-            if not held.max() <= samples.bound(name, dtype):
+            if not held.max() <= samples.BOUNDS[dtype]:
                 failed, line = True, f"{line} (too much, at {z[held.argmax()]})"
         print(line, flush=True)
     sys.exit(failed)

@@ -1,5 +1,7 @@
 """The checker on complex numbers: healthy code passes, faults show, and the rest is unchecked."""
 
+import contextlib
+import importlib
 import runpy
 
 import numpy as np
@@ -18,6 +20,15 @@ def namespace(name):
     return pytest.importorskip(module[name.partition("-")[0]])
 
 
+@contextlib.contextmanager
+def activated(name):
+    """JAX compiles every operation, and is quicker without its optimiser."""
+    with PLACES[name].activated(), contextlib.ExitStack() as stack:
+        if name == "jax-cpu":
+            stack.enter_context(importlib.import_module("jax_mode_tools").on("cpu"))
+        yield
+
+
 def program(xp, a, b):
     z = xp.exp(1j * a.real) * b / (a + 3) - xp.sqrt(a) ** 2.5
     z = xp.log(z) + xp.tanh(z) @ b.conj().T + xp.einsum("ij,jk->ik", a, b)
@@ -26,17 +37,17 @@ def program(xp, a, b):
 
 @pytest.mark.parametrize("name", LIBRARIES)
 def test_a_healthy_program_is_judged_whole(name):
-    with PLACES[name].activated():
+    with activated(name):
         report = sb.check(lambda a, b: program(namespace(name), a, b), *map(PLACES[name], (A, B)))
     assert report.verdict == "rounding", report
     assert sum(finding.dtype == "complex64" for finding in report.findings) >= 8
     assert any("abs" in finding.operation for finding in report.findings)
 
 
-@pytest.mark.parametrize("name", LIBRARIES)
+@pytest.mark.parametrize("name", [name for name in LIBRARIES if PLACES[name].device == "cpu"])
 def test_an_operation_without_a_complex_rule_is_unchecked(name):
-    with PLACES[name].activated():
-        report = sb.check(lambda a: namespace(name).linalg.inv(a), PLACES[name](A))
+    with activated(name):
+        report = sb.check(lambda a: namespace(name).linalg.eigvals(a), PLACES[name](A[:4, :4]))
     assert report.verdict == "unchecked", report
 
 

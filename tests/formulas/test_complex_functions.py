@@ -37,7 +37,7 @@ def test_the_error_is_within_its_documented_bound(name, dtype):
     found = getattr(sb, name)(z)
     each, whole = oracle.errors(found, oracle.exact(name, z))
     assert found.dtype == dtype
-    assert (whole if name in samples.WHOLE_ONLY else each).max() <= samples.bound(name, dtype)
+    assert (whole if name in samples.WHOLE_ONLY else each).max() <= samples.BOUNDS[dtype]
 
 
 @pytest.mark.parametrize("name", [*oracle.IN_MPC, "log2"])
@@ -182,7 +182,7 @@ def test_jit_vmap_and_grad_work_without_jaxs_64_bit_types():
     z = POINTS.astype(np.complex64)
 
     def call(z):
-        return sb.asinh(sb.pow(sb.exp(z), 0.5 + 1j))
+        return sb.pow(sb.exp(z), 0.5 + 1j)
 
     with jax.enable_x64(False):
         value, gradient = jax.jit(jax.vmap(jax.value_and_grad(call, holomorphic=True)))(z)

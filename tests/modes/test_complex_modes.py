@@ -12,7 +12,7 @@ from samebits._arrays import to_numpy_any
 torch, jax = pytest.importorskip("torch"), pytest.importorskip("jax")
 
 import jax.numpy as jnp  # noqa: E402
-from jax_mode_tools import mode  # noqa: E402
+from jax_mode_tools import mode, on  # noqa: E402
 
 TYPES = "complex64", "complex128"
 NAMES = """
@@ -118,6 +118,8 @@ def test_pytorch_gives_the_bits_of_samebits_also_when_calls_are_replayed(put, dt
 @pytest.mark.parametrize("dtype", TYPES)
 def test_jax_gives_the_bits_of_samebits(platform, dtype):
     for calls, inputs in ((ELEMENTWISE, hard(dtype)), (ON_MATRICES | IN_JAX, matrices(dtype))):
+        if dtype == "complex128" and platform == "cpu":  # compiling takes long
+            calls = {name: calls[name] for name in ("exp", "divide", "matmul") if name in calls}
         with mode(platform, x64=dtype == "complex128"):
             found = jax.jit(lambda *x, c=calls: {k: c[k][0](jnp, *x) for k in c})(*inputs)
         for name, (_, right) in calls.items():
@@ -131,7 +133,8 @@ def test_jaxs_gradients_agree_with_stock():
         z = jnp.tanh(a @ b / (2 + a)) ** 2 + jnp.sign(a) * jnp.sqrt(a)[INDEX]
         return (jnp.abs(z.cumsum(0)) + jnp.angle(z)).sum() + jnp.var(z) + jnp.prod(z[0]).real
 
-    stock = jax.jit(jax.grad(loss))(a)
+    with on("cpu"):
+        stock = jax.jit(jax.grad(loss))(a)
     with mode():
         np.testing.assert_allclose(jax.jit(jax.grad(loss))(a), stock, 1e-3, 1e-4)
 

@@ -436,7 +436,7 @@ def test_a_number_serves_wherever_it_does_in_stock(dtype):
     ("call", "name"),
     [
         (lambda: torch.special.airy_ai(CANCELLING), "special_airy_ai"),
-        (lambda: CANCELLING.cfloat() * 2, "mul"),
+        (lambda: CANCELLING.cfloat().logsumexp(0), "logsumexp"),
         (lambda: torch.special.bessel_j0(torch.arange(3)), "special_bessel_j0"),
         (lambda: torch.kaiser_window(5), "kaiser_window"),
         (

@@ -175,10 +175,10 @@ def test_the_checker_raises_no_false_alarm(shard, dtype):
     )
     with warnings.catch_warnings(action="ignore"):
         for name, op in operators()[shard::SHARDS]:
-            if name.startswith(("fft.", "special.", "signal.")) or (
-                "linalg" in name and "norm" not in name
-            ):
+            if name.startswith(("fft.", "signal.")) or ("linalg" in name and "norm" not in name):
                 continue
+            if dtype is torch.float64 and "gamma" in name:
+                continue  # stock trigamma and igamma keep nine digits, and are rightly called wrong
             # Stock PyTorch cannot run every sample here.
             with contextlib.suppress(RuntimeError), watching(observer):
                 for sample in samples(op, dtype, 6 if ON_GPU else 3):

@@ -2,17 +2,12 @@
 
 import numpy as np
 
-# In ulps of complex128. The functions of WHOLE_ONLY have a part that can cancel, so their bound is
+# In ulps. The functions of WHOLE_ONLY have a part that can cancel, so their bound is
 # in ulps of the larger part.
-BOUNDS = {"tan": 7, "tanh": 7, "sigmoid": 7, "expm1": 7}
-USUAL_BOUND, NARROW_BOUND = 5, 0.501
+BOUNDS = {"complex64": 0.501, "complex128": 4}
 WHOLE_ONLY = ("exp2", "expm1", "sigmoid")
 _GROWING_WITH_Y = ("sin", "cos", "tan")
 _GROWING = ("exp", "exp2", "expm1", "sigmoid", "sinh", "cosh", "tanh", *_GROWING_WITH_Y)
-
-
-def bound(name, dtype):
-    return NARROW_BOUND if np.dtype(dtype) == np.complex64 else BOUNDS.get(name, USUAL_BOUND)
 
 
 def joined(x, y, dtype):

@@ -93,7 +93,7 @@ def _typed(name: str, operands: tuple[Any, ...], dtype: Any) -> tuple[list[Array
     own = result_type(name, natural, None, lead.library.x64)
     given = iter(views)
 
-    def placed(x: Any) -> Array:
+    def placed(x: Any) -> Any:
         if type(x) in _NUMBERS and len(arrays) < len(operands):
             return _arrays.like(lead.array, _rounded(x, own))
         view = next(given)

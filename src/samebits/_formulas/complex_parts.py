@@ -48,7 +48,8 @@ _FLAT = 22  # beyond it, tanh rounds to 1
 
 def _is_unbounded(y: Value) -> Value:
     """Infinite or NaN, so that it has no sine."""
-    return ~(abs(y) < math.inf)
+    is_finite: Value = abs(y) < math.inf
+    return ~is_finite
 
 
 def _signed(size: float, like: Value) -> Value:

@@ -136,6 +136,9 @@ def _real_angle(x: Value) -> Value:
 
 
 by_formulas(integers_too=True, angle=_real_angle)
+layouts.RULES["angle"] = lambda x, args: (
+    None if args[0].is_complex() else layouts.elementwise(x, args)
+)
 
 
 @replaces("angle", table=COMPLEX)

@@ -44,7 +44,7 @@ class InvalidArgument(RuntimeError, ValueError):
 def _traits_of_type(dtype: Any) -> int:
     """complex32, 8-bit floats and quantised integers are not served."""
     if dtype.is_complex:
-        return _REAL | _COMPLEX | _UNSERVED * (dtype.itemsize < 8)
+        return _REAL | _COMPLEX | (_UNSERVED if dtype.itemsize < 8 else 0)
     if dtype.is_floating_point and dtype.itemsize == 1:
         return _REAL | _UNSERVED
     if str(dtype).startswith("torch.q"):

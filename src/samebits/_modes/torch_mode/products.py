@@ -55,8 +55,8 @@ def _register(plain: str, adding: tuple[str, ...]) -> None:
         return multiply_add(add, a.conj() if plain == "vdot" else a, b, **factors)
 
     for options in ({"complex_too": True}, {"table": SPARSE}):
-        replaces(plain, **options)(lambda *args: with_addend(None, *args))  # type: ignore[arg-type]
-        replaces(*adding, **options)(with_addend)  # type: ignore[arg-type]
+        replaces(plain, **options)(lambda *args: with_addend(None, *args))
+        replaces(*adding, **options)(with_addend)
 
 
 _register("mm", ("addmm", "_sparse_addmm"))
