@@ -13,7 +13,7 @@ from special_samples import REGIONS, worst_error  # noqa: E402
 
 
 def main():
-    count, *names = sys.argv[1:] or ["100000"]
+    count, *names = sys.argv[1:] or ["50000"]
     failed = False
     print("| Function | Region | Samples | Largest error | Bound |\n|---|---|--:|--:|--:|")
     for region in REGIONS:

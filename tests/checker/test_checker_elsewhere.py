@@ -141,7 +141,7 @@ def script(tmp_path, monkeypatch):
         "print(integrate.solve_ivp(lambda t, u: 2 * u, (0, 1), [1.0]).y)",
         "print(back(linalg.inv(x)) * 2)",
         "print(np.linalg.inv(np.asarray(x)))",
-        "print(np.sinc(x))",
+        "print(np.i0(x))",
         "print(back(np.cbrt(np.frombuffer(np.asarray(x).tobytes(), 'f4'))) * 2)",
         "print(sum(v**3 for v in memoryview(np.asarray(x[0]))))",
         "print(back(np.float32([v**3 for v in x[0].tolist()])) * 2)",

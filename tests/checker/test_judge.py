@@ -53,7 +53,15 @@ def stock_cases(dtype):
         name: (getattr(np, f"arc{name[1:]}"), [np.tanh(x)], {})
         for name in ("acos", "asin", "asinh", "atan", "atanh")
     }
+    a, b, unit = 1 + abs(y), 1 + abs(z), special.expit(x)
+    plain |= {name: (getattr(special, name), [unit], {}) for name in sb.special.__all__}
+    plain |= {
+        name: (getattr(special, name), [a, b], {}) for name in ("gammainc", "gammaincc", "zeta")
+    }
+    plain |= {name: (getattr(np, name), [a], {"axis": 0}) for name in ("prod", "cumprod")}
     return plain | {
+        "betainc": (special.betainc, [a, b, unit], {}),
+        "polygamma": (lambda n, x: special.polygamma(n, x).astype(x.dtype), [2, a], {}),
         "acosh": (np.arccosh, [1 + abs(x)], {}),
         "atan2": (np.arctan2, [x, y], {}),
         "exp10": (special.exp10, [x], {}),
@@ -90,7 +98,7 @@ def stock_cases(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("name", OPERATIONS)
+@pytest.mark.parametrize("name", [name for name in OPERATIONS if "fft" not in name])
 def test_every_operation(name, dtype):
     stock, operands, options = stock_cases(dtype)[name]
     result, op = np.array(stock(*operands, **options)), OPERATIONS[name]

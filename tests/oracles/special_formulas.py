@@ -621,7 +621,7 @@ def gammainc_slope(a, x):
     if not (weight := gamma_weight(a, x)).hi > -LIMIT:
         return -0.0
     growth = log(x) - psi(plus(a, 1))
-    if x < max(a, 1):
+    if x < max(a + math.sqrt(a) / 2, 1):
         total = lower_series(Sloped(a, 1.0), x)
         return exp_times(weight, growth * total.value + total.slope)
     total, gap = upper_fraction(Sloped(a, 1.0), x), plus(x, -a) + 1

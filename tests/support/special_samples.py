@@ -75,7 +75,7 @@ def _polygamma(d):
 def _gamma_body(low, high):
     def draw(d):
         a = d.sizes(low, high)
-        spread = d.mixed(d.even(-3, 3), d.even(-40, 40)) / np.sqrt(a + 1)
+        spread = d.mixed(d.even(-1, 1), d.even(-3, 3), d.even(-40, 40)) / np.sqrt(a + 1)
         return [a, np.maximum(a, d.even(0, 2)) * np.exp(spread)]
 
     return draw
@@ -85,14 +85,16 @@ def _beta_body(of_a, of_b):
     def draw(d):
         a, b = d.sizes(*of_a), d.sizes(*of_b)
         a, b = np.where(d.even(0, 1) < 0.5, (a, b), (b, a))
-        spread = d.mixed(d.even(-3, 3), d.even(-35, 35)) * np.sqrt(1 / (a + 1) + 1 / (b + 1))
+        spread = d.mixed(d.even(-1, 1), d.even(-3, 3), d.even(-35, 35)) * np.sqrt(
+            1 / (a + 1) + 1 / (b + 1)
+        )
         odds = (a + d.even(0, 1)) / (b + d.even(0, 1)) * np.exp(spread)
         return [a, b, np.minimum(odds / (1 + odds), 1 - 2.0**-53)]
 
     return draw
 
 
-INCOMPLETE = 16
+INCOMPLETE = 32
 REGIONS = [
     Region("gammaln", "x > 0", _positive),
     Region("gammaln", "x < 0", _negative, floor=1),

@@ -2,19 +2,21 @@
 
 import functools
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from samebits import _primitives, fft, nn
+from samebits import _primitives, fft, nn, special
 from samebits._arrays.labels import check_labels, is_labelled
 from samebits._arrays.parts import from_pairs, is_complex
 from samebits._checker import array_ops as ops
-from samebits._checker.judging import complex_claims, fourier
+from samebits._checker.judging import complex_claims, fourier, long_double
 from samebits._checker.judging.evidence import finding_of, judged_integers
 from samebits._checker.judging.judgement import Judgement, judge_claim
-from samebits._checker.judging.primitives import CLAIMS, conversion, prepared_beside
+from samebits._checker.judging.primitives import CLAIMS, axes_of, conversion, prepared_beside
+from samebits._checker.judging.special import CLAIMS as SPECIAL_CLAIMS
 from samebits._checker.reporting.advice import JUDGE_WHOLE, Cures
 from samebits._checker.reporting.finding import Finding
 from samebits._checker.reporting.reproducer import SavedResult
@@ -22,18 +24,33 @@ from samebits._checker.reporting.verdict import Verdict, allowed_precisions
 from samebits._checker.sites import calling_site
 from samebits._checker.trees import is_dense
 from samebits._core.dtypes import DType, resolve, working_type
+from samebits._formulas import products
 from samebits._primitives import plain
 from samebits._primitives.sparse.formats import is_sparse
 from samebits._primitives.sparse.prepared import Prepared
 
+
+def _product_claims(claim: Callable[..., Any]) -> dict[str, Callable[..., Any]]:
+    def prod(x: Any, axis: Any = None) -> Any:
+        axes = axes_of(x, axis)
+        return claim(x, lambda z: z.prod(axes), math.prod(x.shape[k] for k in axes))
+
+    def cumprod(x: Any, axis: int | None = None) -> Any:
+        count = math.prod(x.shape[k] for k in axes_of(x, axis))
+        return claim(x, lambda z: z.cumprod(axis), count)
+
+    return {"prod": prod, "cumprod": cumprod}
+
+
 _ON_REALS = CLAIMS | {"abs": lambda x: conversion(plain.abs(x))} | fourier.CLAIMS
-_ON_COMPLEX = complex_claims.CLAIMS | fourier.CLAIMS
-_HOMES = {"sb": _primitives, "sb.nn": nn, "sb.fft": fft}
+_ON_REALS |= SPECIAL_CLAIMS | _product_claims(long_double.products)
+_ON_COMPLEX = complex_claims.CLAIMS | fourier.CLAIMS | _product_claims(complex_claims.products)
+_HOMES = {_primitives: "sb", products: "sb", nn: "sb.nn", fft: "sb.fft", special: "sb.special"}
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    name: next(getattr(home, name) for home in _HOMES.values() if hasattr(home, name))
+    name: next(getattr(home, name) for home in _HOMES if hasattr(home, name))
     for name in sorted(_ON_REALS)
 }
-_OPERAND_NAMES = "a add attn_mask b bias index input key query value values weight x y z"
+_OPERAND_NAMES = "a add attn_mask b bias index input key n q query value values weight x y z"
 _OPERANDS = frozenset(_OPERAND_NAMES.split())
 _MOVING_AXES = ("matmul", "conv2d", "scaled_dot_product_attention", "index_add")
 _NUMBERS = (bool, int, float, complex)
@@ -46,7 +63,7 @@ def name_of(op: Any) -> str | None:
 
 
 def public_name(name: str) -> str:
-    return next(f"{path}.{name}" for path, home in _HOMES.items() if hasattr(home, name))
+    return next(f"{path}.{name}" for home, path in _HOMES.items() if hasattr(home, name))
 
 
 def judge(
@@ -60,9 +77,9 @@ def judge(
 ) -> Finding:
     """Say whether `result` is `op(*args)` up to rounding. There is no tolerance to choose.
 
-    `op` is a primitive or a function of `sb.nn` or `sb.fft`, or its name. `accumulate` is the type
-    that the kernel claims to sum in, by default at least float32. `allow` names reduced precisions,
-    such as "tf32", that are to count as rounding.
+    `op` is a primitive, `prod`, `cumprod` or a function of `sb.nn`, `sb.fft` or `sb.special`, or
+    its name. `accumulate` is the type that the kernel claims to sum in, by default at least
+    float32. `allow` names reduced precisions, such as "tf32", that are to count as rounding.
 
     >>> x = np.array([1e8, 1, -1e8], np.float32)
     >>> print(judge(x.sum(), "sum", x).verdict, judge(np.float32(100), "sum", x).verdict)
@@ -165,6 +182,8 @@ def _judged(
         }
     if name.endswith("softmax") and arguments.get("dtype") is not None:
         arguments["input"] = ops.cast(arguments["input"], natural)
+    if name.endswith("prod") and arguments.get("dtype") is not None and not in_parts:
+        arguments["x"] = ops.cast(arguments["x"], natural)
     options = {
         key: x for key, x in arguments.items() if key not in ("dtype", "keepdims", "generator")
     }

@@ -143,3 +143,11 @@ def multivariate_gamma(x: Any, p: int) -> Stepwise:
         return sum(terms, x.lift(p * (p - 1) / 4 * math.log(math.pi)))
 
     return function_of(steps, x)
+
+
+def _claim_on(name: str, **operands: Any) -> Stepwise:
+    given = [x for x in operands.values() if x is not None]
+    return claim("hurwitz_zeta" if name == "zeta" and len(given) == 2 else name, *given)
+
+
+CLAIMS = {name: functools.partial(_claim_on, name) for name in special.__all__}

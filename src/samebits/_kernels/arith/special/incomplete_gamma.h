@@ -173,7 +173,7 @@ inline double gammainc_slope(double a, double x) {
   const Twofold weight = log_gamma_weight(a, x);
   if (!(weight.hi > -kExponentLimit)) return -0.0;
   const Twofold growth = log_of(x) - digamma_of(sum_of(a, 1));  // of the weight
-  if (x < greater(a, 1.0)) {
+  if (x < greater(a + root(a) / 2, 1.0)) {  // nearer to a, the fraction's slope would cancel
     const Sloped sum = lower_series(Sloped{a, 1}, x);
     return exp_times(weight, growth * sum.value + sum.slope);
   }
