@@ -30,6 +30,8 @@ def whole_numbers(index):
 CALLS = {
     **{name: (getattr(sb, name), "ij ij") for name in ("add", "subtract", "multiply", "divide")},
     "pow": (sb.pow, "ij j"),
+    "atan2": (sb.atan2, "ij j"),
+    "hypot": (sb.hypot, "ij j"),
     "fma": (sb.fma, "ij j ij"),
     "dot": (sb.dot, "i i"),
     "vecdot": (sb.vecdot, "ij j"),
