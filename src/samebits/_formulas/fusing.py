@@ -139,7 +139,7 @@ def check_fusion(expression: str, place: Callable[[Any], Any], *, is_wide: bool)
     formula, present = _traced[expression]
     words = np.arange(1, 1 + 600 * len(present), dtype=np.uint32) * np.uint32(0x9E3779B1)
     moderate = words & np.uint32(0x83FFFFFF) | np.uint32(0x3C000000)
-    rows = np.where(words % 5 == 0, words, moderate).view(np.float32).reshape(-1, 2, 300)
+    rows: Any = np.where(words % 5 == 0, words, moderate).view(np.float32).reshape(-1, 2, 300)
     rows[:, 0, :6] = 0, -0.0, np.inf, -np.inf, np.nan, 2.0**-140
     if is_wide:  # every digit is in use
         with np.errstate(all="ignore"):

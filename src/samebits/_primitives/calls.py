@@ -18,6 +18,7 @@ import numpy as np
 from samebits import _arrays
 from samebits._arrays.moves import moves_of
 from samebits._arrays.parts import is_complex
+from samebits._core.dtypes import resolve_any
 from samebits._core.observation import hooks, observed
 from samebits._primitives.fitting import fitted
 from samebits._primitives.registry import COMPLEX_FORMS, Batching, Derivative
@@ -42,8 +43,11 @@ class Call:
         self.shapes = {name: tuple(arguments[name].shape) for name in self.names}
         self.dtypes = {name: arguments[name].dtype for name in self.names}
         form = COMPLEX_FORMS.get(function.__name__)
-        if form and form.derivative and any(map(is_complex, arguments.values())):
-            self._derivative = form.derivative
+        if form and form.derivative:
+            dtype = arguments.get("dtype")
+            asks_complex = dtype is not None and resolve_any(dtype).is_complex
+            if asks_complex or any(map(is_complex, arguments.values())):
+                self._derivative = form.derivative
 
     def run(self, *arrays: Any) -> Any:
         arguments = self.others | dict(zip(self.names, arrays, strict=True))
