@@ -171,6 +171,9 @@ def test_derivatives_in_pytorch():
         x = torch.tensor(z, requires_grad=True)
         call(x).backward(torch.full_like(x, g))
         np.testing.assert_allclose(x.grad, g * slope(call, z).conj(), 1e-7, 1e-9, err_msg=name)
+    real = torch.tensor([-4.0], requires_grad=True)
+    sb.sqrt(real, dtype=torch.complex64).imag.backward()
+    assert real.grad.tolist() == [-0.25]
     x = torch.tensor(POINTS[:2], requires_grad=True)
     assert torch.autograd.gradgradcheck(lambda z: sb.asinh(sb.tan(sb.pow(z, z))), [x])
 
