@@ -1,4 +1,4 @@
-"""Measure the errors of the complex elementary functions against MPC, for docs/complex.md."""
+"""Measure the errors of the complex elementary functions against MPC."""
 
 import argparse
 import sys

@@ -1,4 +1,4 @@
-"""Arguments for the complex elementary functions, and the errors that docs/complex.md states."""
+"""Arguments for the complex elementary functions, and their documented errors."""
 
 import numpy as np
 

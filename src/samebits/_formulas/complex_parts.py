@@ -2,7 +2,7 @@
 
 They follow W. Kahan, "Branch cuts for complex elementary functions" (1987). The sign of a zero
 picks the side of a cut, and infinities and NaNs give what Annex G of the C standard lists. No step
-overflows or underflows unless the result does. docs/complex.md has the measured errors.
+overflows or underflows unless the result does. docs/complex-functions.md has the measured errors.
 """
 
 import decimal
