@@ -15,7 +15,7 @@ from samebits._primitives.arithmetic import add, divide, fma, multiply, sqrt, su
 from samebits._primitives.elementwise import evaluate, power
 from samebits._primitives.fitting import convert, widened
 from samebits._primitives.record import primitive
-from samebits._primitives.registry import Curve, Gradients, curves
+from samebits._primitives.registry import Curve, Gradients, curves, ops
 
 LN_2 = float.fromhex("0x1.62e42fefa39efp-1")
 LN_10 = float.fromhex("0x1.26bb1bbb55516p+1")
@@ -160,7 +160,7 @@ tanh: Unary = _function(
 asinh: Unary = _function(
     "asinh",
     "The inverse hyperbolic sine, correctly rounded.",
-    lambda g, x: divide(g, hypot(x, 1)),
+    lambda g, x: divide(g, ops.hypot(x, 1)),
     Curve(stock_ulps=8),
 )
 acosh: Unary = _function(
