@@ -1,9 +1,11 @@
 """Under the mode, a compiled function has the bits and the strides of the eager one."""
 
+import contextlib
 import functools
 import gc
 import itertools
 import logging
+import os
 import random
 import threading
 import weakref
@@ -177,10 +179,11 @@ def test_what_a_tracer_would_change(name):
 
 
 def test_a_graph_that_is_not_the_eager_program_fails_its_trial(stages, caplog):
-    table = functools.lru_cache(lambda: torch.ones(5) / 3)
-    table().mul_(2)
+    settings = {"scale": 3}
+    scale = functools.lru_cache(lambda: settings["scale"])
+    settings["scale"] = scale() * 2
     with caplog.at_level(logging.INFO, "samebits.compile"):
-        assert_as_eager(lambda x: x * table() + 1, lambda k: [values(5, seed=k)])
+        assert_as_eager(lambda x: x * scale() + 1, lambda k: [values(5, seed=k)])
     assert stages["graphs"] == 0
     assert "not the eager program" in caplog.text
 
@@ -199,6 +202,80 @@ def test_later_changes_are_followed(stages):
             for _ in range(5):
                 assert described(function(x, scale)) == described(model(x) * scale * 2)
     assert stages["graphs"] >= 6
+
+
+@pytest.mark.parametrize("what", ["forward", "method", "environment", "global hook", "cache"])
+def test_changes_that_dynamo_does_not_guard(monkeypatch, stages, what):
+    settings = functools.cache(lambda: {"scale": 1})
+
+    class Base(torch.nn.Module):
+        def scale(self):
+            return settings()["scale"] if what == "cache" else int(os.getenv("SCALE_OF_TEST", "1"))
+
+        def forward(self, x):
+            return x * self.scale() + 0
+
+    class Layer(Base):
+        pass
+
+    layers = torch.nn.ModuleList([Layer()])
+    function = torch.compile(lambda x: layers[:1][0](x))
+    with sb.reproducible(), contextlib.ExitStack() as stack:
+        assert [function(torch.ones(())) for _ in range(CALLS)] == [1] * CALLS
+        assert stages["graphs"] == (what != "cache")
+        {
+            "forward": lambda: setattr(Base, "forward", lambda _, x: x * 3),
+            "method": lambda: setattr(Layer, "scale", lambda _: 3),
+            "environment": lambda: monkeypatch.setenv("SCALE_OF_TEST", "3"),
+            "global hook": lambda: stack.enter_context(
+                torch.nn.modules.module.register_module_forward_hook(lambda *call: call[2] * 3)
+            ),
+            "cache": lambda: settings().update(scale=3),
+        }[what]()
+        assert function(torch.ones(())) == 3
+
+
+def test_a_cached_function_has_its_effect_once():
+    calls = []
+    once = functools.cache(lambda: calls.append(1))
+    assert_as_eager(lambda x: once() or x * 2, lambda k: [values(3, seed=k)])
+    assert calls == [1]
+
+
+def test_a_function_handles_its_own_error(stages):
+    table = torch.arange(4.0)
+
+    def look_up(k):
+        noise = torch.rand(1)
+        try:
+            return table[k] + noise
+        except IndexError:
+            return noise
+
+    assert_as_eager(look_up, lambda k: [torch.tensor([9 if k >= 7 else 1])])
+    assert stages["graphs"] == 1
+
+
+@pytest.mark.parametrize("block", ["no_grad", "inference_mode", "sdpa_kernel"])
+def test_an_error_leaves_no_block_open(stages, block):
+    attention, count = torch.nn.attention, torch.zeros(1)
+    choose = functools.partial(attention.sdpa_kernel, attention.SDPBackend.MATH)
+    context = getattr(torch, block, choose)
+
+    @torch.compile
+    def look_up(k):
+        with context():
+            return count.add_(1)[k]
+
+    with sb.reproducible():
+        for _ in range(CALLS):
+            look_up(torch.tensor([0]))
+        with pytest.raises(IndexError) as held:
+            look_up(torch.tensor([9]))
+    assert (stages["graphs"], count, held.type) == (1, CALLS + 1, IndexError)
+    assert not torch.is_inference_mode_enabled()
+    assert torch.is_grad_enabled()
+    assert torch.backends.cuda.flash_sdp_enabled()
 
 
 def test_training_is_never_traced(monkeypatch):

@@ -6,6 +6,7 @@ own code is never the traced frame: it is inlined into a private one.
 
 import contextlib
 import math
+import traceback
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._device import DeviceContext
 
 from samebits._frameworks.patches import around, patched
+from samebits._frameworks.torch.premises import Premises
 from samebits._frameworks.torch.tensors import are_unobserved, attention_kernels_allowed
 
 Function = Callable[..., Any]
@@ -61,12 +63,29 @@ def eager_state() -> object:
     modes = torch.overrides._get_current_function_mode_stack()
     if not (are_unobserved([]) and all(type(mode) is DeviceContext for mode in modes)):
         return None
+    if torch.nn.modules.module._has_any_global_hook():  # Dynamo would miss a new one
+        return None
     autocasts = [
         torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device)
         for device in ("cpu", "cuda")
     ]
     gradients = torch.is_grad_enabled(), torch.is_inference_mode_enabled()
     return *autocasts, *gradients, attention_kernels_allowed()
+
+
+def closing_blocks() -> Callable[[BaseException], None]:
+    """A graph has no `finally`. What this returns leaves the `with` blocks that an error in the
+    graph left open, by going back to the present settings.
+    """
+    attention, gradients = torch.nn.attention, torch.is_grad_enabled()
+    kernels = attention._cur_sdpa_kernel_backends()
+
+    def close(error: BaseException) -> None:
+        traceback.clear_frames(error.__traceback__)  # inference mode lasts while a frame holds it
+        torch.set_grad_enabled(gradients)
+        attention._sdpa_kernel(kernels)
+
+    return close
 
 
 def fake_tensors() -> Any:
@@ -112,9 +131,13 @@ class _Tracer:
             raise NotTraced("its calls keep changing")
         faults: set[str] = set()
         while True:
-            self._last_told_no = None
+            self._last_told_no, premises = None, Premises()
             try:
-                with torch._dynamo.convert_frame.compile_lock, _faithfully(self._is_compiling):
+                with (
+                    torch._dynamo.convert_frame.compile_lock,
+                    _faithfully(self._is_compiling),
+                    premises.gathering(),
+                ):
                     found = self._compile(frame, *args, **kwargs)
                 break
             except Exception as error:
@@ -124,6 +147,8 @@ class _Tracer:
                 self._told_yes.add(self._last_told_no)
         if not found.guarded_code:
             raise NotTraced("Dynamo is turned off")
+        guards = found.guarded_code.guard_manager.root
+        guards.add_epilogue_lambda_guard(premises.hold, ["methods and the environment"], None)
         types = torch._dynamo.types  # it need not hear of the frames that this one calls
         found.frame_exec_strategy = types.FrameExecStrategy(
             types.FrameAction.DEFAULT, types.FrameAction.SKIP

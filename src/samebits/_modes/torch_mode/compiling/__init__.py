@@ -9,6 +9,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+import torch
+
 from samebits._core.observation import hooks
 from samebits._frameworks.torch import dynamo
 from samebits._modes import session
@@ -24,7 +26,7 @@ log = logging.getLogger("samebits.compile")
 
 
 class _Unproven(Exception):
-    """A graph has been called that has not passed its trial. It did nothing."""
+    """A graph has not passed its trial, or has met an error. It did nothing that lasts."""
 
     def __init__(self, graph: "_Graph", inputs: tuple[Any, ...]) -> None:
         self.graph, self.inputs = graph, inputs
@@ -34,18 +36,27 @@ class _Graph:
     def __init__(self, module: Any) -> None:
         self.module, self.was_tried = module, False
         self.run: Callable[..., Any] | None = None
-        self.is_used = False
+        self.is_used = self._has_effects = False
 
     def __call__(self, *inputs: Any) -> Any:
-        if self.run is None:
-            raise _Unproven(self, inputs)
-        return self.run(*inputs)
+        """After an error, the eager call takes over if it can, as the function may handle it."""
+        if self.run is not None:
+            seeds = torch.default_generator.get_state()
+            try:
+                return self.run(*inputs)
+            except BaseException as error:
+                self._close_blocks(error)
+                if self._has_effects or not isinstance(error, Exception):
+                    raise
+            torch.default_generator.set_state(seeds)
+        raise _Unproven(self, inputs)
 
     def try_against(self, eager: Callable[[], Any], inputs: tuple[Any, ...]) -> Any:
         """Makes the eager call, and accepts the graph if it would have done the very same."""
         if self.was_tried:
             return eager()
         self.was_tried = True
+        self._close_blocks = dynamo.closing_blocks()  # every call of it has these settings
         expected = transcript_of_graph(self.module, inputs)
         before = dynamo.recorded_nodes()
         with Transcript(inputs) as transcript:
@@ -60,7 +71,11 @@ class _Graph:
 
     def _first_run(self, *inputs: Any) -> Any:
         survey = Survey(self.module)
-        outputs = survey.run(*inputs)
+        try:
+            outputs = survey.run(*inputs)
+        finally:
+            self._has_effects = survey.has_effects()
+            survey.env.clear()
         fused = fuse(self.module, survey.facts)
         self.run = Capturing(fused, survey.written) if survey.suits_capture() else fused
         self.is_used = True

@@ -38,7 +38,7 @@ class Survey(fx.Interpreter):  # type: ignore[misc]
         self.written: set[int] = set()  # the places of such inputs
         self._devices: set[Any] = set()
         self._bytes = self._operators = 0
-        self._is_self_contained = True
+        self._is_self_contained, self._calls_foreign = True, False
 
     def run(self, *inputs: Any) -> Any:
         self._storages = [storage_of(x) for x in inputs]
@@ -48,6 +48,10 @@ class Survey(fx.Interpreter):  # type: ignore[misc]
         owned = {id(storage_of(x)) for x in outputs if _fills_its_storage(x)}
         self._is_self_contained &= len(owned - {*map(id, self._storages)}) == len(outputs)
         return outputs
+
+    def has_effects(self) -> bool:
+        """Whether it may have changed more than its own results and PyTorch's generator."""
+        return bool(self.written) or self._calls_foreign
 
     def suits_capture(self) -> bool:
         """Its outputs must own their memory, as they will be copies."""
@@ -95,6 +99,7 @@ class Survey(fx.Interpreter):  # type: ignore[misc]
         form, results = form_of(operator), tensors_in(result)
         is_foreign, written = "::" in form.name, written_by(operator, args, kwargs)
         self._is_self_contained &= not is_foreign and None not in map(storage_of, results)
+        self._calls_foreign |= is_foreign
         self._devices.update(x.device for x in results if not x.is_meta)
         for storage in map(storage_of, written):
             self.written.update(k for k, own in enumerate(self._storages) if own is storage)
