@@ -22,6 +22,10 @@ def with_sparse(b, add):
     return sb.matmul(scipy.sparse.eye_array(SIZE, format="csr"), b, add=add)
 
 
+def normal_vectors(mean, cov):
+    return sb.random.Generator(0).multivariate_normal(mean, cov, check_valid="ignore")
+
+
 def whole_numbers(index):
     return index.astype(int) % SIZE
 
@@ -56,6 +60,10 @@ CALLS = {
     "conv2d": (sb.nn.conv2d, "nchw ocyx o"),
     "scaled_dot_product_attention": (sb.nn.scaled_dot_product_attention, "bhqd bhkd bhkv hqk"),
     "attention in a plane": (sb.nn.scaled_dot_product_attention, "qd kd kv qk"),
+    "choice": (lambda a, p: sb.random.Generator(0).choice(a, 4, p=p), "ij i"),
+    "choice along 1": (lambda a, p: sb.random.Generator(0).choice(a, 4, p=p, axis=-1), "ij j"),
+    "multivariate_normal": (normal_vectors, "i ij"),
+    "multivariate_normal in batches": (normal_vectors, "abi bij"),
     "judge": (lambda a, b: sb.judge(np.ones(SIZE), "matmul", a, b).verdict, "ik k"),
     "a judged result": (lambda y, x: sb.judge(y, "exp", x).verdict, "i i"),
     "a run": (lambda x, y: str(sb.montecarlo.compare(*[{"x": x, "y": y}] * 2)), "i i"),
@@ -162,3 +170,5 @@ def test_draws_take_no_labelled_parameters():
     for draw in (rng.normal, rng.uniform, rng.integers, rng.at):
         with pytest.raises(TypeError):
             draw(x, x[::-1] + 5)
+    with pytest.raises(TypeError, match=r"takes no Series. Pass shape.to_numpy\(\)"):
+        rng.gamma(x)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import describe, is_array, like, reshape, token
+from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import moves_of
 from samebits._core.layout import Shape
 from samebits._plans.work.codes import Method
@@ -23,6 +24,7 @@ from samebits.random._fill import fill
 
 
 def choice(address: Address, a: Any, size: Any, replace: bool, p: Any, axis: Any) -> Any:
+    given = a, p
     if not is_array(a) and (isinstance(a, list | tuple | range) or hasattr(a, "__array__")):
         a = np.asarray(a)
     if not (is_array(a) and a.shape):
@@ -30,6 +32,8 @@ def choice(address: Address, a: Any, size: Any, replace: bool, p: Any, axis: Any
     axis = whole_number("choice", "axis", axis)
     if not -a.ndim <= axis < a.ndim:
         raise ValueError(f"choice() got axis={axis} for an array of shape {tuple(a.shape)}.")
+    if p is not None:
+        check_labels("choice", given, lambda n, m: (range(-(axis % n), n), range(1 - m, 1)))
     if isinstance(a, np.ndarray):
         indices = _draw_indices(address, a.shape[axis], size, replace, p)
         if not isinstance(indices, np.ndarray | np.generic):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import describe, is_array, to_numpy
+from samebits._arrays.labels import is_labelled
 from samebits._core.dtypes import BOOL, FLOAT32, FLOAT64, DType, scalar_bits
 from samebits._plans import default_float_mode
 from samebits._plans.work.codes import Method
@@ -52,6 +53,8 @@ def read(method: Method, what: str, value: Any) -> Any:
             return Number(scalar_bits(value, FLOAT64), FLOAT64)
         if isinstance(value, int):
             return integer_number(name, what, value)
+    elif is_labelled(value):
+        raise TypeError(f"{name}() takes no {type(value).__name__}. Pass {what}.to_numpy().")
     elif not is_array(value) and not isinstance(value, list | tuple | range):
         raise TypeError(f"{name}() needs a real number or an array for {what}, not {value!r}.")
     if method is Method.INTEGERS and (dtype := describe(value).dtype).is_float:

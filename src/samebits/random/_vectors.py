@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from samebits._arrays import HostArray, View, describe, like, reshape, to_numpy
+from samebits._arrays.labels import check_labels
 from samebits._core.dtypes import FLOAT32, FLOAT64, DType, resolve, result_type
 from samebits._core.layout import Axis, Layout, Shape, coalesce
 from samebits._core.settings import cached_plan
@@ -69,6 +70,7 @@ def multivariate_normal(
             f"{NAME}() needs a mean of shape (..., n) and a cov of shape (..., n, n), with n at "
             f"least 1, and got {means.shape} and {matrices.shape}."
         )
+    check_labels(NAME, (mean, cov), lambda n, m: (range(-n, 0), range(1 - m, 1)))
     leading = _leading_shape(NAME, address, size, mean=means.shape[:-1], cov=matrices.shape[:-2])
     result = result_type(NAME, FLOAT64, None if dtype is None else resolve(dtype), lead.library.x64)
     working = FLOAT64 if result is FLOAT64 else FLOAT32
