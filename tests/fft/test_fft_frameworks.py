@@ -172,3 +172,12 @@ def test_pytorchs_frequencies_are_ours(in_torch, name):
         with sb.reproducible():
             found = getattr(torch.fft, name)(n, 0.3, device=in_torch.device)
         assert same(found, getattr(sb.fft, name)(n, 0.3, dtype=np.float32))
+
+
+@pytest.mark.parametrize(
+    ("name", "inverse"), [("fftshift", "ifftshift"), ("ifftshift", "fftshift")]
+)
+def test_a_shift_only_moves_its_gradient(in_jax, name, inverse):
+    g = np.array([[1e-310, -0.0, 2.0], [3.0, -1e-320, 4.0]])
+    pulled = jax.jit(lambda g: jax.vjp(getattr(sb.fft, name), g)[1](g)[0])(in_jax(g))
+    assert to_numpy_any(pulled).tobytes() == getattr(np.fft, inverse)(g).tobytes()

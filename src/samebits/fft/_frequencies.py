@@ -10,8 +10,10 @@ from samebits import _arrays
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import FLOAT64, default_type, resolve
+from samebits._core.layout import Shape
 from samebits._plans import default_float_mode
-from samebits._primitives import convert
+from samebits._primitives import convert, differentiable
+from samebits._primitives.registry import Gradients
 from samebits._primitives.shapes import as_axes, check_axes
 from samebits.fft._arguments import as_length
 
@@ -47,11 +49,21 @@ def rfftfreq(n: int, d: float = 1.0, *, dtype: Any = None, like: Array | None = 
     return _frequencies("rfftfreq", n, d, dtype, like, True)
 
 
+def _roll_derivative(g: Array, shifts: Shape, axes: Shape) -> Gradients:
+    """JAX's own adds up padded pieces, which would flush subnormals."""
+    return {"x": lambda: _roll(g, tuple(-shift for shift in shifts), axes)}
+
+
+@differentiable(_roll_derivative, module=__name__)
+def _roll(x: Array, shifts: Shape, axes: Shape) -> Any:
+    return moves_of(x).xp.roll(x, shifts, axes)
+
+
 def _rolled(name: str, x: Any, axes: Any, sign: int) -> Any:
     x = x if _arrays.is_array(x) else _arrays.to_numpy_any(x)
     chosen = tuple(check_axes(name, as_axes(name, axes), x.ndim))
     shifts = tuple(sign * (x.shape[axis] // 2) for axis in chosen)
-    return moves_of(x).xp.roll(x, shifts, chosen) if chosen else x
+    return _roll(x, shifts, chosen) if chosen else x
 
 
 def fftshift(x: ArrayLike, axes: int | Sequence[int] | None = None) -> Any:
