@@ -235,6 +235,39 @@ def test_the_callers_flush_to_zero_mode(dtype):
     assert still_flushing, "the caller's mode was not restored"
 
 
+def test_gradients_and_conversions_where_every_thread_flushes_to_zero():
+    """PyTorch's threads inherit the mode that is set when they start."""
+    pytest.importorskip("torch")
+    script = """
+import numpy as np, torch, samebits as sb
+tiny, least, count = np.float32(2.0**-140), 2.0**-1070, 70_000
+x, z = np.full(count, tiny), np.full(count, tiny * 1j, np.complex64)
+weights, power = np.full(count, 2.0**-140), np.array([complex(1, np.pi * least)])
+torch.set_flush_denormal(True)
+torch.set_num_threads(2)
+def slopes(function, x):
+    x = torch.from_numpy(x).requires_grad_()
+    return torch.autograd.grad(y := function(x), x, torch.ones_like(y))[0].numpy()
+same = sb.testing.assert_same_bits
+same(slopes(sb.abs, x), np.ones_like(x))
+same(slopes(sb.abs, z).imag, np.ones_like(x))
+same(slopes(lambda x: sb.einsum("i,i->i", x, weights), np.ones_like(x)), x)
+same(sb.pow(np.array([-1 + 0j]), least), power)
+print("same")
+"""
+    assert run(script) == "same\n"
+
+
+def test_gradients_in_the_callers_rounding_mode():
+    torch = pytest.importorskip("torch")
+    x = torch.tensor([2.0**900], dtype=torch.float64, requires_grad=True)
+    expected = sb.multiply(sb.pow(x.detach(), 0.1 - 1), 0.1)
+    for direction in (1, 2, 3):
+        with rounding(direction):
+            (found,) = torch.autograd.grad(sb.pow(x, 0.1), x)
+        sb.testing.assert_same_bits(found, expected)
+
+
 def test_numpys_error_handlers_see_nothing():
     results = workload("float32", "tiny")
     with np.errstate(all="raise"):

@@ -191,6 +191,15 @@ class TorchMoves(Moves):
     def constant(self, x: Any) -> Any:
         return x.detach()
 
+    def comparable(self, x: Any) -> Any:
+        """After `set_flush_denormal`, the CPU's threads compare subnormals as zeros."""
+        if not (x.is_cpu and x.is_floating_point()):
+            return x.detach()
+        integer = getattr(self.xp, f"int{8 * x.dtype.itemsize}")
+        bits = x.detach().resolve_neg().view(integer)
+        size = bits & self.xp.iinfo(integer).max
+        return self.xp.where(bits < 0, -size, size)
+
     def largest(self, x: Any, axes: tuple[int, ...]) -> Any:
         return x.amax(axes, keepdim=True) if axes else x
 

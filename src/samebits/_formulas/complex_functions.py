@@ -28,6 +28,7 @@ from samebits._core.dtypes import (
 from samebits._formulas.complex_parts import FORMULAS, PartsFormula, exp_of_product
 from samebits._formulas.fusing import fused, launch_of
 from samebits._formulas.namespace import PLAIN, Formula, Value, f
+from samebits._plans import default_float_mode
 from samebits._primitives.elementary import LN_2
 from samebits._primitives.registry import Gradients, complex_form, ops, plain
 from samebits._primitives.shapes import broadcast_shape
@@ -265,9 +266,9 @@ def _pow(x: Any, y: Any, *, dtype: Any = None) -> Any:
     """exp(y log x), unless y is a small whole number. Only y's value decides, and not its kind."""
     if type(y) in _NUMBERS and type(x) not in _NUMBERS:
         (z,), own, result = _typed("pow", (x,), dtype)
-        return _as_type(
-            _to_a_number(_as_type(z, promote(own, result)), _rounded(y, own).item()), result
-        )
+        with default_float_mode():  # or a subnormal exponent could pass for zero
+            powers = _to_a_number(_as_type(z, promote(own, result)), _rounded(y, own).item())
+        return _as_type(powers, result)
     (z, w), own, result = _typed("pow", (x, y), dtype)
     broadcast_shape("pow", tuple(z.shape), tuple(w.shape))
     z, part = _as_type(z, steps := promote(own, result)), steps.part

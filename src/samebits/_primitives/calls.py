@@ -20,6 +20,7 @@ from samebits._arrays.moves import moves_of
 from samebits._arrays.parts import is_complex
 from samebits._core.dtypes import resolve_any
 from samebits._core.observation import hooks, observed
+from samebits._plans import default_float_mode
 from samebits._primitives.fitting import fitted
 from samebits._primitives.registry import COMPLEX_FORMS, Batching, Derivative
 
@@ -63,9 +64,10 @@ class Call:
         ]
 
     def gradients(self, g: Any, kept: Any, needed: Any) -> list[Any]:
-        if hooks:
-            return observed(Call, self._gradients, g, kept, needed)
-        return self._gradients(g, kept, needed)
+        with default_float_mode():  # derivatives also compute with Python's numbers
+            if hooks:
+                return observed(Call, self._gradients, g, kept, needed)
+            return self._gradients(g, kept, needed)
 
     def _gradients(self, g: Any, kept: Any, needed: Any) -> list[Any]:
         known = self.others | dict(zip(("out", *self.names), kept, strict=True))

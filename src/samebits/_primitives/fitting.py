@@ -33,9 +33,12 @@ def convert(x: Any, dtype: Any) -> Any:
         return x
     if own.is_complex or wanted.is_complex:
         return ops.astype(x, wanted)
-    # PyTorch's conversions are quicker, and round twice only from float64 to 16 bits.
-    if isinstance(moves := moves_of(x), TorchMoves) and own.size + wanted.size != 10:
-        return x.to(getattr(moves.xp, wanted.name))
+    # PyTorch's conversions are quicker, and round twice only from float64 to 16 bits. On the CPU,
+    # all but those between 16 and 32 bits follow its threads' rounding and flush-to-zero modes.
+    if isinstance(moves := moves_of(x), TorchMoves):
+        sizes = own.size + wanted.size
+        if (own.is_float and sizes == 6) if x.is_cpu else sizes != 10:
+            return x.to(getattr(moves.xp, wanted.name))
     return ops.astype(x, wanted)
 
 
