@@ -132,3 +132,8 @@ def test_a_kernel_that_drops_a_term_is_wrong_and_has_a_reproducer(tmp_path):
     with pytest.raises(SystemExit) as ending:
         runpy.run_path(script)
     assert not ending.value.code  # the fault is gone
+
+
+def test_the_imaginary_part_of_a_lazy_conjugate():
+    z = pytest.importorskip("torch").tensor([1 + 2j, 3 - 4j])
+    assert sb.check(lambda z: z.conj().imag * z.real, z).verdict == "exact"

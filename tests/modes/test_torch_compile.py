@@ -404,3 +404,11 @@ def test_a_captured_graph_copies_what_moves_and_writes_what_stays(device, captur
 def test_outputs_that_share_memory_are_not_captured(device, captures, stages, function):
     assert_as_eager(function, lambda k: [values(6, seed=k, device=device)])
     assert (stages["graphs"], captures[1]) == (1, [])
+
+
+@pytest.mark.parametrize("caches", [False, True])
+def test_autocasts_cached_weights_are_not_captured(device, captures, stages, caches):
+    layer = torch.nn.Linear(4, 4, device=device)
+    with torch.no_grad(), torch.autocast(device, torch.bfloat16, cache_enabled=caches):
+        assert_as_eager(lambda x: layer(x).tanh(), lambda k: [torch.ones(4, device=device) * k])
+    assert (stages["graphs"], bool(captures[1])) == (1, not caches)

@@ -26,6 +26,8 @@ def miss_in(name: str, results: list[Any], args: Any, kwargs: Any) -> tuple[Any,
         return None
     if len({x.device for x in tensors}) > 1 or not all(x.numel() and x.ndim for x in tensors):
         return None
+    if any(x.is_neg() for x in tensors):  # while PyTorch resolves a lazy sign, kernels ignore it
+        return None
     with unwatched_without_tangents(), torch.no_grad():
         try:
             for found, right in LAWS[name](results, *args, **kwargs):

@@ -43,6 +43,7 @@ class Survey(fx.Interpreter):  # type: ignore[misc]
     def run(self, *inputs: Any) -> Any:
         self._storages = [storage_of(x) for x in inputs]
         self._devices.update(x.device for x in inputs)
+        self._is_self_contained &= not _may_use_cached_casts(inputs)
         with hooked(self._note_job):
             outputs = super().run(*inputs)
         owned = {id(storage_of(x)) for x in outputs if _fills_its_storage(x)}
@@ -107,6 +108,15 @@ class Survey(fx.Interpreter):  # type: ignore[misc]
             self._bytes += sum(x.numel() * x.itemsize for x in results)
         self._operators += not form.is_view
         return is_foreign or bool(written)
+
+
+def _may_use_cached_casts(inputs: Any) -> bool:
+    """Autocast frees its copies of weights when its block ends, and a replay would read them."""
+    return (
+        torch.is_autocast_enabled(CAPTURED_DEVICE)
+        and torch.is_autocast_cache_enabled()
+        and any(x.requires_grad and x.dtype is torch.float32 for x in inputs)
+    )
 
 
 def _fills_its_storage(x: Any) -> bool:
