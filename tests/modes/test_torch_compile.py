@@ -204,16 +204,20 @@ def test_later_changes_are_followed(stages):
     assert stages["graphs"] >= 6
 
 
-@pytest.mark.parametrize("what", ["forward", "method", "environment", "global hook", "cache"])
+@pytest.mark.parametrize(
+    "what", ["forward", "method", "attribute", "environment", "global hook", "cache"]
+)
 def test_changes_that_dynamo_does_not_guard(monkeypatch, stages, what):
     settings = functools.cache(lambda: {"scale": 1})
 
     class Base(torch.nn.Module):
+        offset = 0
+
         def scale(self):
             return settings()["scale"] if what == "cache" else int(os.getenv("SCALE_OF_TEST", "1"))
 
         def forward(self, x):
-            return x * self.scale() + 0
+            return x * self.scale() + self.offset
 
     class Layer(Base):
         pass
@@ -226,6 +230,7 @@ def test_changes_that_dynamo_does_not_guard(monkeypatch, stages, what):
         {
             "forward": lambda: setattr(Base, "forward", lambda _, x: x * 3),
             "method": lambda: setattr(Layer, "scale", lambda _: 3),
+            "attribute": lambda: setattr(Layer, "offset", 2),
             "environment": lambda: monkeypatch.setenv("SCALE_OF_TEST", "3"),
             "global hook": lambda: stack.enter_context(
                 torch.nn.modules.module.register_module_forward_hook(lambda *call: call[2] * 3)

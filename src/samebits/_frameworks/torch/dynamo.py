@@ -148,7 +148,7 @@ class _Tracer:
         if not found.guarded_code:
             raise NotTraced("Dynamo is turned off")
         guards = found.guarded_code.guard_manager.root
-        guards.add_epilogue_lambda_guard(premises.hold, ["methods and the environment"], None)
+        guards.add_epilogue_lambda_guard(premises.hold, ["classes and the environment"], None)
         types = torch._dynamo.types  # it need not hear of the frames that this one calls
         found.frame_exec_strategy = types.FrameExecStrategy(
             types.FrameAction.DEFAULT, types.FrameAction.SKIP

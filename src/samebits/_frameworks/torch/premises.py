@@ -10,18 +10,24 @@ import torch
 
 from samebits._frameworks.patches import around, patched
 
+_PATCHED_OR_FIXED = "torch", "builtins"  # each block patches some of PyTorch's classes
+
 
 class Premises:
-    """Methods and the environment stay as they were, and a cache only spares work."""
+    """Classes and the environment stay as they were, and a cache only spares work."""
 
     def __init__(self) -> None:
         self._methods: dict[tuple[type, str], object] = {}
+        self._sizes: dict[type, int] = {}  # a new attribute may hide an inherited one
         self._environment: dict[Any, Any] | None = None
         self._open_caches = 0
 
     def hold(self, _: object) -> bool:
         for (owner, name), method in self._methods.items():
             if getattr(owner, name, None) != method:
+                return False
+        for owner, size in self._sizes.items():
+            if len(vars(owner)) != size:
                 return False
         return self._environment is None or self._environment == _environment()
 
@@ -46,6 +52,11 @@ class Premises:
             first = frame.symbolic_locals.get(code.co_varnames[0])
             for owner in _classes_of(first):
                 self._note_methods(owner, code)
+                self._sizes |= {
+                    base: len(vars(base))
+                    for base in owner.__mro__
+                    if base.__module__.partition(".")[0] not in _PATCHED_OR_FIXED
+                }
         return original(frame)
 
     def _note_methods(self, owner: type, code: Any) -> None:
