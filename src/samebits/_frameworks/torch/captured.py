@@ -87,7 +87,8 @@ class CudaGraphs:
 
         def end(original: Any, graph: Any) -> None:
             if (notes := self._capturing.pop(graph, None)) is None:
-                return original(graph)
+                original(graph)
+                return
             if notes.draws:
                 graph.replay = functools.partial(_renewed, notes.draws, weakref.ref(graph))
             try:
@@ -95,7 +96,6 @@ class CudaGraphs:
             finally:
                 notes.draws.finish()
             self._captured[graph] = notes.uncovered
-            return None
 
         def replay(original: Any, graph: Any) -> None:
             before_replay(self._captured.get(graph))
@@ -112,7 +112,7 @@ class CudaGraphs:
                 self._capturing.clear()
 
 
-def _renewed(draws: Any, graph: "weakref.ref[Any]") -> None:
+def _renewed(draws: Any, graph: Callable[[], Any]) -> None:
     draws.renew()
     type(graph()).replay(graph())
 

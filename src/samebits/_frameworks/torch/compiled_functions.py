@@ -57,10 +57,9 @@ def _notice_call(frame: Any, make: Callable[[Function], Function]) -> None:
     context.calls_in_mode = getattr(context, "calls_in_mode", 0) + 1
     if context.calls_in_mode != 2:
         return
-    wrapper: Any
     for wrapper in gc.get_referrers(frame.f_code):
         if type(wrapper) is FunctionType and _cells(wrapper)["self"].cell_contents is context:
             cell = _cells(wrapper)["fn"]
-            wrapper.stood_for = cell.cell_contents
-            wrapper.stand_in = cell.cell_contents = make(cell.cell_contents)
+            vars(wrapper).update(stood_for=cell.cell_contents, stand_in=make(cell.cell_contents))
+            cell.cell_contents = vars(wrapper)["stand_in"]
             _wrappers.add(wrapper)

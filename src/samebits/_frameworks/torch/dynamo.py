@@ -156,7 +156,8 @@ class _Tracer:
         return found
 
     def _is_compiling(self) -> bool:
-        frame, site = _output().current_tx, []
+        frame = _output().current_tx
+        site: list[object] = []
         while frame and len(site) < SITE_DEPTH:
             site.append((frame.f_code, frame.lineno))
             frame = frame.parent

@@ -34,7 +34,8 @@ def fuse(module: Any, facts: Mapping[fx.Node, Fact]) -> Callable[..., Any]:
             formula = functools.partial(_evaluate, fact.value, values, operands)
             kernels[last] = _Kernel(formula, fact.result, order), operands
             absorbed |= chain - {last}
-    graph, copies = fx.Graph(), {}
+    graph = fx.Graph()
+    copies: dict[fx.Node, fx.Node] = {}
     for node in nodes:
         if node in kernels:
             kernel, operands = kernels[node]

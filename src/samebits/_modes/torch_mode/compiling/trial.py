@@ -83,11 +83,12 @@ def transcript_of_graph(module: Any, inputs: Sequence[Any]) -> Transcript | Exce
     mode = fake_tensors()
     try:
         fakes = [mode.from_tensor(x) for x in inputs]
+        transcript = Transcript(fakes)
         with (
             torch.set_grad_enabled(torch.is_grad_enabled()),
             warnings.catch_warnings(action="ignore"),
             mode,
-            Transcript(fakes) as transcript,
+            transcript,
         ):
             module.forward(*fakes)
     except Exception as error:  # as from a shape that depends on values
