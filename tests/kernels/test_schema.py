@@ -4,6 +4,7 @@ import os
 import re
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 from emulator import SHIM
@@ -25,12 +26,13 @@ MOST_PARAMETER_BYTES = 4096  # of a CUDA kernel
 
 
 def require(file, claims):
-    if file == "cuda/formula.cu":
-        text = Module("formula", formula="x[0]").text
+    if file.endswith("formula.cu"):
+        text = Module(Path(file).stem, formula="x[0]").text
     else:
         prelude = "cpu/simd.h" if file.startswith("cpu") else "jobs/layout.h"
         text = f'#define SB_ELEMENT 10\n#include "{prelude}"\n#include "{file}"\n'
-    text += "using namespace sb;\n" + "".join(f"static_assert({claim});\n" for claim in claims)
+    text += "using namespace sb;\n" + "using namespace sb::fft;\n" * ("fourier" in file)
+    text += "".join(f"static_assert({claim});\n" for claim in claims)
     command = [os.environ.get("CXX", "c++"), "-std=c++17", "-w", "-fsyntax-only", f"-I{KERNELS}"]
     command += [] if file.startswith("cpu") else ["-include", SHIM]
     subprocess.run([*command, "-x", "c++", "-"], input=text.encode(), check=True)
@@ -69,9 +71,8 @@ def test_the_compiler_agrees_on_codes_and_types():
     claims = [f"k{c.name.title().replace('_', '')} == {c.value}" for each in enums for c in each]
     for t in BY_NAME.values():
         claims.append(f"k{t.name.title()} == {t.code}")
-        claims.append(f"kind_of({t.code}) == k{t.kind.name.title()}")
-        claims.append(f"components_of({t.code}) == {t.components}")
-        claims.append(f"size_of({t.code}) * components_of({t.code}) == {t.numpy.itemsize}")
+        claims.append(f"is_float({t.code}) == {t.is_float:d}")
+        claims.append(f"size_of({t.code}) == {t.numpy.itemsize}")
     require("jobs/elementwise.h", claims)
 
 

@@ -22,10 +22,11 @@ from torch.nn import functional as F  # noqa: E402
 from samebits._modes.torch_mode import compiling  # noqa: E402
 from samebits._modes.torch_mode.compiling import capture, fusion, survey  # noqa: E402
 
+pytestmark = pytest.mark.skipif(torch.__version__ < "2.11", reason="compiled functions stay eager")
+
 CALLS = 9  # enough for every stage
 FLOATS = torch.float16, torch.bfloat16, torch.float32, torch.float64
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
-CANCELLING = torch.tensor([2.0**24, 1.0, -(2.0**24)])
 
 
 @pytest.fixture(params=DEVICES)
@@ -71,20 +72,6 @@ def assert_as_eager(function, inputs, calls=CALLS):
                 tensors = [x for x in given if isinstance(x, torch.Tensor)]
                 outcomes.append((results, described(tensors), torch.rand(()), random.random()))
             assert outcomes[0] == outcomes[1], k
-
-
-def test_the_users_back_end_runs_only_outside_the_mode():
-    runs = []
-
-    def backend(graph, _):
-        return lambda *inputs: runs.append(1) or graph(*inputs)
-
-    total = torch.compile(lambda x: x.sum(), backend=backend, fullgraph=True)
-    for _ in range(2):
-        assert total(CANCELLING) == 0
-        with sb.reproducible():
-            assert [total(CANCELLING) for _ in range(CALLS)] == [1] * CALLS
-    assert (total(CANCELLING), len(runs)) == (0, 3)
 
 
 def every_term(x, y):

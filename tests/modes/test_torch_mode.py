@@ -489,6 +489,20 @@ def test_an_old_pytorch_is_named(monkeypatch):
     assert CANCELLING.sum() == 0
 
 
+def test_a_compilers_back_end_runs_only_outside_the_mode():
+    runs = []
+
+    def backend(graph, _):
+        return lambda *inputs: runs.append(1) or graph(*inputs)
+
+    total = torch.compile(lambda x: x.sum(), backend=backend, fullgraph=True)
+    for _ in range(2):
+        assert total(CANCELLING) == 0
+        with sb.reproducible():
+            assert [total(CANCELLING) for _ in range(9)] == [1] * 9
+    assert (total(CANCELLING), len(runs)) == (0, 3)
+
+
 @pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
 def test_a_product_of_sparse_matrices_rounds_once(put, layout):
     a, b = normal(7, 30).clip(0), normal(30, 5).clip(0)

@@ -14,7 +14,7 @@ from samebits._arrays.own_arrays import upload
 from samebits._core.dtypes import BY_NAME
 from samebits._core.layout import contiguous_strides
 from samebits._plans.cuda import CudaBackend, Modules, compiler
-from samebits._primitives.prefix_sums import _plan as plan_cumsum
+from samebits._primitives.prefix_sums import plan_scan
 from samebits._primitives.reductions import plan_reduction
 
 
@@ -139,7 +139,7 @@ def test_a_bad_index_under_graph_capture_is_raised_at_the_next_wait(monkeypatch)
 def test_a_tie_after_a_wide_prefix_stays_on_the_fast_pass():
     """Long scans of ordinary data meet such ties, and must not pay for the exact route."""
     x = np.float32([2**20, 2**-40, -(2**-40), 2**-4])
-    job = plan_cumsum(emulator.backend(), (x.shape, x.strides, BY_NAME["float32"]), 0, None, True)
+    job = plan_scan(emulator.backend(), (x.shape, x.strides, BY_NAME["float32"]), 0, None, True)
     out, unsettled = np.zeros_like(x), np.ones(job.workspace, np.uint8)
     job.run([out.ctypes.data], [x.ctypes.data], unsettled.ctypes.data)
     assert_bits(out, np.float32([2**20] * 4))

@@ -353,7 +353,7 @@ def test_powers_of_integers_wrap_like_numpys(engine):
     ("call", "error", "advice"),
     [
         (lambda: sb.exp(np.ones(2), dtype=np.int32), TypeError, "must be a float type"),
-        (lambda: sb.log(np.ones(2, complex)), TypeError, "real and imaginary"),
+        (lambda: sb.erf(np.ones(2, complex)), TypeError, "complex"),
         (lambda: sb.erf(np.ma.ones(2)), TypeError, "masked"),
         (lambda: sb.pow(np.ones(2), np.ones(3)), ValueError, r"pow.*\(2,\).*\(3,\)"),
         (lambda: sb.hypot(np.ones(2), np.ones(3)), ValueError, r"hypot.*\(2,\).*\(3,\)"),

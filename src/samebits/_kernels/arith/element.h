@@ -57,18 +57,6 @@ SB_INLINE constexpr int size_of(int type) { return 1 << (type & 3); }
 SB_INLINE constexpr bool is_float(int type) { return type >= kFloat16 && type != kBool; }
 SB_INLINE constexpr bool is_signed_integer(int type) { return type >> 2 == 1; }
 
-enum Kind : int { kBoolean, kUnsigned, kSigned, kFloat };
-
-SB_INLINE constexpr Kind kind_of(int type) {
-  return is_float(type)            ? kFloat
-         : is_signed_integer(type) ? kSigned
-         : type == kBool           ? kBoolean
-                                   : kUnsigned;
-}
-
-// An element's code is its component's type, and above those four bits any further components.
-SB_INLINE constexpr int components_of(int code) { return 1 + (code >> 4); }
-
 // Whether a product of two such elements can be inexact in float64.
 SB_INLINE constexpr bool is_wide(int type) { return type == kFloat64 || !is_float(type); }
 
