@@ -7,8 +7,10 @@ import itertools
 import logging
 import os
 import random
+import sys
 import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -19,6 +21,7 @@ torch = pytest.importorskip("torch")
 
 from torch.nn import functional as F  # noqa: E402
 
+from samebits._frameworks.torch import compiled_functions  # noqa: E402
 from samebits._modes.torch_mode import compiling  # noqa: E402
 from samebits._modes.torch_mode.compiling import capture, fusion, survey  # noqa: E402
 
@@ -334,6 +337,27 @@ def test_threads_share_a_compiled_function(stages):
             thread.join()
     assert wrong == [False] * 9 * CALLS
     assert stages["graphs"]
+
+
+@pytest.mark.parametrize("line", range(4))
+def test_threads_that_race_to_a_compiled_function_take_it_over_once(line):
+    def function(x):
+        return x / 3
+
+    def interrupt(frame, event, _):
+        if frame.f_code is compiled_functions._notice_call.__code__:
+            if event != "call" and next(lines) == line:
+                pool.submit(compiled, x).result()
+            return interrupt
+
+    compiled, x, lines = torch.compile(function), values(9), itertools.count()
+    with sb.reproducible(), ThreadPoolExecutor(1) as pool:
+        sys.settrace(interrupt)
+        try:
+            compiled(x)
+        finally:
+            sys.settrace(None)
+    assert compiled.stood_for is function
 
 
 def test_a_compiled_model_is_freed():

@@ -1,7 +1,9 @@
 """A script must do to other values just what the replacement would."""
 
 import contextlib
+import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -184,3 +186,26 @@ def test_steps_that_may_depend_on_values_are_not_recorded(function, is_recorded)
     with recording_call(1), as_kernel(stock=True):
         case.record(lambda args, _: function(*args), (x,), {})
     assert bool(case.script) == is_recorded
+
+
+@pytest.mark.parametrize(
+    "function",
+    [torch.mul, torch.div, torch.matmul, F.linear],
+    ids=["stock", "pointwise", "product", "shortcut"],
+)
+def test_another_thread_may_call_at_any_point_of_a_recording(function, monkeypatch):
+    x = torch.arange(1.0, 10.0).view(3, 3) / 7
+    expected, others, real = sb.fingerprint(function(x, x)), [], replay.Recorder.record
+
+    def record(self, call):
+        sys.setprofile(lambda *_: others.append(pool.submit(function, x, x).result()))
+        return real(self, call)
+
+    monkeypatch.setattr(replay.Recorder, "record", record)
+    with settings.override(), ThreadPoolExecutor(1) as pool:
+        try:
+            own = [function(x, x) for _ in range(replay.RECORDED_CALL)]
+        finally:
+            sys.setprofile(None)
+    assert others
+    assert {sb.fingerprint(y) for y in (*own, *others)} == {expected}

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import itertools
 import sys
 import weakref
 from collections.abc import Callable, Iterator
@@ -54,8 +55,8 @@ def _notice_call(frame: Any, make: Callable[[Function], Function]) -> None:
     wrapped anew for each call, as by `torch.cond`, is left alone.
     """
     context = frame.f_locals["self"]
-    context.calls_in_mode = getattr(context, "calls_in_mode", 0) + 1
-    if context.calls_in_mode != 2:
+    calls = vars(context).setdefault("calls_in_mode", itertools.count(1))  # atomic, for threads
+    if next(calls) != 2:
         return
     for wrapper in gc.get_referrers(frame.f_code):
         if type(wrapper) is FunctionType and _cells(wrapper)["self"].cell_contents is context:

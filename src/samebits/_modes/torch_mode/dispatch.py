@@ -23,7 +23,7 @@ from samebits._modes.torch_mode.layouts import laid_out
 from samebits._modes.torch_mode.portable import ON_STORED_VALUES, PORTABLE, PORTABLE_ON_INTEGERS
 from samebits._modes.torch_mode.refusals import names_of, refuse, users_replacement
 from samebits._modes.torch_mode.replay import REPLAYED, Case, Cases
-from samebits._modes.torch_mode.tables import COMPLEX, DENSE, FUSED, SPARSE, STOCK, Stock
+from samebits._modes.torch_mode.tables import COMPLEX, DENSE, FUSED, SPARSE, Stock
 
 _TYPED_BY_OUT = frozenset(
     """
@@ -154,7 +154,7 @@ def _served(
             result = case.record(replaced, args, kwargs) if case else replaced(args, kwargs)
             if result is not NotImplemented:
                 session.note_replaced()
-                if result is STOCK and case and case.script:
+                if case and case.chooses_stock:
                     case.stock = backend_call(operator, keys, kwargs)
                 if isinstance(result, Stock):
                     return run_on_backend(operator, keys, result.arguments or args, kwargs)

@@ -14,6 +14,7 @@ from samebits._frameworks.torch.tensors import PLAIN_TYPES, dense_kind
 from samebits._modes import session
 from samebits._modes.torch_mode.recorder import Recorder
 from samebits._modes.torch_mode.script import Script
+from samebits._modes.torch_mode.tables import STOCK
 
 RECORDED_CALL = 4  # recording costs about as much as this many calls
 
@@ -41,10 +42,11 @@ _bits = struct.Struct("d").pack  # tells -0.0 from 0.0
 class Case:
     """The calls of one function whose arguments differ only in their tensors' values."""
 
-    __slots__ = ("calls", "script", "stock")
+    __slots__ = ("calls", "chooses_stock", "script", "stock")
 
     def __init__(self, *_: object) -> None:
         self.calls = 0
+        self.chooses_stock = False  # the replacement does, whatever the values
         self.script: Script | None = None
         self.stock: Callable[..., Any] | None = None  # PyTorch's own kernel, if that serves them
 
@@ -62,7 +64,11 @@ class Case:
             return x
 
         args, kwargs = [*map(distinct, args)], {name: distinct(x) for name, x in kwargs.items()}
-        result, self.script = Recorder(inputs).record(lambda: function(args, kwargs))
+        result, script = Recorder(inputs).record(lambda: function(args, kwargs))
+        if result is STOCK:  # another thread would take that for the script's result
+            self.chooses_stock = script is not None
+        else:
+            self.script = script
         return result
 
 
