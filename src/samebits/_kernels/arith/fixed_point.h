@@ -14,7 +14,7 @@ enum Counter : int { kNanCounter, kPlusCounter, kMinusCounter, kCounters };
 
 constexpr i64 kDigitMask = 0xffffffff;
 
-// The exponents that an accumulator spans; _plans/work/window.py derives them from the element
+// The exponents that an accumulator spans; _plans.work.window derives them from the element
 // types.
 struct Window {
   i64 base;   // exponent of the lowest digit, a multiple of 32

@@ -15,7 +15,7 @@ struct Line {
   i64 extent, strides[kMaxOperands];
 };
 
-// _plans/work/fusion.py describes each field.
+// _plans.work.fusion describes each field.
 struct Fusion {
   i64 type, operand_type[kMaxOperands], immediates;
   i64 forced, lanes, teams_per_line, teams, rank;

@@ -15,7 +15,7 @@ struct Line {
   i64 extent, strides[kMaxOperands];
 };
 
-// _plans/work/fusion.py describes each field. Every operand is float64.
+// _plans.work.fusion describes each field. Every operand is float64.
 struct WideFusion {
   i64 type, immediates, forced, count, rank;
   Line lines[kMaxRank];

@@ -13,7 +13,7 @@
 
 namespace sb {
 
-// _plans/work/draw.py describes each field.
+// _plans.work.draw describes each field.
 struct Covariance {
   i64 type, matrix_type, order, row_stride, column_stride, count, share, checks;
   double tolerance;

@@ -6,7 +6,7 @@
 
 namespace sb {
 
-// _plans/work/elementwise.py describes each field.
+// _plans.work.elementwise describes each field.
 struct Broadcast {
   i64 type, operand_type[3], immediates;
   i64 count, rank;

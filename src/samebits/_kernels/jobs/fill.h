@@ -7,7 +7,7 @@
 
 namespace sb {
 
-// _plans/work/draw.py describes each field.
+// _plans.work.draw describes each field.
 struct Fill {
   Source source;
   i64 type, endpoint, row_length, row_blocks, share;

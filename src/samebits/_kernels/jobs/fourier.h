@@ -1,4 +1,4 @@
-// The Fourier transform's parameters, and its steps on one item. _plans/work/fourier.py lays them
+// The Fourier transform's parameters, and its steps on one item. _plans.work.fourier lays them
 // out. Data goes from the first input to the output, and offsets named `_at` are into the tables,
 // which are the second input.
 #pragma once

@@ -6,7 +6,7 @@
 
 namespace sb {
 
-// _plans/work/grouping.py describes each field.
+// _plans.work.grouping describes each field.
 struct Grouping {
   i64 count, in_type, in_stride, index_type, extent, wraps, share;
 

@@ -6,7 +6,7 @@
 
 namespace sb {
 
-// _plans/work/draw.py describes each field.
+// _plans.work.draw describes each field.
 struct Lines {
   Source source;
   i64 type, length, stride, count, in_row, draws, index_type, rank;

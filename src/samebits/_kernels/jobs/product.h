@@ -25,7 +25,7 @@ enum Fact : int {
   kFacts,
 };
 
-// _plans/work/product.py describes each field.
+// _plans.work.product describes each field.
 struct Product {
   i64 cuts, planes;
   double error_factor, second_unit;

@@ -19,7 +19,7 @@ struct Worklist {
   i64 short_outputs_at, pieces_at, tickets_at, partials_at;
 };
 
-// _plans/work/reduction.py describes the work, and a planner divides it. A family of kernels that
+// _plans.work.reduction describes the work, and a planner divides it. A family of kernels that
 // divides it in some other way extends this struct. Each `_at` is an offset into the workspace.
 struct Reduction {
   i64 terms, x_type, y_type, addend_type, index_type;

@@ -24,7 +24,7 @@ struct Modulus {
   int long_fraction[4];  // 2^92 M / P, rounded, in signed parts of 28, 32 and 32 bits
 };
 
-// _plans/work/residues.py describes each field.
+// _plans.work.residues describes each field.
 struct Residues {
   i64 moduli, padded_rows, padded_columns, groups, stretch, stretches, partials_at;
   double fraction_unit, fraction_error;  // 2^-64 P, and what summing long_fraction may lose of x

@@ -13,7 +13,7 @@ namespace sb {
 
 constexpr int kWeightTile = 256;
 
-// _plans/work/draw.py describes each field.
+// _plans.work.draw describes each field.
 struct Sample {
   Lines lines;
   i64 tables, tiles, guide_bits, force_exact, masses_at, prefixes_at, guides_at, share;

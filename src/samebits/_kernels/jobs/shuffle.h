@@ -7,7 +7,7 @@
 
 namespace sb {
 
-// _plans/work/draw.py describes each field.
+// _plans.work.draw describes each field.
 struct Shuffle {
   Source source;
   i64 type, length, share;

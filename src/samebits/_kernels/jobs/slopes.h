@@ -7,7 +7,7 @@
 
 namespace sb {
 
-// _plans/work/draw.py describes each field.
+// _plans.work.draw describes each field.
 struct Slopes {
   i64 type, has_totals, count, share, rank;
   Axis axes[kMaxAxes];

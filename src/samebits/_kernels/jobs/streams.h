@@ -42,7 +42,7 @@ SB_COLD Word word_at(Stream stream, u64 index, int attempt) {
   return word_of<Word>(stream.block(position), int(index % n));
 }
 
-// _plans/work/draw.py describes each field.
+// _plans.work.draw describes each field.
 struct Source {
   i64 method, addressed, rows, forced_blocks;
   Argument seed, step, stream;

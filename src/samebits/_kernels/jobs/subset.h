@@ -10,7 +10,7 @@
 
 namespace sb {
 
-// _plans/work/draw.py describes each field. An item is a step.
+// _plans.work.draw describes each field. An item is a step.
 struct Subset {
   Source source;
   i64 type, length, share;

@@ -42,7 +42,7 @@ struct Zero {
   size_t bytes;
 };
 
-// c = a @ b.T within the panels. _plans/work/product.py describes each field.
+// c = a @ b.T within the panels. _plans.work.product describes each field.
 struct Gemm {
   i64 batch, rows, columns, depth, a_at, a_step, b_at, b_step, c_at;
   bool integer;
