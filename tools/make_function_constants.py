@@ -2,12 +2,12 @@
 
 import argparse
 import math
-import sys
 import textwrap
 from pathlib import Path
 
 import gmpy2
 from function_constants import definitions
+from generated import write_or_check
 
 FOLDER = Path(__file__).resolve().parents[1] / "src/samebits/_kernels/arith/functions"
 FRAME = """\
@@ -130,12 +130,7 @@ def main():
     pieces = (piecewise(*entry) for entry in definitions.piecewise_polynomials())
     files = {"constants.h": constants(), "erf_pieces.h": pieces, "erfc_nodes.h": [erfc_table()]}
     for name, entries in files.items():
-        text = FRAME.format("\n\n".join(entries))
-        if not check:
-            (FOLDER / name).write_text(text, "ascii", newline="\n")
-        elif (FOLDER / name).read_text("ascii") != text:
-            sys.exit(f"{name} is out of date. Run tools/make_function_constants.py and commit it.")
-        print(f"{name}: {'verified' if check else 'written'}")
+        write_or_check(FOLDER / name, FRAME.format("\n\n".join(entries)), check)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import gmpy2
+from generated import write_or_check
 from gmpy2 import mpfr
 
 FOLDER = Path(__file__).resolve().parent.parent / "src/samebits/_kernels/arith/special"
@@ -267,11 +268,7 @@ def main():
         ("constants.h", header("twofold.h", constants())),
         ("pieces.h", header("piecewise.h", pieces())),
     ):
-        if not check:
-            (FOLDER / name).write_text(text, "ascii", newline="\n")
-        elif (FOLDER / name).read_text("ascii") != text:
-            sys.exit(f"{name} is out of date. Run tools/make_special_constants.py and commit it.")
-        print(f"{name}: {'verified' if check else 'written'}")
+        write_or_check(FOLDER / name, text, check)
 
 
 if __name__ == "__main__":

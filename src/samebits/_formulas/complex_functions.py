@@ -16,27 +16,17 @@ from samebits._arrays.labels import check_labels
 from samebits._arrays.moves import is_zero, moves_of
 from samebits._arrays.parts import is_complex, join, split
 from samebits._core.array import Array
-from samebits._core.dtypes import (
-    FLOAT64,
-    DType,
-    complex_for,
-    promote,
-    resolve_any,
-    result_type,
-    scalar_bits,
-)
+from samebits._core.dtypes import FLOAT64, DType, complex_for, promote, resolve_any, result_type
 from samebits._formulas.complex_parts import FORMULAS, PartsFormula, exp_of_product
 from samebits._formulas.fusing import fused, launch_of
 from samebits._formulas.namespace import PLAIN, Formula, Value, f
 from samebits._plans import default_float_mode
-from samebits._primitives.elementary import LN_2
+from samebits._primitives.complex_forms.views import NUMBERS, number_as_array, requested
+from samebits._primitives.elementary import LN_2, LN_10
 from samebits._primitives.registry import Gradients, complex_form, ops, plain
 from samebits._primitives.shapes import broadcast_shape
 
-LN_10 = float.fromhex("0x1.26bb1bbb55516p+1")
 WHOLE_BITS = 6  # a whole exponent with at most so many binary digits goes by multiplication
-
-_NUMBERS = (bool, int, float, complex)
 
 
 def _as_type(z: Array, dtype: DType) -> Any:
@@ -77,31 +67,25 @@ def _wide_parts(z: Array) -> list[Array]:
     return [x, fused(_zero, x)]
 
 
-def _rounded(number: complex, dtype: DType) -> Any:
-    """As a NumPy array."""
-    words = [scalar_bits(x, dtype.part) for x in (number.real, number.imag)]
-    return np.array(words, f"u{dtype.part.size}").view(dtype.numpy).reshape(())
-
-
 def _typed(name: str, operands: tuple[Any, ...], dtype: Any) -> tuple[list[Array], DType, DType]:
     """The operands as arrays of one library, the type that numbers take, and the result's."""
-    arrays = [x for x in operands if type(x) not in _NUMBERS] or list(operands)
+    arrays = [x for x in operands if type(x) not in NUMBERS] or list(operands)
     check_labels(name, arrays)
     lead, views = _arrays.gather_any(name, arrays)
     common = promote(*(view.dtype for view in views))
     natural = common if common.is_complex else complex_for(common)
-    requested = None if dtype is None else resolve_any(dtype)
+    wanted = requested(dtype)
     own = result_type(name, natural, None, lead.library.x64)
     given = iter(views)
 
     def placed(x: Any) -> Any:
-        if type(x) in _NUMBERS and len(arrays) < len(operands):
-            return _arrays.like(lead.array, _rounded(x, own))
+        if type(x) in NUMBERS and len(arrays) < len(operands):
+            return _arrays.like(lead.array, number_as_array(x, own))
         view = next(given)
         is_foreign = lead.library.name != "numpy" and isinstance(view.array, np.ndarray)
         return _arrays.like(lead.array, view.array) if is_foreign else view.array
 
-    return [*map(placed, operands)], own, result_type(name, natural, requested, lead.library.x64)
+    return [*map(placed, operands)], own, result_type(name, natural, wanted, lead.library.x64)
 
 
 def _attach(name: str, slope: Callable[[Array, Array], Array]) -> None:
@@ -113,7 +97,7 @@ def _attach(name: str, slope: Callable[[Array, Array], Array]) -> None:
 
 
 def _as_complex(x: Any, like: Array) -> Any:
-    if type(x) in _NUMBERS:
+    if type(x) in NUMBERS:
         return complex(x)
     return x if is_complex(x) else ops.astype(x, like.dtype)
 
@@ -244,13 +228,13 @@ def _pow_derivative(g: Array, x: Any, y: Any) -> Gradients:
     x = _as_complex(x, g)
 
     def by_base() -> Any:
-        if type(y) in _NUMBERS:
+        if type(y) in NUMBERS:
             return ops.multiply(g, ops.multiply(ops.pow(x, y - 1 if y else 0), y))
         w = _as_complex(y, g)
         return ops.multiply(g, ops.multiply(ops.pow(x, ops.subtract(_one_for_zero(w), 1)), w))
 
     def by_exponent() -> Any:
-        if type(x) in _NUMBERS:
+        if type(x) in NUMBERS:
             return ops.multiply(g, ops.multiply(ops.pow(x, y), complex(plain.log(x or 1 + 0j))))
         return ops.multiply(g, ops.multiply(ops.pow(x, y), ops.log(_one_for_zero(x))))
 
@@ -264,10 +248,10 @@ def _one_for_zero(z: Array) -> Any:
 @complex_form("pow", _pow_derivative)
 def _pow(x: Any, y: Any, *, dtype: Any = None) -> Any:
     """exp(y log x), unless y is a small whole number. Only y's value decides, and not its kind."""
-    if type(y) in _NUMBERS and type(x) not in _NUMBERS:
+    if type(y) in NUMBERS and type(x) not in NUMBERS:
         (z,), own, result = _typed("pow", (x,), dtype)
         with default_float_mode():  # or a subnormal exponent could pass for zero
-            powers = _to_a_number(_as_type(z, promote(own, result)), _rounded(y, own).item())
+            powers = _to_a_number(_as_type(z, promote(own, result)), number_as_array(y, own).item())
         return _as_type(powers, result)
     (z, w), own, result = _typed("pow", (x, y), dtype)
     broadcast_shape("pow", tuple(z.shape), tuple(w.shape))

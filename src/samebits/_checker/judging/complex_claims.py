@@ -117,15 +117,8 @@ def vecdot(x: Any, y: Any, axis: int = -1) -> Claim | None:
 
 
 def contraction(a: Any, b: Any, summed: Any, batch: Any = ((), ())) -> Claim | None:
-    """Of NumPy arrays, as `primitives.contraction`."""
-
-    def matrices(x: Any, summed: Any, batch: Any) -> Any:
-        groups = batch, [k for k in range(x.ndim) if k not in (*summed, *batch)], summed
-        sizes = [math.prod(x.shape[k] for k in group) for group in groups]
-        return x.transpose([k for group in groups for k in group]).reshape(sizes)
-
-    left, right = map(matrices, (a, b), summed, batch)
-    return matmul(left, right.swapaxes(1, 2))
+    """Of NumPy arrays."""
+    return matmul(*primitives.as_matrices(a, b, summed, batch))
 
 
 def _part(ball: Ball, index: int) -> Ball:
@@ -318,6 +311,10 @@ def polar(size: Any, angle: Any) -> Claim:
 
 def conversion(x: Any, *, to_complex: bool) -> Claim:
     return primitives.conversion(_pairs(x) if to_complex else split(x)[0])
+
+
+def product(x: Any, axes: tuple[int, ...]) -> Claim:
+    return products(x, lambda z: z.prod(axes), math.prod(x.shape[k] for k in axes))
 
 
 def products(x: Any, multiply: Callable[[Any], Any], count: int) -> Claim:

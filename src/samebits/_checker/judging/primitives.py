@@ -103,7 +103,11 @@ def matmul(a: Any, b: Any, add: Any = None) -> Sum:
 
 
 def contraction(a: Any, b: Any, summed: Any, batch: Any = ((), ())) -> Sum:
-    """Given the axes of each. The result has the batch axes, then a's others, then b's."""
+    return matmul(*as_matrices(a, b, summed, batch))
+
+
+def as_matrices(a: Any, b: Any, summed: Any, batch: Any) -> tuple[Any, Any]:
+    """Given the axes of each. Their product has the batch axes, then a's others, then b's."""
 
     def matrices(x: Any, summed: Any, batch: Any) -> Any:
         groups = batch, [k for k in range(x.ndim) if k not in (*summed, *batch)], summed
@@ -111,7 +115,7 @@ def contraction(a: Any, b: Any, summed: Any, batch: Any = ((), ())) -> Sum:
         return x.transpose([k for group in groups for k in group]).reshape(sizes)
 
     left, right = map(matrices, (a, b), summed, batch)
-    return matmul(left, right.swapaxes(1, 2))
+    return left, right.swapaxes(1, 2)
 
 
 def prepared_beside(like: Any, matrix: Any) -> Prepared:

@@ -1,7 +1,6 @@
 """Claims for JAX's primitives when an operand or the result is complex."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -19,10 +18,6 @@ _OUR_NAMES |= {"logistic": "sigmoid"}
 
 def _elementwise(name: str, *operands: Any, **_: Any) -> Any:
     return claims.elementwise(name, *operands)
-
-
-def _product(x: Any, *, axes: Any, **_: Any) -> Any:
-    return claims.products(x, lambda z: z.prod(tuple(axes)), math.prod(x.shape[k] for k in axes))
 
 
 def _cumprod(x: Any, *, axis: int, reverse: bool, **_: Any) -> Any:
@@ -59,7 +54,7 @@ RULES: dict[str, Callable[..., Any]] = {
     "sign": lambda z, **_: claims.direction(z),
     "convert_element_type": lambda x, out, **_: claims.conversion(x, to_complex=is_complex(out)),
     "reduce_sum": lambda x, axes, **_: claims.total(x, tuple(axes)),
-    "reduce_prod": _product,
+    "reduce_prod": lambda x, axes, **_: claims.product(x, tuple(axes)),
     "cumprod": _cumprod,
     "dot_general": lambda a, b, dimension_numbers, **_: claims.contraction(
         a, b, *dimension_numbers

@@ -1,7 +1,6 @@
 """Claims for PyTorch's operators when an argument or a result is complex."""
 
 import functools
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -41,8 +40,7 @@ def _total(mean: bool, x: Any, dim: Any = None, keepdim: bool = False) -> Any:
 
 
 def _product(x: Any, dim: Any = None, keepdim: bool = False) -> Any:
-    axes = axes_of(x, dim)
-    return claims.products(x, lambda z: z.prod(axes), math.prod(x.shape[k] for k in axes))
+    return claims.product(x, axes_of(x, dim))
 
 
 def _running_product(x: Any, dim: int) -> Any:

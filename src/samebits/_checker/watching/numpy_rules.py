@@ -50,10 +50,10 @@ OPERATORS |= {"pow": "power", "mod": "remainder", "floordiv": "floor_divide"}
 # Where a function that has a rule takes `out` by position. A rerun must not write there.
 OUT_POSITIONS = dict.fromkeys(("sum", "mean", "var", "std", "cumsum", "prod", "cumprod"), 3)
 OUT_POSITIONS |= {"dot": 2, "outer": 2, "trace": 5}
-_OUR_NAMES = {"true_divide": "divide", "power": "pow", "expit": "sigmoid"}
-_OUR_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")}
-_OUR_NAMES |= {f"arc{name}h": f"a{name}h" for name in ("sin", "cos", "tan")}
-_OUR_NAMES |= {"deg2rad": "radians", "rad2deg": "degrees", "mod": "remainder"}
+OUR_NAMES = {"true_divide": "divide", "power": "pow", "expit": "sigmoid"}
+OUR_NAMES |= {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2")}
+OUR_NAMES |= {f"arc{name}h": f"a{name}h" for name in ("sin", "cos", "tan")}
+OUR_NAMES |= {"deg2rad": "radians", "rad2deg": "degrees", "mod": "remainder"}
 # SciPy's ufuncs, by the names that they give themselves.
 _SPECIAL_NAMES = (
     "betainc erfcx erfinv gamma gammainc gammaincc gammaln i0 i0e i1 i1e log_ndtr ndtr ndtri"
@@ -70,8 +70,9 @@ def rounds(name: str, args: Any, kwargs: Any) -> bool:
     return name.partition(".")[0] not in SELECTING and name.rpartition(".")[2] not in SELECTING
 
 
-def _array(x: Any) -> Any:
-    return x if is_dense(x) or is_sparse(x) or type(x) in (bool, int, float) else np.asarray(x)
+def as_operand(x: Any) -> Any:
+    is_kept = is_dense(x) or is_sparse(x) or type(x) in (bool, int, float, complex)
+    return x if is_kept else np.asarray(x)
 
 
 def _elementwise(
@@ -82,11 +83,11 @@ def _elementwise(
     order: Any = None,
     subok: Any = None,
 ) -> Any:
-    return elementwise_rules.RULES[name](*map(_array, operands))
+    return elementwise_rules.RULES[name](*map(as_operand, operands))
 
 
 def _special(name: str, *operands: Any) -> Any:
-    return special.claim(name, *map(_array, operands))
+    return special.claim(name, *map(as_operand, operands))
 
 
 def _typed(x: Any, dtype: Any) -> Any:
@@ -114,15 +115,17 @@ def _spread(
     return primitives.spread(_typed(a, dtype), axis, ddof, root=root)
 
 
-def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+def norm_by(
+    claim: Callable[..., Any], x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False
+) -> Any:
     of_matrix = x.ndim == 2 if axis is None else isinstance(axis, tuple) and len(axis) == 2
     if ord in (None, "fro"):
-        return primitives.norm(x, 2, axis)
-    return None if of_matrix or isinstance(ord, str) or ord <= 0 else primitives.norm(x, ord, axis)
+        return claim(x, 2, axis)
+    return None if of_matrix or isinstance(ord, str) or ord <= 0 else claim(x, ord, axis)
 
 
 def _matmul(a: Any, b: Any, dtype: Any = None) -> Any:
-    a, b = _array(a), _array(b)
+    a, b = as_operand(a), as_operand(b)
     if not is_sparse(b):
         return primitives.matmul(a, b)
     claim = primitives.matmul(b.T, a.T)  # of the transpose
@@ -131,7 +134,7 @@ def _matmul(a: Any, b: Any, dtype: Any = None) -> Any:
 
 
 def _dot(a: Any, b: Any, out: None = None) -> Any:
-    a, b = _array(a), _array(b)
+    a, b = as_operand(a), as_operand(b)
     if is_sparse(a) or is_sparse(b):
         return _matmul(a, b)
     if not (np.ndim(a) and np.ndim(b)):
@@ -139,11 +142,11 @@ def _dot(a: Any, b: Any, out: None = None) -> Any:
     return primitives.contraction(a, b, ([a.ndim - 1], [max(b.ndim - 2, 0)]))
 
 
-def _tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+def tensordot_by(contraction: Callable[..., Any], a: Any, b: Any, axes: Any = 2) -> Any:
     pairs: Any = (
         (range(-axes, 0), range(axes)) if isinstance(axes, int) else map(np.atleast_1d, axes)
     )
-    return primitives.contraction(
+    return contraction(
         a, b, [[k % x.ndim for k in own] for x, own in zip((a, b), pairs, strict=True)]
     )
 
@@ -192,7 +195,7 @@ def _running_product(a: Any, axis: Any = None, dtype: Any = None, out: None = No
 
 RULES: dict[str, Callable[..., Any]] = {
     **{name: functools.partial(_elementwise, name) for name in elementwise_rules.RULES},
-    **{name: functools.partial(_elementwise, ours) for name, ours in _OUR_NAMES.items()},
+    **{name: functools.partial(_elementwise, ours) for name, ours in OUR_NAMES.items()},
     **{name: functools.partial(_special, ours) for name, ours in _SPECIAL.items()},
     "astype": lambda x, *_, **__: primitives.conversion(x),
     "sum": _total,
@@ -204,11 +207,11 @@ RULES: dict[str, Callable[..., Any]] = {
     "add.accumulate": lambda a, axis=0, dtype=None: primitives.cumsum(_typed(a, dtype), axis),
     "nansum": lambda a, axis=None, keepdims=False: _total(np.where(a == a, a, 0), axis),
     "floor_divide": lambda x, y: primitives.function_of(
-        long_double.FLOOR_DIVIDE, _array(x), _array(y)
+        long_double.FLOOR_DIVIDE, as_operand(x), as_operand(y)
     ),
     "prod": _product,
     "cumprod": _running_product,
-    "linalg.norm": _norm,
+    "linalg.norm": functools.partial(norm_by, primitives.norm),
     "linalg.vector_norm": lambda x, axis=None, keepdims=False, ord=2: (
         primitives.norm(x, ord, axis) if ord > 0 else None
     ),
@@ -219,9 +222,9 @@ RULES: dict[str, Callable[..., Any]] = {
     "dot": _dot,
     "vdot": lambda a, b: primitives.vecdot(np.ravel(a), np.ravel(b)),
     "vecdot": lambda a, b, axis=-1: primitives.vecdot(a, b, axis),
-    "inner": lambda a, b: _tensordot(a, b, (-1, -1)),
+    "inner": lambda a, b: tensordot_by(primitives.contraction, a, b, (-1, -1)),
     "outer": lambda a, b: primitives.elementwise("multiply", np.ravel(a)[:, None], np.ravel(b)),
-    "tensordot": _tensordot,
+    "tensordot": functools.partial(tensordot_by, primitives.contraction),
     "einsum": _einsum,
     "add.at": _add_at,
     "bincount": _bincount,

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from samebits._arrays.parts import is_complex
 from samebits._formulas.complex_parts import FORMULAS
 from samebits._modes.jax_mode import arithmetic, products, reductions, scatters, windows
-from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_complex
+from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule
 from samebits._primitives import plain
 from samebits._primitives.registry import curves
 

@@ -7,9 +7,10 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from samebits._arrays.parts import is_complex
 from samebits._formulas.convolution import convolve
 from samebits._formulas.windows import Window
-from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_complex, is_float
+from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_float
 from samebits._primitives import plain
 
 

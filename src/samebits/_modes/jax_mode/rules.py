@@ -30,10 +30,6 @@ def is_float(x: Array) -> bool:
     return bool(jnp.issubdtype(x.dtype, jnp.floating))
 
 
-def is_complex(x: Array) -> bool:
-    return bool(jnp.issubdtype(x.dtype, jnp.complexfloating))
-
-
 def index_type(extent: int) -> Any:
     return np.int32 if extent < 2**31 - 1 else np.int64
 

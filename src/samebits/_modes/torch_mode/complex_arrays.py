@@ -12,13 +12,12 @@ import torch
 from torch import Tensor
 
 from samebits._arrays.parts import as_pairs, from_pairs, join, split
+from samebits._formulas.activations import ROOT_HALF
 from samebits._formulas.products import cumprod, prod
 from samebits._modes.torch_mode import random, spatial  # noqa: F401 (their entries serve here)
 from samebits._modes.torch_mode.reductions import axes
 from samebits._modes.torch_mode.tables import COMPLEX, DENSE, STOCK, replaces
 from samebits._primitives import plain
-
-ROOT_HALF = math.sqrt(0.5)  # sqrt is correctly rounded everywhere
 
 on_complex = functools.partial(replaces, table=COMPLEX)
 
@@ -48,32 +47,6 @@ on_complex("trace")(lambda x: plain.sum(x.diagonal()) if x.ndim == 2 else STOCK)
 
 _typed("prod")(functools.partial(_total, prod))
 _typed("cumprod")(lambda x, dim: cumprod(x, dim).view(x.shape))
-
-
-def _spread(
-    function: Any,
-    with_mean: bool,
-    x: Tensor,
-    dim: Any = None,
-    correction: Any = None,
-    keepdim: bool = False,
-) -> Any:
-    over, ddof = axes(x, dim), 1 if correction is None else correction
-    if not x.is_complex() or isinstance(ddof, complex):
-        return NotImplemented
-    if ddof % 1:  # then n - ddof is rounded
-        count = math.prod(x.shape[k] for k in over)
-        squares = plain.var(x, over, keepdims=keepdim, dtype=torch.float64) * count
-        variance = plain.divide(squares, max(count - ddof, 0))
-        spread = (variance if function is plain.var else plain.sqrt(variance)).to(x.real.dtype)
-    else:
-        spread = function(x, over, ddof=ddof, keepdims=keepdim)
-    return (spread, plain.mean(x, over, keepdims=keepdim)) if with_mean else spread
-
-
-for _name, _function in (("var", plain.var), ("std", plain.std)):
-    on_complex(_name)(functools.partial(_spread, _function, False))
-    on_complex(f"{_name}_mean")(functools.partial(_spread, _function, True))
 
 
 @on_complex("linalg_vector_norm", "norm")

@@ -48,20 +48,22 @@ def _spread(
     keepdim: bool = False,
 ) -> Any:
     over, ddof = axes(x, dim), 1 if correction is None else correction
+    if isinstance(ddof, complex):
+        return NotImplemented
     if ddof % 1:  # then n - ddof is rounded
         count = math.prod(x.shape[k] for k in over)
-        variance = sb.divide(
-            sb.var(x.double(), over, keepdims=keepdim) * count, max(count - ddof, 0)
-        )
-        spread = sb.convert(variance if function is sb.var else sb.sqrt(variance), x.dtype)
+        squares = sb.var(x, over, keepdims=keepdim, dtype=torch.float64) * count
+        variance = sb.divide(squares, max(count - ddof, 0))
+        wide_spread = variance if function is sb.var else sb.sqrt(variance)
+        spread = sb.convert(wide_spread, x.dtype.to_real())
     else:
         spread = function(x, over, ddof=ddof, keepdims=keepdim)
     return (spread, sb.mean(x, over, keepdims=keepdim)) if with_mean else spread
 
 
 for _name, _function in (("var", sb.var), ("std", sb.std)):
-    replaces(_name)(functools.partial(_spread, _function, False))
-    replaces(f"{_name}_mean")(functools.partial(_spread, _function, True))
+    replaces(_name, complex_too=True)(functools.partial(_spread, _function, False))
+    replaces(f"{_name}_mean", complex_too=True)(functools.partial(_spread, _function, True))
 
 
 @replaces("linalg_vector_norm", "norm")

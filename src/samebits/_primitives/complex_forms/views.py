@@ -63,10 +63,14 @@ def bits_of_parts(number: complex, dtype: DType) -> list[int]:
     return [scalar_bits(part, dtype.part) for part in parts]  # type: ignore[arg-type]
 
 
-def number_beside(number: complex, dtype: DType, like: View) -> View:
-    """The number as a 0-d array."""
+def number_as_array(number: complex, dtype: DType) -> Any:
+    """Rounded to that type, as a 0-d NumPy array."""
     bits = np.array(bits_of_parts(number, dtype), f"u{dtype.part.size}")
-    return like.library.adopt(describe_any(bits.view(dtype.numpy).reshape(())), like)
+    return bits.view(dtype.numpy).reshape(())
+
+
+def number_beside(number: complex, dtype: DType, like: View) -> View:
+    return like.library.adopt(describe_any(number_as_array(number, dtype)), like)
 
 
 def real_result(name: str, x: View, dtype: Any) -> DType:
