@@ -136,7 +136,7 @@ def without_preemption(group):
 def compare_solutions(groups, paths):
     all_same = True
     for path in paths:
-        a = scipy.sparse.csr_array(scipy.io.mmread(path))
+        a = scipy.sparse.csr_array(scipy.io.mmread(path, spmatrix=False))
         b, part, options = np.ones(a.shape[0]), own_part(a.shape[0]), {"M": "jacobi", "rtol": 1e-10}
         alone = sb.linalg.cg(a, b, **options)
         for engine, group in groups.items():

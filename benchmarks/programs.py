@@ -116,15 +116,16 @@ def decoding(batch, context):
 @torch.no_grad()
 def decoding_in_place(batch, context, wrap):
     """With a static cache, which a CUDA graph or a compiler needs."""
-    cache = transformers.StaticCache(llama().config, max_cache_len=context + 1)
-    llama()(tokens(batch, context), past_key_values=cache, logits_to_keep=1)
+    model = llama()
+    cache = transformers.StaticCache(model.config, max_cache_len=context + 1)
+    model(tokens(batch, context), past_key_values=cache, logits_to_keep=1)
     last, place = tokens(batch, 1), torch.full((1, 1), context, device=DEVICE)
 
     @torch.no_grad()
     def step():
         for layer in cache.layers:
             layer.cumulative_length.fill_(context)
-        return llama()(last, past_key_values=cache, position_ids=place).logits
+        return model(last, past_key_values=cache, position_ids=place).logits
 
     return wrap(step)
 

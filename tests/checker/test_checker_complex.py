@@ -26,6 +26,8 @@ def activated(name):
     with PLACES[name].activated(), contextlib.ExitStack() as stack:
         if name == "jax-cpu":
             stack.enter_context(importlib.import_module("jax_mode_tools").on("cpu"))
+        if name == "jax-cuda":  # its default is TF32, which the checker reports
+            stack.enter_context(importlib.import_module("jax").default_matmul_precision("highest"))
         yield
 
 

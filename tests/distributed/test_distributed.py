@@ -191,7 +191,7 @@ def test_matmul_with_a_sparse_matrix(ranks):
 @on_ranks()
 def test_public_matrices(ranks, shared_data):
     for seed, name in enumerate(["west0479", "e05r0100", "jagmesh7"]):
-        a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx")
+        a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx", spmatrix=False)
         ranks.check("matmul", a, np.ones(a.shape[1]), cut=(1, 0), seed=seed)
         ranks.check("norm", a.data, seed=seed)
 

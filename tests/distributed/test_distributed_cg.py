@@ -141,7 +141,7 @@ def test_jax_without_64_bit_types(ranks):
 @pytest.mark.parametrize("name", ["gr_30_30", "bcsstk09", "1138_bus", "bcsstk13"])
 def test_public_matrices(ranks, shared_data, name):
     """The first is solved on every group; `benchmarks/distributed.py matrices` solves them all."""
-    a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx")
+    a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx", spmatrix=False)
     maxiter = None if name == "gr_30_30" else 12
     result = check(ranks, a, np.ones(a.shape[0]), len(name), M="jacobi", maxiter=maxiter)
     assert result.status == ("max_iterations" if maxiter else "converged")
@@ -150,7 +150,7 @@ def test_public_matrices(ranks, shared_data, name):
 @pytest.mark.skipif("torch-cuda" not in PLACES, reason="needs a GPU")
 @pytest.mark.parametrize("ranks", ON_ONE_GPU[1::2], ids=repr)
 def test_cuda_tensors(ranks, shared_data):
-    a = scipy.io.mmread(shared_data / "matrices" / "bcsstk09.mtx").tocsr()
+    a = scipy.io.mmread(shared_data / "matrices" / "bcsstk09.mtx", spmatrix=False).tocsr()
     result = check(ranks, a, np.ones(a.shape[0]), 1, "torch-cuda", M="jacobi", maxiter=40)
     assert result.iterations == 40
     check(ranks, *system(), 1, "torch-cuda", M="jacobi")

@@ -38,8 +38,9 @@ def in_torch(request):
 
 @pytest.fixture(params=_places("jax"))
 def in_jax(request):
-    with PLACES[request.param].activated():
-        yield PLACES[request.param]
+    place = PLACES[request.param]
+    with place.activated(), jax.default_device(place.target):
+        yield place
 
 
 def data(shape, is_complex):
@@ -74,7 +75,7 @@ def torch_gradient(function, x):
 def test_gradients_are_pytorchs_and_the_same_in_jax(in_torch, in_jax, name, options):
     ours, x = functools.partial(getattr(sb.fft, name), **options), operand(name)
     found = host(torch_gradient(ours, in_torch(x)))
-    stock = torch_gradient(functools.partial(stock_torch, name, **options), in_torch(x))
+    stock = torch_gradient(functools.partial(stock_torch, name, **options), torch.tensor(x))
     np.testing.assert_allclose(found, host(stock), atol=1e-13, strict=True)
     g = data(ours(x).shape, np.iscomplexobj(ours(x)))
     (from_jax,) = jax.jit(lambda x, g: jax.vjp(ours, x)[1](g))(in_jax(x), in_jax(g.conj()))

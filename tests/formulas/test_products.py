@@ -107,17 +107,16 @@ def test_einsum_rounds_once_a_step_from_the_left(library):
     found = sb.einsum(
         library(a),
         [0, 1, 9],
-        b,
+        library(b),
         [1, 2],
-        c,
+        library(c),
         [2, 3],
         [0, 3],
         optimize=["einsum_path", (1, 2), (0, 1)],
     )
     assert_bits(found, oracle.matmul(oracle.sum(a, 2), oracle.matmul(b, c)))
-    assert_bits(
-        sb.einsum("ij,jk", library(b), c, dtype="float64"), oracle.matmul(b, c, dtype="float64")
-    )
+    found = sb.einsum("ij,jk", library(b), library(c), dtype="float64")
+    assert_bits(found, oracle.matmul(b, c, dtype="float64"))
 
 
 @pytest.mark.parametrize("name", [name for name in PLACES if name.startswith(("torch", "jax"))])
@@ -144,8 +143,8 @@ def test_complex_operands(library):
         (sb.prod(library(z), 1), z.prod(1)),
         (sb.cumprod(library(z), 0), z.cumprod(0)),
         (sb.prod(library(z.real), 0, dtype="complex64"), z.real.prod(0)),
-        (sb.einsum("ij,kj", library(z.real), z.imag, dtype="complex64"), z.real @ z.imag.T),
-        (sb.einsum("ij,kj,k->i", library(z), library(z), z.real[:, 0]), z @ z.T @ z.real[:, 0]),
+        (sb.einsum("ij,kj", *map(library, (z.real, z.imag)), dtype="complex64"), z.real @ z.imag.T),
+        (sb.einsum("ij,kj,k->i", *map(library, (z, z, z.real[:, 0]))), z @ z.T @ z.real[:, 0]),
     ):
         assert to_numpy_any(found).dtype == np.complex64
         assert np.array_equal(to_numpy_any(found), expected)

@@ -329,7 +329,7 @@ def test_public_matrices_match_scipy(shared_data):
     paths = sorted((shared_data / "matrices").glob("*.mtx"))
     assert paths
     for path in paths:
-        expected = scipy.io.mmread(path)
+        expected = scipy.io.mmread(path, spmatrix=False)
         if isinstance(expected, np.ndarray):
             assert read_vector(path, len(expected)).tolist() == expected[:, 0].tolist()
         else:

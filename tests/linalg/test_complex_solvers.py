@@ -124,4 +124,7 @@ def test_the_command_solves_a_hermitian_file(tmp_path):
 def test_young1c(shared_data, tmp_path):
     path = shared_data / "matrices" / "more" / "young1c.mtx"
     solved(path, "--method", "bicgstab", "--rtol", "1e-10", "-o", tmp_path / "x.npy")
-    assert np.linalg.norm(scipy.io.mmread(path) @ np.load(tmp_path / "x.npy") - 1) < 3e-9
+    assert (
+        np.linalg.norm(scipy.io.mmread(path, spmatrix=False) @ np.load(tmp_path / "x.npy") - 1)
+        < 3e-9
+    )

@@ -131,7 +131,7 @@ def test_scaling_by_a_power_of_two_is_exact(solver, a_scale, b_scale):
     ],
 )
 def test_public_matrices(shared_data, name, solver, options, status):
-    a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx")
+    a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx", spmatrix=False)
     b = np.ones(a.shape[0])
     result = solver(a, b, **options)
     residual = exact_residual(a, result.x, b)

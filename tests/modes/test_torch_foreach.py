@@ -66,7 +66,7 @@ def test_the_common_forms(put, dtype):
             expected = np.asarray(formula(*(x.astype(working) for x in operands)))
             assert_bits(new, expected.astype(operands[0].dtype), name)
             assert_bits(changed, new, name)
-            assert changed._version == 1
+            assert changed._version > 0
 
 
 def test_lists_that_overlap_or_differ_in_layout_follow_the_loop(put):

@@ -26,7 +26,7 @@ def test_only_listed_skips_pass(tmp_path, pytestconfig):
     (tmp_path / "test_whole.py").write_text("import pytest\npytest.importorskip('absent')")
     options = "-c", pytestconfig.inipath, "--continue-on-collection-errors", "-pno:cacheprovider"
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", *options, "-q", tmp_path],
+        [sys.executable, "-m", "pytest", *options, "-pno:benchmark", "-q", tmp_path],
         env=os.environ | {"SAMEBITS_TEST_STRICT": "1"},
         capture_output=True,
         text=True,

@@ -72,7 +72,7 @@ def test_jax(name):
         return jax.jit(lambda every: [gradients(*operands) for operands in every])(OPERANDS)
 
     ours, theirs = CASES[name]
-    with PLACES["jax-cpu"].activated():
+    with PLACES["jax-cpu"].activated(), jax.default_device("cpu"):  # beside the sparse matrix
         both = map(pulled_back, (ours, lambda x, y: theirs(jax.numpy, x, y)))
         for found, right in zip(*map(jax.tree.leaves, both), strict=True):
             np.testing.assert_allclose(found, right, rtol=1e-11, strict=True)

@@ -196,7 +196,7 @@ def test_bcoo_padding_is_ignored(place):
     "name", ["1138_bus", "bcsstk09", "bcsstk13", "gr_30_30", "west0479", "e05r0100", "jagmesh7"]
 )
 def test_public_matrices(hardware, shared_data, name):
-    a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx")
+    a = scipy.io.mmread(shared_data / "matrices" / f"{name}.mtx", spmatrix=False)
     # The rows of a stiffness matrix nearly cancel against ones.
     for x in (np.ones(a.shape[1]), sample("plain", "float64", a.shape[1])):
         answer = oracle.matmul(a, x)

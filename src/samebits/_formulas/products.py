@@ -46,7 +46,6 @@ def _times_the_others(g: Array, factors: Any) -> Any:
 
 
 def _prod_derivative(g: Array, x: Array, axis: Any, dtype: Any) -> Gradients:
-    g, x = as_arrays("prod", g, x)  # JAX hands on a gradient from NumPy as it is
     axes = sorted(check_axes("prod", as_axes("prod", axis), x.ndim))
     order = [*axes, *(k for k in range(x.ndim) if k not in axes)]
     factors = terms_first(_typed("prod", x, dtype)[0], axes)

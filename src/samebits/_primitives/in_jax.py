@@ -22,7 +22,7 @@ def is_recorded(tracer: Any) -> bool:
 
 def record(call: Call, arrays: list[Any]) -> Any:
     def forward(*primals: Any) -> tuple[Any, Any]:
-        # NumPy arrays get here as they are.
+        # NumPy arrays get here, and to `backward`, as they are.
         values = [jnp.asarray(primal.value) for primal in primals]
         out = function(*values)
         # Residuals may hold only arrays, so which gradients are needed goes in their structure.
@@ -32,7 +32,7 @@ def record(call: Call, arrays: list[Any]) -> Any:
         kept, marks = residuals
         if isinstance(g, jax.custom_derivatives.SymbolicZero):
             return (None,) * len(arrays)
-        return tuple(call.gradients(g, kept, [mark is not None for mark in marks]))
+        return tuple(call.gradients(jnp.asarray(g), kept, [mark is not None for mark in marks]))
 
     def run(*values: Any) -> Any:
         arguments = call.others | dict(zip(call.names, map(jnp.asarray, values), strict=True))
