@@ -70,7 +70,7 @@ UNSEEN = {
     "only printed": lambda u: print(ivp(u).y),
     "and one more step": lambda u: ivp(u).y[:, -1] * u,
     "with no argument": lambda u: ivp([1.0] * len(u)).y[:, -1] * u,
-    "a minimum": lambda x: optimize.minimize(lambda y: (y * y).sum(), x * 2).fun,
+    "a minimum": lambda x: optimize.minimize(lambda y: (y * y).sum(), x * np.float64(2)).fun,
     "an interpolant": lambda x: interpolate.CubicSpline(np.arange(len(x)), x * 2),
     "a factor from SciPy": lambda x: x * linalg.det(np.diag(x)),
     "a factor from Python": lambda x: x * math.erf(x.sum()),

@@ -1,6 +1,7 @@
 """The CUDA back end's cache, trials, waits and workspace, on the emulator."""
 
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import emulator
@@ -13,7 +14,7 @@ import samebits as sb
 from samebits._arrays.own_arrays import upload
 from samebits._core.dtypes import BY_NAME
 from samebits._core.layout import contiguous_strides
-from samebits._plans.cuda import CudaBackend, Modules, compiler
+from samebits._plans.cuda import CudaBackend, Modules, ahead, compiler
 from samebits._primitives.prefix_sums import plan_scan
 from samebits._primitives.reductions import plan_reduction
 
@@ -44,6 +45,35 @@ def test_the_cache_is_reused_and_a_damaged_entry_is_replaced(cache):
     (entry,) = cache.iterdir()
     entry.write_bytes(entry.read_bytes()[:-1])
     assert [third_on_a_new_device(), third_on_a_new_device()] == [1, 0]
+
+
+def test_modules_compiled_ahead_are_kept_and_still_tried(cache, monkeypatch):
+    def compile_ahead():
+        device = CountingDevice()
+        device.idle_cores = 1
+        ahead.CompilerAhead(device).image(compiler.Module("shuffle"))
+        for thread in threading.enumerate():
+            if thread.name == "samebits compiler":
+                thread.join()
+        return device.compiles
+
+    tried = []
+    monkeypatch.setattr(
+        ahead, "likely_after", lambda _: [compiler.Module("elementwise", "float64")]
+    )
+    monkeypatch.setattr("samebits._selftest.put_on_trial", lambda _, module: tried.append(module))
+    assert [compile_ahead(), compile_ahead()] == [2, 1]
+    assert third_on_a_new_device() == 0
+    assert tried == [compiler.Module("elementwise", "float64")]
+    assert len(list(cache.iterdir())) == 1
+    assert compile_ahead() == 1
+
+
+def test_only_a_slow_module_sets_off_others_and_they_exist():
+    likely = ahead.likely_after(compiler.Module("fused", "bfloat16"))
+    assert set(likely) < set(compiler.all_modules())
+    assert {module.element for module in likely} == {"bfloat16", "float32", "any"}
+    assert not ahead.likely_after(compiler.Module("values", "float32"))
 
 
 def test_an_unusable_cache_only_costs_a_compile(cache):

@@ -30,6 +30,7 @@ class EmulatedDevice(Driver):
 
     name = "cuda:emulated"
     multiprocessors = 2
+    idle_cores = 0
     target = "emulator " + hashlib.sha256(SHIM.read_bytes() + repr(FLAGS).encode()).hexdigest()
 
     def __init__(self):

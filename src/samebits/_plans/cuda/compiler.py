@@ -148,6 +148,12 @@ class CacheEntry:
         checksum, image = stored[:32], stored[32:]
         return image if hashlib.sha256(image).digest() == checksum else None
 
+    def take(self) -> bytes | None:
+        image = self.read()
+        with contextlib.suppress(OSError):
+            self.path.unlink()
+        return image
+
     def write(self, image: bytes) -> None:
         with contextlib.suppress(OSError):
             self.path.parent.mkdir(parents=True, exist_ok=True)

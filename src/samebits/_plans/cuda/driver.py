@@ -6,6 +6,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
+from samebits._core import settings
 from samebits._core.errors import DeviceError, failed_call
 from samebits._core.locks import made_once
 from samebits._native import CallFailed, Cublas, Gpu
@@ -122,6 +123,11 @@ class Device:
     @property
     def target(self) -> str:
         return f"{compiler.compiler_name()} sm_{self._architecture}"
+
+    @property
+    def idle_cores(self) -> int:
+        """For compiling beside the program."""
+        return settings.current().threads - 2
 
     def compile(self, module: compiler.Module) -> bytes:
         return compiler.compile_module(module, self._architecture)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from samebits._core.locks import ProcessLock
+from samebits._plans.cuda.ahead import CompilerAhead
 from samebits._plans.cuda.compiler import CacheEntry, Module
 from samebits._plans.cuda.driver import Device
 from samebits._plans.cuda.memory import MemoryPool
@@ -14,6 +15,7 @@ class Modules:
         self.memory = MemoryPool(device)
         # Held throughout a trial, so only the trial itself can see a module that may be refused.
         self._lock = ProcessLock(reentrant=True)
+        self._ahead = CompilerAhead(device)
         self._loaded: dict[Module, Any] = {}
         self.origins: dict[int, tuple[Module, str]] = {}  # of each kernel, by its address
 
@@ -28,7 +30,7 @@ class Modules:
     def _load(self, module: Module) -> None:
         entry = CacheEntry(module, self.device.target)
         cached = entry.read()
-        image = cached or self.device.compile(module)
+        image = cached or self._ahead.image(module)
         self._loaded[module] = self.device.load(image)
         if cached:
             return
