@@ -77,6 +77,22 @@ def perceptron():
     return training(model, lambda: functional.cross_entropy(model(x), labels), adam)
 
 
+def convnext(images):
+    config = transformers.ConvNextConfig(num_labels=1000)
+    return backward(*classifying(transformers.ConvNextForImageClassification(config), images))
+
+
+def t5(*shape):
+    config = transformers.T5Config(decoder_start_token_id=0)
+    model, text = transformers.T5ForConditionalGeneration(config).to(DEVICE), tokens(*shape)
+    return backward(model, lambda: model(text, labels=text, use_cache=False).loss)
+
+
+def swin(images):
+    config = transformers.SwinConfig(num_labels=1000)
+    return backward(*classifying(transformers.SwinForImageClassification(config), images))
+
+
 def attention(heads, length, dtype):
     q, k, v = torch.randn(3, 1, heads, length, 128, device=DEVICE, dtype=dtype)
     return partial(functional.scaled_dot_product_attention, q, k, v, is_causal=True)
@@ -134,7 +150,7 @@ def compiled_and_warm(step):
     compiled = torch.compile(step)
     for _ in range(10):
         compiled()
-    return compiled
+    return torch.no_grad()(compiled)  # as it was warmed
 
 
 def captured(step):
@@ -160,6 +176,12 @@ def rows():
     name = f"ViT-B/16 of {layers} layers, forward and backward, {images} images"
     yield row(name, partial(vit, layers, images), 1.2)
     yield row("4 x 256 MLP, training step with Adam", perceptron, 1.8)
+
+    images, (batch, length) = size((32, (16, 256)), (2, (2, 64)))
+    yield row(f"ConvNeXt-T, forward and backward, {images} images", partial(convnext, images), None)
+    name = f"T5-small, forward and backward, {batch} x {length} tokens"
+    yield row(name, partial(t5, batch, length), None)
+    yield row(f"Swin-T, forward and backward, {images} images", partial(swin, images), None)
 
     heads, length = size((32, 4096), (4, 1024))
     for dtype in (torch.float32, torch.bfloat16):
