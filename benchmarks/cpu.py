@@ -41,19 +41,6 @@ def reductions(threads, target):
                 yield Row(name, partial(sb.sum, matrix, axis), partial(matrix.sum, axis), None)
 
 
-def special_values():
-    """The peer is samebits itself, on finite data."""
-    for dtype in workloads.FLOATS:
-        x, y = np.random.default_rng(0).standard_normal((2, SIZE), dtype)
-        calls = {"sum": sb.sum, "mean": sb.mean, "dot": partial(sb.dot, y), "cumsum": sb.cumsum}
-        calls["sums of columns"] = lambda z: sb.sum(z.reshape(2500, 4000), 0)
-        for kind, value in (("NaNs", np.nan), ("infinities", np.inf)):
-            special = np.where(y > 0.5, dtype(value), x)
-            for name, call in calls.items():
-                label = f"{name} with 30% {kind}, over finite data, {x.dtype}"
-                yield Row(label, partial(call, special), partial(call, x), 5)
-
-
 def with_xsum(add, *arrays):
     add(total := xsum.xsum_large_accumulator(), *arrays)
     return xsum.xsum_round(total)
@@ -78,7 +65,7 @@ def rows():
     with settings.override(threads=1):
         yield from reductions("one thread", 1.5)
         yield from exact_peers()
-    yield from special_values()
+    yield from workloads.special_values(np, SIZE)
     rng = np.random.default_rng(0)
     index, values = rng.integers(0, 2**16, 2**26), rng.standard_normal(2**26, np.float32)
     ours = partial(sb.index_add, np.zeros(2**16, np.float32), index, values)

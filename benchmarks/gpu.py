@@ -86,6 +86,7 @@ def solvers():
 
 def rows():
     yield from reductions()
+    yield from workloads.special_values(cupy, 10**8)
     yield from repeatable_peers()
     yield from workloads.sparse_products(cupy, cupyx.scipy.sparse, 200, 4 * 10**6, 1.0)
     yield from solvers()

@@ -15,6 +15,10 @@ def normal(shape, dtype):
     return torch.randn(shape, dtype=getattr(torch, dtype), device="cuda")
 
 
+def put(x):
+    return torch.tensor(x, device="cuda")
+
+
 LIBRARY = workloads.Library(torch, normal, cast, widens_halves=False)
 
 
@@ -28,7 +32,9 @@ def rows():
     yield from workloads.other_shapes(LIBRARY, batch_target=1.5, tall_target=1.0, rows_target=1.5)
     for n in (4096, 1024):
         yield from workloads.cliffs(LIBRARY, n)
-    yield from workloads.gpt2(LIBRARY, lambda x: torch.tensor(x, device="cuda"), copies=8)
+    for n in (512, 1024):
+        yield from workloads.hard_kinds(LIBRARY, put, "float32", n)
+    yield from workloads.gpt2(LIBRARY, put, copies=8)
 
 
 if __name__ == "__main__":

@@ -89,6 +89,19 @@ def exact_route(xp, sparse, size):
     )
 
 
+def special_values(xp, size):
+    """The peer is samebits itself, on finite data."""
+    for dtype in FLOATS:
+        x, y = xp.random.default_rng(0).standard_normal((2, size), dtype)
+        calls = {"sum": sb.sum, "mean": sb.mean, "dot": partial(sb.dot, y), "cumsum": sb.cumsum}
+        calls["sums of columns"] = lambda z: sb.sum(z.reshape(-1, 4000), 0)
+        for kind, value in (("NaNs", np.nan), ("infinities", np.inf)):
+            special = xp.where(y > 0.5, dtype(value), x)
+            for name, call in calls.items():
+                label = f"{name} with 30% {kind}, over finite data, {x.dtype}"
+                yield Row(label, partial(call, special), partial(call, x), 5)
+
+
 def small_calls(x, library, target):
     for name, call in {
         "sum": partial(sb.sum, x),

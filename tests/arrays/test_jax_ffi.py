@@ -14,6 +14,7 @@ import emulator
 import numpy as np
 import pytest
 from checks import assert_bits
+from places import PLACES
 
 import samebits as sb
 from samebits import _native
@@ -51,6 +52,7 @@ FACTS = """
 kMajorVersion == XLA_FFI_API_MAJOR && kMinorVersion <= XLA_FFI_API_MINOR
 kMetadataExtension == XLA_FFI_Extension_Metadata && kStringKind == XLA_FFI_AttrType_STRING
 kExecuteStage == XLA_FFI_ExecutionStage_EXECUTE && kInternal == XLA_FFI_Error_Code_INTERNAL
+kSuitsCommandBuffers == XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE
 kCancelled == XLA_FFI_Error_Code_CANCELLED
 kInvalidArgument == XLA_FFI_Error_Code_INVALID_ARGUMENT
 kResourceExhausted == XLA_FFI_Error_Code_RESOURCE_EXHAUSTED
@@ -99,6 +101,41 @@ def last_job(function, *arguments):
     with hooked(lambda _, work, *given: heard.append(given[0]) or work(*given)):
         function(*arguments)
     return heard[-1]
+
+
+def test_only_calls_that_never_wait_may_be_captured():
+    place = PLACES.get("cuda") or PLACES["emulated"]
+    x = place(np.ones(8, np.float32))
+    captured = [
+        jax_plans.target_of(last_job(*call)) == jax_plans.CAPTURED_TARGET
+        for call in (
+            (sb.sum, x),
+            (sb.sum, np.ones(8)),
+            (sb.index_add, x, place(np.arange(8)), x),
+        )
+    ]
+    assert captured == [True, False, False]
+    plan = last_job(sb.sum, x).plan
+    surveyed = _native.choice(plan, [0.5], [plan, plan], 0, [])
+    assert not _native.only_launches(_native.sequence([plan, surveyed]))
+
+
+def test_a_captured_loop_follows_its_inputs(place):
+    if not place.name.startswith("jax"):
+        pytest.skip("only JAX")
+
+    def steps(x):
+        for _ in range(4):
+            x = sb.add(sb.sin(x), sb.sum(x))
+        return x
+
+    with jax.default_device(place.target):
+        program = jax.jit(lambda x: jax.lax.fori_loop(0, 5, lambda _, y: steps(y / 64), x))
+        starts = np.random.default_rng(0).standard_normal((20, 50), np.float32)
+        for x, found in zip(starts, [program(place(x)) for x in starts], strict=True):
+            for _ in range(5):
+                x = steps(x / 64)
+            assert_bits(found, x)
 
 
 def test_the_digest_follows_all_of_a_plan_and_nothing_else():
@@ -153,7 +190,7 @@ def call_handler(on_host, key, operands, results, stream=0x77):
     frame = words(168, 0, api, 0x55, 3, *buffers(operands), *buffers(results), *attributes)
     pointer_in = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)
     handler = pointer_in(("PyCapsule_GetPointer", ctypes.pythonapi))(
-        _native.xla_handler(on_host), None
+        _native.xla_handler(on_host, False), None
     )
     assert ctypes.CFUNCTYPE(c_int, c_void_p)(handler)(frame) == len(errors)
     return "".join(errors)

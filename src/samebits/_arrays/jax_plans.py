@@ -12,12 +12,13 @@ from samebits._core.errors import UnsupportedOperation
 from samebits._core.layout import Shape
 from samebits._core.locks import ProcessLock
 from samebits._frameworks.jax import versions
-from samebits._native import add_xla_job, take_xla_fault, xla_handler
-from samebits._plans import BadStructure, Job
+from samebits._native import add_xla_job, only_launches, take_xla_fault, xla_handler
+from samebits._plans import CPU, BadStructure, Job
 from samebits._plans.identity import digest
 from samebits._plans.work.codes import Fault
 
 TARGET = "samebits_job"
+CAPTURED_TARGET = "samebits_launches"  # XLA may replay these calls as part of a CUDA graph
 
 _registering = ProcessLock()
 _waiting: dict[str, ProcessLock] = {}  # a job keeps one fault, so its waiting callers take turns
@@ -32,7 +33,7 @@ def check_version() -> None:
 
 
 def is_our_call(primitive: Any, params: dict[str, Any]) -> bool:
-    return bool(primitive.name == "ffi_call" and params["target_name"] == TARGET)
+    return bool(primitive.name == "ffi_call" and params["target_name"] in (TARGET, CAPTURED_TARGET))
 
 
 def run(job: Job, arrays: Sequence[Any], *, as_bytes: bool = False) -> list[Any]:
@@ -67,11 +68,13 @@ def register(job: Job, inputs: int, waits: bool) -> str:
     return key
 
 
-def call(key: str, arrays: Sequence[Any], results: Sequence[tuple[Shape, Any]]) -> list[Any]:
+def call(
+    key: str, arrays: Sequence[Any], results: Sequence[tuple[Shape, Any]], target: str = TARGET
+) -> list[Any]:
     """Trace a registered job. Any workspace is the last of the shapes and types of its results."""
     carriers = [jax.ShapeDtypeStruct(shape, _carrier(dtype)) for shape, dtype in results]
     operands = [_view_as(x, _carrier(x.dtype)) for x in arrays]
-    outputs = jax.ffi.ffi_call(TARGET, carriers, vmap_method="sequential")(*operands, job=key)
+    outputs = jax.ffi.ffi_call(target, carriers, vmap_method="sequential")(*operands, job=key)
     # Under shard_map, a result varies over every axis of the mesh that an operand does.
     if axes := {axis for x in arrays for axis in jax.typeof(x).manual_axis_type.varying}:
         outputs = jax.lax.pcast(outputs, tuple(axes), to="varying")
@@ -82,19 +85,26 @@ def call(key: str, arrays: Sequence[Any], results: Sequence[tuple[Shape, Any]]) 
 def _register_handlers() -> None:
     """JAX holds the one for CUDA back until a plugin for that is loaded, if one ever is."""
     check_version()
-    jax.ffi.register_ffi_target(TARGET, xla_handler(True), platform="cpu")
-    jax.ffi.register_ffi_target(TARGET, xla_handler(False), platform="CUDA")
+    for target, may_be_captured in ((TARGET, False), (CAPTURED_TARGET, True)):
+        for platform in ("cpu", "CUDA"):
+            handler = xla_handler(platform == "cpu", may_be_captured)
+            jax.ffi.register_ffi_target(target, handler, platform=platform)
+
+
+def target_of(job: Job) -> str:
+    may_be_captured = job.backend is not CPU and not job.validates and only_launches(job.plan)
+    return CAPTURED_TARGET if may_be_captured else TARGET
 
 
 @functools.lru_cache(maxsize=512)
 def _program(job: Job, inputs: int, waits: bool, as_bytes: bool) -> tuple[Any, str]:
     """The job as a jitted function, and its key."""
-    key = register(job, inputs, waits)
+    key, target = register(job, inputs, waits), target_of(job)
     kinds = [((job.dtype.size,), UINT8)] if as_bytes else job.outputs
     results = [(shape, dtype.numpy) for shape, dtype in kinds]
     if job.workspace:
         results.append(((job.workspace,), UINT8.numpy))
-    program = jax.custom_jvp(lambda *arrays: call(key, arrays, results)[: len(kinds)])
+    program = jax.custom_jvp(lambda *arrays: call(key, arrays, results, target)[: len(kinds)])
     program.defjvp(_refuse_derivatives)
     return jax.jit(program), key
 

@@ -106,6 +106,7 @@ void bind_plans(nb::module_& m) {
     const nb::bytes words(outline.words.data(), outline.words.size() * sizeof(i64));
     return nb::make_tuple(words, outline.kernels);
   });
+  m.def("only_launches", [](const Held& held) { return Outline(held.plan).only_launches; });
   m.def("launch_kernel", [](u64 kernel, i64 grid, int block, nb::bytes parameters, int shared) {
     std::vector<i64> words((parameters.size() + 7) / 8);
     std::memcpy(words.data(), parameters.c_str(), parameters.size());
@@ -212,8 +213,10 @@ void add_xla_job(const std::string& key, nb::handle owner, Device& device,
 }
 
 void bind_xla(nb::module_& m) {
-  m.def("xla_handler", [](bool on_host) {
-    const auto handler = on_host ? XlaCall::handle<true> : XlaCall::handle<false>;
+  m.def("xla_handler", [](bool on_host, bool may_be_captured) {
+    const auto handler = on_host           ? XlaCall::handle<true, false>
+                         : may_be_captured ? XlaCall::handle<false, true>
+                                           : XlaCall::handle<false, false>;
     return nb::capsule(reinterpret_cast<void*>(handler));
   });
   m.def("add_xla_job", add_xla_job);

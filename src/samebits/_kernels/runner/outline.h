@@ -13,6 +13,7 @@ class Outline {
 
   std::vector<i64> words;
   std::vector<u64> kernels;
+  bool only_launches = true;  // so a captured graph would do just what a run does
 
  private:
   template <class... Parts>
@@ -57,6 +58,7 @@ class Outline {
   void add(const Gemms& step) {
     const auto& [library, gemms, streams, workspace] = step;
     all(gemms, streams, workspace);
+    only_launches = false;
   }
 
   void add(const Sequence& step) {
@@ -97,6 +99,7 @@ class Outline {
   void add(const Choice& step) {
     const auto& [survey, limits, branches, unseen, first_stages, history] = step;
     all(survey, limits, branches, unseen, first_stages);
+    only_launches = false;
   }
 };
 

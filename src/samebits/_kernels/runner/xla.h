@@ -87,10 +87,10 @@ class DelayingExit {
 class XlaCall {
  public:
   // The handler for the CPU, or for CUDA.
-  template <bool kOnHost>
+  template <bool kOnHost, bool kMayBeCaptured>
   static xla::Error* handle(xla::CallFrame* frame) noexcept {
     const XlaCall call(*frame);
-    if (call.answers_query() || frame->stage != xla::kExecuteStage) return nullptr;
+    if (call.answers_query(kMayBeCaptured) || frame->stage != xla::kExecuteStage) return nullptr;
     try {
       return call.execute(kOnHost);
     } catch (const Stopped&) {
@@ -109,16 +109,16 @@ class XlaCall {
  private:
   explicit XlaCall(const xla::CallFrame& frame) : frame_(frame) {}
 
-  // XLA asks this as a handler is registered. We claim no trait, which keeps the handlers out of
-  // command buffers: a plan may wait for its survey, or to report a bad index.
-  bool answers_query() const {
+  // XLA asks this as a handler is registered. A plan that waits for its survey, or to report a bad
+  // index, goes to a handler that stays out of command buffers.
+  bool answers_query(bool may_be_captured) const {
     for (xla::Extension* extension = frame_.head.extension; extension;
          extension = extension->next) {
       if (extension->kind != xla::kMetadataExtension) continue;
       xla::Metadata& answer = *reinterpret_cast<xla::MetadataQuery*>(extension)->answer;
       const size_t size = offsetof(xla::Version, minor) + sizeof(int);
       answer.version = {{size, nullptr}, xla::kMajorVersion, xla::kMinorVersion};
-      answer.traits = 0;
+      answer.traits = may_be_captured ? xla::kSuitsCommandBuffers : 0;
       return true;
     }
     return false;

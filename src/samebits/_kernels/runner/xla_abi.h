@@ -11,6 +11,7 @@ namespace sb::xla {
 
 constexpr int kMajorVersion = 0, kMinorVersion = 3;
 constexpr int kMetadataExtension = 1, kExecuteStage = 3, kStringKind = 4;
+constexpr std::uint32_t kSuitsCommandBuffers = 1;
 enum Status : int {
   kCancelled = 1,
   kInvalidArgument = 3,

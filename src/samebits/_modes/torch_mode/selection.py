@@ -24,7 +24,7 @@ def sort(x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None
 
 def _order(x: Tensor, dim: int, descending: bool) -> Tensor:
     # A radix sort may tell the zeros apart, or put a negative NaN first.
-    keys = torch.where(x.isnan(), math.nan, x + 0.0) if x.is_floating_point() else x
+    keys = (x + 0.0).nan_to_num_(math.nan, math.inf, -math.inf) if x.is_floating_point() else x
     return keys.sort(dim=dim, descending=descending, stable=True).indices
 
 
