@@ -1,4 +1,4 @@
-"""While a program waits for a module that is slow to compile, idle cores compile its likely next."""
+"""While a program waits for a module that is slow to compile, idle cores compile others."""
 
 import collections
 import contextlib
