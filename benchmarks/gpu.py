@@ -96,5 +96,6 @@ def rows():
 
 
 if __name__ == "__main__":
+    torch.manual_seed(0)
     print(torch.cuda.get_device_name())
     report(rows(), sys.argv[1:], wait=torch.cuda.synchronize, rounds=5)

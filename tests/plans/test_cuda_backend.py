@@ -8,13 +8,14 @@ import emulator
 import numpy as np
 import pytest
 from checks import assert_bits
+from places import PLACES
 from samples import sample
 
 import samebits as sb
 from samebits._arrays.own_arrays import upload
 from samebits._core.dtypes import BY_NAME
 from samebits._core.layout import contiguous_strides
-from samebits._plans.cuda import CudaBackend, Modules, ahead, compiler
+from samebits._plans.cuda import CudaBackend, Modules, ahead, backend_of, compiler
 from samebits._primitives.prefix_sums import plan_scan
 from samebits._primitives.reductions import plan_reduction
 
@@ -57,7 +58,11 @@ def test_modules_compiled_ahead_are_kept_and_still_tried(cache, monkeypatch):
                 thread.join()
         return device.compiles
 
+    def in_child(module, device):
+        ahead.untried(module, device.target).write(device.compile(module))
+
     tried = []
+    monkeypatch.setattr(ahead, "compile_in_child", in_child)
     monkeypatch.setattr(
         ahead, "likely_after", lambda _: [compiler.Module("elementwise", "float64")]
     )
@@ -67,6 +72,13 @@ def test_modules_compiled_ahead_are_kept_and_still_tried(cache, monkeypatch):
     assert tried == [compiler.Module("elementwise", "float64")]
     assert len(list(cache.iterdir())) == 1
     assert compile_ahead() == 1
+
+
+@pytest.mark.skipif("cuda" not in PLACES, reason="needs a GPU")
+def test_a_child_process_leaves_its_image_for_us(cache):
+    device, module = backend_of(0).modules.device, compiler.Module("absolute")
+    ahead.compile_in_child(module, device)
+    assert device.load(ahead.untried(module, device.target).take())
 
 
 def test_only_a_slow_module_sets_off_others_and_they_exist():

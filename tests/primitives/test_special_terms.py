@@ -71,3 +71,20 @@ def test_overflow_is_no_special_term():
         check(NUMPY, "sum", runs, axis=1)
         check(NUMPY, "cumsum", runs, axis=1)
         check(NUMPY, "vecdot", runs, abs(x[0]))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("length", [3, 133, 5000])
+def test_narrow_runs_need_no_repair_on_a_gpu(dtype, length):
+    gpu, x = PLACES.get("cuda") or PLACES["emulated"], sprinkled(dtype, 6, length)
+    x[2, 0] = x[2, -1] = 3e38
+    for arrange in (np.asarray, across):
+        for name in ("sum", "mean", "std", "norm"):
+            check(gpu, name, arrange(x), axis=1)
+            call = functools.partial(getattr(sb, name), gpu(arrange(x[1:])), axis=1)
+            assert count_repairs(gpu, call) == 0, name
+        check(
+            gpu, "vecdot", arrange(x), np.where(np.arange(length) % 5 == 1, 0, x[0]).astype(x.dtype)
+        )
+        check(gpu, "cumsum", arrange(x), axis=1)
+        assert count_repairs(gpu, functools.partial(sb.cumsum, gpu(arrange(x[3:])), axis=1)) == 0

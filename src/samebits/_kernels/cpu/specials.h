@@ -51,15 +51,6 @@ SB_INLINE void merge_deciding(Tally<double, T>& total, const Tally<double, T>& p
   decide(total.sum[0], specials);
 }
 
-// The result of a formula whose sum is this infinity or NaN, as round_result gives it.
-template <class Real>
-SB_INLINE Real special_result(const Formula& formula, Real specials) {
-  const Real nan = splat<Real>(real_of(i64(FloatFormat(kFloat64).nan())));
-  const bool moments = formula.finish == kVariance || formula.finish == kDeviation;
-  if (moments || (formula.finish == kMean && formula.divisor == 0)) return nan;
-  return specials != specials ? nan : specials;
-}
-
 // False, with nothing stored, unless the estimate is decided.
 SB_INLINE bool store_if_decided(const Buffers& b, const Reduction& p, const Offsets& at,
                                 const Estimate<double>& x) {

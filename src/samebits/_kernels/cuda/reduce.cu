@@ -3,10 +3,17 @@
 
 namespace sb {
 
+// Narrow terms cannot overflow hi, which is their plain sum. So an infinity or NaN there is final.
 template <int T>
 SB_INLINE void store_or_defer(const Buffers& b, const Reduction& p, i64 output,
                               const Tally<double, T>& tally) {
-  if (!store_estimate(b, p, p.locate_output(output), tally)) defer(b, p, output, p.length);
+  const Offsets at = p.locate_output(output);
+  if (store_estimate(b, p, at, tally)) return;
+  const double sum = tally.sum[0].hi;
+  if (is_wide(SB_ELEMENT) || p.skips_fast_pass || is_finite(sum)) {
+    return defer(b, p, output, p.length);
+  }
+  store_if_not_finite(b, p, at, special_result(p.formula, sum));
 }
 
 template <int T, int G>

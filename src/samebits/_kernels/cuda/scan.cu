@@ -14,6 +14,15 @@ struct Slot<true> {
   using Bits = u32;
 };
 
+// Narrow terms cannot overflow hi, which is their plain sum. So an infinity or NaN there is final.
+SB_INLINE bool is_decided(const Estimate<double>& sum) {
+  return !is_wide(SB_ELEMENT) && !is_finite(sum.hi);
+}
+
+SB_INLINE void renormalize(Estimate<double>& sum) {
+  if (!is_decided(sum)) sum.renormalize();
+}
+
 SB_COLD u64 settle_or_mark(const Buffers& b, const Reduction& p, i64 line, Estimate<double> sum) {
   const Settled result = settle(type_or<SB_ELEMENT>(p.formula.type), sum);
   if (!result.settled) b.scratch<u8>(p.unsettled_at)[line] = 1;
@@ -31,6 +40,10 @@ SB_INLINE u64 settle_prefix(const Buffers& b, const Reduction& p, i64 line,
     if (is_clear_of_ties(SB_ELEMENT, sum, middle)) {
       return SB_ELEMENT == kFloat32 ? bit_cast<u32>(float(middle))
                                     : round_double(SB_ELEMENT, middle);
+    }
+    if (is_decided(sum)) {
+      const FloatFormat format(SB_ELEMENT);
+      return sum.hi != sum.hi ? format.nan() : format.infinity() | format.sign(sum.hi < 0);
     }
   }
   return settle_or_mark(b, p, line, sum);
@@ -70,7 +83,7 @@ SB_INLINE void scan_in_thread(const Buffers& b, const Reduction& p, Split split)
       split.before.add(to_double(x_type, bits[i]));
       if (i < left) store_bits(type, out, settle_prefix(b, p, split.line, split.before));
     }
-    split.before.renormalize();
+    renormalize(split.before);
   }
 }
 
@@ -127,7 +140,7 @@ SB_INLINE void scan_in_warp(const Buffers& b, const Reduction& p, Split split, i
     Estimate<double> sum = moved(up_to, [](double v) { return __shfl_up_sync(kWholeWarp, v, 1); });
     if (lane == 0) sum = split.before;
     split.before = moved(up_to, [](double v) { return __shfl_sync(kWholeWarp, v, kWarp - 1); });
-    split.before.renormalize();
+    renormalize(split.before);
     _Pragma("unroll 5") for (int i = 0; i < share; ++i) {
       sum.add(to_double(x_type, mine[i]));
       mine[i] = Bits(settle_prefix(b, p, split.line, sum));
@@ -147,7 +160,7 @@ SB_KERNEL(total_splits, Reduction, sb::kBlock, 4) {
   using namespace sb;
   tally_splits<SB_ELEMENT, kValues, kCareful>(
       b, p, [&](i64 line, i64 split, Tally<double, kValues> total) {
-        total.renormalize();
+        renormalize(total.sum[0]);
         partial<kValues>(b, p, line, split) = total;
       });
 }

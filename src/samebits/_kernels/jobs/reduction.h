@@ -246,6 +246,15 @@ SB_INLINE bool store_estimate(const Buffers& b, const Reduction& p, const Offset
   return result.settled;
 }
 
+// The result of a formula whose sum is this infinity or NaN, as round_result gives it.
+template <class Real>
+SB_INLINE Real special_result(const Formula& formula, Real specials) {
+  const Real nan = splat<Real>(real_of(i64(FloatFormat(kFloat64).nan())));
+  const bool moments = formula.finish == kVariance || formula.finish == kDeviation;
+  if (moments || (formula.finish == kMean && formula.divisor == 0)) return nan;
+  return specials != specials ? nan : specials;
+}
+
 // Finishes a float output whose terms, added plainly, give this infinity or NaN. Needs finite terms
 // that cannot overflow that sum.
 SB_INLINE bool store_if_not_finite(const Buffers& b, const Reduction& p, const Offsets& at,

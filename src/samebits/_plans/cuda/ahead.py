@@ -2,10 +2,11 @@
 
 import collections
 import contextlib
+import subprocess
+import sys
 import threading
 
-from samebits._core.errors import DeviceError
-from samebits._plans.cuda.compiler import CacheEntry, Module
+from samebits._plans.cuda.compiler import CacheEntry, Module, compile_module, target_of
 from samebits._plans.cuda.driver import Device
 from samebits._plans.cuda.families import FAMILIES
 
@@ -18,26 +19,43 @@ QUICK = (
     *(f"function_{name}" for name in ("exp", "log", "rsqrt")),
     *("elementwise", "transpose"),
 )
-MOST_THREADS = 16
+MOST_CHILDREN = 16
 
 
 def likely_after(module: Module) -> list[Module]:
-    """For its own type, and for float32, in which formulas on narrower types work."""
+    """For its own type, for bfloat16, and for float32, in which formulas on narrow types work."""
     if module.family not in SLOW:
         return []
-    own = "float32" if module.element == "any" else module.element
-    wanted = {own, "float64" if own == "float64" else "float32"}
+    wanted = {"float64"} if module.element == "float64" else {module.element, "bfloat16", "float32"}
     return [
         Module(name, element)
         for name in (*SLOW, *QUICK)
         for element in FAMILIES[name].elements
-        if element in wanted or len(FAMILIES[name].elements) == 1
+        if element in wanted - {"any"} or len(FAMILIES[name].elements) == 1
     ]
 
 
-class CompilerAhead:
-    """Its images wait on disk, apart from those that have passed their trial."""
+def untried(module: Module, target: str) -> CacheEntry:
+    """Where an image waits, apart from those that have passed their trial."""
+    return CacheEntry(module, f"{target}, untried")
 
+
+def compile_untried(family: str, element: str, architecture: str) -> None:
+    module, number = Module(family, element), int(architecture)
+    untried(module, target_of(number)).write(compile_module(module, number))
+
+
+def compile_in_child(module: Module, device: Device) -> None:
+    """NVRTC lets only one thread of a process make machine code. A failure is passed over, as it
+    comes again if the program needs that module.
+    """
+    code = f"import sys, {__name__} as ahead; ahead.compile_untried(*sys.argv[1:])"
+    command = sys.executable, "-P", "-c", code, *module[:2], str(device.architecture)
+    with contextlib.suppress(OSError):
+        subprocess.run(command, input=b"", capture_output=True)
+
+
+class CompilerAhead:
     def __init__(self, device: Device) -> None:
         self._device = device
         self._compiling: dict[Module, threading.Lock] = {}
@@ -48,21 +66,20 @@ class CompilerAhead:
         lock = self._compiling.setdefault(module, threading.Lock())
         others = collections.deque(x for x in likely_after(module) if x not in self._compiling)
         self._compiling |= {x: threading.Lock() for x in others}
-        for _ in range(min(self._device.idle_cores, len(others), MOST_THREADS)):
+        # A frozen program would start itself again.
+        cores = 0 if getattr(sys, "frozen", False) else self._device.idle_cores
+        for _ in range(min(cores, len(others), MOST_CHILDREN)):
             threading.Thread(target=self._work, args=[others], name="samebits compiler").start()
         with lock:
             self._asked.add(module)
-            return self._untried(module).take() or self._device.compile(module)
-
-    def _untried(self, module: Module) -> CacheEntry:
-        return CacheEntry(module, f"{self._device.target}, untried")
+            return untried(module, self._device.target).take() or self._device.compile(module)
 
     def _work(self, modules: collections.deque[Module]) -> None:
-        # An error comes again, and is shown, if the program needs that module.
-        with contextlib.suppress(IndexError, DeviceError):
+        target = self._device.target
+        with contextlib.suppress(IndexError):
             while threading.main_thread().is_alive():
                 module = modules.popleft()
-                entries = CacheEntry(module, self._device.target), self._untried(module)
+                entries = CacheEntry(module, target), untried(module, target)
                 with self._compiling[module]:
                     if module not in self._asked and not any(x.read() for x in entries):
-                        entries[1].write(self._device.compile(module))
+                        compile_in_child(module, self._device)

@@ -117,8 +117,8 @@ def compile_module(module: Module, architecture: int) -> bytes:
         nvrtc.nvrtcDestroyProgram(program)
 
 
-def compiler_name() -> str:
-    return "nvrtc {}.{}".format(*_nvrtc().nvrtcVersion()[1:])
+def target_of(architecture: int) -> str:
+    return "nvrtc {}.{} sm_{}".format(*_nvrtc().nvrtcVersion()[1:], architecture)
 
 
 @functools.cache

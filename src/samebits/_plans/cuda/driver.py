@@ -90,7 +90,7 @@ class Device:
         handle = _call(cuda.cuDeviceGet, index)
         self.name = f"cuda:{index}"
         self.multiprocessors = _attribute(index, "MULTIPROCESSOR_COUNT")
-        self._architecture = _architecture(index)
+        self.architecture = _architecture(index)
         self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
 
     @made_once
@@ -122,7 +122,7 @@ class Device:
 
     @property
     def target(self) -> str:
-        return f"{compiler.compiler_name()} sm_{self._architecture}"
+        return compiler.target_of(self.architecture)
 
     @property
     def idle_cores(self) -> int:
@@ -130,7 +130,7 @@ class Device:
         return settings.current().threads - 2
 
     def compile(self, module: compiler.Module) -> bytes:
-        return compiler.compile_module(module, self._architecture)
+        return compiler.compile_module(module, self.architecture)
 
     def load(self, image: bytes) -> Any:
         return _call(self._cuda.cuModuleLoadData, image)
