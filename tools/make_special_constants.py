@@ -6,6 +6,7 @@ coefficients rounded, it is within TOLERANCE at both ends of its piece, where th
 
 import argparse
 import functools
+import itertools
 import math
 import sys
 from collections.abc import Callable
@@ -22,6 +23,8 @@ PRECISION = 192
 TOLERANCE = 2.0**-59.5
 PIECES_PER_BINADE = 8
 TERMS = 13
+ESTIMATED = ("kLogGamma", "kDigamma", "kTrigamma", "kErfcx")
+ROUGH_TERMS, ROUGH_TOLERANCE = 10, 2.0**-37.5  # of those tables; see piecewise.h
 LOG_NODES = range(91, 182)  # in 128ths: from sqrt(1/2) to sqrt(2)
 EXP_NODES = 64
 
@@ -86,6 +89,7 @@ def tables():
         "kDigamma": Table(
             "digamma(x) / (x - its root)", lambda x: gmpy2.digamma(x) / (x - root), 0.5, 16
         ),
+        "kTrigamma": Table("x^2 trigamma(x)", lambda x: 1 + x * x * zeta(2, x + 1), 0, 16, 1),
         "kSinc": Table(
             "sin(pi x) / (pi x)",
             with_limit(lambda x: gmpy2.sin(pi() * x) / (pi() * x)),
@@ -112,14 +116,14 @@ def central_quotient(d):
     return upper_quantile(-gmpy2.log(0.5 - d)) / d
 
 
-def zeta(s, direct=20):
+def zeta(s, q=1, direct=19):
     """Euler and Maclaurin's sum, which is far quicker than MPFR's own."""
-    w = mpfr(direct)
+    w = mpfr(q + direct)
     total, term = w / (s - 1) + 0.5, s / w
     for j in range(1, 21):
         total += term * gmpy2.mpq(bernoulli(2 * j) / math.factorial(2 * j))
         term *= (s + 2 * j - 1) * (s + 2 * j) / (w * w)
-    return total * w**-s + sum(mpfr(k) ** -s for k in range(1, direct))
+    return total * w**-s + sum(mpfr(q + k) ** -s for k in range(direct))
 
 
 @functools.cache
@@ -146,16 +150,17 @@ def interpolate(function, centre, radius):
     return coefficients
 
 
-def rows_of(table):
+def rows_of(table, is_estimated):
     left = table.start
+    limits = [(TERMS, TOLERANCE), *[(ROUGH_TERMS, ROUGH_TOLERANCE)] * is_estimated]
     while left < table.end:
         radius = 2.0 ** (math.frexp(left + table.shift)[1] - 2) / PIECES_PER_BINADE
         centre = mpfr(left + radius)
         first, second, *others = interpolate(table.function, centre, radius)
         others = [float(c) for c in others]
-        for t in (mpfr(-radius), mpfr(radius)):
-            value = sum(c * t**k for k, c in enumerate([first, second, *others]))
-            if not (error := abs(value / table.function(centre + t) - 1)) < TOLERANCE:
+        for t, (terms, tolerance) in itertools.product((mpfr(-radius), mpfr(radius)), limits):
+            value = sum(c * t**k for k, c in enumerate([first, second, *others][:terms]))
+            if not (error := abs(value / table.function(centre + t) - 1)) < tolerance:
                 sys.exit(f"{table.text} is off by 2^{math.log2(error):.1f} near {left}.")
         yield [*pair(first), *pair(second), *others]
         left += 2 * radius
@@ -198,6 +203,7 @@ def series():
             [float(b / (n * (n - 1))) for n, b in even[:8]],
         ),
         "kDigammaSeries": ("B(2k) / 2k", [float(b / n) for n, b in even[:8]]),
+        "kTrigammaSeries": ("B(2k)", [float(b) for _, b in even[:8]]),
         "kMaclaurinSeries": ("B(2k) / (2k)!", [float(b / math.factorial(n)) for n, b in even]),
         "kErfcxSeries": (
             "sqrt(pi) x erfcx(x), in 1 / x^2, after its leading 1",
@@ -251,7 +257,7 @@ def constants():
 
 def pieces():
     for name, table in tables().items():
-        rows = list(rows_of(table))
+        rows = list(rows_of(table, name in ESTIMATED))
         yield (
             f"// {table.text}, from {table.start} to {table.end}\n"
             f"constexpr Piecewise<{len(rows)}> {name} = "

@@ -279,6 +279,13 @@ def digamma(x):
     return (psi(plus(1, -x)) - cosine / sine(Two(r)) * 2).hi
 
 
+def trigamma(x):
+    if x < 16:
+        return (table("Trigamma", x) / times(x, x)).hi
+    w = 1 / x
+    return fma(w, fma(-w, x, 1) + w * (0.5 + w * series("Trigamma", w * w)), w)
+
+
 # The zeta functions.
 
 
@@ -341,6 +348,8 @@ def hurwitz_zeta(s, q):
 def polygamma(n, x):
     if n == 0:
         return digamma(x)
+    if n == 1 and 2**-400 < x < inf:
+        return trigamma(x)
     if not (0 < n < 2**53 and is_whole(n)) or x != x:
         return nan
     sign = 1.0 if is_odd(n) else -1.0

@@ -11,12 +11,12 @@ def float_rows(dtype):
         return Row(operation, (f"{dtype} {shape} {pattern}",), options, module)
 
     # Between them, the quick rows take every radix, step and kind of pass.
-    yield row("fft", "3x512x2")
+    yield row("fft", "3x32x2")
+    yield row("irfft", "257x2")
     yield row("ifft", "2x420x2", "norm=1")
     yield row("fft", "2x418x2")
     yield row("fft", "397x2")
-    yield row("fft", "4096x2")
-    yield row("rfft", "8192")
+    yield row("rfft", "2x64")
     yield row("rfft", "3x45")
     yield row("irfft", "2x33x2")
     yield row("hfft", "4x8x2", "n=15")
@@ -24,6 +24,11 @@ def float_rows(dtype):
     yield row("fft", "9x16x2", pattern="special")
     yield row("ifft", "2x48x2", pattern="tiny")
     yield row("fft", "4320x2")
+    powers = f"fourier_powers/{dtype}"
+    for shape in ("3x512x2", "1024x2", "2048x2", "4096x2", "8192x2"):
+        yield row("fft", shape, module=powers)
+    yield row("rfft", "8192", module=powers)
+    yield row("ifft", "250x3x2", "n=256 axis=0 norm=1", module=powers)
     yield row("fft", "1009x2", module="-")
     yield row("ihfft", "19x30", "n=26 axis=0", "wide layout=reversed", "-")
     yield row("rfftn", "17x12", "s=20,10", "plain layout=F", "-")

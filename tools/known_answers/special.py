@@ -6,10 +6,12 @@ import numpy as np
 import oracle
 import special_formulas
 
+from samebits._plans.cuda.plan_special import ESTIMATED
 from samebits._plans.work.special import SPECIAL_FUNCTIONS
 from samebits._selftest.rows import Row
 
 NARROW = ("float16", "bfloat16", "float32")
+ESTIMATES = "special_estimates/float32"
 
 # By the number of operands. Bytes reach the large parameters, and "plain" lies within 1/2 of zero.
 QUICK = {
@@ -38,7 +40,12 @@ def all_rows():
         for recipes in QUICK[count]:
             yield replace(Row(operation, tuple(recipes), "dtype=float64"), module="special/any")
         narrow = f"{NARROW[k % 3]} 9x7 argument layout=F"
-        yield Row(operation, (narrow,) * count, module="special/any")
+        is_estimated = name in ESTIMATED and narrow.startswith("float32")
+        yield Row(operation, (narrow,) * count, module="-" if is_estimated else "special/any")
+        for shape in ("1100 argument", "9x7 anything") if name in ESTIMATED else ():
+            yield Row(operation, (f"float32 {shape}",) * count, module=ESTIMATES)
+    # A boolean is an order of 0 or 1, and these special values include whole numbers.
+    yield Row("special_polygamma", ("bool 200 plain", "float64 200 argument"), module="special/any")
 
 
 def answer(row):

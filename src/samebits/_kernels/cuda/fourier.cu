@@ -1,23 +1,9 @@
 // The Fourier transform. A block takes a few lines through shared memory, each with a team of its
 // threads, and the butterflies of a stage work in place, so one barrier a stage is enough.
-#include "cuda/grid.h"
-#include "jobs/fourier.h"
+#include "cuda/fourier.h"
 
 namespace sb::fft {
 
-template <int Type>
-struct Part {
-  using Real = float;
-};
-template <>
-struct Part<kFloat64> {
-  using Real = double;
-};
-using T = Part<SB_ELEMENT>::Real;
-using Number = Complex<T>;
-
-// A team has at least a thread for this many rows, so it can hold its line in registers.
-constexpr int kRowsEach = 16;
 constexpr int kPairsEach = 9;  // 16 rows have at most 16 * 6 / 11 pairs of outputs, at radix 11
 
 // Exact for numbers and divisors below 2^15.
@@ -28,18 +14,12 @@ struct Divisor {
   SB_INLINE int into(int number) const { return int(u64(u32(number)) * inverse >> 31); }
 };
 
-// A thread's place in the team of one line. A team is neighbouring threads, or `across` the lines.
-struct Member {
-  int size, index, start;
-  i64 line;  // past the last one, a team works on the last again and stores nothing
+// A seat, with its line's rows in shared memory.
+struct Member : Seat {
+  int start;
 
-  SB_INLINE Member(const Pass& p, bool across) {
-    const int lines = int(p.together), line_bits = 31 - __clz(lines);
-    size = kBlock >> line_bits;
-    const int local = across ? threadIdx.x & (lines - 1) : (threadIdx.x << line_bits) / kBlock;
-    index = across ? threadIdx.x >> line_bits : threadIdx.x & (size - 1);
-    start = local * int(p.rows), line = i64(blockIdx.x) * lines + local;
-  }
+  SB_INLINE Member(const Pass& p, bool across)
+      : Seat(int(p.together), across), start(team * int(p.rows)) {}
 
   // Mixing in the higher digits spreads strides of 16 and 256 over the banks.
   SB_INLINE Number& operator[](int row) const {
@@ -48,36 +28,15 @@ struct Member {
   }
 };
 
-// Whether each element can move in one access.
-SB_INLINE bool is_whole(const Side& side, const char* line) {
-  return side.gap == sizeof(T) && side.imaginaries == side.reals &&
-         (reinterpret_cast<u64>(line) | side.step) % sizeof(Number) == 0;
-}
-
 SB_INLINE void load(const Buffers& b, const Pass& p) {
   const Member me(p, p.across_source);
-  const Offsets at = locate(p.axes, p.rank, lesser(me.line, p.count - 1));
-  const char* const from = b.in[0] + at.x;
-  const int rows = int(p.rows), given = int(lesser(p.source.reals, p.rows));
+  const int rows = int(p.rows);
   Number x[kRowsEach];
-  if (is_whole(p.source, from)) {
-    SB_UNROLL
-    for (int i = 0; i < kRowsEach; ++i) {
-      const int j = me.index + i * me.size;
-      x[i] = j < given ? read<Number>(from + j * p.source.step) : Number{};
-    }
-  } else {
-    SB_UNROLL
-    for (int i = 0; i < kRowsEach; ++i) x[i] = p.source.get<T>(from, me.index + i * me.size);
-  }
+  load_rows(b, p, me, rows, x);
   SB_UNROLL
   for (int i = 0; i < kRowsEach; ++i) {
     const int j = me.index + i * me.size;
-    if (j >= rows) continue;
-    Number value = p.source.entering(x[i]);
-    if (p.twist.highs > 0)
-      value = times(times(value, *p.twist.low<T>(b, j, at.y)), *p.twist.high<T>(b, j, at.y));
-    me[table_at<int>(b, p.places_at)[j]] = value;
+    if (j < rows) me[table_at<int>(b, p.places_at)[j]] = x[i];
   }
   __syncthreads();
 }
@@ -85,14 +44,8 @@ SB_INLINE void load(const Buffers& b, const Pass& p) {
 SB_INLINE void store(const Buffers& b, const Pass& p) {
   const Member me(p, p.across_target);
   if (me.line >= p.count) return;
-  char* const to = b.out + locate(p.axes, p.rank, me.line).out;
-  const bool whole = is_whole(p.target, to);
-  const int rows = int(p.target.reals);
-  const T scale = T(p.scale);
-  for (int j = me.index; j < rows; j += me.size) {
-    const Number x = p.target.leaving(me[j], scale);
-    whole ? write(to + j * p.target.step, x) : p.target.put(to, j, x);
-  }
+  const Target target(b, p, me);
+  for (int j = me.index; j < int(p.target.reals); j += me.size) target.put(j, me[j]);
 }
 
 SB_INLINE void run_step(const Buffers& b, const Step& step, const Member& me, const int* places) {

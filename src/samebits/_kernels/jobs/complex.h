@@ -2,6 +2,7 @@
 // A type here is that of a part, and an imaginary part lies right after its real part.
 #pragma once
 
+#include "arith/complex.h"
 #include "arith/two_products.h"
 #include "jobs/elementwise.h"
 
@@ -17,11 +18,6 @@ enum ComplexForm : int {
 
 // What stands for an operand's imaginary part.
 enum Imaginary : int { kStored, kSameAsReal, kPlusZero, kMinusZero };
-
-template <class Number>
-struct Complex {
-  Number re, im;
-};
 
 struct ComplexElementwise : Elementwise {
   i64 form, forced, imaginary[3];

@@ -56,11 +56,13 @@ _FAMILIES = (
     *(Family(f"function_{f}", "functions", FLOAT_ELEMENTS, pack_macros, (f,)) for f in FUNCTIONS),
     *(Family(name, name, ()) for name in ("formula", "wide_formula")),  # one for each expression
     Family("fourier", "fourier", ("float32", "float64")),
+    Family("fourier_powers", "fourier_powers", ("float32", "float64")),
     Family("fill", "fill", ALL_ELEMENTS),
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
     *(Family(name, name) for name in ("rejection", "subset", "covariance", "draw_slopes")),
     Family("transpose", "transpose"),
     Family("special", "special"),
+    Family("special_estimates", "special_estimates", ("float32",)),
     Family("absolute", "absolute"),
     Family("complex", "complex", EXACT_ELEMENTS),
 )

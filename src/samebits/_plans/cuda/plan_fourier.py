@@ -1,17 +1,22 @@
 """Launches for Fourier transforms. Each call fills its own tables, so no device memory is kept."""
 
+from samebits._core.dtypes import DType
 from samebits._core.layout import ceil_div, round_up
-from samebits._core.schema import constant
+from samebits._core.schema import Fields, Struct, constant
 from samebits._native import OUT, WORK, Plan, rebind, sequence
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.planner import BLOCK, Planner, floor_power_of_two
 from samebits._plans.work.fourier import TABLES, Fourier, Move, Schedule
+from samebits._plans.work.fourier_graph import radices
+from samebits._plans.work.fourier_tables import HEADER
 
-TILE_ROWS = BLOCK * constant("cuda/fourier.cu", "kRowsEach")
+TILE_ROWS = BLOCK * constant("cuda/fourier.h", "kRowsEach")
 MOST_TOGETHER = 64  # leaves a team of four threads, which fill a sector
 SWIZZLED = 16  # rows, within which the kernel moves them
+POWERS = [1 << bits for bits in range(6, 13)]  # the lengths that have kernels of their own
+UNTANGLE = constant(HEADER, "kUntangle")
 
 
 class FourierPlanner(Planner):
@@ -31,19 +36,46 @@ class FourierPlanner(Planner):
         return Job(self, work, plan, schedule.space.size)
 
     def _plan_move(self, work: Fourier, move: Move) -> Plan:
-        module, fields = Module("fourier", work.dtype.part.name), move.parameters.fields
         if not move.is_pass:
-            grid = ceil_div(fields["count"] * fields["step"]["items"], BLOCK)
-            kernel = self.modules.function(module, "fourier_sweep")
-            launch = Launch(kernel, grid, BLOCK, move.parameters.pack())
-            return move.bound(self._job(work, [launch]).plan)
-        kernel, row_bytes = self.modules.function(module, "fourier_pass"), 2 * work.dtype.part.size
-        with self.modules.device.housekeeping():
-            self.modules.device.allow_shared(kernel, TILE_ROWS * row_bytes)
-        # A small batch is spread over the multiprocessors.
-        spread = ceil_div(fields["count"], self.modules.device.multiprocessors)
-        together = floor_power_of_two(min(TILE_ROWS // fields["rows"], MOST_TOGETHER, spread))
-        shared = round_up(together * fields["rows"], SWIZZLED) * row_bytes
-        parameters = move.parameters.pack(together=together)
-        launch = Launch(kernel, ceil_div(fields["count"], together), BLOCK, parameters, shared)
+            launch = self._sweep(work.dtype.part, move.parameters)
+        elif _is_plain_power(move.parameters.fields):
+            launch = self._pass_in_registers(work.dtype.part, move.parameters)
+        else:
+            launch = self._pass(work.dtype.part, move.parameters)
         return move.bound(self._job(work, [launch]).plan)
+
+    def _sweep(self, part: DType, parameters: Struct) -> Launch:
+        kernel = self.modules.function(Module("fourier", part.name), "fourier_sweep")
+        items = parameters.fields["count"] * parameters.fields["step"]["items"]
+        return Launch(kernel, ceil_div(items, BLOCK), BLOCK, parameters.pack())
+
+    def _pass(self, part: DType, parameters: Struct) -> Launch:
+        count, rows = parameters.fields["count"], parameters.fields["rows"]
+        kernel = self.modules.function(Module("fourier", part.name), "fourier_pass")
+        with self.modules.device.housekeeping():
+            self.modules.device.allow_shared(kernel, TILE_ROWS * 2 * part.size)
+        # A small batch is spread over the multiprocessors.
+        spread = ceil_div(count, self.modules.device.multiprocessors)
+        together = floor_power_of_two(min(TILE_ROWS // rows, MOST_TOGETHER, spread))
+        shared = round_up(together * rows, SWIZZLED) * 2 * part.size
+        packed = parameters.pack(together=together)
+        return Launch(kernel, ceil_div(count, together), BLOCK, packed, shared)
+
+    def _pass_in_registers(self, part: DType, parameters: Struct) -> Launch:
+        count, length = parameters.fields["count"], parameters.fields["length"]
+        name = "_".join(map(str, ("fourier", *radices(length))))
+        kernel = self.modules.function(Module("fourier_powers", part.name), name)
+        together, shared = TILE_ROWS // length, TILE_ROWS * 2 * part.size
+        with self.modules.device.housekeeping():
+            self.modules.device.allow_shared(kernel, shared)
+        return Launch(kernel, ceil_div(count, together), BLOCK, parameters.pack(), shared)
+
+
+def _is_plain_power(fields: Fields) -> bool:
+    """Whether fourier_powers.cu can take the pass."""
+    steps = [*fields.get("before", ()), fields.get("filter"), *fields.get("after", ())]
+    return (
+        fields["length"] in POWERS
+        and fields["target"]["reals"] >= fields["length"]
+        and all(step["action"] == UNTANGLE for step in steps if step)
+    )

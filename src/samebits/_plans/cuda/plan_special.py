@@ -1,18 +1,29 @@
 """Grids for special functions."""
 
+import re
+
+from samebits._core.dtypes import FLOAT32
 from samebits._core.layout import ceil_div
-from samebits._core.schema import Struct
+from samebits._core.schema import KERNELS, Struct, constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.planner import BLOCK, Planner
 from samebits._plans.work.special import Special
 
+_SOURCE = "cuda/special_estimates.cu"
+ESTIMATED = re.findall(r"(?m)^SB_ESTIMATED\((\w+)", (KERNELS / _SOURCE).read_text("ascii"))
+ESTIMATES_SHARE = constant(_SOURCE, "kShare")
+
 
 class SpecialPlanner(Planner):
     def special(self, work: Special) -> Job:
         if work.count == 0:
             return self._job(work, [])
-        kernel = self.modules.function(Module("special"), work.kernel)
+        module, share = Module("special"), 1
+        is_float32 = {work.dtype, *work.operand_types} == {FLOAT32}
+        if is_float32 and work.operation in ESTIMATED and not self._forced:
+            module, share = Module("special_estimates", "float32"), ESTIMATES_SHARE
+        kernel, grid = self.modules.function(module, work.kernel), ceil_div(work.count, share * BLOCK)
         parameters = work.pack(Struct("jobs/special.h", "Broadcast"))
-        return self._job(work, [Launch(kernel, ceil_div(work.count, BLOCK), BLOCK, parameters)])
+        return self._job(work, [Launch(kernel, grid, BLOCK, parameters)])

@@ -2,17 +2,9 @@
 // frozen. V is float, double or, on the CPU, a vector of either, and T is its element.
 #pragma once
 
-#include "arith/config.h"
+#include "arith/complex.h"
 
 namespace sb::fft {
-
-template <class V>
-struct alignas(sizeof(V) <= 8 ? 2 * sizeof(V) : sizeof(V)) Complex {
-  V re, im;
-
-  SB_INLINE Complex operator+(const Complex& b) const { return {re + b.re, im + b.im}; }
-  SB_INLINE Complex operator-(const Complex& b) const { return {re - b.re, im - b.im}; }
-};
 
 template <class V, class T>
 SB_INLINE V spread(T x) {

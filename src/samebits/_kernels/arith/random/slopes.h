@@ -8,23 +8,9 @@
 
 #include "arith/random/distributions.h"
 #include "arith/random/short_functions.h"
+#include "arith/sloped.h"
 
 namespace sb {
-
-// A number and its derivative by a.
-struct Sloped {
-  double value, slope = 0;
-
-  SB_INLINE Sloped operator+(double y) const { return {value + y, slope}; }
-  SB_INLINE Sloped operator*(double y) const { return {value * y, slope * y}; }
-  SB_INLINE Sloped operator*(Sloped y) const {
-    return {value * y.value, slope * y.value + value * y.slope};
-  }
-  SB_INLINE Sloped operator/(Sloped y) const {
-    const double quotient = value / y.value;
-    return {quotient, (slope - quotient * y.slope) / y.value};
-  }
-};
 
 // B(2 j) / (2 j), with Bernoulli's numbers.
 struct DigammaTerm {

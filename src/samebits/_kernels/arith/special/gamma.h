@@ -1,4 +1,4 @@
-// The gamma function, its logarithm and its logarithmic derivative (DLMF 5.5 and 5.11).
+// The gamma function, its logarithm and two derivatives of that (DLMF 5.5 and 5.11).
 #pragma once
 
 #include "arith/special/exp_log.h"
@@ -76,6 +76,19 @@ inline double digamma(double x) {
   const double r = x - nearest_integer(x);
   const Twofold cosine = sine_over_pi(sum_of(0.5, -magnitude(r))) * kHalfPi;
   return (digamma_of(sum_of(1, -x)) - cosine / sine_over_pi({r}) * 2).hi;
+}
+
+// x trigamma(x) - 1, for w = 1 / x. Needs x >= kStirlingStart.
+inline double trigamma_rest(double w) { return w * (0.5 + w * polynomial(kTrigammaSeries, w * w)); }
+
+// Above this, x^2 and its rounding error are far from underflow.
+constexpr double kTrigammaStart = 0x1p-400;
+
+// Needs a finite x > kTrigammaStart.
+inline double trigamma(double x) {
+  if (x < kStirlingStart) return (kTrigamma({x}) / product_of(x, x)).hi;
+  const double w = 1 / x;
+  return fused(w, fused(-w, x, 1.0) + trigamma_rest(w), w);
 }
 
 }  // namespace sb::special

@@ -4,6 +4,7 @@
 // continued fraction above, summed as a series (Gautschi, 1979), or saddle.h.
 #pragma once
 
+#include "arith/sloped.h"
 #include "arith/special/saddle.h"
 
 namespace sb::special {
@@ -12,21 +13,6 @@ constexpr int kMostSteps = 400;  // no series or fraction has been seen to take 
 
 // A density that has fallen by so many factors of e is zero, even over the least x.
 constexpr double kFarthestFall = 2048;
-
-// A number with its derivative in a.
-struct Sloped {
-  double value, slope = 0;
-};
-
-SB_INLINE Sloped operator+(Sloped a, Sloped b) { return {a.value + b.value, a.slope + b.slope}; }
-SB_INLINE Sloped operator-(Sloped a, Sloped b) { return {a.value - b.value, a.slope - b.slope}; }
-SB_INLINE Sloped operator*(Sloped a, Sloped b) {
-  return {a.value * b.value, a.slope * b.value + a.value * b.slope};
-}
-SB_INLINE Sloped operator/(Sloped a, Sloped b) {
-  const double quotient = a.value / b.value;
-  return {quotient, (a.slope - quotient * b.slope) / b.value};
-}
 
 SB_INLINE bool is_negligible(double term, double sum) {
   return magnitude(term) <= 0x1p-56 * magnitude(sum);

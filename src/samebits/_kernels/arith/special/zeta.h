@@ -88,6 +88,7 @@ inline double hurwitz_zeta(double s, double q) {
 
 inline double polygamma(double n, double x) {
   if (n == 0) return digamma(x);
+  if (n == 1 && x > kTrigammaStart && x < infinite()) return trigamma(x);
   if (!(n > 0 && n < 0x1p53 && is_integer(n)) || x != x) return undefined();
   const double sign = is_odd(n) ? 1 : -1;
   if (x <= 0 && is_integer(x)) return sign * infinite();
