@@ -87,6 +87,14 @@ def test_every_library_and_layout(place, dtype):
     check_complex(place, "abs", x)
 
 
+def test_a_long_line_has_the_bits_of_its_pieces(engine):
+    x, y = (np.resize(z, 1850) for z in hard_operands(np.complex64)[:2])
+    for name, (a, b) in itertools.product(BINARY, ((x, y), (x[::-1], y.real), (x.imag, y))):
+        pieces = [getattr(sb, name)(a[k : k + 370], b[k : k + 370]) for k in range(0, 1850, 370)]
+        assert_bits(getattr(sb, name)(engine(a), engine(b)), np.concatenate(pieces), name)
+    assert_bits(sb.divide(0.1 - 3j, engine(y)), sb.divide(0.1 - 3j, y))
+
+
 def test_slabs_and_threads(hardware):
     x, y = (complex_sample("plain", np.complex64, (300, 700), seed) for seed in (0, 1))
     rows = [sb.multiply(a, b) for a, b in zip(x, y, strict=True)]

@@ -26,6 +26,9 @@ def elementwise_rows():
             yield Row(name, wide, module="complex/any")
             mixed = ("float32 5x1 anything", "complex64 5x9 anything", "float32 9 anything")
             yield Row(name, mixed[:arity], module="complex/float32")
+            if arity == 2:  # long enough for a thread to take several elements
+                for other in ("complex64 800 anything", "float32 800 anything"):
+                    yield Row(name, ("complex64 800 anything", other), module="complex/float32")
             yield Row(name, ("complex128 33 anything", *["float64 33 anything"] * (arity - 1)))
 
 

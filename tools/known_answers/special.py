@@ -44,8 +44,8 @@ def all_rows():
         yield Row(operation, (narrow,) * count, module="-" if is_estimated else "special/any")
         for shape in ("1100 argument", "9x7 anything") if name in ESTIMATED else ():
             yield Row(operation, (f"float32 {shape}",) * count, module=ESTIMATES)
-    # A boolean is an order of 0 or 1, and these special values include whole numbers.
-    yield Row("special_polygamma", ("bool 200 plain", "float64 200 argument"), module="special/any")
+    first_orders = "bool 200 plain", "float64 200 argument"
+    yield Row("special_polygamma", first_orders, "dtype=float64", "special/any")
 
 
 def answer(row):

@@ -63,9 +63,9 @@ SB_INLINE void several(const Buffers& b, const Broadcast& p) {
 #ifndef SB_RESIDENT
 #define SB_RESIDENT 4
 #endif
-#define SB_ESTIMATED(name, Rough)                               \
+#define SB_ESTIMATED(name, Rough)                             \
   SB_KERNEL(special_##name, Broadcast, kBlock, SB_RESIDENT) { \
-    several<special::Rough, special::name>(b, p);               \
+    several<special::Rough, special::name>(b, p);             \
   }
 
 SB_ESTIMATED(gammaln, RoughGammaln)

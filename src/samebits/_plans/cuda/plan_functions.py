@@ -21,6 +21,7 @@ from samebits._plans.work.fusion import Fusion, Line, Term
 
 W = TypeVar("W", Elementwise, Evaluation)
 
+COMPLEX_SHARE = constant("cuda/complex.cu", "kShare")
 ELEMENTS_PER_BLOCK = constant("cuda/elementwise.cu", "kShare") * BLOCK
 FORMULA_SHARE, MAX_FORMULA_RANK = constants("cuda/formula.cu", "kShare", "kMaxRank")
 MAX_FORMULA_ELEMENTS = 2**30  # the kernel numbers its threads and columns in 32 bits
@@ -32,7 +33,10 @@ class FunctionPlanner(TransposePlanner):
         if isinstance(work, ComplexElementwise):
             element = element_of(*(dtype.part for dtype in (work.dtype, *work.operand_types)))
             parameters = work.pack(COMPLEX(forced=self._forced))
-            return self._each(work, Module("complex", element), "complex_elementwise", parameters)
+            module = Module("complex", element)
+            if element == "float32" and len(work.axes) == 1 and len(work.operand_types) == 2:
+                return self._each(work, module, "complex_along_line", parameters, COMPLEX_SHARE)
+            return self._each(work, module, "complex_elementwise", parameters)
         if isinstance(work, Absolute):
             return self._each(work, Module("absolute"), "absolute", work.pack())
         return self._broadcast(work, self._launch_arithmetic)
@@ -62,12 +66,14 @@ class FunctionPlanner(TransposePlanner):
         lines = tuple([Line(axis.extent, axis[1:]) for axis in work.axes])
         return self._after_transposes(work, work.operand_types, lines, along)
 
-    def _each(self, work: Elementwise, module: Module, name: str, parameters: bytes) -> Job:
-        """A thread for each element."""
+    def _each(
+        self, work: Elementwise, module: Module, name: str, parameters: bytes, share: int = 1
+    ) -> Job:
+        """A thread for each `share` elements."""
         if work.count == 0:
             return self._job(work, [])
-        kernel = self.modules.function(module, name)
-        return self._job(work, [Launch(kernel, ceil_div(work.count, BLOCK), BLOCK, parameters)])
+        kernel, grid = self.modules.function(module, name), ceil_div(work.count, share * BLOCK)
+        return self._job(work, [Launch(kernel, grid, BLOCK, parameters)])
 
     def _launch_arithmetic(self, work: Elementwise) -> Job:
         module = Module("elementwise", element_of(work.dtype, *work.operand_types))
