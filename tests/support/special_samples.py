@@ -102,6 +102,7 @@ REGIONS = [
     Region("gamma", "x < 0", _negative),
     Region("digamma", "x > 0", _positive),
     Region("digamma", "x < 0", _negative, floor=1),
+    Region("polygamma", "x > 0, n = 1", lambda d: [d.whole(1, 1), *_positive(d)], cost=4),
     Region("polygamma", "x > 0, n < 3000", _polygamma, cost=20),
     Region("polygamma", "x < 0, n < 30", lambda d: [d.whole(1, 30), _below_zero(d)], 4, 1, 20),
     Region("zeta", "Riemann's", lambda d: [d.mixed(d.line(300, 300), d.near(1, -2, -8))], cost=10),

@@ -14,6 +14,8 @@ SB_INLINE void apply_at(const Buffers& b, const ComplexElementwise& p, i64 eleme
 
 SB_KERNEL(complex_elementwise, ComplexElementwise, kBlock) { apply_at(b, p, thread_index()); }
 
+#if SB_IS_COMPLEX64
+
 // Elements of complex64 are too small to keep the memory busy one at a time. So for two operands
 // along one axis, a thread takes kShare of them, a block apart.
 constexpr int kShare = 4;
@@ -75,9 +77,10 @@ SB_INLINE u32 attempt_share(const Buffers& b, const ComplexElementwise& p) {
 }
 
 SB_KERNEL(complex_along_line, ComplexElementwise, kBlock, 4) {
-  if (SB_ELEMENT != kFloat32) return;
   const bool is_quick =
       !p.forced && index_of(kShare - 1) < p.count && are_whole(b.out, p.axes[0].stride.out);
   u32 unsettled = is_quick ? attempt_share(b, p) : (1u << kShare) - 1;
   for (; unsettled != 0; unsettled &= unsettled - 1) apply_at(b, p, index_of(__ffs(unsettled) - 1));
 }
+
+#endif

@@ -111,10 +111,7 @@ SB_INLINE void pass(const Buffers& b, const Pass& p) {
 
 using namespace sb;
 
-#ifndef SB_RESIDENT
-#define SB_RESIDENT (SB_ELEMENT == kFloat64 ? 2 : 4)
-#endif
-constexpr int kResident = SB_RESIDENT;
+constexpr int kResident = SB_ELEMENT == kFloat64 ? 2 : 4;
 
 // A kernel is named for its radices.
 SB_KERNEL(fourier_8_8, fft::Pass, kBlock, kResident) { fft::pass<8, 8>(b, p); }

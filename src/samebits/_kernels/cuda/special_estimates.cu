@@ -7,7 +7,7 @@
 
 using namespace sb;
 
-constexpr int kShare = 4;
+constexpr int kShare = 4, kResident = 4;
 
 template <class Pointer>
 constexpr bool kTakesOne = false;
@@ -60,18 +60,24 @@ SB_INLINE void several(const Buffers& b, const Broadcast& p) {
   if (unsettled != 0) finish_elements<Function>(b, p, unsettled);
 }
 
-#ifndef SB_RESIDENT
-#define SB_RESIDENT 4
-#endif
-#define SB_ESTIMATED(name, Rough)                             \
-  SB_KERNEL(special_##name, Broadcast, kBlock, SB_RESIDENT) { \
-    several<special::Rough, special::name>(b, p);             \
-  }
-
-SB_ESTIMATED(gammaln, RoughGammaln)
-SB_ESTIMATED(lgamma, RoughGammaln)
-SB_ESTIMATED(digamma, RoughDigamma)
-SB_ESTIMATED(polygamma, RoughPolygamma)
-SB_ESTIMATED(hurwitz_zeta, RoughHurwitzZeta)
-SB_ESTIMATED(ndtr, RoughNdtr)
-SB_ESTIMATED(log_ndtr, RoughLogNdtr)
+SB_KERNEL(special_gammaln, Broadcast, kBlock, kResident) {
+  several<special::RoughGammaln, special::gammaln>(b, p);
+}
+SB_KERNEL(special_lgamma, Broadcast, kBlock, kResident) {
+  several<special::RoughGammaln, special::lgamma>(b, p);
+}
+SB_KERNEL(special_digamma, Broadcast, kBlock, kResident) {
+  several<special::RoughDigamma, special::digamma>(b, p);
+}
+SB_KERNEL(special_polygamma, Broadcast, kBlock, kResident) {
+  several<special::RoughPolygamma, special::polygamma>(b, p);
+}
+SB_KERNEL(special_hurwitz_zeta, Broadcast, kBlock, kResident) {
+  several<special::RoughHurwitzZeta, special::hurwitz_zeta>(b, p);
+}
+SB_KERNEL(special_ndtr, Broadcast, kBlock, kResident) {
+  several<special::RoughNdtr, special::ndtr>(b, p);
+}
+SB_KERNEL(special_log_ndtr, Broadcast, kBlock, kResident) {
+  several<special::RoughLogNdtr, special::log_ndtr>(b, p);
+}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from samebits._core.dtypes import FLOAT64, FLOATS, DType
+from samebits._core.dtypes import FLOAT32, FLOAT64, FLOATS, DType
 from samebits._plans.work.codes import Grade, Terms
 from samebits._plans.work.evaluation import FUNCTIONS
 from samebits._plans.work.reduction import quick_grade
@@ -64,6 +64,6 @@ _FAMILIES = (
     Family("special", "special"),
     Family("special_estimates", "special_estimates", ("float32",)),
     Family("absolute", "absolute"),
-    Family("complex", "complex", EXACT_ELEMENTS),
+    Family("complex", "complex", EXACT_ELEMENTS, lambda e: {"SB_IS_COMPLEX64": int(e is FLOAT32)}),
 )
 FAMILIES = {family.name: family for family in _FAMILIES}

@@ -12,7 +12,7 @@ from samebits._plans.cuda.planner import BLOCK, Planner
 from samebits._plans.work.special import Special
 
 _SOURCE = "cuda/special_estimates.cu"
-ESTIMATED = re.findall(r"(?m)^SB_ESTIMATED\((\w+)", (KERNELS / _SOURCE).read_text("ascii"))
+ESTIMATED = re.findall(r"SB_KERNEL\(special_(\w+)", (KERNELS / _SOURCE).read_text("ascii"))
 ESTIMATES_SHARE = constant(_SOURCE, "kShare")
 
 
