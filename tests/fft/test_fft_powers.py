@@ -6,8 +6,7 @@ from places import PLACES
 from test_fft import FLOATS, assert_same, check, data
 
 import samebits as sb
-
-POWERS = [1 << bits for bits in range(6, 13)]
+from samebits._plans.cuda.families import FOURIER_POWERS
 
 
 @pytest.fixture(params=[name for name in PLACES if name in ("emulated", "cuda")])
@@ -17,7 +16,7 @@ def gpu(request):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_they_have_the_oracles_bits(gpu, dtype):
-    for n in POWERS[:4]:
+    for n in FOURIER_POWERS[:4]:
         check(gpu, "ifft", dtype, (2, n), norm="ortho")
         check(gpu, "rfft", dtype, (1, 2 * n))
     for kind in ("zeros", "tiny", "huge", "special"):
@@ -26,7 +25,7 @@ def test_they_have_the_oracles_bits(gpu, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("n", POWERS)
+@pytest.mark.parametrize("n", FOURIER_POWERS)
 def test_every_layout_has_the_processors_bits(gpu, dtype, n):
     lines = 4096 // n + 1  # a full block and a part of one
     z, x = data("fft", dtype, (lines, n)), data("rfft", dtype, (lines, 2 * n))

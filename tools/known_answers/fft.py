@@ -2,6 +2,7 @@
 
 import fourier_oracle
 
+from samebits._plans.cuda.families import FOURIER_POWERS
 from samebits._selftest.fft_operations import in_pairs
 from samebits._selftest.rows import Row
 
@@ -24,11 +25,14 @@ def float_rows(dtype):
     yield row("fft", "9x16x2", pattern="special")
     yield row("ifft", "2x48x2", pattern="tiny")
     yield row("fft", "4320x2")
-    powers = f"fourier_powers/{dtype}"
-    for shape in ("3x512x2", "1024x2", "2048x2", "4096x2", "8192x2"):
-        yield row("fft", shape, module=powers)
-    yield row("rfft", "8192", module=powers)
-    yield row("ifft", "250x3x2", "n=256 axis=0 norm=1", module=powers)
+    for n in FOURIER_POWERS:
+        power = f"fourier_{n}/{dtype}"
+        yield row("fft", f"3x{n}x2" if n <= 512 else f"{n}x2", module=power)
+        yield row("rfft", f"{2 * n}", module=power)
+        if n <= 256:
+            yield row("ifft", f"{n - 6}x3x2", f"n={n} axis=0 norm=1", module=power)
+    for first, twisted in ((128, 64), (128, 128), (256, 256)):
+        yield row("fft", f"{first * twisted}x2", module=f"fourier_{twisted}/{dtype}")
     yield row("fft", "1009x2", module="-")
     yield row("ihfft", "19x30", "n=26 axis=0", "wide layout=reversed", "-")
     yield row("rfftn", "17x12", "s=20,10", "plain layout=F", "-")

@@ -1,6 +1,6 @@
 // The passes of the Fourier transform whose length is a power of two, in Stockham's order. These
 // are the butterflies of fourier.cu, but a line stays in its team's registers, and goes through
-// shared memory only between stages.
+// shared memory only between stages. SB_RADICES lists the stages of this module's length.
 //
 // Before each stage, and after the last, x[i] is row me.index + i me.size.
 #include "cuda/fourier.h"
@@ -111,13 +111,6 @@ SB_INLINE void pass(const Buffers& b, const Pass& p) {
 
 using namespace sb;
 
-constexpr int kResident = SB_ELEMENT == kFloat64 ? 2 : 4;
-
-// A kernel is named for its radices.
-SB_KERNEL(fourier_8_8, fft::Pass, kBlock, kResident) { fft::pass<8, 8>(b, p); }
-SB_KERNEL(fourier_16_8, fft::Pass, kBlock, kResident) { fft::pass<16, 8>(b, p); }
-SB_KERNEL(fourier_16_16, fft::Pass, kBlock, kResident) { fft::pass<16, 16>(b, p); }
-SB_KERNEL(fourier_8_8_8, fft::Pass, kBlock, kResident) { fft::pass<8, 8, 8>(b, p); }
-SB_KERNEL(fourier_16_8_8, fft::Pass, kBlock, kResident) { fft::pass<16, 8, 8>(b, p); }
-SB_KERNEL(fourier_16_16_8, fft::Pass, kBlock, kResident) { fft::pass<16, 16, 8>(b, p); }
-SB_KERNEL(fourier_16_16_16, fft::Pass, kBlock, kResident) { fft::pass<16, 16, 16>(b, p); }
+SB_KERNEL(fourier_power, fft::Pass, kBlock, SB_ELEMENT == kFloat64 ? 2 : 4) {
+  fft::pass<SB_RADICES>(b, p);
+}

@@ -7,12 +7,14 @@ from typing import NamedTuple
 from samebits._core.dtypes import FLOAT32, FLOAT64, FLOATS, DType
 from samebits._plans.work.codes import Grade, Terms
 from samebits._plans.work.evaluation import FUNCTIONS
+from samebits._plans.work.fourier_graph import radices
 from samebits._plans.work.reduction import quick_grade
 
 FLOAT_ELEMENTS = tuple(dtype.name for dtype in FLOATS)
 ALL_ELEMENTS = (*FLOAT_ELEMENTS, "any")
 NARROW_ELEMENTS = tuple(name for name in FLOAT_ELEMENTS if name != "float64")
 EXACT_ELEMENTS = ("float32", "float64", "any")
+FOURIER_POWERS = [1 << bits for bits in range(6, 13)]  # lengths with kernels of their own
 SUMMED = [terms for terms in Terms if terms is not Terms.LARGEST]
 
 
@@ -22,7 +24,7 @@ class Family(NamedTuple):
     name: str
     stem: str
     elements: tuple[str, ...] = ("any",)
-    macros: Callable[[DType | None], Mapping[str, int]] = lambda _: {}  # besides SB_ELEMENT
+    macros: Callable[[DType | None], Mapping[str, object]] = lambda _: {}  # besides SB_ELEMENT
     functions: tuple[str, ...] = ()  # the elementary ones that it computes
 
 
@@ -37,6 +39,10 @@ def _fast_macros(terms: Terms, element: DType | None) -> dict[str, int]:
     if terms is Terms.MAGNITUDES:
         macros["SB_WITH_LARGEST"] = 1
     return macros
+
+
+def _power_macros(length: int, _: DType | None) -> dict[str, str]:
+    return {"SB_RADICES": ", ".join(map(str, radices(length)))}
 
 
 def pack_macros(result: DType | None) -> dict[str, int]:
@@ -56,7 +62,10 @@ _FAMILIES = (
     *(Family(f"function_{f}", "functions", FLOAT_ELEMENTS, pack_macros, (f,)) for f in FUNCTIONS),
     *(Family(name, name, ()) for name in ("formula", "wide_formula")),  # one for each expression
     Family("fourier", "fourier", ("float32", "float64")),
-    Family("fourier_powers", "fourier_powers", ("float32", "float64")),
+    *(
+        Family(f"fourier_{n}", "fourier_powers", ("float32", "float64"), partial(_power_macros, n))
+        for n in FOURIER_POWERS
+    ),
     Family("fill", "fill", ALL_ELEMENTS),
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
     *(Family(name, name) for name in ("rejection", "subset", "covariance", "draw_slopes")),

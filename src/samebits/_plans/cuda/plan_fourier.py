@@ -6,16 +6,15 @@ from samebits._core.schema import Fields, Struct, constant
 from samebits._native import OUT, WORK, Plan, rebind, sequence
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
+from samebits._plans.cuda.families import FOURIER_POWERS
 from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.planner import BLOCK, Planner, floor_power_of_two
 from samebits._plans.work.fourier import TABLES, Fourier, Move, Schedule
-from samebits._plans.work.fourier_graph import radices
 from samebits._plans.work.fourier_tables import HEADER
 
 TILE_ROWS = BLOCK * constant("cuda/fourier.h", "kRowsEach")
 MOST_TOGETHER = 64  # leaves a team of four threads, which fill a sector
 SWIZZLED = 16  # rows, within which the kernel moves them
-POWERS = [1 << bits for bits in range(6, 13)]  # the lengths that have kernels of their own
 UNTANGLE = constant(HEADER, "kUntangle")
 
 
@@ -63,8 +62,7 @@ class FourierPlanner(Planner):
 
     def _pass_in_registers(self, part: DType, parameters: Struct) -> Launch:
         count, length = parameters.fields["count"], parameters.fields["length"]
-        name = "_".join(map(str, ("fourier", *radices(length))))
-        kernel = self.modules.function(Module("fourier_powers", part.name), name)
+        kernel = self.modules.function(Module(f"fourier_{length}", part.name), "fourier_power")
         together, shared = TILE_ROWS // length, TILE_ROWS * 2 * part.size
         with self.modules.device.housekeeping():
             self.modules.device.allow_shared(kernel, shared)
@@ -75,7 +73,7 @@ def _is_plain_power(fields: Fields) -> bool:
     """Whether fourier_powers.cu can take the pass."""
     steps = [*fields.get("before", ()), fields.get("filter"), *fields.get("after", ())]
     return (
-        fields["length"] in POWERS
+        fields["length"] in FOURIER_POWERS
         and fields["target"]["reals"] >= fields["length"]
         and all(step["action"] == UNTANGLE for step in steps if step)
     )
