@@ -14,11 +14,11 @@ SB_INLINE void apply_at(const Buffers& b, const ComplexElementwise& p, i64 eleme
 
 SB_KERNEL(complex_elementwise, ComplexElementwise, kBlock) { apply_at(b, p, thread_index()); }
 
-#if SB_IS_COMPLEX64
-
 // Elements of complex64 are too small to keep the memory busy one at a time. So for two operands
 // along one axis, a thread takes kShare of them, a block apart.
 constexpr int kShare = 4;
+
+#if SB_IS_COMPLEX64
 
 using Single = Complex<float>;
 
