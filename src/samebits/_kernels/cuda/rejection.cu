@@ -24,11 +24,12 @@ SB_INLINE void fill_by_rejection(const Buffers& b, const Fill& p) {
   }
 }
 
-SB_KERNEL(gamma_draws, Fill, kBlock) { fill_by_rejection<Gamma>(b, p); }
+// A try is one long chain of steps, so more resident blocks gain more than a few spills lose.
+SB_KERNEL(gamma_draws, Fill, kBlock, 4) { fill_by_rejection<Gamma>(b, p); }
 SB_KERNEL(beta_draws, Fill, kBlock) { fill_by_rejection<Beta>(b, p); }
-SB_KERNEL(dirichlet_draws, Fill, kBlock) { fill_by_rejection<Component>(b, p); }
-SB_KERNEL(poisson_draws, Fill, kBlock) { fill_by_rejection<Poisson>(b, p); }
-SB_KERNEL(binomial_draws, Fill, kBlock) { fill_by_rejection<Binomial>(b, p); }
+SB_KERNEL(dirichlet_draws, Fill, kBlock, 4) { fill_by_rejection<Component>(b, p); }
+SB_KERNEL(poisson_draws, Fill, kBlock, 4) { fill_by_rejection<Poisson>(b, p); }
+SB_KERNEL(binomial_draws, Fill, kBlock, 4) { fill_by_rejection<Binomial>(b, p); }
 
 SB_KERNEL(normalise_lines, Simplex, kBlock) {
   if (thread_index() < p.items()) normalise_line(b, p, thread_index());
