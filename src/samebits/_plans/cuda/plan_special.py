@@ -24,9 +24,7 @@ class SpecialPlanner(Planner):
         is_float32 = {work.dtype, *work.operand_types} == {FLOAT32}
         if is_float32 and work.operation in ESTIMATED and not self._forced:
             module, share = Module("special_estimates", "float32"), ESTIMATES_SHARE
-        kernel, grid = (
-            self.modules.function(module, work.kernel),
-            ceil_div(work.count, share * BLOCK),
-        )
+        kernel = self.modules.function(module, work.kernel)
+        grid = ceil_div(work.count, share * BLOCK)
         parameters = work.pack(Struct("jobs/special.h", "Broadcast"))
         return self._job(work, [Launch(kernel, grid, BLOCK, parameters)])
