@@ -207,10 +207,31 @@ def quick_fused_rows(dtype):
         yield dense_row("fused", dtype, (rows, 33, 17), ("special", "plain"))
 
 
+def quick_tile_rows(route, rows, dtype):
+    """For the other kernels of fused tiles. Lines are whole vectors, which the streamed one needs."""
+    along = ("", "transposed")
+    yield dense_row(route, dtype, (rows, 600, 36), add="36", layouts=along)
+    yield dense_row(route, dtype, (rows, 75, 136), layouts=("transposed", ""))
+    yield dense_row(route, dtype, (rows, 72, 17), ("cancel", "echo"), layouts=along, result="float32")
+    yield dense_row(route, dtype, (rows, 40, 17), ("special", "plain"), layouts=along)
+
+
+def quick_repair_rows(dtype):
+    """Five moduli leave many float32 results open."""
+    yield dense_row("integer_5", dtype, (9, 700, 17), add="17", result="float32")
+    yield dense_row("integer_5", dtype, (3, 9000, 5), result="float32")
+    yield dense_row("integer_5", dtype, (3, 300, 5), ("cancel", "echo"))
+
+
 def quick_modules():
     for dtype in FLOATS[:-1]:
         yield f"blocked/{dtype}", quick_blocked_rows(dtype)
         yield f"fused/{dtype}", quick_fused_rows(dtype)
+        yield f"streamed/{dtype}", quick_tile_rows("streamed", 5, dtype)
+        yield f"staged/{dtype}", quick_tile_rows("staged", 40, dtype)
+        yield f"staged_row/{dtype}", quick_tile_rows("staged", 17, dtype)
+        yield f"splits/{dtype}", quick_tile_rows("staged_in_3", 40, dtype)
+        yield f"repair/{dtype}", quick_repair_rows(dtype)
     for element in (*FLOATS, "any"):
         for family, (calls, hard) in RUN_FAMILIES.items():
             yield f"{family}/{element}", quick_run_rows(calls, hard, element)

@@ -136,6 +136,14 @@ class Backend(abc.ABC):
     def multiply_fused(self, work: Reduction) -> Job:
         """A product of narrow types in a single kernel."""
 
+    def multiply_streamed(self, work: Reduction) -> Job:
+        """The same for few rows, where the device has a kernel for that."""
+        return self.multiply_fused(work)
+
+    def multiply_staged(self, work: Reduction, splits: int | None = None) -> Job:
+        """The same for large or deep products. `splits` overrides the best division of the depth."""
+        return self.multiply_fused(work)
+
     # The steps of a dense product. Their inputs are a, b, the addend and the panels.
 
     @abc.abstractmethod

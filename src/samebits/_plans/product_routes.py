@@ -30,6 +30,13 @@ def _moduli(dtype: DType) -> list[Precision]:
     return [*(Precision(Residues, fewest + k) for k in range(CHOICES)), CUTS[-1]]
 
 
+FUSED_ROUTES: dict[str, Callable[[Backend, Reduction], Job]] = {
+    "fused": lambda backend, work: backend.multiply_fused(work),
+    "streamed": lambda backend, work: backend.multiply_streamed(work),
+    "staged": lambda backend, work: backend.multiply_staged(work),
+    "staged_in_3": lambda backend, work: backend.multiply_staged(work, 3),
+}
+
 # For each route, its choices of precision for a result's type. Only tests fix the number of moduli.
 ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
     "direct": lambda _: [],
@@ -44,6 +51,7 @@ ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
     "integer_12": lambda _: [Precision(Residues, 12)],
     "integer_20": lambda _: [Precision(Residues, 20)],
     "deep": lambda _: [CUTS[-1], Precision(Residues, MAX_MODULI)],
+    **dict.fromkeys(FUSED_ROUTES, lambda _: []),
 }
 
 
@@ -62,7 +70,12 @@ def _is_narrow(backend: Backend, work: Reduction) -> bool:
 def _sums_plainly(backend: Backend, work: Reduction) -> bool:
     """Whether plain float64 sums of exact products will settle nearly every element."""
     narrow_result = work.dtype.is_float and work.dtype is not FLOAT64
-    return _is_narrow(backend, work) and narrow_result and work.length <= MAX_PLAIN_DEPTH
+    return _is_narrow(backend, work) and narrow_result
+
+
+def _sums_shallowly(backend: Backend, work: Reduction) -> bool:
+    """The same, even if each element is a single chain."""
+    return _sums_plainly(backend, work) and work.length <= MAX_PLAIN_DEPTH
 
 
 def _fuses(backend: Backend, work: Reduction) -> bool:
@@ -77,7 +90,7 @@ def _fuses(backend: Backend, work: Reduction) -> bool:
 def _fills_squares(work: Reduction) -> bool:
     """Whether the CPU's fused kernel uses each entry often enough to pay for packing it."""
     few, many = sorted(axis.extent for axis in work.kept[:2])
-    if many >= 16 and _sums_plainly(CPU, work):
+    if many >= 16 and _sums_shallowly(CPU, work):
         return few > FEW
     return few >= 3 and few * many >= 32 and (work.length >= 4 or _is_narrow(CPU, work))
 
@@ -130,7 +143,7 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
 
 def plan_vector_product(backend: Backend, work: Reduction) -> Job:
     """A product with a vector. The plain reduction is slow on a mix of types."""
-    mixed = work.x_type is not work.y_type and _sums_plainly(backend, work)
+    mixed = work.x_type is not work.y_type and _sums_shallowly(backend, work)
     if mixed and len(work.kept) == 1 and work.outputs >= 16 and work.length > 0:
         work = dataclasses.replace(work, kept=(*work.kept, Axis(1), Axis(1)), blocked=True)
     return backend.reduce(work)
@@ -145,16 +158,16 @@ def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | 
         return None
     cap = settings.current().workspace
     route = route or _choose_route(backend, work, cap)
-    if route in ("blocked", "fused"):
-        if not (_fuses if route == "fused" else _sums_plainly)(backend, work):
+    if route == "blocked" or route in FUSED_ROUTES:
+        if not (_sums_shallowly if route == "blocked" else _fuses)(backend, work):
             return None
         columns, rows, *batch = work.kept
         # Columns lead where they can, as they lie side by side in the result.
-        may_turn = route == "blocked" or (backend is not CPU and columns.extent <= 16)
+        may_turn = route == "blocked" or (backend is not CPU and columns.extent <= 32)
         if may_turn and rows.extent > columns.extent:
             work = dataclasses.replace(work, kept=(rows, columns, *batch))
-        if route == "fused":
-            return backend.multiply_fused(work)
+        if route in FUSED_ROUTES:
+            return FUSED_ROUTES[route](backend, work)
         return backend.reduce(dataclasses.replace(work, blocked=True))
     choices = ROUTES[route](work.dtype) if work.dtype.is_float else []
     by_residues = any(choice.method is Residues for choice in choices)

@@ -114,7 +114,7 @@ SB_KERNEL(finish_exactly, Reduction, sb::kSmallBlock, 6) {
   for_each_with_scratch(p, crowded ? pieces : shorts, [&](i64 item, Scratch scratch) {
     const i64 output = crowded ? b.scratch<Piece>(p.worklist.pieces_at)[item].output
                                : b.scratch<i64>(p.worklist.short_outputs_at)[item];
-    finish_in_thread(b, p, output, scratch);
+    if (output >= 0) finish_in_thread(b, p, output, scratch);
   });
   if (!crowded && blockIdx.x < pieces) finish_pieces(b, p, pieces);
 }

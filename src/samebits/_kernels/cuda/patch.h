@@ -24,6 +24,29 @@ SB_INLINE float widen(u32 bits) {
   return bit_cast<float>(SB_ELEMENT == kBfloat16 ? bits << 16 : bits);
 }
 
+// This lane's share of the first `length` terms of one element, added with two-sum.
+SB_INLINE Tally<double, kProducts> careful_share(const Buffers& b, const Reduction& r,
+                                                 const Offsets& at, i64 length, Lane lane) {
+  Tally<double, kProducts> tally{};
+  read_dense<SB_ELEMENT, 16, 4>(b, r, true, at, {0, length}, lane, [&](const auto& batch) {
+    SB_UNROLL
+    for (int i = 0; i < batch.size; ++i)
+      tally.sum[0].add(double(widen(u32(batch.x[i]))) * widen(u32(batch.y[i])));
+  });
+  return tally;
+}
+
+// Each vector holds four lines of one term if `across`, and otherwise four terms of one line.
+template <int Lines>
+SB_INLINE void unpack(const Quad (&raw)[Lines], bool across, float (&entries)[4][Lines]) {
+  SB_UNROLL
+  for (int k = 0; k < 4; ++k) {
+    SB_UNROLL
+    for (int i = 0; i < Lines; ++i)
+      entries[k][i] = widen(across ? raw[k % Lines].bits(i) : raw[i].bits(k));
+  }
+}
+
 template <int Lines>
 class PatchReader {
  public:
@@ -60,12 +83,7 @@ class PatchReader {
   }
 
   SB_INLINE void unpack(const Quad (&raw)[Lines], float (&entries)[4][Lines]) const {
-    SB_UNROLL
-    for (int k = 0; k < 4; ++k) {
-      SB_UNROLL
-      for (int i = 0; i < Lines; ++i)
-        entries[k][i] = widen(across_ ? raw[k % Lines].bits(i) : raw[i].bits(k));
-    }
+    sb::unpack(raw, across_, entries);
   }
 
  private:

@@ -4,6 +4,9 @@
 #include "jobs/rebuild.h"
 
 using namespace sb;
+#ifndef SB_BLOCKS
+#define SB_BLOCKS 4
+#endif
 
 struct BlockTeam {
   Lane lane;
@@ -46,14 +49,25 @@ SB_KERNEL(finish_residues, Residues, kSmallBlock, 8) {
 }
 
 // A warp takes 128 columns of p.product.share rows.
-SB_KERNEL(finish_fours, Residues, kSmallBlock, 4) {
+SB_KERNEL(finish_fours, Residues, kSmallBlock, SB_BLOCKS) {
   clear_worklist_if_alone(b);
   const Product& product = p.product;
   const u32 warp = u32(thread_index() / kWarp), per_row = u32(ceil_div(product.columns, 4 * kWarp));
   const i64 first = 4 * (warp % per_row * kWarp + threadIdx.x % kWarp);
   if (first >= product.columns) return;
-  const FourColumns columns(b, p, first);
   const Range rows = Range{0, product.rows}.piece(warp / per_row, product.share);
+#if SB_PREFETCH
+  if (threadIdx.x % 8 == 0) {
+    SB_NO_UNROLL
+    for (i64 line = rows.begin; line < rows.end; ++line) {
+      const char* products = product.at<char>(b, product.planes_at + 4 * (line * p.padded_columns + first));
+      SB_NO_UNROLL
+      for (int k = 0; k < p.moduli; ++k)
+        asm volatile("prefetch.global.L2 [%0];" ::"l"(products + p.modulus[k].plane_at));
+    }
+  }
+#endif
+  const FourColumns columns(b, p, first);
   SB_NO_UNROLL
   for (i64 line = rows.begin; line < rows.end; ++line) {
     columns.store(b, p, line, [&](i64 column) {

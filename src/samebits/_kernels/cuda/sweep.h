@@ -4,12 +4,17 @@
 #include "cuda/patch.h"
 #include "cuda/tensor.h"
 
+#ifndef SB_TRICK
+#define SB_TRICK 0
+#endif
 namespace sb {
 
 struct Fused {
   i64 team_warps;  // that share a tile: one, or the whole block
   i64 many_warps;  // of a block's single-warp teams, those side by side along the many
-  i64 many_blocks, few_blocks, chain_steps;
+  i64 many_blocks, few_blocks;
+  i64 tiles;  // of a split product, over all batches
+  i64 chain;  // a multiple of every step
   double error_factor;  // a total's error over the sum of its terms' magnitudes
   Reduction reduction;  // kept axes: the many lines, the few, and the batch
 };
@@ -36,6 +41,7 @@ struct Tile {
   Board<N>* boards;
   int warp, warps;
   int many, few;  // lines that exist
+  int length;     // of the terms that it sums
   Offsets at;
 
   SB_INLINE Board<N>& own() const { return boards[warp]; }
@@ -53,8 +59,92 @@ struct Tile {
   SB_INLINE double few_norm(int line) const { return boards[0].norms[kWarp + line]; }
 };
 
+// The tile at these lines of a batch, for one warp.
+template <int N>
+SB_INLINE Tile<N> tile_at(const Reduction& r, Board<N>* board, i64 batch, i64 many, i64 few) {
+  const Offsets at = advanced(advanced({}, r.axes[0].stride, many), r.axes[1].stride, few);
+  return {board,
+          0,
+          1,
+          int(lesser<i64>(r.axes[0].extent - many, kWarp)),
+          int(lesser<i64>(r.axes[1].extent - few, 8 * N)),
+          int(r.length),
+          locate(r.axes + 2, r.kept_rank - 2, batch, at)};
+}
+
+// A block takes a rectangle of tiles. The shorter operand is passed over first, as it stays cached.
+struct BlockPlace {
+  u32 many, few, layer;  // which counts batches, and the splits of each
+
+  SB_INLINE explicit BlockPlace(const Fused& p) {
+    const u32 many_blocks = u32(p.many_blocks), few_blocks = u32(p.few_blocks);
+    const u32 block = blockIdx.x % (many_blocks * few_blocks);
+    const bool few_first = few_blocks < many_blocks;
+    const u32 inner = few_first ? few_blocks : many_blocks;
+    many = few_first ? block / inner : block % inner;
+    few = few_first ? block % inner : block / inner;
+    layer = blockIdx.x / (many_blocks * few_blocks);
+  }
+};
+
+// Adds 16 terms, of which this lane brings four.
+template <int N, class Take>
+SB_INLINE void add_patch(double (&sum)[2 * N][4], const float (&x)[4][4], const float (&y)[4][N],
+                         Take& take) {
+#if SB_K16
+  double left[4][4], right[4][N];
+  SB_UNROLL
+  for (int j = 0; j < 4; ++j) {
+    SB_UNROLL
+    for (int i = 0; i < 4; ++i) left[j][i] = take.many(x[j][i], i);
+    SB_UNROLL
+    for (int i = 0; i < N; ++i) right[j][i] = take.few(y[j][i], i);
+  }
+  SB_UNROLL
+  for (int i = 0; i < 4; i += 2) {
+    SB_UNROLL
+    for (int j = 0; j < N; ++j) {
+      asm volatile(
+          "mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7,%8,%9,%10,%11}, {%12,%13,%14,%15}, "
+          "{%0,%1,%2,%3};"
+          : "+d"(sum[j][i]), "+d"(sum[N + j][i]), "+d"(sum[j][i + 1]), "+d"(sum[N + j][i + 1])
+          : "d"(left[0][i]), "d"(left[0][i + 1]), "d"(left[1][i]), "d"(left[1][i + 1]),
+          "d"(left[2][i]), "d"(left[2][i + 1]), "d"(left[3][i]), "d"(left[3][i + 1]),
+            "d"(right[0][j]), "d"(right[1][j]), "d"(right[2][j]), "d"(right[3][j]));
+    }
+  }
+#else
+  SB_UNROLL
+  for (int k = 0; k < 4; k += 2) {
+    double left[2][4], right[2][N];
+    SB_UNROLL
+    for (int j = 0; j < 2; ++j) {
+      SB_UNROLL
+      for (int i = 0; i < 4; ++i) left[j][i] = take.many(x[k + j][i], i);
+      SB_UNROLL
+      for (int i = 0; i < N; ++i) right[j][i] = take.few(y[k + j][i], i);
+    }
+    multiply_add<N>(sum, left, right);
+  }
+#endif
+}
+
+// Ends a chain: moves the sums from the registers into the warp's totals.
+template <int N>
+SB_INLINE void hand_over(double (&sum)[2 * N][4], Board<N>& board, bool adds) {
+  const auto total = [&](int e) -> double& {
+    return board.totals[e / 4][e % 4][threadIdx.x % kWarp];
+  };
+  if (adds) {
+    SB_UNROLL
+    for (int e = 0; e < 8 * N; ++e) sum[e / 4][e % 4] += total(e);
+  }
+  SB_UNROLL
+  for (int e = 0; e < 8 * N; ++e) total(e) = sum[e / 4][e % 4];
+}
+
 // Sums take.many(entry, line) times take.few(entry, line) into the team's totals, which start
-// afresh unless `adds`. The sums in registers are handed over every p.chain_steps steps.
+// afresh unless `adds`. The sums in registers are handed over every p.chain terms.
 template <int N, class Take>
 SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool adds, Take& take) {
   constexpr int kPatches = Tile<N>::kPatches, kStepTerms = Tile<N>::kStepTerms;
@@ -62,7 +152,7 @@ SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool
   const BlockOperands in(b, p.reduction, tile.at, 0);
   const PatchReader<4> many(in.many, 4 * seat.group, tile.many);
   const PatchReader<N> few(in.few, N * seat.group, tile.few);
-  const int length = int(p.reduction.length);
+  const int length = tile.length;
   Quad raw_many[kPatches][4], raw_few[kPatches][N];
   const auto fetch = [&](int term) {
     SB_UNROLL
@@ -79,7 +169,7 @@ SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool
   do {
     double sum[2 * N][4] = {};
     SB_NO_UNROLL
-    for (int step = 0; step < int(p.chain_steps) && term < length; ++step) {
+    for (int step = 0; step < int(p.chain) / kStepTerms && term < length; ++step) {
       float x[kPatches][4][4], y[kPatches][4][N];
       SB_UNROLL
       for (int h = 0; h < kPatches; ++h)
@@ -87,29 +177,11 @@ SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool
       term += tile.warps * kStepTerms;
       if (term < length) fetch(term);
       SB_UNROLL
-      for (int k = 0; k < 4 * kPatches; k += 2) {
-        double left[2][4], right[2][N];
-        SB_UNROLL
-        for (int j = 0; j < 2; ++j) {
-          SB_UNROLL
-          for (int i = 0; i < 4; ++i) left[j][i] = take.many(x[k / 4][k % 4 + j][i], i);
-          SB_UNROLL
-          for (int i = 0; i < N; ++i) right[j][i] = take.few(y[k / 4][k % 4 + j][i], i);
-        }
-        multiply_add<N>(sum, left, right);
-      }
+      for (int h = 0; h < kPatches; ++h) add_patch<N>(sum, x[h], y[h], take);
       SB_UNROLL
       for (int h = 0; h < kPatches; ++h) take.inspect(x[h], y[h]);
     }
-    const auto total = [&](int e) -> double& {
-      return tile.own().totals[e / 4][e % 4][threadIdx.x % kWarp];
-    };
-    if (adds) {
-      SB_UNROLL
-      for (int e = 0; e < 8 * N; ++e) sum[e / 4][e % 4] += total(e);
-    }
-    SB_UNROLL
-    for (int e = 0; e < 8 * N; ++e) total(e) = sum[e / 4][e % 4];
+    hand_over(sum, tile.own(), adds);
     adds = true;
   } while (term < length);
 }
@@ -124,66 +196,126 @@ SB_INLINE float add_square(float squares, float x) {
 #endif
 }
 
-// What the first sweep learns of one operand.
-template <int Lines>
-struct Measure {
-  float squares[Lines] = {};
+// The power of two that divides all of one operand's entries so far.
+struct Unit {
   u32 any_bits = 1u << 23, least = ~0u;
 
   SB_INLINE bool is_short() const { return any_bits % 8 == 0; }
-  SB_INLINE void note_unit(const float (&entries)[4][Lines]) {
+  template <int Lines>
+  SB_INLINE void note(const float (&entries)[4][Lines]) {
     SB_UNROLL
     for (int i = 0; i < 4 * Lines; ++i) {
       const u32 bits = bit_cast<u32>(entries[i % 4][i / 4]);
       any_bits |= bits, least = lesser(least, 2 * bits - 1);  // zeros wrap to the largest
     }
   }
-  SB_INLINE double operator()(float entry, int line) {
-    squares[line] = add_square(squares[line], entry);
-    return entry;
-  }
-
-  // Shows the warp's sums of squares.
-  SB_INLINE void publish(float* all_squares) const {
-    const Seat seat;
-    SB_UNROLL
-    for (int i = 0; i < Lines; ++i) {
-      float sum = squares[i] + __shfl_xor_sync(kWholeWarp, squares[i], 1);
-      sum += __shfl_xor_sync(kWholeWarp, sum, 2);
-      if (seat.quarter == 0) all_squares[Lines * seat.group + i] = sum;
-    }
-  }
-  // Every entry is a multiple of 2 to this power.
-  SB_INLINE int unit_exponent() const {
+  SB_INLINE int exponent() const {
     return greater(int(least >> 24), 1) - 150 + (__ffs(any_bits) - 1);
   }
 };
 
-template <int N>
-struct Measures {
-  Measure<4> many;
-  Measure<N> few;
+// Looks for a power of two that divides every product.
+class UnitSearch {
+ public:
+  SB_INLINE explicit UnitSearch(bool wanted) { many_.any_bits |= !wanted, few_.any_bits |= !wanted; }
 
   // Sums are seldom exact unless one operand has short mantissas, so the search ends early.
+  template <int N>
   SB_INLINE void inspect(const float (&x)[4][4], const float (&y)[4][N]) {
-    if (many.is_short() || few.is_short()) many.note_unit(x), few.note_unit(y);
+    if (goes_on()) many_.note(x), few_.note(y);
   }
-  // Every product that the warp has added is a multiple of 2 to this power.
-  SB_INLINE int unit_exponent() const {
-    const bool searched = many.is_short() || few.is_short();
-    int of_many = searched ? many.unit_exponent() : -149,
-        of_few = searched ? few.unit_exponent() : -149;
+
+  // Returns the sum of magnitudes up to which the team's totals are exact. It syncs the team.
+  template <int N>
+  SB_INLINE double exact_size(const Tile<N>& tile) const {
+    int of_many = goes_on() ? many_.exponent() : -149;
     SB_UNROLL
     for (int distance = 4; distance < kWarp; distance *= 2)
       of_many = lesser(of_many, __shfl_xor_sync(kWholeWarp, of_many, distance));
     // Lanes multiply entries only with those of their own quarter.
-    int exponent = of_many + of_few;
+    int exponent = of_many + (goes_on() ? few_.exponent() : -149);
     SB_UNROLL
     for (int distance = 1; distance < kWarp; distance *= 2)
       exponent = lesser(exponent, __shfl_xor_sync(kWholeWarp, exponent, distance));
-    return exponent;
+    if (threadIdx.x % kWarp == 0) tile.own().unit_exponent = exponent;
+    tile.sync();
+    SB_NO_UNROLL
+    for (int w = 0; tile.warps > 1 && w < tile.warps; ++w)
+      exponent = lesser(exponent, tile.boards[w].unit_exponent);
+    return power_of_two(exponent + 52);
+  }
+
+ private:
+  SB_INLINE bool goes_on() const { return many_.is_short() || few_.is_short(); }
+
+  Unit many_, few_;
+};
+
+// Takes entries as they are, and adds up their squares.
+template <int Lines, bool Trick>
+struct Squares {
+  float of_line[Lines] = {};
+
+  SB_INLINE double operator()(float entry, int line) {
+#if !SB_NO_SQUARES
+    of_line[line] = add_square(of_line[line], entry);
+#endif
+    if constexpr (Trick) {
+      const int bits = bit_cast<int>(entry);
+#ifdef __CUDACC__
+      return __hiloint2double(bits >> 3 & 0x8fffffff, SB_ELEMENT == kFloat32 ? bits << 29 : 0);
+#endif
+    }
+    return entry;
+  }
+
+  // Shows the warp's sums.
+  SB_INLINE void publish(float* all_squares) const {
+    const Seat seat;
+    SB_UNROLL
+    for (int i = 0; i < Lines; ++i) {
+      float sum = of_line[i] + __shfl_xor_sync(kWholeWarp, of_line[i], 1);
+      sum += __shfl_xor_sync(kWholeWarp, sum, 2);
+      if (seat.quarter == 0) all_squares[Lines * seat.group + i] = sum;
+    }
   }
 };
+
+// What a first sweep learns of the operands.
+template <int N>
+struct Measures : UnitSearch {
+  Squares<4, (SB_TRICK > 0)> many;
+  Squares<N, (SB_TRICK > 1)> few;
+
+  SB_INLINE explicit Measures(bool searches) : UnitSearch(searches) {}
+
+  // Leaves the norms on the first board, and returns the exact size.
+  SB_INLINE double publish(const Tile<N>& tile) const {
+    many.publish(tile.own().squares), few.publish(tile.own().squares + kWarp);
+    const double size = exact_size(tile);
+    for (int line = tile.warp * kWarp + threadIdx.x % kWarp; line < Board<N>::kLines;
+         line += tile.warps * kWarp) {
+      float squares = tile.boards[0].squares[line];
+      SB_NO_UNROLL
+      for (int w = 1; w < tile.warps; ++w) squares += tile.boards[w].squares[line];
+      tile.boards[0].norms[line] = root(squares) * (1 + 0x1p-20);  // for up to ten more roundings
+    }
+    tile.sync();
+    return size;
+  }
+};
+
+// Exact ties are common only in a float32 result. Others can wait for the sweep of magnitudes.
+SB_INLINE bool expects_ties(const Fused& p) {
+  return SB_ELEMENT == kFloat32 || p.reduction.formula.type == kFloat32;
+}
+
+template <int N>
+SB_INLINE double sweep_and_measure(const Buffers& b, const Fused& p, const Tile<N>& tile) {
+  Measures<N> measures(expects_ties(p));
+  sweep(b, p, tile, false, measures);
+  return measures.publish(tile);
+}
 
 enum Part : int { kWhole, kSlice, kRemainder };
 
@@ -228,19 +360,19 @@ SB_COLD void sweep_parts(const Buffers& b, const Fused& p, Tile<N> tile, int of_
 }
 
 // Takes magnitudes, on a loop of its own because triangular operands need it all over.
-struct TakeMagnitudes {
+struct TakeMagnitudes : UnitSearch {
+  SB_INLINE TakeMagnitudes() : UnitSearch(true) {}
   SB_INLINE static double many(float entry, int) { return magnitude(entry); }
   SB_INLINE static double few(float entry, int) { return magnitude(entry); }
-  template <class X, class Y>
-  SB_INLINE void inspect(const X&, const Y&) const {}
 };
 
+// Returns the exact size.
 template <int N>
-SB_COLD void sweep_magnitudes(const Buffers& b, const Fused& p, Tile<N> tile) {
+SB_COLD double sweep_magnitudes(const Buffers& b, const Fused& p, Tile<N> tile) {
   TakeMagnitudes take;
   tile.sync();
   sweep(b, p, tile, false, take);
-  tile.sync();
+  return take.exact_size(tile);
 }
 
 }  // namespace sb

@@ -5,14 +5,16 @@ from samebits._core.schema import Struct
 from samebits._plans.base import Job, Step
 from samebits._plans.cuda import cublas
 from samebits._plans.cuda.compiler import Module
+from samebits._plans.cuda.families import NARROW_ELEMENTS
 from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.plan_fused import FusedPlanner
-from samebits._plans.cuda.planner import BLOCK, SMALL_BLOCK, WARP, to_clear
+from samebits._plans.cuda.planner import BLOCK, SHORT_EXACT, SMALL_BLOCK, WARP, element_of, to_clear
 from samebits._plans.work.product import Gemm, Tile
-from samebits._plans.work.reduction import REDUCTION
+from samebits._plans.work.reduction import REDUCTION, Reduction
 from samebits._plans.work.residues import SAMPLES, Residues
 
 PRODUCT_COLUMNS, FOURS_ROWS = 256, 4  # for one warp to finish
+MOST_FOR_A_WARP = 4096  # terms of an element that it repairs alone
 
 
 class ProductPlanner(FusedPlanner):
@@ -35,8 +37,18 @@ class ProductPlanner(FusedPlanner):
         warps = ceil_div(work.a_lines, rows) * ceil_div(work.extents[2], columns)
         share = rows if name == "finish_fours" else columns
         finish = self._on_tile(name, work, warps * WARP, schedule=schedule, share=share)
-        launches = [finish, self._finish_exactly(work.reduction, schedule)]
+        careful = self._repair_carefully(work.reduction, schedule)
+        launches = [finish, *careful, self._finish_exactly(work.reduction, schedule)]
         return self._job(work.reduction, launches, space.size, to_clear(finish))
+
+    def _repair_carefully(self, work: Reduction, schedule: Struct) -> list[Launch]:
+        element = element_of(work.x_type, work.y_type)
+        if element not in NARROW_ELEMENTS or work.length <= SHORT_EXACT or self._forced:
+            return []
+        kernel = self.modules.function(Module("repair", element), "repair_carefully")
+        lanes = WARP if work.length <= MOST_FOR_A_WARP else BLOCK
+        teams = min(work.outputs, self._resident(kernel, BLOCK) * BLOCK // lanes)
+        return [self._teams(kernel, work, schedule(lanes=lanes), teams)]
 
     def survey_product(self, work: Tile) -> Job:
         blocks = (
