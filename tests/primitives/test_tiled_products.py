@@ -6,9 +6,15 @@ import numpy as np
 import oracle
 import pytest
 from checks import assert_bits, count_repairs
+from places import PLACES
 from samples import FLOATS, generator, restrided
 
 from samebits._primitives.matrix_products import dense_product
+
+
+@pytest.fixture(params=[name for name in PLACES if name in ("emulated", "cuda")])
+def gpu(request):
+    return PLACES[request.param]
 
 
 def cast(x, dtype):
@@ -16,7 +22,7 @@ def cast(x, dtype):
 
 
 def check(gpu, route, a, b, add=None, *, dtype=None, label=""):
-    """The oracle judges the last row, and the CPU's exact route the others. Returns the repairs."""
+    """The oracle judges the last row, and the CPU's exact route the others. Returns the call."""
     __tracebackhide__ = True
     right = dense_product(a, b, add, dtype=dtype, route="direct")
     assert_bits(right[..., -1:, :], oracle.matmul(a[..., -1:, :], b, add=add, dtype=dtype), label)
@@ -66,7 +72,7 @@ def test_several_blocks_in_every_layout(gpu, route, rows, dtype):
     shapes = (2, rows, 72), (2, 72, 136), (136,)
     a, b, add = (cast(rng.standard_normal(shape), dtype) for shape in shapes)
     add[5] = -np.inf
-    lefts, rights = ([x, x.mT.copy().mT, *restrided(x).values()][:3] for x in (a, b))
+    lefts, rights = ([x, x.mT.copy().mT, restrided(x)["window"]] for x in (a, b))
     for x, y in zip(lefts, rights, strict=True):
         check(gpu, route, x, y, add, label=f"strides {x.strides}, {y.strides}")
 

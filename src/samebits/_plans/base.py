@@ -140,6 +140,9 @@ class Backend(abc.ABC):
         """The same for few rows, where the device has a kernel for that."""
         return self.multiply_fused(work)
 
+    def can_stage(self, work: Reduction) -> bool:
+        return False
+
     def multiply_staged(self, work: Reduction, splits: int | None = None) -> Job:
         """The same for large or deep products. `splits` overrides the best division of the depth."""
         return self.multiply_fused(work)

@@ -1,6 +1,7 @@
 """The routes of a dense product, and the choice among them by shape, type and device."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 from samebits._core import settings
@@ -23,6 +24,10 @@ LEAST_FOR_SURVEY = 1 << 24
 GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
 
 MAX_PLAIN_DEPTH = 1 << 16  # the bound grows with the depth
+
+MOST_FEW = 32  # lines of a GPU's tile
+LEAST_STREAMED = 512  # terms
+LEAST_STAGED = 1 << 28  # multiplications
 
 
 def _moduli(dtype: DType) -> list[Precision]:
@@ -99,7 +104,34 @@ def _fills_tiles(work: Reduction) -> bool:
     """Whether the fused kernel's tiles are mostly real, and enough for their depth."""
     few, many = sorted(axis.extent for axis in work.kept[:2])
     tiles = work.outputs // (32 * min(few, 32))
-    return many >= 16 and (few >= 8 or work.length >= 64) and work.length <= 128 * max(tiles, 32)
+    deepest = min(128 * max(tiles, 32), MAX_PLAIN_DEPTH)
+    return many >= 16 and (few >= 8 or work.length >= 64) and work.length <= deepest
+
+
+def _with_many_first(work: Reduction, most_few: float) -> Reduction:
+    """Columns lead unless they are few, as they lie side by side in the result."""
+    columns, rows, *batch = work.kept
+    turns = columns.extent <= most_few and rows.extent > columns.extent
+    return dataclasses.replace(work, kept=(rows, columns, *batch)) if turns else work
+
+
+def _choose_tiles(backend: Backend, work: Reduction) -> str | None:
+    """Which of a GPU's fused kernels suits this product, if any does."""
+    if not _fuses(backend, work):
+        return None
+    few, many = sorted(axis.extent for axis in work.kept[:2])
+    stages = backend.can_stage(_with_many_first(work, MOST_FEW))
+    if not _fills_tiles(work):
+        deep = few >= 8 and many >= 16 and work.length > 4096
+        return "staged" if deep and stages else None
+    if few <= 16:
+        return "streamed" if work.length >= LEAST_STREAMED else "fused"
+    return "staged" if stages and work.outputs * work.length >= LEAST_STAGED else "fused"
+
+
+def _fits_integers(work: Reduction, cap: int) -> bool:
+    columns, rows, _ = tile_extents(work, _moduli(work.dtype)[2], cap) or (0, 0, 0)
+    return min(rows, columns, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
 
 
 def _integers_pay(work: Reduction, fuses: bool) -> bool:
@@ -126,12 +158,11 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
             return "fused"
     if backend is not CPU:
         terms //= GPU_ADVANTAGE
-        fuses = _fuses(backend, work) and _fills_tiles(work)
-        large = min(lines, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
-        if large and _integers_pay(work, fuses):
+        tiles = _choose_tiles(backend, work)
+        if _fits_integers(work, cap) and _integers_pay(work, tiles is not None):
             return "integer"
-        if fuses:
-            return "fused"
+        if tiles:
+            return tiles
     if not gemm_pays or terms < LEAST_FOR_GEMM:
         few, many = sorted(axis.extent for axis in work.kept[:2])
         return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
@@ -161,14 +192,11 @@ def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | 
     if route == "blocked" or route in FUSED_ROUTES:
         if not (_sums_shallowly if route == "blocked" else _fuses)(backend, work):
             return None
-        columns, rows, *batch = work.kept
-        # Columns lead where they can, as they lie side by side in the result.
-        may_turn = route == "blocked" or (backend is not CPU and columns.extent <= 32)
-        if may_turn and rows.extent > columns.extent:
-            work = dataclasses.replace(work, kept=(rows, columns, *batch))
-        if route in FUSED_ROUTES:
-            return FUSED_ROUTES[route](backend, work)
-        return backend.reduce(dataclasses.replace(work, blocked=True))
+        if route == "blocked":
+            turned = _with_many_first(work, math.inf)
+            return backend.reduce(dataclasses.replace(turned, blocked=True))
+        turned = work if backend is CPU else _with_many_first(work, MOST_FEW)
+        return FUSED_ROUTES[route](backend, turned)
     choices = ROUTES[route](work.dtype) if work.dtype.is_float else []
     by_residues = any(choice.method is Residues for choice in choices)
     # Only the CPU's slices notice an integer that float64 does not hold.

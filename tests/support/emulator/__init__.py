@@ -30,6 +30,7 @@ class EmulatedDevice(Driver):
 
     name = "cuda:emulated"
     multiprocessors = 2
+    block_shared_bytes = 99 << 10
     idle_cores = 0
     target = "emulator " + hashlib.sha256(SHIM.read_bytes() + repr(FLAGS).encode()).hexdigest()
 

@@ -34,7 +34,12 @@ SB_KERNEL(survey_elements, Residues, kBlock) {
   survey_element(b, p, blockIdx.x, BlockTeam{{int(threadIdx.x), kBlock}});
 }
 SB_KERNEL(pick_moduli, Residues, kBlock) {
-  choose_moduli(b, p, BlockTeam{{int(threadIdx.x), kBlock}});
+  // repair.cu is bound by memory unless a line's entries lie side by side.
+  const Reduction& r = p.product.reduction;
+  const int size = size_of(int(r.x_type));
+  const bool narrow = !is_wide(int(r.element()));
+  choose_moduli(b, p, BlockTeam{{int(threadIdx.x), kBlock}},
+                narrow && r.run.stride.x == size && r.run.stride.y == size);
 }
 
 SB_KERNEL(narrow_residues, Residues, kSmallBlock, 4) { take_residues<false>(b, p, thread_index()); }

@@ -90,6 +90,7 @@ class Device:
         handle = _call(cuda.cuDeviceGet, index)
         self.name = f"cuda:{index}"
         self.multiprocessors = _attribute(index, "MULTIPROCESSOR_COUNT")
+        self._index = index
         self._architecture = _architecture(index)
         self._context = _call(cuda.cuDevicePrimaryCtxRetain, handle)
 
@@ -119,6 +120,11 @@ class Device:
         finally:
             _call(exchange, mode)
             _call(cuda.cuCtxPopCurrent)
+
+    @property
+    def block_shared_bytes(self) -> int:
+        """The most that `allow_shared` and a kernel's own arrays can come to."""
+        return _attribute(self._index, "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
 
     @property
     def target(self) -> str:

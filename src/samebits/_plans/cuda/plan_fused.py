@@ -22,6 +22,7 @@ STREAM_BLOCK = BLOCK
 STAGED_CHAIN = 128
 
 PANEL = 32  # lines, and terms
+BOARDS_BYTES = 36 << 10  # of a staged block
 SPLIT_TOTALS_BYTES = 8 * (WARP * WARP + 2 * WARP + 2)
 LEAST_SPLIT, MOST_SPLIT = 256, 8192  # terms; repairs grow with the length
 
@@ -92,7 +93,12 @@ class FusedPlanner(Planner):
         kernel = self.modules.function(Module("streamed", work.x_type.name), "streamed_tiles")
         return self._job(work, [Launch(kernel, math.prod(tiles), STREAM_BLOCK, parameters.pack())])
 
+    def can_stage(self, work: Reduction) -> bool:
+        return BOARDS_BYTES + _shared_bytes(work) <= self.modules.device.block_shared_bytes
+
     def multiply_staged(self, work: Reduction, splits: int | None = None) -> Job:
+        if not self.can_stage(work):
+            return self.multiply_fused(work)
         length = round_up(ceil_div(work.length, splits or self._best_splits(work)), PANEL)
         splits, tiles = ceil_div(work.length, length), math.prod(_tiles(work))
         space, schedule = Workspace(), REDUCTION
