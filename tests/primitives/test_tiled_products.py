@@ -85,7 +85,33 @@ def test_few_rows_in_whole_vectors(gpu, dtype, terms):
     for start in (0, 1):  # aligned, and not
         x, y = (m[:, start : start + terms] for m in (a, b))
         check(gpu, "streamed", x, y.T, b[:, 0])
-    check(gpu, "streamed", b, a[:3].T, dtype=np.float32)
+        check(gpu, "streamed", x[:1], y.T, b[:, 0])
+    for rows in (1, 3):
+        check(gpu, "streamed", b, a[:rows].T, dtype=np.float32)
+
+
+def test_hard_data_in_one_row(gpu):
+    for name, (a, b) in hard_operands(1, 272, 18).items():
+        check(gpu, "streamed", cast(a, "bfloat16"), cast(b, "bfloat16").T, label=name)
+
+
+@pytest.mark.parametrize("cancelling", [1, 3, 64])
+def test_open_elements_of_strided_lines(gpu, cancelling):
+    """A few are listed, and many are left to their tiles."""
+    rng = generator("strided")
+    a, b = (rng.standard_normal((200, n), np.float32) for n in (64, 100))
+    a[100:, :cancelling], b[100:] = -a[:100, :cancelling], b[:100]
+    a[0] *= np.float32(1 + 2.0**-20)
+    b[:, 67:] = 0
+    check(gpu, "staged_in_3", a.T, b)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+def test_norms_along_and_across(gpu, dtype):
+    """Entries of one sign and size bring the integers close to their limit."""
+    a = cast(2 - abs(generator("norms").standard_normal((32, 1112))) / 64, dtype)
+    for x in (a, a[:, 1:-7], a.T.copy().T):
+        check(gpu, "integer_12", x[:16], x.T)
 
 
 @pytest.mark.parametrize(("route", "terms"), [("streamed", 1024), ("staged", 128), ("staged_in_3", 384)])

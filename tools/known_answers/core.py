@@ -213,7 +213,14 @@ def quick_tile_rows(route, rows, dtype):
     yield dense_row(route, dtype, (rows, 600, 36), add="36", layouts=along)
     yield dense_row(route, dtype, (rows, 75, 136), layouts=("transposed", ""))
     yield dense_row(route, dtype, (rows, 72, 17), ("cancel", "echo"), layouts=along, result="float32")
+    yield dense_row(route, dtype, (rows, 72, 17), ("cancel", "echo"), layouts=("transposed", ""))
     yield dense_row(route, dtype, (rows, 40, 17), ("special", "plain"), layouts=along)
+
+
+def quick_norm_rows(dtype):
+    """The rows lie along their terms, and the columns across them."""
+    for pattern in ("plain", "special"):
+        yield dense_row("integer_12", dtype, (9, 200, 32), (pattern, "plain"))
 
 
 def quick_repair_rows(dtype):
@@ -228,10 +235,12 @@ def quick_modules():
         yield f"blocked/{dtype}", quick_blocked_rows(dtype)
         yield f"fused/{dtype}", quick_fused_rows(dtype)
         yield f"streamed/{dtype}", quick_tile_rows("streamed", 5, dtype)
+        yield f"one_row/{dtype}", quick_tile_rows("streamed", 1, dtype)
         yield f"staged/{dtype}", quick_tile_rows("staged", 40, dtype)
         yield f"staged_row/{dtype}", quick_tile_rows("staged", 17, dtype)
         yield f"splits/{dtype}", quick_tile_rows("staged_in_3", 40, dtype)
         yield f"repair/{dtype}", quick_repair_rows(dtype)
+        yield f"norms/{dtype}", quick_norm_rows(dtype)
     for element in (*FLOATS, "any"):
         for family, (calls, hard) in RUN_FAMILIES.items():
             yield f"{family}/{element}", quick_run_rows(calls, hard, element)

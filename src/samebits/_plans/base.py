@@ -149,6 +149,10 @@ class Backend(abc.ABC):
 
     # The steps of a dense product. Their inputs are a, b, the addend and the panels.
 
+    def bound_norms(self, work: Reduction) -> Job:
+        """The norms that `work` describes, or numbers a little above them."""
+        return self.reduce(work)
+
     @abc.abstractmethod
     def fill_panels(self, work: Tile) -> Step: ...
 

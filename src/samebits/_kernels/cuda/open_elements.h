@@ -2,6 +2,7 @@
 // The whole team takes each step. Bit 4 r + i of a thread's mask stands for Tile::total(r, i).
 #pragma once
 
+#include "cuda/one_element.h"
 #include "cuda/sweep.h"
 
 namespace sb {
@@ -114,7 +115,7 @@ struct OpenElements {
   SB_INLINE Estimate<double> sum_as_team(const Offsets& at) const {
     const int lane = threadIdx.x % kWarp;
     Tally<double, kProducts> tally =
-        careful_share(b_, r_, at, tile_.length, {tile_.warp * kWarp + lane, tile_.warps * kWarp});
+        careful_share(b_, r_, at, {0, tile_.length}, {tile_.warp * kWarp + lane, tile_.warps * kWarp});
     merge_in_warp(tally, kWarp);
     if (tile_.warps == 1) return tally.sum[0];
     __syncthreads();

@@ -16,22 +16,35 @@ SB_INLINE constexpr int four_rows_bytes(bool across) {
 }
 constexpr int kPanelBytes = kPanelSide / 4 * four_rows_bytes(false);
 
-// Starts to copy `present` bytes, and fills the rest of Size with zeros.
+// Starts to copy Size bytes, or to write zeros in their place.
 template <int Size>
-SB_INLINE void start_copy(char* to, const char* from, int present) {
+SB_INLINE void start_copy(char* to, const char* from, bool present) {
 #if __CUDA_ARCH__ >= 800
-  const u32 shared = u32(__cvta_generic_to_shared(to));
-  if constexpr (Size == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from), "r"(present) : "memory");
-  } else if constexpr (Size == 4) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared), "l"(from), "r"(present) : "memory");
-  } else
-#endif
-  {
-    SB_UNROLL
-    for (int at = 0; at < Size; at += kElementBytes)
-      store_bits(SB_ELEMENT, to + at, at < present ? load_bits(SB_ELEMENT, from + at) : 0);
+  if constexpr (Size > 2) {
+    const u32 shared = u32(__cvta_generic_to_shared(to)), size = present ? Size : 0;
+    if constexpr (Size == 16) {
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from), "r"(size) : "memory");
+    } else {
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared), "l"(from), "r"(size) : "memory");
+    }
+    return;
   }
+#endif
+  if constexpr (Size == 16) {
+    write(to, present ? read<Vector>(from) : Vector{});
+  } else {
+    store_bits(SB_ELEMENT, to, present ? load_bits(SB_ELEMENT, from) : 0);
+  }
+}
+
+// The same place in shared memory. The compiler would otherwise work it out again at each use.
+SB_INLINE char* kept_in_register(char* shared) {
+#ifdef __CUDACC__
+  const u32 address = __shfl_sync(kWholeWarp, u32(__cvta_generic_to_shared(shared)), threadIdx.x);
+  return static_cast<char*>(__cvta_shared_to_generic(address));
+#else
+  return shared;
+#endif
 }
 
 // Waits for the copies of the whole block.
@@ -42,35 +55,65 @@ SB_INLINE void await_copies() {
   __syncthreads();
 }
 
-// One operand's panels, side by side, for a block of kSmallBlock threads.
-template <int Count>
+// How an operand is copied: in vectors along its lines, in vectors across them, or by elements.
+enum Copying : int { kAlong, kAcross, kByElements };
+
+SB_INLINE bool runs_across(const Operand& operand) {
+  return operand.line_step == kElementBytes && operand.term_step != kElementBytes;
+}
+
+SB_INLINE Copying best_copying(const Operand& operand, int lines, int terms) {
+  const bool across = runs_across(operand);
+  const i64 row_step = across ? operand.term_step : operand.line_step;
+  const bool whole = (across || operand.term_step == kElementBytes) && row_step == int(row_step) &&
+                     (reinterpret_cast<u64>(operand.first) | u64(row_step)) % sizeof(Vector) == 0 &&
+                     (across ? lines : terms) % kVectorTerms == 0;
+  return !whole ? kByElements : across ? kAcross : kAlong;
+}
+
+// One operand's panels, side by side, for a block of kSmallBlock threads. Lines and terms that do
+// not exist hold zeros. A `stage` is an offset in bytes.
+template <int Count, Copying How>
 class Panels {
  public:
-  SB_INLINE Panels(const Operand& operand, int lines) : lines_(lines) {
-    across_ = operand.line_step == kElementBytes && operand.term_step != kElementBytes;
-#ifdef SB_ALONG
-    across_ = false;
-#endif
-    row_step_ = across_ ? operand.term_step : operand.line_step;
-    column_step_ = across_ ? operand.line_step : operand.term_step;
-    whole_ = column_step_ == kElementBytes &&
-             (reinterpret_cast<u64>(operand.first) | u64(row_step_)) % 16 == 0;
-    const int width = whole_ ? 16 / kElementBytes : 1;
-    from_ = operand.first + own_row(width) * row_step_ + own_column(width) * column_step_;
-  }
-
-  // Starts to copy the next 32 terms, of which `terms` exist. What does not exist becomes zero.
-  SB_INLINE void fetch(char* stage, int terms) {
-    whole_ ? copy<16 / kElementBytes>(stage, terms) : copy<1>(stage, terms);
-    from_ += kPanelSide * (across_ ? row_step_ : column_step_);
-  }
-
-  // This lane's share of the first or the second 16 terms of a panel.
-  SB_INLINE void read_patch(const char* panel, int half, float (&entries)[4][4]) const {
+  // This warp will read panel `own`.
+  SB_INLINE Panels(const Operand& operand, int lines, char* panels, int own)
+      : across_(How == kByElements ? runs_across(operand) : How == kAcross),
+        row_step_(across_ ? operand.term_step : operand.line_step),
+        column_step_(How != kByElements ? kElementBytes : across_ ? operand.line_step : operand.term_step) {
+    const int row = threadIdx.x / kRowThreads, column = threadIdx.x % kRowThreads * kWidth;
+    from_ = operand.first + row * row_step_ + column * column_step_;
+    to_ = kept_in_register(panels + offset(row, column));
+    lines_ = lines - (across_ ? column : row), term_ = across_ ? row : column;
     const Seat seat;
-    const int term = 4 * half + seat.quarter;
-    const char* from = panel + (across_ ? term * four_rows_bytes(true) + seat.group * int(sizeof(Quad))
-                                        : seat.group * four_rows_bytes(false) + term * int(sizeof(Quad)));
+    const int line = 4 * seat.group, term = 4 * seat.quarter;
+    patch_ = kept_in_register(panels + own * kPanelBytes + (across_ ? offset(term, line) : offset(line, term)));
+  }
+
+  // Starts to copy the next 32 terms, of which `terms` exist.
+  SB_INLINE void fetch(int stage, int terms) {
+    const auto copy_panel = [&](int k) {
+      const int lines = lines_ - k * kPanelSide;
+      const char* from = across_ ? from_ + k * kPanelSide * column_step_ : down(from_, k * kPanelSide);
+      SB_UNROLL
+      for (int r = 0; r < kPanelSide; r += kSmallBlock / kRowThreads) {
+        const bool present = (across_ ? 0 : r) < lines && term_ + (across_ ? r : 0) < terms;
+        start_copy<kWidth * kElementBytes>(to_ + stage + k * kPanelBytes + offset(r, 0), down(from, r), present);
+      }
+    };
+    if constexpr (How == kByElements) {
+      SB_NO_UNROLL
+      for (int k = 0; k < Count; ++k) copy_panel(k);
+    } else {
+      SB_UNROLL
+      for (int k = 0; k < Count; ++k) copy_panel(k);
+    }
+    from_ = across_ ? down(from_, kPanelSide) : from_ + kPanelSide * column_step_;
+  }
+
+  // This lane's share of the first or the second 16 terms.
+  SB_INLINE void read_patch(int stage, int half, float (&entries)[4][4]) const {
+    const char* from = patch_ + stage + half * (across_ ? offset(16, 0) : offset(0, 16));
     Quad raw[4];
     SB_UNROLL
     for (int i = 0; i < 4; ++i) raw[i] = read<Quad>(from + i * kPanelRowBytes);
@@ -78,38 +121,22 @@ class Panels {
   }
 
  private:
-  SB_INLINE static int own_row(int width) { return threadIdx.x / (kPanelSide / width); }
-  SB_INLINE static int own_column(int width) { return threadIdx.x % (kPanelSide / width) * width; }
+  static constexpr int kWidth = How == kByElements ? 1 : kVectorTerms, kRowThreads = kPanelSide / kWidth;
 
-  template <int Width>
-  SB_INLINE void copy(char* stage, int terms) const {
-    constexpr int kRowsAtOnce = kSmallBlock * Width / kPanelSide;
-    const int row = own_row(Width), column = own_column(Width), four_rows = four_rows_bytes(across_);
-    char* to = stage + row / 4 * four_rows + row % 4 * kPanelRowBytes + column * kElementBytes;
-    const i64 panel_step = kPanelSide * (across_ ? column_step_ : row_step_);
-    const auto copy_panel = [&](int k) {
-      const int lines = lines_ - k * kPanelSide;
-      const int rows = (across_ ? terms : lines) - row, columns = (across_ ? lines : terms) - column;
-      const int present = greater(lesser(columns, Width), 0) * kElementBytes;
-      SB_UNROLL
-      for (int r = 0; r < kPanelSide; r += kRowsAtOnce) {
-        start_copy<Width * kElementBytes>(to + k * kPanelBytes + r / 4 * four_rows,
-                                          from_ + k * panel_step + r * row_step_, r < rows ? present : 0);
-      }
-    };
-    if constexpr (Width > 1) {
-      SB_UNROLL
-      for (int k = 0; k < Count; ++k) copy_panel(k);
-    } else {
-      SB_NO_UNROLL
-      for (int k = 0; k < Count; ++k) copy_panel(k);
-    }
+  // Vectors have a step of 32 bits, which saves registers.
+  SB_INLINE const char* down(const char* from, int rows) const {
+    return from + rows * (How == kByElements ? row_step_ : i64(int(row_step_)));
+  }
+  SB_INLINE int offset(u32 row, u32 column) const {
+    return row / 4 * four_rows_bytes(across_) + row % 4 * kPanelRowBytes + column * kElementBytes;
   }
 
+  const bool across_;  // a row runs across the lines
+  const i64 row_step_, column_step_;
   const char* from_;  // this thread's first element of the next terms
-  i64 row_step_, column_step_;
-  int lines_;
-  bool across_, whole_;  // a row runs across lines; vectors can be copied whole
+  char* to_;
+  const char* patch_;
+  int lines_, term_;  // the lines that exist from that element's on, and its term
 };
 
 }  // namespace sb

@@ -24,16 +24,40 @@ SB_INLINE float widen(u32 bits) {
   return bit_cast<float>(SB_ELEMENT == kBfloat16 ? bits << 16 : bits);
 }
 
-// This lane's share of the first `length` terms of one element, added with two-sum.
-SB_INLINE Tally<double, kProducts> careful_share(const Buffers& b, const Reduction& r,
-                                                 const Offsets& at, i64 length, Lane lane) {
-  Tally<double, kProducts> tally{};
-  read_dense<SB_ELEMENT, 16, 4>(b, r, true, at, {0, length}, lane, [&](const auto& batch) {
-    SB_UNROLL
-    for (int i = 0; i < batch.size; ++i)
-      tally.sum[0].add(double(widen(u32(batch.x[i]))) * widen(u32(batch.y[i])));
-  });
-  return tally;
+// An upper bound on sum + x y, but for a relative 2^-53. Float64 would stall the tensor cores.
+SB_INLINE float add_upward(float sum, float x, float y) {
+#ifdef __CUDACC__
+  return __fmaf_ru(x, y, sum);
+#else
+  const double wide = sum + double(x) * y;
+  return float(wide) < wide ? bit_cast<float>(bit_cast<u32>(float(wide)) + 1) : float(wide);
+#endif
+}
+
+constexpr int kVectorQuads = 16 / sizeof(Quad), kVectorTerms = 4 * kVectorQuads;
+
+// The most that one load brings.
+struct alignas(16) Vector {
+  Quad quad[kVectorQuads];
+
+  SB_INLINE float entry(int i) const { return widen(quad[i / 4].bits(i % 4)); }
+};
+
+SB_INLINE bool are_aligned(const BlockOperands& in) {
+  return (reinterpret_cast<u64>(in.many.first) | reinterpret_cast<u64>(in.few.first)) % sizeof(Vector) == 0;
+}
+
+// For memory that is read once, from end to end.
+SB_INLINE Vector stream_vector(const char* from) {
+#if __CUDA_ARCH__ >= 800 && !SB_NO_HINT
+  u32 word[4];
+  asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
+               : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])
+               : "l"(from));
+  return bit_cast<Vector>(Four<4>::of(word));
+#else
+  return read<Vector>(from);
+#endif
 }
 
 // Each vector holds four lines of one term if `across`, and otherwise four terms of one line.

@@ -5,8 +5,6 @@
 
 namespace sb {
 
-constexpr int kNarrowWords = 32;  // hold any exact sum of narrow floats and their products
-
 template <int N>
 class Refinement : OpenElements<N> {
   using Open = OpenElements<N>;
@@ -31,7 +29,7 @@ class Refinement : OpenElements<N> {
       this->sum_carefully(
           [&](int e, Estimate<double> sum) { return store(e, sum) && count_repair(r_); });
     }
-    if (open_ != 0) sum_exactly();
+    close_each([&](int e) { return store_exact_sum(b_, r_, locate(e)), true; });
   }
 
  private:
@@ -48,16 +46,6 @@ class Refinement : OpenElements<N> {
     return result.settled;
   }
 
-  SB_COLD void sum_exactly() {
-    i64 words[kNarrowWords] = {};
-    close_each([&](int e) {
-      ExactTally tally(r_, words, 1);
-      deposit_terms<SB_ELEMENT, kProducts, 1>(b_, r_, locate(e), {0, r_.length}, {0, 1}, tally.sum,
-                                              tally.squares);
-      store_exact(b_, r_, locate(e), tally);
-      return true;
-    });
-  }
 };
 
 template <int N>

@@ -34,12 +34,7 @@ SB_KERNEL(survey_elements, Residues, kBlock) {
   survey_element(b, p, blockIdx.x, BlockTeam{{int(threadIdx.x), kBlock}});
 }
 SB_KERNEL(pick_moduli, Residues, kBlock) {
-  // repair.cu is bound by memory unless a line's entries lie side by side.
-  const Reduction& r = p.product.reduction;
-  const int size = size_of(int(r.x_type));
-  const bool narrow = !is_wide(int(r.element()));
-  choose_moduli(b, p, BlockTeam{{int(threadIdx.x), kBlock}},
-                narrow && r.run.stride.x == size && r.run.stride.y == size);
+  choose_moduli(b, p, BlockTeam{{int(threadIdx.x), kBlock}});
 }
 
 SB_KERNEL(narrow_residues, Residues, kSmallBlock, 4) { take_residues<false>(b, p, thread_index()); }
@@ -60,19 +55,8 @@ SB_KERNEL(finish_fours, Residues, kSmallBlock, SB_BLOCKS) {
   const u32 warp = u32(thread_index() / kWarp), per_row = u32(ceil_div(product.columns, 4 * kWarp));
   const i64 first = 4 * (warp % per_row * kWarp + threadIdx.x % kWarp);
   if (first >= product.columns) return;
-  const Range rows = Range{0, product.rows}.piece(warp / per_row, product.share);
-#if SB_PREFETCH
-  if (threadIdx.x % 8 == 0) {
-    SB_NO_UNROLL
-    for (i64 line = rows.begin; line < rows.end; ++line) {
-      const char* products = product.at<char>(b, product.planes_at + 4 * (line * p.padded_columns + first));
-      SB_NO_UNROLL
-      for (int k = 0; k < p.moduli; ++k)
-        asm volatile("prefetch.global.L2 [%0];" ::"l"(products + p.modulus[k].plane_at));
-    }
-  }
-#endif
   const FourColumns columns(b, p, first);
+  const Range rows = Range{0, product.rows}.piece(warp / per_row, product.share);
   SB_NO_UNROLL
   for (i64 line = rows.begin; line < rows.end; ++line) {
     columns.store(b, p, line, [&](i64 column) {

@@ -6,11 +6,18 @@
 
 namespace sb {
 
+struct Staged : Fused {
+  i64 tiles;  // over all batches
+  i64 totals_at;
+  // Open elements of strided lines are listed, if they are this few, and summed in so many pieces.
+  i64 most_listed, listed_pieces;
+  i64 list_at;  // their count, which may pass that limit, and then their numbers
+};
+
 // What the first sweep leaves of one split of one tile.
 struct SplitTotals {
   double totals[kWarp][kWarp];  // by few line, then by many line
   double norms[2 * kWarp];      // the many, then the few
-  double exact_size, padding;
 };
 
 struct TileIndex {
@@ -34,15 +41,15 @@ struct TileIndex {
   }
 };
 
-SB_INLINE SplitTotals& split_totals(const Buffers& b, const Reduction& r, i64 tile, i64 split) {
-  return b.scratch<SplitTotals>(r.words_at)[tile * r.splits + split];
+SB_INLINE SplitTotals& split_totals(const Buffers& b, const Staged& p, i64 tile, i64 split) {
+  return b.scratch<SplitTotals>(p.totals_at)[tile * p.reduction.splits + split];
 }
 
 struct alignas(16) FourTotals {
   double of[4];
 };
 
-SB_INLINE void save(const Board<4>& board, double exact_size, SplitTotals& saved) {
+SB_INLINE void save(const Board<4>& board, SplitTotals& saved) {
   const Seat seat;
   const int lane = threadIdx.x % kWarp;
   SB_UNROLL
@@ -52,7 +59,6 @@ SB_INLINE void save(const Board<4>& board, double exact_size, SplitTotals& saved
           FourTotals{{of[0][lane], of[1][lane], of[2][lane], of[3][lane]}});
   }
   saved.norms[lane] = board.norms[lane], saved.norms[kWarp + lane] = board.norms[kWarp + lane];
-  if (lane == 0) saved.exact_size = exact_size;
 }
 
 }  // namespace sb

@@ -19,6 +19,11 @@ struct FourElements {
   SB_INLINE explicit FourElements(const Reduction& r)
       : team(r), tile(team.index / kFours), many(int(team.index % 8) * 4), few(int(team.index % kFours / 8)) {}
 
+  // The number of the first.
+  SB_INLINE i64 output(const Reduction& r) const {
+    const TileIndex index = TileIndex::of(r, u32(tile));
+    return (index.batch * r.axes[1].extent + index.few + few) * r.axes[0].extent + index.many + many;
+  }
   // A bit for each that is open.
   SB_INLINE u8& marks(const Buffers& b, const Reduction& r) const {
     return b.scratch<u8>(r.unsettled_at)[team.index];
@@ -36,19 +41,19 @@ SB_INLINE void merge(Interval<double>& sum, const Interval<double>& other) {
   sum.add(other.middle);
 }
 
-SB_KERNEL(merge_totals, Fused, kBlock) {
+SB_KERNEL(merge_totals, Staged, kBlock) {
   clear_worklist(b);
   const Reduction& r = p.reduction;
   const FourElements four(r);
   Interval<double> sums[4] = {};
   _Pragma("unroll 4") for (i64 split = four.team.lane.index; split < r.splits; split += r.lanes) {
-    const SplitTotals& saved = split_totals(b, r, four.tile, split);
+    const SplitTotals& saved = split_totals(b, p, four.tile, split);
     const auto totals = read<FourTotals>(reinterpret_cast<const char*>(&saved.totals[four.few][four.many]));
     const auto norms = read<FourTotals>(reinterpret_cast<const char*>(saved.norms + four.many));
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
       const double size = norms.of[i] * saved.norms[kWarp + four.few];
-      merge(sums[i], {totals.of[i], size <= saved.exact_size ? 0 : size * p.error_factor});
+      merge(sums[i], {totals.of[i], size * p.error_factor});
     }
   }
   for (int distance = four.team.lane.lanes / 2; distance > 0; distance /= 2) {
@@ -74,13 +79,51 @@ SB_KERNEL(merge_totals, Fused, kBlock) {
     }
   }
   four.marks(b, r) = u8(open);
+  if (open == 0 || p.most_listed == 0) return;
+  i64* const list = b.scratch<i64>(p.list_at);
+  for (i64 place = atomic_add(list, __popc(open)); open != 0 && place < p.most_listed; open &= open - 1)
+    list[++place] = four.output(r) + __ffs(open) - 1;
+}
+
+// The open elements, if the list holds them all.
+struct OpenList {
+  const i64* outputs;
+  i64 count;
+  bool is_whole;
+
+  SB_INLINE OpenList(const Buffers& b, const Staged& p)
+      : outputs(b.scratch<i64>(p.list_at) + 1), count(outputs[-1]), is_whole(p.most_listed > 0 && count <= p.most_listed) {}
+
+  SB_INLINE static Tally<double, kProducts>& sum(const Buffers& b, const Staged& p, i64 item, i64 piece) {
+    return b.scratch<Tally<double, kProducts>>(p.reduction.partials_at)[item * p.listed_pieces + piece];
+  }
+};
+
+// A block takes one piece of all the listed elements. A strided line uses little of each sector that
+// it reads, and in this way the elements share them.
+SB_INLINE void sum_listed(const Buffers& b, const Staged& p, const OpenList& list) {
+  const Reduction& r = p.reduction;
+  if (blockIdx.x >= p.listed_pieces) return;
+  const Range terms = Range{0, r.length}.piece(blockIdx.x, ceil_div(r.length, p.listed_pieces));
+  SB_NO_UNROLL
+  for (int done = 0; done < list.count;) {
+    int lanes = 1;
+    while (lanes < kWarp && 2 * lanes * (list.count - done) <= kSmallBlock) lanes *= 2;
+    const int item = done + threadIdx.x / lanes;
+    const Lane lane = {int(threadIdx.x) & (lanes - 1), lanes};
+    Tally<double, kProducts> tally{};
+    if (item < list.count) tally = careful_share(b, r, r.locate_output(list.outputs[item]), terms, lane);
+    merge_in_warp(tally, lanes);
+    if (item < list.count && lane.index == 0) list.sum(b, p, item, blockIdx.x) = tally;
+    done += kSmallBlock / lanes;
+  }
 }
 
 // Leaves a closer sum of one split for each open element of a tile.
-SB_COLD void sum_split(const Buffers& b, const Fused& p, Board<4>& board, u32 tile, u32 split, u32 open) {
+SB_COLD void sum_split(const Buffers& b, const Staged& p, Board<4>& board, u32 tile, u32 split, u32 open) {
   const Reduction& r = p.reduction;
   const int lane = threadIdx.x % kWarp;
-  const SplitTotals& saved = split_totals(b, r, tile, split);
+  const SplitTotals& saved = split_totals(b, p, tile, split);
   board.norms[lane] = saved.norms[lane], board.norms[kWarp + lane] = saved.norms[kWarp + lane];
   __syncwarp();
   OpenElements<4> elements(b, p, TileIndex::of(r, tile).tile(r, &board, split), open);
@@ -92,7 +135,7 @@ SB_COLD void sum_split(const Buffers& b, const Fused& p, Board<4>& board, u32 ti
   elements.close_each([&](int e) {
     const double total = saved.totals[elements.few_line(e, lane)][elements.many_line(e, lane)];
     elements.kept_[e] = total, overrated |= u32(elements.is_overrated(e)) << e;
-    return elements.size(e) <= saved.exact_size && keep(e, {total, 0, 0});
+    return elements.size(e) == 0 && keep(e, {total, 0, 0});
   });
   if (elements.pays(overrated & elements.open_, 1)) {
     // Only the merged sum can be tested, so a bound stands if it is far below the first.
@@ -105,13 +148,15 @@ SB_COLD void sum_split(const Buffers& b, const Fused& p, Board<4>& board, u32 ti
   elements.sum_carefully(keep);
 }
 
-// A warp takes one split of one tile. Neighbours take the same terms, which then stay cached.
-SB_KERNEL(sum_closely, Fused, kSmallBlock, 3) {
+// Without a list, a warp takes one split of one tile. Neighbours take the same terms, which then stay cached.
+SB_KERNEL(sum_closely, Staged, kSmallBlock, 3) {
   __shared__ Board<4> boards[kSmallBlock / kWarp];
   const Reduction& r = p.reduction;
+  if (r.skips_fast_pass) return;
+  if (const OpenList list(b, p); list.is_whole) return sum_listed(b, p, list);
   const u32 warp = u32(thread_index() / kWarp), tiles = u32(p.tiles);
   const u32 tile = warp % tiles, split = warp / tiles;
-  if (split >= r.splits || r.skips_fast_pass) return;
+  if (split >= r.splits) return;
   const Seat seat;
   const u8* marks = b.scratch<u8>(r.unsettled_at) + i64(tile) * kFours + 64 * seat.quarter + seat.group;
   u32 open = 0;
@@ -121,23 +166,35 @@ SB_KERNEL(sum_closely, Fused, kSmallBlock, 3) {
     sum_split(b, p, boards[threadIdx.x / kWarp], tile, split, open);
 }
 
-SB_KERNEL(merge_closer_sums, Fused, kBlock) {
+// A team of up to a warp finishes an output, if it is open, from so many sums. The whole warp calls it.
+SB_INLINE void merge_sums(const Buffers& b, const Reduction& r, bool open, i64 output,
+                          const Tally<double, kProducts>* sums, i64 count, Lane lane) {
+  Tally<double, kProducts> tally{};
+  if (open && !r.skips_fast_pass) {
+    _Pragma("unroll 4") for (i64 k = lane.index; k < count; k += lane.lanes) tally.merge(sums[k]);
+  }
+  merge_in_warp(tally, lane.lanes);
+  if (open && lane.index == 0 && !store_estimate(b, r, r.locate_output(output), tally))
+    defer(b, r, output, r.length);
+}
+
+SB_KERNEL(merge_closer_sums, Staged, kBlock) {
   const Reduction& r = p.reduction;
+  if (const OpenList list(b, p); list.is_whole) {
+    SB_NO_UNROLL
+    for (i64 item = thread_index() / kWarp; item < list.count; item += thread_count() / kWarp) {
+      merge_sums(b, r, true, list.outputs[item], &list.sum(b, p, item, 0), p.listed_pieces,
+                 {int(threadIdx.x % kWarp), kWarp});
+    }
+    return;
+  }
   const FourElements four(r);
   const u32 marks = four.marks(b, r);
-  if (__ballot_sync(kWholeWarp, marks != 0) == 0) return;
-  const TileIndex index = TileIndex::of(r, u32(four.tile));
-  const i64 first = (index.batch * r.axes[1].extent + index.few + four.few) * r.axes[0].extent + index.many + four.many;
   SB_NO_UNROLL
   for (int i = 0; i < 4; ++i) {
     const bool open = marks >> i & 1;
-    Tally<double, kProducts> tally{};
-    if (open && !r.skips_fast_pass) {
-      for (i64 split = four.team.lane.index; split < r.splits; split += r.lanes)
-        tally.merge(closer_sum(b, r, four.tile, four.many + i, four.few, split));
-    }
-    merge_in_warp(tally, four.team.lane.lanes);
-    if (open && four.team.lane.index == 0 && !store_estimate(b, r, r.locate_output(first + i), tally))
-      defer(b, r, first + i, r.length);
+    if (__ballot_sync(kWholeWarp, open) == 0) continue;
+    merge_sums(b, r, open, four.output(r) + i, &closer_sum(b, r, four.tile, four.many + i, four.few, 0),
+               r.splits, four.team.lane);
   }
 }

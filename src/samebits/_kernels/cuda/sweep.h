@@ -4,8 +4,11 @@
 #include "cuda/patch.h"
 #include "cuda/tensor.h"
 
-#ifndef SB_TRICK
-#define SB_TRICK 0
+#ifndef SB_SWEEP16
+#define SB_SWEEP16 0
+#endif
+#ifndef SB_K16
+#define SB_K16 1
 #endif
 namespace sb {
 
@@ -13,7 +16,6 @@ struct Fused {
   i64 team_warps;  // that share a tile: one, or the whole block
   i64 many_warps;  // of a block's single-warp teams, those side by side along the many
   i64 many_blocks, few_blocks;
-  i64 tiles;  // of a split product, over all batches
   i64 chain;  // a multiple of every step
   double error_factor;  // a total's error over the sum of its terms' magnitudes
   Reduction reduction;  // kept axes: the many lines, the few, and the batch
@@ -87,38 +89,16 @@ struct BlockPlace {
   }
 };
 
-// Adds 16 terms, of which this lane brings four.
-template <int N, class Take>
+// Adds 16 terms, of which this lane brings four. With AtOnce it takes more registers and less time.
+template <int N, bool AtOnce, class Take>
 SB_INLINE void add_patch(double (&sum)[2 * N][4], const float (&x)[4][4], const float (&y)[4][N],
                          Take& take) {
-#if SB_K16
-  double left[4][4], right[4][N];
+  constexpr int kTerms = AtOnce ? 4 : 2;
   SB_UNROLL
-  for (int j = 0; j < 4; ++j) {
+  for (int k = 0; k < 4; k += kTerms) {
+    double left[kTerms][4], right[kTerms][N];
     SB_UNROLL
-    for (int i = 0; i < 4; ++i) left[j][i] = take.many(x[j][i], i);
-    SB_UNROLL
-    for (int i = 0; i < N; ++i) right[j][i] = take.few(y[j][i], i);
-  }
-  SB_UNROLL
-  for (int i = 0; i < 4; i += 2) {
-    SB_UNROLL
-    for (int j = 0; j < N; ++j) {
-      asm volatile(
-          "mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5,%6,%7,%8,%9,%10,%11}, {%12,%13,%14,%15}, "
-          "{%0,%1,%2,%3};"
-          : "+d"(sum[j][i]), "+d"(sum[N + j][i]), "+d"(sum[j][i + 1]), "+d"(sum[N + j][i + 1])
-          : "d"(left[0][i]), "d"(left[0][i + 1]), "d"(left[1][i]), "d"(left[1][i + 1]),
-          "d"(left[2][i]), "d"(left[2][i + 1]), "d"(left[3][i]), "d"(left[3][i + 1]),
-            "d"(right[0][j]), "d"(right[1][j]), "d"(right[2][j]), "d"(right[3][j]));
-    }
-  }
-#else
-  SB_UNROLL
-  for (int k = 0; k < 4; k += 2) {
-    double left[2][4], right[2][N];
-    SB_UNROLL
-    for (int j = 0; j < 2; ++j) {
+    for (int j = 0; j < kTerms; ++j) {
       SB_UNROLL
       for (int i = 0; i < 4; ++i) left[j][i] = take.many(x[k + j][i], i);
       SB_UNROLL
@@ -126,7 +106,6 @@ SB_INLINE void add_patch(double (&sum)[2 * N][4], const float (&x)[4][4], const 
     }
     multiply_add<N>(sum, left, right);
   }
-#endif
 }
 
 // Ends a chain: moves the sums from the registers into the warp's totals.
@@ -177,23 +156,13 @@ SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool
       term += tile.warps * kStepTerms;
       if (term < length) fetch(term);
       SB_UNROLL
-      for (int h = 0; h < kPatches; ++h) add_patch<N>(sum, x[h], y[h], take);
+      for (int h = 0; h < kPatches; ++h) add_patch<N, SB_SWEEP16>(sum, x[h], y[h], take);
       SB_UNROLL
       for (int h = 0; h < kPatches; ++h) take.inspect(x[h], y[h]);
     }
     hand_over(sum, tile.own(), adds);
     adds = true;
   } while (term < length);
-}
-
-// An upper bound on squares + x^2, but for a relative 2^-53. Float64 would stall the tensor cores.
-SB_INLINE float add_square(float squares, float x) {
-#ifdef __CUDACC__
-  return __fmaf_ru(x, x, squares);
-#else
-  const double sum = squares + double(x) * x;
-  return float(sum) < sum ? bit_cast<float>(bit_cast<u32>(float(sum)) + 1) : float(sum);
-#endif
 }
 
 // The power of two that divides all of one operand's entries so far.
@@ -252,20 +221,12 @@ class UnitSearch {
 };
 
 // Takes entries as they are, and adds up their squares.
-template <int Lines, bool Trick>
+template <int Lines>
 struct Squares {
   float of_line[Lines] = {};
 
   SB_INLINE double operator()(float entry, int line) {
-#if !SB_NO_SQUARES
-    of_line[line] = add_square(of_line[line], entry);
-#endif
-    if constexpr (Trick) {
-      const int bits = bit_cast<int>(entry);
-#ifdef __CUDACC__
-      return __hiloint2double(bits >> 3 & 0x8fffffff, SB_ELEMENT == kFloat32 ? bits << 29 : 0);
-#endif
-    }
+    of_line[line] = add_upward(of_line[line], entry, entry);
     return entry;
   }
 
@@ -284,8 +245,8 @@ struct Squares {
 // What a first sweep learns of the operands.
 template <int N>
 struct Measures : UnitSearch {
-  Squares<4, (SB_TRICK > 0)> many;
-  Squares<N, (SB_TRICK > 1)> few;
+  Squares<4> many;
+  Squares<N> few;
 
   SB_INLINE explicit Measures(bool searches) : UnitSearch(searches) {}
 

@@ -73,12 +73,10 @@ SB_INLINE void survey_element(const Buffers& b, const Residues& p, i64 sample, T
 
 // Writes the cheapest choice, or kChoices if none is any good.
 template <class Team>
-SB_INLINE void choose_moduli(const Buffers& b, const Residues& p, Team team, bool repairs_quickly = false) {
+SB_INLINE void choose_moduli(const Buffers& b, const Residues& p, Team team) {
   constexpr double kHopeless = 500;  // costs are in moduli, for one element
   // About twice the true cost, as a small sample misses the tiniest results, which fail most.
-  const double repair = p.product.reduction.formula.type == kFloat64 ? 20000
-                        : repairs_quickly                            ? 1200
-                                                                     : 8000;
+  const double repair = p.product.reduction.formula.type == kFloat64 ? 20000 : 8000;
   double best = kChoices, least = kHopeless, unseen = 0;
   for (int k = 0; k < kChoices; ++k) {
     double total = 0, worst = 0, some_lose_nothing = 0;

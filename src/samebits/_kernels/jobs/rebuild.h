@@ -102,7 +102,7 @@ class FourColumns {
     const Reduction& r = p.product.reduction;
     const Facts row(b, p.product, line);
     i64 fractions[4];
-    add_fractions(b, p, line, fractions);
+    p.moduli <= 8 ? add_fractions<8>(b, p, line, fractions) : add_fractions<6>(b, p, line, fractions);
     Interval<double> sums[4];
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -136,24 +136,24 @@ class FourColumns {
   };
 
   // 2^64 x / P, as the sum of 2^64 c M / P modulo 2^64.
+  template <int AtOnce>
   SB_INLINE void add_fractions(const Buffers& b, const Residues& p, i64 line,
                                i64 (&fractions)[4]) const {
     const char* products =
         p.product.at<char>(b, p.product.planes_at + 4 * (line * p.padded_columns + first_));
-    constexpr int kAtOnce = 6;
-    static_assert(kModulusSlots % kAtOnce == 0);
+    static_assert(kModulusSlots % AtOnce == 0);
     u32 top[4] = {};
     u64 middle[4] = {};
     i64 bottom[4] = {};
     SB_NO_UNROLL
-    for (int first = 0; first < p.moduli; first += kAtOnce) {
-      Four<4> c[kAtOnce];
+    for (int first = 0; first < (AtOnce == 8 ? 8 : p.moduli); first += AtOnce) {
+      Four<4> c[AtOnce];
       SB_UNROLL
-      for (int k = 0; k < kAtOnce; ++k)
+      for (int k = 0; k < AtOnce; ++k)
         c[k] = read<Four<4>>(products + p.modulus[first + k].plane_at);
       issue_loads();
       SB_UNROLL
-      for (int k = 0; k < kAtOnce; ++k) {
+      for (int k = 0; k < AtOnce; ++k) {
         const int* weight = p.modulus[first + k].long_fraction;
         SB_UNROLL
         for (int i = 0; i < 4; ++i) {

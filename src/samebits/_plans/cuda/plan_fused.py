@@ -13,21 +13,25 @@ from samebits._plans.cuda.planner import BLOCK, SMALL_BLOCK, WARP, Planner, floo
 from samebits._plans.work.reduction import REDUCTION, Reduction
 
 FUSED = Struct("cuda/sweep.h", "Fused")
+STAGED = Struct("cuda/split_tile.h", "Staged")
+ONE_ROW = Struct("cuda/one_row.cu", "OneRow")
 
 # For each number of few lines in a tile: a block's threads, and a step's terms.
 KERNELS = {8: (BLOCK, 32), 32: (SMALL_BLOCK, 16)}
 CHAIN = {8: 128, 32: 256}  # terms added in registers; the bound grows with it
 VECTOR_BYTES, STREAM_STEP_BYTES = 16, 128
-STREAM_BLOCK = BLOCK
+STREAM_WARPS = 0
+ROW_WARPS = 48  # for each multiprocessor
+MOST_LISTED = 4096
 STAGED_CHAIN = 128
 
 PANEL = 32  # lines, and terms
 BOARDS_BYTES = 36 << 10  # of a staged block
-SPLIT_TOTALS_BYTES = 8 * (WARP * WARP + 2 * WARP + 2)
+SPLIT_TOTALS_BYTES = 8 * (WARP * WARP + 2 * WARP)
 LEAST_SPLIT, MOST_SPLIT = 256, 8192  # terms; repairs grow with the length
 
 # The times of staged products, in terms of one block: 1,000 take 18 microseconds on an H200.
-BLOCK_OVERHEAD, SPLIT_OVERHEAD, MERGE_OVERHEAD = 32, 48, 600
+BLOCK_OVERHEAD, SPLIT_OVERHEAD, MERGE_OVERHEAD = 48, 96, 700
 CROWDED = 3  # blocks on a multiprocessor that keep its tensor cores busy
 
 
@@ -88,10 +92,25 @@ class FusedPlanner(Planner):
     def multiply_streamed(self, work: Reduction) -> Job:
         if not _lies_in_vectors(work):
             return self.multiply_fused(work)
+        if work.kept[1].extent == 1:
+            return self._multiply_row(work)
         tiles, step = _tiles(work, 8), STREAM_STEP_BYTES // work.x_type.size
-        parameters = self._fused(work, tiles, CHAIN[8], step, STREAM_BLOCK // WARP)
+        # A multiprocessor holds 16 warps, and all blocks should start at once.
+        warps = STREAM_WARPS or (8 if math.prod(tiles) <= 2 * self.modules.device.multiprocessors else 4)
+        parameters = self._fused(work, tiles, CHAIN[8], step, warps).pack()
         kernel = self.modules.function(Module("streamed", work.x_type.name), "streamed_tiles")
-        return self._job(work, [Launch(kernel, math.prod(tiles), STREAM_BLOCK, parameters.pack())])
+        return self._job(work, [Launch(kernel, math.prod(tiles), warps * WARP, parameters)])
+
+    def _multiply_row(self, work: Reduction) -> Job:
+        vectors = work.length * work.x_type.size // VECTOR_BYTES
+        blocks = ceil_div(work.kept[0].extent, 4) * size_of(work.kept[2:])
+        enough = ceil_div(ROW_WARPS * self.modules.device.multiprocessors, blocks)
+        warps = floor_power_of_two(min(enough, vectors // (2 * WARP), BLOCK // WARP))
+        share = ceil_div(vectors, warps * WARP) * VECTOR_BYTES // work.x_type.size
+        # Merging takes five steps within a warp.
+        schedule = ONE_ROW(error_factor=error_factor(share, share, 5 + warps))
+        kernel = self.modules.function(Module("one_row", work.x_type.name), "one_row")
+        return self._job(work, [self._teams(kernel, work, schedule, blocks * warps * WARP, warps * WARP)])
 
     def can_stage(self, work: Reduction) -> bool:
         return BOARDS_BYTES + _shared_bytes(work) <= self.modules.device.block_shared_bytes
@@ -101,18 +120,26 @@ class FusedPlanner(Planner):
             return self.multiply_fused(work)
         length = round_up(ceil_div(work.length, splits or self._best_splits(work)), PANEL)
         splits, tiles = ceil_div(work.length, length), math.prod(_tiles(work))
-        space, schedule = Workspace(), REDUCTION
+        space, schedule, own = Workspace(), REDUCTION, STAGED
         if splits > 1:
             schedule = self._worklists(work, space)(
                 splits=splits,
                 split_length=length,
                 lanes=clamp(floor_power_of_two(splits // 4), 1, WARP),
                 unsettled_at=space.take(tiles * WARP * WARP // 4),
-                words_at=space.take(tiles * splits * SPLIT_TOTALS_BYTES),
                 partials_at=space.take(tiles * splits * WARP * WARP * work.tally_bytes),
             )
+            strided = min(abs(work.run.x), abs(work.run.y)) > work.x_type.size
+            listed = min(work.outputs // 32, MOST_LISTED) if strided else 0
+            own = STAGED(
+                tiles=tiles,
+                totals_at=space.take(tiles * splits * SPLIT_TOTALS_BYTES),
+                most_listed=listed,
+                listed_pieces=clamp(tiles * splits // 4, 1, CROWDED * self.modules.device.multiprocessors),
+                list_at=space.take(8 * (1 + listed)),
+            )
         blocks = _staged_blocks(work)
-        parameters = self._fused(work, blocks, STAGED_CHAIN, PANEL, 1, schedule).pack(tiles=tiles)
+        parameters = own.pack(**self._fused(work, blocks, STAGED_CHAIN, PANEL, 1, schedule).fields)
         kernel, grid = self._staged_kernel(work), math.prod(blocks) * splits
         launches = [Launch(kernel, grid, SMALL_BLOCK, parameters, _shared_bytes(work))]
         if splits > 1:

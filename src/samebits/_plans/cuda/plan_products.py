@@ -7,7 +7,7 @@ from samebits._plans.cuda import cublas
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.families import NARROW_ELEMENTS
 from samebits._plans.cuda.job import Launch
-from samebits._plans.cuda.plan_fused import FusedPlanner
+from samebits._plans.cuda.plan_fused import VECTOR_BYTES, FusedPlanner
 from samebits._plans.cuda.planner import BLOCK, SHORT_EXACT, SMALL_BLOCK, WARP, element_of, to_clear
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import REDUCTION, Reduction
@@ -18,6 +18,20 @@ MOST_FOR_A_WARP = 4096  # terms of an element that it repairs alone
 
 
 class ProductPlanner(FusedPlanner):
+    def bound_norms(self, work: Reduction) -> Job:
+        lines, size = work.kept[0], work.x_type.size
+        width = VECTOR_BYTES // size
+        if work.x_type.name not in NARROW_ELEMENTS:
+            return self.reduce(work)
+        if work.run.x == size and work.length % width == 0:
+            name, threads = "norms_along", lines.extent * WARP
+        elif lines.x == size and lines.extent % (2 * width) == 0:
+            name, threads = "norms_across", lines.extent // (2 * width) * BLOCK
+        else:
+            return self.reduce(work)
+        kernel = self.modules.function(Module("norms", work.x_type.name), name)
+        return self._job(work, [self._teams(kernel, work, REDUCTION, threads)])
+
     def fill_panels(self, work: Tile) -> Step:
         threads = {"cut_lines": work.fresh_lines * WARP}
         if isinstance(work, Residues):

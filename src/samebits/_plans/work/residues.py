@@ -20,6 +20,7 @@ GROUPS, SHARE = 16, 128  # threads that share a stretch of a line, and entries f
 
 # cuBLAS runs GEMMs of this many multiplications a quarter faster one by one than as a batch.
 LEAST_ALONE = 1 << 35
+FEWEST_ALONE = 1 << 21  # elements, which keep a GPU busy
 
 MAX_INTEGER_DEPTH = 2**17 - 128  # K 128^2 must stay under 2^31
 
@@ -150,7 +151,7 @@ class Residues(Tile):
     def gemms(self) -> list[Gemm]:
         (rows, columns), depth, (b_at, _, _, c_at, _) = self.padded, self.depth, self.regions
         whole = Gemm(self.moduli, rows, columns, depth, 0, depth, b_at, depth, c_at, integer=True)
-        if rows * columns * depth < LEAST_ALONE:
+        if rows * columns * depth < LEAST_ALONE or rows * columns < FEWEST_ALONE:
             return [whole]
         return [
             whole._replace(
