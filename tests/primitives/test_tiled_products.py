@@ -114,7 +114,9 @@ def test_norms_along_and_across(gpu, dtype):
         check(gpu, "integer_12", x[:16], x.T)
 
 
-@pytest.mark.parametrize(("route", "terms"), [("streamed", 1024), ("staged", 128), ("staged_in_3", 384)])
+@pytest.mark.parametrize(
+    ("route", "terms"), [("streamed", 1024), ("staged", 128), ("staged_in_3", 384)]
+)
 @pytest.mark.parametrize("side", [-1, 1])
 def test_chains_whose_roundings_all_go_one_way(gpu, route, terms, side):
     """These come close to the bounds. The rows sweep the exact result across a tie."""

@@ -208,11 +208,13 @@ def quick_fused_rows(dtype):
 
 
 def quick_tile_rows(route, rows, dtype):
-    """For the other kernels of fused tiles. Lines are whole vectors, which the streamed one needs."""
+    """For the other fused kernels. Lines are whole vectors, which the streamed ones need."""
     along = ("", "transposed")
     yield dense_row(route, dtype, (rows, 600, 36), add="36", layouts=along)
     yield dense_row(route, dtype, (rows, 75, 136), layouts=("transposed", ""))
-    yield dense_row(route, dtype, (rows, 72, 17), ("cancel", "echo"), layouts=along, result="float32")
+    yield dense_row(
+        route, dtype, (rows, 72, 17), ("cancel", "echo"), layouts=along, result="float32"
+    )
     yield dense_row(route, dtype, (rows, 72, 17), ("cancel", "echo"), layouts=("transposed", ""))
     yield dense_row(route, dtype, (rows, 40, 17), ("special", "plain"), layouts=along)
 

@@ -144,7 +144,7 @@ class Backend(abc.ABC):
         return False
 
     def multiply_staged(self, work: Reduction, splits: int | None = None) -> Job:
-        """The same for large or deep products. `splits` overrides the best division of the depth."""
+        """The same for large or deep products, in the best number of splits or in `splits`."""
         return self.multiply_fused(work)
 
     # The steps of a dense product. Their inputs are a, b, the addend and the panels.

@@ -72,7 +72,12 @@ class _Tile(Step):
 
     def __init__(self, backend: Backend, work: Tile, *, surveys: bool = False) -> None:
         first = [
-            (backend.bound_norms(step) if isinstance(step, Reduction) else backend.elementwise(step), at)
+            (
+                backend.bound_norms(step)
+                if isinstance(step, Reduction)
+                else backend.elementwise(step),
+                at,
+            )
             for step, at in work.first_steps()
             if isinstance(step, Reduction) or backend is not CPU  # which copies lines as it cuts
         ]

@@ -13,7 +13,8 @@ SB_INLINE void multiply_tile(const Buffers& b, const Fused& p) {
   const bool alone = p.team_warps == 1;
   const i64 many = alone ? i64(block.many) * many_warps + warp % many_warps : block.many;
   const i64 few = alone ? i64(block.few) * (Warps / many_warps) + warp / many_warps : block.few;
-  Tile<N> tile = tile_at(p.reduction, boards + (alone ? warp : 0), block.layer, many * kWarp, few * 8 * N);
+  Tile<N> tile =
+      tile_at(p.reduction, boards + (alone ? warp : 0), block.layer, many * kWarp, few * 8 * N);
   if (!alone) tile.warp = int(warp), tile.warps = Warps;
   if (tile.many <= 0 || tile.few <= 0) return;
   finish_tile(b, p, tile, sweep_and_measure(b, p, tile));

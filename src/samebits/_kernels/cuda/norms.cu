@@ -54,8 +54,8 @@ SB_KERNEL(norms_across, Reduction, kBlock) {
   const int side = threadIdx.x % 2 * kVectorTerms, term = threadIdx.x / 2;
   const Offsets at = advanced({}, p.axes[0].stride, i64(blockIdx.x) * kLines);
   double squares[kVectorTerms] = {};
-  read_vectors(b.in[kX] + at.x + side * kElementBytes + term * p.run.stride.x, kTerms * p.run.stride.x,
-               (p.length - term + kTerms - 1) / kTerms, [&](auto entry) {
+  read_vectors(b.in[kX] + at.x + side * kElementBytes + term * p.run.stride.x,
+               kTerms * p.run.stride.x, (p.length - term + kTerms - 1) / kTerms, [&](auto entry) {
                  SB_UNROLL
                  for (int i = 0; i < kVectorTerms; ++i)
                    squares[i] = fused(double(entry(i)), double(entry(i)), squares[i]);

@@ -23,7 +23,8 @@ constexpr int kNarrowWords = 32;  // hold any exact sum of narrow floats and the
 SB_COLD void store_exact_sum(const Buffers& b, const Reduction& r, Offsets at) {
   i64 words[kNarrowWords] = {};
   ExactTally tally(r, words, 1);
-  deposit_terms<SB_ELEMENT, kProducts, 1>(b, r, at, {0, r.length}, {0, 1}, tally.sum, tally.squares);
+  deposit_terms<SB_ELEMENT, kProducts, 1>(b, r, at, {0, r.length}, {0, 1}, tally.sum,
+                                          tally.squares);
   store_exact(b, r, at, tally);
 }
 

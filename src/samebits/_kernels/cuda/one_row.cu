@@ -76,7 +76,8 @@ SB_INLINE u32 store_sums(const Buffers& b, const OneRow& p, const Offsets& at, i
   SB_NO_UNROLL
   for (u32 w = 1; w < blockDim.x / kWarp; ++w) {
     SB_UNROLL
-    for (int i = 0; i < 4; ++i) sums.sum[i] += of_warp[w].sum[i], sums.size[i] += of_warp[w].size[i];
+    for (int i = 0; i < 4; ++i)
+      sums.sum[i] += of_warp[w].sum[i], sums.size[i] += of_warp[w].size[i];
   }
   Interval<double> totals[4];
   SB_UNROLL

@@ -64,11 +64,12 @@ struct OpenElements {
       count += __popc(tile_.boards[w].open[threadIdx.x % kWarp]);
     for (int distance = 1; distance < kWarp; distance *= 2)
       count += __shfl_xor_sync(kWholeWarp, count, distance);
-    return i64(count) * (tile_.length + kOverheadTerms) > i64(sweeps) * kElementsPerSweep * tile_.length;
+    return i64(count) * (tile_.length + kOverheadTerms) >
+           i64(sweeps) * kElementsPerSweep * tile_.length;
   }
 
-  // Proves ties, and the zeros of triangular and sparse operands. It also serves where squares leave
-  // float32's range. Calls store(element, hi, lo, error).
+  // Proves ties, and the zeros of triangular and sparse operands. It also serves where squares
+  // leave float32's range. Calls store(element, hi, lo, error).
   template <class Store>
   SB_INLINE void bound_by_magnitudes(Store store) {
     const double exact_size = sweep_magnitudes(b_, p_, tile_);
@@ -114,8 +115,8 @@ struct OpenElements {
 
   SB_INLINE Estimate<double> sum_as_team(const Offsets& at) const {
     const int lane = threadIdx.x % kWarp;
-    Tally<double, kProducts> tally =
-        careful_share(b_, r_, at, {0, tile_.length}, {tile_.warp * kWarp + lane, tile_.warps * kWarp});
+    Tally<double, kProducts> tally = careful_share(
+        b_, r_, at, {0, tile_.length}, {tile_.warp * kWarp + lane, tile_.warps * kWarp});
     merge_in_warp(tally, kWarp);
     if (tile_.warps == 1) return tally.sum[0];
     __syncthreads();

@@ -1,5 +1,6 @@
-// Stages narrow floats (SB_ELEMENT) in shared memory, in *panels* of 32 lines by 32 terms. A panel's
-// rows run the way that memory does, so every layout is copied in whole vectors where it is aligned.
+// Stages narrow floats (SB_ELEMENT) in shared memory, in *panels* of 32 lines by 32 terms. A
+// panel's rows run the way that memory does, so every layout is copied in whole vectors where it is
+// aligned.
 #pragma once
 
 #include "cuda/patch.h"
@@ -23,9 +24,13 @@ SB_INLINE void start_copy(char* to, const char* from, bool present) {
   if constexpr (Size > 2) {
     const u32 shared = u32(__cvta_generic_to_shared(to)), size = present ? Size : 0;
     if constexpr (Size == 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from), "r"(size) : "memory");
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from),
+                   "r"(size)
+                   : "memory");
     } else {
-      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared), "l"(from), "r"(size) : "memory");
+      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared), "l"(from),
+                   "r"(size)
+                   : "memory");
     }
     return;
   }
@@ -80,25 +85,30 @@ class Panels {
   SB_INLINE Panels(const Operand& operand, int lines, char* panels, int own)
       : across_(How == kByElements ? runs_across(operand) : How == kAcross),
         row_step_(across_ ? operand.term_step : operand.line_step),
-        column_step_(How != kByElements ? kElementBytes : across_ ? operand.line_step : operand.term_step) {
+        column_step_(How != kByElements ? kElementBytes
+                     : across_          ? operand.line_step
+                                        : operand.term_step) {
     const int row = threadIdx.x / kRowThreads, column = threadIdx.x % kRowThreads * kWidth;
     from_ = operand.first + row * row_step_ + column * column_step_;
     to_ = kept_in_register(panels + offset(row, column));
     lines_ = lines - (across_ ? column : row), term_ = across_ ? row : column;
     const Seat seat;
     const int line = 4 * seat.group, term = 4 * seat.quarter;
-    patch_ = kept_in_register(panels + own * kPanelBytes + (across_ ? offset(term, line) : offset(line, term)));
+    patch_ = kept_in_register(panels + own * kPanelBytes +
+                              (across_ ? offset(term, line) : offset(line, term)));
   }
 
   // Starts to copy the next 32 terms, of which `terms` exist.
   SB_INLINE void fetch(int stage, int terms) {
     const auto copy_panel = [&](int k) {
       const int lines = lines_ - k * kPanelSide;
-      const char* from = across_ ? from_ + k * kPanelSide * column_step_ : down(from_, k * kPanelSide);
+      const char* from =
+          across_ ? from_ + k * kPanelSide * column_step_ : down(from_, k * kPanelSide);
       SB_UNROLL
       for (int r = 0; r < kPanelSide; r += kSmallBlock / kRowThreads) {
         const bool present = (across_ ? 0 : r) < lines && term_ + (across_ ? r : 0) < terms;
-        start_copy<kWidth * kElementBytes>(to_ + stage + k * kPanelBytes + offset(r, 0), down(from, r), present);
+        start_copy<kWidth * kElementBytes>(to_ + stage + k * kPanelBytes + offset(r, 0),
+                                           down(from, r), present);
       }
     };
     if constexpr (How == kByElements) {
@@ -121,7 +131,8 @@ class Panels {
   }
 
  private:
-  static constexpr int kWidth = How == kByElements ? 1 : kVectorTerms, kRowThreads = kPanelSide / kWidth;
+  static constexpr int kWidth = How == kByElements ? 1 : kVectorTerms,
+                       kRowThreads = kPanelSide / kWidth;
 
   // Vectors have a step of 32 bits, which saves registers.
   SB_INLINE const char* down(const char* from, int rows) const {

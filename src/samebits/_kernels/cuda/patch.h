@@ -44,7 +44,9 @@ struct alignas(16) Vector {
 };
 
 SB_INLINE bool are_aligned(const BlockOperands& in) {
-  return (reinterpret_cast<u64>(in.many.first) | reinterpret_cast<u64>(in.few.first)) % sizeof(Vector) == 0;
+  return (reinterpret_cast<u64>(in.many.first) | reinterpret_cast<u64>(in.few.first)) %
+             sizeof(Vector) ==
+         0;
 }
 
 // For memory that is read once, from end to end.

@@ -23,7 +23,9 @@ class Refinement : OpenElements<N> {
         return (r_.addend_type != kAny || !is_finite(kept_[e])) &&
                store_if_not_finite(b_, r_, locate(e), kept_[e]);
       });
-      const auto test = [&](int e, double hi, double lo, double error) { return store(e, hi, lo, error); };
+      const auto test = [&](int e, double hi, double lo, double error) {
+        return store(e, hi, lo, error);
+      };
       if (pays(overrated & open_, 1)) this->bound_by_magnitudes(test);
       if (pays(open_, 3)) this->cut(test);
       this->sum_carefully(
@@ -45,7 +47,6 @@ class Refinement : OpenElements<N> {
     store_bits(SB_ELEMENT, b_.out + locate(e).out, result.bits);
     return result.settled;
   }
-
 };
 
 template <int N>
@@ -93,7 +94,8 @@ SB_INLINE u32 store_totals(const Buffers& b, const Fused& p, const Tile<N>& tile
 
 // Needs the totals and the norms on the boards. `exact_size` is what publish returned.
 template <int N>
-SB_INLINE void finish_tile(const Buffers& b, const Fused& p, const Tile<N>& tile, double exact_size) {
+SB_INLINE void finish_tile(const Buffers& b, const Fused& p, const Tile<N>& tile,
+                           double exact_size) {
   const u32 open = p.reduction.formula.type == SB_ELEMENT
                        ? store_totals<N, SB_ELEMENT>(b, p, tile, exact_size)
                        : store_totals<N, kFloat32>(b, p, tile, exact_size);

@@ -6,6 +6,9 @@
 #include "cuda/worklist.h"
 
 using namespace sb;
+#ifndef SB_BLOCKS
+#define SB_BLOCKS 3
+#endif
 
 constexpr int kFours = kWarp * kWarp / 4;  // in a tile
 
@@ -17,12 +20,16 @@ struct FourElements {
   int many, few;  // their lines within it
 
   SB_INLINE explicit FourElements(const Reduction& r)
-      : team(r), tile(team.index / kFours), many(int(team.index % 8) * 4), few(int(team.index % kFours / 8)) {}
+      : team(r),
+        tile(team.index / kFours),
+        many(int(team.index % 8) * 4),
+        few(int(team.index % kFours / 8)) {}
 
   // The number of the first.
   SB_INLINE i64 output(const Reduction& r) const {
     const TileIndex index = TileIndex::of(r, u32(tile));
-    return (index.batch * r.axes[1].extent + index.few + few) * r.axes[0].extent + index.many + many;
+    return (index.batch * r.axes[1].extent + index.few + few) * r.axes[0].extent + index.many +
+           many;
   }
   // A bit for each that is open.
   SB_INLINE u8& marks(const Buffers& b, const Reduction& r) const {
@@ -48,7 +55,8 @@ SB_KERNEL(merge_totals, Staged, kBlock) {
   Interval<double> sums[4] = {};
   _Pragma("unroll 4") for (i64 split = four.team.lane.index; split < r.splits; split += r.lanes) {
     const SplitTotals& saved = split_totals(b, p, four.tile, split);
-    const auto totals = read<FourTotals>(reinterpret_cast<const char*>(&saved.totals[four.few][four.many]));
+    const auto totals =
+        read<FourTotals>(reinterpret_cast<const char*>(&saved.totals[four.few][four.many]));
     const auto norms = read<FourTotals>(reinterpret_cast<const char*>(saved.norms + four.many));
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -65,7 +73,8 @@ SB_KERNEL(merge_totals, Staged, kBlock) {
   }
   if (four.team.lane.index != 0) return;
   const TileIndex index = TileIndex::of(r, u32(four.tile));
-  const Tile<4> corner = tile_at<4>(r, nullptr, index.batch, index.many + four.many, index.few + four.few);
+  const Tile<4> corner =
+      tile_at<4>(r, nullptr, index.batch, index.many + four.many, index.few + four.few);
   u32 open = 0;
   if (corner.many > 0 && corner.few > 0) {
     const double totals[4] = {sums[0].middle, sums[1].middle, sums[2].middle, sums[3].middle};
@@ -74,14 +83,16 @@ SB_KERNEL(merge_totals, Staged, kBlock) {
                                         : store_four<kFloat32>(b, r, corner.at, sums, count);
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
-      if ((open >> i & 1) && store_if_not_finite(b, r, advanced(corner.at, r.axes[0].stride, i), totals[i]))
+      if ((open >> i & 1) &&
+          store_if_not_finite(b, r, advanced(corner.at, r.axes[0].stride, i), totals[i]))
         open ^= 1 << i;
     }
   }
   four.marks(b, r) = u8(open);
   if (open == 0 || p.most_listed == 0) return;
   i64* const list = b.scratch<i64>(p.list_at);
-  for (i64 place = atomic_add(list, __popc(open)); open != 0 && place < p.most_listed; open &= open - 1)
+  for (i64 place = atomic_add(list, __popc(open)); open != 0 && place < p.most_listed;
+       open &= open - 1)
     list[++place] = four.output(r) + __ffs(open) - 1;
 }
 
@@ -92,15 +103,19 @@ struct OpenList {
   bool is_whole;
 
   SB_INLINE OpenList(const Buffers& b, const Staged& p)
-      : outputs(b.scratch<i64>(p.list_at) + 1), count(outputs[-1]), is_whole(p.most_listed > 0 && count <= p.most_listed) {}
+      : outputs(b.scratch<i64>(p.list_at) + 1),
+        count(outputs[-1]),
+        is_whole(p.most_listed > 0 && count <= p.most_listed) {}
 
-  SB_INLINE static Tally<double, kProducts>& sum(const Buffers& b, const Staged& p, i64 item, i64 piece) {
-    return b.scratch<Tally<double, kProducts>>(p.reduction.partials_at)[item * p.listed_pieces + piece];
+  SB_INLINE static Tally<double, kProducts>& sum(const Buffers& b, const Staged& p, i64 item,
+                                                 i64 piece) {
+    return b.scratch<Tally<double, kProducts>>(
+        p.reduction.partials_at)[item * p.listed_pieces + piece];
   }
 };
 
-// A block takes one piece of all the listed elements. A strided line uses little of each sector that
-// it reads, and in this way the elements share them.
+// A block takes one piece of all the listed elements. A strided line uses little of each sector
+// that it reads, and in this way the elements share them.
 SB_INLINE void sum_listed(const Buffers& b, const Staged& p, const OpenList& list) {
   const Reduction& r = p.reduction;
   if (blockIdx.x >= p.listed_pieces) return;
@@ -112,7 +127,8 @@ SB_INLINE void sum_listed(const Buffers& b, const Staged& p, const OpenList& lis
     const int item = done + threadIdx.x / lanes;
     const Lane lane = {int(threadIdx.x) & (lanes - 1), lanes};
     Tally<double, kProducts> tally{};
-    if (item < list.count) tally = careful_share(b, r, r.locate_output(list.outputs[item]), terms, lane);
+    if (item < list.count)
+      tally = careful_share(b, r, r.locate_output(list.outputs[item]), terms, lane);
     merge_in_warp(tally, lanes);
     if (item < list.count && lane.index == 0) list.sum(b, p, item, blockIdx.x) = tally;
     done += kSmallBlock / lanes;
@@ -120,7 +136,8 @@ SB_INLINE void sum_listed(const Buffers& b, const Staged& p, const OpenList& lis
 }
 
 // Leaves a closer sum of one split for each open element of a tile.
-SB_COLD void sum_split(const Buffers& b, const Staged& p, Board<4>& board, u32 tile, u32 split, u32 open) {
+SB_COLD void sum_split(const Buffers& b, const Staged& p, Board<4>& board, u32 tile, u32 split,
+                       u32 open) {
   const Reduction& r = p.reduction;
   const int lane = threadIdx.x % kWarp;
   const SplitTotals& saved = split_totals(b, p, tile, split);
@@ -128,7 +145,8 @@ SB_COLD void sum_split(const Buffers& b, const Staged& p, Board<4>& board, u32 t
   __syncwarp();
   OpenElements<4> elements(b, p, TileIndex::of(r, tile).tile(r, &board, split), open);
   const auto keep = [&](int e, Estimate<double> sum) {
-    closer_sum(b, r, tile, elements.many_line(e, lane), elements.few_line(e, lane), split) = {{sum}};
+    closer_sum(b, r, tile, elements.many_line(e, lane), elements.few_line(e, lane),
+               split) = {{sum}};
     return true;
   };
   u32 overrated = 0;
@@ -144,12 +162,14 @@ SB_COLD void sum_split(const Buffers& b, const Staged& p, Board<4>& board, u32 t
     });
   }
   if (elements.pays(elements.open_, 3))
-    elements.cut([&](int e, double hi, double lo, double error) { return keep(e, {hi, lo, error}); });
+    elements.cut(
+        [&](int e, double hi, double lo, double error) { return keep(e, {hi, lo, error}); });
   elements.sum_carefully(keep);
 }
 
-// Without a list, a warp takes one split of one tile. Neighbours take the same terms, which then stay cached.
-SB_KERNEL(sum_closely, Staged, kSmallBlock, 3) {
+// Without a list, a warp takes one split of one tile. Neighbours take the same terms, which then
+// stay cached.
+SB_KERNEL(sum_closely, Staged, kSmallBlock, SB_BLOCKS) {
   __shared__ Board<4> boards[kSmallBlock / kWarp];
   const Reduction& r = p.reduction;
   if (r.skips_fast_pass) return;
@@ -158,7 +178,8 @@ SB_KERNEL(sum_closely, Staged, kSmallBlock, 3) {
   const u32 tile = warp % tiles, split = warp / tiles;
   if (split >= r.splits) return;
   const Seat seat;
-  const u8* marks = b.scratch<u8>(r.unsettled_at) + i64(tile) * kFours + 64 * seat.quarter + seat.group;
+  const u8* marks =
+      b.scratch<u8>(r.unsettled_at) + i64(tile) * kFours + 64 * seat.quarter + seat.group;
   u32 open = 0;
   SB_UNROLL
   for (int row = 0; row < 8; ++row) open |= u32(marks[8 * row]) << 4 * row;
@@ -166,7 +187,8 @@ SB_KERNEL(sum_closely, Staged, kSmallBlock, 3) {
     sum_split(b, p, boards[threadIdx.x / kWarp], tile, split, open);
 }
 
-// A team of up to a warp finishes an output, if it is open, from so many sums. The whole warp calls it.
+// A team of up to a warp finishes an output, if it is open, from so many sums. The whole warp calls
+// it.
 SB_INLINE void merge_sums(const Buffers& b, const Reduction& r, bool open, i64 output,
                           const Tally<double, kProducts>* sums, i64 count, Lane lane) {
   Tally<double, kProducts> tally{};
@@ -194,7 +216,7 @@ SB_KERNEL(merge_closer_sums, Staged, kBlock) {
   for (int i = 0; i < 4; ++i) {
     const bool open = marks >> i & 1;
     if (__ballot_sync(kWholeWarp, open) == 0) continue;
-    merge_sums(b, r, open, four.output(r) + i, &closer_sum(b, r, four.tile, four.many + i, four.few, 0),
-               r.splits, four.team.lane);
+    merge_sums(b, r, open, four.output(r) + i,
+               &closer_sum(b, r, four.tile, four.many + i, four.few, 0), r.splits, four.team.lane);
   }
 }

@@ -22,8 +22,10 @@ struct Places {
   SB_INLINE explicit Places(const Fused& p) {
     const BlockPlace block(p);
     const u32 warp = threadIdx.x / kWarp, splits = u32(p.reduction.splits);
-    first = {block.layer / splits, i64(block.many) * kManyTiles * kWarp, i64(block.few) * kFewTiles * kWarp};
-    own = {first.batch, first.many + warp % kManyTiles * kWarp, first.few + warp / kManyTiles * kWarp};
+    first = {block.layer / splits, i64(block.many) * kManyTiles * kWarp,
+             i64(block.few) * kFewTiles * kWarp};
+    own = {first.batch, first.many + warp % kManyTiles * kWarp,
+           first.few + warp / kManyTiles * kWarp};
     split = block.layer % splits;
   }
   SB_INLINE int many_lines(const Reduction& r) const {
@@ -46,7 +48,8 @@ SB_INLINE void sweep_stages(const Fused& p, const Places& places, const BlockOpe
   char* const stages = reinterpret_cast<char*>(dynamic_words);
   const int warp = threadIdx.x / kWarp;
   Panels<kManyTiles, Many> many(in.many, places.many_lines(r), stages, warp % kManyTiles);
-  Panels<kFewTiles, Few> few(in.few, places.few_lines(r), stages + kManyTiles * kPanelBytes, warp / kManyTiles);
+  Panels<kFewTiles, Few> few(in.few, places.few_lines(r), stages + kManyTiles * kPanelBytes,
+                             warp / kManyTiles);
   const bool has_lines = places.has_lines(r);
   int filling = 0;
   const auto fetch = [&] { many.fetch(filling, left), few.fetch(filling, left); };

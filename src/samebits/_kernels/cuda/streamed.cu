@@ -60,7 +60,8 @@ SB_COLD double sweep_unaligned(const Buffers& b, const Fused& p, Tile<1> tile) {
 SB_KERNEL(streamed_tiles, Fused, kBlock, 2) {
   __shared__ Board<1> boards[kBlock / kWarp];
   const BlockPlace block(p);
-  Tile<1> tile = tile_at(p.reduction, boards, block.layer, i64(block.many) * kWarp, i64(block.few) * 8);
+  Tile<1> tile =
+      tile_at(p.reduction, boards, block.layer, i64(block.many) * kWarp, i64(block.few) * 8);
   tile.warp = int(threadIdx.x / kWarp), tile.warps = int(p.team_warps);
   const BlockOperands in(b, p.reduction, tile.at, 0);
   double exact_size;

@@ -16,7 +16,7 @@ struct Fused {
   i64 team_warps;  // that share a tile: one, or the whole block
   i64 many_warps;  // of a block's single-warp teams, those side by side along the many
   i64 many_blocks, few_blocks;
-  i64 chain;  // a multiple of every step
+  i64 chain;            // a multiple of every step
   double error_factor;  // a total's error over the sum of its terms' magnitudes
   Reduction reduction;  // kept axes: the many lines, the few, and the batch
 };
@@ -186,7 +186,9 @@ struct Unit {
 // Looks for a power of two that divides every product.
 class UnitSearch {
  public:
-  SB_INLINE explicit UnitSearch(bool wanted) { many_.any_bits |= !wanted, few_.any_bits |= !wanted; }
+  SB_INLINE explicit UnitSearch(bool wanted) {
+    many_.any_bits |= !wanted, few_.any_bits |= !wanted;
+  }
 
   // Sums are seldom exact unless one operand has short mantissas, so the search ends early.
   template <int N>

@@ -102,7 +102,8 @@ class FourColumns {
     const Reduction& r = p.product.reduction;
     const Facts row(b, p.product, line);
     i64 fractions[4];
-    p.moduli <= 8 ? add_fractions<8>(b, p, line, fractions) : add_fractions<6>(b, p, line, fractions);
+    p.moduli <= 8 ? add_fractions<8>(b, p, line, fractions)
+                  : add_fractions<6>(b, p, line, fractions);
     Interval<double> sums[4];
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {

@@ -52,7 +52,10 @@ _FAMILIES = (
     *(Family(t.name.lower(), "reduce", ALL_ELEMENTS, partial(_fast_macros, t)) for t in SUMMED),
     *(Family(name, name, ALL_ELEMENTS) for name in ("scan", "rows", "chunks", "elementwise")),
     *(Family(name, name, NARROW_ELEMENTS) for name in ("blocked", "fused")),
-    *(Family(name, name, NARROW_ELEMENTS) for name in ("one_row", "streamed", "splits", "repair", "norms")),
+    *(
+        Family(name, name, NARROW_ELEMENTS)
+        for name in ("one_row", "streamed", "splits", "repair", "norms")
+    ),
     Family("staged", "staged", NARROW_ELEMENTS, lambda _: {"SB_MANY_TILES": 2}),
     Family("staged_row", "staged", NARROW_ELEMENTS, lambda _: {"SB_MANY_TILES": 4}),
     *(Family(name, name) for name in ("exact_scan", "tables", "grouping", "product", "residues")),

@@ -24,6 +24,7 @@ STREAM_WARPS = 0
 ROW_WARPS = 48  # for each multiprocessor
 MOST_LISTED = 4096
 STAGED_CHAIN = 128
+LONG_CHAIN = 2048  # for a 16-bit result, which leaves the bound far more room
 
 PANEL = 32  # lines, and terms
 BOARDS_BYTES = 36 << 10  # of a staged block
@@ -96,7 +97,9 @@ class FusedPlanner(Planner):
             return self._multiply_row(work)
         tiles, step = _tiles(work, 8), STREAM_STEP_BYTES // work.x_type.size
         # A multiprocessor holds 16 warps, and all blocks should start at once.
-        warps = STREAM_WARPS or (8 if math.prod(tiles) <= 2 * self.modules.device.multiprocessors else 4)
+        warps = STREAM_WARPS or (
+            8 if math.prod(tiles) <= 2 * self.modules.device.multiprocessors else 4
+        )
         parameters = self._fused(work, tiles, CHAIN[8], step, warps).pack()
         kernel = self.modules.function(Module("streamed", work.x_type.name), "streamed_tiles")
         return self._job(work, [Launch(kernel, math.prod(tiles), warps * WARP, parameters)])
@@ -110,7 +113,9 @@ class FusedPlanner(Planner):
         # Merging takes five steps within a warp.
         schedule = ONE_ROW(error_factor=error_factor(share, share, 5 + warps))
         kernel = self.modules.function(Module("one_row", work.x_type.name), "one_row")
-        return self._job(work, [self._teams(kernel, work, schedule, blocks * warps * WARP, warps * WARP)])
+        return self._job(
+            work, [self._teams(kernel, work, schedule, blocks * warps * WARP, warps * WARP)]
+        )
 
     def can_stage(self, work: Reduction) -> bool:
         return BOARDS_BYTES + _shared_bytes(work) <= self.modules.device.block_shared_bytes
@@ -135,7 +140,9 @@ class FusedPlanner(Planner):
                 tiles=tiles,
                 totals_at=space.take(tiles * splits * SPLIT_TOTALS_BYTES),
                 most_listed=listed,
-                listed_pieces=clamp(tiles * splits // 4, 1, CROWDED * self.modules.device.multiprocessors),
+                listed_pieces=clamp(
+                    tiles * splits // 4, 1, CROWDED * self.modules.device.multiprocessors
+                ),
                 list_at=space.take(8 * (1 + listed)),
             )
         blocks = _staged_blocks(work)
@@ -185,6 +192,7 @@ class FusedPlanner(Planner):
         schedule: Struct = REDUCTION,
     ) -> Struct:
         length = schedule.fields.get("split_length", work.length)
+        chain = chain if work.dtype.size > 2 else LONG_CHAIN
         share = step * ceil_div(length, step * team_warps)
         return FUSED(
             team_warps=team_warps,
