@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import oracle
 import pytest
+import scipy.linalg
 from checks import assert_bits, count_repairs
 from places import PLACES
 from samples import FLOATS, generator, restrided
@@ -139,3 +140,15 @@ def test_elements_that_too_few_moduli_leave_open(gpu, terms):
     a, b = (generator("moduli", n).standard_normal((n, terms), np.float32) for n in (3, 5))
     a[0, terms // 2 :], b[0, terms // 2 :] = -a[0, : terms // 2], b[0, : terms // 2]
     assert count_repairs(gpu, check(gpu, "integer_5", a, b.T)) > 0
+
+
+@pytest.mark.parametrize("route", ["fused", "staged", "staged_in_3"])
+def test_zeros_of_a_transform_times_its_transpose(gpu, route):
+    line, term = np.ogrid[:36, :256]
+    cosines = np.cos(np.pi * line * (term + 0.5) / 256) * np.sqrt(2 / 256)
+    signs = scipy.linalg.hadamard(256)[:36] / np.sqrt(3)
+    # One tiny entry puts the lines past the reach of an exact cut.
+    spoiled = np.where((line == 3) & (term == 5), 2.0**-70, cosines)
+    for name, x in (("cosines", cosines), ("signs", signs), ("spoiled", spoiled)):
+        multiply = check(gpu, route, np.float32(x), np.float32(x).T, label=name)
+        assert name == "spoiled" or count_repairs(gpu, multiply) <= 36 * 36 // 4, name

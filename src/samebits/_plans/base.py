@@ -140,8 +140,9 @@ class Backend(abc.ABC):
         """The same for few rows, where the device has a kernel for that."""
         return self.multiply_fused(work)
 
-    def can_stage(self, work: Reduction) -> bool:
-        return False
+    def choose_tiles(self, work: Reduction) -> str | None:
+        """On a GPU, the fused route that suits this product, if any does."""
+        return None
 
     def multiply_staged(self, work: Reduction, splits: int | None = None) -> Job:
         """The same for large or deep products, in the best number of splits or in `splits`."""

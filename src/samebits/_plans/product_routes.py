@@ -19,15 +19,12 @@ from samebits._plans.work.residues import CHOICES, MAX_INTEGER_DEPTH, MAX_MODULI
 CUTS = [Precision(Slices, cuts) for cuts in range(MAX_CUTS + 1)]
 
 # Multiplications below which a route's several steps cost more than they save.
-LEAST_FOR_GEMM = 1 << 20
-LEAST_FOR_SURVEY = 1 << 24
-GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
+LEAST_FOR_GEMM, LEAST_FOR_SURVEY = 1 << 20, 1 << 24
+GPU_LEAST_FOR_GEMM, GPU_LEAST_FOR_SURVEY = 1 << 24, 1 << 32
 
 MAX_PLAIN_DEPTH = 1 << 16  # the bound grows with the depth
 
 MOST_FEW = 32  # lines of a GPU's tile
-LEAST_STREAMED = 512  # terms
-LEAST_STAGED = 1 << 28  # multiplications
 
 
 def _moduli(dtype: DType) -> list[Precision]:
@@ -100,33 +97,11 @@ def _fills_squares(work: Reduction) -> bool:
     return few >= 3 and few * many >= 32 and (work.length >= 4 or _is_narrow(CPU, work))
 
 
-def _fills_tiles(work: Reduction) -> bool:
-    """Whether the fused kernel's tiles are mostly real, and enough for their depth."""
-    few, many = sorted(axis.extent for axis in work.kept[:2])
-    tiles = work.outputs // (32 * min(few, 32))
-    deepest = min(128 * max(tiles, 32), MAX_PLAIN_DEPTH)
-    return many >= 16 and (few >= 8 or work.length >= 64) and work.length <= deepest
-
-
 def _with_many_first(work: Reduction, most_few: float) -> Reduction:
     """Columns lead unless they are few, as they lie side by side in the result."""
     columns, rows, *batch = work.kept
     turns = columns.extent <= most_few and rows.extent > columns.extent
     return dataclasses.replace(work, kept=(rows, columns, *batch)) if turns else work
-
-
-def _choose_tiles(backend: Backend, work: Reduction) -> str | None:
-    """Which of a GPU's fused kernels suits this product, if any does."""
-    if not _fuses(backend, work):
-        return None
-    few, many = sorted(axis.extent for axis in work.kept[:2])
-    stages = backend.can_stage(_with_many_first(work, MOST_FEW))
-    if not _fills_tiles(work):
-        deep = few >= 8 and many >= 16 and work.length > 4096
-        return "staged" if deep and stages else None
-    if few <= 16:
-        return "streamed" if work.length >= LEAST_STREAMED else "fused"
-    return "staged" if stages and work.outputs * work.length >= LEAST_STAGED else "fused"
 
 
 def _fits_integers(work: Reduction, cap: int) -> bool:
@@ -138,10 +113,10 @@ def _integers_pay(work: Reduction, fuses: bool) -> bool:
     columns, rows, depth = work.kept[0].extent, work.kept[1].extent, work.length
     if not fuses:
         return rows * columns * depth >= (2**31 if work.dtype is FLOAT64 else 2**33)
-    # Microseconds on an H100: the launches, and for each modulus its residues, GEMM and plane.
-    moduli = 11 if work.dtype is FLOAT32 else 6
-    each = 1e-6 * (rows + columns) * depth + (1.3e-9 * depth + 2.4e-6) * rows * columns
-    return 150 + moduli * each < 5.1e-8 * rows * columns * depth
+    # Microseconds on an H200: the launches, and for each modulus its residues, GEMM and plane.
+    moduli = 11 if work.dtype is FLOAT32 else 7
+    each = 5e-7 * (rows + columns) * depth + (1.35e-9 * depth + 2.2e-6) * rows * columns
+    return 110 + moduli * each < 4.4e-8 * rows * columns * depth
 
 
 def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
@@ -157,16 +132,17 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
         if not (by_blas and gemm_pays and terms >= LEAST_FOR_GEMM and work.dtype.is_float):
             return "fused"
     if backend is not CPU:
-        terms //= GPU_ADVANTAGE
-        tiles = _choose_tiles(backend, work)
+        turned = _with_many_first(work, MOST_FEW)
+        tiles = backend.choose_tiles(turned) if _fuses(backend, work) else None
         if _fits_integers(work, cap) and _integers_pay(work, tiles is not None):
             return "integer"
         if tiles:
             return tiles
-    if not gemm_pays or terms < LEAST_FOR_GEMM:
+    if not gemm_pays or terms < (LEAST_FOR_GEMM if backend is CPU else GPU_LEAST_FOR_GEMM):
         few, many = sorted(axis.extent for axis in work.kept[:2])
         return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
-    surveys = terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES
+    least = LEAST_FOR_SURVEY if backend is CPU else GPU_LEAST_FOR_SURVEY
+    surveys = terms >= least and lines >= SURVEY_LINES
     if wide and work.x_type.is_float and work.y_type.is_float:
         return "deep" if surveys and work.length <= MAX_INTEGER_DEPTH else "two_cuts"
     return "surveyed" if surveys else "two_cuts" if wide else "uncut"

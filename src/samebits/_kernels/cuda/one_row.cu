@@ -13,14 +13,6 @@ struct OneRow : Reduction {
 
 using namespace sb;
 
-#ifndef SB_LOADS
-#define SB_LOADS 2
-#endif
-#ifndef SB_BLOCKS
-#define SB_BLOCKS 3
-#endif
-constexpr int kLoads = SB_LOADS;  // vectors of each line that a lane has in flight
-
 // Plain sums of exact products, and upper bounds on the sums of their magnitudes.
 struct FourSums {
   double sum[4];
@@ -32,24 +24,20 @@ SB_INLINE FourSums sum_share(const BlockOperands& in, int count, int length) {
   const char* lines[4];  // past the end, the last
   SB_UNROLL
   for (int i = 0; i < 4; ++i) lines[i] = in.many.first + lesser(i, count - 1) * in.many.line_step;
-  const u32 end = length * kElementBytes, stride = blockDim.x * sizeof(Vector);
   SB_NO_UNROLL
-  for (u32 first = threadIdx.x * sizeof(Vector); first < end; first += kLoads * stride) {
-    Vector many[kLoads][4], row[kLoads];
+  for (u32 at = threadIdx.x * sizeof(Vector); at < length * kElementBytes;
+       at += blockDim.x * sizeof(Vector)) {
+    Vector many[4];
     SB_UNROLL
-    for (int h = 0; h < kLoads; ++h) {
-      const u32 at = first + h * stride;
-      SB_UNROLL
-      for (int i = 0; i < 4; ++i) many[h][i] = at < end ? stream_vector(lines[i] + at) : Vector{};
-      row[h] = at < end ? read<Vector>(in.few.first + at) : Vector{};
-    }
+    for (int i = 0; i < 4; ++i) many[i] = stream_vector(lines[i] + at);
+    const Vector row = read<Vector>(in.few.first + at);
     issue_loads();
     SB_UNROLL
-    for (int k = 0; k < kLoads * kVectorTerms; ++k) {
-      const float y = row[k / kVectorTerms].entry(k % kVectorTerms);
+    for (int k = 0; k < kVectorTerms; ++k) {
+      const float y = row.entry(k);
       SB_UNROLL
       for (int i = 0; i < 4; ++i) {
-        const float x = many[k / kVectorTerms][i].entry(k % kVectorTerms);
+        const float x = many[i].entry(k);
         sums.sum[i] = fused(double(x), double(y), sums.sum[i]);
         sums.size[i] = add_upward(sums.size[i], magnitude(x), magnitude(y));
       }
@@ -103,7 +91,7 @@ SB_COLD void repair(const Buffers& b, const Reduction& p, const Offsets& first, 
   }
 }
 
-SB_KERNEL(one_row, OneRow, kBlock, SB_BLOCKS) {
+SB_KERNEL(one_row, OneRow, kBlock, 4) {
   __shared__ Offsets at;  // so that it takes no registers in the loop
   __shared__ u32 open;
   const u32 fours = u32((p.axes[0].extent + 3) / 4);

@@ -78,17 +78,37 @@ struct OpenElements {
     });
   }
 
-  // Slices multiply exactly, and a remainder's norm is at most 2^-26 sqrt(K) of its line's. The
-  // two inexact sweeps share their totals, so a term meets up to twice the usual roundings.
-  // Calls store(element, hi, lo, error).
+  // Slices multiply exactly, and a remainder's norm is at most 2^-26 sqrt(K) of its line's. Two
+  // sweeps share their totals, so a term meets up to twice the usual roundings. No bound settles a
+  // zero, so `zeros` names the elements that may be one. Calls store(element, hi, lo, error).
   template <class Store>
-  SB_INLINE void cut(Store store) {
-    sweep_parts(b_, p_, tile_, kSlice, kSlice, false);
-    keep_totals();
+  SB_INLINE void cut(u32 zeros, Store store) {
+    const Units units = sweep_parts(b_, p_, tile_, kSlice, kSlice, false);
+    const double root_length = root(double(tile_.length));
+    u32 exact = 0;
+    close_each([&](int e) {
+      const int lane = threadIdx.x % kWarp;
+      exact |= u32(root_length * tile_.many_norm(many_line(e, lane)) <= 0x1p51 * units.many &&
+                   root_length * tile_.few_norm(few_line(e, lane)) <= 0x1p51 * units.few)
+               << e;
+      return kept_[e] = total(e), false;
+    });
+    // With the two remainders in a sweep of their own, every sum of such an element is exact.
+    const bool apart = pays(zeros & exact, 1);
     sweep_parts(b_, p_, tile_, kSlice, kRemainder, false);
-    sweep_parts(b_, p_, tile_, kRemainder, kWhole, true);
-    const double factor = p_.error_factor * root(double(tile_.length)) * 0x1p-24;
-    close_each([&](int e) { return store(e, kept_[e], total(e), size(e) * factor); });
+    sweep_parts(b_, p_, tile_, kRemainder, apart ? kSlice : kWhole, true);
+    double middles[8 * N];
+    if (apart) {
+      close_each([&](int e) { return middles[e] = total(e), false; });
+      sweep_parts(b_, p_, tile_, kRemainder, kRemainder, false);
+    }
+    const double factor = p_.error_factor * root_length * 0x1.01p-24;
+    close_each([&](int e) {
+      Estimate<double> sum = {kept_[e], total(e), 0};
+      if (apart) sum.add(middles[e]), sum.renormalize();
+      const bool is_exact = apart && (exact >> e & 1);
+      return store(e, sum.hi, sum.lo, 2 * sum.slack + (is_exact ? 0 : size(e) * factor));
+    });
   }
 
   // Sums each open element with two-sum; its owner then calls store(element, sum).

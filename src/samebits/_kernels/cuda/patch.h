@@ -51,7 +51,7 @@ SB_INLINE bool are_aligned(const BlockOperands& in) {
 
 // For memory that is read once, from end to end.
 SB_INLINE Vector stream_vector(const char* from) {
-#if __CUDA_ARCH__ >= 800 && !SB_NO_HINT
+#if __CUDA_ARCH__ >= 800
   u32 word[4];
   asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0,%1,%2,%3}, [%4];"
                : "=r"(word[0]), "=r"(word[1]), "=r"(word[2]), "=r"(word[3])

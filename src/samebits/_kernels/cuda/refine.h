@@ -17,9 +17,10 @@ class Refinement : OpenElements<N> {
   SB_INLINE void run() {
     if (!r_.skips_fast_pass) {
       this->keep_totals();
-      u32 overrated = 0;
+      u32 overrated = 0, zeros = 0;
       close_each([&](int e) {
         overrated |= u32(this->is_overrated(e)) << e;
+        zeros |= u32(magnitude(kept_[e]) <= this->size(e) * p_.error_factor) << e;
         return (r_.addend_type != kAny || !is_finite(kept_[e])) &&
                store_if_not_finite(b_, r_, locate(e), kept_[e]);
       });
@@ -27,7 +28,7 @@ class Refinement : OpenElements<N> {
         return store(e, hi, lo, error);
       };
       if (pays(overrated & open_, 1)) this->bound_by_magnitudes(test);
-      if (pays(open_, 3)) this->cut(test);
+      if (pays(open_, 3)) this->cut(zeros, test);
       this->sum_carefully(
           [&](int e, Estimate<double> sum) { return store(e, sum) && count_repair(r_); });
     }
@@ -106,9 +107,6 @@ SB_INLINE void finish_tile(const Buffers& b, const Fused& p, const Tile<N>& tile
     SB_NO_UNROLL
     for (int w = 0; w < tile.warps; ++w) any |= tile.boards[w].open[threadIdx.x % kWarp];
   }
-#if SB_NO_REFINE
-  if (p.chain > 0) return;
-#endif
   if (__ballot_sync(kWholeWarp, any != 0) != 0) refine(b, p, tile, open);
 }
 

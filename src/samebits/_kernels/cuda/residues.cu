@@ -4,9 +4,6 @@
 #include "jobs/rebuild.h"
 
 using namespace sb;
-#ifndef SB_BLOCKS
-#define SB_BLOCKS 4
-#endif
 
 struct BlockTeam {
   Lane lane;
@@ -49,7 +46,7 @@ SB_KERNEL(finish_residues, Residues, kSmallBlock, 8) {
 }
 
 // A warp takes 128 columns of p.product.share rows.
-SB_KERNEL(finish_fours, Residues, kSmallBlock, SB_BLOCKS) {
+SB_KERNEL(finish_fours, Residues, kSmallBlock, 4) {
   clear_worklist_if_alone(b);
   const Product& product = p.product;
   const u32 warp = u32(thread_index() / kWarp), per_row = u32(ceil_div(product.columns, 4 * kWarp));

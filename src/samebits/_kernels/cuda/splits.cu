@@ -6,9 +6,6 @@
 #include "cuda/worklist.h"
 
 using namespace sb;
-#ifndef SB_BLOCKS
-#define SB_BLOCKS 3
-#endif
 
 constexpr int kFours = kWarp * kWarp / 4;  // in a tile
 
@@ -31,7 +28,7 @@ struct FourElements {
     return (index.batch * r.axes[1].extent + index.few + few) * r.axes[0].extent + index.many +
            many;
   }
-  // A bit for each that is open.
+  // A bit for each that is open, and above those a bit for each that may be zero.
   SB_INLINE u8& marks(const Buffers& b, const Reduction& r) const {
     return b.scratch<u8>(r.unsettled_at)[team.index];
   }
@@ -75,7 +72,9 @@ SB_KERNEL(merge_totals, Staged, kBlock) {
   const TileIndex index = TileIndex::of(r, u32(four.tile));
   const Tile<4> corner =
       tile_at<4>(r, nullptr, index.batch, index.many + four.many, index.few + four.few);
-  u32 open = 0;
+  u32 open = 0, zeros = 0;
+  SB_UNROLL
+  for (int i = 0; i < 4; ++i) zeros |= u32(magnitude(sums[i].middle) <= sums[i].radius) << i;
   if (corner.many > 0 && corner.few > 0) {
     const double totals[4] = {sums[0].middle, sums[1].middle, sums[2].middle, sums[3].middle};
     const int count = lesser(corner.many, 4);
@@ -88,7 +87,7 @@ SB_KERNEL(merge_totals, Staged, kBlock) {
         open ^= 1 << i;
     }
   }
-  four.marks(b, r) = u8(open);
+  four.marks(b, r) = u8(open | zeros << 4);
   if (open == 0 || p.most_listed == 0) return;
   i64* const list = b.scratch<i64>(p.list_at);
   for (i64 place = atomic_add(list, __popc(open)); open != 0 && place < p.most_listed;
@@ -137,7 +136,7 @@ SB_INLINE void sum_listed(const Buffers& b, const Staged& p, const OpenList& lis
 
 // Leaves a closer sum of one split for each open element of a tile.
 SB_COLD void sum_split(const Buffers& b, const Staged& p, Board<4>& board, u32 tile, u32 split,
-                       u32 open) {
+                       u32 open, u32 zeros) {
   const Reduction& r = p.reduction;
   const int lane = threadIdx.x % kWarp;
   const SplitTotals& saved = split_totals(b, p, tile, split);
@@ -163,13 +162,13 @@ SB_COLD void sum_split(const Buffers& b, const Staged& p, Board<4>& board, u32 t
   }
   if (elements.pays(elements.open_, 3))
     elements.cut(
-        [&](int e, double hi, double lo, double error) { return keep(e, {hi, lo, error}); });
+        zeros, [&](int e, double hi, double lo, double error) { return keep(e, {hi, lo, error}); });
   elements.sum_carefully(keep);
 }
 
 // Without a list, a warp takes one split of one tile. Neighbours take the same terms, which then
 // stay cached.
-SB_KERNEL(sum_closely, Staged, kSmallBlock, SB_BLOCKS) {
+SB_KERNEL(sum_closely, Staged, kSmallBlock, 2) {
   __shared__ Board<4> boards[kSmallBlock / kWarp];
   const Reduction& r = p.reduction;
   if (r.skips_fast_pass) return;
@@ -180,11 +179,12 @@ SB_KERNEL(sum_closely, Staged, kSmallBlock, SB_BLOCKS) {
   const Seat seat;
   const u8* marks =
       b.scratch<u8>(r.unsettled_at) + i64(tile) * kFours + 64 * seat.quarter + seat.group;
-  u32 open = 0;
+  u32 open = 0, zeros = 0;
   SB_UNROLL
-  for (int row = 0; row < 8; ++row) open |= u32(marks[8 * row]) << 4 * row;
+  for (int row = 0; row < 8; ++row)
+    open |= (marks[8 * row] & 15u) << 4 * row, zeros |= u32(marks[8 * row] >> 4) << 4 * row;
   if (__ballot_sync(kWholeWarp, open != 0) != 0)
-    sum_split(b, p, boards[threadIdx.x / kWarp], tile, split, open);
+    sum_split(b, p, boards[threadIdx.x / kWarp], tile, split, open, zeros);
 }
 
 // A team of up to a warp finishes an output, if it is open, from so many sums. The whole warp calls

@@ -74,7 +74,7 @@ SB_INLINE void sweep_stages(const Fused& p, const Places& places, const BlockOpe
       for (int half = 0; half < 2; ++half) {
         float x[4][4], y[4][4];
         many.read_patch(stage, half, x), few.read_patch(stage, half, y);
-        add_patch<4, SB_K16>(sum, x, y, measures);
+        add_patch<4>(sum, x, y, measures);
       }
     }
     hand_over(sum, board, adds);

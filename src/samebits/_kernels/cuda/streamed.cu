@@ -45,7 +45,7 @@ SB_INLINE void stream(const Fused& p, const BlockOperands& in, const Tile<1>& ti
         const Quad many[4] = {quad(0), quad(1), quad(2), quad(3)}, few[1] = {quad(4)};
         float x[4][4], y[4][1];
         unpack(many, false, x), unpack(few, false, y);
-        add_patch<1, SB_K16>(sum, x, y, measures);
+        add_patch<1>(sum, x, y, measures);
       }
     }
     hand_over(sum, tile.own(), adds);

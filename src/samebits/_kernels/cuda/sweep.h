@@ -4,12 +4,10 @@
 #include "cuda/patch.h"
 #include "cuda/tensor.h"
 
-#ifndef SB_SWEEP16
-#define SB_SWEEP16 0
+#ifndef SB_FETCHES_AHEAD
+#define SB_FETCHES_AHEAD 1
 #endif
-#ifndef SB_K16
-#define SB_K16 1
-#endif
+
 namespace sb {
 
 struct Fused {
@@ -29,7 +27,7 @@ struct Board {
   double totals[2 * N][4][kWarp];
   double norms[kLines];
   float squares[kLines];
-  int unit_exponent;
+  int number;
   u32 open[kWarp];
   Tally<double, kProducts> tally;
 };
@@ -56,6 +54,18 @@ struct Tile {
     SB_NO_UNROLL
     for (int w = 1; w < warps; ++w) sum += boards[w].totals[r][i][lane];
     return sum;
+  }
+  // The least of the whole team's numbers.
+  SB_INLINE int least(int number) const {
+    SB_UNROLL
+    for (int distance = 1; distance < kWarp; distance *= 2)
+      number = lesser(number, __shfl_xor_sync(kWholeWarp, number, distance));
+    sync();
+    if (threadIdx.x % kWarp == 0) own().number = number;
+    sync();
+    SB_NO_UNROLL
+    for (int w = 0; warps > 1 && w < warps; ++w) number = lesser(number, boards[w].number);
+    return number;
   }
   SB_INLINE double many_norm(int line) const { return boards[0].norms[line]; }
   SB_INLINE double few_norm(int line) const { return boards[0].norms[kWarp + line]; }
@@ -89,16 +99,15 @@ struct BlockPlace {
   }
 };
 
-// Adds 16 terms, of which this lane brings four. With AtOnce it takes more registers and less time.
-template <int N, bool AtOnce, class Take>
+// Adds 16 terms, of which this lane brings four.
+template <int N, class Take>
 SB_INLINE void add_patch(double (&sum)[2 * N][4], const float (&x)[4][4], const float (&y)[4][N],
                          Take& take) {
-  constexpr int kTerms = AtOnce ? 4 : 2;
   SB_UNROLL
-  for (int k = 0; k < 4; k += kTerms) {
-    double left[kTerms][4], right[kTerms][N];
+  for (int k = 0; k < 4; k += 2) {
+    double left[2][4], right[2][N];
     SB_UNROLL
-    for (int j = 0; j < kTerms; ++j) {
+    for (int j = 0; j < 2; ++j) {
       SB_UNROLL
       for (int i = 0; i < 4; ++i) left[j][i] = take.many(x[k + j][i], i);
       SB_UNROLL
@@ -143,20 +152,21 @@ SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool
   };
 
   int term = tile.warp * kStepTerms;
-  fetch(term);
+  if (SB_FETCHES_AHEAD) fetch(term);
   SB_NO_UNROLL
   do {
     double sum[2 * N][4] = {};
     SB_NO_UNROLL
     for (int step = 0; step < int(p.chain) / kStepTerms && term < length; ++step) {
+      if (!SB_FETCHES_AHEAD) fetch(term);
       float x[kPatches][4][4], y[kPatches][4][N];
       SB_UNROLL
       for (int h = 0; h < kPatches; ++h)
         many.unpack(raw_many[h], x[h]), few.unpack(raw_few[h], y[h]);
       term += tile.warps * kStepTerms;
-      if (term < length) fetch(term);
+      if (SB_FETCHES_AHEAD && term < length) fetch(term);
       SB_UNROLL
-      for (int h = 0; h < kPatches; ++h) add_patch<N, SB_SWEEP16>(sum, x[h], y[h], take);
+      for (int h = 0; h < kPatches; ++h) add_patch<N>(sum, x[h], y[h], take);
       SB_UNROLL
       for (int h = 0; h < kPatches; ++h) take.inspect(x[h], y[h]);
     }
@@ -204,16 +214,7 @@ class UnitSearch {
     for (int distance = 4; distance < kWarp; distance *= 2)
       of_many = lesser(of_many, __shfl_xor_sync(kWholeWarp, of_many, distance));
     // Lanes multiply entries only with those of their own quarter.
-    int exponent = of_many + (goes_on() ? few_.exponent() : -149);
-    SB_UNROLL
-    for (int distance = 1; distance < kWarp; distance *= 2)
-      exponent = lesser(exponent, __shfl_xor_sync(kWholeWarp, exponent, distance));
-    if (threadIdx.x % kWarp == 0) tile.own().unit_exponent = exponent;
-    tile.sync();
-    SB_NO_UNROLL
-    for (int w = 0; tile.warps > 1 && w < tile.warps; ++w)
-      exponent = lesser(exponent, tile.boards[w].unit_exponent);
-    return power_of_two(exponent + 52);
+    return power_of_two(tile.least(of_many + (goes_on() ? few_.exponent() : -149)) + 52);
   }
 
  private:
@@ -309,17 +310,32 @@ template <int N>
 struct TakeParts {
   TakePart<4> many;
   TakePart<N> few;
+  bool searches;
+  Unit of_many, of_few;
 
-  SB_INLINE void inspect(const float (&)[4][4], const float (&)[4][N]) const {}
+  SB_INLINE void inspect(const float (&x)[4][4], const float (&y)[4][N]) {
+    if (searches) of_many.note(x), of_few.note(y);
+  }
 };
 
+// Powers of two that divide all the entries of a tile's lines.
+struct Units {
+  double many, few;
+};
+
+// The sweep of both slices also finds the units.
 template <int N>
-SB_COLD void sweep_parts(const Buffers& b, const Fused& p, Tile<N> tile, int of_many, int of_few,
-                         bool adds) {
-  TakeParts<N> take = {{of_many, tile.boards[0].norms}, {of_few, tile.boards[0].norms + kWarp}};
+SB_COLD Units sweep_parts(const Buffers& b, const Fused& p, Tile<N> tile, int of_many, int of_few,
+                          bool adds) {
+  TakeParts<N> take = {{of_many, tile.boards[0].norms},
+                       {of_few, tile.boards[0].norms + kWarp},
+                       of_many == kSlice && of_few == kSlice};
   tile.sync();
   sweep(b, p, tile, adds, take);
   tile.sync();
+  if (!take.searches) return {};
+  return {power_of_two(tile.least(take.of_many.exponent())),
+          power_of_two(tile.least(take.of_few.exponent()))};
 }
 
 // Takes magnitudes, on a loop of its own because triangular operands need it all over.

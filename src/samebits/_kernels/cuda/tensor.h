@@ -60,38 +60,4 @@ SB_INLINE void multiply_add(double (&sum)[2 * N][4], const double (&many)[2][4],
 #endif
 }
 
-// Adds sixteen terms: four from each quarter.
-template <int N>
-SB_INLINE void multiply_add(double (&sum)[2 * N][4], const double (&many)[4][4],
-                            const double (&few)[4][N]) {
-#if __CUDA_ARCH__ >= 900
-  SB_UNROLL
-  for (int i = 0; i < 4; i += 2) {
-    SB_UNROLL
-    for (int j = 0; j < N; ++j) {
-      asm volatile(
-          "mma.sync.aligned.m16n8k16.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, "
-          "{%4,%5,%6,%7,%8,%9,%10,%11}, {%12,%13,%14,%15}, {%0,%1,%2,%3};"
-          : "+d"(sum[j][i]), "+d"(sum[N + j][i]), "+d"(sum[j][i + 1]), "+d"(sum[N + j][i + 1])
-          : "d"(many[0][i]), "d"(many[0][i + 1]), "d"(many[1][i]), "d"(many[1][i + 1]),
-            "d"(many[2][i]), "d"(many[2][i + 1]), "d"(many[3][i]), "d"(many[3][i + 1]),
-            "d"(few[0][j]), "d"(few[1][j]), "d"(few[2][j]), "d"(few[3][j]));
-    }
-  }
-#else
-  SB_UNROLL
-  for (int k = 0; k < 4; k += 2) {
-    double left[2][4], right[2][N];
-    SB_UNROLL
-    for (int j = 0; j < 2; ++j) {
-      SB_UNROLL
-      for (int i = 0; i < 4; ++i) left[j][i] = many[k + j][i];
-      SB_UNROLL
-      for (int i = 0; i < N; ++i) right[j][i] = few[k + j][i];
-    }
-    multiply_add<N>(sum, left, right);
-  }
-#endif
-}
-
 }  // namespace sb

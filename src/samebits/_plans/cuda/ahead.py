@@ -10,9 +10,9 @@ from samebits._plans.cuda.driver import Device
 from samebits._plans.cuda.families import FAMILIES
 
 # What most models need, the slowest first. Each of the first kind takes over two seconds.
-SLOW = "fused", "residues", "rows", "grouping"
+SLOW = "fused", "staged", "streamed", "residues", "rows", "grouping"
 QUICK = (
-    *("fill", "tables", "product", "chunks"),
+    *("fill", "tables", "product", "chunks", "splits", "one_row", "repair", "norms"),
     *(f"exact_{terms}" for terms in ("products", "values", "squares", "moments")),
     *("values", "products", "squares", "moments"),
     *(f"function_{name}" for name in ("exp", "log", "rsqrt")),

@@ -7,7 +7,8 @@ from samebits._plans.cuda import cublas
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.families import NARROW_ELEMENTS
 from samebits._plans.cuda.job import Launch
-from samebits._plans.cuda.plan_fused import VECTOR_BYTES, FusedPlanner
+from samebits._plans.cuda.plan_fused import VECTOR_BYTES
+from samebits._plans.cuda.plan_staged import StagedPlanner
 from samebits._plans.cuda.planner import BLOCK, SHORT_EXACT, SMALL_BLOCK, WARP, element_of, to_clear
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import REDUCTION, Reduction
@@ -17,7 +18,7 @@ PRODUCT_COLUMNS, FOURS_ROWS = 256, 4  # for one warp to finish
 MOST_FOR_A_WARP = 4096  # terms of an element that it repairs alone
 
 
-class ProductPlanner(FusedPlanner):
+class ProductPlanner(StagedPlanner):
     def bound_norms(self, work: Reduction) -> Job:
         lines, size = work.kept[0], work.x_type.size
         width = VECTOR_BYTES // size
