@@ -1,6 +1,7 @@
 """Dense products beside PyTorch, with TF32 off. Arguments keep only rows that contain them."""
 
 import sys
+from functools import partial
 
 import matmul_workloads as workloads
 import torch
@@ -22,6 +23,18 @@ def put(x):
 LIBRARY = workloads.Library(torch, normal, cast, widens_halves=False)
 
 
+def layers():
+    """Weight gradients, and the forward products of a graph network and of ViT-B/16."""
+    row = partial(workloads.beside_stock, LIBRARY, dtype="float32", target=1.5)
+    for m, k, n in ((256, 170_000, 256), (768, 6304, 768)):
+        yield row(
+            f"{m} x {k:,} x {n}, TN", a_shape=(k, m), b_shape=(k, n), transposed=(True, False)
+        )
+    for m, k, n in ((64, 802_816, 147), (170_000, 256, 256), (6304, 768, 768)):
+        name = f"{m:,} x {k:,} x {n}, NT"
+        yield row(name, a_shape=(m, k), b_shape=(n, k), transposed=(False, True))
+
+
 def rows():
     for n in (4096, 8192):
         yield from workloads.transpositions(LIBRARY, n, 0.65)
@@ -30,6 +43,7 @@ def rows():
     for dtype, target in (("float64", 1.8), ("bfloat16", 6), ("float16", 7)):
         yield workloads.square(LIBRARY, dtype, 8192, target)
     yield from workloads.other_shapes(LIBRARY, batch_target=1.5, tall_target=1.0, rows_target=1.5)
+    yield from layers()
     for n in (4096, 1024):
         yield from workloads.cliffs(LIBRARY, n)
     for n in (512, 1024):

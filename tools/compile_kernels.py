@@ -25,7 +25,7 @@ def main() -> None:
     pairs = list(itertools.product([*all_modules(), FORMULA, WIDE_FORMULA], map(int, sys.argv[1:])))
     if not pairs:
         pairs = [(Module("fused", "float32"), 80), (FORMULA, 90)]  # sm_80 has its own tensor code
-        pairs.append((WIDE_FORMULA, 90))
+        pairs += [(Module("staged", "float32"), 80), (WIDE_FORMULA, 90)]
         for _, of_source in itertools.groupby(all_modules(), lambda module: module.source):
             pairs += zip(of_source, itertools.cycle(TURNS))
     modules, targets = zip(*pairs, strict=True)
