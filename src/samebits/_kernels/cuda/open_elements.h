@@ -83,7 +83,7 @@ struct OpenElements {
   // zero, so `zeros` names the elements that may be one. Calls store(element, hi, lo, error).
   template <class Store>
   SB_INLINE void cut(u32 zeros, Store store) {
-    const Units units = sweep_parts(b_, p_, tile_, kSlice, kSlice, false);
+    const Units units = sweep_parts(b_, p_, tile_, kSlice, kSlice, false, pays(zeros & open_, 1));
     const double root_length = root(double(tile_.length));
     u32 exact = 0;
     close_each([&](int e) {

@@ -323,17 +323,16 @@ struct Units {
   double many, few;
 };
 
-// The sweep of both slices also finds the units.
+// Returns the units if it `searches`, and otherwise zeros.
 template <int N>
 SB_COLD Units sweep_parts(const Buffers& b, const Fused& p, Tile<N> tile, int of_many, int of_few,
-                          bool adds) {
-  TakeParts<N> take = {{of_many, tile.boards[0].norms},
-                       {of_few, tile.boards[0].norms + kWarp},
-                       of_many == kSlice && of_few == kSlice};
+                          bool adds, bool searches = false) {
+  TakeParts<N> take = {
+      {of_many, tile.boards[0].norms}, {of_few, tile.boards[0].norms + kWarp}, searches};
   tile.sync();
   sweep(b, p, tile, adds, take);
   tile.sync();
-  if (!take.searches) return {};
+  if (!searches) return {};
   return {power_of_two(tile.least(take.of_many.exponent())),
           power_of_two(tile.least(take.of_few.exponent()))};
 }
