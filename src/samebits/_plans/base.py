@@ -136,7 +136,23 @@ class Backend(abc.ABC):
     def multiply_fused(self, work: Reduction) -> Job:
         """A product of narrow types in a single kernel."""
 
+    def multiply_streamed(self, work: Reduction) -> Job:
+        """The same for few rows, where the device has a kernel for that."""
+        return self.multiply_fused(work)
+
+    def choose_tiles(self, work: Reduction) -> str | None:
+        """On a GPU, the fused route that suits this product, if any does."""
+        return None
+
+    def multiply_staged(self, work: Reduction, splits: int | None = None) -> Job:
+        """The same for large or deep products, in the best number of splits or in `splits`."""
+        return self.multiply_fused(work)
+
     # The steps of a dense product. Their inputs are a, b, the addend and the panels.
+
+    def bound_norms(self, work: Reduction) -> Job:
+        """The norms that `work` describes, or numbers a little above them."""
+        return self.reduce(work)
 
     @abc.abstractmethod
     def fill_panels(self, work: Tile) -> Step: ...

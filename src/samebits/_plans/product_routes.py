@@ -1,6 +1,7 @@
 """The routes of a dense product, and the choice among them by shape, type and device."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 
 from samebits._core import settings
@@ -18,17 +19,25 @@ from samebits._plans.work.residues import CHOICES, MAX_INTEGER_DEPTH, MAX_MODULI
 CUTS = [Precision(Slices, cuts) for cuts in range(MAX_CUTS + 1)]
 
 # Multiplications below which a route's several steps cost more than they save.
-LEAST_FOR_GEMM = 1 << 20
-LEAST_FOR_SURVEY = 1 << 24
-GPU_ADVANTAGE = 256  # how many times more a GPU needs for either
+LEAST_FOR_GEMM, LEAST_FOR_SURVEY = 1 << 20, 1 << 24
+GPU_LEAST_FOR_GEMM, GPU_LEAST_FOR_SURVEY = 1 << 24, 1 << 32
 
 MAX_PLAIN_DEPTH = 1 << 16  # the bound grows with the depth
+
+MOST_FEW = 32  # lines of a GPU's tile
 
 
 def _moduli(dtype: DType) -> list[Precision]:
     fewest = {FLOAT64: MAX_MODULI + 1 - CHOICES, FLOAT32: 8}.get(dtype, 4)
     return [*(Precision(Residues, fewest + k) for k in range(CHOICES)), CUTS[-1]]
 
+
+FUSED_ROUTES: dict[str, Callable[[Backend, Reduction], Job]] = {
+    "fused": lambda backend, work: backend.multiply_fused(work),
+    "streamed": lambda backend, work: backend.multiply_streamed(work),
+    "staged": lambda backend, work: backend.multiply_staged(work),
+    "staged_in_3": lambda backend, work: backend.multiply_staged(work, 3),
+}
 
 # For each route, its choices of precision for a result's type. Only tests fix the number of moduli.
 ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
@@ -44,6 +53,7 @@ ROUTES: dict[str, Callable[[DType], list[Precision]]] = {
     "integer_12": lambda _: [Precision(Residues, 12)],
     "integer_20": lambda _: [Precision(Residues, 20)],
     "deep": lambda _: [CUTS[-1], Precision(Residues, MAX_MODULI)],
+    **dict.fromkeys(FUSED_ROUTES, lambda _: []),
 }
 
 
@@ -62,7 +72,12 @@ def _is_narrow(backend: Backend, work: Reduction) -> bool:
 def _sums_plainly(backend: Backend, work: Reduction) -> bool:
     """Whether plain float64 sums of exact products will settle nearly every element."""
     narrow_result = work.dtype.is_float and work.dtype is not FLOAT64
-    return _is_narrow(backend, work) and narrow_result and work.length <= MAX_PLAIN_DEPTH
+    return _is_narrow(backend, work) and narrow_result
+
+
+def _sums_shallowly(backend: Backend, work: Reduction) -> bool:
+    """The same, even if each element is a single chain."""
+    return _sums_plainly(backend, work) and work.length <= MAX_PLAIN_DEPTH
 
 
 def _fuses(backend: Backend, work: Reduction) -> bool:
@@ -77,26 +92,31 @@ def _fuses(backend: Backend, work: Reduction) -> bool:
 def _fills_squares(work: Reduction) -> bool:
     """Whether the CPU's fused kernel uses each entry often enough to pay for packing it."""
     few, many = sorted(axis.extent for axis in work.kept[:2])
-    if many >= 16 and _sums_plainly(CPU, work):
+    if many >= 16 and _sums_shallowly(CPU, work):
         return few > FEW
     return few >= 3 and few * many >= 32 and (work.length >= 4 or _is_narrow(CPU, work))
 
 
-def _fills_tiles(work: Reduction) -> bool:
-    """Whether the fused kernel's tiles are mostly real, and enough for their depth."""
-    few, many = sorted(axis.extent for axis in work.kept[:2])
-    tiles = work.outputs // (32 * min(few, 32))
-    return many >= 16 and (few >= 8 or work.length >= 64) and work.length <= 128 * max(tiles, 32)
+def _with_many_first(work: Reduction, most_few: float) -> Reduction:
+    """Columns lead unless they are few, as they lie side by side in the result."""
+    columns, rows, *batch = work.kept
+    turns = columns.extent <= most_few and rows.extent > columns.extent
+    return dataclasses.replace(work, kept=(rows, columns, *batch)) if turns else work
+
+
+def _fits_integers(work: Reduction, cap: int) -> bool:
+    columns, rows, _ = tile_extents(work, _moduli(work.dtype)[2], cap) or (0, 0, 0)
+    return min(rows, columns, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
 
 
 def _integers_pay(work: Reduction, fuses: bool) -> bool:
     columns, rows, depth = work.kept[0].extent, work.kept[1].extent, work.length
     if not fuses:
         return rows * columns * depth >= (2**31 if work.dtype is FLOAT64 else 2**33)
-    # Microseconds on an H100: the launches, and for each modulus its residues, GEMM and plane.
-    moduli = 11 if work.dtype is FLOAT32 else 6
-    each = 1e-6 * (rows + columns) * depth + (1.3e-9 * depth + 2.4e-6) * rows * columns
-    return 150 + moduli * each < 5.1e-8 * rows * columns * depth
+    # Microseconds on an H200: the launches, and for each modulus its residues, GEMM and plane.
+    moduli = 11 if work.dtype is FLOAT32 else 7
+    each = 5e-7 * (rows + columns) * depth + (1.35e-9 * depth + 2.2e-6) * rows * columns
+    return 110 + moduli * each < 4.4e-8 * rows * columns * depth
 
 
 def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
@@ -112,17 +132,17 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
         if not (by_blas and gemm_pays and terms >= LEAST_FOR_GEMM and work.dtype.is_float):
             return "fused"
     if backend is not CPU:
-        terms //= GPU_ADVANTAGE
-        fuses = _fuses(backend, work) and _fills_tiles(work)
-        large = min(lines, work.length) >= 512 and work.length <= MAX_INTEGER_DEPTH
-        if large and _integers_pay(work, fuses):
+        turned = _with_many_first(work, MOST_FEW)
+        tiles = backend.choose_tiles(turned) if _fuses(backend, work) else None
+        if _fits_integers(work, cap) and _integers_pay(work, tiles is not None):
             return "integer"
-        if fuses:
-            return "fused"
-    if not gemm_pays or terms < LEAST_FOR_GEMM:
+        if tiles:
+            return tiles
+    if not gemm_pays or terms < (LEAST_FOR_GEMM if backend is CPU else GPU_LEAST_FOR_GEMM):
         few, many = sorted(axis.extent for axis in work.kept[:2])
         return "blocked" if (few > 1 or backend is CPU) and many >= 16 else "direct"
-    surveys = terms >= LEAST_FOR_SURVEY and lines >= SURVEY_LINES
+    least = LEAST_FOR_SURVEY if backend is CPU else GPU_LEAST_FOR_SURVEY
+    surveys = terms >= least and lines >= SURVEY_LINES
     if wide and work.x_type.is_float and work.y_type.is_float:
         return "deep" if surveys and work.length <= MAX_INTEGER_DEPTH else "two_cuts"
     return "surveyed" if surveys else "two_cuts" if wide else "uncut"
@@ -130,7 +150,7 @@ def _choose_route(backend: Backend, work: Reduction, cap: int) -> str:
 
 def plan_vector_product(backend: Backend, work: Reduction) -> Job:
     """A product with a vector. The plain reduction is slow on a mix of types."""
-    mixed = work.x_type is not work.y_type and _sums_plainly(backend, work)
+    mixed = work.x_type is not work.y_type and _sums_shallowly(backend, work)
     if mixed and len(work.kept) == 1 and work.outputs >= 16 and work.length > 0:
         work = dataclasses.replace(work, kept=(*work.kept, Axis(1), Axis(1)), blocked=True)
     return backend.reduce(work)
@@ -145,17 +165,14 @@ def plan_product(backend: Backend, work: Reduction, route: str | None) -> Job | 
         return None
     cap = settings.current().workspace
     route = route or _choose_route(backend, work, cap)
-    if route in ("blocked", "fused"):
-        if not (_fuses if route == "fused" else _sums_plainly)(backend, work):
+    if route == "blocked" or route in FUSED_ROUTES:
+        if not (_sums_shallowly if route == "blocked" else _fuses)(backend, work):
             return None
-        columns, rows, *batch = work.kept
-        # Columns lead where they can, as they lie side by side in the result.
-        may_turn = route == "blocked" or (backend is not CPU and columns.extent <= 16)
-        if may_turn and rows.extent > columns.extent:
-            work = dataclasses.replace(work, kept=(rows, columns, *batch))
-        if route == "fused":
-            return backend.multiply_fused(work)
-        return backend.reduce(dataclasses.replace(work, blocked=True))
+        if route == "blocked":
+            turned = _with_many_first(work, math.inf)
+            return backend.reduce(dataclasses.replace(turned, blocked=True))
+        turned = work if backend is CPU else _with_many_first(work, MOST_FEW)
+        return FUSED_ROUTES[route](backend, turned)
     choices = ROUTES[route](work.dtype) if work.dtype.is_float else []
     by_residues = any(choice.method is Residues for choice in choices)
     # Only the CPU's slices notice an integer that float64 does not hold.
