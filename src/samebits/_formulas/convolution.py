@@ -1,11 +1,14 @@
-"""Convolutions as matrix products, so every element of them and of their gradients rounds once."""
+"""Convolutions in which every element of the result and of the gradients rounds once.
+
+Where no job reads the windows in place, they are copied out and multiplied as matrices.
+"""
 
 import functools
 import itertools
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from samebits import _primitives as d
 from samebits._arrays.labels import check_labels
@@ -14,8 +17,10 @@ from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import resolve
 from samebits._core.layout import Shape, ceil_div
 from samebits._formulas.blocks import Block, Reshaper, assembled, block_size, blocked_gradients, cut
+from samebits._formulas.convolution_jobs import Role, in_place
 from samebits._formulas.operands import as_arrays, float_type
 from samebits._formulas.windows import Window, spread_extents
+from samebits._plans.work.convolution import phases_of
 from samebits._primitives.registry import Gradients
 
 ENOUGH_WINDOWS = 1024  # in a block, to repay the product's preparation of the kernels
@@ -69,7 +74,23 @@ def convolve(
     bias: Any,
     window: Window,
     groups: int,
-    product: Product = d.matmul,
+    dtype: Any = None,
+    *,
+    channels_last: bool = False,
+) -> Any:
+    """`channels_last` is a wish for the result's layout, which costs nothing where it is met."""
+    operands = x, weight, bias
+    out = in_place(Role.KERNEL, operands, window, groups, dtype, channels_last=channels_last)
+    return by_products(*operands, window, groups, _rounding_to(dtype)) if out is None else out
+
+
+def by_products(
+    x: Array,
+    weight: Any,
+    bias: Any,
+    window: Window,
+    groups: int,
+    product: Product,
     spread: Sequence[int] = (),
 ) -> Any:
     """With `spread`, as if that many less one zeros lay between neighbours in x."""
@@ -97,30 +118,6 @@ def _spread_out(x: Array, spread: Sequence[int]) -> Any:
     return x
 
 
-class _Phase(NamedTuple):
-    """Along an axis, the places at which the same offsets meet elements and not zeros."""
-
-    number: int
-    offsets: slice
-    stride: int
-    padding: tuple[int, int]
-    dilation: int
-
-
-def _phases(
-    size: int, stride: int, pads: tuple[int, int], dilation: int, spread: int, places: int
-) -> list[_Phase]:
-    of_places, of_offsets = (spread // math.gcd(spread, step) for step in (stride, dilation))
-    steps = stride * of_places // spread, dilation * of_offsets // spread
-    phases = []
-    for number in range(min(of_places, places)):
-        start = number * stride - pads[0]
-        first = next((k for k in range(size) if (start + k * dilation) % spread == 0), size)
-        padding = -((start + first * dilation) // spread), 0
-        phases.append(_Phase(number, slice(first, size, of_offsets), steps[0], padding, steps[1]))
-    return phases
-
-
 def _in_phases(
     x: Array,
     weight: Any,
@@ -136,7 +133,7 @@ def _in_phases(
     """
     moves, xp, lead = moves_of(x), moves_of(x).xp, (len(x), len(weight))
     places = window.places(spread_extents(x.shape[2:], spread))
-    axes = list(map(_phases, *window, spread, places))
+    axes = list(map(phases_of, *window, spread, places))
     counts = [ceil_div(n, len(phases)) for n, phases in zip(places, axes, strict=True)]
     zero = moves.zeros((len(weight),), weight)
     faults = (~xp.isfinite(weight)).any(1) if resolve(weight.dtype).is_float else None
@@ -153,7 +150,7 @@ def _in_phases(
             part = xp.broadcast_to(part.reshape((-1, *[1] * len(axes))), (*lead, *counts))
         else:
             narrower = Window(tuple(kernels.shape[2:]), *geometry).fitted(x.shape[2:], counts)
-            part = convolve(x, kernels, addend, narrower, groups, product)
+            part = by_products(x, kernels, addend, narrower, groups, product)
         if out is None:
             pairs = zip(counts, map(len, axes), strict=True)
             out = moves.empty((*lead, *itertools.chain(*pairs)), part.dtype, x)
@@ -164,9 +161,14 @@ def _in_phases(
     return moves.contiguous(out[(..., *map(slice, places))])
 
 
-def weight_gradient(g: Array, x: Array, window: Window, groups: int, product: Product) -> Any:
+def weight_gradient(
+    g: Array, x: Array, window: Window, groups: int, dtype: Any, *, channels_last: bool = False
+) -> Any:
     """A convolution with g for its kernel, in which the batch and the channels change places."""
-    moves, places = moves_of(x), tuple(g.shape[2:])
+    out = in_place(Role.GRADIENT, (x, g), window, groups, dtype, channels_last=channels_last)
+    if out is not None:
+        return out
+    moves, places, product = moves_of(x), tuple(g.shape[2:]), _rounding_to(dtype)
     padded = moves.contiguous(window.fitted(x.shape[2:], places).padded(x))
     sliding = Window(places, window.dilation, ((0, 0),) * len(places), window.stride)
     kernels = moves.xp.moveaxis(_grouped(g, 1, groups), 0, 2)
@@ -189,14 +191,20 @@ def transposed(
     window: Window,
     groups: int,
     extents: Sequence[int],
-    product: Product = d.matmul,
+    dtype: Any = None,
+    *,
+    channels_last: bool = False,
 ) -> Any:
     """The gradient for an input of these extents: g spread by zeros, under the flipped kernel."""
-    back = window.transposed(g.shape[2:], extents)
-    return convolve(g, _flipped(weight, groups), bias, back, groups, product, window.stride)
+    back, spread = window.transposed(g.shape[2:], extents), window.stride
+    operands = g, weight, bias
+    out = in_place(Role.FLIPPED, operands, back, groups, dtype, spread, channels_last=channels_last)
+    if out is not None:
+        return out
+    return by_products(g, _flipped(weight, groups), bias, back, groups, _rounding_to(dtype), spread)
 
 
-def rounding_to(dtype: Any) -> Product:
+def _rounding_to(dtype: Any) -> Product:
     return functools.partial(d.matmul, dtype=dtype)
 
 
@@ -218,12 +226,12 @@ def _columns(x: Array, window: Window, groups: int) -> Any:
 def _gradients(
     window: Window, groups: int, g: Array, x: Array, weight: Any, *, whole: bool
 ) -> Gradients:
-    of_x, of_weight = rounding_to(x.dtype), rounding_to(weight.dtype)
     if not whole:
         return {
-            "input": lambda: transposed(g, weight, None, window, groups, x.shape[2:], of_x),
-            "weight": lambda: weight_gradient(g, x, window, groups, of_weight),
+            "input": lambda: transposed(g, weight, None, window, groups, x.shape[2:], x.dtype),
+            "weight": lambda: weight_gradient(g, x, window, groups, weight.dtype),
         }
+    of_x, of_weight = _rounding_to(x.dtype), _rounding_to(weight.dtype)
 
     def as_rows(z: Array) -> Any:
         return z.reshape((groups, len(z) // groups, math.prod(z.shape[1:])))

@@ -9,6 +9,7 @@ from samebits._core.errors import failed_call
 from samebits._core.layout import Shape
 from samebits._native import CallFailed, Plan, Runner
 from samebits._plans.work.codes import Fault
+from samebits._plans.work.convolution import Convolution
 from samebits._plans.work.draw import Draw
 from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.evaluation import Evaluation
@@ -127,6 +128,10 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def transform(self, work: Fourier) -> Job: ...
+
+    def convolve(self, work: Convolution) -> Job | None:
+        """Kernels that read the windows in place, where there are any."""
+        return None
 
     def fuse(self, work: Fusion) -> Job | None:
         """One kernel for a whole formula, where that pays."""

@@ -10,6 +10,8 @@ from samebits._arrays import describe, like, to_numpy
 from samebits._arrays.fingerprint import fingerprint
 from samebits._arrays.parts import is_complex
 from samebits._core.dtypes import FLOAT64
+from samebits._formulas.convolution import convolve, transposed
+from samebits._formulas.windows import Window
 from samebits._plans.work.codes import Finish
 from samebits._primitives import PRIMITIVES, plain
 from samebits._primitives.accumulator import Accumulator
@@ -43,6 +45,18 @@ def _dense_product(a: Any, b: Any, add: Any = None, **options: Any) -> Any:
     return dense_product(a, b, add, **options)
 
 
+def _convolution(
+    x: Any, weight: Any, bias: Any = None, *, padding: int, groups: int = 1, spread: int = 0
+) -> Any:
+    """With `spread`, the transpose of the convolution with that stride."""
+    size = tuple(weight.shape[2:])
+    window = Window(size, (spread or 1,) * 2, ((padding, padding),) * 2, (1, 1))
+    if not spread:
+        return convolve(x, weight, bias, window, groups)
+    extents = [(n - 1) * spread + k - 2 * padding for n, k in zip(x.shape[2:], size, strict=True)]
+    return transposed(x, weight, bias, window, groups, extents)
+
+
 def _diagonal(a: Parts) -> Any:
     return from_parts(*a).diagonal()
 
@@ -66,6 +80,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: record.plain for name, record in PRIMITIVES.items()},
     "matmul": _matmul,
     "dense_product": _dense_product,
+    "convolution": _convolution,
     "diagonal": _diagonal,
     "accumulate": _accumulate,
     "sum_over_ranks": _sum_over_ranks,

@@ -180,7 +180,7 @@ def conv2d(
     window = convolution._window(weight, stride, padding, dilation)
 
     def compute(x: Any, weight: Any, bias: Any, dtype: DType) -> Any:
-        return convolution.convolve(x, weight, bias, window, groups, convolution.rounding_to(dtype))
+        return convolution.convolve(x, weight, bias, window, groups, dtype)
 
     factors = input[None] if input.ndim == 3 else input, weight
     return Sum(compute, factors, math.prod(weight.shape[1:]) + 1, bias, is_normwise=True)

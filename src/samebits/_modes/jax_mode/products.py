@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from samebits._arrays.parts import is_complex
-from samebits._formulas.convolution import convolve
+from samebits._formulas.convolution import by_products
+from samebits._formulas.convolution_jobs import Role, in_place
 from samebits._formulas.windows import Window
 from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_float
 from samebits._primitives import plain
@@ -66,7 +67,9 @@ def _convolution(
 
     window = Window(kernel.shape[2:], tuple(window_strides), tuple(padding), tuple(rhs_dilation))
     groups = feature_group_count * batch_group_count  # one of them is 1
-    result = convolve(x, kernel, None, window, groups, product, lhs_dilation)
+    result = in_place(Role.KERNEL, (x, kernel), window, groups, out.dtype, lhs_dilation)
+    if result is None:
+        result = by_products(x, kernel, None, window, groups, product, lhs_dilation)
     return result.transpose(np.argsort(out_axes).tolist())
 
 

@@ -10,8 +10,9 @@ from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._core.layout import ceil_div
-from samebits._formulas.convolution import convolve, rounding_to, transposed, weight_gradient
+from samebits._formulas.convolution import convolve, transposed, weight_gradient
 from samebits._formulas.windows import Picks, Window, gathered_sums, window_sums
+from samebits._frameworks.torch.tensors import suggests_channels_last
 from samebits._modes.torch_mode.indexing import added_at, gathered_gradient, numbered
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
@@ -26,6 +27,11 @@ def _each(values: Any, rank: int) -> tuple[int, ...]:
 def _window(size: Any, stride: Any, padding: Any, dilation: Any, rank: int) -> Window:
     pads = tuple((n, n) for n in _each(padding, rank))
     return Window(_each(size, rank), _each(stride, rank), pads, _each(dilation, rank))
+
+
+def _follows_channels_last(x: Tensor, weight: Tensor) -> bool:
+    """A guess at stock's layout, which saves layouts.py a copy."""
+    return suggests_channels_last(x) or suggests_channels_last(weight)
 
 
 @replaces("convolution")
@@ -44,11 +50,12 @@ def convolution(
     channels = weight.shape[0] if is_transposed else weight.shape[1] * groups
     if x.dtype is not weight.dtype or x.ndim != weight.ndim or x.shape[1] != channels:
         return STOCK
+    last = _follows_channels_last(x, weight)
     if not is_transposed:
         fits = min(window.places(x.shape[2:])) > 0
         if not fits:
             return STOCK
-        return convolve(x, weight, bias, window, groups, rounding_to(x.dtype))
+        return convolve(x, weight, bias, window, groups, x.dtype, channels_last=last)
     axes = zip(
         x.shape[2:],
         window.stride,
@@ -60,7 +67,7 @@ def convolution(
     extents = [(n - 1) * step - sum(pads) + span + more for n, step, pads, span, more in axes]
     if min(extents) < 0:
         return STOCK
-    return transposed(x, weight, bias, window, groups, extents, rounding_to(x.dtype))
+    return transposed(x, weight, bias, window, groups, extents, x.dtype, channels_last=last)
 
 
 @replaces("_convolution")
@@ -87,14 +94,15 @@ def convolution_gradients(
     if is_transposed:
         # Extra output padding may leave room for more places than the input has.
         window = window.fitted(g.shape[2:], x.shape[2:])
+    last = _follows_channels_last(x, weight)
     formulas: tuple[Callable[[], Any], ...] = (
         lambda: (
-            convolve(g, weight, None, window, groups)
+            convolve(g, weight, None, window, groups, channels_last=last)
             if is_transposed
-            else transposed(g, weight, None, window, groups, x.shape[2:])
+            else transposed(g, weight, None, window, groups, x.shape[2:], channels_last=last)
         ),
         lambda: weight_gradient(
-            *((x, g) if is_transposed else (g, x)), window, groups, rounding_to(weight.dtype)
+            *((x, g) if is_transposed else (g, x)), window, groups, weight.dtype, channels_last=last
         ),
         lambda: sb.sum(g, (0, *range(2, g.ndim))),
     )

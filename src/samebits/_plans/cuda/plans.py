@@ -4,6 +4,7 @@ from samebits._core.layout import Workspace, ceil_div, clamp, round_up
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
+from samebits._plans.cuda.plan_convolution import ConvolutionPlanner
 from samebits._plans.cuda.plan_fourier import FourierPlanner
 from samebits._plans.cuda.plan_functions import FunctionPlanner
 from samebits._plans.cuda.plan_products import ProductPlanner
@@ -27,6 +28,7 @@ class CudaBackend(
     RandomPlanner,
     SpecialPlanner,
     FourierPlanner,
+    ConvolutionPlanner,
 ):
     def scatter(self, work: Reduction) -> Job:
         spreading = min(4096 // work.outputs, work.length // (64 * work.outputs), 64)

@@ -1,0 +1,358 @@
+// A block multiplies a tile of *many* windows by a *few* kernels on float64 tensor cores, reading
+// both in place. docs/convolution.md has the bound.
+#pragma once
+
+#include "cuda/sweep.h"
+#include "cuda/windows.h"
+
+#ifndef SB_STAGED
+#define SB_STAGED float
+#endif
+#ifndef SB_STRETCH
+#define SB_STRETCH 32
+#endif
+
+namespace sb {
+
+constexpr int kStepTerms = 16, kSlots = 8;
+constexpr int kStretch = SB_STRETCH;  // terms between two looks at the sums
+
+// Ignores NaN.
+SB_INLINE float larger_size(float size, float x) {
+#ifdef __CUDACC__
+  return fmaxf(size, fabsf(x));
+#else
+  return greater(magnitude(x), size);
+#endif
+}
+
+// A step's terms of some lines, in shared memory. The cell in row r and slot s holds the terms s
+// and s + 8 of the lines r and r + Lines / 2. With the odd pitch, neither eight rows nor eight
+// slots nor two rows of four even slots meet in a bank.
+template <int Lines, bool IsMany, class Number = SB_STAGED>
+struct Stage {
+  struct alignas(16) Cell {
+    float entry[2][2];  // by term and line
+  };
+  Cell cells[Lines / 2][kSlots + 1];
+
+  SB_INLINE void put(int row, int slot, const float (&x)[2][2]) {
+    cells[row][slot] = {{{x[0][0], x[0][1]}, {x[1][0], x[1][1]}}};
+  }
+  template <int N>
+  SB_INLINE void get(int row, int slot, double (&to)[2][N], int first) const {
+    const Cell cell = cells[row][slot];
+    SB_UNROLL
+    for (int e = 0; e < 4; ++e) to[e / 2][first + e % 2] = cell.entry[e / 2][e % 2];
+  }
+};
+template <int Lines, bool IsMany>
+struct Stage<Lines, IsMany, double> {
+  struct alignas(16) Cell {
+    double entry[2];
+  };
+  Cell cells[2][Lines / 2][kSlots + 1];
+
+  SB_INLINE void put(int row, int slot, const float (&x)[2][2]) {
+    SB_UNROLL
+    for (int h = 0; h < 2; ++h) cells[h][row][slot] = IsMany ? Cell{{x[h][0], x[h][1]}} : Cell{{x[0][h], x[1][h]}};
+  }
+  template <int N>
+  SB_INLINE void get(int row, int slot, double (&to)[2][N], int first) const {
+    SB_UNROLL
+    for (int h = 0; h < 2; ++h) {
+      const Cell cell = cells[h][row][slot];
+      SB_UNROLL
+      for (int e = 0; e < 2; ++e) (IsMany ? to[h][first + e] : to[e][first + h]) = cell.entry[e];
+    }
+  }
+};
+
+// What is known of all entries of one operand.
+struct Extremes {
+  float largest;
+  int unit_exponent;  // every entry is a multiple of 2 to this power
+
+  SB_INLINE void merge(const Extremes& other) {
+    largest = greater(largest, other.largest);
+    unit_exponent = lesser(unit_exponent, other.unit_exponent);
+  }
+};
+
+// One thread's part in bringing an operand to its stage, and in measuring it on the way.
+template <int Lines, int Threads, bool IsMany>
+class Carrier {
+  static constexpr int kRows = (4 * Lines < Threads ? 4 * Lines : Threads) / kSlots;
+  static constexpr int kCells = Lines / 2 / kRows;
+
+ public:
+  // `spots` are those of the tile's lines. Spare threads repeat the work of others.
+  SB_INLINE Carrier(const Spot* spots, bool along) {
+    const int thread = threadIdx.x % (kRows * kSlots);
+    row_ = along ? thread / kSlots : thread % kRows;
+    slot_ = along ? thread % kSlots : thread / kRows;
+    SB_UNROLL
+    for (int i = 0; i < 2 * kCells; ++i) {
+      const Spot& spot = spots[line(i)];
+      offset_[i] = IsMany ? spot.x : spot.kernel, code_[i] = spot.code;
+    }
+  }
+
+  SB_INLINE void fetch(const Buffers& b, const Convolution& p, const Term* step) {
+    SB_UNROLL
+    for (int k = 0; k < 2; ++k) {
+      const Term term = step[slot_ + kSlots * k];
+      SB_UNROLL
+      for (int i = 0; i < 2 * kCells; ++i) {
+        if constexpr (IsMany) {
+          raw_[k][i] = window_bits(b, p, offset_[i] + term.x, code_[i] + term.code);
+        } else {
+          raw_[k][i] = term.code != kNoTerm ? bits_at(b.in[kY], offset_[i] + term.kernel) : 0;
+        }
+      }
+    }
+  }
+
+  SB_INLINE void deliver(Stage<Lines, IsMany>& stage) {
+    SB_UNROLL
+    for (int cell = 0; cell < kCells; ++cell) {
+      float entries[2][2];
+      SB_UNROLL
+      for (int e = 0; e < 4; ++e) {
+        const int i = 2 * cell + e % 2;
+        const float x = entries[e / 2][e % 2] = widen(raw_[e / 2][i]);
+        squares_[i] = add_square(squares_[i], x);
+#ifndef SB_BARE
+        largest_ = larger_size(largest_, x);
+        any_bits_ |= bit_cast<u32>(x);
+        least_ = lesser(least_, 2 * bit_cast<u32>(x) - 1);  // zeros wrap to the largest
+#else
+        largest_ = 0x1p100f, least_ = 0, any_bits_ = 1;
+#endif
+      }
+      stage.put(row_ + cell * kRows, slot_, entries);
+    }
+  }
+
+  // The whole warp must call it.
+  SB_INLINE void publish(float (*squares)[kSlots + 1], Extremes& of_warp) const {
+    SB_UNROLL
+    for (int i = 0; i < 2 * kCells; ++i) squares[line(i)][slot_] = squares_[i];
+    Extremes all = {largest_, greater(int(least_ >> 24), 1) - 150 + (__ffs(any_bits_) - 1)};
+    SB_UNROLL
+    for (int distance = 1; distance < kWarp; distance *= 2) {
+      all.merge({__shfl_xor_sync(kWholeWarp, all.largest, distance),
+                 __shfl_xor_sync(kWholeWarp, all.unit_exponent, distance)});
+    }
+    if (threadIdx.x % kWarp == 0) of_warp = all;
+  }
+
+ private:
+  SB_INLINE int line(int i) const { return row_ + i / 2 * kRows + i % 2 * (Lines / 2); }
+
+  int row_, slot_;
+  u32 offset_[2 * kCells], code_[2 * kCells], raw_[2][2 * kCells];
+  float squares_[2 * kCells] = {}, largest_ = 0;
+  u32 any_bits_ = 1u << 23, least_ = ~0u;
+};
+
+// A warp takes 32 M of the many lines and 8 N of the few.
+template <int Many, int Few, int M, int N>
+class WindowTile {
+  static constexpr int kManyWarps = Many / (32 * M), kWarps = kManyWarps * Few / (8 * N);
+  static constexpr int kThreads = kWarps * kWarp, kLines = Many + Few;
+  static constexpr int kTableSteps = kSmallBlock / kStepTerms;
+
+  struct Stages {
+    Stage<Many, true> many;
+    Stage<Few, false> few;
+  };
+  struct Measured {
+    float squares[kLines][kSlots + 1];
+    double norms[kLines];
+    Extremes extremes[2][kWarps];
+  };
+  struct Shared {
+    union {
+      Stages stages[2];
+      Measured measured;
+    };
+    Term table[2 * kTableSteps][kStepTerms];  // one half is filled while the other is read
+    Spot spots[kLines];                       // the many, then the few
+  };
+
+ public:
+  // Blocks go over the few first, then the many, the splits and the groups.
+  SB_INLINE WindowTile(const Buffers& b, const Convolution& p)
+      : b_(b), p_(p), shared_(*reinterpret_cast<Shared*>(dynamic_words)) {
+    const u32 few_tiles = (u32(p.few) + Few - 1) / Few, many_tiles = (u32(p.many) + Many - 1) / Many;
+    const u32 column = blockIdx.x / few_tiles, layer = column / many_tiles;
+    const u32 many = column % many_tiles * Many, few = blockIdx.x % few_tiles * Few;
+    split_ = layer % u32(p.splits);
+    first_ = (layer / u32(p.splits) * u32(p.few) + few) * u32(p.many) + many;
+    many_ = lesser<int>(int(p.many) - many, Many), few_ = lesser<int>(int(p.few) - few, Few);
+    begin_ = split_ * u32(p.split_length);
+    end_ = lesser(begin_ + u32(p.split_length), u32(p.terms.count));
+  }
+
+  SB_INLINE void run() {
+    locate_lines();
+    fill_table(0);
+    __syncthreads();
+    Carrier<Many, kThreads, true> many(shared_.spots, p_.many_along);
+    Carrier<Few, kThreads, false> few(shared_.spots + Many, p_.few_along);
+    many.fetch(b_, p_, shared_.table[0]), few.fetch(b_, p_, shared_.table[0]);
+    const u32 steps = (end_ - begin_ + kStepTerms - 1) / kStepTerms;
+    SB_NO_UNROLL
+    for (u32 step = 0; step < steps; ++step) {
+      Stages& stages = shared_.stages[step % 2];
+      many.deliver(stages.many), few.deliver(stages.few);
+      if (step % kTableSteps == kTableSteps - 1) fill_table(step + 1);
+      if (step % (kStretch / kStepTerms) == 0 && step > 0) look_at_sums();
+      __syncthreads();
+      const Term* next = shared_.table[(step + 1) % (2 * kTableSteps)];
+      many.fetch(b_, p_, next), few.fetch(b_, p_, next);
+      multiply(stages);
+    }
+    __syncthreads();
+    Measured& measured = shared_.measured;
+    many.publish(measured.squares, measured.extremes[0][threadIdx.x / kWarp]);
+    few.publish(measured.squares + Many, measured.extremes[1][threadIdx.x / kWarp]);
+    __syncthreads();
+    const double exact_size = find_norms();
+    __syncthreads();
+    if (p_.splits > 1) return finish<true, false>(exact_size);
+    p_.has_bias ? finish<false, true>(exact_size) : finish<false, false>(exact_size);
+  }
+
+ private:
+  SB_INLINE u32 output(int many, int few) const { return first_ + few * u32(p_.many) + many; }
+
+  // Lines past the end repeat the last.
+  SB_INLINE void locate_lines() {
+    SB_NO_UNROLL
+    for (int line = threadIdx.x; line < kLines; line += kThreads) {
+      shared_.spots[line] = p_.outputs.at(line < Many ? output(lesser(line, many_ - 1), 0)
+                                                      : output(0, lesser(line - Many, few_ - 1)));
+    }
+  }
+
+  SB_INLINE void fill_table(u32 step) {
+    if (kThreads > kSmallBlock && threadIdx.x >= kSmallBlock) return;
+    shared_.table[step % (2 * kTableSteps) + threadIdx.x / kStepTerms][threadIdx.x % kStepTerms] =
+        p_.term(begin_ + step * kStepTerms + threadIdx.x, end_);
+  }
+
+  SB_INLINE static int many_row() { return threadIdx.x / kWarp % kManyWarps * 16 * M; }
+  SB_INLINE static int few_row() { return threadIdx.x / kWarp / kManyWarps * 4 * N; }
+
+  SB_INLINE void multiply(const Stages& stages) {
+    const Seat seat;
+    SB_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int slot = 2 * seat.quarter + half;
+      double few[2][N];
+      SB_UNROLL
+      for (int j = 0; j < N; j += 2) stages.few.get(few_row() + 4 * j + seat.group, slot, few, j);
+      SB_UNROLL
+      for (int m = 0; m < M; ++m) {
+        double many[2][4];
+        SB_UNROLL
+        for (int i = 0; i < 4; i += 2)
+          stages.many.get(many_row() + 16 * m + 4 * i + seat.group, slot, many, i);
+        multiply_add<N>(sums_[m], many, few);
+      }
+    }
+  }
+
+  // The lines of sums_[m][r][i].
+  SB_INLINE static int many_line(int m, int i) {
+    return many_row() + 16 * m + i / 2 * 8 + Seat{}.group + i % 2 * (Many / 2);
+  }
+  SB_INLINE static int few_line(int r) {
+    return few_row() + r % N / 2 * 8 + 2 * Seat{}.quarter + r / N + r % 2 * (Few / 2);
+  }
+
+  // The upper halves of finite float64s are ordered as float32s are.
+  SB_INLINE void look_at_sums() {
+    float peaks[4] = {};
+    SB_UNROLL
+    for (int m = 0; m < M; ++m) {
+      SB_UNROLL
+      for (int r = 0; r < 2 * N; ++r) {
+        SB_UNROLL
+        for (int i = 0; i < 4; ++i)
+          peaks[i] = larger_size(peaks[i], bit_cast<float>(u32(bits_of(sums_[m][r][i]) >> 32)));
+      }
+    }
+    const float peak = larger_size(larger_size(peaks[0], peaks[1]), larger_size(peaks[2], peaks[3]));
+    drift_ += real_of(i64(bit_cast<u32>(peak) + 1) << 32);
+  }
+
+  // Returns the product of norms up to which a sum is exact.
+  SB_INLINE double find_norms() {
+    Measured& measured = shared_.measured;
+    Extremes many = measured.extremes[0][0], few = measured.extremes[1][0];
+    SB_UNROLL
+    for (int w = 1; w < kWarps; ++w)
+      many.merge(measured.extremes[0][w]), few.merge(measured.extremes[1][w]);
+    const double root_of_length = root(float(end_ - begin_));
+    SB_NO_UNROLL
+    for (int line = threadIdx.x; line < kLines; line += kThreads) {
+      float squares = 0;
+      SB_UNROLL
+      for (int slot = 0; slot < kSlots; ++slot) squares += measured.squares[line][slot];
+      // The second bound serves where the squares leave float32's range.
+      const double most = root_of_length * (line < Many ? many : few).largest;
+      measured.norms[line] = lesser<double>(root(squares), most) * (1 + 0x1p-20);
+    }
+    return power_of_two(many.unit_exponent + few.unit_exponent + 52);
+  }
+
+  template <bool IsSplit, bool HasBias>
+  SB_INLINE void finish(double exact_size) {
+    constexpr double kLoss = 0x1.01p-53;  // of one rounding, with room for those of the bound
+    const double* norms = shared_.measured.norms;
+    const double drift = drift_ * (kStretch * kLoss), plainly = (end_ - begin_ + 2) * kLoss;
+    u64 open = 0;
+    SB_UNROLL
+    for (int r = 0; r < 2 * N; ++r) {
+      const int few = few_line(r);
+      if (few >= few_) continue;
+      const u32 out = shared_.spots[Many + few].out - shared_.spots[0].out;
+      const double norm = norms[Many + few];
+      const double bias = HasBias ? bias_at(b_, p_, shared_.spots[Many + few].bias) : 0;
+      SB_UNROLL
+      for (int e = 0; e < 4 * M; ++e) {
+        const int many = many_line(e / 4, e % 4);
+        const double size = norms[many] * norm;
+        const double radius = lesser(fused(size, (kStretch + 2) * kLoss, drift), size * plainly);
+        Interval<double> sum = {sums_[e / 4][r][e % 4], size <= exact_size ? 0 : radius};
+        if constexpr (IsSplit) {
+          if (many < many_) store_split(b_, p_, split_, output(many, few), sum);
+        } else {
+          if constexpr (HasBias) sum.add(bias);
+          const u32 bits = settled_bits(sum);
+          if (many < many_) store_result(b_, out + shared_.spots[many].out, bits);
+          if (bits == kOpen) open |= u64(1) << (4 * M * r + e);
+        }
+      }
+    }
+    SB_NO_UNROLL
+    for (; open != 0; open &= open - 1) {
+      const int bit = 63 - leading_zeros(open & (0 - open));
+      const int many = many_line(bit / 4 % M, bit % 4);
+      if (many < many_) list_open(b_, p_, output(many, few_line(bit / (4 * M))));
+    }
+  }
+
+  const Buffers& b_;
+  const Convolution& p_;
+  Shared& shared_;
+  u32 split_, first_, begin_, end_;  // first_ numbers the first output; the last two, terms
+  int many_, few_;                   // lines that exist
+  double sums_[M][2 * N][4] = {};
+  double drift_ = 0;  // adds up this thread's largest sum at the start of each stretch
+};
+
+}  // namespace sb

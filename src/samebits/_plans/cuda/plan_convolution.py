@@ -1,0 +1,178 @@
+"""The launches of a convolution; see _kernels/cuda/convolution.cu and docs/convolution.md."""
+
+import dataclasses
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from samebits._core import settings
+from samebits._core.layout import Workspace, ceil_div, clamp, round_up
+from samebits._core.schema import Struct, constants
+from samebits._plans.base import Job
+from samebits._plans.cuda.compiler import Module
+from samebits._plans.cuda.job import Launch
+from samebits._plans.cuda.planner import BLOCK, SMALL_BLOCK, WARP, Planner, floor_power_of_two
+from samebits._plans.cuda.window_walks import Walks, fits, gap_fields, offsets_of, walk, walks_of
+from samebits._plans.work.convolution import Convolution, Run
+
+CONVOLUTION, GAPS = Struct("cuda/windows.h", "Convolution"), Struct("cuda/windows.h", "Gaps")
+STEP, SLOTS = constants("cuda/window_tiles.h", "kStepTerms", "kSlots")
+SPLIT_BYTES = 12  # of one split of one output
+MOST_LISTED = 1 << 16
+
+# Tuned on an H200. They move speed, never bits.
+MOST_DIRECT = 2  # kernels in a group
+MOST_PHASES = 64
+REPAIR_BLOCKS = 4  # for each multiprocessor
+TILE_TERMS = 48  # starting and finishing a tile costs as much as this many terms
+SPLIT_TERMS = 48  # likewise, storing and merging a split
+LEAST_SPLIT = 64
+
+
+class Tiling(NamedTuple):
+    many: int
+    few: int
+    together: int  # blocks on a multiprocessor
+    cost: float  # of a product
+    threads: int = SMALL_BLOCK
+    wide: int = 1
+
+    @property
+    def shared(self) -> int:
+        """Two stages, the table of terms and the lines' spots."""
+        lines = self.many + self.few
+        return lines * (SLOTS + 1) * 16 * self.wide + 2 * SMALL_BLOCK * 16 + lines * 20
+
+
+TILINGS = [Tiling(128, 64, 2, 1), Tiling(64, 64, 3, 1.15), Tiling(128, 16, 3, 2)]
+
+
+class ConvolutionPlanner(Planner):
+    def convolve(self, work: Convolution) -> Job | None:
+        if not fits(work) or math.prod(slide.spread for slide in work.slides) > MOST_PHASES:
+            return None
+        phases = list(work.phases())
+        if not work.has_bias and not all(phase.terms for phase in phases):
+            work = dataclasses.replace(work, zeroed_output=work.outputs * work.dtype.size)
+            phases = [phase for phase in phases if phase.terms]
+        walks = [walks_of(phase) for phase in phases]
+        if None in walks:
+            return None
+        space, blocks = Workspace(), REPAIR_BLOCKS * self.modules.device.multiprocessors
+        warps, listed = blocks * BLOCK // WARP, min(work.outputs, MOST_LISTED)
+        counts_at, tickets_at = space.take(8 * len(phases)), space.take(4 * warps)
+        zeroed = space.size
+        common = CONVOLUTION(
+            has_bias=work.has_bias,
+            repairs_all=self._forced,
+            repair_counter=settings.current().repair_counter,
+            tickets_at=tickets_at,
+            pieces_at=space.take(24 * warps),
+            list_at=space.take(4 * listed),
+            list_capacity=listed,
+        )
+        launches, splits_at, size = [], space.take(0), space.size
+        for k, (phase, own) in enumerate(zip(phases, filter(None, walks), strict=True)):
+            schedule = common(count_at=counts_at + 8 * k, middles_at=splits_at, **own.fields)
+            is_direct = phase.kernels.extent <= MOST_DIRECT or not phase.terms
+            first, schedule = (self._direct if is_direct else self._tiled)(phase, own, schedule)
+            if (splits := schedule.fields["splits"]) > 1:
+                size = max(size, splits_at + SPLIT_BYTES * splits * phase.outputs)
+            if not self._forced:
+                launches += [first, *self._merging(phase, schedule)]
+            launches.append(self._launch(phase, "repair", blocks, schedule))
+        if any(slide.spread > 1 for slide in work.slides):
+            gaps = GAPS(**gap_fields(work))
+            grid = ceil_div(gaps.fields["weights"]["count"] * WARP, BLOCK)
+            launches.append(self._launch(work, "mark_faults", grid, gaps))
+        return self._job(work, launches, size, zeroed)
+
+    def _launch(
+        self, work: Convolution, name: str, grid: int, schedule: Struct, block: int = BLOCK
+    ) -> Launch:
+        kernel = self.modules.function(Module("convolution", work.dtype.name), name)
+        return Launch(kernel, grid, block, schedule.pack())
+
+    def _direct(self, work: Convolution, walks: Walks, schedule: Struct) -> tuple[Launch, Struct]:
+        outputs = sorted(walks.outputs, key=lambda run: abs(run.x) + abs(run.kernel))
+        along = work.terms >= 4 * WARP and _reads_along(outputs, walks.terms, "x", 1, WARP)
+        lanes = WARP if along else 1
+        blocks = ceil_div(work.outputs * lanes, BLOCK)
+        wanted = min(16 * self.modules.device.multiprocessors // blocks, work.terms // BLOCK)
+        schedule = _split(work, schedule, wanted, BLOCK)
+        if schedule.fields["splits"] == 1:
+            outputs.sort(key=lambda run: run.out)
+        schedule = schedule(outputs=walk(outputs, walks.start), lanes=lanes)
+        grid = blocks * schedule.fields["splits"]
+        return self._launch(work, "sum_directly", grid, schedule), schedule
+
+    def _tiled(self, work: Convolution, walks: Walks, schedule: Struct) -> tuple[Launch, Struct]:
+        tiling, splits = self._tiling(work)
+        schedule = _split(work, schedule, splits, STEP)(
+            outputs=walk(walks.outputs, walks.start),
+            many=work.windows,
+            few=work.kernels.extent,
+            many_along=_reads_along(walks.outputs[:-2], walks.terms, "x", 2, SLOTS),
+            few_along=_reads_along([work.kernels], walks.terms, "kernel", 2, SLOTS),
+        )
+        grid = _tiles(work, tiling) * schedule.fields["splits"]
+        name = f"tiles_{tiling.many}_by_{tiling.few}"
+        launch = self._launch(work, name, grid, schedule, tiling.threads)
+        return launch._replace(shared=tiling.shared), schedule
+
+    def _tiling(self, work: Convolution) -> tuple[Tiling, int]:
+        """The tile and the number of splits with which the busiest multiprocessor ends first."""
+        processors = self.modules.device.multiprocessors
+
+        def time(choice: tuple[Tiling, int]) -> float:
+            tiling, splits = choice
+            rounds = ceil_div(_tiles(work, tiling) * splits, processors)
+            terms = work.terms / splits + TILE_TERMS + SPLIT_TERMS * (splits > 1)
+            # A block that runs without its full company leaves the tensor cores idle at times.
+            rounds_lost = 0.4 * (-rounds % tiling.together) / (tiling.together - 1 or 1)
+            return (rounds + rounds_lost) * terms * tiling.many * tiling.few * tiling.cost
+
+        def splits_for(tiling: Tiling) -> Iterable[int]:
+            tiles, most = _tiles(work, tiling), _most_splits(work)
+            return sorted({clamp(k * processors // tiles, 1, most) for k in range(13)})
+
+        return min(((t, n) for t in TILINGS for n in splits_for(t)), key=time)
+
+    def _merging(self, work: Convolution, schedule: Struct) -> list[Launch]:
+        if (splits := schedule.fields["splits"]) == 1:
+            return []
+        lanes = clamp(floor_power_of_two(splits // 8), 1, 8)
+        grid = ceil_div(work.outputs * lanes, BLOCK)
+        return [self._launch(work, "merge_splits", grid, schedule(lanes=lanes))]
+
+
+def _tiles(work: Convolution, tiling: Tiling) -> int:
+    of_group = ceil_div(work.windows, tiling.many) * ceil_div(work.kernels.extent, tiling.few)
+    return of_group * work.groups.extent
+
+
+def _most_splits(work: Convolution) -> int:
+    room = settings.current().workspace // (SPLIT_BYTES * work.outputs)
+    return max(min(room, work.terms // LEAST_SPLIT), 1)
+
+
+def _split(work: Convolution, schedule: Struct, wanted: int, multiple: int) -> Struct:
+    terms = max(work.terms, 1)
+    length = round_up(ceil_div(terms, clamp(wanted, 1, _most_splits(work))), multiple)
+    splits = ceil_div(terms, length)
+    radii_at = schedule.fields["middles_at"] + 8 * splits * work.outputs
+    return schedule(splits=splits, split_length=length, radii_at=radii_at)
+
+
+def _reads_along(
+    lines: Sequence[Run], terms: Sequence[Run], array: str, terms_across: int, terms_along: int
+) -> bool:
+    """Whether a warp touches fewer sectors if its neighbouring threads take neighbouring terms.
+    Otherwise they take neighbouring lines.
+    """
+
+    def sectors(together: int) -> int:
+        of_lines = offsets_of(lines, array, WARP // together)
+        return len({(a + b) // 8 for a in of_lines for b in offsets_of(terms, array, together)})
+
+    return sectors(terms_along) < sectors(terms_across)

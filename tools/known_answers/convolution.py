@@ -1,0 +1,37 @@
+"""The rows for convolutions. Each is a quick row, and together they reach every kernel."""
+
+import convolution_oracle
+
+from samebits._selftest.rows import Row
+
+# The shapes of x, the weights and any bias; the patterns of the first two; and the options.
+CASES = (
+    ("2x5x9x7 60x5x3x3 60", "plain plain", "padding=1"),
+    ("1x5x7x7 40x5x3x3", "special plain", "padding=1"),
+    ("4x3x16x16 64x3x1x1", "plain plain", "padding=0"),
+    ("1x6x9x9 10x3x2x3", "plain special", "padding=1 groups=2"),
+    ("1x70x3x3 5x70x3x3 5", "plain plain", "padding=0"),
+    ("1x70x3x4 4x70x3x3", "cancel echo", "padding=0"),
+    ("2x4x6x5 4x1x3x3 4", "plain plain", "padding=1 groups=4"),
+    ("1x2x24x25 2x1x24x24", "plain plain", "padding=0 groups=2"),
+    ("1x5x4x5 5x6x3x3 6", "plain special", "padding=1 spread=2"),
+)
+
+
+def all_rows():
+    for dtype in ("float16", "bfloat16", "float32"):
+        for shapes, patterns, options in CASES:
+            kinds = [*(f"{pattern} axis=1" for pattern in patterns.split()), "plain"]
+            recipes = (f"{dtype} {s} {k}" for s, k in zip(shapes.split(), kinds, strict=False))
+            yield Row("convolution", tuple(recipes), options, f"convolution/{dtype}")
+
+
+def answer(row):
+    (x, weight, bias), options = (*row.inputs(), None)[:3], row.keywords()
+    padding, groups, spread = options["padding"], options.get("groups", 1), options.get("spread")
+    geometry = [spread or 1] * 2, [(padding, padding)] * 2, (1, 1), groups
+    if not spread:
+        return convolution_oracle.convolve(x, weight, bias, *geometry)
+    sizes = zip(x.shape[2:], weight.shape[2:], strict=True)
+    extents = [(n - 1) * spread + k - 2 * padding for n, k in sizes]
+    return convolution_oracle.transposed(x, weight, bias, *geometry, extents)
