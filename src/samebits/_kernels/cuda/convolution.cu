@@ -55,8 +55,8 @@ SB_KERNEL(sum_directly, Convolution, kBlock) {
   // Adding zero leaves no -0. Two sums that differ do so by half a last place of `upper` or more,
   // so four times that covers the test's own roundings.
   const Interval<double> sum = {upper + 0.0, 4 * (upper - lower)};
-  if (p.splits > 1) return store_split(b, p, split, output, sum);
-  store_or_list(b, p, output, at, sum);
+  if (p.splits > 1) return SplitSums(b, p, split, output).store(0, sum);
+  store_or_list(b, p, output, at.out, sum);
 }
 
 // p.lanes threads add up the splits of each output.
@@ -71,7 +71,7 @@ SB_KERNEL(merge_splits, Convolution, kBlock) {
   };
   SB_UNROLL_BY_8
   for (u32 split = lane; split < (exists ? u32(p.splits) : 0); split += lanes)
-    add(load_split(b, p, split, output));
+    add(SplitSums(b, p, split, output).load());
   SB_NO_UNROLL
   for (u32 distance = teams; distance < kWarp; distance *= 2) {
     add({__shfl_xor_sync(kWholeWarp, sum.middle, distance),
@@ -80,7 +80,7 @@ SB_KERNEL(merge_splits, Convolution, kBlock) {
   if (lane != 0 || !exists) return;
   const Spot at = p.outputs.at(output);
   sum.add(bias_at(b, p, at.bias));
-  store_or_list(b, p, output, at, sum);
+  store_or_list(b, p, output, at.out, sum);
 }
 
 SB_KERNEL(repair, Convolution, kBlock) {
@@ -106,7 +106,7 @@ SB_KERNEL(mark_faults, Gaps, kBlock) {
   for (u32 k = lane; k < p.places.count; k += kWarp) {
     const Spot place = p.places.at(k);
     if (!p.meets_element(weight, place))
-      store_result(b, weight.out + place.out, FloatFormat(SB_ELEMENT).nan());
+      store_result(b.out, weight.out + place.out, FloatFormat(SB_ELEMENT).nan());
   }
 }
 #endif

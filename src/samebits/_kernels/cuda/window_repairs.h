@@ -28,7 +28,7 @@ SB_COLD void sum_exactly(const Buffers& b, const Convolution& p, Spot at) {
       words[i] += __shfl_xor_sync(kWholeWarp, words[i], distance);
   }
   sum.rescan();
-  if (lane == 0) store_result(b, at.out, round_sum(SB_ELEMENT, sum));
+  if (lane == 0) store_result(b.out, at.out, round_sum(SB_ELEMENT, sum));
 }
 
 using Careful = Tally<double, kProducts>;
@@ -57,7 +57,7 @@ SB_INLINE void conclude(const Buffers& b, const Convolution& p, const Spot& at, 
   tally.sum[0].add(bias_at(b, p, at.bias));
   const Settled result = settle(SB_ELEMENT, tally.sum[0]);
   if (!__shfl_sync(kWholeWarp, int(result.settled), 0)) return sum_exactly(b, p, at);
-  if (threadIdx.x % kWarp == 0) store_result(b, at.out, result.bits);
+  if (threadIdx.x % kWarp == 0) store_result(b.out, at.out, result.bits);
 }
 
 // Shows one piece's sum. The warp that brings the last gets the total, and clears the ticket.

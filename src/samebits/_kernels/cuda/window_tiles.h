@@ -17,6 +17,8 @@ namespace sb {
 constexpr int kStepTerms = 16, kSlots = 8;
 constexpr int kStretch = SB_STRETCH;  // terms between two looks at the sums
 
+constexpr double kLoss = 0x1.01p-53;  // of one rounding, with room for those of the bound
+
 // Ignores NaN.
 SB_INLINE float larger_size(float size, float x) {
 #ifdef __CUDACC__
@@ -70,7 +72,7 @@ struct Stage<Lines, IsMany, double> {
 
 // What is known of all entries of one operand.
 struct Extremes {
-  float largest;
+  u32 largest;  // the bits of its magnitude
   int unit_exponent;  // every entry is a multiple of 2 to this power
 
   SB_INLINE void merge(const Extremes& other) {
@@ -102,13 +104,11 @@ class Carrier {
     SB_UNROLL
     for (int k = 0; k < 2; ++k) {
       const Term term = step[slot_ + kSlots * k];
+      const char* from = IsMany ? element(b.in[kX], term.x) : element(b.in[kY], term.kernel);
       SB_UNROLL
       for (int i = 0; i < 2 * kCells; ++i) {
-        if constexpr (IsMany) {
-          raw_[k][i] = window_bits(b, p, offset_[i] + term.x, code_[i] + term.code);
-        } else {
-          raw_[k][i] = term.code != kNoTerm ? bits_at(b.in[kY], offset_[i] + term.kernel) : 0;
-        }
+        const bool exists = IsMany ? p.is_inside(code_[i] + term.code) : term.code != kNoTerm;
+        raw_[k][i] = exists ? bits_at(from, offset_[i]) : 0;
       }
     }
   }
@@ -123,11 +123,11 @@ class Carrier {
         const float x = entries[e / 2][e % 2] = widen(raw_[e / 2][i]);
         squares_[i] = add_square(squares_[i], x);
 #ifndef SB_BARE
-        largest_ = larger_size(largest_, x);
-        any_bits_ |= bit_cast<u32>(x);
-        least_ = lesser(least_, 2 * bit_cast<u32>(x) - 1);  // zeros wrap to the largest
+        const u32 bits = bit_cast<u32>(x);
+        any_bits_ |= bits, largest_ = greater(largest_, 2 * bits);
+        least_ = lesser(least_, 2 * bits - 1);  // zeros wrap to the largest
 #else
-        largest_ = 0x1p100f, least_ = 0, any_bits_ = 1;
+        largest_ = 0xfe000000, least_ = 0, any_bits_ = 1;
 #endif
       }
       stage.put(row_ + cell * kRows, slot_, entries);
@@ -138,7 +138,7 @@ class Carrier {
   SB_INLINE void publish(float (*squares)[kSlots + 1], Extremes& of_warp) const {
     SB_UNROLL
     for (int i = 0; i < 2 * kCells; ++i) squares[line(i)][slot_] = squares_[i];
-    Extremes all = {largest_, greater(int(least_ >> 24), 1) - 150 + (__ffs(any_bits_) - 1)};
+    Extremes all = {largest_ / 2, greater(int(least_ >> 24), 1) - 150 + (__ffs(any_bits_) - 1)};
     SB_UNROLL
     for (int distance = 1; distance < kWarp; distance *= 2) {
       all.merge({__shfl_xor_sync(kWholeWarp, all.largest, distance),
@@ -152,8 +152,8 @@ class Carrier {
 
   int row_, slot_;
   u32 offset_[2 * kCells], code_[2 * kCells], raw_[2][2 * kCells];
-  float squares_[2 * kCells] = {}, largest_ = 0;
-  u32 any_bits_ = 1u << 23, least_ = ~0u;
+  float squares_[2 * kCells] = {};
+  u32 any_bits_ = 1u << 23, largest_ = 0, least_ = ~0u;
 };
 
 // A warp takes 32 M of the many lines and 8 N of the few.
@@ -203,26 +203,32 @@ class WindowTile {
     Carrier<Few, kThreads, false> few(shared_.spots + Many, p_.few_along);
     many.fetch(b_, p_, shared_.table[0]), few.fetch(b_, p_, shared_.table[0]);
     const u32 steps = (end_ - begin_ + kStepTerms - 1) / kStepTerms;
+    u32 step = 0;
     SB_NO_UNROLL
-    for (u32 step = 0; step < steps; ++step) {
+    do {
       Stages& stages = shared_.stages[step % 2];
       many.deliver(stages.many), few.deliver(stages.few);
-      if (step % kTableSteps == kTableSteps - 1) fill_table(step + 1);
+      if (step % kTableSteps == kTableSteps - 2) fill_table(step + 2);
       if (step % (kStretch / kStepTerms) == 0 && step > 0) look_at_sums();
+#ifndef SB_EARLY
       __syncthreads();
+#endif
       const Term* next = shared_.table[(step + 1) % (2 * kTableSteps)];
       many.fetch(b_, p_, next), few.fetch(b_, p_, next);
+#ifdef SB_EARLY
+      __syncthreads();
+#endif
       multiply(stages);
-    }
+    } while (++step < steps);
     __syncthreads();
     Measured& measured = shared_.measured;
     many.publish(measured.squares, measured.extremes[0][threadIdx.x / kWarp]);
     few.publish(measured.squares + Many, measured.extremes[1][threadIdx.x / kWarp]);
     __syncthreads();
-    const double exact_size = find_norms();
+    find_norms();
     __syncthreads();
-    if (p_.splits > 1) return finish<true, false>(exact_size);
-    p_.has_bias ? finish<false, true>(exact_size) : finish<false, false>(exact_size);
+    if (p_.splits > 1) return store_splits();
+    if (const u64 open = store_quickly()) store_closely(open);
   }
 
  private:
@@ -282,15 +288,14 @@ class WindowTile {
       for (int r = 0; r < 2 * N; ++r) {
         SB_UNROLL
         for (int i = 0; i < 4; ++i)
-          peaks[i] = larger_size(peaks[i], bit_cast<float>(u32(bits_of(sums_[m][r][i]) >> 32)));
+          peaks[i] = larger_size(peaks[i], bit_cast<float>(upper_half(sums_[m][r][i])));
       }
     }
     const float peak = larger_size(larger_size(peaks[0], peaks[1]), larger_size(peaks[2], peaks[3]));
-    drift_ += real_of(i64(bit_cast<u32>(peak) + 1) << 32);
+    drift_ = fused(real_of(i64(bit_cast<u32>(peak) + 1) << 32), kStretch * kLoss, drift_);
   }
 
-  // Returns the product of norms up to which a sum is exact.
-  SB_INLINE double find_norms() {
+  SB_INLINE void find_norms() {
     Measured& measured = shared_.measured;
     Extremes many = measured.extremes[0][0], few = measured.extremes[1][0];
     SB_UNROLL
@@ -303,46 +308,79 @@ class WindowTile {
       SB_UNROLL
       for (int slot = 0; slot < kSlots; ++slot) squares += measured.squares[line][slot];
       // The second bound serves where the squares leave float32's range.
-      const double most = root_of_length * (line < Many ? many : few).largest;
-      measured.norms[line] = lesser<double>(root(squares), most) * (1 + 0x1p-20);
+      const double most = root_of_length * bit_cast<float>((line < Many ? many : few).largest);
+      measured.norms[line] = lesser<double>(most, root(squares)) * (1 + 0x1p-20);
     }
-    return power_of_two(many.unit_exponent + few.unit_exponent + 52);
+    exact_size_ = power_of_two(many.unit_exponent + few.unit_exponent + 52);
   }
 
-  template <bool IsSplit, bool HasBias>
-  SB_INLINE void finish(double exact_size) {
-    constexpr double kLoss = 0x1.01p-53;  // of one rounding, with room for those of the bound
-    const double* norms = shared_.measured.norms;
-    const double drift = drift_ * (kStretch * kLoss), plainly = (end_ - begin_ + 2) * kLoss;
-    u64 open = 0;
+  // Bounds a sum's error, and two more roundings of it. `size` is the product of its lines' norms.
+  SB_INLINE double radius(double size) const {
+    const double by_stretches = fused(size, (kStretch + 2) * kLoss, drift_);
+    return lesser(by_stretches, size * (size <= exact_size_ ? 0 : (end_ - begin_ + 2) * kLoss));
+  }
+
+  SB_INLINE void store_splits() const {
+    double norms[4 * M];
+    SB_UNROLL
+    for (int e = 0; e < 4 * M; ++e) norms[e] = shared_.measured.norms[many_line(e / 4, e % 4)];
     SB_UNROLL
     for (int r = 0; r < 2 * N; ++r) {
-      const int few = few_line(r);
-      if (few >= few_) continue;
-      const u32 out = shared_.spots[Many + few].out - shared_.spots[0].out;
-      const double norm = norms[Many + few];
-      const double bias = HasBias ? bias_at(b_, p_, shared_.spots[Many + few].bias) : 0;
+      if (few_line(r) >= few_) continue;
+      const SplitSums sums(b_, p_, split_, output(many_line(0, 0), few_line(r)));
+      const double norm = shared_.measured.norms[Many + few_line(r)];
       SB_UNROLL
       for (int e = 0; e < 4 * M; ++e) {
         const int many = many_line(e / 4, e % 4);
-        const double size = norms[many] * norm;
-        const double radius = lesser(fused(size, (kStretch + 2) * kLoss, drift), size * plainly);
-        Interval<double> sum = {sums_[e / 4][r][e % 4], size <= exact_size ? 0 : radius};
-        if constexpr (IsSplit) {
-          if (many < many_) store_split(b_, p_, split_, output(many, few), sum);
-        } else {
-          if constexpr (HasBias) sum.add(bias);
-          const u32 bits = settled_bits(sum);
-          if (many < many_) store_result(b_, out + shared_.spots[many].out, bits);
-          if (bits == kOpen) open |= u64(1) << (4 * M * r + e);
-        }
+        sums.store(many - many_line(0, 0), {sums_[e / 4][r][e % 4], radius(norms[e] * norm)}, many < many_);
       }
+    }
+  }
+
+  // Tries only the bound by stretches. Bit 4 M r + e of the result marks a sum that it leaves open.
+  SB_INLINE u64 store_quickly() const {
+    double norms[4 * M];
+    u32 outs[4 * M];
+    SB_UNROLL
+    for (int e = 0; e < 4 * M; ++e) {
+      norms[e] = shared_.measured.norms[many_line(e / 4, e % 4)];
+      outs[e] = shared_.spots[many_line(e / 4, e % 4)].out;
+    }
+    u64 open = 0;
+    SB_UNROLL
+    for (int r = 0; r < 2 * N; ++r) {
+      const Spot& few = shared_.spots[Many + few_line(r)];
+      char* out = element(b_.out, few.out - shared_.spots[0].out);
+      const double factor = shared_.measured.norms[Many + few_line(r)] * ((kStretch + 2) * kLoss);
+      const double bias = bias_at(b_, p_, few.bias), rest = add_scaled(drift_, magnitude(bias), 0x1p-51);
+      SB_UNROLL
+      for (int e = 0; e < 4 * M; ++e) {
+        const Interval<double> sum = {sums_[e / 4][r][e % 4] + bias, fused(norms[e], factor, rest)};
+        const Settled result = settle_interval(SB_ELEMENT, sum);
+        if (many_line(e / 4, e % 4) < many_ && few_line(r) < few_) store_result(out, outs[e], result.bits);
+        if (!result.settled) open |= u64(1) << (4 * M * r + e);
+      }
+    }
+    return open;
+  }
+
+  SB_INLINE void store_closely(u64 open) const {
+    volatile double kept[8 * M * N];  // in memory, where an index may vary
+    SB_UNROLL
+    for (int r = 0; r < 2 * N; ++r) {
+      SB_UNROLL
+      for (int e = 0; e < 4 * M; ++e) kept[4 * M * r + e] = sums_[e / 4][r][e % 4];
     }
     SB_NO_UNROLL
     for (; open != 0; open &= open - 1) {
       const int bit = 63 - leading_zeros(open & (0 - open));
-      const int many = many_line(bit / 4 % M, bit % 4);
-      if (many < many_) list_open(b_, p_, output(many, few_line(bit / (4 * M))));
+      const int many = many_line(bit / 4 % M, bit % 4), few = few_line(bit / (4 * M));
+      if (many >= many_ || few >= few_) continue;
+      const Spot* spots = shared_.spots;
+      const double* norms = shared_.measured.norms;
+      Interval<double> sum = {kept[bit], radius(norms[many] * norms[Many + few])};
+      sum.add(bias_at(b_, p_, spots[Many + few].bias));
+      store_or_list(b_, p_, output(many, few), spots[many].out + spots[Many + few].out - spots[0].out, sum);
     }
   }
 
@@ -352,7 +390,8 @@ class WindowTile {
   u32 split_, first_, begin_, end_;  // first_ numbers the first output; the last two, terms
   int many_, few_;                   // lines that exist
   double sums_[M][2 * N][4] = {};
-  double drift_ = 0;  // adds up this thread's largest sum at the start of each stretch
+  double drift_ = 0;  // the error that comes of the sums with which the stretches start
+  double exact_size_;  // up to which the product of its lines' norms shows a sum to be exact
 };
 
 }  // namespace sb

@@ -81,8 +81,21 @@ struct Gaps {
   }
 };
 
+// Left to itself, the GPU's compiler would fetch the array's address anew for each element.
+template <class Byte>
+SB_INLINE Byte* element(Byte* array, u32 offset) {
+#ifdef __CUDACC__
+  Byte* address;
+  asm("mad.wide.s32 %0, %1, %2, %3;" : "=l"(address) : "r"(offset), "n"(kElementBytes), "l"(array));
+  __builtin_assume(__isGlobal(address));
+  return address;
+#else
+  return array + i64(int(offset)) * kElementBytes;
+#endif
+}
+
 SB_INLINE u32 bits_at(const char* array, u32 offset) {
-  return u32(load_bits(SB_ELEMENT, array + i64(int(offset)) * kElementBytes));
+  return u32(load_bits(SB_ELEMENT, element(array, offset)));
 }
 
 // The padding's zeros are factors like any other.
@@ -94,8 +107,8 @@ SB_INLINE double bias_at(const Buffers& b, const Convolution& p, u32 offset) {
   return p.has_bias ? widen(bits_at(b.in[kAddend], offset)) : 0;
 }
 
-SB_INLINE void store_result(const Buffers& b, u32 offset, u64 bits) {
-  store_bits(SB_ELEMENT, b.out + u64(offset) * kElementBytes, bits);
+SB_INLINE void store_result(char* array, u32 offset, u64 bits) {
+  store_bits(SB_ELEMENT, element(array, offset), bits);
 }
 
 // An open output holds this NaN, which no result is, so the list of them may overflow.
@@ -114,26 +127,37 @@ SB_INLINE u32 settled_bits(Interval<double> sum) {
   return sum.middle != sum.middle ? u32(FloatFormat(SB_ELEMENT).nan()) : kOpen;
 }
 
-SB_INLINE void store_or_list(const Buffers& b, const Convolution& p, u32 output, const Spot& at,
+SB_INLINE void store_or_list(const Buffers& b, const Convolution& p, u32 output, u32 offset,
                              const Interval<double>& sum) {
   const u32 bits = settled_bits(sum);
-  store_result(b, at.out, bits);
+  store_result(b.out, offset, bits);
   if (bits == kOpen) list_open(b, p, output);
 }
 
-// A radius is kept as the upper half of a float64, rounded upward.
-SB_INLINE void store_split(const Buffers& b, const Convolution& p, u32 split, u32 output,
-                           const Interval<double>& sum) {
-  const i64 place = split * p.outputs.count + output;
-  b.scratch<double>(p.middles_at)[place] = sum.middle;
-  b.scratch<u32>(p.radii_at)[place] = u32((u64(bits_of(sum.radius)) + 0xffffffff) >> 32);
+// With a shift, the GPU's compiler would keep x apart from the registers of the tensor cores.
+SB_INLINE u32 upper_half(double x) {
+#ifdef __CUDACC__
+  return __double2hiint(x);
+#else
+  return u32(bits_of(x) >> 32);
+#endif
 }
 
-SB_INLINE Interval<double> load_split(const Buffers& b, const Convolution& p, u32 split,
-                                      u32 output) {
-  const i64 place = split * p.outputs.count + output;
-  return {b.scratch<double>(p.middles_at)[place],
-          real_of(i64(u64(b.scratch<u32>(p.radii_at)[place]) << 32))};
-}
+// The sums of one split, from some output on. A radius is kept as the upper half of a float64,
+// rounded upward; none is subnormal.
+struct SplitSums {
+  double* middles;
+  u32* radii;
+
+  SB_INLINE SplitSums(const Buffers& b, const Convolution& p, u32 split, u32 output)
+      : middles(b.scratch<double>(p.middles_at) + split * p.outputs.count + output),
+        radii(b.scratch<u32>(p.radii_at) + split * p.outputs.count + output) {}
+
+  SB_INLINE void store(int i, const Interval<double>& sum, bool exists = true) const {
+    const u32 upper = upper_half(sum.radius), radius = upper + lesser(upper, 1u);
+    if (exists) middles[i] = sum.middle, radii[i] = radius;
+  }
+  SB_INLINE Interval<double> load() const { return {*middles, real_of(i64(u64(*radii) << 32))}; }
+};
 
 }  // namespace sb

@@ -23,7 +23,11 @@ def fits(work: Convolution) -> bool:
     runs = [work.batch, work.groups, work.kernels, work.channels]
     runs += [run for slide in work.slides for run in slide[:3]]
     reaches = (sum((run.extent - 1) * abs(run[k]) for run in runs) for k in range(1, 5))
-    return len(work.slides) <= 3 and max(reaches) < MOST_OFFSET and work.terms <= MOST_TERMS
+    padded = sum(
+        abs(image.x) * (abs(padding) + places.extent * stride + offsets.extent * dilation)
+        for image, offsets, places, stride, padding, dilation, _ in work.slides
+    )
+    return len(work.slides) <= 3 and max(reaches) + padded < MOST_OFFSET and work.terms <= MOST_TERMS
 
 
 def walks_of(work: Convolution) -> Walks | None:
