@@ -53,7 +53,9 @@ LAYERS = {
     "doubling": square((2, 3, 9, 9), (6, 1, 5, 5), stride=2, pad=2, groups=3),
     "deep": square((1, 40, 3, 3), (3, 40, 3, 3), pad=1),
     "line": square((2, 3, 300), (4, 3, 5), stride=3, pad=4, dilation=2),
-    "volume": Layer((1, 3, 4, 5, 6), (4, 3, 2, 3, 2), (1, 2, 3), ((1, 0), (1, 2), (0, 3)), (2, 1, 1)),
+    "volume": Layer(
+        (1, 3, 4, 5, 6), (4, 3, 2, 3, 2), (1, 2, 3), ((1, 0), (1, 2), (0, 3)), (2, 1, 1)
+    ),
     "cut": Layer((2, 3, 9, 9), (4, 3, 2, 2), (2, 1), ((-1, 2), (1, -2)), (2, 3)),
 }
 
@@ -119,7 +121,9 @@ def test_every_geometry_in_both_layouts(gpu, name):
 )
 def test_values_on_which_rounding_hurts(gpu, name, kinds):
     for dtype in ("float32", NARROW[1 + len(kinds) % 2]):
-        check_layer(gpu, LAYERS[name], *operands(LAYERS[name], dtype, kinds.split(), along_channels))
+        check_layer(
+            gpu, LAYERS[name], *operands(LAYERS[name], dtype, kinds.split(), along_channels)
+        )
 
 
 @pytest.mark.parametrize("name", ["padded", "strided", "skipping", "doubling", "line", "volume"])
@@ -153,7 +157,9 @@ def test_the_exact_route_alone(gpu):
 def test_more_open_results_than_the_list_holds(gpu, monkeypatch):
     monkeypatch.setattr(plan_convolution, "MOST_LISTED", 5)
     layer = square((1, 30, 5, 5), (7, 30, 1, 1))
-    check_layer(gpu, layer, *operands(layer, "float32", ["cancel", "echo", "plain"], along_channels))
+    check_layer(
+        gpu, layer, *operands(layer, "float32", ["cancel", "echo", "plain"], along_channels)
+    )
 
 
 @pytest.mark.parametrize("name", ["padded", "depthwise"])

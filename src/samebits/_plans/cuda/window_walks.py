@@ -27,7 +27,9 @@ def fits(work: Convolution) -> bool:
         abs(image.x) * (abs(padding) + places.extent * stride + offsets.extent * dilation)
         for image, offsets, places, stride, padding, dilation, _ in work.slides
     )
-    return len(work.slides) <= 3 and max(reaches) + padded < MOST_OFFSET and work.terms <= MOST_TERMS
+    return (
+        len(work.slides) <= 3 and max(reaches) + padded < MOST_OFFSET and work.terms <= MOST_TERMS
+    )
 
 
 def walks_of(work: Convolution) -> Walks | None:
