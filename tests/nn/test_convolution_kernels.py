@@ -12,7 +12,7 @@ from places import PLACES
 from samples import generator, sample
 
 from samebits._core import settings
-from samebits._formulas import convolution, convolution_jobs
+from samebits._formulas import convolution, window_jobs
 from samebits._formulas.windows import Window
 from samebits._plans.cuda import plan_convolution
 from samebits._plans.cuda.window_walks import walk
@@ -49,8 +49,9 @@ LAYERS = {
     "strided": square((2, 4, 10, 9), (6, 4, 3, 3), stride=2, pad=1),
     "skipping": square((2, 6, 7, 6), (5, 6, 1, 1), stride=2),
     "grouped": square((2, 6, 8, 8), (12, 3, 2, 3), pad=2, dilation=2, groups=2),
-    "depthwise": square((3, 4, 13, 14), (4, 1, 3, 3), pad=1, groups=4),
+    "depthwise": square((5, 4, 13, 14), (4, 1, 3, 3), pad=1, groups=4),
     "doubling": square((2, 3, 9, 9), (6, 1, 5, 5), stride=2, pad=2, groups=3),
+    "broad": square((1, 3, 6, 7), (130, 3, 2, 2)),
     "deep": square((1, 40, 3, 3), (3, 40, 3, 3), pad=1),
     "line": square((2, 3, 300), (4, 3, 5), stride=3, pad=4, dilation=2),
     "volume": Layer(
@@ -64,7 +65,7 @@ LAYERS = {
 def gpu(request, monkeypatch):
     """Our own arrays have no operations, so the route through matrices would fail on them."""
     xp = types.SimpleNamespace(moveaxis=lambda x, *axes: np.moveaxis(to_numpy(x), *axes))
-    monkeypatch.setattr(convolution_jobs, "moves_of", lambda _: types.SimpleNamespace(xp=xp))
+    monkeypatch.setattr(window_jobs, "moves_of", lambda _: types.SimpleNamespace(xp=xp))
     return PLACES[request.param]
 
 
@@ -184,10 +185,57 @@ def test_ordinary_input_needs_few_repairs(gpu, name, dtype):
         assert count_repairs(gpu, call) <= 3
 
 
+@pytest.mark.parametrize("biased", [False, True])
+def test_sparse_operands_whose_entries_seldom_meet(gpu, biased):
+    layer, rng = square((2, 40, 9, 9), (70, 40, 1, 1)), generator("sparse")
+    x, weight, g = (z * (rng.random(z.shape) < 0.1) for z in operands(layer, "float32", ["plain"] * 3))
+    biases = [-np.zeros(n, np.float32) if biased else None for n in (70, 40)]
+    check_layer(gpu, layer, x, weight, g, biases)
+    placed = gpu(x), gpu(weight), None
+    assert count_repairs(gpu, lambda: convolution.convolve(*placed, layer.window, 1)) <= 30
+
+
+def chosen_indices(extents, window, planes):
+    """A random element of each window."""
+    rng, places, indices = generator(extents, window), window.places(extents), 0
+    for k, (n, size, stride, (pad, _)) in enumerate(zip(extents, *window[:3], strict=True)):
+        starts = np.indices(places)[k] * stride - pad
+        indices = indices * n + np.clip(starts + rng.integers(size, size=planes + places), 0, n - 1)
+    return indices
+
+
+@pytest.mark.parametrize("kind", ["plain", "wide", "special", "coarse", "zeros"])
+@pytest.mark.parametrize(
+    ("extents", "size", "stride", "pad"),
+    [((9, 12), 3, 2, 1), ((7, 8), 2, 3, 0), ((6, 5), 4, 1, 2), ((4, 5, 6), 3, 2, 1), ((1, 9), 1, 1, 0)],
+)
+def test_the_gradient_of_max_pooling(gpu, kind, extents, size, stride, pad):
+    window = square((2, 3, *extents), (3, 3, *[size] * len(extents)), stride, pad).window
+    indices = chosen_indices(extents, window, (2, 3))
+    for last, dtype in enumerate(("float32", NARROW[1 + size % 2])):
+        g = (along_channels if last else sample)(kind, dtype, indices.shape)
+        assert_bits(
+            window_jobs.max_pool_gradient(gpu(g), gpu(indices), window, extents, channels_last=last),
+            convolution_oracle.max_pool_gradient(g, indices, extents),
+        )
+
+
+def test_indices_that_pooling_never_gives(gpu):
+    window, g = square((1, 2, 6, 6), (2, 2, 2, 2), 2).window, sample("plain", "float32", (2, 3, 3))
+    for stray in (35, 36, -1):
+        indices = chosen_indices((6, 6), window, (2,))
+        indices[0, 0, 0] = stray
+        result = to_numpy(window_jobs.max_pool_gradient(gpu(g), gpu(indices), window, (6, 6)))
+        if stray == 35:
+            assert_bits(result, convolution_oracle.max_pool_gradient(g, indices, (6, 6)))
+        else:
+            assert np.isnan(result).all()
+
+
 def test_a_digit_divides_every_index():
     for extent in (2, 3, 7, 56, 641, 2**16 + 1, 2**30 + 1, 2**31 - 1):
         (digit,) = walk([Run(extent, 1)])["digits"]
         last = (2**31 - 1) // extent * extent
         assert digit["multiplier"] < 2**32
         for index in (0, extent - 1, extent, last - 1, last, 2**31 - 1):
-            assert index * digit["multiplier"] >> digit["shift"] == index // extent
+            assert index * digit["multiplier"] >> 32 + digit["shift"] == index // extent

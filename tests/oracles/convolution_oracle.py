@@ -52,3 +52,10 @@ def weight_gradient(g, x, size, stride, pads, dilation, groups):
     rows = _rows(_windows(x, size, stride, pads, dilation), groups)
     out = oracle.matmul(g.swapaxes(0, 1).reshape(groups, g.shape[1] // groups, -1), rows)
     return out.reshape(g.shape[1], -1, *size)
+
+
+def max_pool_gradient(g, indices, extents):
+    planes = g.shape[: -len(extents)]
+    starts = np.arange(np.prod(planes)).reshape(*planes, *[1] * len(extents)) * np.prod(extents)
+    zeros = np.zeros((*planes, *extents), g.dtype)
+    return oracle.index_add(zeros.ravel(), (starts + indices).ravel(), g.ravel()).reshape(zeros.shape)

@@ -17,7 +17,7 @@ from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import resolve
 from samebits._core.layout import Shape, ceil_div
 from samebits._formulas.blocks import Block, Reshaper, assembled, block_size, blocked_gradients, cut
-from samebits._formulas.convolution_jobs import Role, in_place
+from samebits._formulas.window_jobs import Role, in_place
 from samebits._formulas.operands import as_arrays, float_type
 from samebits._formulas.windows import Window, spread_extents
 from samebits._plans.work.convolution import phases_of

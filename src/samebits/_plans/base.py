@@ -16,6 +16,7 @@ from samebits._plans.work.evaluation import Evaluation
 from samebits._plans.work.fourier import Fourier
 from samebits._plans.work.fusion import Fusion
 from samebits._plans.work.grouping import Grouping
+from samebits._plans.work.pooling import MaxPoolGradient
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import Reduction
 from samebits._plans.work.special import Special
@@ -131,6 +132,9 @@ class Backend(abc.ABC):
 
     def convolve(self, work: Convolution) -> Job | None:
         """Kernels that read the windows in place, where there are any."""
+        return None
+
+    def unpool(self, work: MaxPoolGradient) -> Job | None:
         return None
 
     def fuse(self, work: Fusion) -> Job | None:

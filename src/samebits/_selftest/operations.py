@@ -11,6 +11,7 @@ from samebits._arrays.fingerprint import fingerprint
 from samebits._arrays.parts import is_complex
 from samebits._core.dtypes import FLOAT64
 from samebits._formulas.convolution import convolve, transposed
+from samebits._formulas.window_jobs import max_pool_gradient
 from samebits._formulas.windows import Window
 from samebits._plans.work.codes import Finish
 from samebits._primitives import PRIMITIVES, plain
@@ -57,6 +58,16 @@ def _convolution(
     return transposed(x, weight, bias, window, groups, extents)
 
 
+def _max_pool_gradient(g: Any, indices: Any, *, size: int, extent: int) -> Any:
+    """For square planes and a stride of 1. The CPU has no job for it, and adds by index."""
+    window = Window((size, size), (1, 1), ((0, 0), (0, 0)), (1, 1))
+    if (out := max_pool_gradient(g, indices, window, (extent, extent))) is not None:
+        return out
+    places = indices + np.arange(len(g))[:, None, None] * extent**2
+    zeros = np.zeros(len(g) * extent**2, g.dtype)
+    return plain.index_add(zeros, places.ravel(), g.ravel()).reshape(-1, extent, extent)
+
+
 def _diagonal(a: Parts) -> Any:
     return from_parts(*a).diagonal()
 
@@ -81,6 +92,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "matmul": _matmul,
     "dense_product": _dense_product,
     "convolution": _convolution,
+    "max_pool_gradient": _max_pool_gradient,
     "diagonal": _diagonal,
     "accumulate": _accumulate,
     "sum_over_ranks": _sum_over_ranks,

@@ -5,8 +5,6 @@
 
 namespace sb {
 
-constexpr i64 kExactBase = -320, kExactWords = 32;  // hold any sum of products of narrow floats
-
 // The whole warp must call each of these.
 
 SB_COLD void sum_exactly(const Buffers& b, const Convolution& p, Spot at) {
@@ -35,7 +33,7 @@ using Careful = Tally<double, kProducts>;
 
 SB_INLINE Careful sum_carefully(const Buffers& b, const Convolution& p, const Spot& at, u32 begin,
                                 u32 end) {
-  constexpr int kLoads = 4;
+  constexpr int kLoads = 8;
   Careful tally{};
   SB_NO_UNROLL
   for (u32 k = begin + threadIdx.x % kWarp; k < end; k += kLoads * kWarp) {
@@ -54,6 +52,7 @@ SB_INLINE Careful sum_carefully(const Buffers& b, const Convolution& p, const Sp
 }
 
 SB_INLINE void conclude(const Buffers& b, const Convolution& p, const Spot& at, Careful tally) {
+  if (p.repair_counter && threadIdx.x % kWarp == 0) increment_atomically(p.repair_counter);
   tally.sum[0].add(bias_at(b, p, at.bias));
   const Settled result = settle(SB_ELEMENT, tally.sum[0]);
   if (!__shfl_sync(kWholeWarp, int(result.settled), 0)) return sum_exactly(b, p, at);
@@ -94,6 +93,7 @@ SB_INLINE void repair_listed(const Buffers& b, const Convolution& p, u32 count) 
   for (u32 item = u32(thread_index() / kWarp); item < count * pieces; item += warps) {
     const u32 entry = item % count, piece = item / count;
     const Spot at = p.outputs.at(b.scratch<u32>(p.list_at)[entry]);
+    if (count > p.many_open && bits_at(b.out, at.out) != kOpen) continue;
     Careful tally = sum_carefully(b, p, at, piece * share, lesser((piece + 1) * share, length));
     if (pieces == 1 || gather_pieces(b, p, entry, piece, pieces, tally)) conclude(b, p, at, tally);
   }

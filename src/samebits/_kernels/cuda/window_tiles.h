@@ -2,19 +2,15 @@
 // both in place. docs/convolution.md has the bound.
 #pragma once
 
-#include "cuda/sweep.h"
-#include "cuda/windows.h"
+#include "cuda/tensor.h"
+#include "cuda/window_stages.h"
 
-#ifndef SB_STAGED
-#define SB_STAGED float
-#endif
 #ifndef SB_STRETCH
 #define SB_STRETCH 32
 #endif
 
 namespace sb {
 
-constexpr int kStepTerms = 16, kSlots = 8;
 constexpr int kStretch = SB_STRETCH;  // terms between two looks at the sums
 
 constexpr double kLoss = 0x1.01p-53;  // of one rounding, with room for those of the bound
@@ -28,144 +24,17 @@ SB_INLINE float larger_size(float size, float x) {
 #endif
 }
 
-// A step's terms of some lines, in shared memory. The cell in row r and slot s holds the terms s
-// and s + 8 of the lines r and r + Lines / 2. With the odd pitch, neither eight rows nor eight
-// slots nor two rows of four even slots meet in a bank.
-template <int Lines, bool IsMany, class Number = SB_STAGED>
-struct Stage {
-  struct alignas(16) Cell {
-    float entry[2][2];  // by term and line
-  };
-  Cell cells[Lines / 2][kSlots + 1];
-
-  SB_INLINE void put(int row, int slot, const float (&x)[2][2]) {
-    cells[row][slot] = {{{x[0][0], x[0][1]}, {x[1][0], x[1][1]}}};
-  }
-  template <int N>
-  SB_INLINE void get(int row, int slot, double (&to)[2][N], int first) const {
-    const Cell cell = cells[row][slot];
-    SB_UNROLL
-    for (int e = 0; e < 4; ++e) to[e / 2][first + e % 2] = cell.entry[e / 2][e % 2];
-  }
-};
-template <int Lines, bool IsMany>
-struct Stage<Lines, IsMany, double> {
-  struct alignas(16) Cell {
-    double entry[2];
-  };
-  Cell cells[2][Lines / 2][kSlots + 1];
-
-  SB_INLINE void put(int row, int slot, const float (&x)[2][2]) {
-    SB_UNROLL
-    for (int h = 0; h < 2; ++h) cells[h][row][slot] = IsMany ? Cell{{x[h][0], x[h][1]}} : Cell{{x[0][h], x[1][h]}};
-  }
-  template <int N>
-  SB_INLINE void get(int row, int slot, double (&to)[2][N], int first) const {
-    SB_UNROLL
-    for (int h = 0; h < 2; ++h) {
-      const Cell cell = cells[h][row][slot];
-      SB_UNROLL
-      for (int e = 0; e < 2; ++e) (IsMany ? to[h][first + e] : to[e][first + h]) = cell.entry[e];
-    }
-  }
-};
-
-// What is known of all entries of one operand.
-struct Extremes {
-  u32 largest;  // the bits of its magnitude
-  int unit_exponent;  // every entry is a multiple of 2 to this power
-
-  SB_INLINE void merge(const Extremes& other) {
-    largest = greater(largest, other.largest);
-    unit_exponent = lesser(unit_exponent, other.unit_exponent);
-  }
-};
-
-// One thread's part in bringing an operand to its stage, and in measuring it on the way.
-template <int Lines, int Threads, bool IsMany>
-class Carrier {
-  static constexpr int kRows = (4 * Lines < Threads ? 4 * Lines : Threads) / kSlots;
-  static constexpr int kCells = Lines / 2 / kRows;
-
- public:
-  // `spots` are those of the tile's lines. Spare threads repeat the work of others.
-  SB_INLINE Carrier(const Spot* spots, bool along) {
-    const int thread = threadIdx.x % (kRows * kSlots);
-    row_ = along ? thread / kSlots : thread % kRows;
-    slot_ = along ? thread % kSlots : thread / kRows;
-    SB_UNROLL
-    for (int i = 0; i < 2 * kCells; ++i) {
-      const Spot& spot = spots[line(i)];
-      offset_[i] = IsMany ? spot.x : spot.kernel, code_[i] = spot.code;
-    }
-  }
-
-  SB_INLINE void fetch(const Buffers& b, const Convolution& p, const Term* step) {
-    SB_UNROLL
-    for (int k = 0; k < 2; ++k) {
-      const Term term = step[slot_ + kSlots * k];
-      const char* from = IsMany ? element(b.in[kX], term.x) : element(b.in[kY], term.kernel);
-      SB_UNROLL
-      for (int i = 0; i < 2 * kCells; ++i) {
-        const bool exists = IsMany ? p.is_inside(code_[i] + term.code) : term.code != kNoTerm;
-        raw_[k][i] = exists ? bits_at(from, offset_[i]) : 0;
-      }
-    }
-  }
-
-  SB_INLINE void deliver(Stage<Lines, IsMany>& stage) {
-    SB_UNROLL
-    for (int cell = 0; cell < kCells; ++cell) {
-      float entries[2][2];
-      SB_UNROLL
-      for (int e = 0; e < 4; ++e) {
-        const int i = 2 * cell + e % 2;
-        const float x = entries[e / 2][e % 2] = widen(raw_[e / 2][i]);
-        squares_[i] = add_square(squares_[i], x);
-#ifndef SB_BARE
-        const u32 bits = bit_cast<u32>(x);
-        any_bits_ |= bits, largest_ = greater(largest_, 2 * bits);
-        least_ = lesser(least_, 2 * bits - 1);  // zeros wrap to the largest
-#else
-        largest_ = 0xfe000000, least_ = 0, any_bits_ = 1;
-#endif
-      }
-      stage.put(row_ + cell * kRows, slot_, entries);
-    }
-  }
-
-  // The whole warp must call it.
-  SB_INLINE void publish(float (*squares)[kSlots + 1], Extremes& of_warp) const {
-    SB_UNROLL
-    for (int i = 0; i < 2 * kCells; ++i) squares[line(i)][slot_] = squares_[i];
-    Extremes all = {largest_ / 2, greater(int(least_ >> 24), 1) - 150 + (__ffs(any_bits_) - 1)};
-    SB_UNROLL
-    for (int distance = 1; distance < kWarp; distance *= 2) {
-      all.merge({__shfl_xor_sync(kWholeWarp, all.largest, distance),
-                 __shfl_xor_sync(kWholeWarp, all.unit_exponent, distance)});
-    }
-    if (threadIdx.x % kWarp == 0) of_warp = all;
-  }
-
- private:
-  SB_INLINE int line(int i) const { return row_ + i / 2 * kRows + i % 2 * (Lines / 2); }
-
-  int row_, slot_;
-  u32 offset_[2 * kCells], code_[2 * kCells], raw_[2][2 * kCells];
-  float squares_[2 * kCells] = {};
-  u32 any_bits_ = 1u << 23, largest_ = 0, least_ = ~0u;
-};
-
 // A warp takes 32 M of the many lines and 8 N of the few.
 template <int Many, int Few, int M, int N>
 class WindowTile {
   static constexpr int kManyWarps = Many / (32 * M), kWarps = kManyWarps * Few / (8 * N);
   static constexpr int kThreads = kWarps * kWarp, kLines = Many + Few;
-  static constexpr int kTableSteps = kSmallBlock / kStepTerms;
+  static constexpr int kTableSteps = kThreads / kStepTerms;
+  static_assert(kThreads == kSmallBlock);
 
   struct Stages {
-    Stage<Many, true> many;
-    Stage<Few, false> few;
+    Stage<Many> many;
+    Stage<Few> few;
   };
   struct Measured {
     float squares[kLines][kSlots + 1];
@@ -183,11 +52,11 @@ class WindowTile {
 
  public:
   // Blocks go over the few first, then the many, the splits and the groups.
-  SB_INLINE WindowTile(const Buffers& b, const Convolution& p)
+  SB_INLINE WindowTile(const Buffers& b, const Convolution& p, u32 index = blockIdx.x)
       : b_(b), p_(p), shared_(*reinterpret_cast<Shared*>(dynamic_words)) {
     const u32 few_tiles = (u32(p.few) + Few - 1) / Few, many_tiles = (u32(p.many) + Many - 1) / Many;
-    const u32 column = blockIdx.x / few_tiles, layer = column / many_tiles;
-    const u32 many = column % many_tiles * Many, few = blockIdx.x % few_tiles * Few;
+    const u32 column = index / few_tiles, layer = column / many_tiles;
+    const u32 many = column % many_tiles * Many, few = index % few_tiles * Few;
     split_ = layer % u32(p.splits);
     first_ = (layer / u32(p.splits) * u32(p.few) + few) * u32(p.many) + many;
     many_ = lesser<int>(int(p.many) - many, Many), few_ = lesser<int>(int(p.few) - few, Few);
@@ -196,6 +65,33 @@ class WindowTile {
   }
 
   SB_INLINE void run() {
+    sweep<false>();
+    __syncthreads();
+    find_norms();
+    __syncthreads();
+    if (p_.splits > 1) return store_splits();
+    if (const u64 open = store_quickly()) store_closely(open);
+  }
+
+  // Settles the outputs whose products are all zero, which no bound from norms can do.
+  SB_INLINE void store_empty_sums() {
+    sweep<true>();
+    u64 empty = 0;
+    SB_UNROLL
+    for (int r = 0; r < 2 * N; ++r) {
+      SB_UNROLL
+      for (int e = 0; e < 4 * M; ++e) empty |= u64(sums_[e / 4][r][e % 4] == 0) << (4 * M * r + e);
+    }
+    for_each_marked(empty, [&](int, int many, int few) {
+      store_result(b_.out, out_offset(many, few), settled_bits({bias(few) + 0.0, 0}));
+    });
+    __syncthreads();
+  }
+
+ private:
+  // Sums the products and measures their factors, or else sums the products' magnitudes.
+  template <bool OfMagnitudes>
+  SB_INLINE void sweep() {
     locate_lines();
     fill_table(0);
     __syncthreads();
@@ -203,11 +99,18 @@ class WindowTile {
     Carrier<Few, kThreads, false> few(shared_.spots + Many, p_.few_along);
     many.fetch(b_, p_, shared_.table[0]), few.fetch(b_, p_, shared_.table[0]);
     const u32 steps = (end_ - begin_ + kStepTerms - 1) / kStepTerms;
+    bool inspects = !OfMagnitudes;
     u32 step = 0;
     SB_NO_UNROLL
     do {
       Stages& stages = shared_.stages[step % 2];
-      many.deliver(stages.many), few.deliver(stages.few);
+      many.deliver(stages.many, OfMagnitudes), few.deliver(stages.few, OfMagnitudes);
+      if (inspects) {
+        many.inspect(), few.inspect();
+#ifndef SB_ALWAYS
+        inspects = !(many.is_ordinary() && few.is_ordinary());
+#endif
+      }
       if (step % kTableSteps == kTableSteps - 2) fill_table(step + 2);
       if (step % (kStretch / kStepTerms) == 0 && step > 0) look_at_sums();
 #ifndef SB_EARLY
@@ -220,18 +123,18 @@ class WindowTile {
 #endif
       multiply(stages);
     } while (++step < steps);
-    __syncthreads();
-    Measured& measured = shared_.measured;
-    many.publish(measured.squares, measured.extremes[0][threadIdx.x / kWarp]);
-    few.publish(measured.squares + Many, measured.extremes[1][threadIdx.x / kWarp]);
-    __syncthreads();
-    find_norms();
-    __syncthreads();
-    if (p_.splits > 1) return store_splits();
-    if (const u64 open = store_quickly()) store_closely(open);
+    if constexpr (!OfMagnitudes) {
+      __syncthreads();
+      Measured& measured = shared_.measured;
+      many.publish(measured.squares, measured.extremes[0][threadIdx.x / kWarp], inspects);
+      few.publish(measured.squares + Many, measured.extremes[1][threadIdx.x / kWarp], inspects);
+    }
   }
 
- private:
+  SB_INLINE u32 out_offset(int many, int few) const {
+    return shared_.spots[many].out + shared_.spots[Many + few].out - shared_.spots[0].out;
+  }
+  SB_INLINE double bias(int few) const { return bias_at(b_, p_, shared_.spots[Many + few].bias); }
   SB_INLINE u32 output(int many, int few) const { return first_ + few * u32(p_.many) + many; }
 
   // Lines past the end repeat the last.
@@ -244,7 +147,6 @@ class WindowTile {
   }
 
   SB_INLINE void fill_table(u32 step) {
-    if (kThreads > kSmallBlock && threadIdx.x >= kSmallBlock) return;
     shared_.table[step % (2 * kTableSteps) + threadIdx.x / kStepTerms][threadIdx.x % kStepTerms] =
         p_.term(begin_ + step * kStepTerms + threadIdx.x, end_);
   }
@@ -337,7 +239,7 @@ class WindowTile {
     }
   }
 
-  // Tries only the bound by stretches. Bit 4 M r + e of the result marks a sum that it leaves open.
+  // Tries only the bound by stretches. Returns the marks of the sums that it leaves open.
   SB_INLINE u64 store_quickly() const {
     double norms[4 * M];
     u32 outs[4 * M];
@@ -349,13 +251,12 @@ class WindowTile {
     u64 open = 0;
     SB_UNROLL
     for (int r = 0; r < 2 * N; ++r) {
-      const Spot& few = shared_.spots[Many + few_line(r)];
-      char* out = element(b_.out, few.out - shared_.spots[0].out);
+      char* out = element(b_.out, shared_.spots[Many + few_line(r)].out - shared_.spots[0].out);
       const double factor = shared_.measured.norms[Many + few_line(r)] * ((kStretch + 2) * kLoss);
-      const double bias = bias_at(b_, p_, few.bias), rest = add_scaled(drift_, magnitude(bias), 0x1p-51);
+      const double addend = bias(few_line(r)), rest = add_scaled(drift_, magnitude(addend), 0x1p-51);
       SB_UNROLL
       for (int e = 0; e < 4 * M; ++e) {
-        const Interval<double> sum = {sums_[e / 4][r][e % 4] + bias, fused(norms[e], factor, rest)};
+        const Interval<double> sum = {sums_[e / 4][r][e % 4] + addend, fused(norms[e], factor, rest)};
         const Settled result = settle_interval(SB_ELEMENT, sum);
         if (many_line(e / 4, e % 4) < many_ && few_line(r) < few_) store_result(out, outs[e], result.bits);
         if (!result.settled) open |= u64(1) << (4 * M * r + e);
@@ -371,16 +272,22 @@ class WindowTile {
       SB_UNROLL
       for (int e = 0; e < 4 * M; ++e) kept[4 * M * r + e] = sums_[e / 4][r][e % 4];
     }
-    SB_NO_UNROLL
-    for (; open != 0; open &= open - 1) {
-      const int bit = 63 - leading_zeros(open & (0 - open));
-      const int many = many_line(bit / 4 % M, bit % 4), few = few_line(bit / (4 * M));
-      if (many >= many_ || few >= few_) continue;
-      const Spot* spots = shared_.spots;
+    for_each_marked(open, [&](int bit, int many, int few) {
       const double* norms = shared_.measured.norms;
       Interval<double> sum = {kept[bit], radius(norms[many] * norms[Many + few])};
-      sum.add(bias_at(b_, p_, spots[Many + few].bias));
-      store_or_list(b_, p_, output(many, few), spots[many].out + spots[Many + few].out - spots[0].out, sum);
+      sum.add(bias(few));
+      store_or_list(b_, p_, output(many, few), out_offset(many, few), sum);
+    });
+  }
+
+  // Bit 4 M r + e of the marks stands for sums_[e / 4][r][e % 4].
+  template <class Visit>
+  SB_INLINE void for_each_marked(u64 marks, Visit visit) const {
+    SB_NO_UNROLL
+    for (; marks != 0; marks &= marks - 1) {
+      const int bit = 63 - leading_zeros(marks & (0 - marks));
+      const int many = many_line(bit / 4 % M, bit % 4), few = few_line(bit / (4 * M));
+      if (many < many_ && few < few_) visit(bit, many, few);
     }
   }
 

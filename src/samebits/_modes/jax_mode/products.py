@@ -9,7 +9,7 @@ import numpy as np
 
 from samebits._arrays.parts import is_complex
 from samebits._formulas.convolution import by_products
-from samebits._formulas.convolution_jobs import Role, in_place
+from samebits._formulas.window_jobs import Role, in_place
 from samebits._formulas.windows import Window
 from samebits._modes.jax_mode.rules import Array, NoReplacement, Rule, is_float
 from samebits._primitives import plain

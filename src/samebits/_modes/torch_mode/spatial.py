@@ -11,6 +11,7 @@ from torch import Tensor
 from samebits import _primitives as sb
 from samebits._core.layout import ceil_div
 from samebits._formulas.convolution import convolve, transposed, weight_gradient
+from samebits._formulas.window_jobs import max_pool_gradient
 from samebits._formulas.windows import Picks, Window, gathered_sums, window_sums
 from samebits._frameworks.torch.tensors import suggests_channels_last
 from samebits._modes.torch_mode.indexing import added_at, gathered_gradient, numbered
@@ -120,15 +121,25 @@ for _name in ("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_ma
     replaces(_name, integers_too=True)(functools.partial(_max_pool, _name))
 
 
-def _max_pool_gradient(rank: int, g: Tensor, x: Tensor, *others: Any) -> Any:
+def _max_pool_gradient(rank: int, g: Tensor, x: Tensor, indices: Tensor) -> Any:
     starts = numbered((*x.shape[:-rank], *[1] * rank), x) * math.prod(x.shape[-rank:])
-    return added_at(x.new_zeros(x.shape), starts + others[-1], g)
+    return added_at(x.new_zeros(x.shape), starts + indices, g)
 
 
-replaces("max_pool2d_with_indices_backward", "adaptive_max_pool2d_backward")(
-    functools.partial(_max_pool_gradient, 2)
-)
-replaces("max_pool3d_with_indices_backward")(functools.partial(_max_pool_gradient, 3))
+def _sliding_max_gradient(rank: int, g: Tensor, x: Tensor, *others: Any) -> Any:
+    size, stride, padding, dilation, _, indices = others
+    window, out = _window(size, stride or size, padding, dilation, rank), None
+    if g.dtype is x.dtype and g.shape[:-rank] == x.shape[:-rank] and x.ndim - rank in (1, 2):
+        last = x.ndim == rank + 2 and suggests_channels_last(x)
+        out = max_pool_gradient(g, indices, window, x.shape[-rank:], channels_last=last)
+    return _max_pool_gradient(rank, g, x, indices) if out is None else out
+
+
+replaces("adaptive_max_pool2d_backward")(functools.partial(_max_pool_gradient, 2))
+for _rank in (2, 3):
+    replaces(f"max_pool{_rank}d_with_indices_backward")(
+        functools.partial(_sliding_max_gradient, _rank)
+    )
 
 
 class _Pool(NamedTuple):

@@ -59,7 +59,7 @@ _FAMILIES = (
     Family("fill", "fill", ALL_ELEMENTS),
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
     *(Family(name, name) for name in ("rejection", "subset", "covariance", "draw_slopes")),
-    Family("convolution", "convolution", NARROW_ELEMENTS),
+    *(Family(name, name, NARROW_ELEMENTS) for name in ("convolution", "pooling")),
     Family("transpose", "transpose"),
     Family("special", "special"),
     Family("absolute", "absolute"),

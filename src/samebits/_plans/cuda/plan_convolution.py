@@ -16,7 +16,7 @@ from samebits._plans.cuda.window_walks import Walks, fits, gap_fields, offsets_o
 from samebits._plans.work.convolution import Convolution, Run
 
 CONVOLUTION, GAPS = Struct("cuda/windows.h", "Convolution"), Struct("cuda/windows.h", "Gaps")
-STEP, SLOTS = constants("cuda/window_tiles.h", "kStepTerms", "kSlots")
+STEP, SLOTS = constants("cuda/window_stages.h", "kStepTerms", "kSlots")
 SPLIT_BYTES = 12  # of one split of one output
 MOST_LISTED = 1 << 16
 
@@ -27,6 +27,11 @@ REPAIR_BLOCKS = 4  # for each multiprocessor
 TILE_TERMS = 48  # starting and finishing a tile costs as much as this many terms
 SPLIT_TERMS = 48  # likewise, storing and merging a split
 LEAST_SPLIT = 64
+SWEEP_REPAIRS = 64  # sweeping a square tile costs as much as this many repairs
+REPAIR_TERMS = 200  # starting and finishing a repair costs as much as this many terms
+LARGE_SIDE, LARGE_DEPTH, LARGE_PRODUCT = 1024, 4096, 2**35  # from which INT8 GEMMs repay the copies
+
+Route = tuple[list[Launch], Struct]  # the launches before the repairs, and what those are told
 
 
 class Tiling(NamedTuple):
@@ -34,17 +39,16 @@ class Tiling(NamedTuple):
     few: int
     together: int  # blocks on a multiprocessor
     cost: float  # of a product
-    threads: int = SMALL_BLOCK
-    wide: int = 1
 
     @property
     def shared(self) -> int:
         """Two stages, the table of terms and the lines' spots."""
         lines = self.many + self.few
-        return lines * (SLOTS + 1) * 16 * self.wide + 2 * SMALL_BLOCK * 16 + lines * 20
+        return lines * (SLOTS + 1) * 16 + 2 * SMALL_BLOCK * 16 + lines * 20
 
 
-TILINGS = [Tiling(128, 64, 2, 1), Tiling(64, 64, 3, 1.15), Tiling(128, 16, 3, 2)]
+SQUARE = Tiling(64, 64, 3, 1.15)
+TILINGS = [Tiling(128, 64, 2, 1), Tiling(64, 128, 2, 0.98), SQUARE, Tiling(128, 16, 3, 2)]
 
 
 class ConvolutionPlanner(Planner):
@@ -52,6 +56,8 @@ class ConvolutionPlanner(Planner):
         if not fits(work) or math.prod(slide.spread for slide in work.slides) > MOST_PHASES:
             return None
         phases = list(work.phases())
+        if _is_large(phases[0]):
+            return None
         if not work.has_bias and not all(phase.terms for phase in phases):
             work = dataclasses.replace(work, zeroed_output=work.outputs * work.dtype.size)
             phases = [phase for phase in phases if phase.terms]
@@ -75,11 +81,10 @@ class ConvolutionPlanner(Planner):
         for k, (phase, own) in enumerate(zip(phases, filter(None, walks), strict=True)):
             schedule = common(count_at=counts_at + 8 * k, middles_at=splits_at, **own.fields)
             is_direct = phase.kernels.extent <= MOST_DIRECT or not phase.terms
-            first, schedule = (self._direct if is_direct else self._tiled)(phase, own, schedule)
+            summing, schedule = (self._direct if is_direct else self._tiled)(phase, own, schedule)
             if (splits := schedule.fields["splits"]) > 1:
                 size = max(size, splits_at + SPLIT_BYTES * splits * phase.outputs)
-            if not self._forced:
-                launches += [first, *self._merging(phase, schedule)]
+            launches += [] if self._forced else summing
             launches.append(self._launch(phase, "repair", blocks, schedule))
         if any(slide.spread > 1 for slide in work.slides):
             gaps = GAPS(**gap_fields(work))
@@ -88,37 +93,54 @@ class ConvolutionPlanner(Planner):
         return self._job(work, launches, size, zeroed)
 
     def _launch(
-        self, work: Convolution, name: str, grid: int, schedule: Struct, block: int = BLOCK
+        self, work: Convolution, name: str, grid: int, schedule: Struct, tiling: Tiling | None = None
     ) -> Launch:
         kernel = self.modules.function(Module("convolution", work.dtype.name), name)
-        return Launch(kernel, grid, block, schedule.pack())
+        block, shared = (SMALL_BLOCK, tiling.shared) if tiling else (BLOCK, 0)
+        return Launch(kernel, grid, block, schedule.pack(), shared)
 
-    def _direct(self, work: Convolution, walks: Walks, schedule: Struct) -> tuple[Launch, Struct]:
+    def _direct(self, work: Convolution, walks: Walks, schedule: Struct) -> Route:
         outputs = sorted(walks.outputs, key=lambda run: abs(run.x) + abs(run.kernel))
         along = work.terms >= 4 * WARP and _reads_along(outputs, walks.terms, "x", 1, WARP)
-        lanes = WARP if along else 1
-        blocks = ceil_div(work.outputs * lanes, BLOCK)
+        images = 4 if work.batch.extent >= 4 and not along else 1
+        lanes, apart = WARP if along else 1, ceil_div(work.batch.extent, images)
+        count = work.outputs // work.batch.extent * apart
+        blocks = ceil_div(count * lanes, BLOCK)
         wanted = min(16 * self.modules.device.multiprocessors // blocks, work.terms // BLOCK)
         schedule = _split(work, schedule, wanted, BLOCK)
         if schedule.fields["splits"] == 1:
             outputs.sort(key=lambda run: run.out)
-        schedule = schedule(outputs=walk(outputs, walks.start), lanes=lanes)
+        if images > 1:
+            outputs.append(outputs.pop(outputs.index(work.batch)))
+        schedule = schedule(
+            outputs=walk(outputs, walks.start),
+            lanes=lanes,
+            repeat={"extent": count, "x": apart * work.batch.x, "out": apart * work.batch.out},
+            many_open=work.outputs,
+        )
         grid = blocks * schedule.fields["splits"]
-        return self._launch(work, "sum_directly", grid, schedule), schedule
+        summing = self._launch(work, f"directly_by_{images}", grid, schedule)
+        return [summing, *self._merging(work, schedule)], schedule
 
-    def _tiled(self, work: Convolution, walks: Walks, schedule: Struct) -> tuple[Launch, Struct]:
-        tiling, splits = self._tiling(work)
-        schedule = _split(work, schedule, splits, STEP)(
+    def _tiled(self, work: Convolution, walks: Walks, schedule: Struct) -> Route:
+        processors, squares = self.modules.device.multiprocessors, _tiles(work, SQUARE)
+        swept = max(squares, processors) * SWEEP_REPAIRS
+        schedule = schedule(
             outputs=walk(walks.outputs, walks.start),
             many=work.windows,
             few=work.kernels.extent,
             many_along=_reads_along(walks.outputs[:-2], walks.terms, "x", 2, SLOTS),
             few_along=_reads_along([work.kernels], walks.terms, "kernel", 2, SLOTS),
+            many_open=swept * work.terms // (work.terms + REPAIR_TERMS),
+            tiles=squares,
         )
+        whole, grid = _split(work, schedule, 1, STEP), min(squares, SQUARE.together * processors)
+        searching = self._launch(work, "find_empty_sums", grid, whole, SQUARE)
+        tiling, splits = self._tiling(work)
+        schedule = _split(work, schedule, splits, STEP)
         grid = _tiles(work, tiling) * schedule.fields["splits"]
-        name = f"tiles_{tiling.many}_by_{tiling.few}"
-        launch = self._launch(work, name, grid, schedule, tiling.threads)
-        return launch._replace(shared=tiling.shared), schedule
+        summing = self._launch(work, f"tiles_{tiling.many}_by_{tiling.few}", grid, schedule, tiling)
+        return [summing, *self._merging(work, schedule), searching], schedule
 
     def _tiling(self, work: Convolution) -> tuple[Tiling, int]:
         """The tile and the number of splits with which the busiest multiprocessor ends first."""
@@ -129,7 +151,7 @@ class ConvolutionPlanner(Planner):
             rounds = ceil_div(_tiles(work, tiling) * splits, processors)
             terms = work.terms / splits + TILE_TERMS + SPLIT_TERMS * (splits > 1)
             # A block that runs without its full company leaves the tensor cores idle at times.
-            rounds_lost = 0.4 * (-rounds % tiling.together) / (tiling.together - 1 or 1)
+            rounds_lost = 0.4 * (-rounds % tiling.together) / (tiling.together - 1)
             return (rounds + rounds_lost) * terms * tiling.many * tiling.few * tiling.cost
 
         def splits_for(tiling: Tiling) -> Iterable[int]:
@@ -144,6 +166,12 @@ class ConvolutionPlanner(Planner):
         lanes = clamp(floor_power_of_two(splits // 8), 1, 8)
         grid = ceil_div(work.outputs * lanes, BLOCK)
         return [self._launch(work, "merge_splits", grid, schedule(lanes=lanes))]
+
+
+def _is_large(work: Convolution) -> bool:
+    sides = work.windows, work.kernels.extent
+    is_deep = LARGE_DEPTH <= work.terms < 2**17
+    return is_deep and min(sides) >= LARGE_SIDE and math.prod(sides) * work.terms >= LARGE_PRODUCT
 
 
 def _tiles(work: Convolution, tiling: Tiling) -> int:

@@ -7,6 +7,7 @@ from samebits._plans.cuda.job import Launch
 from samebits._plans.cuda.plan_convolution import ConvolutionPlanner
 from samebits._plans.cuda.plan_fourier import FourierPlanner
 from samebits._plans.cuda.plan_functions import FunctionPlanner
+from samebits._plans.cuda.plan_pooling import PoolingPlanner
 from samebits._plans.cuda.plan_products import ProductPlanner
 from samebits._plans.cuda.plan_random import RandomPlanner
 from samebits._plans.cuda.plan_reductions import ReductionPlanner
@@ -29,6 +30,7 @@ class CudaBackend(
     SpecialPlanner,
     FourierPlanner,
     ConvolutionPlanner,
+    PoolingPlanner,
 ):
     def scatter(self, work: Reduction) -> Job:
         spreading = min(4096 // work.outputs, work.length // (64 * work.outputs), 64)

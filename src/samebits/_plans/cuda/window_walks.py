@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from samebits._core.layout import ceil_div
 from samebits._core.schema import Fields
 from samebits._plans.work.convolution import Convolution, Run
 
@@ -18,17 +19,22 @@ class Walks(NamedTuple):
     fields: Fields
 
 
+def reach_of(runs: Sequence[Run]) -> int:
+    """The largest offset in any array."""
+    steps = [(run.extent - 1, (run.x, run.kernel, run.bias, run.out)) for run in runs]
+    return max(sum(last * abs(strides[k]) for last, strides in steps) for k in range(4))
+
+
 def fits(work: Convolution) -> bool:
     """Whether every offset and every count fits the kernels' 32 bits."""
     runs = [work.batch, work.groups, work.kernels, work.channels]
     runs += [run for slide in work.slides for run in slide[:3]]
-    reaches = (sum((run.extent - 1) * abs(run[k]) for run in runs) for k in range(1, 5))
     padded = sum(
         abs(image.x) * (abs(padding) + places.extent * stride + offsets.extent * dilation)
         for image, offsets, places, stride, padding, dilation, _ in work.slides
     )
     return (
-        len(work.slides) <= 3 and max(reaches) + padded < MOST_OFFSET and work.terms <= MOST_TERMS
+        len(work.slides) <= 3 and reach_of(runs) + padded < MOST_OFFSET and work.terms <= MOST_TERMS
     )
 
 
@@ -81,14 +87,14 @@ def walk(runs: Iterable[Run], start: Run = Run(1)) -> Fields:  # noqa: B008 (a t
         elif run.extent != 1:
             joined.append(run)
     count = math.prod(run.extent for run in joined)
-    digits = [_digit(run) for run in joined] if count else []
+    digits = [digit(run) for run in joined] if count else []
     return {"count": count, "rank": len(digits), "start": start._asdict(), "digits": digits}
 
 
-def _digit(run: Run) -> Fields:
+def digit(run: Run) -> Fields:
     """The quotient is right for every index below 2^31 (Granlund and Montgomery)."""
-    shift = 31 + (run.extent - 1).bit_length()
-    return {**run._asdict(), "multiplier": -(-(1 << shift) // run.extent), "shift": shift}
+    shift = max((run.extent - 1).bit_length() - 1, 0)
+    return {**run._asdict(), "multiplier": ceil_div(1 << 32 + shift, run.extent), "shift": shift}
 
 
 def offsets_of(runs: Sequence[Run], array: str, count: int) -> list[int]:
