@@ -51,7 +51,6 @@ LAYERS = {
     "grouped": square((2, 6, 8, 8), (12, 3, 2, 3), pad=2, dilation=2, groups=2),
     "depthwise": square((5, 4, 13, 14), (4, 1, 3, 3), pad=1, groups=4),
     "doubling": square((2, 3, 9, 9), (6, 1, 5, 5), stride=2, pad=2, groups=3),
-    "broad": square((1, 3, 6, 7), (130, 3, 2, 2)),
     "deep": square((1, 40, 3, 3), (3, 40, 3, 3), pad=1),
     "line": square((2, 3, 300), (4, 3, 5), stride=3, pad=4, dilation=2),
     "volume": Layer(
@@ -106,6 +105,16 @@ def test_every_geometry_in_both_layouts(gpu, name):
     check_layer(gpu, layer, *operands(layer, "float32", ["plain"] * 3))
     biases = [sample("plain", dtype, n) for n in (layer.weight[0], layer.x[1])]
     check_layer(gpu, layer, *operands(layer, dtype, ["plain"] * 3, along_channels), biases, True)
+
+
+@pytest.mark.parametrize("tiling", plan_convolution.TILINGS, ids=str)
+def test_every_tile(gpu, monkeypatch, tiling):
+    """A GPU would choose the smallest for layers of these sizes."""
+    monkeypatch.setattr(plan_convolution, "TILINGS", [tiling])
+    monkeypatch.setattr(plan_convolution, "MOST_THIN", 0)
+    layer = square((3, 15, 7, 8), (131, 15, 3, 3), pad=1)
+    with settings.override():  # which forgets the plans
+        check_layer(gpu, layer, *operands(layer, "float32", ["plain", "plain", "special"]))
 
 
 @pytest.mark.parametrize("name", ["strided", "skipping", "doubling", "deep"])

@@ -5,27 +5,31 @@ import convolution_oracle
 from samebits._selftest.rows import Row
 
 # The shapes of x, the weights and any bias; the patterns of the first two; and the options.
-CASES = (
-    ("2x5x9x7 60x5x3x3 60", "plain plain", "padding=1"),
-    ("1x5x7x7 40x5x3x3", "special plain", "padding=1"),
-    ("4x3x16x16 64x3x1x1", "plain plain", "padding=0"),
-    ("1x6x9x9 10x3x2x3", "plain special", "padding=1 groups=2"),
-    ("1x70x3x3 5x70x3x3 5", "plain plain", "padding=0"),
-    ("1x70x3x4 4x70x3x3", "cancel echo", "padding=0"),
-    ("2x2x7x8 256x2x1x1", "plain plain", "padding=0"),
-    ("1x9x8x8 40x9x1x1", "tie tie", "padding=1"),
-    ("5x4x6x5 4x1x3x3 4", "plain plain", "padding=1 groups=4"),
-    ("1x2x24x25 2x1x24x24", "plain plain", "padding=0 groups=2"),
-    ("1x5x4x5 5x6x3x3 6", "plain special", "padding=1 spread=2"),
-)
+CASES = {
+    "convolution": (
+        ("2x5x9x7 60x5x3x3 60", "plain plain", "padding=1"),
+        ("1x5x7x7 40x5x3x3", "special plain", "padding=1"),
+        ("4x3x16x16 64x3x1x1", "plain plain", "padding=0"),
+        ("2x2x7x8 256x2x1x1", "plain plain", "padding=0"),
+        ("1x70x3x3 33x70x3x3 33", "plain plain", "padding=0"),
+        ("1x70x3x3 33x70x3x3", "cancel echo", "padding=0"),
+        ("1x9x8x8 40x9x1x1", "tie tie", "padding=1"),
+        ("1x5x4x5 5x34x3x3 34", "plain special", "padding=1 spread=2"),
+    ),
+    "thin_convolution": (
+        ("1x6x9x9 10x3x2x3", "plain special", "padding=1 groups=2"),
+        ("5x4x6x5 4x1x3x3 4", "plain plain", "padding=1 groups=4"),
+        ("1x2x24x25 2x1x24x24", "plain plain", "padding=0 groups=2"),
+    ),
+}
 
 
 def all_rows():
     for dtype in ("float16", "bfloat16", "float32"):
-        for shapes, patterns, options in CASES:
+        for family, (shapes, patterns, options) in ((k, x) for k in CASES for x in CASES[k]):
             kinds = [*(f"{pattern} axis=1" for pattern in patterns.split()), "plain"]
             recipes = (f"{dtype} {s} {k}" for s, k in zip(shapes.split(), kinds, strict=False))
-            yield Row("convolution", tuple(recipes), options, f"convolution/{dtype}")
+            yield Row("convolution", tuple(recipes), options, f"{family}/{dtype}")
         # Only in the first of these does every index lie in its window.
         for shape, pattern, bound in (("1x1", "plain", 3), ("1x3", "cancel", 1), ("3x3", "special", 25)):
             recipes = f"{dtype} 9x{shape} {pattern}", f"int64 9x{shape} index bound={bound}"

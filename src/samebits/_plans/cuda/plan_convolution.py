@@ -19,9 +19,11 @@ CONVOLUTION, GAPS = Struct("cuda/windows.h", "Convolution"), Struct("cuda/window
 STEP, SLOTS = constants("cuda/window_stages.h", "kStepTerms", "kSlots")
 SPLIT_BYTES = 12  # of one split of one output
 MOST_LISTED = 1 << 16
+THIN_KERNELS = "tiles_128_by_16", "directly_by_1", "directly_by_4"
+TRIAL_PROCESSORS = 2  # so that the small rows of a trial reach the kernels for large work
 
 # Tuned on an H200. They move speed, never bits.
-MOST_DIRECT = 2  # kernels in a group
+MOST_DIRECT, MOST_THIN = 2, 32  # kernels in a group
 MOST_PHASES = 64
 REPAIR_BLOCKS = 4  # for each multiprocessor
 TILE_TERMS = 48  # starting and finishing a tile costs as much as this many terms
@@ -47,8 +49,8 @@ class Tiling(NamedTuple):
         return lines * (SLOTS + 1) * 16 + 2 * SMALL_BLOCK * 16 + lines * 20
 
 
-SQUARE = Tiling(64, 64, 3, 1.15)
-TILINGS = [Tiling(128, 64, 2, 1), Tiling(64, 128, 2, 0.98), SQUARE, Tiling(128, 16, 3, 2)]
+SQUARE, THIN = Tiling(64, 64, 3, 1.15), Tiling(128, 16, 3, 2)
+TILINGS = [Tiling(128, 64, 2, 1), Tiling(64, 128, 2, 0.98), SQUARE]
 
 
 class ConvolutionPlanner(Planner):
@@ -64,7 +66,7 @@ class ConvolutionPlanner(Planner):
         walks = [walks_of(phase) for phase in phases]
         if None in walks:
             return None
-        space, blocks = Workspace(), REPAIR_BLOCKS * self.modules.device.multiprocessors
+        space, blocks = Workspace(), REPAIR_BLOCKS * self._processors
         warps, listed = blocks * BLOCK // WARP, min(work.outputs, MOST_LISTED)
         counts_at, tickets_at = space.take(8 * len(phases)), space.take(4 * warps)
         zeroed = space.size
@@ -92,10 +94,15 @@ class ConvolutionPlanner(Planner):
             launches.append(self._launch(work, "mark_faults", grid, gaps))
         return self._job(work, launches, size, zeroed)
 
+    @property
+    def _processors(self) -> int:
+        return TRIAL_PROCESSORS if self._on_trial else self.modules.device.multiprocessors
+
     def _launch(
         self, work: Convolution, name: str, grid: int, schedule: Struct, tiling: Tiling | None = None
     ) -> Launch:
-        kernel = self.modules.function(Module("convolution", work.dtype.name), name)
+        family = "thin_convolution" if name in THIN_KERNELS else "convolution"
+        kernel = self.modules.function(Module(family, work.dtype.name), name)
         block, shared = (SMALL_BLOCK, tiling.shared) if tiling else (BLOCK, 0)
         return Launch(kernel, grid, block, schedule.pack(), shared)
 
@@ -106,7 +113,7 @@ class ConvolutionPlanner(Planner):
         lanes, apart = WARP if along else 1, ceil_div(work.batch.extent, images)
         count = work.outputs // work.batch.extent * apart
         blocks = ceil_div(count * lanes, BLOCK)
-        wanted = min(16 * self.modules.device.multiprocessors // blocks, work.terms // BLOCK)
+        wanted = min(16 * self._processors // blocks, work.terms // BLOCK)
         schedule = _split(work, schedule, wanted, BLOCK)
         if schedule.fields["splits"] == 1:
             outputs.sort(key=lambda run: run.out)
@@ -123,7 +130,7 @@ class ConvolutionPlanner(Planner):
         return [summing, *self._merging(work, schedule)], schedule
 
     def _tiled(self, work: Convolution, walks: Walks, schedule: Struct) -> Route:
-        processors, squares = self.modules.device.multiprocessors, _tiles(work, SQUARE)
+        processors, squares = self._processors, _tiles(work, SQUARE)
         swept = max(squares, processors) * SWEEP_REPAIRS
         schedule = schedule(
             outputs=walk(walks.outputs, walks.start),
@@ -144,7 +151,7 @@ class ConvolutionPlanner(Planner):
 
     def _tiling(self, work: Convolution) -> tuple[Tiling, int]:
         """The tile and the number of splits with which the busiest multiprocessor ends first."""
-        processors = self.modules.device.multiprocessors
+        processors = self._processors
 
         def time(choice: tuple[Tiling, int]) -> float:
             tiling, splits = choice
@@ -158,7 +165,8 @@ class ConvolutionPlanner(Planner):
             tiles, most = _tiles(work, tiling), _most_splits(work)
             return sorted({clamp(k * processors // tiles, 1, most) for k in range(13)})
 
-        return min(((t, n) for t in TILINGS for n in splits_for(t)), key=time)
+        tilings = [THIN] if work.kernels.extent <= MOST_THIN else TILINGS
+        return min(((t, n) for t in tilings for n in splits_for(t)), key=time)
 
     def _merging(self, work: Convolution, schedule: Struct) -> list[Launch]:
         if (splits := schedule.fields["splits"]) == 1:
