@@ -1,5 +1,6 @@
 """The GPU's convolutions, which read their windows in place, against the oracle."""
 
+import functools
 import types
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from checks import assert_bits, count_repairs, to_numpy
 from places import PLACES
 from samples import generator, sample
 
+import samebits as sb
 from samebits._core import settings
 from samebits._formulas import convolution, window_jobs
 from samebits._formulas.windows import Window
@@ -197,11 +199,43 @@ def test_ordinary_input_needs_few_repairs(gpu, name, dtype):
 @pytest.mark.parametrize("biased", [False, True])
 def test_sparse_operands_whose_entries_seldom_meet(gpu, biased):
     layer, rng = square((2, 40, 9, 9), (70, 40, 1, 1)), generator("sparse")
-    x, weight, g = (z * (rng.random(z.shape) < 0.1) for z in operands(layer, "float32", ["plain"] * 3))
+    x, weight, g = (
+        z * (rng.random(z.shape) < 0.1) for z in operands(layer, "float32", ["plain"] * 3)
+    )
     biases = [-np.zeros(n, np.float32) if biased else None for n in (70, 40)]
     check_layer(gpu, layer, x, weight, g, biases)
     placed = gpu(x), gpu(weight), None
     assert count_repairs(gpu, lambda: convolution.convolve(*placed, layer.window, 1)) <= 30
+
+
+@pytest.mark.parametrize("name", [name for name in PLACES if name.startswith("jax")])
+def test_under_jit_vmap_and_grad(name, monkeypatch):
+    import jax
+
+    # On the CPU this tries the choice between the routes, which then finds no job.
+    monkeypatch.setattr(convolution, "is_on_cpu", lambda _: False)
+    layer, place = LAYERS["strided"], PLACES[name]
+    x, weight, g = operands(layer, "float32", ["plain"] * 3)
+
+    def whole(x, weight):
+        return sb.nn.conv2d(x, weight, None, 2, 1)
+
+    def pulled(layer, x, weight, g):
+        out, pull = jax.vjp(layer, x, weight)
+        return out, *pull(g)
+
+    right = (
+        convolution_oracle.convolve(x, weight, None, *layer[2:]),
+        convolution_oracle.transposed(g, weight, None, *layer[2:], x.shape[2:]),
+        convolution_oracle.weight_gradient(g, x, weight.shape[2:], *layer[2:]),
+    )
+    with place.activated():
+        arrays, both_ways = [place(z) for z in (x, weight, g)], functools.partial(pulled, whole)
+        for result, expected in zip(jax.jit(both_ways)(*arrays), right, strict=True):
+            assert_bits(result, expected)
+        by_lanes = jax.jit(jax.vmap(both_ways, (0, None, 0)))(*arrays)
+        for result, expected in zip(by_lanes[:2], right[:2], strict=True):
+            assert_bits(result, expected)
 
 
 def chosen_indices(extents, window, planes):
@@ -216,7 +250,13 @@ def chosen_indices(extents, window, planes):
 @pytest.mark.parametrize("kind", ["plain", "wide", "special", "coarse", "zeros"])
 @pytest.mark.parametrize(
     ("extents", "size", "stride", "pad"),
-    [((9, 12), 3, 2, 1), ((7, 8), 2, 3, 0), ((6, 5), 4, 1, 2), ((4, 5, 6), 3, 2, 1), ((1, 9), 1, 1, 0)],
+    [
+        ((9, 12), 3, 2, 1),
+        ((7, 8), 2, 3, 0),
+        ((6, 5), 4, 1, 2),
+        ((4, 5, 6), 3, 2, 1),
+        ((1, 9), 1, 1, 0),
+    ],
 )
 def test_the_gradient_of_max_pooling(gpu, kind, extents, size, stride, pad):
     window = square((2, 3, *extents), (3, 3, *[size] * len(extents)), stride, pad).window
@@ -224,7 +264,9 @@ def test_the_gradient_of_max_pooling(gpu, kind, extents, size, stride, pad):
     for last, dtype in enumerate(("float32", NARROW[1 + size % 2])):
         g = (along_channels if last else sample)(kind, dtype, indices.shape)
         assert_bits(
-            window_jobs.max_pool_gradient(gpu(g), gpu(indices), window, extents, channels_last=last),
+            window_jobs.max_pool_gradient(
+                gpu(g), gpu(indices), window, extents, channels_last=last
+            ),
             convolution_oracle.max_pool_gradient(g, indices, extents),
         )
 

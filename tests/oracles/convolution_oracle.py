@@ -58,4 +58,6 @@ def max_pool_gradient(g, indices, extents):
     planes = g.shape[: -len(extents)]
     starts = np.arange(np.prod(planes)).reshape(*planes, *[1] * len(extents)) * np.prod(extents)
     zeros = np.zeros((*planes, *extents), g.dtype)
-    return oracle.index_add(zeros.ravel(), (starts + indices).ravel(), g.ravel()).reshape(zeros.shape)
+    return oracle.index_add(zeros.ravel(), (starts + indices).ravel(), g.ravel()).reshape(
+        zeros.shape
+    )

@@ -31,7 +31,11 @@ def all_rows():
             recipes = (f"{dtype} {s} {k}" for s, k in zip(shapes.split(), kinds, strict=False))
             yield Row("convolution", tuple(recipes), options, f"{family}/{dtype}")
         # Only in the first of these does every index lie in its window.
-        for shape, pattern, bound in (("1x1", "plain", 3), ("1x3", "cancel", 1), ("3x3", "special", 25)):
+        for shape, pattern, bound in (
+            ("1x1", "plain", 3),
+            ("1x3", "cancel", 1),
+            ("3x3", "special", 25),
+        ):
             recipes = f"{dtype} 9x{shape} {pattern}", f"int64 9x{shape} index bound={bound}"
             yield Row("max_pool_gradient", recipes, "size=3 extent=5", f"pooling/{dtype}")
 

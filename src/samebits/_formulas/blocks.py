@@ -32,7 +32,7 @@ Block = Mapping[int, Span]  # by axis
 
 
 def is_on_cpu(x: Array) -> bool:
-    return describe_any(moves_of(x).constant(x)).backend is CPU
+    return describe_any(moves_of(x).constant(x) if is_recorded(x) else x).backend is CPU
 
 
 def block_size(like: Array) -> int:

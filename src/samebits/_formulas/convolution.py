@@ -12,15 +12,24 @@ from typing import Any
 
 from samebits import _primitives as d
 from samebits._arrays.labels import check_labels
-from samebits._arrays.moves import moves_of
+from samebits._arrays.moves import JaxMoves, moves_of
 from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import resolve
 from samebits._core.layout import Shape, ceil_div
-from samebits._formulas.blocks import Block, Reshaper, assembled, block_size, blocked_gradients, cut
-from samebits._formulas.window_jobs import Role, in_place
+from samebits._formulas.blocks import (
+    Block,
+    Reshaper,
+    assembled,
+    block_size,
+    blocked_gradients,
+    cut,
+    is_on_cpu,
+)
 from samebits._formulas.operands import as_arrays, float_type
+from samebits._formulas.window_jobs import Role, in_place
 from samebits._formulas.windows import Window, spread_extents
 from samebits._plans.work.convolution import phases_of
+from samebits._primitives.record import is_recorded
 from samebits._primitives.registry import Gradients
 
 ENOUGH_WINDOWS = 1024  # in a block, to repay the product's preparation of the kernels
@@ -68,6 +77,30 @@ def _correlated(
     return assembled(compute, extents, max(terms, outputs), most, padded)[0]
 
 
+def _by_either(job: Callable[..., Any], products: Callable[..., Any], *operands: Any) -> Any:
+    """The job's result, if there is one. Under jax.vmap the job would take one lane at a time, so
+    the products serve there.
+    """
+    if is_on_cpu(operands[0]):
+        return products(*operands)
+
+    def either(*arrays: Any) -> Any:
+        return products(*arrays) if (out := job(arrays)) is None else out
+
+    if not any(map(is_recorded, operands)):
+        return either(*operands)
+    if not isinstance(moves_of(operands[0]), JaxMoves):
+        return products(*operands)
+    import jax
+
+    def batched(_count: int, varies: Any, *arrays: Any) -> tuple[Any, bool]:
+        return jax.vmap(products, tuple(0 if own else None for own in varies))(*arrays), True
+
+    one_lane = jax.custom_batching.custom_vmap(either)
+    one_lane.def_vmap(batched)
+    return one_lane(*operands)
+
+
 def convolve(
     x: Array,
     weight: Any,
@@ -78,10 +111,12 @@ def convolve(
     *,
     channels_last: bool = False,
 ) -> Any:
-    """`channels_last` is a wish for the result's layout, which costs nothing where it is met."""
-    operands = x, weight, bias
-    out = in_place(Role.KERNEL, operands, window, groups, dtype, channels_last=channels_last)
-    return by_products(*operands, window, groups, _rounding_to(dtype)) if out is None else out
+    """`channels_last` is a wish for the result's layout, which a GPU's jobs meet at no cost."""
+    return _by_either(
+        lambda arrays: in_place(Role.KERNEL, arrays, window, groups, dtype, (), channels_last),
+        lambda x, w, bias: by_products(x, w, bias, window, groups, _rounding_to(dtype)),
+        *(x, weight, bias),
+    )
 
 
 def by_products(
@@ -165,10 +200,15 @@ def weight_gradient(
     g: Array, x: Array, window: Window, groups: int, dtype: Any, *, channels_last: bool = False
 ) -> Any:
     """A convolution with g for its kernel, in which the batch and the channels change places."""
-    out = in_place(Role.GRADIENT, (x, g), window, groups, dtype, channels_last=channels_last)
-    if out is not None:
-        return out
-    moves, places, product = moves_of(x), tuple(g.shape[2:]), _rounding_to(dtype)
+    return _by_either(
+        lambda arrays: in_place(Role.GRADIENT, arrays, window, groups, dtype, (), channels_last),
+        lambda x, g: _weight_products(g, x, window, groups, _rounding_to(dtype)),
+        *(x, g),
+    )
+
+
+def _weight_products(g: Array, x: Array, window: Window, groups: int, product: Product) -> Any:
+    moves, places = moves_of(x), tuple(g.shape[2:])
     padded = moves.contiguous(window.fitted(x.shape[2:], places).padded(x))
     sliding = Window(places, window.dilation, ((0, 0),) * len(places), window.stride)
     kernels = moves.xp.moveaxis(_grouped(g, 1, groups), 0, 2)
@@ -197,11 +237,12 @@ def transposed(
 ) -> Any:
     """The gradient for an input of these extents: g spread by zeros, under the flipped kernel."""
     back, spread = window.transposed(g.shape[2:], extents), window.stride
-    operands = g, weight, bias
-    out = in_place(Role.FLIPPED, operands, back, groups, dtype, spread, channels_last=channels_last)
-    if out is not None:
-        return out
-    return by_products(g, _flipped(weight, groups), bias, back, groups, _rounding_to(dtype), spread)
+    product = _rounding_to(dtype)
+    return _by_either(
+        lambda arrays: in_place(Role.FLIPPED, arrays, back, groups, dtype, spread, channels_last),
+        lambda g, w, bias: by_products(g, _flipped(w, groups), bias, back, groups, product, spread),
+        *(g, weight, bias),
+    )
 
 
 def _rounding_to(dtype: Any) -> Product:

@@ -1,7 +1,7 @@
 """Convolutions, their gradients and that of max pooling as single jobs, which read in place.
 
 The functions return None where the device has no job for their operands. `channels_last` lays out
-the result.
+the result. They have no derivatives of their own.
 """
 
 import enum
@@ -18,7 +18,6 @@ from samebits._formulas.windows import Window, spread_extents
 from samebits._plans import CPU, Backend, Job
 from samebits._plans.work.convolution import Convolution, Run, Slide
 from samebits._plans.work.pooling import MaxPoolGradient
-from samebits._primitives.record import is_recorded
 
 NARROW = FLOAT32, FLOAT16, BFLOAT16
 
@@ -38,7 +37,6 @@ def in_place(
     groups: int,
     dtype: Any = None,
     spread: Sequence[int] = (),
-    *,
     channels_last: bool = False,
 ) -> Any:
     """A convolution of x, the second operand and perhaps a bias."""
@@ -55,8 +53,6 @@ def max_pool_gradient(
 
 
 def _run(plan: Callable[..., Job | None], arrays: Sequence[Array], last: bool, *more: Any) -> Any:
-    if any(map(is_recorded, arrays)):
-        return None
     lead, views = gather_any("convolution", arrays)
     if lead.backend is CPU:
         return None

@@ -17,7 +17,8 @@ struct PoolAxis {
   SB_INLINE u32 end(u32 at) const { return lesser(strides_in(at) + 1, u32(places)); }
 };
 
-// An element's x and kernel lead to its plane of gradients and of indices, and its bias is its index.
+// An element's x and kernel lead to its plane of gradients and of indices, and its bias is its
+// index.
 struct MaxPool {
   Walk elements, windows, plane;
   PoolAxis axes[3];
@@ -45,7 +46,8 @@ SB_INLINE void for_each_share(const Buffers& b, const MaxPool& p, const Spot& at
       SB_NO_UNROLL
       for (u32 k = first[2]; k < end[2]; ++k) {
         const u32 of_g = at.x + i * u32(deep.x) + j * u32(down.x) + k * u32(across.x);
-        const int of_index = at.kernel + i * u32(deep.kernel) + j * u32(down.kernel) + k * u32(across.kernel);
+        const int of_index =
+            at.kernel + i * u32(deep.kernel) + j * u32(down.kernel) + k * u32(across.kernel);
         const u32 share = bits_at(b.in[kX], of_g);
         add(read<i64>(b.in[kY] + 8 * i64(of_index)) == at.bias ? share : 0);
       }

@@ -12,7 +12,8 @@ template <int Images, int Loads>
 SB_INLINE void sum_directly(const Buffers& b, const Convolution& p) {
   __shared__ Term table[kBlock];
   const u32 lanes = Images > 1 ? 1 : u32(p.lanes), lane = threadIdx.x & (lanes - 1);
-  const u32 count = u32(p.repeat.extent), teams = kBlock / lanes, blocks = (count + teams - 1) / teams;
+  const u32 count = u32(p.repeat.extent), teams = kBlock / lanes,
+            blocks = (count + teams - 1) / teams;
   const u32 split = blockIdx.x / blocks, first = blockIdx.x % blocks * teams + threadIdx.x / lanes;
   const u32 begin = split * u32(p.split_length);
   const u32 end = lesser(begin + u32(p.split_length), u32(p.terms.count));
@@ -23,7 +24,8 @@ SB_INLINE void sum_directly(const Buffers& b, const Convolution& p) {
   SB_UNROLL
   for (int j = 0; j < Images; ++j) {
     sums[j] = {bias, bias};
-    images[j] = element(b.in[kX], at.x + (first + j * count < u32(p.outputs.count) ? j * u32(p.repeat.x) : 0));
+    images[j] = element(
+        b.in[kX], at.x + (first + j * count < u32(p.outputs.count) ? j * u32(p.repeat.x) : 0));
   }
   SB_NO_UNROLL
   for (u32 start = begin; start < end; start += kBlock) {

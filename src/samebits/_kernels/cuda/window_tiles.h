@@ -54,7 +54,8 @@ class WindowTile {
   // Blocks go over the few first, then the many, the splits and the groups.
   SB_INLINE WindowTile(const Buffers& b, const Convolution& p, u32 index = blockIdx.x)
       : b_(b), p_(p), shared_(*reinterpret_cast<Shared*>(dynamic_words)) {
-    const u32 few_tiles = (u32(p.few) + Few - 1) / Few, many_tiles = (u32(p.many) + Many - 1) / Many;
+    const u32 few_tiles = (u32(p.few) + Few - 1) / Few,
+              many_tiles = (u32(p.many) + Many - 1) / Many;
     const u32 column = index / few_tiles, layer = column / many_tiles;
     const u32 many = column % many_tiles * Many, few = index % few_tiles * Few;
     split_ = layer % u32(p.splits);
@@ -193,7 +194,8 @@ class WindowTile {
           peaks[i] = larger_size(peaks[i], bit_cast<float>(upper_half(sums_[m][r][i])));
       }
     }
-    const float peak = larger_size(larger_size(peaks[0], peaks[1]), larger_size(peaks[2], peaks[3]));
+    const float peak =
+        larger_size(larger_size(peaks[0], peaks[1]), larger_size(peaks[2], peaks[3]));
     drift_ = fused(real_of(i64(bit_cast<u32>(peak) + 1) << 32), kStretch * kLoss, drift_);
   }
 
@@ -234,7 +236,8 @@ class WindowTile {
       SB_UNROLL
       for (int e = 0; e < 4 * M; ++e) {
         const int many = many_line(e / 4, e % 4);
-        sums.store(many - many_line(0, 0), {sums_[e / 4][r][e % 4], radius(norms[e] * norm)}, many < many_);
+        sums.store(many - many_line(0, 0), {sums_[e / 4][r][e % 4], radius(norms[e] * norm)},
+                   many < many_);
       }
     }
   }
@@ -253,12 +256,15 @@ class WindowTile {
     for (int r = 0; r < 2 * N; ++r) {
       char* out = element(b_.out, shared_.spots[Many + few_line(r)].out - shared_.spots[0].out);
       const double factor = shared_.measured.norms[Many + few_line(r)] * ((kStretch + 2) * kLoss);
-      const double addend = bias(few_line(r)), rest = add_scaled(drift_, magnitude(addend), 0x1p-51);
+      const double addend = bias(few_line(r)),
+                   rest = add_scaled(drift_, magnitude(addend), 0x1p-51);
       SB_UNROLL
       for (int e = 0; e < 4 * M; ++e) {
-        const Interval<double> sum = {sums_[e / 4][r][e % 4] + addend, fused(norms[e], factor, rest)};
+        const Interval<double> sum = {sums_[e / 4][r][e % 4] + addend,
+                                      fused(norms[e], factor, rest)};
         const Settled result = settle_interval(SB_ELEMENT, sum);
-        if (many_line(e / 4, e % 4) < many_ && few_line(r) < few_) store_result(out, outs[e], result.bits);
+        if (many_line(e / 4, e % 4) < many_ && few_line(r) < few_)
+          store_result(out, outs[e], result.bits);
         if (!result.settled) open |= u64(1) << (4 * M * r + e);
       }
     }
@@ -297,7 +303,7 @@ class WindowTile {
   u32 split_, first_, begin_, end_;  // first_ numbers the first output; the last two, terms
   int many_, few_;                   // lines that exist
   double sums_[M][2 * N][4] = {};
-  double drift_ = 0;  // the error that comes of the sums with which the stretches start
+  double drift_ = 0;   // the error that comes of the sums with which the stretches start
   double exact_size_;  // up to which the product of its lines' norms shows a sum to be exact
 };
 

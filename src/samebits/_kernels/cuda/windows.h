@@ -1,5 +1,5 @@
-// Where the terms and the results of a convolution lie, and what its kernels do with a finished sum.
-// All its arrays have one narrow type (SB_ELEMENT). docs/convolution.md has the method.
+// Where the terms and the results of a convolution lie, and what its kernels do with a finished
+// sum. All its arrays have one narrow type (SB_ELEMENT). docs/convolution.md has the method.
 #pragma once
 
 #include "cuda/walk.h"
@@ -22,7 +22,7 @@ struct Convolution {
   i64 many_along, few_along;             // whether neighbouring threads read neighbouring terms
   i64 middles_at, radii_at;              // of each split of each output
   i64 count_at, list_at, list_capacity;  // of the open outputs
-  i64 many_open, tiles;  // past that count, a sweep over these looks for empty sums
+  i64 many_open, tiles;                  // past that count, a sweep over these looks for empty sums
   Digit repeat;  // from one of a thread's outputs to the next, whose number is `extent` further
   i64 tickets_at, pieces_at, repairs_all;
   i64* repair_counter;  // for tests

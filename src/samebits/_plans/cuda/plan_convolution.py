@@ -99,7 +99,12 @@ class ConvolutionPlanner(Planner):
         return TRIAL_PROCESSORS if self._on_trial else self.modules.device.multiprocessors
 
     def _launch(
-        self, work: Convolution, name: str, grid: int, schedule: Struct, tiling: Tiling | None = None
+        self,
+        work: Convolution,
+        name: str,
+        grid: int,
+        schedule: Struct,
+        tiling: Tiling | None = None,
     ) -> Launch:
         family = "thin_convolution" if name in THIN_KERNELS else "convolution"
         kernel = self.modules.function(Module(family, work.dtype.name), name)

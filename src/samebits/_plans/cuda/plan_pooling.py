@@ -50,7 +50,9 @@ class PoolingPlanner(Planner):
         counts = [parameters.fields[name]["count"] for name in ("windows", "elements")]
         module = Module("pooling", work.dtype.name)
         launches = [
-            Launch(self.modules.function(module, name), ceil_div(n, BLOCK), BLOCK, parameters.pack())
+            Launch(
+                self.modules.function(module, name), ceil_div(n, BLOCK), BLOCK, parameters.pack()
+            )
             for name, n in zip(("check_indices", "gather_shares"), counts, strict=True)
         ]
         return self._job(work, launches, FLAG_BYTES, FLAG_BYTES)
