@@ -160,6 +160,12 @@ def test_reversed_and_broadcast_operands(gpu):
     check_layer(gpu, layer, np.flip(x), weight[:, ::-1], np.broadcast_to(g[:1, :, :1], g.shape))
 
 
+def test_numpy_integers_in_the_geometry(gpu):
+    two, one = np.int64(2), np.int64(1)
+    layer = square((2, 4, 7, 5), (6, 2, 3, 3), two, one, one, two)
+    check_layer(gpu, layer, *operands(layer, "float32", ["plain"] * 3))
+
+
 def test_the_exact_route_alone(gpu):
     layer = square((1, 3, 4, 5), (4, 3, 3, 3), stride=2, pad=1)
     with settings.override(force_exact=True):
@@ -280,7 +286,10 @@ def test_indices_that_pooling_never_gives(gpu):
         if stray == 35:
             assert_bits(result, convolution_oracle.max_pool_gradient(g, indices, (6, 6)))
         else:
-            assert np.isnan(result).all()
+            assert np.isnan(result[0]).all()
+            assert_bits(
+                result[1:], convolution_oracle.max_pool_gradient(g[1:], indices[1:], (6, 6))
+            )
 
 
 def test_a_digit_divides_every_index():

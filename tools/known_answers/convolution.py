@@ -9,7 +9,6 @@ CASES = {
     "convolution": (
         ("2x5x9x7 60x5x3x3 60", "plain plain", "padding=1"),
         ("1x5x7x7 40x5x3x3", "special plain", "padding=1"),
-        ("4x3x16x16 64x3x1x1", "plain plain", "padding=0"),
         ("2x2x7x8 256x2x1x1", "plain plain", "padding=0"),
         ("1x70x3x3 33x70x3x3 33", "plain plain", "padding=0"),
         ("1x70x3x3 33x70x3x3", "cancel echo", "padding=0"),

@@ -107,14 +107,22 @@ def _plan(
     if any(own is not dtype or 0 in shape for shape, _, own in layouts):
         return None
     (x_shape, x), (y_shape, y), *bias = map(_in_elements, layouts)
-    spread = spread or (1,) * len(window.size)
+    # NumPy's integers get here through JAX and conv2d, and the planners need Python's.
+    steps, gaps, pads, spread = (
+        tuple(map(int, numbers))
+        for numbers in (
+            *(window.stride, window.dilation),
+            (before for before, _ in window.padding),
+            spread or (1,) * len(window.size),
+        )
+    )
     shape = _result_shape(role, window, groups, spread, x_shape, y_shape)
     if shape is None or (bias and bias[0][0] != shape[1:2]):
         return None
+    shape, groups = tuple(map(int, shape)), int(groups)
     stored, out = _stored(shape, channels_last)
     channels, total = x_shape[1] // groups, shape[0 if role is Role.GRADIENT else 1]
     kernels, of_bias, start = total // groups, bias[0][1][0] if bias else 0, Run(1)
-    steps, gaps = window.stride, window.dilation
     if role is Role.GRADIENT:  # the batch and the channels change places
         batch, summed = Run(channels, x[1], out=out[1]), Run(x_shape[0], x[0], y[0])
         own, of_group = Run(kernels, 0, y[1], 0, out[0]), kernels * y[1]
@@ -129,9 +137,7 @@ def _plan(
             y = [-stride for stride in y]
     slides = tuple(
         Slide(Run(x_shape[k], x[k]), Run(y_shape[k], 0, y[k]), Run(shape[k], out=out[k]), *rest)
-        for k, *rest in zip(
-            range(2, len(shape)), steps, [n for n, _ in window.padding], gaps, spread, strict=True
-        )
+        for k, *rest in zip(range(2, len(shape)), steps, pads, gaps, spread, strict=True)
     )
     grouped = Run(groups, channels * x[1], of_group, kernels * own.bias, kernels * own.out)
     work = Convolution(stored, dtype, batch, grouped, own, summed, slides, bool(bias), start)

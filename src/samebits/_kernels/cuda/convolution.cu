@@ -4,10 +4,6 @@
 
 using namespace sb;
 
-#ifdef SB_VARIANT
-SB_KERNEL(variant, Convolution, SB_BOUNDS) { WindowTile<SB_VARIANT>(b, p).run(); }
-#else
-SB_KERNEL(tiles_128_by_64, Convolution, kSmallBlock, 2) { WindowTile<128, 64, 2, 4>(b, p).run(); }
 SB_KERNEL(tiles_64_by_128, Convolution, kSmallBlock, 2) { WindowTile<64, 128, 2, 4>(b, p).run(); }
 SB_KERNEL(tiles_64_by_64, Convolution, kSmallBlock, 3) { WindowTile<64, 64, 1, 4>(b, p).run(); }
 
@@ -67,4 +63,3 @@ SB_KERNEL(mark_faults, Gaps, kBlock) {
       store_result(b.out, weight.out + place.out, FloatFormat(SB_ELEMENT).nan());
   }
 }
-#endif

@@ -18,19 +18,23 @@ struct PoolAxis {
 };
 
 // An element's x and kernel lead to its plane of gradients and of indices, and its bias is its
-// index.
+// index. Elements are numbered as they are stored, so `out` is free to number the planes.
 struct MaxPool {
   Walk elements, windows, plane;
   PoolAxis axes[3];
   i64 sums_exactly;
 };
 
-// What the indices hold that pooling never gives. The workspace has a flag for each.
-enum Stray : int { kOutsideWindow, kOutsidePlane };
+// What the indices hold that pooling never gives. Each plane has a flag for each.
+enum Stray : int { kOutsideWindow, kOutsidePlane, kStrays };
+
+SB_INLINE u8* flags_of(const Buffers& b, const Spot& at) {
+  return b.scratch<u8>(i64(at.out) * kStrays);
+}
 
 template <class Add>
 SB_INLINE void for_each_share(const Buffers& b, const MaxPool& p, const Spot& at, Add add) {
-  const bool anywhere = b.scratch<int>(0)[kOutsideWindow];
+  const bool anywhere = flags_of(b, at)[kOutsideWindow];
   u32 first[3], end[3];
   SB_UNROLL
   for (int a = 0; a < 3; ++a) {
@@ -70,12 +74,12 @@ SB_KERNEL(check_indices, MaxPool, kBlock) {
   if (thread_index() >= p.windows.count) return;
   const Spot window = p.windows.at<5>(u32(thread_index()));
   const i64 index = read<i64>(b.in[kY] + 8 * i64(int(window.kernel)));
-  if (u64(index) >= u64(p.plane.count)) return set_flag(b.scratch<int>(0) + kOutsidePlane, 1);
+  if (u64(index) >= u64(p.plane.count)) return set_flag(flags_of(b, window) + kOutsidePlane, 1);
   const u32 chosen = p.plane.at<3>(u32(index)).code;
   SB_UNROLL
   for (const PoolAxis& axis : p.axes) {
     if (axis.position(chosen) - axis.position(window.code) >= u32(axis.size))
-      set_flag(b.scratch<int>(0) + kOutsideWindow, 1);
+      set_flag(flags_of(b, window) + kOutsideWindow, 1);
   }
 }
 
@@ -86,6 +90,6 @@ SB_KERNEL(gather_shares, MaxPool, kBlock) {
   for_each_share(b, p, at, [&](u32 share) { sum.add({widen(share), widen(share)}); });
   u32 bits = settled_bits(sum.interval());
   if (bits == kOpen || p.sums_exactly) bits = add_exactly(b, p, at);
-  if (b.scratch<int>(0)[kOutsidePlane]) bits = u32(FloatFormat(SB_ELEMENT).nan());
-  store_result(b.out, at.out, bits);
+  if (flags_of(b, at)[kOutsidePlane]) bits = u32(FloatFormat(SB_ELEMENT).nan());
+  store_result(b.out, u32(thread_index()), bits);
 }

@@ -5,13 +5,9 @@
 #include "cuda/tensor.h"
 #include "cuda/window_stages.h"
 
-#ifndef SB_STRETCH
-#define SB_STRETCH 32
-#endif
-
 namespace sb {
 
-constexpr int kStretch = SB_STRETCH;  // terms between two looks at the sums
+constexpr int kStretch = 64;  // terms between two looks at the sums
 
 constexpr double kLoss = 0x1.01p-53;  // of one rounding, with room for those of the bound
 
@@ -108,20 +104,13 @@ class WindowTile {
       many.deliver(stages.many, OfMagnitudes), few.deliver(stages.few, OfMagnitudes);
       if (inspects) {
         many.inspect(), few.inspect();
-#ifndef SB_ALWAYS
         inspects = !(many.is_ordinary() && few.is_ordinary());
-#endif
       }
       if (step % kTableSteps == kTableSteps - 2) fill_table(step + 2);
       if (step % (kStretch / kStepTerms) == 0 && step > 0) look_at_sums();
-#ifndef SB_EARLY
       __syncthreads();
-#endif
       const Term* next = shared_.table[(step + 1) % (2 * kTableSteps)];
       many.fetch(b_, p_, next), few.fetch(b_, p_, next);
-#ifdef SB_EARLY
-      __syncthreads();
-#endif
       multiply(stages);
     } while (++step < steps);
     if constexpr (!OfMagnitudes) {

@@ -49,8 +49,8 @@ class Tiling(NamedTuple):
         return lines * (SLOTS + 1) * 16 + 2 * SMALL_BLOCK * 16 + lines * 20
 
 
-SQUARE, THIN = Tiling(64, 64, 3, 1.15), Tiling(128, 16, 3, 2)
-TILINGS = [Tiling(128, 64, 2, 1), Tiling(64, 128, 2, 0.98), SQUARE]
+SQUARE, THIN = Tiling(64, 64, 3, 1.05), Tiling(128, 16, 3, 2)
+TILINGS = [Tiling(64, 128, 2, 1), SQUARE]
 
 
 class ConvolutionPlanner(Planner):

@@ -2,8 +2,8 @@
 
 import math
 
-from samebits._core.layout import ceil_div
-from samebits._core.schema import Struct
+from samebits._core.layout import ceil_div, contiguous_strides
+from samebits._core.schema import Struct, constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
@@ -12,7 +12,7 @@ from samebits._plans.cuda.window_walks import CODE_BITS, MOST_OFFSET, digit, rea
 from samebits._plans.work.convolution import Run
 from samebits._plans.work.pooling import MaxPoolGradient
 
-FLAG_BYTES = 8
+STRAYS = constant("cuda/pooling.cu", "kStrays")
 MOST_COVERING = 1024  # windows of one element, which one thread visits
 
 
@@ -40,9 +40,14 @@ class PoolingPlanner(Planner):
         if shift > CODE_BITS or reach >= MOST_OFFSET or covering > MOST_COVERING:
             return None
         start, flat = Run(1, code=padded), {"size": 1, "places": 1}
+        numbers = contiguous_strides([run.extent for run in work.planes], 1)
+        planes = [run._replace(out=n) for run, n in zip(work.planes, numbers, strict=True)]
+        stored = zip(
+            [*plane, *work.planes], [*(run._replace(out=0) for run in plane), *planes], strict=True
+        )
         parameters = Struct("cuda/pooling.cu", "MaxPool")(
-            elements=walk(sorted([*plane, *work.planes], key=lambda run: run.out), start),
-            windows=walk(sorted([*windows, *work.planes], key=lambda run: run.kernel)),
+            elements=walk((run for _, run in sorted(stored, key=lambda pair: pair[0].out)), start),
+            windows=walk(sorted([*windows, *planes], key=lambda run: run.kernel)),
             plane=walk(plane, start),
             axes=[*axes, flat, flat][2::-1],
             sums_exactly=self._forced,
@@ -55,4 +60,5 @@ class PoolingPlanner(Planner):
             )
             for name, n in zip(("check_indices", "gather_shares"), counts, strict=True)
         ]
-        return self._job(work, launches, FLAG_BYTES, FLAG_BYTES)
+        flags = STRAYS * math.prod(run.extent for run in planes)
+        return self._job(work, launches, flags, flags)
