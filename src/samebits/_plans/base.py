@@ -9,12 +9,14 @@ from samebits._core.errors import failed_call
 from samebits._core.layout import Shape
 from samebits._native import CallFailed, Plan, Runner
 from samebits._plans.work.codes import Fault
+from samebits._plans.work.convolution import Convolution
 from samebits._plans.work.draw import Draw
 from samebits._plans.work.elementwise import Elementwise
 from samebits._plans.work.evaluation import Evaluation
 from samebits._plans.work.fourier import Fourier
 from samebits._plans.work.fusion import Fusion
 from samebits._plans.work.grouping import Grouping
+from samebits._plans.work.pooling import MaxPoolGradient
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import Reduction
 from samebits._plans.work.special import Special
@@ -127,6 +129,13 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def transform(self, work: Fourier) -> Job: ...
+
+    def convolve(self, work: Convolution) -> Job | None:
+        """Kernels that read the windows in place, where there are any."""
+        return None
+
+    def unpool(self, work: MaxPoolGradient) -> Job | None:
+        return None
 
     def fuse(self, work: Fusion) -> Job | None:
         """One kernel for a whole formula, where that pays."""

@@ -10,8 +10,10 @@ from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._core.layout import ceil_div
-from samebits._formulas.convolution import convolve, rounding_to, transposed, weight_gradient
+from samebits._formulas.convolution import convolve, transposed, weight_gradient
+from samebits._formulas.window_jobs import max_pool_gradient
 from samebits._formulas.windows import Picks, Window, gathered_sums, window_sums
+from samebits._frameworks.torch.tensors import suggests_channels_last
 from samebits._modes.torch_mode.indexing import added_at, gathered_gradient, numbered
 from samebits._modes.torch_mode.pointwise import wide
 from samebits._modes.torch_mode.tables import STOCK, replaces
@@ -26,6 +28,11 @@ def _each(values: Any, rank: int) -> tuple[int, ...]:
 def _window(size: Any, stride: Any, padding: Any, dilation: Any, rank: int) -> Window:
     pads = tuple((n, n) for n in _each(padding, rank))
     return Window(_each(size, rank), _each(stride, rank), pads, _each(dilation, rank))
+
+
+def _follows_channels_last(x: Tensor, weight: Tensor) -> bool:
+    """A guess at stock's layout, which saves layouts.py a copy."""
+    return suggests_channels_last(x) or suggests_channels_last(weight)
 
 
 @replaces("convolution")
@@ -44,11 +51,12 @@ def convolution(
     channels = weight.shape[0] if is_transposed else weight.shape[1] * groups
     if x.dtype is not weight.dtype or x.ndim != weight.ndim or x.shape[1] != channels:
         return STOCK
+    last = _follows_channels_last(x, weight)
     if not is_transposed:
         fits = min(window.places(x.shape[2:])) > 0
         if not fits:
             return STOCK
-        return convolve(x, weight, bias, window, groups, rounding_to(x.dtype))
+        return convolve(x, weight, bias, window, groups, x.dtype, channels_last=last)
     axes = zip(
         x.shape[2:],
         window.stride,
@@ -60,7 +68,7 @@ def convolution(
     extents = [(n - 1) * step - sum(pads) + span + more for n, step, pads, span, more in axes]
     if min(extents) < 0:
         return STOCK
-    return transposed(x, weight, bias, window, groups, extents, rounding_to(x.dtype))
+    return transposed(x, weight, bias, window, groups, extents, x.dtype, channels_last=last)
 
 
 @replaces("_convolution")
@@ -87,14 +95,15 @@ def convolution_gradients(
     if is_transposed:
         # Extra output padding may leave room for more places than the input has.
         window = window.fitted(g.shape[2:], x.shape[2:])
+    last = _follows_channels_last(x, weight)
     formulas: tuple[Callable[[], Any], ...] = (
         lambda: (
-            convolve(g, weight, None, window, groups)
+            convolve(g, weight, None, window, groups, channels_last=last)
             if is_transposed
-            else transposed(g, weight, None, window, groups, x.shape[2:])
+            else transposed(g, weight, None, window, groups, x.shape[2:], channels_last=last)
         ),
         lambda: weight_gradient(
-            *((x, g) if is_transposed else (g, x)), window, groups, rounding_to(weight.dtype)
+            *((x, g) if is_transposed else (g, x)), window, groups, weight.dtype, channels_last=last
         ),
         lambda: sb.sum(g, (0, *range(2, g.ndim))),
     )
@@ -112,15 +121,25 @@ for _name in ("max_pool2d_with_indices", "max_pool3d_with_indices", "adaptive_ma
     replaces(_name, integers_too=True)(functools.partial(_max_pool, _name))
 
 
-def _max_pool_gradient(rank: int, g: Tensor, x: Tensor, *others: Any) -> Any:
+def _max_pool_gradient(rank: int, g: Tensor, x: Tensor, indices: Tensor) -> Any:
     starts = numbered((*x.shape[:-rank], *[1] * rank), x) * math.prod(x.shape[-rank:])
-    return added_at(x.new_zeros(x.shape), starts + others[-1], g)
+    return added_at(x.new_zeros(x.shape), starts + indices, g)
 
 
-replaces("max_pool2d_with_indices_backward", "adaptive_max_pool2d_backward")(
-    functools.partial(_max_pool_gradient, 2)
-)
-replaces("max_pool3d_with_indices_backward")(functools.partial(_max_pool_gradient, 3))
+def _sliding_max_gradient(rank: int, g: Tensor, x: Tensor, *others: Any) -> Any:
+    size, stride, padding, dilation, _, indices = others
+    window, out = _window(size, stride or size, padding, dilation, rank), None
+    if g.dtype is x.dtype and g.shape[:-rank] == x.shape[:-rank] and x.ndim - rank in (1, 2):
+        last = x.ndim == rank + 2 and suggests_channels_last(x)
+        out = max_pool_gradient(g, indices, window, x.shape[-rank:], channels_last=last)
+    return _max_pool_gradient(rank, g, x, indices) if out is None else out
+
+
+replaces("adaptive_max_pool2d_backward")(functools.partial(_max_pool_gradient, 2))
+for _rank in (2, 3):
+    replaces(f"max_pool{_rank}d_with_indices_backward")(
+        functools.partial(_sliding_max_gradient, _rank)
+    )
 
 
 class _Pool(NamedTuple):

@@ -75,6 +75,8 @@ _FAMILIES = (
     Family("fill", "fill", ALL_ELEMENTS),
     *(Family(name, name) for name in ("integer_power", "shuffle", "sample", "distinct")),
     *(Family(name, name) for name in ("rejection", "subset", "covariance", "draw_slopes")),
+    *(Family(name, name, NARROW_ELEMENTS) for name in ("convolution", "thin_convolution")),
+    Family("pooling", "pooling", NARROW_ELEMENTS),
     Family("transpose", "transpose"),
     Family("special", "special"),
     Family("special_estimates", "special_estimates", ("float32",)),
