@@ -10,22 +10,16 @@ from samebits import _primitives as d
 from samebits._arrays.labels import check_labels
 from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import resolve, working_type
-from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Value, f
 from samebits._formulas.operands import as_arrays, float_type
-from samebits._primitives.fitting import product_to
+from samebits._formulas.row_fusing import by_rows
+from samebits._formulas.rows import Axes, RowSteps
+from samebits._primitives.record import is_recorded
 from samebits._primitives.registry import Gradients
 
-Axes = tuple[int, ...]
 
-
-def moments(x: Array, axes: Axes) -> tuple[Any, Any]:
-    dtype = working_type(resolve(x.dtype))
-    return d.mean(x, axes, dtype=dtype, keepdims=True), d.var(x, axes, dtype=dtype, keepdims=True)
-
-
-def inverse_deviation(variance: Array, eps: float) -> Any:
-    return d.rsqrt(d.add(variance, eps))
+def inverse_deviation(steps: RowSteps, variance: Any, eps: float) -> Any:
+    return steps.rsqrt(steps.add(variance, eps))
 
 
 def _normalized(
@@ -38,13 +32,19 @@ def _normalized(
 
 
 def normalized(
-    x: Array, mean: Any, gain: Array, weight: Any = None, bias: Any = None, dtype: Any = None
+    steps: RowSteps,
+    x: Any,
+    mean: Any,
+    gain: Any,
+    weight: Any = None,
+    bias: Any = None,
+    dtype: Any = None,
 ) -> Any:
-    return fused(_normalized, x, mean, gain, weight, bias, dtype=dtype)
+    return steps.fused(_normalized, x, mean, gain, weight, bias, dtype=dtype)
 
 
-def weighted(g: Array, weight: Any) -> Any:
-    return g if weight is None else d.multiply(g, d.widened(weight))
+def weighted(steps: RowSteps, g: Any, weight: Any) -> Any:
+    return g if weight is None else steps.multiply(g, steps.widened(weight))
 
 
 def _input_gradient(
@@ -54,13 +54,21 @@ def _input_gradient(
 
 
 def input_gradient(
-    g: Array, standard: Array, gain: Array, weight: Any, axes: Axes, *, centred: bool = True
+    steps: RowSteps,
+    g: Any,
+    standard: Any,
+    gain: Any,
+    weight: Any,
+    axes: Axes,
+    dtype: Any,
+    *,
+    centred: bool = True,
 ) -> Any:
     """gain (h - mean(h) - standard mean(h standard)), with h = g weight."""
-    h = weighted(g, weight)
-    along = d.divide(d.sum_products(h, standard, axes), -math.prod(h.shape[k] for k in axes))
-    mean = d.mean(h, axes, keepdims=True) if centred else None
-    return fused(_input_gradient, h, standard, along, mean, gain)
+    h = weighted(steps, g, weight)
+    along = steps.divide(steps.dot(h, standard, axes), -math.prod(h.shape[k] for k in axes))
+    mean = steps.mean(h, axes) if centred else None
+    return steps.fused(_input_gradient, h, standard, along, mean, gain, dtype=dtype)
 
 
 def trailing_axes(name: str, x: Array, normalized_shape: Any, *parameters: Any) -> Axes:
@@ -75,38 +83,56 @@ def trailing_axes(name: str, x: Array, normalized_shape: Any, *parameters: Any) 
     return tuple(range(x.ndim - len(shape), x.ndim))
 
 
-def _layer_statistics(x: Array, axes: Axes, eps: float) -> tuple[Any, Any]:
-    mean, variance = moments(x, axes)
-    return mean, inverse_deviation(variance, eps)
-
-
-def _rms_statistics(x: Array, axes: Axes, eps: float | None) -> tuple[None, Any]:
+def _statistics(steps: RowSteps, x: Any, eps: Any, axes: Axes, centred: bool) -> tuple[Any, Any]:
+    """The mean, if it is taken out, and the gain."""
+    if centred:
+        return steps.mean(x, axes), inverse_deviation(steps, steps.var(x, axes), eps)
     working = working_type(resolve(x.dtype))
     if eps is None:
         eps = float(ml_dtypes.finfo(working.numpy).eps)
-    total = d.sum_products(x, x, axes, dtype=working)
-    return None, inverse_deviation(d.divide(total, math.prod(x.shape[k] for k in axes)), eps)
+    square = steps.divide(steps.dot(x, x, axes, working), math.prod(x.shape[k] for k in axes))
+    return None, inverse_deviation(steps, square, eps)
 
 
-def _gradients(g: Array, x: Array, mean: Any, gain: Array, weight: Any, axes: Axes) -> Gradients:
-    g, standard = d.widened(g), normalized(x, mean, gain)
-    return {
-        "input": lambda: input_gradient(g, standard, gain, weight, axes, centred=mean is not None),
-        "weight": lambda: product_to(g, standard, tuple(weight.shape), weight.dtype),
-        "bias": lambda: g,
-    }
+def with_statistics(
+    steps: RowSteps, x: Any, weight: Any, bias: Any, eps: Any, axes: Axes, centred: bool = True
+) -> tuple[Any, Any, Any]:
+    """The result in x's type, and then the mean and the gain."""
+    mean, gain = _statistics(steps, x, eps, axes, centred)
+    return normalized(steps, x, mean, gain, weight, bias, resolve(x.dtype)), mean, gain
+
+
+def _result(steps: RowSteps, *operands: Any, **settings: Any) -> tuple[Any]:
+    return with_statistics(steps, *operands, **settings)[:1]
+
+
+def _gradients(
+    steps: RowSteps, g: Any, x: Any, mean: Any, gain: Any, weight: Any, axes: Axes
+) -> tuple[Any, Any]:
+    g, standard, centred = steps.widened(g), normalized(steps, x, mean, gain), mean is not None
+    return (
+        lambda: input_gradient(steps, g, standard, gain, weight, axes, x.dtype, centred=centred),
+        None if weight is None else lambda: steps.dot_as(g, standard, weight),
+    )
+
+
+def _rule(g: Any, x: Any, weight: Any, eps: Any, axes: Axes, centred: bool) -> Gradients:
+    # A gradient that is differentiated in turn adds up each operand's parts in the working type.
+    x = d.widened(x) if is_recorded(x) else x
+    statistics = by_rows(_statistics, x, eps, axes=axes, centred=centred)
+    g = d.widened(g) if is_recorded(g) else g
+    of_input, of_weight = by_rows(_gradients, g, x, *statistics, weight, axes=axes)
+    return {"input": of_input, "weight": of_weight, "bias": lambda: g}
 
 
 def _layer_rule(g: Array, input: Any, normalized_shape: Any, weight: Any, eps: float) -> Gradients:
-    x, axes = d.widened(input), trailing_axes("layer_norm", input, normalized_shape)
-    return _gradients(g, x, *_layer_statistics(x, axes, eps), weight, axes)
+    return _rule(g, input, weight, eps, trailing_axes("layer_norm", input, normalized_shape), True)
 
 
 def _rms_rule(
     g: Array, input: Any, normalized_shape: Any, weight: Any, eps: float | None
 ) -> Gradients:
-    x, axes = d.widened(input), trailing_axes("rms_norm", input, normalized_shape)
-    return _gradients(g, x, *_rms_statistics(x, axes, eps), weight, axes)
+    return _rule(g, input, weight, eps, trailing_axes("rms_norm", input, normalized_shape), False)
 
 
 @d.differentiable(_layer_rule)
@@ -121,8 +147,8 @@ def layer_norm(
     check_labels("layer_norm", (input, weight, bias))
     x, weight, bias = as_arrays("layer_norm", input, weight, bias)
     axes = trailing_axes("layer_norm", x, normalized_shape, weight, bias)
-    result = float_type("layer_norm", x)
-    return normalized(x, *_layer_statistics(x, axes, eps), weight, bias, result)
+    float_type("layer_norm", x)
+    return by_rows(_result, x, weight, bias, eps, axes=axes)[0]
 
 
 @d.differentiable(_rms_rule)
@@ -136,5 +162,5 @@ def rms_norm(
     check_labels("rms_norm", (input, weight))
     x, weight = as_arrays("rms_norm", input, weight)
     axes = trailing_axes("rms_norm", x, normalized_shape, weight)
-    result = float_type("rms_norm", x)
-    return normalized(x, *_rms_statistics(x, axes, eps), weight, None, result)
+    float_type("rms_norm", x)
+    return by_rows(_result, x, weight, None, eps, axes=axes, centred=False)[0]

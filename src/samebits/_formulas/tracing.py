@@ -12,7 +12,7 @@ from samebits._plans.work.fusion import Step, Term, Trace
 from samebits._primitives.operands import PYTHON_NUMBERS
 
 _ROUNDINGS = {"through_float16", "through_bfloat16"}
-_ARITHMETIC = {"add", "subtract", "multiply", "divide", "fma", "sqrt", *FUNCTIONS, *_ROUNDINGS}
+ARITHMETIC = {"add", "subtract", "multiply", "divide", "fma", "sqrt", *FUNCTIONS, *_ROUNDINGS}
 _SIGNS = {"negative", "abs", "copysign"}
 _LOGIC = {"both", "either", "negated"}
 
@@ -45,7 +45,7 @@ class _Tracer(Steps):
         self.steps: dict[Step, int] = {}  # a repeated step is taken once
 
     def __getattribute__(self, name: str) -> Any:
-        if name in _ARITHMETIC or name in _SIGNS or name in _LOGIC:
+        if name in ARITHMETIC or name in _SIGNS or name in _LOGIC:
             return functools.partial(self._take, name)
         return object.__getattribute__(self, name)
 

@@ -17,6 +17,7 @@ from samebits._plans.work.fusion import Fusion
 from samebits._plans.work.grouping import Grouping
 from samebits._plans.work.product import Gemm, Tile
 from samebits._plans.work.reduction import Reduction
+from samebits._plans.work.row_formula import RowFormula
 from samebits._plans.work.special import Special
 
 _NEVER, _FOR_FAULTS, _FOR_RESULT = range(3)  # when to wait, as in _kernels/runner/run.h
@@ -130,6 +131,10 @@ class Backend(abc.ABC):
 
     def fuse(self, work: Fusion) -> Job | None:
         """One kernel for a whole formula, where that pays."""
+        return None
+
+    def fuse_rows(self, work: RowFormula) -> Job | None:
+        """The same for a formula that also reduces along rows."""
         return None
 
     @abc.abstractmethod

@@ -65,7 +65,7 @@ def signs_of(x: Any) -> Any:
     return where(ordered > 0, 1, where(ordered < 0, -1, moves.zeros(fixed.shape, fixed)))
 
 
-def _spread_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
+def spread_axes(shape: Shape, target: Shape) -> tuple[int, ...]:
     padded = (1,) * (len(shape) - len(target)) + target
     return tuple(k for k, extent in enumerate(shape) if extent != 1 and padded[k] == 1)
 
@@ -78,7 +78,7 @@ def gradient_type(dtype: Any, *factors: Any) -> Any:
 def product_to(x: Any, y: Any, shape: Shape, dtype: Any) -> Any:
     """x y, summed over the axes that broadcast `shape` to x's, and rounded once."""
     dtype = gradient_type(dtype, x, y)
-    if not (axes := _spread_axes(tuple(x.shape), shape)):
+    if not (axes := spread_axes(tuple(x.shape), shape)):
         return ops.multiply(x, y, dtype=dtype).reshape(shape)
     if not hasattr(y, "shape"):
         return fitted(ops.multiply(x, y), shape, dtype)
@@ -88,7 +88,7 @@ def product_to(x: Any, y: Any, shape: Shape, dtype: Any) -> Any:
 def fitted(gradient: Any, shape: Shape, dtype: Any) -> Any:
     if is_complex(gradient) and not resolve_any(dtype).is_complex:
         gradient = split(gradient)[0]
-    if axes := _spread_axes(tuple(gradient.shape), shape):
+    if axes := spread_axes(tuple(gradient.shape), shape):
         gradient = ops.sum(gradient, axes, dtype=dtype, keepdims=True)
     gradient = convert(gradient, dtype)
     if tuple(gradient.shape) == shape:

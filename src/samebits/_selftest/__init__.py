@@ -9,6 +9,7 @@ from samebits._arrays.own_arrays import upload
 from samebits._core import settings
 from samebits._core.errors import DeviceError
 from samebits._formulas.fusing import check_fusion
+from samebits._formulas.row_fusing import check_row_formula
 from samebits._plans.cuda import CudaBackend, Module, Modules
 from samebits._selftest.operations import Place, computed_digest
 from samebits._selftest.rows import Row, known_answers
@@ -66,7 +67,9 @@ def check_device(device: str, rows: Iterable[Row]) -> list[Trial]:
 
 def put_on_trial(modules: Modules, module: Module) -> None:
     place = functools.partial(upload, backend=CudaBackend(modules, on_trial=True))
-    if module.formula:
+    if module.family == "row_formula":
+        check_row_formula(module.formula, place)
+    elif module.formula:
         check_fusion(module.formula, place, is_wide=module.family == "wide_formula")
     else:
         check_module(module.family, module.element, place)

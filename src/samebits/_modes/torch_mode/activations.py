@@ -9,7 +9,7 @@ from samebits import nn
 from samebits._formulas import rectifiers
 from samebits._formulas.activations import gelu_gradient, silu_gradient
 from samebits._formulas.arithmetic import clamp
-from samebits._formulas.softmax import axes_of, log_softmax_gradient, softmax_gradient
+from samebits._formulas.softmax import log_softmax_gradient, softmax_gradient
 from samebits._modes.torch_mode.pointwise import (
     by_formula,
     by_formulas,
@@ -90,7 +90,5 @@ for _name, _function, _gradient in (
         lambda x, dim, to_float, function=_function: function(x.float() if to_float else x, dim)
     )
     replaces(f"_{_name}_backward_data")(
-        lambda g, out, dim, dtype, gradient=_gradient: gradient(
-            g, out, axes_of("softmax", g, dim)
-        ).to(dtype)
+        lambda g, out, dim, dtype, gradient=_gradient: gradient(g, out, dim, dtype)
     )

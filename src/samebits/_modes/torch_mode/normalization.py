@@ -1,63 +1,66 @@
 """Layer, group and batch normalisation, by the formulas of sb.nn.layer_norm."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import Tensor
 
 from samebits import _primitives as sb
 from samebits._formulas.normalization import (
-    Axes,
     input_gradient,
     inverse_deviation,
-    moments,
     normalized,
     trailing_axes,
     weighted,
+    with_statistics,
 )
+from samebits._formulas.row_fusing import by_rows
+from samebits._formulas.rows import STEPWISE, Axes, RowSteps
 from samebits._modes.torch_mode.pointwise import wide, working_type
 from samebits._modes.torch_mode.tables import replaces
 
 
-def _normalized(
-    x: Tensor, axes: Axes, weight: Any, bias: Tensor | None, eps: float
-) -> tuple[Any, Any, Any]:
-    mean, variance = moments(x, axes)
-    gain = inverse_deviation(variance, eps)
-    return normalized(x, mean, gain, weight, bias, x.dtype), mean, gain
-
-
-def _gradients(
-    g: Tensor,
-    x: Tensor,
-    mean: Tensor,
-    gain: Tensor,
+def _wanted_gradients(
+    steps: RowSteps,
+    g: Any,
+    x: Any,
+    mean: Any,
+    gain: Any,
     weight: Any,
     axes: Axes | None,
     shared: Axes,
-    shape: Any,
-    wanted: Any,
+    wanted: tuple[bool, ...],
 ) -> tuple[Any, ...]:
-    """Statistics are over `axes`, or fixed. Parameters have `shape`, and serve `shared` axes."""
     dtype = x.dtype if weight is None else weight.dtype
-    g, standard = wide(g), normalized(x, mean, gain)
+    g, standard = steps.widened(g), normalized(steps, x, mean, gain)
     formulas: tuple[Callable[[], Any], ...] = (
         lambda: (
-            weighted(g, weight) * gain
+            steps.rounded(steps.multiply(weighted(steps, g, weight), gain), x.dtype)
             if axes is None
-            else input_gradient(g, standard, gain, weight, axes)
-        ).to(x.dtype),
-        lambda: sb.sum_products(g, standard, shared, dtype=dtype).view(shape),
-        lambda: sb.sum(g, shared, dtype=dtype).view(shape),
+            else input_gradient(steps, g, standard, gain, weight, axes, x.dtype)
+        ),
+        lambda: steps.dot(g, standard, shared, dtype),
+        lambda: steps.sum(g, shared, dtype),
     )
     return tuple(
         formula() if want else None for formula, want in zip(formulas, wanted, strict=True)
     )
 
 
+def _gradients(
+    operands: Sequence[Any], axes: Axes | None, shared: Axes, shape: Any, wanted: Any
+) -> tuple[Any, ...]:
+    """Statistics are over `axes`, or fixed. Parameters have `shape`, and serve `shared` axes."""
+    of_x, *others = by_rows(
+        _wanted_gradients, *operands, axes=axes, shared=shared, wanted=tuple(wanted)
+    )
+    return of_x, *_viewed(shape, *others)
+
+
 @replaces("native_layer_norm")
 def layer(x: Tensor, shape: Any, weight: Any, bias: Tensor | None, eps: float) -> Any:
-    return _normalized(x, trailing_axes("layer_norm", x, shape, weight, bias), weight, bias, eps)
+    axes = trailing_axes("layer_norm", x, shape, weight, bias)
+    return by_rows(with_statistics, x, weight, bias, eps, axes=axes)
 
 
 @replaces("native_layer_norm_backward")
@@ -65,9 +68,8 @@ def layer_gradients(
     g: Tensor, x: Tensor, shape: Any, mean: Tensor, gain: Tensor, weight: Any, _: Any, wanted: Any
 ) -> Any:
     axes = trailing_axes("layer_norm", x, shape)
-    return _gradients(
-        g, x, wide(mean), wide(gain), weight, axes, tuple(range(axes[0])), shape, wanted
-    )
+    operands = g, x, wide(mean), wide(gain), weight
+    return _gradients(operands, axes, tuple(range(axes[0])), shape, wanted)
 
 
 def _viewed(shape: Any, *tensors: Any) -> list[Any]:
@@ -86,9 +88,8 @@ def group(
     eps: float,
 ) -> Any:
     weight, bias = _viewed((groups, channels // groups, 1), weight, bias)
-    out, mean, gain = _normalized(
-        x.reshape(batch, groups, channels // groups, area), (2, 3), weight, bias, eps
-    )
+    grouped = x.reshape(batch, groups, channels // groups, area)
+    out, mean, gain = by_rows(with_statistics, grouped, weight, bias, eps, axes=(2, 3))
     return out.view(x.shape), mean.view(batch, groups), gain.view(batch, groups)
 
 
@@ -106,20 +107,25 @@ def group_gradients(
     wanted: Any,
 ) -> Any:
     each = channels // groups
-    of_x, *others = _gradients(
+    operands = (
         *_viewed((batch, groups, each, area), g, x),
         *_viewed((batch, groups, 1, 1), wide(mean), wide(gain)),
         *_viewed((groups, each, 1), weight),
-        (2, 3),
-        (0, 3),
-        (channels,),
-        wanted,  # type: ignore[call-arg]
     )
+    of_x, *others = _gradients(operands, (2, 3), (0, 3), (channels,), wanted)
     return *_viewed(x.shape, of_x), *others
 
 
 def _by_channel(x: Tensor, *vectors: Any) -> list[Any]:
     return _viewed((x.shape[1], *[1] * (x.ndim - 2)), *vectors)
+
+
+def _with_moments(
+    steps: RowSteps, x: Any, weight: Any, bias: Any, eps: float, axes: Axes
+) -> tuple[Any, Any, Any]:
+    mean, variance = steps.mean(x, axes), steps.var(x, axes)
+    gain = inverse_deviation(steps, variance, eps)
+    return normalized(steps, x, mean, gain, weight, bias, x.dtype), mean, variance
 
 
 @replaces("native_batch_norm")
@@ -133,22 +139,23 @@ def batch(
     momentum: float,
     eps: float,
 ) -> Any:
-    working, axes = working_type(x.dtype), (0, *range(2, x.ndim))
-    if training:
-        mean, variance = (z.view(-1) for z in moments(x, axes))
-        count = x.numel() // max(x.shape[1], 1)
-        for running, now in (
-            (running_mean, mean),
-            (running_variance, sb.divide(variance * count, count - 1)),
-        ):
-            if running is not None:
-                running.copy_(sb.fma(now, momentum, running.to(now.dtype) * (1 - momentum)))
-    else:
-        mean, variance = running_mean.to(working), running_variance.to(working)
-    gain = inverse_deviation(variance, eps)
-    *statistics, weight, bias = _by_channel(x, mean, gain, weight, bias)
-    out = normalized(x, statistics[0], statistics[1], weight, bias, x.dtype)
-    return (out, mean, gain) if training else (out, x.new_empty(0), x.new_empty(0))
+    weight, bias = _by_channel(x, weight, bias)
+    if not training:
+        working = working_type(x.dtype)
+        mean, variance = _by_channel(x, running_mean.to(working), running_variance.to(working))
+        gain = inverse_deviation(STEPWISE, variance, eps)
+        out = normalized(STEPWISE, x, mean, gain, weight, bias, x.dtype)
+        return out, x.new_empty(0), x.new_empty(0)
+    out, *moments = by_rows(_with_moments, x, weight, bias, eps, axes=(0, *range(2, x.ndim)))
+    mean, variance = _viewed(-1, *moments)
+    count = x.numel() // max(x.shape[1], 1)
+    for running, now in (
+        (running_mean, mean),
+        (running_variance, sb.divide(variance * count, count - 1)),
+    ):
+        if running is not None:
+            running.copy_(sb.fma(now, momentum, running.to(now.dtype) * (1 - momentum)))
+    return out, mean, inverse_deviation(STEPWISE, variance, eps)
 
 
 @replaces("native_batch_norm_backward")
@@ -165,9 +172,8 @@ def batch_gradients(
     wanted: Any,
 ) -> Any:
     if not training:
-        mean, gain = running_mean, inverse_deviation(wide(running_variance), eps)
+        mean, gain = running_mean, inverse_deviation(STEPWISE, wide(running_variance), eps)
     mean, gain, weight = _by_channel(x, wide(mean), wide(gain), weight)
     axes = (0, *range(2, x.ndim))
-    return _gradients(
-        g, x, mean, gain, weight, axes if training else None, axes, x.shape[1:2], wanted
-    )
+    operands = g, x, mean, gain, weight
+    return _gradients(operands, axes if training else None, axes, x.shape[1:2], wanted)

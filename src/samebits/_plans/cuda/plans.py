@@ -9,6 +9,7 @@ from samebits._plans.cuda.plan_functions import FunctionPlanner
 from samebits._plans.cuda.plan_products import ProductPlanner
 from samebits._plans.cuda.plan_random import RandomPlanner
 from samebits._plans.cuda.plan_reductions import ReductionPlanner
+from samebits._plans.cuda.plan_row_formulas import RowFormulaPlanner
 from samebits._plans.cuda.plan_rows import RowPlanner
 from samebits._plans.cuda.plan_scans import ScanPlanner
 from samebits._plans.cuda.plan_special import SpecialPlanner
@@ -21,6 +22,7 @@ from samebits._plans.work.window import MAX_DEPOSITS
 class CudaBackend(
     ReductionPlanner,
     RowPlanner,
+    RowFormulaPlanner,
     ScanPlanner,
     ProductPlanner,
     FunctionPlanner,
