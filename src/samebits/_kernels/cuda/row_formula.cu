@@ -31,6 +31,14 @@ struct Results {
   float y[kResults];
 };
 
+// A call through a pointer leaves it to the function to save the registers that it needs. Otherwise
+// the compiler would keep the caller's values in memory throughout, for the sake of a rare call.
+template <class Function>
+SB_INLINE Function* out_of_the_way(Function* function) {
+  Function* volatile hidden = function;
+  return hidden;
+}
+
 template <int Index = 0>
 SB_INLINE void element_of_pass(int pass, Steps<false>& f, const float* x, const float* r, float* y) {
   if (pass == Index) return Pass<Index>::element(f, x, r, y);
@@ -84,7 +92,7 @@ SB_INLINE void sweep(const Buffers& b, const RowFormula& p, const RowTeam& team,
     for (; unsettled != 0; unsettled &= unsettled - 1) {
       const u32 position = first + (__ffs(unsettled) - 1) * team.lanes;
       if (position >= team.end) break;
-      take(true, position, element_slowly(b, p, Index, team.row, position, values));
+      take(true, position, out_of_the_way(element_slowly)(b, p, Index, team.row, position, values));
     }
   }
 }
@@ -225,17 +233,23 @@ struct Statistics {
     const Rounded<float> quick = x.settle(type);
     const bool in_need = !quick.settled || p.forced;
     if (!any_in_warp(in_need)) return quick.value;
-    const float slow = settle_slowly<Index>(b, p, values, in_need, total, finish, type);
+    const float slow = out_of_the_way(settle_slowly<Index>)(b, p, values, in_need, total, finish, type);
     return in_need ? slow : quick.value;
   }
 };
 
 template <int Index>
+SB_COLD Values prepare_slowly(bool forced, Values values) {
+  Steps<false> f = {forced, true};
+  Pass<Index>::prepare(f, values.r);
+  return values;
+}
+
+template <int Index>
 SB_INLINE void prepare(const RowFormula& p, Values& values) {
-  Steps<true> hasty = {false, !p.forced};
-  Pass<Index>::prepare(hasty, values.r);
-  Steps<false> thorough = {p.forced != 0, true};
-  if (!hasty.settled) Pass<Index>::prepare(thorough, values.r);
+  Steps<true> f = {false, !(Pass<Index>::kPreparesFunctions && p.forced)};
+  Pass<Index>::prepare(f, values.r);
+  if (!f.settled) values = out_of_the_way(prepare_slowly<Index>)(p.forced != 0, values);
 }
 
 SB_INLINE void store_output(int output, char* to, float value) {

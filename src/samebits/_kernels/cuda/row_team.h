@@ -13,12 +13,14 @@ struct RowAxis {
   i64 extent, strides[kRowArrays];
 };
 
-// A row is `outer.extent` runs of `inner.extent` elements. Needs fewer than 2^31 teams, and rows
-// whose length and strides are below 2^30.
+// A row is one or more runs of columns. Needs fewer than 2^31 teams, and rows whose length and
+// strides lie between 0 and 2^30.
 struct RowFormula {
   i64 rows, length, kept_rank;
-  RowAxis inner, outer, kept[kMaxKeptAxes];
-  i64 run_factor, run_shift;  // position / inner.extent = position run_factor / 2^(32 + run_shift)
+  RowAxis kept[kMaxKeptAxes];
+  int column_strides[kRowArrays], run_strides[kRowArrays];
+  i64 run_length;
+  i64 run_factor, run_shift;  // position / run_length = position run_factor / 2^(32 + run_shift)
   Enclosure inverse;          // of the length
   i64 numbers[kMaxNumbers];   // the bits of the formula's constants
   i64 forced;
@@ -102,9 +104,9 @@ struct RowStart {
 
   SB_INLINE char* at(const RowFormula& p, int array, u32 position) const {
     const u32 run = IsNested ? u32(u64(position) * u32(p.run_factor) >> 32) >> p.run_shift : 0;
-    const int column = int(position - run * u32(p.inner.extent));
-    return address[array] + i64(column) * int(p.inner.strides[array]) +
-           i64(int(run)) * int(p.outer.strides[array]);
+    const u32 column = position - run * u32(p.run_length);
+    return address[array] + u64(column) * u32(p.column_strides[array]) +
+           u64(run) * u32(p.run_strides[array]);
   }
 };
 

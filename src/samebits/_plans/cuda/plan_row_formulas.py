@@ -87,10 +87,11 @@ def _rows_lie_closer(work: RowFormula, array: int) -> bool:
 
 def _fits(work: RowFormula) -> bool:
     """Arrays that lie across each other are left to the separate steps, which transpose them."""
-    strides = [abs(stride) for line in work.along for stride in line.strides]
+    strides = [stride for line in work.along for stride in line.strides]
     return (
         len(work.along) <= 2
         and len(work.across) <= MAX_KEPT_AXES
+        and min(strides) >= 0
         and max(work.rows, work.length, *strides) < LIMIT
         and len({_rows_lie_closer(work, k) for k in _arrays_of_elements(work)}) == 1
     )
@@ -105,8 +106,9 @@ def _fields(work: RowFormula) -> Fields:
         "rows": work.rows,
         "length": work.length,
         "kept_rank": len(work.across),
-        "inner": inner._asdict(),
-        "outer": outer._asdict(),
+        "column_strides": inner.strides,
+        "run_strides": outer.strides,
+        "run_length": inner.extent,
         "kept": [line._asdict() for line in work.across],
         "run_factor": ceil_div(1 << 31 + bits, inner.extent),
         "run_shift": bits - 1,

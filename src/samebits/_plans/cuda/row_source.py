@@ -83,6 +83,9 @@ class Source:
             needed.update(self._steps[term].terms if term in needed else ())
         return [term for term in steps if term in needed]
 
+    def _has_functions(self, steps: Iterable[Term]) -> bool:
+        return any(self._steps[term].name in FUNCTIONS for term in steps)
+
     def _pass(self, index: int) -> str:
         program, totals = self._program, self._totals[index]
         results = {2 * t + k: x for t, (_, terms) in enumerate(totals) for k, x in enumerate(terms)}
@@ -92,12 +95,12 @@ class Source:
         element = "".join(f"const float {self._taken(term)}" for term in steps)
         element += "".join(f"y[{k}]={self._spelled(term)};" for k, term in results.items())
         element += "".join(f"y[{k}]=1;" for k in range(2 * len(totals)) if k not in results)
-        prepare = "".join(
-            self._taken(term)
+        prepared = [
+            term
             for term, step in self._steps.items()
             if not (program.varies(term) or step.name in REDUCTIONS)
             and program.passes_before(term) == index
-        )
+        ]
         found = {term: self._steps[term] for term in self._found_by(index)}
         conclude = "".join(
             f"{self._spelled(term)}=s.{'sum' if step.name == 'dot' else step.name}"
@@ -105,14 +108,14 @@ class Source:
             for term, step in found.items()
         )
         maxima = sum(is_maximum << t for t, (is_maximum, _) in enumerate(totals))
-        has_functions = any(self._steps[term].name in FUNCTIONS for term in steps)
         has_variance = any(step.name == "var" for step in found.values())
         method = "template<class F>static SB_INLINE void"
         return (
             f"template<>struct Pass<{index}>{{"
             f"static constexpr int kTotals={len(totals)},kMaxima={maxima},"
-            f"kHasFunctions={has_functions:d},kHasVariance={has_variance:d};"
-            f"{method} prepare(F&f,float*r){{{prepare}}}"
+            f"kHasFunctions={self._has_functions(steps):d},"
+            f"kPreparesFunctions={self._has_functions(prepared):d},kHasVariance={has_variance:d};"
+            f"{method} prepare(F&f,float*r){{{''.join(map(self._taken, prepared))}}}"
             f"{method} element(F&f,const float*x,const float*r,float*y){{{element}}}"
             f"{method} conclude(const F&s,float*r){{{conclude}}}}};"
         )
