@@ -167,6 +167,14 @@ def quick_sparse_rows(element):
     yield index_add_row("int32" if element == "any" else element, 300, 200, "plain", width=9)
 
 
+def quick_wide_rows(dtype):
+    for index, pattern in (("int32", "plain"), ("int64", "cancel")):
+        mixed = f"sparse=csr index={index} lengths=0-12 long=300"
+        yield sparse_row(dtype, (12, 90), pattern, mixed, 37, add=True)
+    for pattern in ("plain", "special"):
+        yield index_add_row(dtype, 20, 40, pattern, width=150)
+
+
 def quick_exact_rows(call, dtype):
     """In each row, some results defeat the fast pass."""
     for pattern in ("cancel", "tie", "special"):
@@ -211,6 +219,7 @@ def quick_modules():
     for dtype in FLOATS[:-1]:
         yield f"blocked/{dtype}", quick_blocked_rows(dtype)
         yield f"fused/{dtype}", quick_fused_rows(dtype)
+        yield f"wide_rows/{dtype}", quick_wide_rows(dtype)
     for element in (*FLOATS, "any"):
         for family, (calls, hard) in RUN_FAMILIES.items():
             yield f"{family}/{element}", quick_run_rows(calls, hard, element)

@@ -55,6 +55,7 @@ _FAMILIES = (
     *(Family(name, name) for name in ("exact_scan", "tables", "grouping", "product", "residues")),
     *(Family(f"function_{f}", "functions", FLOAT_ELEMENTS, pack_macros, (f,)) for f in FUNCTIONS),
     *(Family(name, name, ()) for name in ("formula", "wide_formula")),  # one for each expression
+    Family("wide_rows", "wide_rows", NARROW_ELEMENTS),
     Family("row_formula", "row_formula", ()),  # one for each program
     Family("fourier", "fourier", ("float32", "float64")),
     Family("fill", "fill", ALL_ELEMENTS),

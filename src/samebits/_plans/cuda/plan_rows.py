@@ -4,6 +4,7 @@ from samebits._core.layout import Workspace, ceil_div
 from samebits._core.schema import Struct, constant
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
+from samebits._plans.cuda.families import NARROW_ELEMENTS
 from samebits._plans.cuda.planner import (
     SMALL_BLOCK,
     WARP,
@@ -12,11 +13,27 @@ from samebits._plans.cuda.planner import (
     floor_power_of_two,
     to_clear,
 )
-from samebits._plans.work.codes import Terms
+from samebits._plans.work.codes import Finish, Terms
 from samebits._plans.work.reduction import Reduction
 
 ROW_LANE_TERMS = 4  # entries of an average sparse row for each of its lanes
 LONG_ROW = 4096
+WIDE_ROW = 32  # columns
+THREAD_COLUMNS = constant("cuda/wide_rows.cu", "kColumns")
+KERNELS = {Terms.VALUES: "bins", Terms.PRODUCTS: "rows"}
+
+
+def _is_wide(work: Reduction) -> bool:
+    types = {work.dtype, work.x_type, work.y_type, work.addend_type or work.dtype}
+    return (
+        len(types) == 1
+        and work.dtype.name in NARROW_ELEMENTS
+        and work.finish is Finish.SUM
+        and len(work.kept) == 2
+        and work.kept[0].y == work.dtype.size
+        and WIDE_ROW <= work.kept[0].extent < 2**30
+        and work.outputs < WIDE_ROW << 29
+    )
 
 
 class RowPlanner(Planner):
@@ -30,6 +47,8 @@ class RowPlanner(Planner):
         rows = work.kept[-1].extent
         if work.outputs == rows and work.terms is Terms.PRODUCTS and work.length > 0:
             return self._multiply_vector(work, schedule, space)
+        if _is_wide(work):
+            return self._multiply_wide(work, schedule, space)
         usual = ceil_div(work.length, rows)
         if work.outputs // rows >= 8:
             # Neighbouring threads share a row and read neighbouring columns; keep it so.
@@ -44,10 +63,24 @@ class RowPlanner(Planner):
             lanes=lanes, team_length=min(team_length, long_length), warp_length=long_length
         )
         module = Module("rows", element_of(work.x_type, work.y_type))
-        name = "bins" if work.terms is Terms.VALUES else "rows"
-        kernel = self.modules.function(module, name)
+        kernel = self.modules.function(module, KERNELS[work.terms])
         launches = [
             self._teams(kernel, work, teams, work.outputs, SMALL_BLOCK),
+            self._finish_exactly(work, schedule),
+        ]
+        return self._job(work, launches, space.size, to_clear(launches[0]))
+
+    def _multiply_wide(self, work: Reduction, schedule: Struct, space: Workspace) -> Job:
+        columns, rows = (axis.extent for axis in work.kept)
+        lanes = min(floor_power_of_two(columns // THREAD_COLUMNS), WARP)
+        teams_per_row = ceil_div(columns, lanes * THREAD_COLUMNS)
+        longest = max(LONG_ROW, 4 * ceil_div(work.length, rows))
+        teams = Struct("cuda/wide_rows.cu", "WideRows", schedule.fields)(
+            lanes=lanes, teams_per_row=teams_per_row, longest=longest
+        )
+        kernel = self.modules.function(Module("wide_rows", work.dtype.name), KERNELS[work.terms])
+        launches = [
+            self._teams(kernel, work, teams, rows * teams_per_row, SMALL_BLOCK),
             self._finish_exactly(work, schedule),
         ]
         return self._job(work, launches, space.size, to_clear(launches[0]))
