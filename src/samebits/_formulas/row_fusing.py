@@ -83,7 +83,9 @@ def _plan(backend: Backend, formula: RowFormula, *facts: Any, **settings: Any) -
     tracer = RowTracer(layouts)
     arrays = iter(tracer.arrays)
     try:
-        results = formula(tracer, *[next(arrays) if type(x) is tuple else x for x in facts], **settings)
+        results = formula(
+            tracer, *[next(arrays) if type(x) is tuple else x for x in facts], **settings
+        )
         kernels = tracer.kernels([x() if callable(x) else x for x in results])
     except Untraceable:
         return None

@@ -82,8 +82,8 @@ class RowTracer(Steps):
     def dot(self, x: Traced, y: Traced, axes: Axes, dtype: Any = None) -> Traced:
         return self._reduction("dot", (x, y), axes, dtype)
 
-    def mean(self, x: Traced, axes: Axes) -> Traced:
-        return self._reduction("mean", (x,), axes)
+    def mean(self, x: Traced, axes: Axes, dtype: Any = None) -> Traced:
+        return self._reduction("mean", (x,), axes, dtype)
 
     def var(self, x: Traced, axes: Axes) -> Traced:
         return self._reduction("var", (x,), axes)

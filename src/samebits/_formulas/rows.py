@@ -54,8 +54,8 @@ class RowSteps(Steps):
     def dot(self, x: Any, y: Any, axes: Axes, dtype: Any = None) -> Any:
         return d.sum_products(x, y, axes, dtype=dtype)
 
-    def mean(self, x: Any, axes: Axes) -> Any:
-        return d.mean(x, axes, dtype=_working(x), keepdims=True)
+    def mean(self, x: Any, axes: Axes, dtype: Any = None) -> Any:
+        return d.mean(x, axes, dtype=dtype or _working(x), keepdims=True)
 
     def var(self, x: Any, axes: Axes) -> Any:
         return d.var(x, axes, dtype=_working(x), keepdims=True)
@@ -78,6 +78,14 @@ class RowSteps(Steps):
 
 def _working(x: Any) -> Any:
     return working_type(resolve(x.dtype))
+
+
+def row_sum(steps: RowSteps, x: Any, axes: Axes) -> tuple[Any]:
+    return (steps.sum(x, axes, x.dtype),)
+
+
+def row_mean(steps: RowSteps, x: Any, axes: Axes) -> tuple[Any]:
+    return (steps.mean(x, axes, x.dtype),)
 
 
 STEPWISE = RowSteps()

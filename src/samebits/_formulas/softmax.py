@@ -91,7 +91,9 @@ def softmax(input: ArrayLike, dim: int = -1, *, dtype: Any = None) -> Any:
 
 
 @d.differentiable(
-    lambda g, out, dim, dtypes: {"input": lambda: log_softmax_gradient(g, out, dim, dtypes["input"])}
+    lambda g, out, dim, dtypes: {
+        "input": lambda: log_softmax_gradient(g, out, dim, dtypes["input"])
+    }
 )
 def log_softmax(input: ArrayLike, dim: int = -1, *, dtype: Any = None) -> Any:
     """s - log(sum(exp(s))) along `dim`, with s = x - max x."""

@@ -8,6 +8,8 @@ from torch import Tensor
 from samebits import _primitives as sb
 from samebits._formulas import losses
 from samebits._formulas.namespace import Formula
+from samebits._formulas.row_fusing import by_rows
+from samebits._formulas.rows import RowSteps, row_sum
 from samebits._modes.torch_mode.pointwise import on_tensors, result_type, wide, working_type
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
@@ -89,8 +91,18 @@ def _picks(x: Tensor, target: Tensor, weight: Any, ignored: int) -> tuple[int, A
     target = target.reshape(x.shape[:axis] + x.shape[axis + 1 :]).long().unsqueeze(axis)
     counts = target != ignored
     classes = torch.where(counts, target, 0)
-    weights = wide(x.new_ones(()) if weight is None else weight[classes])
-    return axis, classes, counts, torch.where(counts, weights, 0)
+    if weight is None:
+        return axis, classes, counts, counts.to(working_type(x.dtype))
+    return axis, classes, counts, torch.where(counts, wide(weight[classes]), 0)
+
+
+def _weighted_total(steps: RowSteps, terms: Any, weights: Any, is_mean: bool) -> tuple[Any, Any]:
+    loss, total = steps.dot(terms, weights, (0,)), steps.sum(weights, (0,))
+    return steps.divide(loss, total) if is_mean else loss, total
+
+
+def _total(weights: Tensor) -> Any:
+    return by_rows(row_sum, weights.reshape(-1), axes=(0,))[0].view(())
 
 
 @replaces("nll_loss_forward", "nll_loss2d_forward")
@@ -100,11 +112,12 @@ def likelihood(x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: 
     ):
         return STOCK
     axis, classes, counts, weights = _picks(x, target, weight, ignored)
-    picked, total = torch.where(counts, -wide(x.gather(axis, classes)), 0), sb.sum(weights)
+    picked = torch.where(counts, -wide(x.gather(axis, classes)), 0)
     if reduction == NONE:
-        return (picked * weights).squeeze(axis).to(x.dtype), total.to(x.dtype)
-    loss = sb.dot(picked.reshape(-1), weights.reshape(-1))
-    return (sb.divide(loss, total) if reduction == MEAN else loss).to(x.dtype), total.to(x.dtype)
+        return (picked * weights).squeeze(axis).to(x.dtype), _total(weights).to(x.dtype)
+    flat = picked.reshape(-1), weights.reshape(-1)
+    totals = by_rows(_weighted_total, *flat, is_mean=reduction == MEAN)
+    return tuple([total.view(()).to(x.dtype) for total in totals])
 
 
 @replaces("nll_loss_backward", "nll_loss2d_backward")
@@ -113,7 +126,7 @@ def likelihood_gradient(
 ) -> Any:
     axis, classes, counts, weights = _picks(x, target, weight, ignored)
     g = wide(g).reshape(classes.shape if reduction == NONE else ())
-    g = sb.divide(g, sb.sum(weights)) if reduction == MEAN else g
+    g = sb.divide(g, _total(weights)) if reduction == MEAN else g
     return torch.zeros_like(x).scatter_(
         axis, classes, torch.where(counts, -g * weights, 0).to(x.dtype)
     )

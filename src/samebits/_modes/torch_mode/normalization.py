@@ -116,8 +116,22 @@ def group_gradients(
     return *_viewed(x.shape, of_x), *others
 
 
-def _by_channel(x: Tensor, *vectors: Any) -> list[Any]:
-    return _viewed((x.shape[1], *[1] * (x.ndim - 2)), *vectors)
+class _Channels:
+    """Takes a batch's axes in the order of its memory, which the kernels' results then keep."""
+
+    def __init__(self, x: Tensor) -> None:
+        self._place = x.ndim - 1 if x.stride(1) == 1 and x.shape[1] > 1 else 1
+        self._shape = (x.shape[1], *[1] * (x.ndim - 1 - self._place))
+        self.others = tuple([k for k in range(x.ndim) if k != self._place])
+
+    def ordered(self, x: Tensor) -> Tensor:
+        return x if self._place == 1 else x.movedim(1, -1)
+
+    def restored(self, x: Any) -> Any:
+        return x if self._place == 1 or x is None else x.movedim(-1, 1)
+
+    def spread(self, *vectors: Any) -> list[Any]:
+        return _viewed(self._shape, *vectors)
 
 
 def _with_moments(
@@ -139,14 +153,15 @@ def batch(
     momentum: float,
     eps: float,
 ) -> Any:
-    weight, bias = _by_channel(x, weight, bias)
+    channels = _Channels(x)
+    ordered, (weight, bias) = channels.ordered(x), channels.spread(weight, bias)
     if not training:
         working = working_type(x.dtype)
-        mean, variance = _by_channel(x, running_mean.to(working), running_variance.to(working))
+        mean, variance = channels.spread(running_mean.to(working), running_variance.to(working))
         gain = inverse_deviation(STEPWISE, variance, eps)
-        out = normalized(STEPWISE, x, mean, gain, weight, bias, x.dtype)
-        return out, x.new_empty(0), x.new_empty(0)
-    out, *moments = by_rows(_with_moments, x, weight, bias, eps, axes=(0, *range(2, x.ndim)))
+        out = normalized(STEPWISE, ordered, mean, gain, weight, bias, x.dtype)
+        return channels.restored(out), x.new_empty(0), x.new_empty(0)
+    out, *moments = by_rows(_with_moments, ordered, weight, bias, eps, axes=channels.others)
     mean, variance = _viewed(-1, *moments)
     count = x.numel() // max(x.shape[1], 1)
     for running, now in (
@@ -155,7 +170,7 @@ def batch(
     ):
         if running is not None:
             running.copy_(sb.fma(now, momentum, running.to(now.dtype) * (1 - momentum)))
-    return out, mean, inverse_deviation(STEPWISE, variance, eps)
+    return channels.restored(out), mean, inverse_deviation(STEPWISE, variance, eps)
 
 
 @replaces("native_batch_norm_backward")
@@ -173,7 +188,8 @@ def batch_gradients(
 ) -> Any:
     if not training:
         mean, gain = running_mean, inverse_deviation(STEPWISE, wide(running_variance), eps)
-    mean, gain, weight = _by_channel(x, wide(mean), wide(gain), weight)
-    axes = (0, *range(2, x.ndim))
-    operands = g, x, mean, gain, weight
-    return _gradients(operands, axes if training else None, axes, x.shape[1:2], wanted)
+    channels = _Channels(x)
+    operands = *map(channels.ordered, (g, x)), *channels.spread(wide(mean), wide(gain), weight)
+    axes = channels.others
+    of_x, *others = _gradients(operands, axes if training else None, axes, x.shape[1:2], wanted)
+    return channels.restored(of_x), *others

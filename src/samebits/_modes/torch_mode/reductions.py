@@ -10,6 +10,8 @@ from torch import Tensor
 from samebits import _primitives as sb
 from samebits import nn
 from samebits._formulas.products import pairwise_product
+from samebits._formulas.row_fusing import by_rows
+from samebits._formulas.rows import RowFormula, row_mean, row_sum
 from samebits._formulas.softmax import axes_of
 from samebits._formulas.trees import doubling_along
 from samebits._modes.torch_mode.pointwise import result_type, wide
@@ -22,21 +24,22 @@ def axes(x: Tensor, dim: Any) -> tuple[int, ...]:
 
 
 def _total(
-    function: Any, x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None
+    formula: RowFormula, x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None
 ) -> Any:
     if not (dtype or x.dtype).is_floating_point:
         return STOCK  # each element is made an integer first
-    return function(x if dtype is None else x.to(dtype), axes(x, dim), keepdims=keepdim)
+    (total,) = by_rows(formula, x if dtype is None else x.to(dtype), axes=(over := axes(x, dim)))
+    return total if keepdim else total.view([n for k, n in enumerate(x.shape) if k not in over])
 
 
-replaces("sum")(functools.partial(_total, sb.sum))
-replaces("mean")(functools.partial(_total, sb.mean))
+replaces("sum")(functools.partial(_total, row_sum))
+replaces("mean")(functools.partial(_total, row_mean))
 replaces("trace")(lambda x: sb.sum(x.diagonal()))
 
 
 @replaces("nansum")
 def sum_numbers(x: Tensor, *args: Any, **options: Any) -> Any:
-    return _total(sb.sum, x.nan_to_num(0, math.inf, -math.inf), *args, **options)
+    return _total(row_sum, x.nan_to_num(0, math.inf, -math.inf), *args, **options)
 
 
 def _spread(

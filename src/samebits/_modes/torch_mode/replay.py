@@ -27,9 +27,9 @@ REPLAYED = set(
     dot glu glu_backward hardtanh huber_loss huber_loss_backward linalg_vector_norm
     log_sigmoid_backward log_sigmoid_forward logsumexp max mean min mm mse_loss mse_loss_backward
     mul mv native_batch_norm native_batch_norm_backward native_dropout_backward native_group_norm
-    native_group_norm_backward native_layer_norm native_layer_norm_backward neg norm pow relu round
-    rsub sgn smooth_l1_loss smooth_l1_loss_backward std std_mean sub sum threshold
-    threshold_backward var var_mean
+    native_group_norm_backward native_layer_norm native_layer_norm_backward neg nll_loss_backward
+    nll_loss_forward norm pow relu round rsub sgn smooth_l1_loss smooth_l1_loss_backward std
+    std_mean sub sum threshold threshold_backward var var_mean
     """.split()  # noqa: SIM905
 )
 

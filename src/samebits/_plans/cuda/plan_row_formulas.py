@@ -22,6 +22,8 @@ LIMIT = 2**30  # of the rows, their length and their strides, which the kernel h
 LANE_ELEMENTS = 24  # the least that repay a lane's part in merging, while there are rows enough
 SPLIT_ELEMENTS = 32  # for each lane, the least that repay further launches
 SPLIT_ELEMENTS_ON_TRIAL = 2
+# One block takes a statistic that is left open, so a few long rows could leave the device idle.
+LONG_ROW, ENOUGH_LONG_ROWS = 1 << 18, 32
 
 # For a module's trial: its program, and whether a row is several runs.
 PROGRAMS: dict[str, tuple[RowProgram, bool]] = {}
@@ -92,6 +94,7 @@ def _fits(work: RowFormula) -> bool:
         len(work.along) <= 2
         and len(work.across) <= MAX_KEPT_AXES
         and min(strides) >= 0
+        and (work.length <= LONG_ROW or work.rows >= ENOUGH_LONG_ROWS)
         and max(work.rows, work.length, *strides) < LIMIT
         and len({_rows_lie_closer(work, k) for k in _arrays_of_elements(work)}) == 1
     )
