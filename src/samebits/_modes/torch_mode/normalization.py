@@ -120,7 +120,7 @@ class _Channels:
     """Takes a batch's axes in the order of its memory, which the kernels' results then keep."""
 
     def __init__(self, x: Tensor) -> None:
-        self._place = x.ndim - 1 if x.stride(1) == 1 and x.shape[1] > 1 else 1
+        self._place = x.ndim - 1 if x.stride(1) == 1 and not x.is_contiguous() else 1
         self._shape = (x.shape[1], *[1] * (x.ndim - 1 - self._place))
         self.others = tuple([k for k in range(x.ndim) if k != self._place])
 
