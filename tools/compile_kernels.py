@@ -11,21 +11,34 @@ import sys
 
 from samebits._core.dtypes import FLOAT32, FLOAT64
 from samebits._formulas.activations import _gelu_gradient
+from samebits._formulas.normalization import with_statistics
+from samebits._formulas.row_tracing import RowTracer
 from samebits._formulas.tracing import Kind, trace_of
 from samebits._plans.cuda.compiler import Module, all_modules, compile_module
+from samebits._plans.cuda.row_source import source_of
 
 TRACE = trace_of(_gelu_gradient, FLOAT32, Kind.FLOATS, Kind.FLOATS)
 FORMULA = Module("formula", formula=TRACE.expression)
 WIDE_TRACE = trace_of(_gelu_gradient, FLOAT64, Kind.FLOATS, Kind.FLOATS)
 WIDE_FORMULA = Module("wide_formula", formula=WIDE_TRACE.expression)
+
+
+def row_formula() -> Module:
+    """Layer normalisation, which has every kind of sum."""
+    tracer = RowTracer([((8, 100), (400, 4), FLOAT32)])
+    (kernel,) = tracer.kernels(with_statistics(tracer, *tracer.arrays, None, None, 1e-5, (1,)))
+    return Module("row_formula", formula=source_of(kernel.work.program, True).text)
+
+
 TURNS = (90, 75, 120)
 
 
 def main() -> None:
-    pairs = list(itertools.product([*all_modules(), FORMULA, WIDE_FORMULA], map(int, sys.argv[1:])))
+    traced = FORMULA, WIDE_FORMULA, row_formula()
+    pairs = list(itertools.product([*all_modules(), *traced], map(int, sys.argv[1:])))
     if not pairs:
         pairs = [(Module("fused", "float32"), 80), (FORMULA, 90)]  # sm_80 has its own tensor code
-        pairs.append((WIDE_FORMULA, 90))
+        pairs += [(WIDE_FORMULA, 90), (row_formula(), 75)]
         for _, of_source in itertools.groupby(all_modules(), lambda module: module.source):
             pairs += zip(of_source, itertools.cycle(TURNS))
     modules, targets = zip(*pairs, strict=True)

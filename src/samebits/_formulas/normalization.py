@@ -87,10 +87,9 @@ def _statistics(steps: RowSteps, x: Any, eps: Any, axes: Axes, centred: bool) ->
     """The mean, if it is taken out, and the gain."""
     if centred:
         return steps.mean(x, axes), inverse_deviation(steps, steps.var(x, axes), eps)
-    working = working_type(resolve(x.dtype))
     if eps is None:
-        eps = float(ml_dtypes.finfo(working.numpy).eps)
-    square = steps.divide(steps.dot(x, x, axes, working), math.prod(x.shape[k] for k in axes))
+        eps = float(ml_dtypes.finfo(working_type(resolve(x.dtype)).numpy).eps)
+    square = steps.divide(steps.dot(x, x, axes), math.prod(x.shape[k] for k in axes))
     return None, inverse_deviation(steps, square, eps)
 
 

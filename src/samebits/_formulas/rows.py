@@ -12,7 +12,7 @@ from typing import Any
 from samebits import _primitives as d
 from samebits._arrays.moves import moves_of
 from samebits._core.array import Array
-from samebits._core.dtypes import resolve, working_type
+from samebits._core.dtypes import DType, promote, resolve, working_type
 from samebits._formulas.blocks import Block, assembled, block_size, cut, is_on_cpu
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Formula, Steps
@@ -52,7 +52,7 @@ class RowSteps(Steps):
         return d.sum(x, axes, dtype=dtype or _working(x), keepdims=True)
 
     def dot(self, x: Any, y: Any, axes: Axes, dtype: Any = None) -> Any:
-        return d.sum_products(x, y, axes, dtype=dtype)
+        return d.sum_products(x, y, axes, dtype=dtype or _working(x, y))
 
     def mean(self, x: Any, axes: Axes, dtype: Any = None) -> Any:
         return d.mean(x, axes, dtype=dtype or _working(x), keepdims=True)
@@ -76,8 +76,8 @@ class RowSteps(Steps):
         return assembled(of, dict(enumerate(x.shape[:lead])), math.prod(x.shape[lead:]), most, x)[0]
 
 
-def _working(x: Any) -> Any:
-    return working_type(resolve(x.dtype))
+def _working(*arrays: Any) -> DType:
+    return working_type(promote(*[resolve(x.dtype) for x in arrays]))
 
 
 def row_sum(steps: RowSteps, x: Any, axes: Axes) -> tuple[Any]:

@@ -40,7 +40,8 @@ SB_INLINE Function* out_of_the_way(Function* function) {
 }
 
 template <int Index = 0>
-SB_INLINE void element_of_pass(int pass, Steps<false>& f, const float* x, const float* r, float* y) {
+SB_INLINE void element_of_pass(int pass, Steps<false>& f, const float* x, const float* r,
+                               float* y) {
   if (pass == Index) return Pass<Index>::element(f, x, r, y);
   if constexpr (Index < kLastPass) element_of_pass<Index + 1>(pass, f, x, r, y);
 }
@@ -60,15 +61,15 @@ SB_COLD Results element_slowly(const Buffers& b, const RowFormula& p, int pass, 
 }
 
 // Calls take(counts, position, results). It counts once for each of this lane's elements.
-template <int Index, class Take>
+template <int Index, int Share = kShare, class Take>
 SB_INLINE void sweep(const Buffers& b, const RowFormula& p, const RowTeam& team, const Start& start,
                      const Values& values, Take take) {
   SB_NO_UNROLL
-  for (u32 first = team.begin + team.lane; first < team.end; first += kShare * team.lanes) {
+  for (u32 first = team.begin + team.lane; first < team.end; first += Share * team.lanes) {
     // No load is conditional, or each would wait for the one before. Unused ones are dropped.
-    u32 bits[kShare][kInputs];
+    u32 bits[Share][kInputs];
     SB_UNROLL
-    for (int i = 0; i < kShare; ++i) {
+    for (int i = 0; i < Share; ++i) {
       const u32 position = lesser(first + i * team.lanes, team.end - 1);
       SB_UNROLL
       for (int k = 0; k < kInputs; ++k) {
@@ -78,7 +79,7 @@ SB_INLINE void sweep(const Buffers& b, const RowFormula& p, const RowTeam& team,
     issue_loads();
     u32 unsettled = 0;
     SB_UNROLL
-    for (int i = 0; i < kShare; ++i) {
+    for (int i = 0; i < Share; ++i) {
       float x[kInputs];
       SB_UNROLL
       for (int k = 0; k < kInputs; ++k) x[k] = value_of(kInputTypes[k], bits[i][k]);
@@ -97,8 +98,13 @@ SB_INLINE void sweep(const Buffers& b, const RowFormula& p, const RowTeam& team,
   }
 }
 
+// Says what the program has no use for, as compiling it would take time.
 SB_INLINE Formula formula_of(const RowFormula& p, int finish, int type) {
-  return {finish, type, p.length, double(p.length)};
+  const bool is_variance = kSquaresWords != 0 && finish == kVariance;
+  const int known = is_variance ? kVariance : kHasMean && finish == kMean ? kMean : kSum;
+  const int narrow = type == kBfloat16 ? kBfloat16 : kFloat16;
+  return {known, kHasNarrowSums && type != kFloat32 ? narrow : kFloat32, p.length,
+          double(p.length)};
 }
 
 SB_COLD u32 round_exactly(const Buffers& b, const RowFormula& p, RowTeam team, Values values,
@@ -120,9 +126,7 @@ SB_COLD u32 round_exactly(const Buffers& b, const RowFormula& p, RowTeam team, V
   for (i64& word : words) team.join(word, [](i64& own, i64 other) { own += other; });
   sum.rescan(), squares.rescan();
   if (team.leads() && team.end != 0 && p.repair_counter) increment_atomically(p.repair_counter);
-  const bool is_variance = kSquaresWords != 0 && finish == kVariance;
-  const int known = is_variance ? kVariance : finish == kMean ? kMean : kSum;
-  return u32(round_result(formula_of(p, known, type), sum, squares));
+  return u32(round_result(formula_of(p, finish, type), sum, squares));
 }
 
 // The whole warp calls it, and the teams that are not `in_need` only keep the others company.
@@ -142,13 +146,13 @@ SB_COLD float settle_slowly(const Buffers& b, const RowFormula& p, Values values
     }
     tally.template add<false, kCareful, 1>(&term, &term);
   };
-  sweep<Index>(b, p, team, Start(b, p, team.row), values, take);
+  sweep<Index, 4>(b, p, team, Start(b, p, team.row), values, take);
   team.join(tally, [](Sums& own, const Sums& other) { own.merge(other); });
   const Formula formula = formula_of(p, finish, type);
   const Settled result = settle_closely(
-      type, kTerms == kMoments && finish == kVariance
-                ? tally.conclude(formula)
-                : Tally<double, kValues>{{tally.sum[0]}}.conclude(formula));
+      int(formula.type), kTerms == kMoments && formula.finish == kVariance
+                             ? tally.conclude(formula)
+                             : Tally<double, kValues>{{tally.sum[0]}}.conclude(formula));
   i64 doubts = in_need && (p.forced || !result.settled);  // which may differ between lanes
   team.join(doubts, [](i64& own, i64 other) { own |= other; });
   u32 bits = u32(result.bits);
@@ -157,7 +161,7 @@ SB_COLD float settle_slowly(const Buffers& b, const RowFormula& p, Values values
     const u32 exact = round_exactly(b, p, team, values, Index, total, finish, type);
     if (doubts != 0) bits = exact;
   }
-  return value_of(type, bits);
+  return value_of(int(formula.type), bits);
 }
 
 // A maximum is held as an upper end.
@@ -233,7 +237,8 @@ struct Statistics {
     const Rounded<float> quick = x.settle(type);
     const bool in_need = !quick.settled || p.forced;
     if (!any_in_warp(in_need)) return quick.value;
-    const float slow = out_of_the_way(settle_slowly<Index>)(b, p, values, in_need, total, finish, type);
+    const float slow =
+        out_of_the_way(settle_slowly<Index>)(b, p, values, in_need, total, finish, type);
     return in_need ? slow : quick.value;
   }
 };

@@ -63,6 +63,8 @@ class Source:
             "kOutputTypes[]": _listed(dtype.code for _, dtype in program.outputs),
             "kOutputValues[]": _listed(self._places.get(term, -1) for term, _ in program.outputs),
             "kWritesElements": int(program.writes_elements),
+            "kHasMean": int(any(step.name == "mean" for step in program.steps)),
+            "kHasNarrowSums": int(any(step.dtype is not FLOAT32 for step in program.steps)),
             "kSumBase": window.base,
             "kSumWords": window.words,
             "kSquaresWords": (squared(window) if has_variance else NO_WINDOW).words,
