@@ -14,6 +14,7 @@ from samebits._core import settings
 from samebits._core.dtypes import FLOAT32
 from samebits._core.errors import DeviceError
 from samebits._formulas import normalization, row_fusing, softmax
+from samebits._formulas.fusing import fused
 from samebits._formulas.row_fusing import by_rows
 from samebits._formulas.rows import STEPWISE
 from samebits._plans.cuda.plan_row_formulas import PROGRAMS
@@ -134,8 +135,8 @@ def batch_gradients(steps, g, x, mean, gain, weight, axes):
 def test_rows_of_several_runs_match_the_separate_steps(shape):
     g, x = (sample("plain", "float32", shape, seed) for seed in (0, 1))
     operands = g, x, *sample("plain", "float32", (3, shape[1], 1))
-    fused, stepwise = (run(batch_gradients, *operands, axes=(0, 2)) for run in (on_gpu, by_rows))
-    for actual, expected in zip(fused, stepwise, strict=True):
+    at_once, stepwise = (run(batch_gradients, *operands, axes=(0, 2)) for run in (on_gpu, by_rows))
+    for actual, expected in zip(at_once, stepwise, strict=True):
         assert_bits(actual, expected)
 
 
@@ -174,6 +175,19 @@ def test_a_kernel_that_differs_from_the_steps_is_refused(monkeypatch):
     monkeypatch.setattr(STEPWISE, "mean", STEPWISE.sum, raising=False)
     with pytest.raises(DeviceError, match="is refused"):
         row_fusing.check_row_formula(text, GPU)
+
+
+def test_every_float16_is_read_exactly_and_every_tie_between_two_is_stored_rightly():
+    x = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    ones = np.ones(1, np.float32)
+    assert_values(fused(softmax.quotient, GPU(x), GPU(ones)), x.astype(np.float32))
+    finite = np.append(x[:0x7C00].astype(np.float32), np.float32(1 << 16))
+    ties = ((finite[1:] + finite[:-1]) / 2).view(np.int32)
+    near = (ties + np.array([[-1], [0], [1]], np.int32)).view(np.float32)
+    near = np.concatenate([near, -near])
+    with np.errstate(over="ignore"):
+        expected = near.astype(np.float16)
+    assert_bits(fused(softmax.quotient, GPU(near), GPU(ones), dtype=np.float16), expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])

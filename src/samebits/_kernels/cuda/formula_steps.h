@@ -2,24 +2,10 @@
 // functions.
 #pragma once
 
-#include "arith/ieee.h"
 #include "cuda/float32_attempt.h"
+#include "cuda/narrow_values.h"
 
 namespace sb {
-
-// An operand is float32, a 16-bit float or a boolean.
-SB_INLINE float value_of(int type, u32 bits) {
-  if (type == kFloat16) return widen_float16(bits);
-  return bit_cast<float>(type == kBfloat16 ? bits << 16 : bits);  // true is a nonzero subnormal
-}
-
-template <int Type>
-SB_INLINE u32 bits_in(float value) {
-  if (Type == kFloat16) return u32(round_double(Type, double(value)));
-  const u32 bits = u32(apply_in(kFloat32, kConvert, value, 0.f, 0.f));
-  // bfloat16 is float32's upper half, and a carry out of the fraction is the right next number.
-  return Type == kBfloat16 ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : bits;
-}
 
 // A hasty pass gives functions only their first stage, and notes whether that settled them all.
 template <bool Hasty>
@@ -72,10 +58,5 @@ struct Steps {
   }
   SB_EACH_FUNCTION(SB_STEP)
 };
-
-template <int Type>
-SB_INLINE void store_as(char* out, i64 index, float value) {
-  store_bits(Type, out + index * size_of(Type), bits_in<Type>(value));
-}
 
 }  // namespace sb

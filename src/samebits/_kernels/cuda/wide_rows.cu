@@ -2,7 +2,7 @@
 // A thread takes kColumns columns of one row, a team's lanes apart, and reads each index once for
 // them all. Its sums are Enclosures.
 #include "cuda/enclosure.h"
-#include "cuda/formula_steps.h"
+#include "cuda/narrow_values.h"
 #include "cuda/worklist.h"
 
 namespace sb {
