@@ -73,6 +73,15 @@ def test_products_are_rounded_once(route, length):
     assert_bits(on_gpu(products, x, y, **LAST)[0], oracle.vecdot(x, y)[:, None])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_mean_on_or_beside_a_tie_is_rounded_once(dtype):
+    form = oracle.FORMATS[dtype]
+    unit = 2.0 ** -(form.fraction_bits + 1)
+    rows = [[3, 3 * k * unit, nudge] for k in (1, 3) for nudge in (0, 2.0**-40, -(2.0**-70))]
+    x = np.concatenate([rows, np.negative(rows)]).astype(form.dtype)
+    assert_bits(on_gpu(moments, x, **LAST)[1], oracle.mean(x, 1, keepdims=True))
+
+
 @pytest.mark.parametrize("kind", ["plain", "cancel", "buried_tie", "special"])
 def test_long_rows_are_split(kind):
     x = sample(kind, "float32", (2, 17000))
@@ -118,9 +127,10 @@ def test_ordinary_rows_never_take_the_exact_route(length):
     assert not count_repairs(GPU, lambda: on_gpu(softmax._softmax, x, **LAST, dtype=FLOAT32)[0])
 
 
-def test_an_exponential_that_the_first_stage_leaves_open_counts_once():
-    x = -generator("many").random((2, 60000), np.float32) * 20
-    x[:, 0], x[:, 1::977] = 0, float.fromhex("-0x1.d2259ap+3")
+@pytest.mark.parametrize("shape", [(2, 60000), (9, 3000), (40, 70)])
+def test_an_exponential_that_the_first_stage_leaves_open_counts_once(shape):
+    x = -generator("many").random(shape, np.float32) * 20
+    x[:, 0], x[:, 1::67] = 0, float.fromhex("-0x1.d2259ap+3")
     options = {**LAST, "dtype": FLOAT32}
     assert_bits(on_gpu(softmax._softmax, x, **options)[0], sb.nn.softmax(x))
 

@@ -27,6 +27,13 @@ struct Enclosure {
             __fma_ru(upper, upper < 0 ? factor.lower : factor.upper, 0)};
   }
 
+  // Needs the inverse of n. An exact quotient of up to 33 bits stays exact, as it may be a tie.
+  SB_INLINE Enclosure over(double n, const Enclosure& inverse) const {
+    const Enclosure around = times(inverse);
+    const double guess = real_of(bits_of(upper < 0 ? around.lower : around.upper) & -(1 << 20));
+    return lower == upper && fused(guess, n, -upper) == 0 ? Enclosure{guess, guess} : around;
+  }
+
   // For a narrow type. Adding zero mends the -0 that rounding down makes of an exact zero.
   SB_INLINE Rounded<float> settle(int type) const {
     const auto nearest = [&](double end) {

@@ -15,6 +15,8 @@ namespace sb {
 //                        pass, the outputs instead
 //   conclude(s, r)       the statistics of its totals. The bits of kMaxima mark those that are no
 //                        sums
+// If the last pass repeats an elementary function of the one before, kCanHold is set. That one then
+// gives the function's value as its last y, and a further pass takes it as its last x.
 template <int Index>
 struct Pass;
 
@@ -64,6 +66,8 @@ SB_COLD Results element_slowly(const Buffers& b, const RowFormula& p, int pass, 
 template <int Index, int Share = kShare, class Take>
 SB_INLINE void sweep(const Buffers& b, const RowFormula& p, const RowTeam& team, const Start& start,
                      const Values& values, Take take) {
+  const bool holds = kCanHold && Index + 1 == kLastPass && p.holds;
+  float* held = reinterpret_cast<float*>(dynamic_words) + threadIdx.x;
   SB_NO_UNROLL
   for (u32 first = team.begin + team.lane; first < team.end; first += Share * team.lanes) {
     // No load is conditional, or each would wait for the one before. Unused ones are dropped.
@@ -78,23 +82,34 @@ SB_INLINE void sweep(const Buffers& b, const RowFormula& p, const RowTeam& team,
     }
     issue_loads();
     u32 unsettled = 0;
+    float to_hold[Share];
     SB_UNROLL
     for (int i = 0; i < Share; ++i) {
-      float x[kInputs];
+      float x[kInputs + 1];
       SB_UNROLL
       for (int k = 0; k < kInputs; ++k) x[k] = value_of(kInputTypes[k], bits[i][k]);
+      x[kInputs] = Index > kLastPass ? held[i * blockDim.x] : 0;
       Steps<true> f = {false, !(Pass<Index>::kHasFunctions && p.forced)};
       Results results = {};
       Pass<Index>::element(f, x, values.r, results.y);
       const u32 position = first + i * team.lanes;
       take(position < team.end && f.settled, position, results);
+      to_hold[i] = results.y[kResults - 1];
       if (!f.settled) unsettled |= 1u << i;
     }
-    for (; unsettled != 0; unsettled &= unsettled - 1) {
-      const u32 position = first + (__ffs(unsettled) - 1) * team.lanes;
-      if (position >= team.end) break;
-      take(true, position, out_of_the_way(element_slowly)(b, p, Index, team.row, position, values));
+    if (holds) {
+      SB_UNROLL
+      for (int i = 0; i < Share; ++i) held[i * blockDim.x] = to_hold[i];
     }
+    for (; unsettled != 0; unsettled &= unsettled - 1) {
+      const u32 i = __ffs(unsettled) - 1, position = first + i * team.lanes;
+      if (position >= team.end) break;
+      const Results results =
+          out_of_the_way(element_slowly)(b, p, Index, team.row, position, values);
+      take(true, position, results);
+      if (holds) held[i * blockDim.x] = results.y[kResults - 1];
+    }
+    held += Share * blockDim.x;
   }
 }
 
@@ -225,7 +240,7 @@ struct Statistics {
     return settled(totals.each[total], total, kSum, type);
   }
   SB_INLINE float mean(int type, int total) const {
-    return settled(totals.each[total].times(p.inverse), total, kMean, type);
+    return settled(totals.each[total].over(double(p.length), p.inverse), total, kMean, type);
   }
   SB_INLINE float var(int type, int total, int squares) const {
     const Enclosure scaled = spread(totals.each[total], totals.each[squares], double(p.length));
@@ -278,6 +293,7 @@ SB_INLINE void write_outputs(const Buffers& b, const RowFormula& p, const RowTea
       store_output(k, start.at(p, kFirstRowOutput + k, position), results.y[k]);
     }
   };
+  if (kCanHold && p.holds) return sweep<kLastPass + kCanHold>(b, p, team, start, values, take);
   sweep<kLastPass>(b, p, team, start, values, take);
 }
 

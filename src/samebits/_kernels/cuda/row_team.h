@@ -27,6 +27,7 @@ struct RowFormula {
   i64* repair_counter;
 
   i64 lanes;                     // in a team: part of a warp, or the whole block
+  i64 holds;                     // whether shared memory has a float for each element of a block
   i64 splits = 1, split_length;  // of each row. With several, a launch takes only one pass
   i64 first_pass, merges;        // whether it merges the splits' totals, and reads no elements
   i64 partials_at, values_at;    // those totals, and each row's values between launches

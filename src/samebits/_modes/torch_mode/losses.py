@@ -9,7 +9,7 @@ from samebits import _primitives as sb
 from samebits._formulas import losses
 from samebits._formulas.namespace import Formula
 from samebits._formulas.row_fusing import by_rows
-from samebits._formulas.rows import RowSteps, row_sum
+from samebits._formulas.rows import row_sum
 from samebits._modes.torch_mode.pointwise import on_tensors, result_type, wide, working_type
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
@@ -96,13 +96,8 @@ def _picks(x: Tensor, target: Tensor, weight: Any, ignored: int) -> tuple[int, A
     return axis, classes, counts, torch.where(counts, wide(weight[classes]), 0)
 
 
-def _weighted_total(steps: RowSteps, terms: Any, weights: Any, is_mean: bool) -> tuple[Any, Any]:
-    loss, total = steps.dot(terms, weights, (0,)), steps.sum(weights, (0,))
-    return steps.divide(loss, total) if is_mean else loss, total
-
-
-def _total(weights: Tensor) -> Any:
-    return by_rows(row_sum, weights.reshape(-1), axes=(0,))[0].view(())
+def _total(terms: Tensor) -> Any:
+    return by_rows(row_sum, terms.reshape(-1), axes=(0,))[0].view(())
 
 
 @replaces("nll_loss_forward", "nll_loss2d_forward")
@@ -112,12 +107,11 @@ def likelihood(x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: 
     ):
         return STOCK
     axis, classes, counts, weights = _picks(x, target, weight, ignored)
-    picked = torch.where(counts, -wide(x.gather(axis, classes)), 0)
+    picked, total = torch.where(counts, -wide(x.gather(axis, classes)), 0), _total(weights)
     if reduction == NONE:
-        return (picked * weights).squeeze(axis).to(x.dtype), _total(weights).to(x.dtype)
-    flat = picked.reshape(-1), weights.reshape(-1)
-    totals = by_rows(_weighted_total, *flat, is_mean=reduction == MEAN)
-    return tuple([total.view(()).to(x.dtype) for total in totals])
+        return (picked * weights).squeeze(axis).to(x.dtype), total.to(x.dtype)
+    loss = _total(picked) if weight is None else sb.dot(picked.reshape(-1), weights.reshape(-1))
+    return (sb.divide(loss, total) if reduction == MEAN else loss).to(x.dtype), total.to(x.dtype)
 
 
 @replaces("nll_loss_backward", "nll_loss2d_backward")

@@ -10,7 +10,7 @@ from samebits._plans.base import Job
 from samebits._plans.cuda import row_source
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
-from samebits._plans.cuda.planner import BLOCK, WARP, WAVES, Planner, floor_power_of_two
+from samebits._plans.cuda.planner import BLOCK, WARP, Planner, floor_power_of_two
 from samebits._plans.work.fusion import Line
 from samebits._plans.work.row_formula import RowFormula, RowProgram
 
@@ -22,6 +22,7 @@ LIMIT = 2**30  # of the rows, their length and their strides, which the kernel h
 LANE_ELEMENTS = 24  # the least that repay a lane's part in merging, while there are rows enough
 SPLIT_ELEMENTS = 32  # for each lane, the least that repay further launches
 SPLIT_ELEMENTS_ON_TRIAL = 2
+MOST_HELD = 40  # floats for each thread, as every GPU allows a block 48 KiB
 # One block takes a statistic that is left open, so a few long rows could leave the device idle.
 LONG_ROW, ENOUGH_LONG_ROWS = 1 << 18, 32
 
@@ -43,13 +44,15 @@ class RowFormulaPlanner(Planner):
         parameters = ROW_FORMULA(**_fields(work), forced=self._forced)
         parameters = parameters(splits=splits, split_length=split_length)
 
-        def launch(teams: int, lanes: int, **fields: int) -> Launch:
+        def launch(teams: int, lanes: int, held: int = 0, **fields: int) -> Launch:
             block = lanes if lanes > WARP else BLOCK
-            packed = parameters.pack(lanes=lanes, **fields)
-            return Launch(kernel, ceil_div(teams * lanes, block), block, packed)
+            packed = parameters.pack(lanes=lanes, holds=held > 0, **fields)
+            return Launch(kernel, ceil_div(teams * lanes, block), block, packed, 4 * held * block)
 
         if splits == 1:
-            return self._job(work, [launch(work.rows, lanes)])
+            each = split_length // lanes
+            held = each if source.held and each <= MOST_HELD else 0
+            return self._job(work, [launch(work.rows, lanes, held)])
         space, launches = Workspace(), []
         parameters = parameters(
             partials_at=space.take(work.rows * splits * source.most_totals * ENCLOSURE_BYTES),
@@ -64,16 +67,13 @@ class RowFormulaPlanner(Planner):
         return self._job(work, launches, space.size)
 
     def _lanes_and_splits(self, work: RowFormula, threads: int) -> tuple[int, int]:
-        if _rows_lie_closer(work, _arrays_of_elements(work)[0]):
-            lanes, wanted = 1, threads // work.rows
-        else:
-            most = min(floor_power_of_two(2 * ceil_div(work.length, row_source.SHARE) - 1), BLOCK)
-            enough = max(WARP, work.length // LANE_ELEMENTS, threads // work.rows)
-            lanes = min(floor_power_of_two(enough), most)
-            is_full = 4 * work.rows * lanes >= 3 * threads
-            wanted = 1 if is_full else WAVES * threads // (work.rows * lanes)
         least = SPLIT_ELEMENTS_ON_TRIAL if self._on_trial else SPLIT_ELEMENTS
-        return lanes, clamp(wanted, 1, work.length // (lanes * least))
+        if _rows_lie_closer(work, _arrays_of_elements(work)[0]):
+            return 1, clamp(threads // work.rows, 1, work.length // (2 * least))
+        most = min(floor_power_of_two(2 * ceil_div(work.length, row_source.SHARE) - 1), BLOCK)
+        enough = max(WARP, work.length // LANE_ELEMENTS, threads // work.rows)
+        lanes = min(floor_power_of_two(enough), most)
+        return lanes, clamp(threads // (work.rows * lanes), 1, work.length // (lanes * least))
 
 
 def _arrays_of_elements(work: RowFormula) -> list[int]:

@@ -33,12 +33,18 @@ class Source:
         values += [Term("constant", k) for k in range(program.numbers)]
         values += [term for term in self._steps if not program.varies(term)]
         self._places = {term: k for k, term in enumerate(values)}
+        passes = range(program.last_pass + 1)
         self._totals = [
             list(dict.fromkeys(t for x in self._found_by(k) for t in _totals_of(self._steps[x])))
-            for k in range(program.last_pass + 1)
+            for k in passes
         ]
         self.values, self.most_totals = len(values), max(map(len, self._totals))
-        self.text = self._constants(is_nested) + "".join(map(self._pass, range(len(self._totals))))
+        before, last = (self._functions(self._element_steps(k)) for k in passes[-2:])
+        self.held = last[0] if len(last) == 1 and last[0] in before else None
+        self._results = max(2 * self.most_totals + bool(self.held), len(program.outputs))
+        self.text = self._constants(is_nested) + "".join(map(self._pass, passes))
+        if self.held:
+            self.text += self._pass(program.last_pass, self.held)
 
     def _found_by(self, index: int) -> list[Term]:
         """The reductions of one pass."""
@@ -57,7 +63,8 @@ class Source:
             "kVarying": sum(flag << k for k, flag in enumerate(program.varying)),
             "kNumbers": program.numbers,
             "kRowValues": self.values,
-            "kResults": max(2 * self.most_totals, len(program.outputs)),
+            "kResults": self._results,
+            "kCanHold": int(bool(self.held)),
             "kLastPass": program.last_pass,
             "kOutputs": len(program.outputs),
             "kOutputTypes[]": _listed(dtype.code for _, dtype in program.outputs),
@@ -78,23 +85,30 @@ class Source:
         name, terms, _ = self._steps[term]
         return f"{self._spelled(term)}=f.{name}({','.join(map(self._spelled, terms))});"
 
-    def _element_steps(self, results: Iterable[Term]) -> list[Term]:
-        needed = set(results)
-        steps = [term for term in self._steps if self._program.varies(term)]
+    def _results_of(self, index: int) -> dict[int, Term]:
+        """What a pass gives for an element, by its place in y."""
+        program, totals = self._program, self._totals[index]
+        if index == program.last_pass:
+            return {k: x for k, (x, _) in enumerate(program.outputs) if program.varies(x)}
+        return {2 * t + k: x for t, (_, terms) in enumerate(totals) for k, x in enumerate(terms)}
+
+    def _element_steps(self, index: int, known: Term | None = None) -> list[Term]:
+        needed = set(self._results_of(index).values())
+        steps = [term for term in self._steps if self._program.varies(term) and term != known]
         for term in reversed(steps):
             needed.update(self._steps[term].terms if term in needed else ())
         return [term for term in steps if term in needed]
 
-    def _has_functions(self, steps: Iterable[Term]) -> bool:
-        return any(self._steps[term].name in FUNCTIONS for term in steps)
+    def _functions(self, steps: Iterable[Term]) -> list[Term]:
+        return [term for term in steps if self._steps[term].name in FUNCTIONS]
 
-    def _pass(self, index: int) -> str:
-        program, totals = self._program, self._totals[index]
-        results = {2 * t + k: x for t, (_, terms) in enumerate(totals) for k, x in enumerate(terms)}
-        if index == program.last_pass:
-            results = {k: x for k, (x, _) in enumerate(program.outputs) if program.varies(x)}
-        steps = self._element_steps(results.values())
-        element = "".join(f"const float {self._taken(term)}" for term in steps)
+    def _pass(self, index: int, known: Term | None = None) -> str:
+        program, totals, results = self._program, self._totals[index], self._results_of(index)
+        if self.held and index + 1 == program.last_pass:
+            results[self._results - 1] = self.held
+        steps = self._element_steps(index, known)
+        element = f"const float {known}=x[kInputs];" if known else ""
+        element += "".join(f"const float {self._taken(term)}" for term in steps)
         element += "".join(f"y[{k}]={self._spelled(term)};" for k, term in results.items())
         element += "".join(f"y[{k}]=1;" for k in range(2 * len(totals)) if k not in results)
         prepared = [
@@ -113,10 +127,10 @@ class Source:
         has_variance = any(step.name == "var" for step in found.values())
         method = "template<class F>static SB_INLINE void"
         return (
-            f"template<>struct Pass<{index}>{{"
+            f"template<>struct Pass<{index + bool(known)}>{{"
             f"static constexpr int kTotals={len(totals)},kMaxima={maxima},"
-            f"kHasFunctions={self._has_functions(steps):d},"
-            f"kPreparesFunctions={self._has_functions(prepared):d},kHasVariance={has_variance:d};"
+            f"kHasFunctions={bool(self._functions(steps)):d},"
+            f"kPreparesFunctions={bool(self._functions(prepared)):d},kHasVariance={has_variance:d};"
             f"{method} prepare(F&f,float*r){{{''.join(map(self._taken, prepared))}}}"
             f"{method} element(F&f,const float*x,const float*r,float*y){{{element}}}"
             f"{method} conclude(const F&s,float*r){{{conclude}}}}};"
