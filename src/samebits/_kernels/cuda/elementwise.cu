@@ -17,6 +17,27 @@ SB_INLINE u64 apply_to_bits(int operation, const u64 (&bits)[3]) {
   return apply_in(Type, operation, value(0), value(1), value(2));
 }
 
+// As `locate`, but an axis at a time, so that a thread's elements share the work of its division.
+template <class Index>
+SB_INLINE void locate_share(const Elementwise& p, i64 first, Offsets (&at)[kShare]) {
+  Index left[kShare];
+  SB_UNROLL
+  for (int i = 0; i < kShare; ++i) left[i] = Index(lesser(first + i * kBlock, p.count - 1));
+  const int last = int(p.rank) - 1;
+  SB_NO_UNROLL
+  for (int k = 0; k < last; ++k) {
+    const Axis axis = p.axes[k];
+    SB_UNROLL
+    for (int i = 0; i < kShare; ++i) {
+      const Index rest = left[i] / Index(axis.extent);
+      at[i] = advanced(at[i], axis.stride, Index(left[i] - rest * Index(axis.extent)));
+      left[i] = rest;
+    }
+  }
+  SB_UNROLL
+  for (int i = 0; i < kShare; ++i) at[i] = advanced(at[i], p.axes[last].stride, left[i]);
+}
+
 SB_KERNEL(elementwise, Elementwise, kBlock) {
   const i64 first = i64(blockIdx.x) * (kShare * kBlock) + threadIdx.x;
   if constexpr (SB_ELEMENT == kAny) {
@@ -25,13 +46,8 @@ SB_KERNEL(elementwise, Elementwise, kBlock) {
       apply_mixed_at(b, p, locate(p.axes, p.rank, first + i * kBlock));
     }
   } else {
-    Offsets at[kShare];
-    SB_UNROLL
-    for (int i = 0; i < kShare; ++i) {
-      const i64 element = lesser(first + i * kBlock, p.count - 1);
-      at[i] =
-          p.rank == 1 ? advanced({}, p.axes[0].stride, element) : locate(p.axes, p.rank, element);
-    }
+    Offsets at[kShare] = {};
+    p.count >> 32 == 0 ? locate_share<u32>(p, first, at) : locate_share<u64>(p, first, at);
     u64 bits[kShare][3];
     SB_UNROLL
     for (int k = 0; k < 3; ++k) {
