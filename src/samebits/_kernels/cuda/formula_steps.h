@@ -16,7 +16,8 @@ struct Steps {
   SB_INLINE float function(Floats... x) {
     if constexpr (Hasty) {
       const Settled result = attempt_float32<F>(double(x)...);
-      settled &= result.settled;
+      // The first stage gives NaN for NaN, which is right for every function of one operand.
+      settled &= result.settled | (sizeof...(x) == 1 && ((x != x) && ...));
       return constant(u32(result.bits));
     } else {
       return constant(
