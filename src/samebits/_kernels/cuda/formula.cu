@@ -60,7 +60,7 @@ SB_COLD void finish_element(const Buffers& b, const Fusion& p, u32 line, u32 col
 
 using namespace sb;
 
-SB_KERNEL(formula, Fusion, kBlock, 3) {
+SB_KERNEL(formula, Fusion, kBlock, SB_OPERANDS <= 2 ? 4 : 3) {
   const u32 lanes = u32(p.lanes), extent = u32(p.lines[0].extent), thread = u32(thread_index());
   const u32 team = thread >> (__ffs(lanes) - 1);
   if (team >= p.teams) return;
