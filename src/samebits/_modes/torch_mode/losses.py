@@ -8,6 +8,8 @@ from torch import Tensor
 from samebits import _primitives as sb
 from samebits._formulas import losses
 from samebits._formulas.namespace import Formula
+from samebits._formulas.row_fusing import by_rows
+from samebits._formulas.rows import row_sum
 from samebits._modes.torch_mode.pointwise import on_tensors, result_type, wide, working_type
 from samebits._modes.torch_mode.tables import STOCK, replaces
 
@@ -89,8 +91,13 @@ def _picks(x: Tensor, target: Tensor, weight: Any, ignored: int) -> tuple[int, A
     target = target.reshape(x.shape[:axis] + x.shape[axis + 1 :]).long().unsqueeze(axis)
     counts = target != ignored
     classes = torch.where(counts, target, 0)
-    weights = wide(x.new_ones(()) if weight is None else weight[classes])
-    return axis, classes, counts, torch.where(counts, weights, 0)
+    if weight is None:
+        return axis, classes, counts, counts.to(working_type(x.dtype))
+    return axis, classes, counts, torch.where(counts, wide(weight[classes]), 0)
+
+
+def _total(terms: Tensor) -> Any:
+    return by_rows(row_sum, terms.reshape(-1), axes=(0,))[0].view(())
 
 
 @replaces("nll_loss_forward", "nll_loss2d_forward")
@@ -100,10 +107,10 @@ def likelihood(x: Tensor, target: Tensor, weight: Any, reduction: int, ignored: 
     ):
         return STOCK
     axis, classes, counts, weights = _picks(x, target, weight, ignored)
-    picked, total = torch.where(counts, -wide(x.gather(axis, classes)), 0), sb.sum(weights)
+    picked, total = torch.where(counts, -wide(x.gather(axis, classes)), 0), _total(weights)
     if reduction == NONE:
         return (picked * weights).squeeze(axis).to(x.dtype), total.to(x.dtype)
-    loss = sb.dot(picked.reshape(-1), weights.reshape(-1))
+    loss = _total(picked) if weight is None else sb.dot(picked.reshape(-1), weights.reshape(-1))
     return (sb.divide(loss, total) if reduction == MEAN else loss).to(x.dtype), total.to(x.dtype)
 
 
@@ -113,7 +120,7 @@ def likelihood_gradient(
 ) -> Any:
     axis, classes, counts, weights = _picks(x, target, weight, ignored)
     g = wide(g).reshape(classes.shape if reduction == NONE else ())
-    g = sb.divide(g, sb.sum(weights)) if reduction == MEAN else g
+    g = sb.divide(g, _total(weights)) if reduction == MEAN else g
     return torch.zeros_like(x).scatter_(
         axis, classes, torch.where(counts, -g * weights, 0).to(x.dtype)
     )

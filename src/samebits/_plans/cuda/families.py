@@ -67,6 +67,8 @@ _FAMILIES = (
     *(Family(name, name) for name in ("exact_scan", "tables", "grouping", "product", "residues")),
     *(Family(f"function_{f}", "functions", FLOAT_ELEMENTS, pack_macros, (f,)) for f in FUNCTIONS),
     *(Family(name, name, ()) for name in ("formula", "wide_formula")),  # one for each expression
+    Family("wide_rows", "wide_rows", NARROW_ELEMENTS),
+    Family("row_formula", "row_formula", ()),  # one for each program
     Family("fourier", "fourier", ("float32", "float64")),
     *(
         Family(f"fourier_{n}", "fourier_powers", ("float32", "float64"), partial(_power_macros, n))

@@ -11,6 +11,7 @@ from samebits._plans.cuda.plan_pooling import PoolingPlanner
 from samebits._plans.cuda.plan_products import ProductPlanner
 from samebits._plans.cuda.plan_random import RandomPlanner
 from samebits._plans.cuda.plan_reductions import ReductionPlanner
+from samebits._plans.cuda.plan_row_formulas import RowFormulaPlanner
 from samebits._plans.cuda.plan_rows import RowPlanner
 from samebits._plans.cuda.plan_scans import ScanPlanner
 from samebits._plans.cuda.plan_special import SpecialPlanner
@@ -23,6 +24,7 @@ from samebits._plans.work.window import MAX_DEPOSITS
 class CudaBackend(
     ReductionPlanner,
     RowPlanner,
+    RowFormulaPlanner,
     ScanPlanner,
     ProductPlanner,
     FunctionPlanner,
