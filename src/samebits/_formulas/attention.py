@@ -9,6 +9,7 @@ from samebits._arrays.labels import check_labels
 from samebits._core.array import Array, ArrayLike
 from samebits._core.dtypes import BOOL, resolve
 from samebits._formulas.attention_gradients import gradients
+from samebits._formulas.attention_kernels import in_one_job
 from samebits._formulas.attention_tiles import BLOCK, NAME, QUERIES, Attention, Options, Tile
 from samebits._formulas.blocks import Block, Span, assembled, blocked_gradients
 from samebits._formulas.fusing import fused
@@ -48,7 +49,9 @@ def _rule(g: Array, query: Any, key: Any, value: Any, mask: Any, options: Option
 
 
 @d.differentiable(_rule)
-def _attend(query: Any, key: Any, value: Any, mask: Any, options: Options) -> Any:
+def attend(query: Any, key: Any, value: Any, mask: Any, options: Options) -> Any:
+    if results := in_one_job(options, query, key, value, mask):
+        return results[0]
     return _output(Attention(query, key, value, mask, options, forward=True, whole=False))
 
 
@@ -117,4 +120,4 @@ def scaled_dot_product_attention(
     with default_float_mode():
         scale = 1 / math.sqrt(q.shape[-1] or 1) if scale is None else float(scale)
     options = Options(float(dropout_p), seed, bool(is_causal), scale, bool(enable_gqa))
-    return _attend(q, k, v, mask, options)
+    return attend(q, k, v, mask, options)

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from samebits import _primitives as d
 from samebits._core.array import Array
 from samebits._core.dtypes import BOOL, resolve
 from samebits._core.locks import made_once
+from samebits._formulas.attention_kernels import in_one_job
 from samebits._formulas.attention_tiles import BLOCK, KEYS, QUERIES, Attention, Options, Tile
 from samebits._formulas.blocks import Block, Span, assembled, cut, is_on_cpu
 from samebits._formulas.fusing import fused
@@ -196,12 +197,16 @@ class _Backward:
 def gradients(
     options: Options, g: Array, query: Any, key: Any, value: Any, mask: Any, *, whole: bool
 ) -> Gradients:
-    attention = Attention(query, key, value, mask, options, forward=False, whole=whole)
-    backward = _Backward(attention, g)
-    formulas = {"query": backward.of_queries, "key": backward.of_keys, "value": backward.of_values}
-    if mask is None or resolve(mask.dtype) is BOOL:
-        return formulas
-    return {
-        **formulas,
-        "mask": lambda: _Backward(attention, g).of_mask(mask.dtype).reshape(mask.shape),
-    }
+    @functools.cache
+    def attention() -> Attention:
+        return Attention(query, key, value, mask, options, forward=False, whole=whole)
+
+    formulas: dict[str, Callable[[], Any]]
+    if not whole and (found := in_one_job(options, query, key, value, mask, g)):
+        formulas = {"query": lambda: found[0], "key": lambda: found[1], "value": lambda: found[2]}
+    else:
+        tiles = _Backward(attention(), g)
+        formulas = {"query": tiles.of_queries, "key": tiles.of_keys, "value": tiles.of_values}
+    if mask is not None and resolve(mask.dtype) is not BOOL:
+        formulas["mask"] = lambda: _Backward(attention(), g).of_mask(mask.dtype).reshape(mask.shape)
+    return formulas

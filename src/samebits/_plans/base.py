@@ -8,6 +8,7 @@ from samebits._core.dtypes import DType
 from samebits._core.errors import failed_call
 from samebits._core.layout import Shape
 from samebits._native import CallFailed, Plan, Runner
+from samebits._plans.work.attention import Attending
 from samebits._plans.work.codes import Fault
 from samebits._plans.work.draw import Draw
 from samebits._plans.work.elementwise import Elementwise
@@ -127,6 +128,10 @@ class Backend(abc.ABC):
 
     @abc.abstractmethod
     def transform(self, work: Fourier) -> Job: ...
+
+    def attend(self, work: Attending) -> Job | None:
+        """Attention or its gradients, where the device has kernels for these sizes."""
+        return None
 
     def fuse(self, work: Fusion) -> Job | None:
         """One kernel for a whole formula, where that pays."""

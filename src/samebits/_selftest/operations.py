@@ -18,6 +18,7 @@ from samebits._primitives.sparse.formats import Parts
 from samebits._primitives.sparse.prepared import from_parts
 from samebits._primitives.sparse.product import Csr, multiply
 from samebits._selftest import (
+    attention_operations,
     fft_operations,
     random_operations,
     special_operations,
@@ -69,6 +70,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "diagonal": _diagonal,
     "accumulate": _accumulate,
     "sum_over_ranks": _sum_over_ranks,
+    **attention_operations.OPERATIONS,
     **fft_operations.OPERATIONS,
     **random_operations.OPERATIONS,
     **special_operations.OPERATIONS,

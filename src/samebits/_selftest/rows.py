@@ -14,7 +14,8 @@ from samebits._selftest.patterns import dtype_named
 from samebits._selftest.recipes import Input, build
 
 DIGEST_LENGTH = 16
-GROUPS = ("core", "functions", "random", "complex", "fft", "special")  # the files in answers/
+# The files in answers/.
+GROUPS = ("core", "functions", "random", "complex", "fft", "special", "attention")
 
 
 @dataclass(frozen=True)

@@ -61,6 +61,7 @@ _FAMILIES = (
     *(Family(name, name) for name in ("rejection", "subset", "covariance", "draw_slopes")),
     Family("transpose", "transpose"),
     Family("special", "special"),
+    *(Family(name, name, NARROW_ELEMENTS) for name in ("attention", "attention_few")),
     Family("absolute", "absolute"),
     Family("complex", "complex", EXACT_ELEMENTS),
 )

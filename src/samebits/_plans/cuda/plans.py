@@ -4,6 +4,7 @@ from samebits._core.layout import Workspace, ceil_div, clamp, round_up
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
+from samebits._plans.cuda.plan_attention import AttentionPlanner
 from samebits._plans.cuda.plan_fourier import FourierPlanner
 from samebits._plans.cuda.plan_functions import FunctionPlanner
 from samebits._plans.cuda.plan_products import ProductPlanner
@@ -19,6 +20,7 @@ from samebits._plans.work.window import MAX_DEPOSITS
 
 
 class CudaBackend(
+    AttentionPlanner,
     ReductionPlanner,
     RowPlanner,
     ScanPlanner,

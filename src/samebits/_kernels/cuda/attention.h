@@ -1,0 +1,187 @@
+// What attention's kernels share. docs/attention.md has the method and its bounds.
+#pragma once
+
+#include "arith/functions/steps.h"
+#include "arith/round_exact.h"
+#include "cuda/grid.h"
+#include "jobs/fill.h"
+#include "jobs/intervals.h"
+
+namespace sb {
+
+// Matrices in the workspace are float32, with both sides padded to whole tiles.
+constexpr int kTile = 64, kStep = 32, kChainSteps = 4;
+
+enum Role : int { kQuery, kKey, kValue, kMask, kGradient, kSeed, kRoles };
+
+// In bytes.
+struct Strides {
+  i64 first, batch, head, line, entry;
+};
+
+// The heads of keys from `first_head`, counted through the batch, each with `group` of queries.
+struct Heads {
+  Strides strides[kRoles];
+  i64 input[kRoles];  // the place of each role among the inputs
+  i64 key_heads, group, first_head, queries, keys, width, value_width;
+  i64 mask_type, is_causal, forced;
+  double scale, dropout, kept_share;
+  Source draws;  // of dropout
+
+  // For a head of queries, or of keys for their roles, counted from the first of this launch.
+  SB_INLINE const char* line(const Buffers& b, int role, u32 head, i64 index) const {
+    const u32 sharing = role == kKey || role == kValue ? 1 : u32(group);
+    const u32 each = u32(key_heads) * sharing, flat = u32(first_head) * sharing + head;
+    const Strides& s = strides[role];
+    return b.in[input[role]] + s.first + flat / each * s.batch + flat % each * s.head + index * s.line;
+  }
+};
+
+// Which pairs of a query and a key are left out.
+enum Skipping : int {
+  kNoPairs,
+  kLaterKeys,
+  kLaterKeysIfModerate,  // unless the first word of the workspace is set
+};
+
+SB_INLINE bool skips(const Buffers& b, i64 skipping) {
+  return skipping == kLaterKeys || (skipping == kLaterKeysIfModerate && *b.scratch<int>(0) == 0);
+}
+
+struct alignas(16) Floats {
+  float at[4];
+};
+
+constexpr int kElementBytes = size_of(SB_ELEMENT);
+using Quad = Four<kElementBytes>;
+
+SB_INLINE float widen(u32 bits) { return float(to_nearest_double(SB_ELEMENT, bits)); }
+SB_INLINE float read_entry(const char* from) { return widen(u32(load_bits(SB_ELEMENT, from))); }
+
+SB_INLINE float minus_infinity() { return bit_cast<float>(0xff800000u); }
+SB_INLINE bool is_finite(float x) { return magnitude(x) < -minus_infinity(); }
+SB_INLINE float finite_or_zero(float x) { return is_finite(x) ? x : 0; }
+
+// Whether an operand's lines consist of aligned vectors.
+SB_INLINE bool is_whole(const Buffers& b, const Heads& p, int role) {
+  const Strides& s = p.strides[role];
+  const i64 bytes = kElementBytes * (role == kQuery || role == kKey ? p.width : p.value_width);
+  const u64 all = reinterpret_cast<u64>(b.in[p.input[role]]) | s.first | s.batch | s.head | s.line;
+  return s.entry == kElementBytes && (all | bytes) % sizeof(Quad) == 0;
+}
+
+// Four entries of a line of `count`, from `first` on, and zeros past its end.
+template <bool Whole>
+SB_INLINE Quad read_quad(const char* line, i64 step, int first, int count) {
+  u32 bits[4] = {};
+  if (Whole && first < count) return read<Quad>(line + first * kElementBytes);
+  SB_UNROLL
+  for (int i = 0; i < 4; ++i)
+    bits[i] = !Whole && first + i < count ? u32(load_bits(SB_ELEMENT, line + (first + i) * step)) : 0;
+  return Quad::of(bits);
+}
+
+SB_INLINE u32 element_bits(float x) {
+  if (SB_ELEMENT != kFloat32) return u32(round_double(SB_ELEMENT, x));
+  return x == x ? bit_cast<u32>(x) : u32(FloatFormat(kFloat32).nan());
+}
+
+// What a query's line of the mask adds to a key's score. -inf masks the key.
+SB_INLINE float added_to(const Heads& p, const char* mask, int key) {
+  if (p.mask_type == kAny) return 0;
+  const char* entry = mask + key * p.strides[kMask].entry;
+  if (p.mask_type == kBool) return read<u8>(entry) != 0 ? 0 : minus_infinity();
+  return p.mask_type == kFloat32 ? read<float>(entry) : read_entry(entry);
+}
+
+// A sum that is rounded both down and up at every step, so it encloses the exact one.
+struct Enclosure {
+  double below, above;
+
+  SB_INLINE void add_product(double x, double y) {
+    below = __fma_rd(x, y, below), above = __fma_ru(x, y, above);
+  }
+  SB_INLINE void merge(const Enclosure& other) {
+    below = __dadd_rd(below, other.below), above = __dadd_ru(above, other.above);
+  }
+  // With the lane whose number differs in this bit. The whole warp must call it, and the next.
+  SB_INLINE void merge_with(int bit) {
+    merge({__shfl_xor_sync(kWholeWarp, below, bit), __shfl_xor_sync(kWholeWarp, above, bit)});
+  }
+  SB_INLINE void merge_in_warp(int lanes = kWarp) {
+    SB_UNROLL
+    for (int bit = lanes / 2; bit > 0; bit /= 2) merge_with(bit);
+  }
+  SB_INLINE float value() const { return float(above); }
+  // Rounding down turns an exact zero into -0. Narrow terms cannot overflow, so a sum that is not
+  // finite is the result.
+  SB_INLINE bool is_open(bool forced) const {
+    return (bit_cast<u32>(float(below + 0.0)) != bit_cast<u32>(value()) || forced) &&
+           is_finite(above);
+  }
+};
+
+// A window that holds any sum of products of two float32s, each written as a float64.
+constexpr int kProductBase = -352, kProductWords = 26;
+
+// The factors on one side of a sum: float32s, or else elements. Steps are in bytes.
+struct Factors {
+  const void* first;
+  i64 step, next_run = 0;
+  bool are_elements = false;
+
+  SB_INLINE float at(int run, int i) const {
+    const char* from = static_cast<const char*>(first) + run * next_run + i * step;
+    return are_elements ? read_entry(from) : read<float>(from);
+  }
+};
+
+// Some runs of products. A y that is not finite counts as zero, and no x may be such.
+struct Products {
+  Factors x, y;
+  int count, runs = 1;
+  bool ignores_sign = false;  // of x
+
+  SB_INLINE double at(int run, int i) const {
+    const float left = x.at(run, i);
+    return double(ignores_sign ? magnitude(left) : left) * finite_or_zero(y.at(run, i));  // exact
+  }
+};
+
+// The sum, rounded once to float32. The whole warp must call it, with the same terms.
+SB_COLD float sum_in_warp(Products terms, bool forced) {
+  constexpr int kInFlight = 8;
+  const int lane = threadIdx.x % kWarp, count = terms.count;
+  Tally<double, kProducts> tally{};
+  SB_NO_UNROLL
+  for (int run = 0; run < terms.runs; ++run) {
+    SB_NO_UNROLL
+    for (int first = lane; first < count; first += kInFlight * kWarp) {
+      double products[kInFlight];
+      SB_UNROLL
+      for (int i = 0; i < kInFlight; ++i)
+        products[i] = terms.at(run, lesser(first + i * kWarp, count - 1));
+      SB_UNROLL
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + i * kWarp < count) tally.sum[0].add(products[i]);
+      }
+    }
+  }
+  merge_in_warp(tally, kWarp);
+  const Settled careful = settle(kFloat32, tally.sum[0]);
+  if (__ballot_sync(kWholeWarp, forced || !careful.settled) == 0)
+    return bit_cast<float>(u32(careful.bits));
+
+  i64 words[kProductWords] = {};
+  FixedPoint sum(words, 1, {kProductBase, kProductWords});
+  SB_NO_UNROLL
+  for (int i = lane; i < terms.runs * count; i += kWarp)
+    deposit(sum, decode(kFloat64, u64(bits_of(terms.at(i / count, i % count)))));
+  SB_NO_UNROLL
+  for (int i = 0; i < 5 * kProductWords; ++i)
+    words[i / 5] += __shfl_xor_sync(kWholeWarp, words[i / 5], 1 << i % 5);
+  sum.rescan();
+  return bit_cast<float>(u32(round_sum(kFloat32, sum)));
+}
+
+}  // namespace sb

@@ -1,0 +1,114 @@
+"""A GPU's attention kernels follow the formula bit for bit, whatever their operands hold."""
+
+import numpy as np
+import pytest
+from attention_formulas import Attention
+from checks import assert_bits
+from ml_dtypes import bfloat16
+from places import PLACES
+from samples import generator
+
+from samebits._core import settings
+from samebits._formulas.attention_kernels import in_one_job
+from samebits._formulas.attention_tiles import Options
+from samebits._plans.cuda import plan_attention
+
+gpu = PLACES.get("cuda") or PLACES["emulated"]
+
+
+def operands(queries, keys, width, value_width=None, heads=(2, 1), batch=1, dtype=np.float32):
+    """Query, key, value and gradient, with heads stored inside tokens as models have them."""
+    rng, other = generator("attention", queries, keys), value_width or width
+    shapes = (queries, 0, width), (keys, 1, width), (keys, 1, other), (queries, 0, other)
+    return [
+        rng.normal(size=(batch, length, heads[of], each)).astype(dtype).swapaxes(1, 2)
+        for length, of, each in shapes
+    ]
+
+
+def check(q, k, v, g, mask=None, *, scale=0.3, causal=False, dropout=0, exact=(False,)):
+    expected = Attention(q, k, v, mask, scale=scale, causal=causal, dropout=dropout, seed=7 << 40)
+    wanted = [expected.result(), *expected.gradients(g)]
+    options = Options(dropout, 7 << 40, causal, scale, grouped=True)
+    placed = [None if x is None else gpu(x) for x in (q, k, v, mask, g)]
+    for force_exact in exact:
+        with settings.override(force_exact=force_exact):
+            found = in_one_job(options, *placed[:-1]) + in_one_job(options, *placed)
+        for ours, theirs in zip(found, wanted, strict=True):
+            assert_bits(ours, theirs)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize(
+    "sizes", [(1, 1, 1), (2, 300, 68, 3), (9, 1, 3), (33, 65, 5, 66), (130, 97, 33, 4)], ids=str
+)
+def test_sizes_around_tiles(sizes, causal):
+    check(*operands(*sizes), causal=causal)
+
+
+@pytest.mark.parametrize("queries", [1, 9])
+def test_rows_that_a_block_shares(queries):
+    check(*operands(queries, plan_attention.WARP_KEYS + 7, 4, heads=(1, 1)))
+
+
+@pytest.mark.parametrize("queries", [3, 20])
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.float16])
+def test_types_and_both_routes(dtype, queries):
+    check(*operands(queries, 18, 8, dtype=dtype), exact=(False, True))
+
+
+@pytest.mark.parametrize("queries", [2, 66])
+@pytest.mark.parametrize("kind", ["boolean", "float", "keys"])
+def test_masks(kind, queries):
+    q, k, v, g = operands(queries, 70, 4, heads=(2, 2), batch=2)
+    added = generator("mask").normal(size=(2, 1, queries, 70)).astype(np.float32)
+    added[0, 0, 1], added[..., 5] = -np.inf, -np.inf
+    k[:, :, 5], v[:, 0, 5, 1] = np.inf, np.nan
+    mask = {"boolean": added > -1, "float": added, "keys": added[1, 0, 0] > 0}[kind]
+    check(q, k, v, g, mask, causal=kind != "keys")
+
+
+@pytest.mark.parametrize("queries", [2, 67])
+@pytest.mark.parametrize("dropout", [0.3, 1.0])
+def test_dropout(dropout, queries):
+    check(*operands(queries, 70, 4), causal=queries > 2, dropout=dropout)
+
+
+@pytest.mark.parametrize("special", [np.inf, np.nan, 3e38])
+@pytest.mark.parametrize("operand", range(4))
+def test_masked_terms_count_when_they_do_not_vanish(operand, special):
+    arrays = operands(70, 70, 2, heads=(1, 1))
+    arrays[operand][0, 0, 66 if operand in (1, 2) else 3, 1] = special
+    check(*arrays, causal=True)
+
+
+@pytest.mark.parametrize("queries", [4, 34])
+@pytest.mark.parametrize("kind", ["zeros", "integers", "peaked", "tiny", "cancelling", "equal"])
+def test_awkward_values(kind, queries):
+    q, k, v, g = arrays = operands(queries, 40, 6, heads=(1, 1))
+    if kind == "zeros":
+        q[...], v[..., 1], g[..., 0, :] = 0, -0.0, 0
+    elif kind == "integers":
+        q, k, v, g = (np.rint(x) for x in arrays)
+    elif kind == "peaked":
+        q, v = q * 200, np.maximum(v, 0)
+    elif kind == "tiny":
+        q, v, g = q * 1e-38, v * 1e-40, g * 1e-3
+    elif kind == "cancelling":
+        q[..., 1], k[..., 1] = (q[..., 0] * 2**40, -k[..., 0])
+        q[..., 0], k[..., 20:, :], v[..., 20:, :] = q[..., 1], k[..., :20, :], -v[..., :20, :]
+    else:
+        k[...], v[...] = k[..., :1, :], v[..., :1, :]
+    check(q, k, v, g, scale=-0.3)
+
+
+def test_heads_in_several_batches(monkeypatch):
+    monkeypatch.setattr(plan_attention, "BATCH_BYTES", 400_000)
+    check(*operands(10, 11, 3, heads=(6, 3), batch=1), causal=True, dropout=0.5)
+    check(*operands(10, 12, 3, heads=(1, 1), batch=5))
+
+
+def test_operands_that_are_not_in_vectors():
+    for queries in (1, 12):
+        q, k, v, g = operands(queries, 20, 16)
+        check(q[..., ::2], k[..., 1:9], v[..., ::-1, 3:11], np.asfortranarray(g[..., :8]))
