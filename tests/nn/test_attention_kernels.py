@@ -47,8 +47,9 @@ def test_sizes_around_tiles(sizes, causal):
 
 
 @pytest.mark.parametrize("queries", [1, 9])
-def test_rows_that_a_block_shares(queries):
-    check(*operands(queries, plan_attention.WARP_KEYS + 7, 4, heads=(1, 1)))
+@pytest.mark.parametrize("keys", [most + 7 for most, _ in plan_attention.ROW_LANES[:-1]])
+def test_long_rows(keys, queries):
+    check(*operands(queries, keys, 2, heads=(1, 1)))
 
 
 @pytest.mark.parametrize("queries", [3, 20])

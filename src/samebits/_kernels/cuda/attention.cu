@@ -13,35 +13,51 @@ constexpr float kModerate = 0x1p40f;
 struct Copies {
   Heads heads;
   Matrices to[kRoles];
-  i64 query_lines, padded_queries, padded_keys, is_backward;
+  i64 query_tiles, padded_queries, padded_keys, is_backward;
 };
 
-// Copies a line to the workspace, with NaN for all its entries if it is `spoilt`. Returns whether
-// they were all finite. A value's entries that are not finite become zeros.
-SB_INLINE bool copy_line(const Buffers& b, const Copies& p, int role, u32 head, int index,
-                         bool spoilt = false) {
+// Copies a tile's lines to the workspace, four for each team of lanes. Those in the mask `spoilt`
+// become NaN, and a value's entries that are not finite zeros. Returns the lines with such entries.
+SB_INLINE u32 copy_lines(const Buffers& b, const Copies& p, int role, u32 head, int tile,
+                         u32 spoilt) {
   const Heads& h = p.heads;
-  const bool exists = index < (role == kKey || role == kValue ? h.keys : h.queries);
-  const int count = !exists ? 0 : role == kQuery || role == kKey ? h.width : h.value_width;
-  const char* from = h.line(b, role, head, index);
-  float* to = p.to[role].of(b, head) + index * p.to[role].pitch;
-  bool finite = true, moderate = true;
-  for (int first = threadIdx.x % kCopyLanes * 4; first < p.to[role].pitch; first += kTile) {
-    const Quad raw = is_whole(b, h, role)
-                         ? read_quad<true>(from, 0, first, count)
-                         : read_quad<false>(from, h.strides[role].entry, first, count);
-    Floats x;
+  const int lines = role == kKey || role == kValue ? h.keys : h.queries;
+  const int width = role == kQuery || role == kKey ? h.width : h.value_width;
+  const int line = tile * kTile + threadIdx.x / kCopyLanes * 4, pitch = int(p.to[role].pitch);
+  const Strides& strides = h.strides[role];
+  const char* from = h.line(b, role, head, line);
+  float* to = p.to[role].of(b, head) + i64(line) * pitch;
+  u32 special = 0;
+  bool moderate = true;
+  SB_NO_UNROLL
+  for (int first = threadIdx.x % kCopyLanes * 4; first < pitch; first += kTile) {
+    Quad raw[4];
+    const auto read_all = [&](auto whole) {
+      SB_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        raw[i] = read_quad<whole.value>(from + i * strides.line, strides.entry, first,
+                                        line + i < lines ? width : 0);
+      }
+    };
+    is_whole(b, h, role) ? read_all(Constant<true>{}) : read_all(Constant<false>{});
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
-      x.at[i] = widen(raw.bits(i));
-      finite &= is_finite(x.at[i]), moderate &= magnitude(x.at[i]) < kModerate;
-      if (role == kValue) x.at[i] = finite_or_zero(x.at[i]);
-      if (spoilt) x.at[i] = float(not_a_number());
+      Floats x;
+      SB_UNROLL
+      for (int j = 0; j < 4; ++j) {
+        const float entry = widen(raw[i].bits(j));
+        special |= u32(!is_finite(entry)) << i, moderate &= magnitude(entry) < kModerate;
+        x.at[j] = role == kValue ? finite_or_zero(entry) : entry;
+      }
+      if (spoilt >> i & 1) x.at[0] = x.at[1] = x.at[2] = x.at[3] = float(not_a_number());
+      four(to + i * pitch, first) = x;
     }
-    *reinterpret_cast<Floats*>(to + first) = x;
   }
   if (p.is_backward && !moderate) set_flag(b.scratch<int>(0), 1);
-  return finite;
+  SB_UNROLL
+  for (int bit = kCopyLanes / 2; bit > 0; bit /= 2)
+    special |= __shfl_xor_sync(kWholeWarp, special, bit);
+  return special;
 }
 
 struct Rows {
@@ -56,7 +72,7 @@ SB_INLINE void weigh_row(const Buffers& b, const Rows& p) {
   const Heads& h = p.heads;
   const int lanes = int(p.lanes), keys = int(h.keys), lane = threadIdx.x & (lanes - 1);
   const u32 rows = u32(h.queries + kStep - 1) / kStep * kStep;
-  const u32 index = lanes == kWarp ? u32(thread_index() / kWarp) : blockIdx.x;
+  const u32 index = u32(thread_index() >> (__ffs(lanes) - 1));
   const u32 head = index / rows;
   const int query = index % rows;
   const i64 first = (head * p.padded_queries + query) * p.padded_keys;
@@ -70,11 +86,10 @@ SB_INLINE void weigh_row(const Buffers& b, const Rows& p) {
     four(weights, key) = {};
     if (Backward) four(pulls, key) = {};
   }
-  if (count == 0) return;
   const Row row(b, h, lanes, head, query, weights, count);
   if (Backward) return row.backward(pulls);
   const float total = row.forward();
-  if (lane == 0) b.scratch<float>(p.totals_at)[head * h.queries + query] = total;
+  if (lane == 0 && count > 0) b.scratch<float>(p.totals_at)[head * h.queries + query] = total;
 }
 
 }  // namespace sb
@@ -83,17 +98,15 @@ using namespace sb;
 
 // A value that is not finite must not meet a masked weight, so it spoils its key instead.
 SB_KERNEL(copy_operands, Copies, kBlock) {
-  const u32 line = u32(thread_index() / kCopyLanes);
-  if (line < p.query_lines) {
-    const u32 head = line / u32(p.padded_queries), index = line % u32(p.padded_queries);
-    copy_line(b, p, kQuery, head, index);
-    if (p.is_backward) copy_line(b, p, kGradient, head, index);
-    return;
+  const bool of_keys = blockIdx.x >= p.query_tiles;
+  const u32 tile = blockIdx.x - (of_keys ? u32(p.query_tiles) : 0);
+  const u32 tiles = u32(of_keys ? p.padded_keys : p.padded_queries) / kTile;
+  u32 special = 0;
+  SB_NO_UNROLL
+  for (int turn = 0; turn < (of_keys || p.is_backward ? 2 : 1); ++turn) {
+    const int role = of_keys ? (turn == 0 ? kValue : kKey) : turn == 0 ? kQuery : kGradient;
+    special = copy_lines(b, p, role, tile / tiles, tile % tiles, of_keys ? special : 0);
   }
-  const u32 own = line - u32(p.query_lines);
-  const u32 head = own / u32(p.padded_keys), index = own % u32(p.padded_keys);
-  const u32 spoilt = __ballot_sync(kWholeWarp, !copy_line(b, p, kValue, head, index));
-  copy_line(b, p, kKey, head, index, u16(spoilt >> (threadIdx.x & kCopyLanes)) != 0);
 }
 
 SB_KERNEL(multiply_pairs, Product, kSmallBlock, SB_BLOCKS) { TileProduct<kPairs>(b, p).run(); }
@@ -101,5 +114,5 @@ SB_KERNEL(sum_over_keys, Product, kSmallBlock, SB_BLOCKS) { TileProduct<kOverKey
 SB_KERNEL(sum_over_queries, Product, kSmallBlock, SB_BLOCKS) {
   TileProduct<kOverQueries>(b, p).run();
 }
-SB_KERNEL(weigh_rows, Rows, kSmallBlock, 8) { weigh_row<false>(b, p); }
-SB_KERNEL(differentiate_rows, Rows, kSmallBlock, 8) { weigh_row<true>(b, p); }
+SB_KERNEL(weigh_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<false>(b, p); }
+SB_KERNEL(differentiate_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<true>(b, p); }

@@ -10,7 +10,7 @@
 namespace sb {
 
 // Matrices in the workspace are float32, with both sides padded to whole tiles.
-constexpr int kTile = 64, kStep = 32, kChainSteps = 4;
+constexpr int kTile = 64, kStep = 32, kChainSteps = 8;
 
 enum Role : int { kQuery, kKey, kValue, kMask, kGradient, kSeed, kRoles };
 
@@ -60,6 +60,14 @@ SB_INLINE float read_entry(const char* from) { return widen(u32(load_bits(SB_ELE
 
 SB_INLINE float minus_infinity() { return bit_cast<float>(0xff800000u); }
 SB_INLINE bool is_finite(float x) { return magnitude(x) < -minus_infinity(); }
+// Passes over a NaN in x. It is one instruction on a GPU, where `greater` is two.
+SB_INLINE float maximum(float x, float so_far) {
+#ifdef __CUDACC__
+  return fmaxf(x, so_far);
+#else
+  return greater(x, so_far);
+#endif
+}
 SB_INLINE float finite_or_zero(float x) { return is_finite(x) ? x : 0; }
 
 // Whether an operand's lines consist of aligned vectors.
@@ -86,12 +94,22 @@ SB_INLINE u32 element_bits(float x) {
   return x == x ? bit_cast<u32>(x) : u32(FloatFormat(kFloat32).nan());
 }
 
-// What a query's line of the mask adds to a key's score. -inf masks the key.
-SB_INLINE float added_to(const Heads& p, const char* mask, int key) {
-  if (p.mask_type == kAny) return 0;
-  const char* entry = mask + key * p.strides[kMask].entry;
-  if (p.mask_type == kBool) return read<u8>(entry) != 0 ? 0 : minus_infinity();
-  return p.mask_type == kFloat32 ? read<float>(entry) : read_entry(entry);
+// What a query's line of the mask adds to the scores of four keys. -inf masks a key.
+SB_INLINE Floats added_to(const Heads& p, const char* mask, int first) {
+  Floats added;
+  const auto read_each = [&](auto value_at) {
+    SB_UNROLL
+    for (int i = 0; i < 4; ++i)
+      added.at[i] = value_at(mask + lesser<int>(first + i, p.keys - 1) * p.strides[kMask].entry);
+  };
+  if (p.mask_type == kBool) {
+    read_each([](const char* entry) { return read<u8>(entry) != 0 ? 0 : minus_infinity(); });
+  } else if (p.mask_type == kFloat32) {
+    read_each([](const char* entry) { return read<float>(entry); });
+  } else {
+    read_each([](const char* entry) { return read_entry(entry); });
+  }
+  return added;
 }
 
 // A sum that is rounded both down and up at every step, so it encloses the exact one.
@@ -108,8 +126,7 @@ struct Enclosure {
   SB_INLINE void merge_with(int bit) {
     merge({__shfl_xor_sync(kWholeWarp, below, bit), __shfl_xor_sync(kWholeWarp, above, bit)});
   }
-  SB_INLINE void merge_in_warp(int lanes = kWarp) {
-    SB_UNROLL
+  SB_INLINE void merge_in_warp(int lanes) {
     for (int bit = lanes / 2; bit > 0; bit /= 2) merge_with(bit);
   }
   SB_INLINE float value() const { return float(above); }
@@ -126,11 +143,12 @@ constexpr int kProductBase = -352, kProductWords = 26;
 
 // The factors on one side of a sum: float32s, or else elements. Steps are in bytes.
 struct Factors {
-  const void* first;
+  const void* first;  // or null, for ones
   i64 step, next_run = 0;
   bool are_elements = false;
 
   SB_INLINE float at(int run, int i) const {
+    if (first == nullptr) return 1;
     const char* from = static_cast<const char*>(first) + run * next_run + i * step;
     return are_elements ? read_entry(from) : read<float>(from);
   }
@@ -182,6 +200,27 @@ SB_COLD float sum_in_warp(Products terms, bool forced) {
     words[i / 5] += __shfl_xor_sync(kWholeWarp, words[i / 5], 1 << i % 5);
   sum.rescan();
   return bit_cast<float>(u32(round_sum(kFloat32, sum)));
+}
+
+// Each lane's sum of its `terms`, which the warp adds up again if it is wanted and open. The whole
+// warp must call it, with terms that differ only in where they start and in their count.
+SB_INLINE float rounded(const Enclosure& sum, const Products& terms, bool wanted, bool forced) {
+  float value = sum.value();
+  SB_NO_UNROLL
+  for (u32 open = __ballot_sync(kWholeWarp, wanted && sum.is_open(forced)); open != 0;
+       open &= open - 1) {
+    const int owner = __ffs(open) - 1;
+    const auto of_owner = [&](const void* first) {
+      return reinterpret_cast<void*>(__shfl_sync(kWholeWarp, reinterpret_cast<u64>(first), owner));
+    };
+    Products own = terms;
+    own.x.first = of_owner(terms.x.first), own.y.first = of_owner(terms.y.first);
+    own.count = __shfl_sync(kWholeWarp, terms.count, owner);
+    __syncwarp();
+    const float repaired = sum_in_warp(own, forced);
+    if (threadIdx.x % kWarp == owner) value = repaired;
+  }
+  return value;
 }
 
 }  // namespace sb

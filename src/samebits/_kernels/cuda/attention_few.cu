@@ -69,10 +69,8 @@ class OneQuery {
         sums[k].merge_in_warp(kLanes);
         const int own = key + k * kApart;
         const bool writes = own < count_ && threadIdx.x % kLanes == 0;
-        const float product = rounded(sums[k], writes, [&](int owner) {
-          const char* line = keys + __shfl_sync(kWholeWarp, own, owner) * line_step;
-          return Products{query, {line, step, 0, true}, width};
-        });
+        const Products terms = {query, {keys + own * line_step, step, 0, true}, width};
+        const float product = rounded(sums[k], terms, writes, p_.forced);
         if (writes) weights_[own] = product;
       }
     }
@@ -123,26 +121,10 @@ class OneQuery {
       SB_UNROLL
       for (int w = 0; w < kBlock / kWarp; ++w) sum.merge(of_warp[w][threadIdx.x]);
       const int own = column + threadIdx.x;
-      results_[own] = rounded(sum, own < width, [&](int owner) {
-        const char* line = values + __shfl_sync(kWholeWarp, own, owner) * step;
-        return Products{{weights_, 4}, {line, line_step, 0, true}, count_};
-      });
+      const Products terms = {{weights_, 4}, {values + own * step, line_step, 0, true}, count_};
+      results_[own] = rounded(sum, terms, own < width, p_.forced);
     }
     __syncthreads();
-  }
-
-  // Each lane's sum. The warp adds up the terms_of(lane) again for those that are open.
-  template <class Terms>
-  SB_INLINE float rounded(const Enclosure& sum, bool wanted, Terms terms_of) const {
-    float value = sum.value();
-    SB_NO_UNROLL
-    for (u32 open = __ballot_sync(kWholeWarp, wanted && sum.is_open(p_.forced)); open != 0;
-         open &= open - 1) {
-      const int owner = __ffs(open) - 1;
-      const float repaired = sum_in_warp(terms_of(owner), p_.forced);
-      if (threadIdx.x % kWarp == owner) value = repaired;
-    }
-    return value;
   }
 
   const Buffers& b_;

@@ -7,8 +7,10 @@
 
 #ifndef SB_STAGED
 #define SB_STAGED float
-#define SB_CHAIN 4
+#define SB_CHAIN 8
 #define SB_BLOCKS 3
+#define SB_ROW_BLOCKS 8
+#define SB_MEASURES 1
 #endif
 
 namespace sb {
@@ -94,9 +96,11 @@ SB_INLINE void stage(Patch<Across>& patch, bool cleans, Measure& measure, Staged
       const int place = v * kPerVector + i, line = Across ? place % 4 : place / 4;
       const float x = patch.vectors[place / 4].at[place % 4];
       float& size = measure.size[line];
-      size = Left ? size + magnitude(x) : greater(magnitude(x), size);
+#if SB_MEASURES
+      size = Left ? size + magnitude(x) : maximum(magnitude(x), size);
       measure.least[line] = lesser(measure.least[line], 2 * bit_cast<u32>(x) - 1);
       measure.ones |= bit_cast<u32>(x);
+#endif
       vector.at[i] = x;
     }
     to[v][threadIdx.x % kWarp] = vector;
@@ -190,6 +194,10 @@ class TileProduct {
     const int steps = runs_ * run_ / kStep;
     const bool idle = is_idle();
     volatile double chains[32];  // in memory, as they are seldom touched
+    const auto add_chains = [&] {
+      SB_UNROLL
+      for (int i = 0; i < 32; ++i) sums[i / 4][i % 4] += chains[i];
+    };
     if (steps > 0) fetch();
     SB_NO_UNROLL
     for (int step = 0; step < steps; ++step) {
@@ -207,17 +215,12 @@ class TileProduct {
         multiply_add<4>(sums, many, few);
       }
       if (F != kPairs && (step + 1) % SB_CHAIN == 0 && step + 1 < steps) {
+        if (step >= SB_CHAIN) add_chains();
         SB_UNROLL
-        for (int i = 0; i < 32; ++i) {
-          chains[i] = step < SB_CHAIN ? sums[i / 4][i % 4] : chains[i] + sums[i / 4][i % 4];
-          sums[i / 4][i % 4] = 0;
-        }
+        for (int i = 0; i < 32; ++i) chains[i] = sums[i / 4][i % 4], sums[i / 4][i % 4] = 0;
       }
     }
-    if (F != kPairs && steps > SB_CHAIN && !idle) {
-      SB_UNROLL
-      for (int i = 0; i < 32; ++i) sums[i / 4][i % 4] += chains[i];
-    }
+    if (F != kPairs && steps > SB_CHAIN && !idle) add_chains();
   }
 
   // Eight threads have measured each line.

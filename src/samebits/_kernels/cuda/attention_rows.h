@@ -1,4 +1,4 @@
-// Turns each query's products with the keys into weights, in place. A warp or a block takes a row.
+// Turns each query's products with the keys into weights, in place. 
 #pragma once
 
 #include "arith/functions/each/exp.h"
@@ -9,26 +9,25 @@ namespace sb {
 
 constexpr int kStreamKeys = 64;  // that share a stream of dropout's draws
 
-// The warp, or the whole block, that shares a row. All of it must call each method.
+// The part of a warp, or the whole block, that shares a row. Whole warps must call each method.
 struct RowTeam {
   int lanes;
 
   SB_INLINE int lane() const { return threadIdx.x & (lanes - 1); }
 
   SB_INLINE float largest(float x) const {
-    SB_UNROLL
-    for (int distance = kWarp / 2; distance > 0; distance /= 2)
-      x = greater(__shfl_xor_sync(kWholeWarp, x, distance), x);
-    return among_warps(x, [](float& a, float b) { a = greater(b, a); });
+    for (int bit = lesser(lanes, kWarp) / 2; bit > 0; bit /= 2)
+      x = maximum(__shfl_xor_sync(kWholeWarp, x, bit), x);
+    return among_warps(x, [](float& a, float b) { a = maximum(b, a); });
   }
 
-  // Of the terms that `share` has enclosed. They must be in memory, in case that is open.
+  // Of the terms, which the lanes' shares enclose.
   SB_INLINE float sum(Enclosure share, const Products& terms, bool forced) const {
-    share.merge_in_warp();
+    share.merge_in_warp(lesser(lanes, kWarp));
     share = among_warps(share, [](Enclosure& a, const Enclosure& b) { a.merge(b); });
-    if (!share.is_open(forced)) return share.value();
-    __syncwarp();
-    const float total = sum_in_warp(terms, forced);
+    const int first = threadIdx.x % kWarp & -lanes;
+    const bool wanted = threadIdx.x % kWarp == first && terms.count > 0;
+    const float total = __shfl_sync(kWholeWarp, rounded(share, terms, wanted, forced), first);
     if (lanes > kWarp) __syncthreads();
     return total;
   }
@@ -36,9 +35,8 @@ struct RowTeam {
  private:
   template <class T, class Merge>
   SB_INLINE T among_warps(T x, Merge merge) const {
-    if (lanes == kWarp) return x;
+    if (lanes <= kWarp) return x;
     __shared__ T of_warp[kBlock / kWarp];
-    __syncthreads();
     if (threadIdx.x % kWarp == 0) of_warp[threadIdx.x / kWarp] = x;
     __syncthreads();
     x = of_warp[0];
@@ -50,25 +48,19 @@ struct RowTeam {
 
 SB_INLINE Floats& four(float* row, int key) { return *reinterpret_cast<Floats*>(row + key); }
 
-SB_COLD Floats exp_slowly(Floats x, bool forced) {
+// Among a lane's fours, a weight with its sign set stands for its own exponential. Returns the sum
+// of them all.
+SB_COLD Enclosure finish_exponentials(float* weights, int count, RowTeam team, bool forced) {
+  Enclosure share = {};
   SB_NO_UNROLL
-  for (float& each : x.at) {
-    const Operand operand = operand_of(kFloat32, bit_cast<u32>(each));
-    each = bit_cast<float>(u32(evaluate_slowly<Exp>(kFloat32, forced, operand)));
+  for (int key = 4 * team.lane(); (key & ~3) < count; key += key % 4 < 3 ? 1 : 4 * team.lanes - 3) {
+    if (const u32 bits = bit_cast<u32>(weights[key]); bits >> 31) {
+      weights[key] =
+          bit_cast<float>(u32(evaluate_slowly<Exp>(kFloat32, forced, operand_of(kFloat32, bits))));
+    }
+    share.add_product(weights[key], 1);
   }
-  return x;
-}
-
-SB_INLINE Floats shifted_exp(Floats x, float shift, bool forced) {
-  Floats e;
-  bool settled = !forced;
-  SB_UNROLL
-  for (int i = 0; i < 4; ++i) {
-    const Settled attempt = attempt_float32<Exp>(double(x.at[i] -= shift));
-    e.at[i] = bit_cast<float>(u32(attempt.bits));
-    settled &= attempt.settled || x.at[i] != x.at[i];
-  }
-  return settled ? e : exp_slowly(x, forced);
+  return share;
 }
 
 // Dropout's draws for one query, as docs/nn.md numbers them.
@@ -112,7 +104,7 @@ class Row {
     seen_ = p.is_causal ? lesser(query + 1, count) : count;
   }
 
-  SB_INLINE bool sees(int key) const { return added_to(p_, mask_, key) != minus_infinity(); }
+  SB_INLINE bool sees(int key) const { return p_.mask_type == kAny || added_to(p_, mask_, key).at[0] != minus_infinity(); }
 
   // Leaves e after dropout, and returns its sum before.
   SB_INLINE float forward() const {
@@ -172,52 +164,71 @@ class Row {
     return x;
   }
 
-  SB_INLINE Floats scores(Floats x, int key) const {
-    if (p_.mask_type == kAny && key + 4 <= seen_) {
+  // Leaves e, and returns its sum. The maximum passes over a NaN, which spoils the sum all the same.
+  SB_INLINE float weigh() const {
+    const float shift = p_.mask_type == kAny ? largest_unmasked() : largest_masked();
+    const float scale = p_.mask_type == kAny ? float(p_.scale) : 1;
+    Enclosure share = {};
+    bool open = false;
+    each([&](int key) {
+      Floats x = four(weights_, key);
       SB_UNROLL
-      for (int i = 0; i < 4; ++i) x.at[i] = fused(x.at[i], float(p_.scale), 0.f);
-      return x;
-    }
-    SB_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const float added = key + i < seen_ ? added_to(p_, mask_, key + i) : minus_infinity();
-      x.at[i] = added == minus_infinity() ? added : fused(x.at[i], float(p_.scale), added);
-    }
-    return x;
+      for (int i = 0; i < 4; ++i) {
+        const float t = key + i < seen_ ? fused(x.at[i], scale, 0.f) : minus_infinity();
+        const float exponent = t - shift;
+        const Settled e = attempt_float32<Exp>(double(exponent));
+        const bool left = (!e.settled || p_.forced) && exponent == exponent;
+        x.at[i] = bit_cast<float>(left ? bit_cast<u32>(exponent) | 1u << 31 : u32(e.bits));
+        share.add_product(x.at[i], 1);
+        open |= left;
+      }
+      four(weights_, key) = x;
+    });
+    if (open) share = finish_exponentials(weights_, count_, team_, p_.forced);
+    const float total = team_.sum(share, {{weights_, 4}, {}, count_}, p_.forced);
+    return total == 0 ? 1 : total;
   }
 
-  // The maximum passes over a NaN, which spoils the total, and so the whole row, all the same.
-  SB_INLINE float weigh() const {
+  SB_INLINE float shift_for(float largest) const {
+    largest = team_.largest(largest);
+    return largest == minus_infinity() ? 0 : largest;
+  }
+
+  SB_INLINE float largest_unmasked() const {
     constexpr int kInFlight = 4;
-    float shift = minus_infinity();
+    float largest = minus_infinity();
     SB_NO_UNROLL
-    for (int first = 4 * team_.lane(); first < count_; first += 4 * kInFlight * team_.lanes) {
+    for (int first = 4 * team_.lane(); first < seen_; first += 4 * kInFlight * team_.lanes) {
       Floats products[kInFlight];
       SB_UNROLL
       for (int k = 0; k < kInFlight; ++k) {
         const int key = first + 4 * k * team_.lanes;
-        if (key < count_) products[k] = four(weights_, key);
+        products[k] = four(weights_, key < seen_ ? key : first);
       }
       SB_UNROLL
-      for (int k = 0; k < kInFlight; ++k) {
-        const int key = first + 4 * k * team_.lanes;
-        if (key >= count_) break;
-        const Floats t = scores(products[k], key);
-        SB_UNROLL
-        for (int i = 0; i < 4; ++i) shift = greater(t.at[i], shift);
+      for (int i = 0; i < 4 * kInFlight; ++i) {
+        if (first + i / 4 * 4 * team_.lanes + i % 4 < seen_)
+          largest = maximum(fused(products[i / 4].at[i % 4], float(p_.scale), 0.f), largest);
       }
     }
-    shift = team_.largest(shift);
-    if (shift == minus_infinity()) shift = 0;
-    Enclosure share = {};
+    return shift_for(largest);
+  }
+
+  // Leaves the scores.
+  SB_INLINE float largest_masked() const {
+    float largest = minus_infinity();
     each([&](int key) {
-      const Floats e = shifted_exp(scores(four(weights_, key), key), shift, p_.forced);
+      Floats x = four(weights_, key);
+      const Floats added = added_to(p_, mask_, key);
       SB_UNROLL
-      for (int i = 0; i < 4; ++i) share.add_product(e.at[i], 1);
-      four(weights_, key) = e;
+      for (int i = 0; i < 4; ++i) {
+        const bool is_seen = key + i < seen_ && added.at[i] != minus_infinity();
+        x.at[i] = is_seen ? fused(x.at[i], float(p_.scale), added.at[i]) : minus_infinity();
+        largest = maximum(x.at[i], largest);
+      }
+      four(weights_, key) = x;
     });
-    const float one = 1, total = team_.sum(share, {{weights_, 4}, {&one, 0}, count_}, p_.forced);
-    return total == 0 ? 1 : total;
+    return shift_for(largest);
   }
 
   const Buffers& b_;

@@ -27,7 +27,7 @@ MOST_TERMS, MOST_WIDTH, MODERATE_SCALE = 1 << 22, 1 << 16, 2.0**20
 
 FEW_QUERIES = 8
 BATCH_BYTES = 1 << 30  # larger batches of heads gain nothing
-WARP_KEYS = 1024  # up to which a warp takes a row, and not a block
+ROW_LANES = (256, 8), (2048, WARP), (MOST_TERMS, SMALL_BLOCK)  # for up to so many keys
 
 
 def error_factor(terms: int, chain: int) -> float:
@@ -75,12 +75,12 @@ class _Batch:
         }
         copies = Struct(SOURCE, "Copies", common).pack(
             to=[self.q, self.k, self.v, {}, self.g],
-            query_lines=sharing * queries,
+            query_tiles=sharing * queries // TILE,
             is_backward=work.gradient is not None,
         )
-        yield "copy_operands", (sharing * queries + heads * keys) * TILE // 4 // BLOCK, BLOCK, copies
+        yield "copy_operands", (sharing * queries + heads * keys) // TILE, BLOCK, copies
 
-        lanes = WARP if work.keys <= WARP_KEYS else SMALL_BLOCK
+        lanes = next(lanes for most, lanes in ROW_LANES if work.keys <= most)
         rows = Struct(SOURCE, "Rows", common).pack(
             lanes=lanes,
             skipping=self.skipping,
