@@ -9,7 +9,9 @@ NARROW = ("float16", "bfloat16", "float32")
 
 def operands(dtype, queries, keys, width, patterns=("plain",) * 3, heads=(2, 1)):
     lengths = zip((*heads, heads[1]), (queries, keys, keys), patterns, strict=True)
-    return tuple(f"{dtype} 1x{each}x{length}x{width} {pattern}" for each, length, pattern in lengths)
+    return tuple(
+        f"{dtype} 1x{each}x{length}x{width} {pattern}" for each, length, pattern in lengths
+    )
 
 
 def forward_rows(module, dtype, queries):

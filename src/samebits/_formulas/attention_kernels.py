@@ -41,7 +41,11 @@ def in_one_job(
     facts = *layouts, passed, is_joined, options.causal
     if not (job := _plan(lead.backend, options.scale.hex(), options.dropout, *facts)):
         return None
-    return [lead.library.run(job, lead, views)] if g is None else lead.library.run_all(job, lead, views)
+    return (
+        [lead.library.run(job, lead, views)]
+        if g is None
+        else lead.library.run_all(job, lead, views)
+    )
 
 
 def _seed(seed: Any, lead: View) -> View:

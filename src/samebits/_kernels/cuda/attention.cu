@@ -109,10 +109,8 @@ SB_KERNEL(copy_operands, Copies, kBlock) {
   }
 }
 
-SB_KERNEL(multiply_pairs, Product, kSmallBlock, SB_BLOCKS) { TileProduct<kPairs>(b, p).run(); }
-SB_KERNEL(sum_over_keys, Product, kSmallBlock, SB_BLOCKS) { TileProduct<kOverKeys>(b, p).run(); }
-SB_KERNEL(sum_over_queries, Product, kSmallBlock, SB_BLOCKS) {
-  TileProduct<kOverQueries>(b, p).run();
-}
+SB_KERNEL(multiply_pairs, Product, kSmallBlock, SB_BLOCKS) { multiply_tile<kPairs>(b, p); }
+SB_KERNEL(sum_over_keys, Product, kSmallBlock, SB_BLOCKS) { multiply_tile<kOverKeys>(b, p); }
+SB_KERNEL(sum_over_queries, Product, kSmallBlock, SB_BLOCKS) { multiply_tile<kOverQueries>(b, p); }
 SB_KERNEL(weigh_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<false>(b, p); }
 SB_KERNEL(differentiate_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<true>(b, p); }

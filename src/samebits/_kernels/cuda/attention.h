@@ -33,7 +33,8 @@ struct Heads {
     const u32 sharing = role == kKey || role == kValue ? 1 : u32(group);
     const u32 each = u32(key_heads) * sharing, flat = u32(first_head) * sharing + head;
     const Strides& s = strides[role];
-    return b.in[input[role]] + s.first + flat / each * s.batch + flat % each * s.head + index * s.line;
+    return b.in[input[role]] + s.first + flat / each * s.batch + flat % each * s.head +
+           index * s.line;
   }
 };
 
@@ -51,6 +52,8 @@ SB_INLINE bool skips(const Buffers& b, i64 skipping) {
 struct alignas(16) Floats {
   float at[4];
 };
+
+SB_INLINE Floats& four(float* row, int first) { return *reinterpret_cast<Floats*>(row + first); }
 
 constexpr int kElementBytes = size_of(SB_ELEMENT);
 using Quad = Four<kElementBytes>;
@@ -85,7 +88,8 @@ SB_INLINE Quad read_quad(const char* line, i64 step, int first, int count) {
   if (Whole && first < count) return read<Quad>(line + first * kElementBytes);
   SB_UNROLL
   for (int i = 0; i < 4; ++i)
-    bits[i] = !Whole && first + i < count ? u32(load_bits(SB_ELEMENT, line + (first + i) * step)) : 0;
+    bits[i] =
+        !Whole && first + i < count ? u32(load_bits(SB_ELEMENT, line + (first + i) * step)) : 0;
   return Quad::of(bits);
 }
 
@@ -147,10 +151,18 @@ struct Factors {
   i64 step, next_run = 0;
   bool are_elements = false;
 
-  SB_INLINE float at(int run, int i) const {
-    if (first == nullptr) return 1;
-    const char* from = static_cast<const char*>(first) + run * next_run + i * step;
-    return are_elements ? read_entry(from) : read<float>(from);
+  // Entries `apart` from each other, with the last of the run's `count` for those past it.
+  template <int N>
+  SB_INLINE void read_some(float (&entries)[N], int run, int from, int apart, int count) const {
+    const char* start = static_cast<const char*>(first) + run * next_run;
+    const auto read_each = [&](auto value_at) {
+      SB_UNROLL
+      for (int i = 0; i < N; ++i)
+        entries[i] = value_at(start + lesser(from + i * apart, count - 1) * step);
+    };
+    if (first == nullptr) return read_each([](const char*) { return 1; });
+    if (are_elements) return read_each([](const char* entry) { return read_entry(entry); });
+    read_each([](const char* entry) { return read<float>(entry); });
   }
 };
 
@@ -160,31 +172,35 @@ struct Products {
   int count, runs = 1;
   bool ignores_sign = false;  // of x
 
-  SB_INLINE double at(int run, int i) const {
-    const float left = x.at(run, i);
-    return double(ignores_sign ? magnitude(left) : left) * finite_or_zero(y.at(run, i));  // exact
+  SB_INLINE double product(float left, float right) const {
+    return double(ignores_sign ? magnitude(left) : left) * finite_or_zero(right);  // exact
   }
 };
 
-// The sum, rounded once to float32. The whole warp must call it, with the same terms.
-SB_COLD float sum_in_warp(Products terms, bool forced) {
+// One lane's share of the terms.
+SB_COLD Estimate<double> add_carefully(Products terms, Lane lane) {
   constexpr int kInFlight = 8;
-  const int lane = threadIdx.x % kWarp, count = terms.count;
-  Tally<double, kProducts> tally{};
+  Estimate<double> sum = {};
   SB_NO_UNROLL
   for (int run = 0; run < terms.runs; ++run) {
     SB_NO_UNROLL
-    for (int first = lane; first < count; first += kInFlight * kWarp) {
-      double products[kInFlight];
-      SB_UNROLL
-      for (int i = 0; i < kInFlight; ++i)
-        products[i] = terms.at(run, lesser(first + i * kWarp, count - 1));
+    for (int first = lane.index; first < terms.count; first += kInFlight * lane.lanes) {
+      float x[kInFlight], y[kInFlight];
+      terms.x.read_some(x, run, first, lane.lanes, terms.count);
+      terms.y.read_some(y, run, first, lane.lanes, terms.count);
       SB_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * kWarp < count) tally.sum[0].add(products[i]);
+        if (first + i * lane.lanes < terms.count) sum.add(terms.product(x[i], y[i]));
       }
     }
   }
+  return sum;
+}
+
+// The sum, rounded once to float32. The whole warp must call it, with the same terms.
+SB_COLD float sum_in_warp(Products terms, bool forced) {
+  const int lane = threadIdx.x % kWarp, count = terms.count;
+  Tally<double, kProducts> tally = {{add_carefully(terms, {lane, kWarp})}};
   merge_in_warp(tally, kWarp);
   const Settled careful = settle(kFloat32, tally.sum[0]);
   if (__ballot_sync(kWholeWarp, forced || !careful.settled) == 0)
@@ -193,8 +209,12 @@ SB_COLD float sum_in_warp(Products terms, bool forced) {
   i64 words[kProductWords] = {};
   FixedPoint sum(words, 1, {kProductBase, kProductWords});
   SB_NO_UNROLL
-  for (int i = lane; i < terms.runs * count; i += kWarp)
-    deposit(sum, decode(kFloat64, u64(bits_of(terms.at(i / count, i % count)))));
+  for (int i = lane; i < terms.runs * count; i += kWarp) {
+    float x[1], y[1];
+    terms.x.read_some(x, i / count, i % count, 0, count);
+    terms.y.read_some(y, i / count, i % count, 0, count);
+    deposit(sum, decode(kFloat64, u64(bits_of(terms.product(x[0], y[0])))));
+  }
   SB_NO_UNROLL
   for (int i = 0; i < 5 * kProductWords; ++i)
     words[i / 5] += __shfl_xor_sync(kWholeWarp, words[i / 5], 1 << i % 5);

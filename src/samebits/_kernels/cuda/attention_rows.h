@@ -1,4 +1,4 @@
-// Turns each query's products with the keys into weights, in place. 
+// Turns each query's products with the keys into weights, in place.
 #pragma once
 
 #include "arith/functions/each/exp.h"
@@ -45,8 +45,6 @@ struct RowTeam {
     return x;
   }
 };
-
-SB_INLINE Floats& four(float* row, int key) { return *reinterpret_cast<Floats*>(row + key); }
 
 // Among a lane's fours, a weight with its sign set stands for its own exponential. Returns the sum
 // of them all.
@@ -104,7 +102,9 @@ class Row {
     seen_ = p.is_causal ? lesser(query + 1, count) : count;
   }
 
-  SB_INLINE bool sees(int key) const { return p_.mask_type == kAny || added_to(p_, mask_, key).at[0] != minus_infinity(); }
+  SB_INLINE bool sees(int key) const {
+    return p_.mask_type == kAny || added_to(p_, mask_, key).at[0] != minus_infinity();
+  }
 
   // Leaves e after dropout, and returns its sum before.
   SB_INLINE float forward() const {
@@ -164,7 +164,8 @@ class Row {
     return x;
   }
 
-  // Leaves e, and returns its sum. The maximum passes over a NaN, which spoils the sum all the same.
+  // Leaves e, and returns its sum. The maximum passes over a NaN, which spoils the sum all the
+  // same.
   SB_INLINE float weigh() const {
     const float shift = p_.mask_type == kAny ? largest_unmasked() : largest_masked();
     const float scale = p_.mask_type == kAny ? float(p_.scale) : 1;

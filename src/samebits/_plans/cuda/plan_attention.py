@@ -129,7 +129,6 @@ class _Batch:
         parameters = Struct(SOURCE, "Product", fields).pack(
             left=left,
             right=right,
-            heads=heads,
             group=self.work.group,
             rows=rows,
             columns=columns,
