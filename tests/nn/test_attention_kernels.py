@@ -8,10 +8,12 @@ from ml_dtypes import bfloat16
 from places import PLACES
 from samples import generator
 
+import samebits as sb
 from samebits._core import settings
 from samebits._formulas.attention_kernels import in_one_job
 from samebits._formulas.attention_tiles import Options
 from samebits._plans.cuda import plan_attention
+from samebits.random._generator import draw_seed
 
 gpu = PLACES.get("cuda") or PLACES["emulated"]
 
@@ -109,7 +111,35 @@ def test_heads_in_several_batches(monkeypatch):
     check(*operands(10, 12, 3, heads=(1, 1), batch=5))
 
 
+def test_queries_in_bands_where_the_workspace_is_small():
+    check(*operands(9, 1, 1))  # a module's trial needs more room than this test leaves
+    q, k, v, g = operands(150, 140, 3)
+    mask, options = generator("bands").random((150, 140)) < 0.9, Options(0.1, 3, True, 0.5, True)
+    expected = Attention(q, k, v, mask, scale=0.5, causal=True, dropout=0.1, seed=3)
+    placed = [gpu(x) for x in (q, k, v, mask, g)]
+    with settings.override(workspace=250_000):
+        assert_bits(*in_one_job(options, *placed[:-1]), expected.result())
+        assert in_one_job(options._replace(dropout=0), *placed) is None
+
+
 def test_operands_that_are_not_in_vectors():
     for queries in (1, 12):
         q, k, v, g = operands(queries, 20, 16)
         check(q[..., ::2], k[..., 1:9], v[..., ::-1, 3:11], np.asfortranarray(g[..., :8]))
+
+
+@pytest.mark.parametrize("name", sorted(PLACES.keys() & {"torch-cpu", "torch-cuda"}))
+def test_gradients_with_both_a_mask_and_dropout(name):
+    """They have more operands than a job has inputs."""
+    import torch
+
+    *arrays, g = operands(40, 50, 8, 4, batch=2)
+    mask, seed = generator("both").random((2, 1, 40, 50)) < 0.8, draw_seed(sb.random.Generator(1))
+    expected = Attention(*arrays, mask, scale=0.5, dropout=0.2, seed=seed)
+    tensors = [PLACES[name](x).requires_grad_() for x in arrays]
+    out = sb.nn.scaled_dot_product_attention(
+        *tensors, PLACES[name](mask), 0.2, False, 0.5, True, generator=sb.random.Generator(1)
+    )
+    found = out.detach(), *torch.autograd.grad(out, tensors, PLACES[name](g))
+    for ours, theirs in zip(found, (expected.result(), *expected.gradients(g)), strict=True):
+        assert_bits(ours, theirs)

@@ -30,7 +30,7 @@ def gradient_rows(dtype):
     for of in range(3):
         for sizes, options in (((70, 70, 8), "causal=1"), ((9, 9, 5), "dropout=0.25 seed=5")):
             recipes = operands(dtype, *sizes)
-            options = f"scale=20 of={of} {options}"  # noqa: PLW2901
+            options = f"scale=20 of={of} {options}"
             yield Row("attention_gradient", (recipes[0], *recipes), options, f"attention/{dtype}")
 
 

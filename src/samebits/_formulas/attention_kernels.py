@@ -38,7 +38,7 @@ def in_one_job(
         views[1:3] = [describe(moves_of(key).xp.concatenate([key, value], -1))]
         layouts[1:3] = [(tuple(x.shape), *views[1].layout[1:]) for x in (key, value)]
     passed = seed and Argument(UINT64, immediate=seed.array is None)
-    facts = *layouts, passed, is_joined, options.causal
+    facts: tuple[Any, ...] = *layouts, passed, is_joined, options.causal
     if not (job := _plan(lead.backend, options.scale.hex(), options.dropout, *facts)):
         return None
     return (

@@ -6,6 +6,7 @@ from typing import Any
 from samebits._formulas.attention import attend
 from samebits._formulas.attention_gradients import gradients
 from samebits._formulas.attention_tiles import Options
+from samebits._primitives.fitting import convert
 
 
 def _options(scale: float, causal: int = 0, dropout: float = 0, seed: int = 0) -> Options:
@@ -18,7 +19,7 @@ def _attention(q: Any, k: Any, v: Any, mask: Any = None, **options: Any) -> Any:
 
 def _gradient(g: Any, q: Any, k: Any, v: Any, mask: Any = None, *, of: int, **options: Any) -> Any:
     formulas = gradients(_options(**options), g, q, k, v, mask, whole=False)
-    return formulas[("query", "key", "value")[of]]()
+    return convert(formulas[("query", "key", "value")[of]](), q.dtype)
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {

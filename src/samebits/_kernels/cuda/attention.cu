@@ -7,13 +7,13 @@ namespace sb {
 
 constexpr int kCopyLanes = kTile / 4;
 
-// Sums of 2^16 products of such entries, times a scale of 2^20, are far from float32's overflow.
+// Sums of 2^16 products of such entries, times a factor of 2^10, are far from float32's overflow.
 constexpr float kModerate = 0x1p40f;
 
 struct Copies {
   Heads heads;
   Matrices to[kRoles];
-  i64 query_tiles, padded_queries, padded_keys, is_backward;
+  i64 first_query, band, query_tiles, is_backward;
 };
 
 // Copies a tile's lines to the workspace, four for each team of lanes. Those in the mask `spoilt`
@@ -21,11 +21,12 @@ struct Copies {
 SB_INLINE u32 copy_lines(const Buffers& b, const Copies& p, int role, u32 head, int tile,
                          u32 spoilt) {
   const Heads& h = p.heads;
-  const int lines = role == kKey || role == kValue ? h.keys : h.queries;
+  const bool of_keys = role == kKey || role == kValue;
+  const int lines = of_keys ? h.keys : p.band;
   const int width = role == kQuery || role == kKey ? h.width : h.value_width;
   const int line = tile * kTile + threadIdx.x / kCopyLanes * 4, pitch = int(p.to[role].pitch);
   const Strides& strides = h.strides[role];
-  const char* from = h.line(b, role, head, line);
+  const char* from = h.line(b, role, head, of_keys ? line : p.first_query + line);
   float* to = p.to[role].of(b, head) + i64(line) * pitch;
   u32 special = 0;
   bool moderate = true;
@@ -62,8 +63,8 @@ SB_INLINE u32 copy_lines(const Buffers& b, const Copies& p, int role, u32 head, 
 
 struct Rows {
   Heads heads;
-  i64 lanes, skipping, padded_queries, padded_keys;
-  i64 weights_at, pulls_at, totals_at;
+  Matrices weights, pulls;
+  i64 first_query, band, lanes, skipping, totals_at;
 };
 
 // The products read whole steps, so rows are padded with zeros, and rows of zeros follow them.
@@ -71,17 +72,16 @@ template <bool Backward>
 SB_INLINE void weigh_row(const Buffers& b, const Rows& p) {
   const Heads& h = p.heads;
   const int lanes = int(p.lanes), keys = int(h.keys), lane = threadIdx.x & (lanes - 1);
-  const u32 rows = u32(h.queries + kStep - 1) / kStep * kStep;
+  const u32 rows = u32(p.band + kStep - 1) / kStep * kStep;
   const u32 index = u32(thread_index() >> (__ffs(lanes) - 1));
   const u32 head = index / rows;
-  const int query = index % rows;
-  const i64 first = (head * p.padded_queries + query) * p.padded_keys;
-  float *weights = b.scratch<float>(p.weights_at) + first,
-        *pulls = b.scratch<float>(p.pulls_at) + first;
+  const int own = index % rows, query = int(p.first_query) + own;
+  float* weights = p.weights.of(b, head) + own * p.weights.pitch;
+  float* pulls = p.pulls.of(b, head) + own * p.pulls.pitch;
   int count = keys, end = (keys + kStep - 1) / kStep * kStep;
   if (skips(b, p.skipping))
     count = lesser(count, query + 1), end = lesser(end, (query / kTile + 1) * kTile);
-  if (query >= h.queries) count = 0;
+  if (own >= p.band) count = 0;
   for (int key = (count + 3) / 4 * 4 + 4 * lane; key < end; key += 4 * lanes) {
     four(weights, key) = {};
     if (Backward) four(pulls, key) = {};
@@ -100,7 +100,7 @@ using namespace sb;
 SB_KERNEL(copy_operands, Copies, kBlock) {
   const bool of_keys = blockIdx.x >= p.query_tiles;
   const u32 tile = blockIdx.x - (of_keys ? u32(p.query_tiles) : 0);
-  const u32 tiles = u32(of_keys ? p.padded_keys : p.padded_queries) / kTile;
+  const u32 tiles = u32((of_keys ? p.heads.keys : p.band) + kTile - 1) / kTile;
   u32 special = 0;
   SB_NO_UNROLL
   for (int turn = 0; turn < (of_keys || p.is_backward ? 2 : 1); ++turn) {
@@ -109,8 +109,10 @@ SB_KERNEL(copy_operands, Copies, kBlock) {
   }
 }
 
-SB_KERNEL(multiply_pairs, Product, kSmallBlock, SB_BLOCKS) { multiply_tile<kPairs>(b, p); }
-SB_KERNEL(sum_over_keys, Product, kSmallBlock, SB_BLOCKS) { multiply_tile<kOverKeys>(b, p); }
-SB_KERNEL(sum_over_queries, Product, kSmallBlock, SB_BLOCKS) { multiply_tile<kOverQueries>(b, p); }
+SB_KERNEL(multiply_pairs, TileProduct, kSmallBlock, SB_BLOCKS) { multiply_tile<kPairs>(b, p); }
+SB_KERNEL(sum_over_keys, TileProduct, kSmallBlock, SB_BLOCKS) { multiply_tile<kOverKeys>(b, p); }
+SB_KERNEL(sum_over_queries, TileProduct, kSmallBlock, SB_BLOCKS) {
+  multiply_tile<kOverQueries>(b, p);
+}
 SB_KERNEL(weigh_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<false>(b, p); }
 SB_KERNEL(differentiate_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<true>(b, p); }

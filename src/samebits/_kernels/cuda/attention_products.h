@@ -198,7 +198,7 @@ SB_INLINE u32 round_sums(Sums& sums, Results& results) {
 
 // Eight lanes store each row.
 template <int F>
-SB_INLINE void store(const Buffers& b, const Product& p, const Tile& tile, Results& results) {
+SB_INLINE void store(const Buffers& b, const TileProduct& p, const Tile& tile, Results& results) {
   const int lane = threadIdx.x % kWarp;
   const int first = Tile::row_of(0, 0) + lane / 8, column = Tile::column_of(0, 0) + lane % 8 * 4;
   if constexpr (F == kPairs) {
@@ -211,7 +211,7 @@ SB_INLINE void store(const Buffers& b, const Product& p, const Tile& tile, Resul
     const bool divides = F == kOverKeys && p.totals_at != 0;
     SB_NO_UNROLL
     for (int row = first; row < lesser(first + kWarp, tile.rows); row += 4) {
-      const i64 line = tile.head * p.rows + tile.row + row;
+      const i64 line = tile.head * p.result.head_size + p.first_row + tile.row + row;
       const float factor = divides ? b.scratch<float>(p.totals_at)[line] : float(p.scale);
       const Floats values = results.four(row, column);
       u32 bits[4];
@@ -232,10 +232,10 @@ SB_INLINE void store(const Buffers& b, const Product& p, const Tile& tile, Resul
 }
 
 template <int F>
-SB_INLINE void multiply_tile(const Buffers& b, const Product& p) {
+SB_INLINE void multiply_tile(const Buffers& b, const TileProduct& p) {
   const bool skipping = skips(b, p.skipping);
   const Tile tile = find_tile<F>(b, p, skipping);
-  if (F == kPairs && skipping && tile.column > tile.row) return;
+  if (F == kPairs && skipping && tile.column > p.first_row + tile.row) return;
   Sums sums = {};
   double kept[32];  // in memory, as it is seldom touched
   Measure left, right;

@@ -44,7 +44,8 @@ SB_INLINE Sums multiply_magnitudes(const Tile& tile) {
   return sizes;
 }
 
-SB_COLD void repair(const Product& p, Tile tile, const double* sums, u32 open, Results& results) {
+SB_COLD void repair(const TileProduct& p, Tile tile, const double* sums, u32 open,
+                    Results& results) {
   const int lane = threadIdx.x % kWarp;
   const auto close_each = [&](auto attempt) {
     SB_NO_UNROLL

@@ -30,9 +30,9 @@ struct Matrices {
   }
 };
 
-struct Product {
-  Matrices left, right, result;
-  i64 group, rows, columns, terms, skipping, forced;
+struct TileProduct {
+  Matrices left, right, result;  // in an output, `head_size` counts rows
+  i64 group, first_row, rows, columns, terms, skipping, forced;
   i64 cleans;  // entries of `right` that are not finite count as zeros
   i64 output, totals_at;
   double scale;  // of a result that has no totals to be divided by
@@ -70,13 +70,14 @@ struct Tile {
 
 // A head's tiles run together, to share the cache, and those with most terms go first.
 template <int F>
-SB_INLINE Tile find_tile(const Buffers& b, const Product& p, bool skipping) {
+SB_INLINE Tile find_tile(const Buffers& b, const TileProduct& p, bool skipping) {
   const u32 across = u32(p.columns + kTile - 1) / kTile, down = u32(p.rows + kTile - 1) / kTile;
   const u32 head = blockIdx.x / (across * down), index = blockIdx.x % (across * down);
   const int row = kTile * (F == kOverKeys ? down - 1 - index / across : index / across);
   const int column = kTile * (index % across);
   const int first = F == kOverQueries && skipping ? row : 0;
-  const int end = F == kOverKeys && skipping ? lesser<int>(p.terms, row + kTile) : p.terms;
+  const int end =
+      F == kOverKeys && skipping ? lesser<int>(p.terms, p.first_row + row + kTile) : p.terms;
   const int runs = F == kOverQueries ? int(p.group) : 1;
   const auto lines = [&](const Matrices& x, u32 own_head, int line, bool are_columns) {
     const int line_step = are_columns ? 1 : int(x.pitch),

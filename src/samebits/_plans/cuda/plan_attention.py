@@ -1,8 +1,10 @@
-"""Attention as a few launches for each batch of heads; see docs/attention.md."""
+"""Attention as one launch for few queries, or as a few for each batch; see docs/attention.md."""
 
+import functools
+import itertools
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from samebits._core import settings
 from samebits._core.dtypes import BOOL
@@ -11,19 +13,21 @@ from samebits._core.schema import Fields, Struct, constants
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
 from samebits._plans.cuda.job import Launch
-from samebits._plans.cuda.planner import BLOCK, SHARED_BYTES, SMALL_BLOCK, WARP, Planner
+from samebits._plans.cuda.planner import BLOCK, SMALL_BLOCK, WARP, Planner
 from samebits._plans.work.attention import Attending
 
-SOURCE = "cuda/attention.cu"
-TILE, STEP, CHAIN_STEPS = constants(SOURCE, "kTile", "kStep", "kChainSteps")
+COPIES, ROWS = Struct("cuda/attention.cu", "Copies"), Struct("cuda/attention.cu", "Rows")
+PRODUCT = Struct("cuda/attention_tile.h", "TileProduct")
+TILE, STEP, CHAIN_STEPS = constants("cuda/attention.h", "kTile", "kStep", "kChainSteps")
 NO_PAIRS, LATER_KEYS, IF_MODERATE = constants(
-    SOURCE, "kNoPairs", "kLaterKeys", "kLaterKeysIfModerate"
+    "cuda/attention.h", "kNoPairs", "kLaterKeys", "kLaterKeysIfModerate"
 )
 BOARD_BYTES = 32 << 10
+FEW_BYTES = 38 << 10  # of 48 KiB, what attend_few leaves for its lines
 FLAG_BYTES = 8
 
 # The bounds hold up to these.
-MOST_TERMS, MOST_WIDTH, MODERATE_SCALE = 1 << 22, 1 << 16, 2.0**20
+MOST_TERMS, MOST_WIDTH, MODERATE_FACTOR = 1 << 22, 1 << 16, 2.0**10
 
 FEW_QUERIES = 8
 BATCH_BYTES = 1 << 30  # larger batches of heads gain nothing
@@ -39,115 +43,133 @@ def error_factor(terms: int, chain: int) -> float:
     return math.ldexp(min(terms, chain) + ceil_div(terms, chain) + 2, -53) * 1.04
 
 
-class _Batch:
-    """The matrices of `heads` heads of keys in the workspace, and the launches that use them."""
+def _skipping(work: Attending) -> int:
+    """In a gradient a masked pair has terms, which are zeros only while nothing overflows."""
+    if not (work.is_causal and work.gradient):
+        return LATER_KEYS if work.is_causal else NO_PAIRS
+    adds = work.mask is not None and work.mask[2] is not BOOL
+    is_moderate = abs(work.scale) < MODERATE_FACTOR and work.kept_share > 1 / MODERATE_FACTOR
+    return IF_MODERATE if is_moderate and not adds else NO_PAIRS
 
-    def __init__(self, work: Attending, heads: int, forced: bool) -> None:
-        self.work, self.forced = work, forced
+
+class _Matrices:
+    """The workspace for some heads of keys, and a band of the queries that share them."""
+
+    def __init__(self, work: Attending, heads: int, band: int) -> None:
         self.space = Workspace()
         self.space.take(FLAG_BYTES)
         sharing, is_backward = heads * work.group, work.gradient is not None
-        self.q = self._matrices(sharing, work.queries, work.width)
-        self.k = self._matrices(heads, work.keys, work.width)
-        self.v = self._matrices(heads, work.keys, work.value_width)
-        self.g = self._matrices(sharing * is_backward, work.queries, work.value_width)
-        self.weights = self._matrices(sharing, work.queries, work.keys)
-        self.pulls = self._matrices(sharing * is_backward, work.queries, work.keys)
+        self.q = self._take(sharing, band, work.width)
+        self.k = self._take(heads, work.keys, work.width)
+        self.v = self._take(heads, work.keys, work.value_width)
+        self.g = self._take(sharing * is_backward, band, work.value_width)
+        self.weights = self._take(sharing, band, work.keys)
+        self.pulls = self._take(sharing * is_backward, band, work.keys)
         self.totals_at = self.space.take(4 * sharing * work.queries)
-        self.skipping = LATER_KEYS if work.is_causal else NO_PAIRS
-        if work.is_causal and is_backward:
-            adds = work.mask is not None and work.mask[2] is not BOOL
-            grows = not (abs(work.scale) < MODERATE_SCALE > 1 / work.kept_share)
-            self.skipping = NO_PAIRS if adds or grows else IF_MODERATE
 
-    def _matrices(self, heads: int, rows: int, columns: int) -> Fields:
+    def _take(self, heads: int, rows: int, columns: int) -> Fields:
         pitch = round_up(columns, TILE)
         size = round_up(rows, TILE) * pitch
         return {"at": self.space.take(4 * heads * size), "head_size": size, "pitch": pitch}
 
-    def launches(self, first: int, heads: int) -> Iterator[tuple[Any, ...]]:
-        """Each with its kernel's name."""
-        work, sharing = self.work, heads * self.work.group
-        common = {
-            "heads": work.fields(self.forced)(first_head=first).fields,
-            "padded_queries": (queries := round_up(work.queries, TILE)),
-            "padded_keys": (keys := round_up(work.keys, TILE)),
-        }
-        copies = Struct(SOURCE, "Copies", common).pack(
-            to=[self.q, self.k, self.v, {}, self.g],
-            query_tiles=sharing * queries // TILE,
-            is_backward=work.gradient is not None,
-        )
-        yield "copy_operands", (sharing * queries + heads * keys) // TILE, BLOCK, copies
 
-        lanes = next(lanes for most, lanes in ROW_LANES if work.keys <= most)
-        rows = Struct(SOURCE, "Rows", common).pack(
-            lanes=lanes,
-            skipping=self.skipping,
-            weights_at=self.weights["at"],
-            pulls_at=self.pulls["at"],
-            totals_at=self.totals_at,
-        )
-        by_rows = sharing * round_up(work.queries, STEP) * lanes // SMALL_BLOCK, SMALL_BLOCK, rows
+class _Batch(NamedTuple):
+    """What one round of launches takes."""
 
-        def pairs(left: Fields, right: Fields, result: Fields, width: int) -> tuple[Any, ...]:
-            sizes = sharing, work.queries, work.keys, width
-            fields = {"result": result, "error_factor": error_factor(width, width)}
-            return self._product("multiply_pairs", left, right, *sizes, **fields)
+    work: Attending
+    m: _Matrices
+    heads: range
+    band: range
+    kernel: Callable[[str], Any]
+    forced: bool
 
-        def summed(output: int, left: Fields, right: Fields, width: int, **fields: Any) -> Any:
-            name, each, lines, terms = "sum_over_keys", work.group, work.queries, work.keys
-            if output:
-                name, each, lines, terms = "sum_over_queries", 1, work.keys, work.queries
-            fields["result"] = {"at": first * each * lines * width * work.dtype.size}
-            depth = round_up(terms, STEP) * work.group // each
-            fields |= {"output": output, "error_factor": error_factor(depth, CHAIN_STEPS * STEP)}
-            return self._product(name, left, right, heads * each, lines, width, terms, **fields)
-
-        yield pairs(self.q, self.k, self.weights, work.width)
+    def launches(self) -> Iterator[Launch]:
+        work, m = self.work, self.m
+        yield self._copies()
+        yield self._pairs(m.q, m.k, m.weights, work.width)
         if not work.gradient:
-            yield "weigh_rows", *by_rows
-            yield summed(0, self.weights, self.v, work.value_width, totals_at=self.totals_at)
+            yield self._rows("weigh_rows")
+            yield self._over_keys(m.weights, m.v, work.value_width, totals_at=m.totals_at)
             return
-        yield pairs(self.g, self.v, self.pulls, work.value_width)
-        yield "differentiate_rows", *by_rows
-        yield summed(0, self.pulls, self.k, work.width, cleans=True, scale=work.scale)
-        yield summed(1, self.pulls, self.q, work.width, cleans=True, scale=work.scale)
-        yield summed(2, self.weights, self.g, work.value_width, scale=1.0)
+        yield self._pairs(m.g, m.v, m.pulls, work.value_width)
+        yield self._rows("differentiate_rows")
+        yield self._over_keys(m.pulls, m.k, work.width, cleans=True, scale=work.scale)
+        yield self._over_queries(m.pulls, m.q, work.width, output=1, cleans=True, scale=work.scale)
+        yield self._over_queries(m.weights, m.g, work.value_width, output=2, scale=1)
 
-    def _product(
-        self,
-        name: str,
-        left: Fields,
-        right: Fields,
-        heads: int,
-        rows: int,
-        columns: int,
-        terms: int,
-        **fields: Any,
-    ) -> tuple[Any, ...]:
-        parameters = Struct(SOURCE, "Product", fields).pack(
-            left=left,
-            right=right,
-            group=self.work.group,
-            rows=rows,
-            columns=columns,
-            terms=terms,
-            skipping=self.skipping,
-            forced=self.forced,
+    @property
+    def _sharing(self) -> int:
+        return len(self.heads) * self.work.group
+
+    def _with_heads(self, struct: Struct) -> Struct:
+        heads = self.work.fields(self.forced)(first_head=self.heads.start)
+        return struct(heads=heads.fields, first_query=self.band.start, band=len(self.band))
+
+    def _copies(self) -> Launch:
+        m, tiles = self.m, self._sharing * ceil_div(len(self.band), TILE)
+        parameters = self._with_heads(COPIES).pack(
+            to=[m.q, m.k, m.v, {}, m.g], query_tiles=tiles, is_backward=bool(self.work.gradient)
+        )
+        grid = tiles + len(self.heads) * ceil_div(self.work.keys, TILE)
+        return Launch(self.kernel("copy_operands"), grid, BLOCK, parameters)
+
+    def _rows(self, name: str) -> Launch:
+        lanes = next(lanes for most, lanes in ROW_LANES if self.work.keys <= most)
+        parameters = self._with_heads(ROWS)(lanes=lanes, skipping=_skipping(self.work)).pack(
+            weights=self.m.weights, pulls=self.m.pulls, totals_at=self.m.totals_at
+        )
+        grid = self._sharing * round_up(len(self.band), STEP) * lanes // SMALL_BLOCK
+        return Launch(self.kernel(name), grid, SMALL_BLOCK, parameters)
+
+    def _pairs(self, left: Fields, right: Fields, result: Fields, width: int) -> Launch:
+        product = PRODUCT(left=left, right=right, result=result, terms=width)
+        product = product(error_factor=error_factor(width, width))
+        return self._tiles("multiply_pairs", self._sharing, len(self.band), self.work.keys, product)
+
+    def _over_keys(self, left: Fields, right: Fields, width: int, **fields: Any) -> Launch:
+        work = self.work
+        product = PRODUCT(left=left, right=right, terms=work.keys, **fields)(
+            result=self._output(work.group * work.queries, work.queries, width),
+            error_factor=error_factor(round_up(work.keys, STEP), CHAIN_STEPS * STEP),
+        )
+        return self._tiles("sum_over_keys", self._sharing, len(self.band), width, product)
+
+    def _over_queries(self, left: Fields, right: Fields, width: int, **fields: Any) -> Launch:
+        work = self.work
+        terms = work.group * round_up(work.queries, STEP)
+        product = PRODUCT(left=left, right=right, terms=work.queries, **fields)(
+            result=self._output(work.keys, work.keys, width),
+            error_factor=error_factor(terms, CHAIN_STEPS * STEP),
+        )
+        return self._tiles("sum_over_queries", len(self.heads), work.keys, width, product)
+
+    def _output(self, rows_of_key_head: int, rows: int, width: int) -> Fields:
+        """This batch's part of an output, which counts its heads in rows."""
+        at = self.heads.start * rows_of_key_head * width * self.work.dtype.size
+        return {"at": at, "head_size": rows, "pitch": width}
+
+    def _tiles(self, name: str, heads: int, rows: int, columns: int, product: Struct) -> Launch:
+        parameters = product(rows=rows, columns=columns, first_row=self.band.start).pack(
+            group=self.work.group, skipping=_skipping(self.work), forced=self.forced
         )
         grid = heads * ceil_div(rows, TILE) * ceil_div(columns, TILE)
-        return name, grid, SMALL_BLOCK, parameters, BOARD_BYTES
+        return Launch(self.kernel(name), grid, SMALL_BLOCK, parameters, BOARD_BYTES)
+
+
+def _parts(count: int, step: int) -> list[range]:
+    return [range(first, min(first + step, count)) for first in range(0, count, step)]
 
 
 class AttentionPlanner(Planner):
     def attend(self, work: Attending) -> Job | None:
+        if work.heads * work.group * work.queries >= 1 << 31:
+            return None
         return self._for_few_queries(work) or self._in_batches(work)
 
     def _for_few_queries(self, work: Attending) -> Job | None:
         lines = work.width, work.width, work.value_width, work.keys  # the query is in float64
         shared = 4 * sum(round_up(length, TILE) for length in lines)
-        if work.gradient or work.queries > FEW_QUERIES or shared >= SHARED_BYTES - 1024:
+        if work.gradient or work.queries > FEW_QUERIES or shared > FEW_BYTES:
             return None
         kernel = self.modules.function(Module("attention_few", work.dtype.name), "attend_few")
         grid, parameters = work.heads * work.group * work.queries, work.fields(self._forced).pack()
@@ -157,15 +179,18 @@ class AttentionPlanner(Planner):
         terms = max(work.keys, work.group * round_up(work.queries, STEP))
         if terms > MOST_TERMS or max(work.width, work.value_width) > MOST_WIDTH:
             return None
-        least, room = _Batch(work, 1, False).space.size, settings.current().workspace
-        if least > room or work.heads * work.group >= 1 << 31:
-            return None
-        batches = ceil_div(work.heads, max(min(room, BATCH_BYTES) // least, 1))
-        heads = ceil_div(work.heads, batches)
-        batch, module = _Batch(work, heads, self._forced), Module("attention", work.dtype.name)
+        # A key's gradient sums over all the queries, so only the result can go in bands.
+        band, room = work.queries, settings.current().workspace
+        while (least := _Matrices(work, 1, band).space.size) > room:
+            if work.gradient or band <= TILE:
+                return None
+            band = round_up(ceil_div(band, 2), TILE)
+        heads = ceil_div(work.heads, ceil_div(work.heads, min(room, BATCH_BYTES) // least or 1))
+        matrices = _Matrices(work, heads, band)
+        kernel = functools.partial(self.modules.function, Module("attention", work.dtype.name))
         launches = [
-            Launch(self.modules.function(module, name), *rest)
-            for first in range(0, work.heads, heads)
-            for name, *rest in batch.launches(first, min(heads, work.heads - first))
+            launch
+            for parts in itertools.product(_parts(work.heads, heads), _parts(work.queries, band))
+            for launch in _Batch(work, matrices, *parts, kernel, self._forced).launches()
         ]
-        return self._job(work, launches, batch.space.size, FLAG_BYTES if work.gradient else 0)
+        return self._job(work, launches, matrices.space.size, FLAG_BYTES if work.gradient else 0)
