@@ -14,7 +14,6 @@ from samebits._plans import CPU, Backend, Job, default_float_mode
 from samebits._plans.work.attention import Attending
 from samebits._plans.work.draw import Argument
 from samebits._plans.work.fusion import MAX_OPERANDS
-from samebits._primitives.record import is_recorded
 from samebits._primitives.shapes import check_broadcasts_to
 
 
@@ -22,10 +21,9 @@ def in_one_job(
     options: Options, query: Any, key: Any, value: Any, mask: Any, g: Any = None
 ) -> list[Any] | None:
     """The result, or for its gradient g those of query, key and value. None leaves it to tiles."""
-    operands = query, key, value, mask, g
-    if any(map(is_recorded, operands)) or (lead := describe(query)).backend is CPU:
+    if (lead := describe(query)).backend is CPU:
         return None
-    described = [None if x is None else describe(x) for x in operands]
+    described = [None if x is None else describe(x) for x in (query, key, value, mask, g)]
     views = [view for view in described if view]
     seed = _seed(options.seed, lead) if options.dropout else None
     views += [seed] if seed else []
@@ -41,11 +39,9 @@ def in_one_job(
     facts: tuple[Any, ...] = *layouts, passed, is_joined, options.causal
     if not (job := _plan(lead.backend, options.scale.hex(), options.dropout, *facts)):
         return None
-    return (
-        [lead.library.run(job, lead, views)]
-        if g is None
-        else lead.library.run_all(job, lead, views)
-    )
+    if g is None:
+        return [lead.library.run(job, lead, views)]
+    return lead.library.run_all(job, lead, views)
 
 
 def _seed(seed: Any, lead: View) -> View:
