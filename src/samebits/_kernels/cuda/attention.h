@@ -12,6 +12,9 @@ namespace sb {
 // Matrices in the workspace are float32, with both sides padded to whole tiles.
 constexpr int kTile = 64, kStep = 32, kChainSteps = 8;
 
+SB_INLINE u32 tiles_for(i64 lines) { return u32(lines + kTile - 1) / kTile; }
+SB_INLINE int whole_steps(i64 terms) { return u32(terms + kStep - 1) / kStep * kStep; }
+
 enum Role : int { kQuery, kKey, kValue, kMask, kGradient, kSeed, kRoles };
 
 // In bytes.
@@ -42,11 +45,14 @@ struct Heads {
 enum Skipping : int {
   kNoPairs,
   kLaterKeys,
-  kLaterKeysIfModerate,  // unless the first word of the workspace is set
+  kLaterKeysIfModerate,
 };
 
+// For gradients, the copying of the operands sets the first word of the workspace if they are not.
+SB_INLINE bool are_moderate(const Buffers& b) { return *b.scratch<int>(0) == 0; }
+
 SB_INLINE bool skips(const Buffers& b, i64 skipping) {
-  return skipping == kLaterKeys || (skipping == kLaterKeysIfModerate && *b.scratch<int>(0) == 0);
+  return skipping == kLaterKeys || (skipping == kLaterKeysIfModerate && are_moderate(b));
 }
 
 struct alignas(16) Floats {

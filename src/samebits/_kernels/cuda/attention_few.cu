@@ -4,6 +4,12 @@
 
 namespace sb {
 
+// Each warp's share of a tile of results, and whether a value has spoilt them all.
+struct Shares {
+  Enclosure of_warp[kBlock / kWarp][kTile];
+  bool is_spoilt;
+};
+
 // Whole says that keys and values can be read in aligned vectors.
 template <bool Whole>
 class OneQuery {
@@ -16,8 +22,8 @@ class OneQuery {
     weights_ = results_ + ceil_div(p.value_width, kTile) * kTile;
   }
 
-  SB_INLINE void run() const {
-    __shared__ bool is_spoilt;
+  SB_INLINE void run(Shares& shares) const {
+    bool& is_spoilt = shares.is_spoilt;
     if (threadIdx.x == 0) is_spoilt = false;
     const char* q = p_.line(b_, kQuery, head_, query_);
     for (int i = threadIdx.x; i < ceil_div(p_.width, kTile) * kTile; i += kBlock)
@@ -29,7 +35,7 @@ class OneQuery {
     const float total = row.forward();
     __syncthreads();
     SB_NO_UNROLL
-    for (int column = 0; column < p_.value_width; column += kTile) mix(row, column, is_spoilt);
+    for (int column = 0; column < p_.value_width; column += kTile) mix(row, column, shares);
     char* out = b_.out + blockIdx.x * p_.value_width * kElementBytes;
     for (int i = threadIdx.x; i < p_.value_width; i += kBlock) {
       const float result = is_spoilt ? float(not_a_number()) : results_[i] / total;
@@ -77,9 +83,9 @@ class OneQuery {
   }
 
   // Leaves the weighted sums of a tile of columns. Sixteen threads share each four of those.
-  SB_INLINE void mix(const Row& row, int column, bool& is_spoilt) const {
+  SB_INLINE void mix(const Row& row, int column, Shares& shares) const {
+    auto& [of_warp, is_spoilt] = shares;
     constexpr int kLanes = kTile / 4, kKeys = 32 / kElementBytes, kApart = kBlock / kLanes;
-    __shared__ Enclosure of_warp[kBlock / kWarp][kTile];
     const char* values = p_.line(b_, kValue, head_ / u32(p_.group), 0);
     const i64 line_step = p_.strides[kValue].line, step = p_.strides[kValue].entry;
     const int width = int(p_.value_width), first = threadIdx.x % kLanes * 4;
@@ -140,6 +146,7 @@ class OneQuery {
 using namespace sb;
 
 SB_KERNEL(attend_few, Heads, kBlock, 2) {
-  if (is_whole(b, p, kKey) && is_whole(b, p, kValue)) return OneQuery<true>(b, p).run();
-  OneQuery<false>(b, p).run();
+  __shared__ Shares shares;
+  if (is_whole(b, p, kKey) && is_whole(b, p, kValue)) return OneQuery<true>(b, p).run(shares);
+  OneQuery<false>(b, p).run(shares);
 }

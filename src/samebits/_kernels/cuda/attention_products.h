@@ -2,255 +2,223 @@
 #pragma once
 
 #include "cuda/attention_repairs.h"
+#include "cuda/attention_stages.h"
 
 namespace sb {
 
-// A thread's four lines of one factor, as far as it has read them.
-struct Measure {
-  float size[4] = {};  // the left factor's sum of magnitudes, or the right one's largest
-  u32 least[4] = {~0u, ~0u, ~0u, ~0u};  // twice the least nonzero magnitude's bits, less one
-  u32 ones = 0;
+// The measures of four neighbouring lines.
+struct alignas(16) Measures {
+  Measure of[4];
 };
 
-// Four terms of four lines, as four vectors that run along the lines or across them.
-template <bool Across>
-struct Patch {
-  Floats vectors[4];
+// A size whose float32 sum has overflowed is below this. Only a sum that is not finite meets NaN.
+SB_INLINE double size_bound(float size) { return is_finite(size) ? size : 0x1p151; }
 
-  SB_INLINE float& at(int term, int line) {
-    return Across ? vectors[term].at[line] : vectors[line].at[term];
-  }
-  SB_INLINE void fetch(const float* from, const Lines& lines) {
-    const int pitch = Across ? lines.term_step : lines.line_step;
-    SB_UNROLL
-    for (int i = 0; i < 4; ++i) vectors[i] = *reinterpret_cast<const Floats*>(from + i * pitch);
-  }
-};
-
-// One term of four lines, in the vectors that shared memory serves best.
-using Staged = SB_STAGED;
-constexpr int kPerVector = 16 / sizeof(Staged);
-struct alignas(16) Vector {
-  Staged at[kPerVector];
-};
-using StagedPatches = Vector[16 / kPerVector][kWarp];
-
-struct LineBound {
-  double size;
-  int span;  // size < 2^span times a power of two that divides every entry
-};
-
-union Board {
-  StagedPatches steps[2][2][4];  // by turn, factor, and the warp that brought them
-  struct {
-    Floats sizes[8][2 * kTile / 4], grains[8][2 * kTile / 4];
-    LineBound bounds[2 * kTile];
-    Results results[4];
-  } lines;
-};
-
-template <bool Left, bool Across>
-SB_INLINE void stage(Patch<Across>& patch, bool cleans, Measure& measure, StagedPatches& to) {
-  if (cleans) {
-    SB_UNROLL
-    for (int i = 0; i < 16; ++i) patch.at(i / 4, i % 4) = finite_or_zero(patch.at(i / 4, i % 4));
-  }
+// Rounds and stores a lane's sums. left(i) and right(j) give the measures of its lines.
+template <class Left, class Right>
+SB_INLINE void finish(const TileProduct& p, const Tile& tile, Sums& sums, double* kept,
+                      const Results& results, Left left, Right right) {
+  const int lane = threadIdx.x % kWarp;
+  double factors[4];
   SB_UNROLL
-  for (int v = 0; v < 16 / kPerVector; ++v) {
-    Vector vector;
-    SB_UNROLL
-    for (int i = 0; i < kPerVector; ++i) {
-      const int place = v * kPerVector + i, line = Across ? place % 4 : place / 4;
-      const float x = patch.vectors[place / 4].at[place % 4];
-      float& size = measure.size[line];
-#if SB_MEASURES
-      size = Left ? size + magnitude(x) : maximum(magnitude(x), size);
-      measure.least[line] = lesser(measure.least[line], 2 * bit_cast<u32>(x) - 1);
-      measure.ones |= bit_cast<u32>(x);
-#endif
-      vector.at[i] = x;
-    }
-    to[v][threadIdx.x % kWarp] = vector;
-  }
-}
-
-// Terms 2 pair and 2 pair + 1 of this lane's patch.
-template <bool Across>
-SB_INLINE void unstage(const StagedPatches& from, int pair, double (&entries)[2][4]) {
+  for (int i = 0; i < 4; ++i) factors[i] = size_bound(left(i).size) * p.error_factor;
+  u32 open = p.forced ? ~0u : 0;
   SB_UNROLL
-  for (int i = 0; i < 8; ++i) {
-    const int term = 2 * pair + i / 4, line = i % 4;
-    const int place = Across ? 4 * term + line : 4 * line + term;
-    const Vector vector = from[place / kPerVector][threadIdx.x % kWarp];
-    entries[i / 4][line] = vector.at[place % kPerVector];
-  }
-}
-
-SB_INLINE Board& board() { return *reinterpret_cast<Board*>(dynamic_words); }
-
-// Each warp brings 16 terms of 32 lines of both factors, a step ahead of the arithmetic.
-template <int F>
-SB_INLINE void multiply(const Tile& tile, bool cleans, Sums& sums, volatile double* chains,
-                        Measure& of_left, Measure& of_right) {
-  constexpr bool kLeftAcross = F == kOverQueries, kRightAcross = F != kPairs;
-  const Seat seat;
-  const int warp = Tile::warp();
-  const int line = warp % 2 * kWarp + 4 * seat.group, term = warp / 2 * 16 + 4 * seat.quarter;
-  const float *left = tile.left.at(line, term), *right = tile.right.at(line, term);
-  Patch<kLeftAcross> left_patch;
-  Patch<kRightAcross> right_patch;
-  int taken = 0;
-  const auto fetch = [&] {
-    left_patch.fetch(left, tile.left), right_patch.fetch(right, tile.right);
-    left += kStep * tile.left.term_step, right += kStep * tile.right.term_step;
-    if (F == kOverQueries && (taken += kStep) == tile.run) {
-      left += tile.left.next_run - i64(taken) * tile.left.term_step;
-      right += tile.right.next_run - i64(taken) * tile.right.term_step;
-      taken = 0;
-    }
-  };
-  const auto add_chains = [&] {
+  for (int half = 0; half < 8; half += 4) {
+    double sizes[4];  // rounded up to their high words, which are then all that an element selects
     SB_UNROLL
-    for (int e = 0; e < 32; ++e) sums[e] += chains[e];
-  };
-  const int steps = tile.runs * tile.run / kStep;
-  const bool idle = !tile.has(0, 0);
-  if (steps > 0) fetch();
-  SB_NO_UNROLL
-  for (int step = 0; step < steps; ++step) {
-    auto& staged = board().steps[step % 2];
-    stage<true>(left_patch, false, of_left, staged[0][warp]);
-    stage<false>(right_patch, F != kPairs && cleans, of_right, staged[1][warp]);
-    if (step + 1 < steps) fetch();
-    __syncthreads();
-    if (idle) continue;
-    SB_UNROLL
-    for (int part = 0; part < 4; ++part) {
-      double many[2][4], few[2][4];
-      unstage<kLeftAcross>(staged[0][part / 2 * 2 + warp / 2], part % 2, many);
-      unstage<kRightAcross>(staged[1][part / 2 * 2 + warp % 2], part % 2, few);
-      multiply_add<4>(sums.of, many, few);
-    }
-    if (F != kPairs && (step + 1) % SB_CHAIN == 0 && step + 1 < steps) {
-      if (step >= SB_CHAIN) add_chains();
-      SB_UNROLL
-      for (int e = 0; e < 32; ++e) chains[e] = sums[e], sums[e] = 0;
-    }
-  }
-  if (F != kPairs && steps > SB_CHAIN && !idle) add_chains();
-}
-
-// Eight threads have measured each line.
-SB_INLINE void bound_lines(const Measure& left, const Measure& right, double error_factor) {
-  auto& lines = board().lines;
-  const Seat seat;
-  __syncthreads();
-  SB_UNROLL
-  for (int side = 0; side < 2; ++side) {
-    const Measure& measure = side == 0 ? left : right;
-    const int zeros = __ffs(measure.ones | 1 << 23) - 1;
-    Floats sizes, grains;
+    for (int j = 0; j < 4; ++j)
+      sizes[j] = real_of((bits_of(size_bound(right(half + j).size)) + 0xffffffff) >> 32 << 32);
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
-      sizes.at[i] = measure.size[i];
-      grains.at[i] = bit_cast<float>((measure.least[i] >> 24) + zeros);
-    }
-    const int part = Tile::warp() / 2 * 4 + seat.quarter;
-    const int four = (side * kTile / 4 + Tile::warp() % 2 * 8 + seat.group) ^ 2 * seat.quarter;
-    lines.sizes[part][four] = sizes, lines.grains[part][four] = grains;
-  }
-  __syncthreads();
-  const bool is_left = threadIdx.x < kTile;
-  float size = 0;
-  int grain = 1000;  // 2^(grain - 150) divides every entry
-  SB_UNROLL
-  for (int part = 0; part < 8; ++part) {
-    const int four = threadIdx.x / 4 ^ part % 4 * 2;
-    const float more = lines.sizes[part][four].at[threadIdx.x % 4];
-    size = is_left ? size + more : greater(size, more);
-    grain = lesser(grain, bit_cast<int>(lines.grains[part][four].at[threadIdx.x % 4]));
-  }
-  const int span = is_finite(size) ? int(bit_cast<u32>(size) >> 23) + 24 - grain : 1000;
-  lines.bounds[threadIdx.x] = {is_left ? size * error_factor : size, span};
-  __syncthreads();
-}
-
-// Returns this lane's open sums.
-SB_INLINE u32 round_sums(Sums& sums, Results& results) {
-  const int lane = threadIdx.x % kWarp;
-  u32 open = 0;
-  SB_UNROLL
-  for (int first = 0; first < 32; first += 4) {
-    const LineBound left = board().lines.bounds[Tile::row_of(lane, first)];
-    Floats values;
-    SB_UNROLL
-    for (int e = first; e < first + 4; ++e) {
-      const LineBound right = board().lines.bounds[kTile + Tile::column_of(lane, e)];
-      const double radius = left.span + right.span <= 52 ? 0 : left.size * right.size;
-      const Settled result = settle_interval(kFloat32, {sums[e], radius});
-      values.at[e % 4] = bit_cast<float>(u32(result.bits));
-      open |= u32(!result.settled) << e;
-    }
-    results.four(Tile::row_of(lane, first), Tile::column_of(lane, first)) = values;
-  }
-  return open;
-}
-
-// Eight lanes store each row.
-template <int F>
-SB_INLINE void store(const Buffers& b, const TileProduct& p, const Tile& tile, Results& results) {
-  const int lane = threadIdx.x % kWarp;
-  const int first = Tile::row_of(0, 0) + lane / 8, column = Tile::column_of(0, 0) + lane % 8 * 4;
-  if constexpr (F == kPairs) {
-    float* to = p.result.of(b, tile.head) + (tile.row + first) * p.result.pitch + tile.column;
-    SB_UNROLL
-    for (int i = 0; i < kWarp; i += 4, to += 4 * p.result.pitch)
-      four(to, column) = results.four(lane / 8 + i, column);
-  } else {
-    char* out = (p.output == 0 ? b.out : b.further[p.output - 1]) + p.result.at;
-    const bool divides = F == kOverKeys && p.totals_at != 0;
-    SB_NO_UNROLL
-    for (int row = first; row < lesser(first + kWarp, tile.rows); row += 4) {
-      const i64 line = tile.head * p.result.head_size + p.first_row + tile.row + row;
-      const float factor = divides ? b.scratch<float>(p.totals_at)[line] : float(p.scale);
-      const Floats values = results.four(row, column);
-      u32 bits[4];
-      SB_UNROLL
-      for (int j = 0; j < 4; ++j)
-        bits[j] = element_bits(divides ? values.at[j] / factor : values.at[j] * factor);
-      char* to = out + (line * p.columns + tile.column + column) * kElementBytes;
-      if (column + 4 <= tile.columns && reinterpret_cast<u64>(to) % sizeof(Quad) == 0) {
-        write(to, Quad::of(bits));
-        continue;
-      }
+      Floats values;
       SB_UNROLL
       for (int j = 0; j < 4; ++j) {
-        if (column + j < tile.columns) store_bits(SB_ELEMENT, to + j * kElementBytes, bits[j]);
+        const int e = 8 * i + half + j;
+        const bool is_exact = left(i).span <= kExactSpan - right(half + j).span;
+        const double size = real_of(i64(is_exact ? 0 : int(bits_of(sizes[j]) >> 32)) << 32);
+        values.at[j] = float(fused(factors[i], size, sums[e]));
+        if (bit_cast<u32>(float(fused(-factors[i], size, sums[e]))) != bit_cast<u32>(values.at[j]))
+          open |= 1u << e;
       }
+      four(&results.of(lane, 8 * i + half), 0) = values;
+    }
+  }
+  if (__ballot_sync(kWholeWarp, open != 0) == 0) return;
+  SB_UNROLL
+  for (int e = 0; e < 32; ++e) kept[e] = sums[e];
+  repair(p, tile, kept, open, results);
+}
+
+// A block takes a strip of tiles side by side, each as one run of terms.
+SB_INLINE void multiply_strip(const Buffers& b, const TileProduct& p) {
+  const u32 down = tiles_for(p.rows),
+            strips = (tiles_for(p.columns) + u32(p.strip) - 1) / u32(p.strip);
+  const u32 head = blockIdx.x / (down * strips), index = blockIdx.x % (down * strips);
+  const int row = kTile * (down - 1 - index / strips),
+            first = kTile * int(p.strip) * (index % strips);
+  const int end =
+      skips(b, p.skipping) ? lesser<int>(p.columns, p.first_row + row + kTile) : p.columns;
+  if (first >= end) return;
+  const u32 key_head = head / u32(p.group);
+  const Tile strip = {Lines::rows(b, p.left, head, row, 0),
+                      Lines::rows(b, p.right, key_head, first, kTile * p.right.pitch),
+                      lesser<int>(p.strip, tiles_for(end - first)), whole_steps(p.terms)};
+  Stages<kPairs> stages(strip);
+  const int lane = threadIdx.x % kWarp;
+  SB_NO_UNROLL
+  for (int column = first; column < first + strip.runs * kTile; column += kTile) {
+    const Tile tile = {strip.left,
+                       Lines::rows(b, p.right, key_head, column, 0),
+                       1,
+                       strip.run,
+                       int(p.rows) - row,
+                       int(p.columns) - column};
+    const bool works = tile.has(0, 0);
+    Sums sums = {};
+    SB_NO_UNROLL
+    for (int term = 0; term < strip.run; term += kStep)
+      stages.add_step(sums, works, false, [](auto&, auto&) {});
+    if (!works) continue;
+    const auto measures = [&](const Matrices& x, u32 own_head, int line) {
+      return *reinterpret_cast<const Measures*>(x.measures(b, own_head) + line);
+    };
+    const Measures left = measures(p.left, head, row + Tile::row_of(lane, 0));
+    const Measures right[2] = {measures(p.right, key_head, column + Tile::column_of(lane, 0)),
+                               measures(p.right, key_head, column + Tile::column_of(lane, 4))};
+    const Results results = {p.result.of(b, head) + row * p.result.pitch + column,
+                             int(p.result.pitch)};
+    double kept[32];
+    finish(
+        p, tile, sums, kept, results, [&](int i) { return left.of[i]; },
+        [&](int j) { return right[j / 4].of[j % 4]; });
+  }
+}
+
+// What takes the place of the stages when a tile's sums are complete.
+struct Board {
+  static constexpr int kPitch = kTile + 4;
+  Floats sizes[2][2][kTile / 4];  // by factor, and by the warp that measured them
+  float results[kTile * kPitch];
+};
+
+// Eight lanes store each row of a warp's results.
+SB_INLINE void store(const Buffers& b, const TileProduct& p, const Tile& tile, Board& board,
+                     i64 first_line, int first_column) {
+  const int lane = threadIdx.x % kWarp;
+  const int first = Tile::row_of(0, 0) + lane / 8, column = Tile::column_of(0, 0) + lane % 8 * 4;
+  char* out = (p.output == 0 ? b.out : b.further[p.output - 1]) + p.result.at;
+  SB_NO_UNROLL
+  for (int row = first; row < lesser(first + kWarp, tile.rows); row += 4) {
+    const i64 line = first_line + row;
+    Floats values = four(board.results + row * Board::kPitch, column);
+    if (p.totals_at != 0) {
+      const float total = b.scratch<float>(p.totals_at)[line];
+      SB_UNROLL
+      for (float& value : values.at) value /= total;
+    }
+    u32 bits[4];
+    SB_UNROLL
+    for (int j = 0; j < 4; ++j) bits[j] = element_bits(values.at[j] * float(p.scale));
+    char* to = out + (line * p.columns + first_column + column) * kElementBytes;
+    if (column + 4 <= tile.columns && reinterpret_cast<u64>(to) % sizeof(Quad) == 0) {
+      write(to, Quad::of(bits));
+      continue;
+    }
+    SB_UNROLL
+    for (int j = 0; j < 4; ++j) {
+      if (column + j < tile.columns) store_bits(SB_ELEMENT, to + j * kElementBytes, bits[j]);
     }
   }
 }
 
+// Leaves the sums, and this lane's share of the sizes of its lines. `chains` is in memory.
 template <int F>
-SB_INLINE void multiply_tile(const Buffers& b, const TileProduct& p) {
-  const bool skipping = skips(b, p.skipping);
-  const Tile tile = find_tile<F>(b, p, skipping);
-  if (F == kPairs && skipping && tile.column > p.first_row + tile.row) return;
-  Sums sums = {};
-  double kept[32];  // in memory, as it is seldom touched
-  Measure left, right;
-  multiply<F>(tile, p.cleans, sums, kept, left, right);
-  bound_lines(left, right, p.error_factor);
-  if (!tile.has(0, 0)) return;
-  Results& results = board().lines.results[Tile::warp()];
-  const u32 open = round_sums(sums, results) | (p.forced ? ~0u : 0);
-  if (__ballot_sync(kWholeWarp, open != 0) != 0) {
+SB_INLINE void multiply(const Tile& tile, bool cleans, Sums& sums, volatile double* chains,
+                        Floats (&sizes)[2]) {
+  const auto measure = [&](auto& left, auto& right) {
     SB_UNROLL
-    for (int e = 0; e < 32; ++e) kept[e] = sums[e];
-    repair(p, tile, kept, open, results);
+    for (int i = 0; i < 16; ++i) {
+      sizes[0].at[i % 4] += magnitude(left.at(i / 4, i % 4));
+      sizes[1].at[i % 4] = maximum(magnitude(right.at(i / 4, i % 4)), sizes[1].at[i % 4]);
+    }
+  };
+  Stages<F> stages(tile);
+  const bool works = tile.has(0, 0);
+  const int steps = tile.runs * tile.run / kStep;
+  SB_NO_UNROLL
+  for (int step = 0;;) {
+    SB_NO_UNROLL
+    for (const int end = lesser(step + SB_CHAIN, steps); step < end; ++step)
+      stages.add_step(sums, works, cleans, measure);
+    if (step > SB_CHAIN) {
+      SB_UNROLL
+      for (int e = 0; e < 32; ++e) sums[e] += chains[e];
+    }
+    if (step == steps) return;
+    SB_UNROLL
+    for (int e = 0; e < 32; ++e) chains[e] = sums[e], sums[e] = 0;
   }
+}
+
+// A block takes one tile. Where tiles differ in their terms, those with most go first, and
+// otherwise a head's go together.
+template <int F>
+SB_INLINE void sum_tile(const Buffers& b, const TileProduct& p, u32 index) {
+  const u32 across = tiles_for(p.columns), down = tiles_for(p.rows), heads = u32(p.heads);
+  const int column = kTile * (index % across);
+  index /= across;
+  if (index >= heads * down) return;
+  const bool skipping = skips(b, p.skipping);
+  const u32 head = skipping ? index % heads : index / down,
+            rank = skipping ? index / heads : index % down;
+  const int row = kTile * (F == kOverKeys ? down - 1 - rank : rank);
+  Tile tile;
+  if constexpr (F == kOverKeys) {
+    const int end = skipping ? lesser<int>(p.terms, p.first_row + row + kTile) : p.terms;
+    tile = {Lines::rows(b, p.left, head, row, 0),
+            Lines::columns(b, p.right, head / u32(p.group), column, 0), 1, whole_steps(end)};
+  } else {
+    const int first = skipping ? lesser<int>(row, p.terms) : 0, runs = int(p.group);
+    tile = {Lines::columns(b, p.left, head * runs, row, first),
+            Lines::columns(b, p.right, head * runs, column, first), runs,
+            whole_steps(p.terms - first)};
+  }
+  tile.rows = int(p.rows) - row, tile.columns = int(p.columns) - column;
+
+  Sums sums = {};
+  double kept[32];
+  Floats sizes[2] = {};
+  multiply<F>(tile, p.cleans && !are_moderate(b), sums, kept, sizes);
+  SB_UNROLL
+  for (int i = 0; i < 8; ++i) {
+    float &left = sizes[0].at[i % 4], &right = sizes[1].at[i % 4];
+    left += __shfl_xor_sync(kWholeWarp, left, 1 + i / 4);
+    right = maximum(__shfl_xor_sync(kWholeWarp, right, 1 + i / 4), right);
+  }
+  Board& board = *reinterpret_cast<Board*>(dynamic_words);
+  const int lane = threadIdx.x % kWarp, warp = Tile::warp(), line = Tile::first_line(lane / 4);
+  __syncthreads();
+  if (lane % 4 == 0) {
+    board.sizes[0][warp % 2][(warp / 2 * kWarp + line) / 4] = sizes[0];
+    board.sizes[1][warp / 2][(warp % 2 * kWarp + line) / 4] = sizes[1];
+  }
+  __syncthreads();
+  if (!tile.has(0, 0)) return;
+  const auto part = [&](int factor, int of, int own) {
+    return board.sizes[factor][of][own / 4].at[own % 4];
+  };
+  const auto left = [&](int i) {
+    const int own = Tile::row_of(lane, 8 * i);
+    return Measure{part(0, 0, own) + part(0, 1, own), kUnknownSpan};
+  };
+  const auto right = [&](int j) {
+    const int own = Tile::column_of(lane, j);
+    return Measure{maximum(part(1, 0, own), part(1, 1, own)), kUnknownSpan};
+  };
+  finish(p, tile, sums, kept, {board.results, Board::kPitch}, left, right);
   __syncwarp();
-  store<F>(b, p, tile, results);
+  store(b, p, tile, board, head * p.result.head_rows + p.first_row + row, column);
 }
 
 }  // namespace sb

@@ -21,8 +21,10 @@ SB_INLINE int count_in_warp(u32 mask) {
 // meet, such as peaked weights and sparse gradients.
 SB_INLINE Sums multiply_magnitudes(const Tile& tile) {
   const Seat seat;
-  const float* left = tile.left.at(Tile::warp() / 2 * kWarp + 4 * seat.group, seat.quarter);
-  const float* right = tile.right.at(Tile::warp() % 2 * kWarp + 4 * seat.group, seat.quarter);
+  const float* left =
+      tile.left.at(Tile::warp() / 2 * kWarp + Tile::first_line(seat.group), seat.quarter);
+  const float* right =
+      tile.right.at(Tile::warp() % 2 * kWarp + Tile::first_line(seat.group), seat.quarter);
   const auto size_at = [](const Lines& lines, const float* first, int line, int term) {
     return magnitude(finite_or_zero(first[line * lines.line_step + i64(term) * lines.term_step]));
   };
@@ -45,7 +47,7 @@ SB_INLINE Sums multiply_magnitudes(const Tile& tile) {
 }
 
 SB_COLD void repair(const TileProduct& p, Tile tile, const double* sums, u32 open,
-                    Results& results) {
+                    Results results) {
   const int lane = threadIdx.x % kWarp;
   const auto close_each = [&](auto attempt) {
     SB_NO_UNROLL

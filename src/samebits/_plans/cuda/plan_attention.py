@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from samebits._core import settings
 from samebits._core.dtypes import BOOL
-from samebits._core.layout import Workspace, ceil_div, round_up
+from samebits._core.layout import Workspace, ceil_div, clamp, round_up
 from samebits._core.schema import Fields, Struct, constants
 from samebits._plans.base import Job
 from samebits._plans.cuda.compiler import Module
@@ -18,20 +18,23 @@ from samebits._plans.work.attention import Attending
 
 COPIES, ROWS = Struct("cuda/attention.cu", "Copies"), Struct("cuda/attention.cu", "Rows")
 PRODUCT = Struct("cuda/attention_tile.h", "TileProduct")
+TWO_PRODUCTS = Struct("cuda/attention.cu", "TwoProducts")
 TILE, STEP, CHAIN_STEPS = constants("cuda/attention.h", "kTile", "kStep", "kChainSteps")
 NO_PAIRS, LATER_KEYS, IF_MODERATE = constants(
     "cuda/attention.h", "kNoPairs", "kLaterKeys", "kLaterKeysIfModerate"
 )
-BOARD_BYTES = 32 << 10
+STAGE_BYTES = 3 * 2 * 4 * TILE * STEP
 FEW_BYTES = 38 << 10  # of 48 KiB, what attend_few leaves for its lines
-FLAG_BYTES = 8
+FLAG_BYTES, MEASURE_BYTES = 8, 8
 
 # The bounds hold up to these.
 MOST_TERMS, MOST_WIDTH, MODERATE_FACTOR = 1 << 22, 1 << 16, 2.0**10
 
 FEW_QUERIES = 8
+LONG_KEYS = 8192  # from which a step of queries leaves most of the device idle
+MOST_STRIP, STRIP_BLOCKS = 8, 12  # tiles, while that leaves so many blocks for each multiprocessor
 BATCH_BYTES = 1 << 30  # larger batches of heads gain nothing
-ROW_LANES = (256, 8), (2048, WARP), (MOST_TERMS, SMALL_BLOCK)  # for up to so many keys
+ROW_LANES = (256, 8), (512, 16), (2048, WARP), (MOST_TERMS, SMALL_BLOCK)  # for up to so many keys
 
 
 def error_factor(terms: int, chain: int) -> float:
@@ -68,9 +71,14 @@ class _Matrices:
         self.totals_at = self.space.take(4 * sharing * work.queries)
 
     def _take(self, heads: int, rows: int, columns: int) -> Fields:
-        pitch = round_up(columns, TILE)
-        size = round_up(rows, TILE) * pitch
-        return {"at": self.space.take(4 * heads * size), "head_size": size, "pitch": pitch}
+        pitch, rows = round_up(columns, TILE), round_up(rows, TILE)
+        return {
+            "at": self.space.take(4 * heads * rows * pitch),
+            "head_size": rows * pitch,
+            "pitch": pitch,
+            "measures_at": self.space.take(MEASURE_BYTES * heads * rows),
+            "head_rows": rows,
+        }
 
 
 class _Batch(NamedTuple):
@@ -82,6 +90,7 @@ class _Batch(NamedTuple):
     band: range
     kernel: Callable[[str], Any]
     forced: bool
+    multiprocessors: int
 
     def launches(self) -> Iterator[Launch]:
         work, m = self.work, self.m
@@ -89,13 +98,12 @@ class _Batch(NamedTuple):
         yield self._pairs(m.q, m.k, m.weights, work.width)
         if not work.gradient:
             yield self._rows("weigh_rows")
-            yield self._over_keys(m.weights, m.v, work.value_width, totals_at=m.totals_at)
+            yield self._over_keys(m.weights, m.v, work.value_width, totals_at=m.totals_at, scale=1)
             return
         yield self._pairs(m.g, m.v, m.pulls, work.value_width)
         yield self._rows("differentiate_rows")
         yield self._over_keys(m.pulls, m.k, work.width, cleans=True, scale=work.scale)
-        yield self._over_queries(m.pulls, m.q, work.width, output=1, cleans=True, scale=work.scale)
-        yield self._over_queries(m.weights, m.g, work.value_width, output=2, scale=1)
+        yield self._over_queries()
 
     @property
     def _sharing(self) -> int:
@@ -122,38 +130,56 @@ class _Batch(NamedTuple):
         return Launch(self.kernel(name), grid, SMALL_BLOCK, parameters)
 
     def _pairs(self, left: Fields, right: Fields, result: Fields, width: int) -> Launch:
-        product = PRODUCT(left=left, right=right, result=result, terms=width)
-        product = product(error_factor=error_factor(width, width))
-        return self._tiles("multiply_pairs", self._sharing, len(self.band), self.work.keys, product)
+        down, across = (
+            self._sharing * ceil_div(len(self.band), TILE),
+            ceil_div(self.work.keys, TILE),
+        )
+        strip = clamp(down * across // (STRIP_BLOCKS * self.multiprocessors), 1, MOST_STRIP)
+        product = self._product(left, right, len(self.band), self.work.keys, width)
+        parameters = product.pack(
+            result=result, strip=strip, error_factor=error_factor(width, width)
+        )
+        return self._tiles("multiply_pairs", down * ceil_div(across, strip), parameters)
 
     def _over_keys(self, left: Fields, right: Fields, width: int, **fields: Any) -> Launch:
         work = self.work
-        product = PRODUCT(left=left, right=right, terms=work.keys, **fields)(
-            result=self._output(work.group * work.queries, work.queries, width),
+        parameters = self._product(left, right, len(self.band), width, work.keys)(**fields).pack(
+            heads=self._sharing,
+            result=self._output(work.group, work.queries, width),
             error_factor=error_factor(round_up(work.keys, STEP), CHAIN_STEPS * STEP),
         )
-        return self._tiles("sum_over_keys", self._sharing, len(self.band), width, product)
+        grid = self._sharing * ceil_div(len(self.band), TILE) * ceil_div(width, TILE)
+        return self._tiles("sum_over_keys", grid, parameters)
 
-    def _over_queries(self, left: Fields, right: Fields, width: int, **fields: Any) -> Launch:
-        work = self.work
-        terms = work.group * round_up(work.queries, STEP)
-        product = PRODUCT(left=left, right=right, terms=work.queries, **fields)(
-            result=self._output(work.keys, work.keys, width),
-            error_factor=error_factor(terms, CHAIN_STEPS * STEP),
+    def _over_queries(self) -> Launch:
+        work, m = self.work, self.m
+        factor = error_factor(work.group * round_up(work.queries, STEP), CHAIN_STEPS * STEP)
+
+        def gradient(left: Fields, right: Fields, width: int, **fields: Any) -> Fields:
+            product = self._product(left, right, work.keys, width, work.queries)(**fields)
+            result = self._output(1, work.keys, width)
+            return product(heads=len(self.heads), result=result, error_factor=factor).fields
+
+        both = (
+            gradient(m.pulls, m.q, work.width, output=1, cleans=True, scale=work.scale),
+            gradient(m.weights, m.g, work.value_width, output=2, scale=1),
         )
-        return self._tiles("sum_over_queries", len(self.heads), work.keys, width, product)
+        across = ceil_div(max(work.width, work.value_width), TILE)
+        grid = 2 * len(self.heads) * ceil_div(work.keys, TILE) * across
+        return self._tiles("sum_over_queries", grid, TWO_PRODUCTS.pack(of=both))
 
-    def _output(self, rows_of_key_head: int, rows: int, width: int) -> Fields:
-        """This batch's part of an output, which counts its heads in rows."""
-        at = self.heads.start * rows_of_key_head * width * self.work.dtype.size
-        return {"at": at, "head_size": rows, "pitch": width}
+    def _product(self, left: Fields, right: Fields, rows: int, columns: int, terms: int) -> Struct:
+        product = PRODUCT(left=left, right=right, rows=rows, columns=columns, terms=terms)
+        product = product(group=self.work.group, first_row=self.band.start)
+        return product(skipping=_skipping(self.work), forced=self.forced)
 
-    def _tiles(self, name: str, heads: int, rows: int, columns: int, product: Struct) -> Launch:
-        parameters = product(rows=rows, columns=columns, first_row=self.band.start).pack(
-            group=self.work.group, skipping=_skipping(self.work), forced=self.forced
-        )
-        grid = heads * ceil_div(rows, TILE) * ceil_div(columns, TILE)
-        return Launch(self.kernel(name), grid, SMALL_BLOCK, parameters, BOARD_BYTES)
+    def _output(self, sharing: int, rows: int, width: int) -> Fields:
+        """Where this batch's heads start in an output."""
+        at = self.heads.start * sharing * rows * width * self.work.dtype.size
+        return {"at": at, "head_rows": rows}
+
+    def _tiles(self, name: str, grid: int, parameters: bytes) -> Launch:
+        return Launch(self.kernel(name), grid, SMALL_BLOCK, parameters, STAGE_BYTES)
 
 
 def _parts(count: int, step: int) -> list[range]:
@@ -179,6 +205,8 @@ class AttentionPlanner(Planner):
         terms = max(work.keys, work.group * round_up(work.queries, STEP))
         if terms > MOST_TERMS or max(work.width, work.value_width) > MOST_WIDTH:
             return None
+        if not work.gradient and work.queries <= STEP and work.keys >= LONG_KEYS:
+            return None
         # A key's gradient sums over all the queries, so only the result can go in bands.
         band, room = work.queries, settings.current().workspace
         while (least := _Matrices(work, 1, band).space.size) > room:
@@ -188,9 +216,10 @@ class AttentionPlanner(Planner):
         heads = ceil_div(work.heads, ceil_div(work.heads, min(room, BATCH_BYTES) // least or 1))
         matrices = _Matrices(work, heads, band)
         kernel = functools.partial(self.modules.function, Module("attention", work.dtype.name))
+        facts = self._forced, self.modules.device.multiprocessors
         launches = [
             launch
             for parts in itertools.product(_parts(work.heads, heads), _parts(work.queries, band))
-            for launch in _Batch(work, matrices, *parts, kernel, self._forced).launches()
+            for launch in _Batch(work, matrices, *parts, kernel, *facts).launches()
         ]
         return self._job(work, launches, matrices.space.size, FLAG_BYTES if work.gradient else 0)

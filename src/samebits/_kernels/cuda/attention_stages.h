@@ -1,0 +1,155 @@
+// Brings a tile's terms to the tensor cores, through a ring of stages in shared memory.
+#pragma once
+
+#include "cuda/attention_tile.h"
+
+namespace sb {
+
+constexpr int kStages = SB_STAGES;
+
+// From global to shared memory. A GPU that can do so goes on without waiting.
+SB_INLINE void start_copy(Floats* to, const float* from) {
+#if __CUDA_ARCH__ >= 800
+  const u32 shared = u32(__cvta_generic_to_shared(to));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
+#else
+  *to = *reinterpret_cast<const Floats*>(from);
+#endif
+}
+SB_INLINE void end_group_of_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+template <int Groups>
+SB_INLINE void wait_for_all_but() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(Groups) : "memory");
+#endif
+}
+
+// Four terms of a lane's four lines, as four vectors that run along the lines or across them.
+template <bool Across>
+struct Patch {
+  Floats vectors[4];
+
+  SB_INLINE float& at(int term, int line) {
+    return Across ? vectors[term].at[line] : vectors[line].at[term];
+  }
+};
+
+// A step's terms of one factor, in the rows that they have in the workspace. The fours of a row
+// are permuted, so that the eight that a quarter of a warp reads lie in different banks.
+template <bool Across>
+struct Panel {
+  static constexpr int kFours = (Across ? kTile : kStep) / 4, kApart = kSmallBlock / kFours;
+  Floats fours[kTile * kStep / 4];
+
+  static SB_INLINE int place(int row, int four) {
+    return row * kFours + (four ^ (Across ? row / 4 % 4 : row / 16 % 2 * 4));
+  }
+  static SB_INLINE int pitch(const Lines& x) { return Across ? x.term_step : x.line_step; }
+
+  // Where this thread's share of the first step starts.
+  static SB_INLINE const float* share(const Lines& x) {
+    return x.first + threadIdx.x / kFours * pitch(x) + threadIdx.x % kFours * 4;
+  }
+  SB_INLINE void fill(const float* share, const Lines& x) {
+    SB_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      start_copy(fours + place(threadIdx.x / kFours + i * kApart, threadIdx.x % kFours),
+                 share + i * kApart * pitch(x));
+    }
+  }
+  SB_INLINE Patch<Across> patch(int line, int term) const {
+    Patch<Across> found;
+    SB_UNROLL
+    for (int i = 0; i < 4; ++i)
+      found.vectors[i] =
+          fours[(Across ? place(term, line / 4) : place(line, term / 4)) + i * kFours];
+    return found;
+  }
+};
+
+// The whole block must call each method.
+template <int F>
+class Stages {
+ public:
+  static constexpr bool kLeftAcross = F == kOverQueries, kRightAcross = F != kPairs;
+  using Left = Panel<kLeftAcross>;
+  using Right = Panel<kRightAcross>;
+
+  SB_INLINE explicit Stages(const Tile& tile)
+      : tile_(tile),
+        left_(Left::share(tile.left)),
+        right_(Right::share(tile.right)),
+        unfetched_(tile.runs * tile.run / kStep) {
+    SB_UNROLL
+    for (int stage = 0; stage < kStages - 1; ++stage) fetch(stage);
+  }
+
+  // Adds the next step's terms, if this warp `works`. Of the two warps that multiply a line, each
+  // shows one half of its terms to `inspect`. With `cleans`, the right ones are made finite first.
+  template <class Inspect>
+  SB_INLINE void add_step(Sums& sums, bool works, bool cleans, Inspect inspect) {
+    wait_for_all_but<kStages - 2>();
+    __syncthreads();
+    fetch(turn_);
+    turn_ = turn_ == kStages - 1 ? 0 : turn_ + 1;
+    if (F == kPairs && !works) return;
+    const Stage& stage = ring()[turn_];
+    const int warp = Tile::warp(), line = Tile::first_line(Seat{}.group);
+    SB_UNROLL
+    for (int half = 0; half < 2; ++half) {
+      const int term = (half ^ warp ^ warp / 2) % 2 * 16 + 4 * Seat{}.quarter;
+      auto left = stage.left.patch(warp / 2 * kWarp + line, term);
+      auto right = stage.right.patch(warp % 2 * kWarp + line, term);
+      if (cleans) {
+        issue_loads();  // keeps this a branch
+        SB_UNROLL
+        for (int i = 0; i < 16; ++i)
+          right.at(i / 4, i % 4) = finite_or_zero(right.at(i / 4, i % 4));
+      }
+      if (half == 0) inspect(left, right);
+      if (!works) return;
+      SB_UNROLL
+      for (int first = 0; first < 4; first += 2) {
+        double many[2][4], few[2][4];
+        SB_UNROLL
+        for (int i = 0; i < 8; ++i) {
+          many[i / 4][i % 4] = left.at(first + i / 4, i % 4);
+          few[i / 4][i % 4] = right.at(first + i / 4, i % 4);
+        }
+        multiply_add<4>(sums.of, many, few);
+      }
+    }
+  }
+
+ private:
+  struct Stage {
+    Left left;
+    Right right;
+  };
+  static SB_INLINE Stage* ring() { return reinterpret_cast<Stage*>(dynamic_words); }
+
+  SB_INLINE void fetch(int stage) {
+    if (unfetched_-- > 0) {
+      const Lines &left = tile_.left, &right = tile_.right;
+      ring()[stage].left.fill(left_, left), ring()[stage].right.fill(right_, right);
+      left_ += kStep * left.term_step, right_ += kStep * right.term_step;
+      if (F != kOverKeys && (taken_ += kStep) == tile_.run) {
+        left_ += left.next_run - i64(taken_) * left.term_step;
+        right_ += right.next_run - i64(taken_) * right.term_step;
+        taken_ = 0;
+      }
+    }
+    end_group_of_copies();
+  }
+
+  const Tile& tile_;
+  const float *left_, *right_;
+  int unfetched_, taken_ = 0;  // steps, and terms of this run
+  int turn_ = kStages - 1;     // the stage that was read last
+};
+
+}  // namespace sb
