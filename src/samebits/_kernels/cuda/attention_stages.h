@@ -42,7 +42,7 @@ struct Patch {
 // are permuted, so that the eight that a quarter of a warp reads lie in different banks.
 template <bool Across>
 struct Panel {
-  static constexpr int kFours = (Across ? kTile : kStep) / 4, kApart = kSmallBlock / kFours;
+  static constexpr int kFours = (Across ? kTile : kStep) / 4;
   Floats fours[kTile * kStep / 4];
 
   static SB_INLINE int place(int row, int four) {
@@ -50,16 +50,14 @@ struct Panel {
   }
   static SB_INLINE int pitch(const Lines& x) { return Across ? x.term_step : x.line_step; }
 
-  // Where this thread's share of the first step starts.
+  // A thread brings a four from each of four rows. This is its first, in the first step.
   static SB_INLINE const float* share(const Lines& x) {
-    return x.first + threadIdx.x / kFours * pitch(x) + threadIdx.x % kFours * 4;
+    return x.first + threadIdx.x / kFours * 4 * pitch(x) + threadIdx.x % kFours * 4;
   }
   SB_INLINE void fill(const float* share, const Lines& x) {
     SB_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      start_copy(fours + place(threadIdx.x / kFours + i * kApart, threadIdx.x % kFours),
-                 share + i * kApart * pitch(x));
-    }
+    for (int i = 0; i < 4; ++i, share += pitch(x))
+      start_copy(fours + place(threadIdx.x / kFours * 4, threadIdx.x % kFours) + i * kFours, share);
   }
   SB_INLINE Patch<Across> patch(int line, int term) const {
     Patch<Across> found;
