@@ -86,9 +86,9 @@ def test_masked_terms_count_when_they_do_not_vanish(operand, special):
 
 
 @pytest.mark.parametrize("queries", [4, 34])
-@pytest.mark.parametrize("kind", ["zeros", "integers", "peaked", "tiny", "cancelling", "equal"])
+@pytest.mark.parametrize("kind", ["zeros", "integers", "peaked", "tiny", "cancelling", "alike"])
 def test_awkward_values(kind, queries):
-    q, k, v, g = arrays = operands(queries, 40, 6, heads=(1, 1))
+    q, k, v, g = arrays = operands(queries, 40, 8, heads=(1, 1))
     if kind == "zeros":
         q[...], v[..., 1], g[..., 0, :] = 0, -0.0, 0
     elif kind == "integers":
@@ -101,8 +101,25 @@ def test_awkward_values(kind, queries):
         q[..., 1], k[..., 1] = (q[..., 0] * 2**40, -k[..., 0])
         q[..., 0], k[..., 20:, :], v[..., 20:, :] = q[..., 1], k[..., :20, :], -v[..., :20, :]
     else:
-        k[...], v[...] = k[..., :1, :], v[..., :1, :]
+        k[...], g[..., 2:, 0] = k[..., :1, :], 0
     check(q, k, v, g, scale=-0.3)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_few_queries_whose_keys_several_blocks_share(causal):
+    q, k, v, _ = operands(1, 2 * plan_attention.SLICE_KEYS + 9, 3, 66, heads=(3, 3))
+    mask = np.arange(k.shape[2]) != 600
+    v[0, 0, 600, 0] = v[0, 1, 700, 65] = np.inf
+    expected = Attention(q, k, v, mask, scale=1, causal=causal, dropout=0.1, seed=3).result()
+    options = Options(0.1, 3, causal, 1.0, grouped=False)
+    assert_bits(*in_one_job(options, *map(gpu, (q, k, v, mask))), expected)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_strips_of_several_tiles(causal, monkeypatch):
+    monkeypatch.setattr(plan_attention, "STRIP_BLOCKS", 1e-9)
+    monkeypatch.setattr(plan_attention, "MOST_STRIP", 2)
+    check(*operands(140, 150, 34, 2, heads=(1, 1)), causal=causal)
 
 
 def test_heads_in_several_batches(monkeypatch):

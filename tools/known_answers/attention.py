@@ -38,6 +38,8 @@ def all_rows():
     for dtype in NARROW:
         yield from forward_rows("attention_few", dtype, 3)
         yield from forward_rows("attention", dtype, 66)
+        recipes = operands(dtype, 1, 1100, 4, heads=(1, 1))
+        yield Row("attention", recipes, "scale=20", f"attention_few/{dtype}")
         yield from gradient_rows(dtype)
 
 

@@ -23,6 +23,10 @@ TILE, STEP, CHAIN_STEPS = constants("cuda/attention.h", "kTile", "kStep", "kChai
 NO_PAIRS, LATER_KEYS, IF_MODERATE = constants(
     "cuda/attention.h", "kNoPairs", "kLaterKeys", "kLaterKeysIfModerate"
 )
+FEW = Struct("cuda/attention_few.cu", "Few")
+ALL_PHASES, *PHASES = constants(
+    "cuda/attention_few.cu", "kAllPhases", "kMultiplying", "kWeighing", "kMixing", "kMerging"
+)
 STAGE_BYTES = 3 * 2 * 4 * TILE * STEP
 FEW_BYTES = 38 << 10  # of 48 KiB, what attend_few leaves for its lines
 FLAG_BYTES, MEASURE_BYTES = 8, 8
@@ -30,7 +34,7 @@ FLAG_BYTES, MEASURE_BYTES = 8, 8
 # The bounds hold up to these.
 MOST_TERMS, MOST_WIDTH, MODERATE_FACTOR = 1 << 22, 1 << 16, 2.0**10
 
-FEW_QUERIES = 8
+FEW_QUERIES, SLICE_KEYS = 8, 512
 LONG_KEYS = 8192  # from which a step of queries leaves most of the device idle
 MOST_STRIP, STRIP_BLOCKS = 8, 12  # tiles, while that leaves so many blocks for each multiprocessor
 BATCH_BYTES = 1 << 30  # larger batches of heads gain nothing
@@ -188,23 +192,40 @@ def _parts(count: int, step: int) -> list[range]:
 
 class AttentionPlanner(Planner):
     def attend(self, work: Attending) -> Job | None:
+        terms = max(work.keys, work.group * round_up(work.queries, STEP))
+        if terms > MOST_TERMS or max(work.width, work.value_width) > MOST_WIDTH:
+            return None
         if work.heads * work.group * work.queries >= 1 << 31:
             return None
         return self._for_few_queries(work) or self._in_batches(work)
 
     def _for_few_queries(self, work: Attending) -> Job | None:
-        lines = work.width, work.width, work.value_width, work.keys  # the query is in float64
-        shared = 4 * sum(round_up(length, TILE) for length in lines)
+        width, value_width = round_up(work.width, TILE), round_up(work.value_width, TILE)
+        shared, rows = 8 * width + 4 * value_width, work.heads * work.group * work.queries
         if work.gradient or work.queries > FEW_QUERIES or shared > FEW_BYTES:
             return None
         kernel = self.modules.function(Module("attention_few", work.dtype.name), "attend_few")
-        grid, parameters = work.heads * work.group * work.queries, work.fields(self._forced).pack()
-        return self._job(work, [Launch(kernel, grid, BLOCK, parameters, shared)])
+        few = FEW(heads=work.fields(self._forced).fields)
+        with_weights = shared + 4 * round_up(work.keys, TILE)
+        is_busy = rows >= 2 * self.modules.device.multiprocessors
+        if with_weights <= FEW_BYTES and (is_busy or work.keys <= 2 * SLICE_KEYS):
+            parameters = few.pack(phase=ALL_PHASES, slices=1, slice_keys=work.keys)
+            return self._job(work, [Launch(kernel, rows, BLOCK, parameters, with_weights)])
+        slices, space = ceil_div(work.keys, SLICE_KEYS), Workspace()
+        few = few(slices=slices, slice_keys=SLICE_KEYS)(
+            weights_at=space.take(4 * rows * slices * SLICE_KEYS),
+            facts_at=space.take(8 * rows),
+            sums_at=space.take(16 * rows * slices * value_width),
+        )
+        if space.size > settings.current().workspace:
+            return None
+        launches = [
+            Launch(kernel, rows * blocks, BLOCK, few.pack(phase=phase), shared)
+            for phase, blocks in zip(PHASES, (slices, 1, slices, 1), strict=True)
+        ]
+        return self._job(work, launches, space.size)
 
     def _in_batches(self, work: Attending) -> Job | None:
-        terms = max(work.keys, work.group * round_up(work.queries, STEP))
-        if terms > MOST_TERMS or max(work.width, work.value_width) > MOST_WIDTH:
-            return None
         if not work.gradient and work.queries <= STEP and work.keys >= LONG_KEYS:
             return None
         # A key's gradient sums over all the queries, so only the result can go in bands.
