@@ -5,6 +5,10 @@
 #include "cuda/attention.h"
 #include "cuda/float32_attempt.h"
 
+#ifndef SB_FOURS
+#define SB_FOURS 1
+#endif
+
 namespace sb {
 
 constexpr int kStreamKeys = 64;  // that share a stream of dropout's draws
@@ -43,6 +47,13 @@ struct RowTeam {
     SB_NO_UNROLL
     for (int w = 1; w < lanes / kWarp; ++w) merge(x, of_warp[w]);
     return x;
+  }
+};
+
+// Exp's first stage, with a cheaper limit for an argument that is not positive.
+struct NegativeExp : Exp {
+  static SB_INLINE double rough(float x) {
+    return RoughExponential<double>(greater(float(-kRoughExpLimit), x)).exp();
   }
 };
 
@@ -170,22 +181,31 @@ class Row {
     const float shift = p_.mask_type == kAny ? largest_unmasked() : largest_masked();
     const float scale = p_.mask_type == kAny ? float(p_.scale) : 1;
     Enclosure share = {};
-    bool open = false;
-    each([&](int key) {
-      Floats x = four(weights_, key);
+    u32 signs = 0;
+    const int apart = 4 * team_.lanes;
+    SB_NO_UNROLL
+    for (int first = 4 * team_.lane(); first < count_; first += SB_FOURS * apart) {
+      Floats x[SB_FOURS];
       SB_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const float t = key + i < seen_ ? fused(x.at[i], scale, 0.f) : minus_infinity();
-        const float exponent = t - shift;
-        const Settled e = attempt_float32<Exp>(double(exponent));
+      for (int k = 0; k < SB_FOURS; ++k)
+        x[k] = four(weights_, first + k * apart < count_ ? first + k * apart : first);
+      SB_UNROLL
+      for (int i = 0; i < 4 * SB_FOURS; ++i) {
+        float& entry = x[i / 4].at[i % 4];
+        const bool is_seen = first + i / 4 * apart + i % 4 < seen_;
+        const float exponent = (is_seen ? fused(entry, scale, 0.f) : minus_infinity()) - shift;
+        const Settled e = attempt_float32<NegativeExp>(exponent);
         const bool left = (!e.settled || p_.forced) && exponent == exponent;
-        x.at[i] = bit_cast<float>(left ? bit_cast<u32>(exponent) | 1u << 31 : u32(e.bits));
-        share.add_product(x.at[i], 1);
-        open |= left;
+        entry = bit_cast<float>(left ? bit_cast<u32>(exponent) | 1u << 31 : u32(e.bits));
+        share.add_product(entry, 1);
+        signs |= bit_cast<u32>(entry);
       }
-      four(weights_, key) = x;
-    });
-    if (open) share = finish_exponentials(weights_, count_, team_, p_.forced);
+      SB_UNROLL
+      for (int k = 0; k < SB_FOURS; ++k) {
+        if (first + k * apart < count_) four(weights_, first + k * apart) = x[k];
+      }
+    }
+    if (signs >> 31) share = finish_exponentials(weights_, count_, team_, p_.forced);
     const float total = team_.sum(share, {{weights_, 4}, {}, count_}, p_.forced);
     return total == 0 ? 1 : total;
   }
