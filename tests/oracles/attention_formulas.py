@@ -1,6 +1,7 @@
 """Attention and its gradients as docs/nn.md gives them, in float32, on whole matrices of scores.
 
 Operands are (batch, heads, length, features). Keys and values may have fewer heads than queries.
+Causal gradients need moderate operands if there are more keys than queries.
 """
 
 import function_oracle

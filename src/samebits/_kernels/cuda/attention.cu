@@ -147,12 +147,10 @@ SB_KERNEL(copy_operands, Copies, kBlock, 4) {
   }
 }
 
-SB_KERNEL(multiply_pairs, TileProduct, kSmallBlock, SB_BLOCKS) { multiply_strip(b, p); }
-SB_KERNEL(sum_over_keys, TileProduct, kSmallBlock, SB_BLOCKS) {
-  sum_tile<kOverKeys>(b, p, blockIdx.x);
-}
-SB_KERNEL(sum_over_queries, TwoProducts, kSmallBlock, SB_BLOCKS) {
+SB_KERNEL(multiply_pairs, TileProduct, kSmallBlock, 4) { multiply_strip(b, p); }
+SB_KERNEL(sum_over_keys, TileProduct, kSmallBlock, 3) { sum_tile<kOverKeys>(b, p, blockIdx.x); }
+SB_KERNEL(sum_over_queries, TwoProducts, kSmallBlock, 3) {
   sum_tile<kOverQueries>(b, p.of[blockIdx.x % 2], blockIdx.x / 2);
 }
-SB_KERNEL(weigh_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<false>(b, p); }
-SB_KERNEL(differentiate_rows, Rows, kSmallBlock, SB_ROW_BLOCKS) { weigh_row<true>(b, p); }
+SB_KERNEL(weigh_rows, Rows, kSmallBlock, 8) { weigh_row<false>(b, p); }
+SB_KERNEL(differentiate_rows, Rows, kSmallBlock, 8) { weigh_row<true>(b, p); }

@@ -3,7 +3,9 @@
 
 #include "arith/functions/steps.h"
 #include "arith/round_exact.h"
+#include "cuda/enclosure.h"
 #include "cuda/grid.h"
+#include "cuda/narrow_values.h"
 #include "jobs/fill.h"
 #include "jobs/intervals.h"
 
@@ -64,7 +66,7 @@ SB_INLINE Floats& four(float* row, int first) { return *reinterpret_cast<Floats*
 constexpr int kElementBytes = size_of(SB_ELEMENT);
 using Quad = Four<kElementBytes>;
 
-SB_INLINE float widen(u32 bits) { return float(to_nearest_double(SB_ELEMENT, bits)); }
+SB_INLINE float widen(u32 bits) { return value_of(SB_ELEMENT, bits); }
 SB_INLINE float read_entry(const char* from) { return widen(u32(load_bits(SB_ELEMENT, from))); }
 
 SB_INLINE float minus_infinity() { return bit_cast<float>(0xff800000u); }
@@ -99,11 +101,6 @@ SB_INLINE Quad read_quad(const char* line, i64 step, int first, int count) {
   return Quad::of(bits);
 }
 
-SB_INLINE u32 element_bits(float x) {
-  if (SB_ELEMENT != kFloat32) return u32(round_double(SB_ELEMENT, x));
-  return x == x ? bit_cast<u32>(x) : u32(FloatFormat(kFloat32).nan());
-}
-
 // What a query's line of the mask adds to the scores of four keys. -inf masks a key.
 SB_INLINE Floats added_to(const Heads& p, const char* mask, int first) {
   Floats added;
@@ -122,31 +119,14 @@ SB_INLINE Floats added_to(const Heads& p, const char* mask, int first) {
   return added;
 }
 
-// A sum that is rounded both down and up at every step, so it encloses the exact one.
-struct Enclosure {
-  double below, above;
-
-  SB_INLINE void add_product(double x, double y) {
-    below = __fma_rd(x, y, below), above = __fma_ru(x, y, above);
-  }
-  SB_INLINE void merge(const Enclosure& other) {
-    below = __dadd_rd(below, other.below), above = __dadd_ru(above, other.above);
-  }
-  // With the lane whose number differs in this bit. The whole warp must call it, and the next.
-  SB_INLINE void merge_with(int bit) {
-    merge({__shfl_xor_sync(kWholeWarp, below, bit), __shfl_xor_sync(kWholeWarp, above, bit)});
-  }
-  SB_INLINE void merge_in_warp(int lanes) {
-    for (int bit = lanes / 2; bit > 0; bit /= 2) merge_with(bit);
-  }
-  SB_INLINE float value() const { return float(above); }
-  // Rounding down turns an exact zero into -0. Narrow terms cannot overflow, so a sum that is not
-  // finite is the result.
-  SB_INLINE bool is_open(bool forced) const {
-    return (bit_cast<u32>(float(below + 0.0)) != bit_cast<u32>(value()) || forced) &&
-           is_finite(above);
-  }
-};
+// With the lane whose number differs in this bit. The whole warp must call it, and the next.
+SB_INLINE void merge_with(Enclosure& sum, int bit) {
+  sum.merge(
+      {__shfl_xor_sync(kWholeWarp, sum.lower, bit), __shfl_xor_sync(kWholeWarp, sum.upper, bit)});
+}
+SB_INLINE void merge_among(Enclosure& sum, int lanes) {
+  for (int bit = lanes / 2; bit > 0; bit /= 2) merge_with(sum, bit);
+}
 
 // A window that holds any sum of products of two float32s, each written as a float64.
 constexpr int kProductBase = -352, kProductWords = 26;
@@ -196,7 +176,7 @@ SB_COLD Estimate<double> add_carefully(Products terms, Lane lane) {
       terms.y.read_some(y, run, first, lane.lanes, terms.count);
       SB_UNROLL
       for (int i = 0; i < kInFlight; ++i) {
-        if (first + i * lane.lanes < terms.count) sum.add(terms.product(x[i], y[i]));
+        if (first + i * lane.lanes < terms.count) sum.add<kCompensated>(terms.product(x[i], y[i]));
       }
     }
   }
@@ -231,10 +211,11 @@ SB_COLD float sum_in_warp(Products terms, bool forced) {
 // Each lane's sum of its `terms`, which the warp adds up again if it is wanted and open. The whole
 // warp must call it, with terms that differ only in where they start and in their count.
 SB_INLINE float rounded(const Enclosure& sum, const Products& terms, bool wanted, bool forced) {
-  float value = sum.value();
+  const Rounded<float> attempt = sum.settle(kFloat32);
+  const bool is_open = (!attempt.settled || forced) && is_finite(sum.upper);
+  float value = attempt.value;
   SB_NO_UNROLL
-  for (u32 open = __ballot_sync(kWholeWarp, wanted && sum.is_open(forced)); open != 0;
-       open &= open - 1) {
+  for (u32 open = __ballot_sync(kWholeWarp, wanted && is_open); open != 0; open &= open - 1) {
     const int owner = __ffs(open) - 1;
     const auto of_owner = [&](const void* first) {
       return reinterpret_cast<void*>(__shfl_sync(kWholeWarp, reinterpret_cast<u64>(first), owner));

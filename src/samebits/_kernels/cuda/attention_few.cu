@@ -69,7 +69,7 @@ class OneQuery {
     char* out = b_.out + index_ * p_.value_width * kElementBytes;
     for (int i = threadIdx.x; i < p_.value_width; i += kBlock) {
       const float result = facts_->is_spoilt ? float(not_a_number()) : results_[i] / facts_->total;
-      store_bits(SB_ELEMENT, out + i * kElementBytes, element_bits(result));
+      store_bits(SB_ELEMENT, out + i * kElementBytes, bits_in<SB_ELEMENT>(result));
     }
   }
 
@@ -107,7 +107,7 @@ class OneQuery {
       }
       SB_UNROLL
       for (int k = 0; k < kKeys; ++k) {
-        sums[k].merge_in_warp(kLanes);
+        merge_among(sums[k], kLanes);
         const int own = key + k * kApart;
         const bool writes = own < end_ && threadIdx.x % kLanes == 0;
         const Products terms = {query, {keys + own * line_step, step, 0, true}, width};
@@ -152,7 +152,7 @@ class OneQuery {
     }
     SB_UNROLL
     for (int i = 0; i < 4; ++i) {
-      sums[i].merge_with(kLanes);
+      merge_with(sums[i], kLanes);
       if (threadIdx.x % kWarp < kLanes) shared_.of_warp[threadIdx.x / kWarp][first + i] = sums[i];
     }
   }

@@ -102,6 +102,8 @@ struct Board {
   float results[kTile * kPitch];
 };
 
+static_assert(sizeof(Board) <= 4 * sizeof(Panel<true>));
+
 // Eight lanes store each row of a warp's results.
 SB_INLINE void store(const Buffers& b, const TileProduct& p, const Tile& tile, Board& board,
                      i64 first_line, int first_column) {
@@ -119,7 +121,7 @@ SB_INLINE void store(const Buffers& b, const TileProduct& p, const Tile& tile, B
     }
     u32 bits[4];
     SB_UNROLL
-    for (int j = 0; j < 4; ++j) bits[j] = element_bits(values.at[j] * float(p.scale));
+    for (int j = 0; j < 4; ++j) bits[j] = bits_in<SB_ELEMENT>(values.at[j] * float(p.scale));
     char* to = out + (line * p.columns + first_column + column) * kElementBytes;
     if (column + 4 <= tile.columns && reinterpret_cast<u64>(to) % sizeof(Quad) == 0) {
       write(to, Quad::of(bits));
@@ -149,9 +151,9 @@ SB_INLINE void multiply(const Tile& tile, bool cleans, Sums& sums, volatile doub
   SB_NO_UNROLL
   for (int step = 0;;) {
     SB_NO_UNROLL
-    for (const int end = lesser(step + SB_CHAIN, steps); step < end; ++step)
+    for (const int end = lesser(step + kChainSteps, steps); step < end; ++step)
       stages.add_step(sums, works, cleans, measure);
-    if (step > SB_CHAIN) {
+    if (step > kChainSteps) {
       SB_UNROLL
       for (int e = 0; e < 32; ++e) sums[e] += chains[e];
     }
@@ -179,7 +181,7 @@ SB_INLINE void sum_tile(const Buffers& b, const TileProduct& p, u32 index) {
     tile = {Lines::rows(b, p.left, head, row, 0),
             Lines::columns(b, p.right, head / u32(p.group), column, 0), 1, whole_steps(end)};
   } else {
-    const int first = skipping ? lesser<int>(row, p.terms) : 0, runs = int(p.group);
+    const int first = skipping ? row : 0, runs = int(p.group);
     tile = {Lines::columns(b, p.left, head * runs, row, first),
             Lines::columns(b, p.right, head * runs, column, first), runs,
             whole_steps(p.terms - first)};

@@ -5,10 +5,6 @@
 #include "cuda/attention.h"
 #include "cuda/float32_attempt.h"
 
-#ifndef SB_FOURS
-#define SB_FOURS 1
-#endif
-
 namespace sb {
 
 constexpr int kStreamKeys = 64;  // that share a stream of dropout's draws
@@ -27,7 +23,7 @@ struct RowTeam {
 
   // Of the terms, which the lanes' shares enclose.
   SB_INLINE float sum(Enclosure share, const Products& terms, bool forced) const {
-    share.merge_in_warp(lesser(lanes, kWarp));
+    merge_among(share, lesser(lanes, kWarp));
     share = among_warps(share, [](Enclosure& a, const Enclosure& b) { a.merge(b); });
     const int first = threadIdx.x % kWarp & -lanes;
     const bool wanted = threadIdx.x % kWarp == first && terms.count > 0;
@@ -182,29 +178,20 @@ class Row {
     const float scale = p_.mask_type == kAny ? float(p_.scale) : 1;
     Enclosure share = {};
     u32 signs = 0;
-    const int apart = 4 * team_.lanes;
-    SB_NO_UNROLL
-    for (int first = 4 * team_.lane(); first < count_; first += SB_FOURS * apart) {
-      Floats x[SB_FOURS];
+    each([&](int key) {
+      Floats x = four(weights_, key);
       SB_UNROLL
-      for (int k = 0; k < SB_FOURS; ++k)
-        x[k] = four(weights_, first + k * apart < count_ ? first + k * apart : first);
-      SB_UNROLL
-      for (int i = 0; i < 4 * SB_FOURS; ++i) {
-        float& entry = x[i / 4].at[i % 4];
-        const bool is_seen = first + i / 4 * apart + i % 4 < seen_;
-        const float exponent = (is_seen ? fused(entry, scale, 0.f) : minus_infinity()) - shift;
+      for (int i = 0; i < 4; ++i) {
+        const float t = key + i < seen_ ? fused(x.at[i], scale, 0.f) : minus_infinity();
+        const float exponent = t - shift;
         const Settled e = attempt_float32<NegativeExp>(exponent);
-        const bool left = (!e.settled || p_.forced) && exponent == exponent;
-        entry = bit_cast<float>(left ? bit_cast<u32>(exponent) | 1u << 31 : u32(e.bits));
-        share.add_product(entry, 1);
-        signs |= bit_cast<u32>(entry);
+        const bool is_open = (!e.settled || p_.forced) && exponent == exponent;
+        x.at[i] = bit_cast<float>(is_open ? bit_cast<u32>(exponent) | 1u << 31 : u32(e.bits));
+        share.add_product(x.at[i], 1);
+        signs |= bit_cast<u32>(x.at[i]);
       }
-      SB_UNROLL
-      for (int k = 0; k < SB_FOURS; ++k) {
-        if (first + k * apart < count_) four(weights_, first + k * apart) = x[k];
-      }
-    }
+      four(weights_, key) = x;
+    });
     if (signs >> 31) share = finish_exponentials(weights_, count_, team_, p_.forced);
     const float total = team_.sum(share, {{weights_, 4}, {}, count_}, p_.forced);
     return total == 0 ? 1 : total;

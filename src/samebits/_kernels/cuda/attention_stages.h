@@ -1,11 +1,9 @@
-// Brings a tile's terms to the tensor cores, through a ring of stages in shared memory.
+// Brings a tile's terms to the tensor cores, through two stages in shared memory that take turns.
 #pragma once
 
 #include "cuda/attention_tile.h"
 
 namespace sb {
-
-constexpr int kStages = SB_STAGES;
 
 // From global to shared memory. A GPU that can do so goes on without waiting.
 SB_INLINE void start_copy(Floats* to, const float* from) {
@@ -16,15 +14,9 @@ SB_INLINE void start_copy(Floats* to, const float* from) {
   *to = *reinterpret_cast<const Floats*>(from);
 #endif
 }
-SB_INLINE void end_group_of_copies() {
+SB_INLINE void wait_for_copies() {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.commit_group;" ::: "memory");
-#endif
-}
-template <int Groups>
-SB_INLINE void wait_for_all_but() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_group %0;" ::"n"(Groups) : "memory");
+  asm volatile("cp.async.wait_all;" ::: "memory");
 #endif
 }
 
@@ -82,20 +74,19 @@ class Stages {
         left_(Left::share(tile.left)),
         right_(Right::share(tile.right)),
         unfetched_(tile.runs * tile.run / kStep) {
-    SB_UNROLL
-    for (int stage = 0; stage < kStages - 1; ++stage) fetch(stage);
+    fetch(0);
   }
 
   // Adds the next step's terms, if this warp `works`. Of the two warps that multiply a line, each
   // shows one half of its terms to `inspect`. With `cleans`, the right ones are made finite first.
   template <class Inspect>
   SB_INLINE void add_step(Sums& sums, bool works, bool cleans, Inspect inspect) {
-    wait_for_all_but<kStages - 2>();
+    wait_for_copies();
     __syncthreads();
     fetch(turn_);
-    turn_ = turn_ == kStages - 1 ? 0 : turn_ + 1;
+    turn_ = 1 - turn_;
     if (F == kPairs && !works) return;
-    const Stage& stage = ring()[turn_];
+    const Stage& stage = stages()[turn_];
     const int warp = Tile::warp(), line = Tile::first_line(Seat{}.group);
     SB_UNROLL
     for (int half = 0; half < 2; ++half) {
@@ -128,12 +119,12 @@ class Stages {
     Left left;
     Right right;
   };
-  static SB_INLINE Stage* ring() { return reinterpret_cast<Stage*>(dynamic_words); }
+  static SB_INLINE Stage* stages() { return reinterpret_cast<Stage*>(dynamic_words); }
 
   SB_INLINE void fetch(int stage) {
     if (unfetched_-- > 0) {
       const Lines &left = tile_.left, &right = tile_.right;
-      ring()[stage].left.fill(left_, left), ring()[stage].right.fill(right_, right);
+      stages()[stage].left.fill(left_, left), stages()[stage].right.fill(right_, right);
       left_ += kStep * left.term_step, right_ += kStep * right.term_step;
       if (F != kOverKeys && (taken_ += kStep) == tile_.run) {
         left_ += left.next_run - i64(taken_) * left.term_step;
@@ -141,13 +132,12 @@ class Stages {
         taken_ = 0;
       }
     }
-    end_group_of_copies();
   }
 
   const Tile& tile_;
   const float *left_, *right_;
   int unfetched_, taken_ = 0;  // steps, and terms of this run
-  int turn_ = kStages - 1;     // the stage that was read last
+  int turn_ = 1;               // the stage that was read last
 };
 
 }  // namespace sb

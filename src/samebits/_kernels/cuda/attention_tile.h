@@ -5,13 +5,6 @@
 #include "cuda/attention.h"
 #include "cuda/tensor.h"
 
-#ifndef SB_STAGES
-#define SB_STAGES 3
-#define SB_CHAIN 8
-#define SB_BLOCKS 3
-#define SB_ROW_BLOCKS 8
-#endif
-
 namespace sb {
 
 enum Form : int {

@@ -27,17 +27,16 @@ FEW = Struct("cuda/attention_few.cu", "Few")
 ALL_PHASES, *PHASES = constants(
     "cuda/attention_few.cu", "kAllPhases", "kMultiplying", "kWeighing", "kMixing", "kMerging"
 )
-STAGE_BYTES = 3 * 2 * 4 * TILE * STEP
+STAGE_BYTES = 2 * 2 * 4 * TILE * STEP  # two stages of two factors' float32s
 FEW_BYTES = 38 << 10  # of 48 KiB, what attend_few leaves for its lines
-FLAG_BYTES, MEASURE_BYTES = 8, 8
+FLAG_BYTES, MEASURE_BYTES, TRIAL_BYTES = 8, 8, 16 << 20
 
 # The bounds hold up to these.
 MOST_TERMS, MOST_WIDTH, MODERATE_FACTOR = 1 << 22, 1 << 16, 2.0**10
 
 FEW_QUERIES, SLICE_KEYS = 8, 512
 LONG_KEYS = 8192  # from which a step of queries leaves most of the device idle
-MOST_STRIP, STRIP_BLOCKS = 8, 12  # tiles, while that leaves so many blocks for each multiprocessor
-BATCH_BYTES = 1 << 30  # larger batches of heads gain nothing
+MOST_STRIP, STRIP_BLOCKS = 4, 12  # tiles, while that leaves so many blocks for each multiprocessor
 ROW_LANES = (256, 8), (512, 16), (2048, WARP), (MOST_TERMS, SMALL_BLOCK)  # for up to so many keys
 
 
@@ -199,6 +198,11 @@ class AttentionPlanner(Planner):
             return None
         return self._for_few_queries(work) or self._in_batches(work)
 
+    @property
+    def _room(self) -> int:
+        """A trial's arrays cannot go in tiles, so it does not depend on the setting."""
+        return TRIAL_BYTES if self._on_trial else settings.current().workspace
+
     def _for_few_queries(self, work: Attending) -> Job | None:
         width, value_width = round_up(work.width, TILE), round_up(work.value_width, TILE)
         shared, rows = 8 * width + 4 * value_width, work.heads * work.group * work.queries
@@ -217,7 +221,7 @@ class AttentionPlanner(Planner):
             facts_at=space.take(8 * rows),
             sums_at=space.take(16 * rows * slices * value_width),
         )
-        if space.size > settings.current().workspace:
+        if space.size > self._room:
             return None
         launches = [
             Launch(kernel, rows * blocks, BLOCK, few.pack(phase=phase), shared)
@@ -228,13 +232,16 @@ class AttentionPlanner(Planner):
     def _in_batches(self, work: Attending) -> Job | None:
         if not work.gradient and work.queries <= STEP and work.keys >= LONG_KEYS:
             return None
+        # The formula leaves keys past the last query out of a row's sums, NaN or not.
+        if work.gradient and work.is_causal and work.keys > work.queries:
+            return None
         # A key's gradient sums over all the queries, so only the result can go in bands.
-        band, room = work.queries, settings.current().workspace
+        band, room = work.queries, self._room
         while (least := _Matrices(work, 1, band).space.size) > room:
             if work.gradient or band <= TILE:
                 return None
             band = round_up(ceil_div(band, 2), TILE)
-        heads = ceil_div(work.heads, ceil_div(work.heads, min(room, BATCH_BYTES) // least or 1))
+        heads = ceil_div(work.heads, ceil_div(work.heads, room // least))
         matrices = _Matrices(work, heads, band)
         kernel = functools.partial(self.modules.function, Module("attention", work.dtype.name))
         facts = self._forced, self.modules.device.multiprocessors
