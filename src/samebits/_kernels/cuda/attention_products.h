@@ -181,6 +181,7 @@ SB_INLINE void sum_tile(const Buffers& b, const TileProduct& p, u32 index) {
     tile = {Lines::rows(b, p.left, head, row, 0),
             Lines::columns(b, p.right, head / u32(p.group), column, 0), 1, whole_steps(end)};
   } else {
+    // The planner skips only where there are no more keys than queries, so some terms remain.
     const int first = skipping ? row : 0, runs = int(p.group);
     tile = {Lines::columns(b, p.left, head * runs, row, first),
             Lines::columns(b, p.right, head * runs, column, first), runs,
