@@ -8,6 +8,7 @@ from samebits._core.dtypes import DType
 from samebits._core.errors import failed_call
 from samebits._core.layout import Shape
 from samebits._native import CallFailed, Plan, Runner
+from samebits._plans.work.attention import Attending
 from samebits._plans.work.codes import Fault
 from samebits._plans.work.convolution import Convolution
 from samebits._plans.work.draw import Draw
@@ -136,6 +137,10 @@ class Backend(abc.ABC):
         return None
 
     def unpool(self, work: MaxPoolGradient) -> Job | None:
+        return None
+
+    def attend(self, work: Attending) -> Job | None:
+        """Attention or its gradients, where the device has kernels for these sizes."""
         return None
 
     def fuse(self, work: Fusion) -> Job | None:

@@ -77,7 +77,7 @@ class Carrier {
       for (int e = 0; e < 4; ++e) {
         const int i = 2 * c + e % 2;
         const float x = widen(raw_[e / 2][i]);
-        squares_[i] = add_square(squares_[i], x);
+        squares_[i] = add_upward(squares_[i], x, x);
         cell.entry[e / 2][e % 2] = as_magnitudes ? magnitude(x) : x;
       }
       stage.cells[row_ + c * kRows][slot_] = cell;

@@ -82,6 +82,7 @@ _FAMILIES = (
     Family("transpose", "transpose"),
     Family("special", "special"),
     Family("special_estimates", "special_estimates", ("float32",)),
+    *(Family(name, name, NARROW_ELEMENTS) for name in ("attention", "attention_few")),
     Family("absolute", "absolute"),
     Family("complex", "complex", EXACT_ELEMENTS, lambda e: {"SB_IS_COMPLEX64": int(e is FLOAT32)}),
 )
