@@ -13,7 +13,8 @@ from samebits._formulas.blocks import Block, Span, block_size, cut, is_on_cpu, n
 from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Value, f
 from samebits._formulas.operands import float_type
-from samebits._formulas.softmax import largest, shifted_exp
+from samebits._formulas.rows import largest
+from samebits._formulas.softmax import shifted_exp
 from samebits._plans import default_float_mode
 from samebits._primitives.shapes import broadcast_shape, check_broadcasts_to
 from samebits.random._generator import streams_of

@@ -9,8 +9,7 @@ from samebits._formulas.fusing import fused
 from samebits._formulas.namespace import Value, f
 from samebits._formulas.operands import as_arrays, float_type
 from samebits._formulas.row_fusing import by_rows
-from samebits._formulas.rows import STEPWISE, Axes, RowFormula, RowSteps
-from samebits._formulas.rows import largest as largest
+from samebits._formulas.rows import STEPWISE, Axes, RowFormula, RowSteps, largest
 from samebits._primitives.fitting import unreduced
 from samebits._primitives.registry import Gradients
 from samebits._primitives.shapes import AxisArgument, as_axes, as_axis, check_axes

@@ -2,23 +2,9 @@
 #pragma once
 
 #include "cuda/attention_tile.h"
+#include "cuda/copies.h"
 
 namespace sb {
-
-// From global to shared memory. A GPU that can do so goes on without waiting.
-SB_INLINE void start_copy(Floats* to, const float* from) {
-#if __CUDA_ARCH__ >= 800
-  const u32 shared = u32(__cvta_generic_to_shared(to));
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared), "l"(from) : "memory");
-#else
-  *to = *reinterpret_cast<const Floats*>(from);
-#endif
-}
-SB_INLINE void wait_for_copies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-}
 
 // Four terms of a lane's four lines, as four vectors that run along the lines or across them.
 template <bool Across>
@@ -49,7 +35,8 @@ struct Panel {
   SB_INLINE void fill(const float* share, const Lines& x) {
     SB_UNROLL
     for (int i = 0; i < 4; ++i, share += pitch(x))
-      start_copy(fours + place(threadIdx.x / kFours * 4, threadIdx.x % kFours) + i * kFours, share);
+      start_copy<16>(fours + place(threadIdx.x / kFours * 4, threadIdx.x % kFours) + i * kFours,
+                     share);
   }
   SB_INLINE Patch<Across> patch(int line, int term) const {
     Patch<Across> found;
@@ -81,8 +68,7 @@ class Stages {
   // shows one half of its terms to `inspect`. With `cleans`, the right ones are made finite first.
   template <class Inspect>
   SB_INLINE void add_step(Sums& sums, bool works, bool cleans, Inspect inspect) {
-    wait_for_copies();
-    __syncthreads();
+    await_copies();
     fetch(turn_);
     turn_ = 1 - turn_;
     if (F == kPairs && !works) return;

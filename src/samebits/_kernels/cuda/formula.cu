@@ -50,7 +50,7 @@ SB_COLD void finish_element(const Buffers& b, const Fusion& p, u32 line, u32 col
     x[k] = value_of(
         type, u32(p.immediates >> k & 1 ? reinterpret_cast<u64>(from) : load_bits(type, from)));
   }
-  [[maybe_unused]] Steps<false> f = {p.forced != 0, true};
+  [[maybe_unused]] Steps<false> f = {{}, p.forced != 0, true};
   const float result = SB_FORMULA;
   with_narrow_type(p.type,
                    [&](auto type) { store_as<type.value>(b.out, start.out + column, result); });
@@ -103,7 +103,7 @@ SB_KERNEL(formula, Fusion, kBlock, SB_OPERANDS <= 2 ? 4 : 3) {
     float x[SB_OPERANDS];
     SB_UNROLL
     for (int k = 0; k < SB_OPERANDS; ++k) x[k] = bit_cast<float>(bits[k][i]);
-    Steps<true> f = {false, true};
+    Steps<true> f = {{}, false, true};
     results[i] = SB_FORMULA;
     if (!f.settled) unsettled |= 1u << i;
   }

@@ -3,6 +3,7 @@
 // aligned.
 #pragma once
 
+#include "cuda/copies.h"
 #include "cuda/patch.h"
 #include "cuda/tensor.h"
 
@@ -17,31 +18,6 @@ SB_INLINE constexpr int four_rows_bytes(bool across) {
 }
 constexpr int kPanelBytes = kPanelSide / 4 * four_rows_bytes(false);
 
-// Starts to copy Size bytes, or to write zeros in their place.
-template <int Size>
-SB_INLINE void start_copy(char* to, const char* from, bool present) {
-#if __CUDA_ARCH__ >= 800
-  if constexpr (Size > 2) {
-    const u32 shared = u32(__cvta_generic_to_shared(to)), size = present ? Size : 0;
-    if constexpr (Size == 16) {
-      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from),
-                   "r"(size)
-                   : "memory");
-    } else {
-      asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared), "l"(from),
-                   "r"(size)
-                   : "memory");
-    }
-    return;
-  }
-#endif
-  if constexpr (Size == 16) {
-    write(to, present ? read<Vector>(from) : Vector{});
-  } else {
-    store_bits(SB_ELEMENT, to, present ? load_bits(SB_ELEMENT, from) : 0);
-  }
-}
-
 // The same place in shared memory. The compiler would otherwise work it out again at each use.
 SB_INLINE char* kept_in_register(char* shared) {
 #ifdef __CUDACC__
@@ -50,14 +26,6 @@ SB_INLINE char* kept_in_register(char* shared) {
 #else
   return shared;
 #endif
-}
-
-// Waits for the copies of the whole block.
-SB_INLINE void await_copies() {
-#if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-  __syncthreads();
 }
 
 // How an operand is copied: in vectors along its lines, in vectors across them, or by elements.

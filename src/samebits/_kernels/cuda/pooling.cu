@@ -87,8 +87,8 @@ SB_KERNEL(gather_shares, MaxPool, kBlock) {
   if (thread_index() >= p.elements.count) return;
   const Spot at = p.elements.at<5>(u32(thread_index()));
   Enclosure sum = {};
-  for_each_share(b, p, at, [&](u32 share) { sum.add({widen(share), widen(share)}); });
-  u32 bits = settled_bits(sum.interval());
+  for_each_share(b, p, at, [&](u32 share) { sum.merge({widen(share), widen(share)}); });
+  u32 bits = settled_bits(interval_of(sum));
   if (bits == kOpen || p.sums_exactly) bits = add_exactly(b, p, at);
   if (flags_of(b, at)[kOutsidePlane]) bits = u32(FloatFormat(SB_ELEMENT).nan());
   store_result(b.out, u32(thread_index()), bits);

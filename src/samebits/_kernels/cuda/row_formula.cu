@@ -56,7 +56,7 @@ SB_COLD Results element_slowly(const Buffers& b, const RowFormula& p, int pass, 
   for (int k = 0; k < kInputs; ++k) {
     x[k] = value_of(kInputTypes[k], u32(load_bits(kInputTypes[k], start.at(p, k, position))));
   }
-  Steps<false> f = {p.forced != 0, true};
+  Steps<false> f = {{}, p.forced != 0, true};
   Results results = {};
   element_of_pass(pass, f, x, values.r, results.y);
   return results;
@@ -89,7 +89,7 @@ SB_INLINE void sweep(const Buffers& b, const RowFormula& p, const RowTeam& team,
       SB_UNROLL
       for (int k = 0; k < kInputs; ++k) x[k] = value_of(kInputTypes[k], bits[i][k]);
       x[kInputs] = Index > kLastPass ? held[i * blockDim.x] : 0;
-      Steps<true> f = {false, !(Pass<Index>::kHasFunctions && p.forced)};
+      Steps<true> f = {{}, false, !(Pass<Index>::kHasFunctions && p.forced)};
       Results results = {};
       Pass<Index>::element(f, x, values.r, results.y);
       const u32 position = first + i * team.lanes;
@@ -260,14 +260,14 @@ struct Statistics {
 
 template <int Index>
 SB_COLD Values prepare_slowly(bool forced, Values values) {
-  Steps<false> f = {forced, true};
+  Steps<false> f = {{}, forced, true};
   Pass<Index>::prepare(f, values.r);
   return values;
 }
 
 template <int Index>
 SB_INLINE void prepare(const RowFormula& p, Values& values) {
-  Steps<true> f = {false, !(Pass<Index>::kPreparesFunctions && p.forced)};
+  Steps<true> f = {{}, false, !(Pass<Index>::kPreparesFunctions && p.forced)};
   Pass<Index>::prepare(f, values.r);
   if (!f.settled) values = out_of_the_way(prepare_slowly<Index>)(p.forced != 0, values);
 }

@@ -52,8 +52,8 @@ SB_INLINE void sum_directly(const Buffers& b, const Convolution& p) {
   }
   SB_NO_UNROLL
   for (u32 distance = lanes / 2; distance > 0; distance /= 2) {
-    sums[0].add({__shfl_xor_sync(kWholeWarp, sums[0].lower, distance),
-                 __shfl_xor_sync(kWholeWarp, sums[0].upper, distance)});
+    sums[0].merge({__shfl_xor_sync(kWholeWarp, sums[0].lower, distance),
+                   __shfl_xor_sync(kWholeWarp, sums[0].upper, distance)});
   }
   if (lane != 0 || first >= count) return;
   SB_UNROLL
@@ -61,9 +61,9 @@ SB_INLINE void sum_directly(const Buffers& b, const Convolution& p) {
     const u32 output = first + j * count;
     if (output >= u32(p.outputs.count)) return;
     if (p.splits > 1) {
-      SplitSums(b, p, split, output).store(0, sums[j].interval());
+      SplitSums(b, p, split, output).store(0, interval_of(sums[j]));
     } else {
-      store_or_list(b, p, output, at.out + j * u32(p.repeat.out), sums[j].interval());
+      store_or_list(b, p, output, at.out + j * u32(p.repeat.out), interval_of(sums[j]));
     }
   }
 }

@@ -1,6 +1,7 @@
 // Numbers the points of a box, and finds them in arrays of one narrow type (SB_ELEMENT).
 #pragma once
 
+#include "cuda/enclosure.h"
 #include "cuda/grid.h"
 #include "cuda/patch.h"
 
@@ -67,21 +68,11 @@ SB_INLINE void store_result(char* array, u32 offset, u64 bits) {
   store_bits(SB_ELEMENT, element(array, offset), bits);
 }
 
-// Two sums of exact terms, one rounded downward and one upward. They enclose the exact sum, and
-// they are equal if no step rounded.
-struct Enclosure {
-  double lower, upper;
-
-  SB_INLINE void add_product(double a, double b) {
-    lower = __fma_rd(a, b, lower), upper = __fma_ru(a, b, upper);
-  }
-  SB_INLINE void add(const Enclosure& other) {
-    lower = __dadd_rd(lower, other.lower), upper = __dadd_ru(upper, other.upper);
-  }
-  // Adding zero leaves no -0. Ends that differ do so by half a last place of `upper` or more, so
-  // four times that covers the roundings of the test.
-  SB_INLINE Interval<double> interval() const { return {upper + 0.0, 4 * (upper - lower)}; }
-};
+// Adding zero leaves no -0. Ends that differ do so by half a last place of `upper` or more, so four
+// times that covers the roundings of the test.
+SB_INLINE Interval<double> interval_of(const Enclosure& sum) {
+  return {sum.upper + 0.0, 4 * (sum.upper - sum.lower)};
+}
 
 // A NaN that no result is.
 constexpr u32 kOpen = ~0u >> (32 - 8 * kElementBytes);

@@ -4,8 +4,8 @@
 //
 // A thread takes one element, since the functions' arithmetic takes longer than their memory.
 #include "arith/functions/ladder.h"
-#include "arith/ieee.h"
 #include "cuda/grid.h"
+#include "cuda/ieee_steps.h"
 
 namespace sb {
 
@@ -21,29 +21,13 @@ struct WideFusion {
   Line lines[kMaxRank];
 };
 
-struct Steps {
+struct Steps : IeeeSteps<double, u64> {
   bool forced;
 
   template <class F, class... Doubles>
   SB_INLINE double function(Doubles... x) const {
     if (!forced) return evaluate<F>(kFloat64, x...);
     return constant(evaluate_slowly<F>(kFloat64, true, operand_of(kFloat64, u64(bits_of(x)))...));
-  }
-
-  static SB_INLINE double constant(u64 bits) { return bit_cast<double>(bits); }
-  static SB_INLINE double add(double a, double b) { return apply(kAdd, a, b, 0.); }
-  static SB_INLINE double subtract(double a, double b) { return apply(kSubtract, a, b, 0.); }
-  static SB_INLINE double multiply(double a, double b) { return apply(kMultiply, a, b, 0.); }
-  static SB_INLINE double divide(double a, double b) { return apply(kDivide, a, b, 0.); }
-  static SB_INLINE double fma(double a, double b, double c) { return apply(kFma, a, b, c); }
-  static SB_INLINE double sqrt(double x) { return apply(kSqrt, x, 0., 0.); }
-  static SB_INLINE double abs(double x) { return magnitude(x); }
-  static SB_INLINE double where(bool chosen, double a, double b) { return chosen ? a : b; }
-
-  // A NaN counts as positive, because devices disagree on its sign.
-  static SB_INLINE double copysign(double x, double y) {
-    constexpr u64 kSign = u64(1) << 63;
-    return constant((bit_cast<u64>(x) & ~kSign) | (y == y ? bit_cast<u64>(y) & kSign : 0));
   }
 
 #define SB_STEP(name, F)                      \
@@ -80,7 +64,7 @@ SB_KERNEL(wide_formula, WideFusion, kBlock, 2) {
     x[k] = Steps::constant(p.immediates >> k & 1 ? reinterpret_cast<u64>(from[k])
                                                  : load_bits(kFloat64, from[k]));
   }
-  [[maybe_unused]] const Steps f = {p.forced != 0};
+  [[maybe_unused]] const Steps f = {{}, p.forced != 0};
   const double result = SB_FORMULA;
   const int type = int(p.type);
   store_bits(type, b.out + index * size_of(type), round_double(type, result));

@@ -1,7 +1,7 @@
 // Brings the terms of a convolution's tile to shared memory, and measures them on the way.
 #pragma once
 
-#include "cuda/sweep.h"
+#include "cuda/tensor.h"
 #include "cuda/windows.h"
 
 namespace sb {

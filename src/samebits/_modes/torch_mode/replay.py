@@ -10,7 +10,7 @@ from samebits._core.observation import hooks
 from samebits._core.settings import cached_plan
 from samebits._frameworks.torch.listening import can_listen
 from samebits._frameworks.torch.state import thread
-from samebits._frameworks.torch.tensors import PLAIN_TYPES, dense_kind
+from samebits._frameworks.torch.tensors import PLAIN_TYPES, dense_kind, is_tracing
 from samebits._modes import session
 from samebits._modes.torch_mode.recorder import Recorder
 from samebits._modes.torch_mode.script import Script
@@ -23,13 +23,13 @@ RECORDED_CALL = 4  # recording costs about as much as this many calls
 REPLAYED = set(
     """
     _log_softmax _log_softmax_backward_data _prelu_kernel_backward _softmax _softmax_backward_data
-    abs add addmm addmv amax amin aminmax baddbmm binary_cross_entropy_with_logits bmm cumsum div
-    dot glu glu_backward hardtanh huber_loss huber_loss_backward linalg_vector_norm
-    log_sigmoid_backward log_sigmoid_forward logsumexp max mean min mm mse_loss mse_loss_backward
-    mul mv native_batch_norm native_batch_norm_backward native_dropout_backward native_group_norm
-    native_group_norm_backward native_layer_norm native_layer_norm_backward neg nll_loss_backward
-    nll_loss_forward norm pow relu round rsub sgn smooth_l1_loss smooth_l1_loss_backward std
-    std_mean sub sum threshold threshold_backward var var_mean
+    abs add addmm addmv amax amin aminmax baddbmm binary_cross_entropy_with_logits bmm convolution
+    convolution_backward cumsum div dot glu glu_backward hardtanh huber_loss huber_loss_backward
+    linalg_vector_norm log_sigmoid_backward log_sigmoid_forward logsumexp max mean min mm mse_loss
+    mse_loss_backward mul mv native_batch_norm native_batch_norm_backward native_dropout_backward
+    native_group_norm native_group_norm_backward native_layer_norm native_layer_norm_backward neg
+    nll_loss_backward nll_loss_forward norm pow relu round rsub sgn smooth_l1_loss
+    smooth_l1_loss_backward std std_mean sub sum threshold threshold_backward var var_mean
     """.split()  # noqa: SIM905
 )
 
@@ -80,7 +80,7 @@ class Cases:
     def find(self, args: Any, kwargs: Any) -> tuple[Case | None, list[Any]]:
         """The case, if such calls can be replayed, and the tensors that its script takes."""
         tensors: list[Any] = []
-        if hooks or session.REPLACEMENTS:
+        if hooks or session.REPLACEMENTS or is_tracing():
             return None, tensors
         key: list[Any] = [self._state(), *kwargs]
         for x in (*args, *kwargs.values()) if kwargs else args:

@@ -11,13 +11,23 @@ from samebits._plans.cuda.driver import Device
 from samebits._plans.cuda.families import FAMILIES
 
 # What most models need, the slowest first. Each of the first kind takes over two seconds.
-SLOW = "fused", "staged", "streamed", "residues", "rows", "grouping"
+SLOW = (
+    "fused",
+    "attention",
+    "staged",
+    "convolution",
+    "streamed",
+    "residues",
+    "attention_few",
+    "rows",
+)
 QUICK = (
-    *("fill", "tables", "product", "chunks", "splits", "one_row", "repair", "norms"),
-    *(f"exact_{terms}" for terms in ("products", "values", "squares", "moments")),
-    *("values", "products", "squares", "moments"),
-    *(f"function_{name}" for name in ("exp", "log", "rsqrt")),
-    *("elementwise", "transpose"),
+    *("splits", "staged_row", "one_row", "repair", "norms", "product", "thin_convolution"),
+    *("grouping", "wide_rows", "fill", "tables", "chunks"),
+    *(f"exact_{terms}" for terms in ("products", "values", "squares")),
+    *("values", "products", "squares"),
+    *(f"function_{name}" for name in ("sin", "cos", "pow", "rsqrt")),
+    *("elementwise", "transpose", "pooling"),
 )
 MOST_CHILDREN = 16
 
