@@ -7,9 +7,6 @@
 
 using namespace sb;
 
-#ifndef SB_BLOCKS
-#define SB_BLOCKS 3
-#endif
 constexpr int kTiles = kSmallBlock / kWarp;
 constexpr int kManyTiles = SB_MANY_TILES, kFewTiles = kTiles / kManyTiles;
 constexpr int kStageBytes = (kManyTiles + kFewTiles) * kPanelBytes;
@@ -66,11 +63,7 @@ SB_INLINE void sweep_stages(const Fused& p, const Places& places, const BlockOpe
       filling = kStageBytes - filling, left -= kPanelSide;
       if (left > 0) fetch();
       if (!has_lines) continue;
-#if !SB_UNROLLED
       SB_NO_UNROLL
-#else
-      SB_UNROLL
-#endif
       for (int half = 0; half < 2; ++half) {
         float x[4][4], y[4][4];
         many.read_patch(stage, half, x), few.read_patch(stage, half, y);
@@ -82,7 +75,8 @@ SB_INLINE void sweep_stages(const Fused& p, const Places& places, const BlockOpe
   } while (left > 0);
 }
 
-SB_KERNEL(staged_tiles, Staged, kSmallBlock, SB_BLOCKS) {
+// With two blocks in place of three, ordinary data takes 6% longer, and refinement half as long.
+SB_KERNEL(staged_tiles, Staged, kSmallBlock, 3) {
   __shared__ Board<4> boards[kTiles];
   const Reduction& r = p.reduction;
   if (r.splits > 1 && thread_index() == 0) *b.scratch<i64>(p.list_at) = 0;

@@ -4,10 +4,6 @@
 #include "cuda/patch.h"
 #include "cuda/tensor.h"
 
-#ifndef SB_FETCHES_AHEAD
-#define SB_FETCHES_AHEAD 1
-#endif
-
 namespace sb {
 
 struct Fused {
@@ -152,19 +148,18 @@ SB_INLINE void sweep(const Buffers& b, const Fused& p, const Tile<N>& tile, bool
   };
 
   int term = tile.warp * kStepTerms;
-  if (SB_FETCHES_AHEAD) fetch(term);
+  fetch(term);
   SB_NO_UNROLL
   do {
     double sum[2 * N][4] = {};
     SB_NO_UNROLL
     for (int step = 0; step < int(p.chain) / kStepTerms && term < length; ++step) {
-      if (!SB_FETCHES_AHEAD) fetch(term);
       float x[kPatches][4][4], y[kPatches][4][N];
       SB_UNROLL
       for (int h = 0; h < kPatches; ++h)
         many.unpack(raw_many[h], x[h]), few.unpack(raw_few[h], y[h]);
       term += tile.warps * kStepTerms;
-      if (SB_FETCHES_AHEAD && term < length) fetch(term);
+      if (term < length) fetch(term);
       SB_UNROLL
       for (int h = 0; h < kPatches; ++h) add_patch<N>(sum, x[h], y[h], take);
       SB_UNROLL
