@@ -209,7 +209,7 @@ def rows():
 def compiling(model):
     """How much longer the first step takes than the second, with an empty cache of kernels."""
     with tempfile.TemporaryDirectory() as cache:
-        variables = os.environ | {"SAMEBITS_CACHE_DIR": cache}
+        variables = os.environ | {"SAMEBITS_CACHE_DIR": cache, "CUDA_CACHE_DISABLE": "1"}
         command = sys.executable, __file__, FIRST_STEP, model
         return float(subprocess.check_output(command, env=variables).split()[-1])
 

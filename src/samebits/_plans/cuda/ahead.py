@@ -11,19 +11,10 @@ from samebits._plans.cuda.driver import Device
 from samebits._plans.cuda.families import FAMILIES
 
 # What most models need, the slowest first. Each of the first kind takes over two seconds.
-SLOW = (
-    "fused",
-    "attention",
-    "staged",
-    "convolution",
-    "streamed",
-    "residues",
-    "attention_few",
-    "rows",
-)
+SLOW = "staged", "streamed", "fused", "attention", "convolution", "residues", "attention_few"
 QUICK = (
     *("splits", "staged_row", "one_row", "repair", "norms", "product", "thin_convolution"),
-    *("grouping", "wide_rows", "fill", "tables", "chunks"),
+    *("rows", "grouping", "wide_rows", "fill", "tables", "chunks"),
     *(f"exact_{terms}" for terms in ("products", "values", "squares")),
     *("values", "products", "squares"),
     *(f"function_{name}" for name in ("sin", "cos", "pow", "rsqrt")),
