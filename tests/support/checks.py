@@ -48,6 +48,8 @@ def expected(operation, *inputs, **options):
 
 def count_repairs(place, call):
     """How many results of the call were summed again, term by term."""
+    if place.device == "cuda" or place.slow:
+        call()  # a new module's trial makes repairs of its own
     counter = place(np.zeros(1, np.int64))
     with settings.override(repair_counter=describe(counter).address):
         to_numpy(call())
