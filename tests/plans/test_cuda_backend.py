@@ -1,6 +1,8 @@
 """The CUDA back end's cache, trials, waits and workspace, on the emulator."""
 
 import shutil
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -70,8 +72,16 @@ def test_modules_compiled_ahead_are_kept_and_still_tried(cache, monkeypatch):
     assert [compile_ahead(), compile_ahead()] == [2, 1]
     assert third_on_a_new_device() == 0
     assert tried == [compiler.Module("elementwise", "float64")]
-    assert len(list(cache.iterdir())) == 1
+    assert len(list(cache.glob("*.bin"))) == 1
     assert compile_ahead() == 1
+
+    shutil.rmtree(cache), cache.mkdir()
+    hold = "import fcntl, sys; fcntl.lockf(f := open(sys.argv[1], 'a'), 2); print(); input()"
+    command = sys.executable, "-uc", hold, cache / "compiling.lock"
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
+        assert compile_ahead() == 1
+        other.communicate(b"\n")
 
 
 @pytest.mark.skipif("cuda" not in PLACES, reason="needs a GPU")

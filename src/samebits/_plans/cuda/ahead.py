@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import fcntl
 import subprocess
 import sys
 import threading
 
+from samebits._core.locks import ProcessLock
 from samebits._plans.cuda.compiler import CacheEntry, Module, compile_module, target_of
 from samebits._plans.cuda.driver import Device
 from samebits._plans.cuda.families import FAMILIES
@@ -59,21 +61,34 @@ def compile_in_child(module: Module, device: Device) -> None:
 class CompilerAhead:
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._compiling: dict[Module, threading.Lock] = {}
+        self._compiling: dict[Module, ProcessLock] = {}
         self._asked: set[Module] = set()
 
     def image(self, module: Module) -> bytes:
         """One thread at a time may ask."""
-        lock = self._compiling.setdefault(module, threading.Lock())
+        lock = self._compiling.setdefault(module, ProcessLock())
         others = collections.deque(x for x in likely_after(module) if x not in self._compiling)
-        self._compiling |= {x: threading.Lock() for x in others}
+        self._compiling |= {x: ProcessLock() for x in others}
         # A frozen program would start itself again.
-        cores = 0 if getattr(sys, "frozen", False) else self._device.idle_cores
-        for _ in range(min(cores, len(others), MOST_CHILDREN)):
-            threading.Thread(target=self._work, args=[others], name="samebits compiler").start()
-        with lock:
+        if others and self._device.idle_cores > 0 and not getattr(sys, "frozen", False):
+            threading.Thread(target=self._lead, args=[others], name="samebits compiler").start()
+        with lock():
             self._asked.add(module)
             return untried(module, self._device.target).take() or self._device.compile(module)
+
+    def _lead(self, modules: collections.deque[Module]) -> None:
+        """Of the processes that share a cache, as a job's ranks do, only one compiles ahead."""
+        folder = CacheEntry(modules[0], self._device.target).path.parent
+        count = min(self._device.idle_cores, len(modules), MOST_CHILDREN)
+        workers = [threading.Thread(target=self._work, args=[modules]) for _ in range(count)]
+        with contextlib.suppress(OSError, RuntimeError):  # no thread starts once Python is ending
+            folder.mkdir(parents=True, exist_ok=True)
+            with open(folder / "compiling.lock", "a") as turn:
+                fcntl.lockf(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                for worker in workers:
+                    worker.start()
+                for worker in workers:
+                    worker.join()
 
     def _work(self, modules: collections.deque[Module]) -> None:
         target = self._device.target
@@ -81,6 +96,6 @@ class CompilerAhead:
             while threading.main_thread().is_alive():
                 module = modules.popleft()
                 entries = CacheEntry(module, target), untried(module, target)
-                with self._compiling[module]:
+                with self._compiling[module]():
                     if module not in self._asked and not any(x.read() for x in entries):
                         compile_in_child(module, self._device)
