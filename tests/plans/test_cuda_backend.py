@@ -4,20 +4,20 @@ import shutil
 import subprocess
 import sys
 import threading
+import types
 from concurrent.futures import ThreadPoolExecutor
 
 import emulator
 import numpy as np
 import pytest
 from checks import assert_bits
-from places import PLACES
 from samples import sample
 
 import samebits as sb
 from samebits._arrays.own_arrays import upload
 from samebits._core.dtypes import BY_NAME
 from samebits._core.layout import contiguous_strides
-from samebits._plans.cuda import CudaBackend, Modules, ahead, backend_of, compiler
+from samebits._plans.cuda import CudaBackend, Modules, ahead, compiler
 from samebits._primitives.prefix_sums import plan_scan
 from samebits._primitives.reductions import plan_reduction
 
@@ -84,11 +84,12 @@ def test_modules_compiled_ahead_are_kept_and_still_tried(cache, monkeypatch):
         other.communicate(b"\n")
 
 
-@pytest.mark.skipif("cuda" not in PLACES, reason="needs a GPU")
 def test_a_child_process_leaves_its_image_for_us(cache):
-    device, module = backend_of(0).modules.device, compiler.Module("absolute")
-    ahead.compile_in_child(module, device)
-    assert device.load(ahead.untried(module, device.target).take())
+    pytest.importorskip("cuda.bindings")
+    module = compiler.Module("absolute")
+    ahead.compile_in_child(module, types.SimpleNamespace(architecture=90))
+    image = ahead.untried(module, compiler.target_of(90)).take()
+    assert image == compiler.compile_module(module, 90)
 
 
 def test_only_a_slow_module_sets_off_others_and_they_exist():
