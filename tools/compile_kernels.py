@@ -1,7 +1,8 @@
 """Compile the CUDA modules with NVRTC, which needs no GPU.
 
 Arguments are architectures, as in 90, for which to compile every module. Without any, each module
-is compiled once, and the modules of a source file take turns at old and new GPUs.
+is compiled once, and the modules of a source file take turns at old and new GPUs. The two 16-bit
+types share their code, so the families then take turns at them too.
 """
 
 import concurrent.futures
@@ -15,6 +16,7 @@ from samebits._formulas.normalization import with_statistics
 from samebits._formulas.row_tracing import RowTracer
 from samebits._formulas.tracing import Kind, trace_of
 from samebits._plans.cuda.compiler import Module, all_modules, compile_module
+from samebits._plans.cuda.families import FAMILIES
 from samebits._plans.cuda.row_source import source_of
 
 TRACE = trace_of(_gelu_gradient, FLOAT32, Kind.FLOATS, Kind.FLOATS)
@@ -33,6 +35,11 @@ def row_formula() -> Module:
 TURNS = (90, 75, 120)
 
 
+def with_one_short_type() -> list[Module]:
+    left_out = dict(zip(FAMILIES, itertools.cycle(("float16", "bfloat16"))))
+    return [module for module in all_modules() if module.element != left_out[module.family]]
+
+
 def main() -> None:
     traced = FORMULA, WIDE_FORMULA, row_formula()
     pairs = list(itertools.product([*all_modules(), *traced], map(int, sys.argv[1:])))
@@ -40,7 +47,7 @@ def main() -> None:
         pairs = [(Module("fused", "float32"), 80), (FORMULA, 90)]  # sm_80 has its own tensor code
         pairs += [(Module("staged", "float32"), 80), (WIDE_FORMULA, 90)]
         pairs.append((row_formula(), 75))
-        for _, of_source in itertools.groupby(all_modules(), lambda module: module.source):
+        for _, of_source in itertools.groupby(with_one_short_type(), lambda module: module.source):
             pairs += zip(of_source, itertools.cycle(TURNS))
     modules, targets = zip(*pairs, strict=True)
     with concurrent.futures.ProcessPoolExecutor(os.cpu_count()) as pool:
